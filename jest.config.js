@@ -1,0 +1,12 @@
+export default {
+  roots: ['<rootDir>/test'],
+  testMatch: ['**/*.test.ts'],
+  extensionsToTreatAsEsm: ['.ts'],
+  moduleNameMapper: { '^(\\.{1,2}/.*)\\.js$': '$1' },
+  transform: { '^.+\\.ts$': ['@swc/jest', { jsc: { parser: { syntax: 'typescript' }, target: 'es2022' } }] },
+  globalSetup: '<rootDir>/test/support/global-setup.js',
+  testTimeout: 180_000,
+  // Most tests wait on simulated machines, so more files than cores run at once.
+  maxWorkers: 3,
+  workerIdleMemoryLimit: '1GB',
+};

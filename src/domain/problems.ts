@@ -1,0 +1,95 @@
+/** Every way a run can fail. docs/runbook.md gives the cause and the next command for each. */
+export const PROBLEM_TYPES = [
+  'InvalidSpec',
+  'ClusterBusy',
+  'ToolMissing',
+  'StoreUnavailable',
+  'StoreDenied',
+  'StoreMisconfigured',
+  'SecretMissing',
+  'KubeconfigInvalid',
+  'ConfigDigestMismatch',
+  'InvalidConfig',
+  'NodeUnreachable',
+  'ForeignNode',
+  'WrongMachine',
+  'InstallDiskProblem',
+  'ConfigDrift',
+  'ClockSkew',
+  'InstallFailed',
+  'ConvergenceTimeout',
+  'QuorumAtRisk',
+  'DrainTimeout',
+  'LedgerConflict',
+  'LedgerMissing',
+  'ClusterLost',
+  'SplitBrain',
+  'OldClusterPresent',
+  'EtcdUnresolved',
+  'ClaimUnresolved',
+  'IncompleteSpec',
+  'CniTimeout',
+  'ClusterUnhealthy',
+  'HealthInconclusive',
+  'ClusterDegraded',
+  'VerifyInconclusive',
+  'RenewalFailed',
+  'IngressRefused',
+  'IngressUnavailable',
+  'WorkerFault',
+] as const;
+
+export type ProblemType = (typeof PROBLEM_TYPES)[number];
+
+/** A problem is stored in workflow history and shown to people, so no field may hold a secret. */
+export interface Problem {
+  type: ProblemType;
+  node?: string;
+  /** The evidence, and what was left unchanged. */
+  message: string;
+  /** What to do about it, ending in a command where there is one. */
+  next: string;
+}
+
+const PROBLEMS_IN_A_MESSAGE = 20;
+
+export function describeProblem(problem: Problem): string {
+  return `${problem.type}: ${problem.message} ${problem.next}`;
+}
+
+export function describeProblems(problems: readonly Problem[]): string {
+  const lines = problems.slice(0, PROBLEMS_IN_A_MESSAGE).map(describeProblem);
+  const more = problems.length - lines.length;
+  return [...lines, ...(more > 0 ? [`... and ${more} more, in the failure's details.`] : [])].join('\n');
+}
+
+/** An expected failure, whose text is safe to show. The text of any other error is not. */
+export class ProblemError extends Error {
+  override readonly name = 'ProblemError';
+  readonly problems: readonly [Problem, ...Problem[]];
+
+  constructor(first: Problem, ...rest: Problem[]) {
+    super(describeProblems([first, ...rest]));
+    this.problems = [first, ...rest];
+  }
+
+  get type(): ProblemType {
+    return this.problems[0].type;
+  }
+}
+
+export function throwIfAny(problems: readonly Problem[]): void {
+  const [first, ...rest] = problems;
+  if (first) throw new ProblemError(first, ...rest);
+}
+
+/** How a node is named in a message. */
+export function label(node: { name: string; address: string }): string {
+  return `${node.name} (${node.address})`;
+}
+
+/** A list that stays readable for a thousand nodes. */
+export function listOf(items: readonly string[], most = 10): string {
+  const more = items.length - most;
+  return items.slice(0, most).join(', ') + (more > 0 ? ` and ${more} more` : '');
+}
