@@ -1,6 +1,6 @@
 import { closeSync } from 'node:fs';
 import { createInterface } from 'node:readline';
-import { execa, type Options } from 'execa';
+import { execa } from 'execa';
 import { findOnPath } from './find.js';
 import { namelessFile } from './nameless-file.js';
 
@@ -49,7 +49,8 @@ export async function run(
       typeof arg === 'string' ? arg : `${arg.prefix ?? ''}/dev/fd/${2 + descriptors.push(namelessFile(arg.secret))}`,
     );
     const child = execa(...tiedToThisProcess(path, words), {
-      stdio: ['ignore', 'pipe', 'pipe', ...descriptors] as Options['stdio'] & ['ignore', 'pipe', 'pipe'],
+      // execa's types allow no descriptor past 9, but it takes any.
+      stdio: ['ignore', 'pipe', 'pipe', ...descriptors] as ['ignore', 'pipe', 'pipe'],
       env: { PATH: process.env['PATH'], ...options.env },
       extendEnv: false,
       cwd: options.cwd,
