@@ -1,0 +1,5 @@
+import { z } from 'zod';
+
+export const ingressSchema = z.strictObject({
+  caddyAdmin: z.url(),
+});
