@@ -1,0 +1,4 @@
+machine:
+  time:
+    servers:
+      - 192.0.2.1

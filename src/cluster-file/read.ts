@@ -1,0 +1,90 @@
+import { dirname, resolve } from 'node:path';
+import { type Problem, ProblemError } from '../domain/problems.js';
+import { fieldName } from '../domain/spec/parse.js';
+import { MAX_SPEC_BYTES, type Spec, type SpecIssue } from '../domain/spec/schema.js';
+import { Conformer } from './conform.js';
+import { fileIssues } from './rules.js';
+import { type ClusterContent, clusterFileSchema, clusterJsonSchema } from './schema.js';
+import { type Fields, flawError, flawOf, flawProblem, schemaIssues } from './source.js';
+import { checkDraft, fileMeshIssues, storeKeyIssues } from './spec-rules.js';
+import { readText } from './text.js';
+import { parseTree, yamlOf } from './tree.js';
+
+export interface ClusterFile {
+  /** As the user gave it, for messages. */
+  path: string;
+  /** What the paths in the file are relative to. */
+  folder: string;
+  content: ClusterContent;
+  /** Where its secrets are kept, with the spec's defaults filled in. */
+  site: Pick<Spec, 'cluster' | 'store' | 'talosconfigKey' | 'timeouts'>;
+  /** The store key of each node's config, by node name. */
+  configKeys: ReadonlyMap<string, string>;
+  /** A problem that starts with the file, line, column and name of a field. */
+  problemAt(issue: SpecIssue, type?: Problem['type']): Problem;
+  /** The value of a field as YAML, with each number spelled as it was written. */
+  yamlAt(path: readonly PropertyKey[]): string;
+}
+
+/** Text pasted from a web page has no-break spaces where YAML needs plain ones. */
+function withPlainSpaces(text: string): string {
+  return text.replace(/^[ \u00a0-]*(?:[\w-]+:[ \u00a0]+)?/gm, (start) => start.replaceAll('\u00a0', ' '));
+}
+
+/** An empty publicAddress could mean the default or none, and the wrong guess cuts the node off. */
+function emptyPublicAddresses(content: ClusterContent, fields: Fields): SpecIssue[] {
+  return content.nodes.flatMap((node, index) => {
+    const path = ['nodes', index, 'publicAddress'];
+    const empty = node.publicAddress === undefined && fields.has(fieldName(path));
+    return empty ? [{ path, message: 'is empty: write none for a node behind NAT, or remove the line' }] : [];
+  });
+}
+
+/** Checks the text of a cluster.yaml. It opens none of the files that the text names. */
+export function parseClusterFile(text: string, path: string): ClusterFile {
+  const { tree, flaws } = parseTree(withPlainSpaces(text));
+  if (!tree) throw flawError(path, flaws);
+  const reader = new Conformer();
+  const { fields, hints } = reader;
+  const shape = clusterFileSchema.safeParse(reader.read({ at: tree.at, value: tree }, [clusterJsonSchema()], []));
+  const refusal = (issues: SpecIssue[]): ProblemError => {
+    const hinted = issues.map((issue) => {
+      const hint = hints.get(fieldName(issue.path));
+      return hint === undefined ? issue : { ...issue, message: `${issue.message}. Did you mean "${hint}"?` };
+    });
+    return flawError(path, [...flaws, ...reader.flaws, ...hinted.map((issue) => flawOf(fields, issue))]);
+  };
+  if (!shape.success) throw refusal(schemaIssues(shape.error, fields));
+
+  const content = shape.data;
+  const draft = checkDraft(content);
+  const issues = [
+    ...fileIssues(content),
+    ...fileMeshIssues(content),
+    ...emptyPublicAddresses(content, fields),
+    ...(draft.valid ? storeKeyIssues(content, draft.spec) : draft.issues),
+  ];
+  if (!draft.valid || flaws.length + reader.flaws.length + issues.length > 0) throw refusal(issues);
+  const { cluster, store, talosconfigKey, timeouts, nodes } = draft.spec;
+  return {
+    path,
+    folder: dirname(resolve(path)),
+    content,
+    site: { cluster, store, talosconfigKey, timeouts },
+    configKeys: new Map(nodes.map((node) => [node.name, node.configKey])),
+    problemAt: (issue, type) => flawProblem(path, flawOf(fields, issue), type),
+    yamlAt(field) {
+      const entry = fields.get(fieldName(field));
+      if (!entry) throw new Error(`The file has no ${fieldName(field)}.`);
+      return yamlOf(entry.value);
+    },
+  };
+}
+
+/** Throws a ProblemError of type InvalidSpec that holds every error, each with its file, line and column. */
+export async function readClusterFile(path: string): Promise<ClusterFile> {
+  const file = await readText(path, MAX_SPEC_BYTES);
+  if (file.read) return parseClusterFile(file.text, path);
+  const next = file.missing ? 'Check the path, or write a new file with: firstboot init' : 'Name a cluster.yaml.';
+  throw new ProblemError({ type: 'InvalidSpec', message: `${path} ${file.why}.`, next });
+}

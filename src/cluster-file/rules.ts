@@ -1,0 +1,110 @@
+// The rules of cluster.yaml that span fields.
+import { addressWithin } from '../domain/address.js';
+import { compareVersions, parseVersion, refusedKubernetes, type Version } from '../domain/config/versions.js';
+import type { SpecIssue } from '../domain/spec/schema.js';
+import { type ClusterContent, type FileCni, type FileNode, isRendered } from './schema.js';
+
+const HOSTNAME = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?(\.[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*$/i;
+const RENDER_FIELDS = ['installDisk', 'installDiskSelector', 'installImage', 'schematic', 'gateway', 'interface', 'patches'] as const;
+const CHART_FIELDS = ['repo', 'version', 'release', 'namespace', 'values'] as const;
+
+type Rule = [broken: unknown, path: PropertyKey[], message: string];
+
+function broken(rules: Rule[], under: PropertyKey[] = []): SpecIssue[] {
+  return rules.filter(([isBroken]) => isBroken).map(([, path, message]) => ({ path: [...under, ...path], message }));
+}
+
+function installRules(place: ClusterContent | FileNode): Rule[] {
+  return [
+    [place.installDisk && place.installDiskSelector, ['installDiskSelector'], 'cannot stand beside installDisk: keep one'],
+    [place.installImage && place.schematic, ['schematic'], 'cannot stand beside installImage: keep one'],
+  ];
+}
+
+function renderedNodeRules(content: ClusterContent, node: FileNode): Rule[] {
+  const { address, prefixLength } = node.address;
+  const hasDisk = [node, content].some((place) => place.installDisk ?? place.installDiskSelector);
+  const otherFamily = node.gateway && node.gateway.includes(':') !== address.includes(':');
+  return [
+    ...installRules(node),
+    [!HOSTNAME.test(node.name), ['name'], 'becomes the hostname, so it must be letters, digits, "-" and "."'],
+    [!hasDisk, ['installDisk'], 'is required, or installDiskSelector: the disk is erased, so there is no default'],
+    [prefixLength !== undefined && !node.gateway, ['address'], `has a prefix length, so it is static: add gateway, or write "${address}"`],
+    [node.gateway && prefixLength === undefined, ['address'], `needs its prefix length beside a gateway, as in ${address}/${address.includes(':') ? 64 : 24}`],
+    [otherFamily, ['gateway'], 'must be of the same IP version as address'],
+    [node.gateway === address, ['gateway'], "must be the router's address, not the node's own"],
+  ];
+}
+
+function givenNodeRules(content: ClusterContent, node: FileNode): Rule[] {
+  const source = node.config === undefined ? 'configDigest' : 'config';
+  return [
+    ...RENDER_FIELDS.map((field): Rule => [node[field], [field], `has no effect beside ${source}, which is used as it is`]),
+    [node.address.prefixLength !== undefined, ['address'], `must be the bare IP address beside ${source}`],
+    [node.config && node.configDigest, ['configDigest'], 'pins a config that is already in the store: keep it or config'],
+    [content.mesh && !node.config, ['configDigest'], 'pins a stored config, which cannot join the mesh: give config instead'],
+  ];
+}
+
+function nodeRules(content: ClusterContent, node: FileNode): Rule[] {
+  const wireguard = content.mesh?.type === 'wireguard';
+  return [
+    ...(isRendered(node) ? renderedNodeRules(content, node) : givenNodeRules(content, node)),
+    [node.configVersion && !node.configDigest, ['configVersion'], 'needs configDigest; for other nodes prepare works it out'],
+    [node.publicAddress && !wireguard, ['publicAddress'], 'needs a mesh of type wireguard'],
+    [node.mesh && !wireguard, ['mesh'], 'needs a mesh of type wireguard'],
+    [node.address.address === content.vip, ['address'], "is the VIP: write the machine's own address"],
+    [node.maintenanceAddress && node.maintenanceAddress === content.vip, ['maintenanceAddress'], "is the VIP: write the machine's own address"],
+  ];
+}
+
+function hostnameIssues({ nodes }: ClusterContent): SpecIssue[] {
+  const seen = new Map<string, string>();
+  return nodes.flatMap((node, index) => {
+    if (!isRendered(node)) return [];
+    const other = seen.get(node.name.toLowerCase()) ?? node.name;
+    seen.set(node.name.toLowerCase(), other);
+    return broken([[other !== node.name, ['nodes', index, 'name'], `is the same hostname as "${other}"`]]);
+  });
+}
+
+function versionRules({ talosVersion, kubernetesVersion, mesh }: ClusterContent): Rule[] {
+  const talos = parseVersion(talosVersion);
+  const before = (version: Version): boolean => talos !== undefined && compareVersions(talos, version) < 0;
+  const accepted = kubernetesVersion && refusedKubernetes(talosVersion, kubernetesVersion);
+  return [
+    [before([1, 9, 0]), ['talosVersion'], 'must be v1.9.0 or newer'],
+    [before([1, 12, 0]) && mesh?.type === 'wireguard', ['talosVersion'], 'must be v1.12.0 or newer for a WireGuard mesh'],
+    [accepted, ['kubernetesVersion'], `must be ${accepted} on Talos ${talosVersion}`],
+  ];
+}
+
+function cniRules(cni: FileCni): Rule[] {
+  const remote = cni.repo !== undefined || cni.chart?.startsWith('oci://');
+  const withLogin = (url: string | undefined): boolean => /^\w+:\/\/[^/]*@/.test(url ?? '');
+  return [
+    ...CHART_FIELDS.map((field): Rule => [cni[field] && !cni.chart, [field], 'needs chart']),
+    ...(['repo', 'chart'] as const).map((field): Rule => [withLogin(cni[field]), [field], 'must not hold a login: use helm pull, and name the archive']),
+    [cni.manifest && cni.chart, ['chart'], 'cannot stand beside manifest: keep one'],
+    [cni.chart && remote && !cni.version, ['version'], 'is required for a chart that is downloaded, so that it is the same each time'],
+    [cni.manifestDigest && (cni.manifest ?? cni.chart), ['manifestDigest'], 'pins a manifest that is already in the store: remove it'],
+  ];
+}
+
+export function fileIssues(content: ClusterContent): SpecIssue[] {
+  const renders = content.nodes.some(isRendered);
+  const endpoint = addressWithin(content.endpoint ?? '');
+  const worker = content.nodes.find((node) => node.role === 'worker' && node.address.address === endpoint);
+  const required = ['endpoint', 'talosVersion', 'kubernetesVersion'] as const;
+  return [
+    ...broken([
+      ...required.map((field): Rule => [renders && !content[field], [field], 'is required']),
+      ...installRules(content),
+      ...versionRules(content),
+      [worker, ['endpoint'], `is the address of the worker ${worker?.name}: name a control plane, the VIP or a load balancer`],
+    ]),
+    ...(typeof content.cni === 'string' ? [] : broken(cniRules(content.cni), ['cni'])),
+    ...content.nodes.flatMap((node, index) => broken(nodeRules(content, node), ['nodes', index])),
+    ...hostnameIssues(content),
+  ];
+}

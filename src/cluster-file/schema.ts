@@ -1,0 +1,105 @@
+// cluster.yaml is the spec's own schema, plus what rendering needs, so a field added to the spec is a field here too.
+import { z } from 'zod';
+import { addressSchema } from '../domain/address.js';
+import { nodeSchema, specSchema } from '../domain/spec/schema.js';
+import {
+  diskSchema,
+  diskSelectorSchema,
+  endpointSchema,
+  imageSchema,
+  linkNameSchema,
+  nodeAddressSchema,
+  patchListSchema,
+  pathSchema,
+  publicAddressSchema,
+  schematicSchema,
+  valuesSchema,
+  versionSchema,
+} from './fields.js';
+
+/** At the top of the file these are the defaults of every node. */
+const install = {
+  installDisk: diskSchema.optional().describe('The disk that Talos is installed on. It is erased.'),
+  installDiskSelector: diskSelectorSchema.optional().describe('Picks the disk by its properties, in place of installDisk.'),
+  installImage: imageSchema.optional().describe('The installer image. Without a tag, talosVersion is its tag.'),
+  schematic: schematicSchema.optional().describe('An Image Factory schematic id, in place of installImage.'),
+};
+
+const fileNodeSchema = z.strictObject({
+  ...nodeSchema.shape,
+  name: nodeSchema.shape.name.describe('Becomes the hostname of a rendered config.'),
+  address: nodeAddressSchema.describe('Its IP address once configured. With a prefix length and a gateway it is static.'),
+  ...install,
+  gateway: addressSchema.optional().describe('The default gateway of a static address.'),
+  interface: linkNameSchema.optional().describe('The link for a static address or the VIP. Default: by identity.mac.'),
+  patches: patchListSchema.optional().describe('Patches, inline or files, applied after those for all nodes and the role.'),
+  config: pathSchema.optional().describe('A machine config that another tool has rendered.'),
+  configDigest: nodeSchema.shape.configDigest.optional().describe('Pins a config that is already in the store.'),
+  publicAddress: publicAddressSchema.optional().describe('Where mesh peers reach it, or none behind NAT. Default: address.'),
+  mesh: z.strictObject({ address: addressSchema.describe('Default: the first free address of the range.') }).optional(),
+});
+
+const dnsLabelSchema = z
+  .string()
+  .trim()
+  .regex(/^[a-z0-9]([a-z0-9-]{0,51}[a-z0-9])?$/, 'must be at most 53 lower-case letters, digits or "-"');
+
+const cniSchema = z.strictObject({
+  ...specSchema.shape.cni.unwrap().shape,
+  manifest: pathSchema.optional().describe('A file of Kubernetes objects.'),
+  chart: pathSchema.optional().describe('A chart in repo, an oci:// reference, or the path of a folder or archive.'),
+  repo: z.url({ protocol: /^https?$/, error: 'must be the URL of a chart repository' }).optional(),
+  version: z
+    .string()
+    .trim()
+    .regex(/^v?\d+\.\d+\.\d+([-+][\w.+-]{1,60})?$/, "must be the chart's exact version, such as 1.18.4")
+    .optional(),
+  release: dnsLabelSchema.optional().describe("Default: the chart's name."),
+  namespace: dnsLabelSchema.optional().describe('Default: kube-system.'),
+  values: valuesSchema.optional().describe('Values, inline or files. Later ones win.'),
+});
+
+const patchGroupsSchema = z.strictObject({ all: patchListSchema, controlplane: patchListSchema, worker: patchListSchema });
+
+export const clusterFileSchema = z.strictObject({
+  ...specSchema.shape,
+  endpoint: endpointSchema.optional().describe('The URL of the Kubernetes API: a control plane, the VIP or a load balancer.'),
+  talosVersion: versionSchema('v1.12.6').optional().describe('The Talos version to install, such as v1.12.6.'),
+  kubernetesVersion: versionSchema('v1.34.3').optional().describe('The Kubernetes version, such as v1.34.3.'),
+  ...install,
+  vip: addressSchema.optional().describe('An address that the control planes share.'),
+  nameservers: z.array(addressSchema).optional(),
+  secrets: pathSchema.optional().describe('The secrets bundle of an existing cluster, plain or encrypted with sops.'),
+  talosconfig: pathSchema.optional().describe('The talosconfig of an existing cluster, plain or encrypted with sops.'),
+  patches: z
+    .union([patchGroupsSchema.partial(), patchListSchema], { error: 'must be a list, or a map of all, controlplane and worker' })
+    .optional()
+    .describe('Patches, inline or files: a list for all nodes, or lists under all, controlplane and worker.'),
+  cni: z
+    .union([z.enum(['default', 'none']), cniSchema], { error: 'must be default, none, or a map with manifest or chart' })
+    .default('default'),
+  nodes: z.array(fileNodeSchema).min(1, 'must list at least one node'),
+});
+
+/** cluster.yaml as a program writes it. */
+export type ClusterFileInput = z.input<typeof clusterFileSchema>;
+export type ClusterContent = z.output<typeof clusterFileSchema>;
+export type FileNode = ClusterContent['nodes'][number];
+export type FileCni = z.output<typeof cniSchema>;
+
+/** Whether firstboot renders the node's config, as against taking one from a file or the store. */
+export function isRendered(node: FileNode): boolean {
+  return node.config === undefined && node.configDigest === undefined;
+}
+
+export function clusterJsonSchema(): z.core.JSONSchema.JSONSchema {
+  const schema = z.toJSONSchema(clusterFileSchema, {
+    io: 'input',
+    target: 'draft-7',
+    unrepresentable: 'any',
+    override({ jsonSchema }) {
+      if (jsonSchema.additionalProperties === false) jsonSchema.patternProperties = { '^x-': {} };
+    },
+  });
+  return { title: 'firstboot cluster.yaml', ...schema };
+}
