@@ -1,0 +1,122 @@
+import { access, chmod, constants, readdir, readFile } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import PQueue from 'p-queue';
+import { ProblemError } from '../../domain/problems.js';
+import { errorCode } from '../error-code.js';
+import { createOnce, makeDurableFolder, nearestExisting, sweepDrafts, unlessMissing } from './durable-files.js';
+import * as format from './file-format.js';
+import { splitFolder, splitKey, type SplitPath } from './paths.js';
+import { denied, misconfigured, unavailable } from './problems.js';
+import type { SecretPath, SecretStore, StoreRead, StoreWrite } from './secret-store.js';
+
+const CALL_LIMIT_MS = 30_000;
+const OPEN_FILES = 32;
+
+const namesIn = async (folder: string): Promise<string[]> => (await unlessMissing(folder, (at) => readdir(at))) ?? [];
+const textOf = (file: string): Promise<string | undefined> => unlessMissing(file, (at) => readFile(at, 'utf8'));
+
+/** A key is a folder, and each of its versions is a file that never changes. Nothing is made before the first write. */
+export class FileStore implements SecretStore {
+  readonly location: string;
+  readonly #drafts: string;
+  readonly #queue = new PQueue({ concurrency: OPEN_FILES, timeout: CALL_LIMIT_MS, throwOnTimeout: true });
+
+  constructor(folder: string) {
+    this.location = resolve(folder);
+    this.#drafts = join(this.location, '.drafts');
+  }
+
+  async read(path: SecretPath, version?: number): Promise<StoreRead> {
+    return this.#at(splitKey(path), 'read', async (folder) => {
+      const latest = format.latestVersion(await namesIn(folder));
+      // As in KV v2, version 0 is the latest.
+      const wanted = version || latest;
+      if (latest === 0 || wanted > latest) return { state: 'absent' };
+      const file = join(folder, format.versionFileName(wanted));
+      const text = await textOf(file);
+      if (text === undefined) return { state: 'deleted', version: wanted };
+      return { state: 'present', version: wanted, fields: format.decodeVersion(text, file) };
+    });
+  }
+
+  async write(path: SecretPath, fields: Record<string, unknown>, expectedVersion: number): Promise<StoreWrite> {
+    return this.#at(splitKey(path), 'write', async (folder) => {
+      if (format.latestVersion(await namesIn(folder)) !== expectedVersion) return { state: 'conflict' };
+      await this.#create();
+      if (expectedVersion === 0) await makeDurableFolder(folder, this.location);
+      const version = expectedVersion + 1;
+      const file = join(folder, format.versionFileName(version));
+      const won = await createOnce(file, format.encodeVersion(fields), this.#drafts);
+      return won ? { state: 'written', version } : { state: 'conflict' };
+    });
+  }
+
+  async list(path: SecretPath): Promise<string[]> {
+    return this.#at(splitFolder(path), 'list', listFolder);
+  }
+
+  async permissions(path: SecretPath): Promise<{ read: boolean; write: boolean }> {
+    return this.#at(splitKey(path), 'inspect', async (folder) => {
+      const nearest = await nearestExisting(folder);
+      const may = (mode: number): Promise<boolean> =>
+        access(nearest, mode | constants.X_OK).then(
+          () => true,
+          () => false,
+        );
+      return { read: await may(constants.R_OK), write: await may(constants.W_OK) };
+    });
+  }
+
+  async close(): Promise<void> {
+    await this.#queue.onIdle();
+  }
+
+  async #create(): Promise<void> {
+    await makeDurableFolder(this.#drafts, this.location);
+    const marker = join(this.location, format.FORMAT_FILE);
+    if ((await textOf(marker)) !== undefined) return;
+    // A folder that was made beforehand has the mode of its maker's umask.
+    await chmod(this.location, 0o700).catch(() => undefined);
+    await createOnce(marker, format.FORMAT_TEXT, this.#drafts);
+  }
+
+  async #at<T>(path: SplitPath, verb: string, action: (folder: string) => Promise<T>): Promise<T> {
+    const folder = join(this.location, ...[path.mount.join('/'), ...path.key].map(format.folderName));
+    const call = async (): Promise<T> => {
+      const marker = join(this.location, format.FORMAT_FILE);
+      format.checkFormat((await textOf(marker)) ?? format.FORMAT_TEXT, marker);
+      // A read-only copy of the store can still be read.
+      await sweepDrafts(this.#drafts).catch(() => undefined);
+      return action(folder);
+    };
+    try {
+      return await this.#queue.add(call, { throwOnTimeout: true });
+    } catch (error) {
+      throw explain(error, `Could not ${verb} ${path.shown} in the file store at ${this.location}`);
+    }
+  }
+}
+
+async function listFolder(folder: string): Promise<string[]> {
+  const listed: string[] = [];
+  for (const entry of (await unlessMissing(folder, (at) => readdir(at, { withFileTypes: true }))) ?? []) {
+    const part = format.partOf(entry.name);
+    if (part === undefined || entry.isFile()) continue;
+    const child = join(folder, entry.name);
+    if (format.latestVersion(await namesIn(child)) > 0) listed.push(part);
+    if ((await listFolder(child)).length > 0) listed.push(`${part}/`);
+  }
+  return listed.sort();
+}
+
+function explain(error: unknown, failure: string): ProblemError {
+  if (error instanceof ProblemError) return error;
+  const code = errorCode(error) ?? 'no answer from the disk';
+  if (['EACCES', 'EROFS'].includes(code)) {
+    return denied(`${failure} (${code}).`, 'Run as the user who owns that folder, on a writable file system.');
+  }
+  if (['ENOTDIR', 'EISDIR', 'ELOOP', 'ENAMETOOLONG', 'EPERM', 'ENOTSUP'].includes(code)) {
+    return misconfigured(`${failure} (${code}).`, 'Set FIRSTBOOT_HOME to a folder on a file system with hard links.');
+  }
+  return unavailable(`${failure} (${code}).`, 'Check that its disk is mounted and has room, then start again.');
+}

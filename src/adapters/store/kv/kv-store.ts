@@ -1,0 +1,112 @@
+import { z } from 'zod';
+import type { ProblemError } from '../../../domain/problems.js';
+import { SingleFlight } from '../../single-flight.js';
+import { splitFolder, splitKey, type SplitPath } from '../paths.js';
+import { denied, misconfigured } from '../problems.js';
+import type { SecretPath, SecretStore, StoreRead, StoreWrite } from '../secret-store.js';
+import { KvHttp, says, urlPath, type Answer } from './http.js';
+import { requireKvV2 } from './mounts.js';
+import { Session } from './session.js';
+import type { KvSettings } from './settings.js';
+
+const versioned = z.object({ version: z.int().positive() });
+const secret = z.object({
+  data: z.object({ data: z.record(z.string(), z.unknown()).nullable(), metadata: versioned }),
+});
+const written = z.object({ data: versioned });
+const listed = z.object({ data: z.object({ keys: z.array(z.string()) }) });
+const capable = z.object({ data: z.object({ capabilities: z.array(z.string()) }) });
+
+/** Any other 404 is a wrong path, a wrong namespace or a proxy's. */
+const isNotFound = (answer: Answer): boolean => answer.status === 404 && answer.errors?.length === 0;
+const apiParts = (path: SplitPath, kind: 'data' | 'metadata'): string[] => [...path.mount, kind, ...path.key];
+
+/** OpenBao's and Vault's KV v2 engine. */
+export class KvStore implements SecretStore {
+  readonly location: string;
+  readonly #http: KvHttp;
+  readonly #session: Session;
+  readonly #mountChecks = new SingleFlight<void>();
+
+  constructor(settings: KvSettings) {
+    this.location = settings.address;
+    this.#http = new KvHttp(settings);
+    this.#session = new Session(this.#http, settings.login);
+  }
+
+  async read(secretPath: SecretPath, version?: number): Promise<StoreRead> {
+    const path = splitKey(secretPath);
+    const query = version ? `?version=${version}` : '';
+    const answer = await this.#session.send({ path: urlPath(apiParts(path, 'data')) + query });
+    const found = secret.safeParse(answer.body).data?.data;
+    if (answer.status === 200 && found?.data) {
+      return { state: 'present', version: found.metadata.version, fields: found.data };
+    }
+    if (found?.data === null) return { state: 'deleted', version: found.metadata.version };
+    await this.#requireKvV2(path);
+    if (isNotFound(answer)) return { state: 'absent' };
+    throw this.#refusal(answer, 'read', path);
+  }
+
+  async write(secretPath: SecretPath, fields: Record<string, unknown>, expectedVersion: number): Promise<StoreWrite> {
+    const path = splitKey(secretPath);
+    await this.#requireKvV2(path);
+    const body = { options: { cas: expectedVersion }, data: fields };
+    const answer = await this.#session.send({ path: urlPath(apiParts(path, 'data')), body });
+    const version = written.safeParse(answer.body).data?.data.version;
+    if (answer.status === 200 && version) return { state: 'written', version };
+    if (answer.status === 400 && says(answer, /check-and-set parameter did not match/)) return { state: 'conflict' };
+    throw this.#refusal(answer, 'write', path);
+  }
+
+  async list(secretPath: SecretPath): Promise<string[]> {
+    const path = splitFolder(secretPath);
+    await this.#requireKvV2(path);
+    const answer = await this.#session.send({ path: `${urlPath(apiParts(path, 'metadata'))}/?list=true` });
+    const names = isNotFound(answer) ? [] : listed.safeParse(answer.body).data?.data.keys;
+    if (names) return names.sort();
+    throw this.#refusal(answer, 'list', path);
+  }
+
+  async permissions(secretPath: SecretPath): Promise<{ read: boolean; write: boolean }> {
+    const path = splitKey(secretPath);
+    await this.#requireKvV2(path);
+    const body = { paths: [apiParts(path, 'data').join('/')] };
+    const answer = await this.#session.send({ path: 'sys/capabilities-self', body });
+    const granted = capable.safeParse(answer.body).data?.data.capabilities;
+    if (!granted) throw this.#refusal(answer, 'inspect', path);
+    const may = (capability: string): boolean => granted.includes(capability) || granted.includes('root');
+    return { read: may('read'), write: may('create') && may('update') };
+  }
+
+  async close(): Promise<void> {
+    this.#session.close();
+    await this.#http.close();
+  }
+
+  /** The answer is never kept, since a mount can be replaced while a worker runs. */
+  #requireKvV2({ mount }: SplitPath): Promise<void> {
+    return this.#mountChecks.share(mount.join('/'), () => requireKvV2(this.#session, this.#http.store, mount));
+  }
+
+  #refusal(answer: Answer, verb: 'read' | 'write' | 'list' | 'inspect', path: SplitPath): ProblemError {
+    if (answer.status !== 403) {
+      return misconfigured(
+        `${this.#http.store} gave an answer that KV v2 does not give (HTTP ${answer.status}) ` +
+          `when asked to ${verb} ${path.shown}.`,
+        'Check the address, the namespace and any proxy in between.',
+      );
+    }
+    const data = apiParts(path, 'data').join('/');
+    const needs = {
+      read: `"read" on ${data}`,
+      write: `"create" and "update" on ${data}`,
+      list: `"list" on ${apiParts(path, 'metadata').join('/')}/`,
+      inspect: '"update" on sys/capabilities-self',
+    }[verb];
+    return denied(
+      `${this.#http.store} denies this login permission to ${verb} ${path.shown}.`,
+      `Grant ${needs} in its policy (deploy/policy.hcl is an example), then start again.`,
+    );
+  }
+}

@@ -1,0 +1,13 @@
+import { ProblemError } from '../../domain/problems.js';
+
+export function unavailable(message: string, next: string): ProblemError {
+  return new ProblemError({ type: 'StoreUnavailable', message, next });
+}
+
+export function denied(message: string, next: string): ProblemError {
+  return new ProblemError({ type: 'StoreDenied', message, next });
+}
+
+export function misconfigured(message: string, next: string): ProblemError {
+  return new ProblemError({ type: 'StoreMisconfigured', message, next });
+}

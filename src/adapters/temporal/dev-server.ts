@@ -1,0 +1,109 @@
+import { mkdir } from 'node:fs/promises';
+import { dirname, resolve } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { freePort, isListening } from '../free-port.js';
+import { startService } from '../process/run.js';
+import { ensureProgram } from '../programs/ensure.js';
+import { connectClient, TemporalError, temporalSettings } from './connection.js';
+
+export interface DevServerOptions {
+  /** The temporal program. Without it, ensureProgram finds or installs one. */
+  path?: string;
+  /** Without it, nothing outlives the server. */
+  databaseFile?: string;
+  port?: number;
+  uiPort?: number;
+  /** On, unless it is false. */
+  ui?: boolean;
+  dynamicConfig?: Readonly<Record<string, string | number | boolean>>;
+}
+
+export interface DevServer {
+  address: string;
+  uiUrl: string | undefined;
+  pid: number;
+  /** Resolves once the process has ended, for whatever reason. */
+  ended: Promise<unknown>;
+  stop(): Promise<void>;
+}
+
+/** With the server's defaults, a timer or a retry takes a second however short it is. */
+export const FAST_SETTINGS = {
+  'history.transferProcessorMaxPollRPS': 1000,
+  'history.timerProcessorMaxPollRPS': 1000,
+  'history.timerProcessorMaxTimeShift': '10ms',
+} as const;
+
+const ATTEMPTS = 4;
+const START_LIMIT_MS = 90_000;
+const PROBE_LIMIT_MS = 2_000;
+const POLL_MS = 40;
+const PORT_RACE = /address already in use/i;
+
+function serverArguments(options: DevServerOptions, port: number, uiPort: number | undefined): string[] {
+  const dynamicConfig = { 'frontend.enableServerVersionCheck': false, ...options.dynamicConfig };
+  const pragmas = ['--sqlite-pragma=journal_mode=WAL', '--sqlite-pragma=synchronous=NORMAL'];
+  return [
+    'server',
+    'start-dev',
+    '--disable-config-file',
+    '--ip=127.0.0.1',
+    `--port=${port}`,
+    uiPort === undefined ? '--headless' : `--ui-port=${uiPort}`,
+    ...(options.databaseFile ? [`--db-filename=${resolve(options.databaseFile)}`, ...pragmas] : []),
+    ...Object.entries(dynamicConfig).map(([key, value]) => `--dynamic-config-value=${key}=${JSON.stringify(value)}`),
+  ];
+}
+
+/** A namespace is described before it is served, so the probe is a call that needs it. */
+async function servesDefaultNamespace(address: string): Promise<boolean> {
+  const client = await connectClient(temporalSettings({ TEMPORAL_ADDRESS: address }), PROBE_LIMIT_MS).catch(() => {});
+  if (!client) return false;
+  try {
+    await client.withDeadline(Date.now() + PROBE_LIMIT_MS, () => client.workflow.count());
+    return true;
+  } catch {
+    return false;
+  } finally {
+    await client.connection.close();
+  }
+}
+
+async function attempt(path: string, options: DevServerOptions): Promise<DevServer | { failure: string }> {
+  const port = options.port ?? (await freePort());
+  const uiPort = options.ui === false ? undefined : (options.uiPort ?? (await freePort()));
+  const ports = uiPort === undefined ? [port] : [port, uiPort];
+  // Another Temporal server on the port would pass for this one.
+  for (const one of ports) if (await isListening(one)) return { failure: `127.0.0.1:${one}: address already in use` };
+
+  // The server inherits no variable and has no home folder, so none of the user's settings reaches it.
+  const service = startService(path, serverArguments(options, port, uiPort), { TEMPORAL_VERSION_CHECK_DISABLED: '1' });
+  let failure: string | undefined;
+  void service.ended.then((output) => (failure = output.trim() || `${path} ended and said nothing`));
+  const address = `127.0.0.1:${port}`;
+  for (const deadline = Date.now() + START_LIMIT_MS; Date.now() < deadline; await sleep(POLL_MS)) {
+    const up = (await Promise.all(ports.map(isListening))).every(Boolean) && (await servesDefaultNamespace(address));
+    if (failure !== undefined) return { failure };
+    if (up && service.pid !== undefined) {
+      const uiUrl = uiPort === undefined ? undefined : `http://127.0.0.1:${uiPort}`;
+      return { address, uiUrl, pid: service.pid, ended: service.ended, stop: () => service.stop() };
+    }
+  }
+  await service.stop();
+  return { failure: `no answer in ${START_LIMIT_MS / 1000}s` };
+}
+
+/** Starts `temporal server start-dev` on loopback, and returns once its default namespace serves. */
+export async function startDevServer(options: DevServerOptions = {}): Promise<DevServer> {
+  const path = options.path ?? (await ensureProgram('temporal'));
+  if (options.databaseFile) await mkdir(dirname(options.databaseFile), { recursive: true, mode: 0o700 });
+  for (let tried = 1; ; tried++) {
+    const outcome = await attempt(path, options);
+    if (!('failure' in outcome)) return outcome;
+    if (tried === ATTEMPTS || !PORT_RACE.test(outcome.failure)) {
+      const database = options.databaseFile ? ` on ${options.databaseFile}` : '';
+      throw new TemporalError(`The embedded Temporal server did not start${database}: ${outcome.failure}`);
+    }
+    await sleep(tried * 100);
+  }
+}
