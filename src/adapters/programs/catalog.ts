@@ -70,9 +70,6 @@ const PINS = {
   etcd: pin('etcd', '3.4.16', (v, { os, arch }) =>
     github('etcd-io/etcd', v, `etcd-v${v}-${os}-${arch}.${os === 'linux' ? 'tar.gz' : 'zip'}`, 'SHA256SUMS'),
   ),
-  promtool: pin('prometheus', '2.34.0', (v, { os, arch }) =>
-    github('prometheus/prometheus', v, `prometheus-${v}.${os}-${arch}.tar.gz`, 'sha256sums.txt'),
-  ),
 };
 
 export type ProgramName = keyof typeof PINS;

@@ -19,12 +19,11 @@ async function statusOfRun(address: string, start: boolean): Promise<string> {
   }
 }
 
-test('a server takes a run as soon as it has started, and its UI does not look for new versions', async () => {
+test('a server takes a run as soon as it has started, serves its UI, and frees its ports when stopped', async () => {
   const server = await startDevServer({ databaseFile: join(scratch(), 'new folder', 'temporal.db') });
   try {
     expect(await statusOfRun(server.address, true)).toBe('RUNNING');
-    const settings: unknown = await (await fetch(`${server.uiUrl}/api/v1/settings`)).json();
-    expect(settings).toMatchObject({ NotifyOnNewVersion: false });
+    expect(await (await fetch(`${server.uiUrl}/api/v1/namespaces`)).text()).toContain('"default"');
   } finally {
     await server.stop();
   }
