@@ -16,7 +16,7 @@ export interface RunOptions {
   /** The child's whole environment, besides PATH. Nothing is inherited, so no token or proxy setting reaches it. */
   env?: Record<string, string | undefined>;
   cwd?: string;
-  onStderrLine?: (line: string) => void;
+  onStderrLine?: ((line: string) => void) | undefined;
 }
 
 /** Output can hold secrets: parse it, and pass on only what was recognised. */

@@ -1,4 +1,5 @@
 // What the rest of firstboot knows of Talos. No text in these types comes from talosctl or a node as it was printed.
+import type { EtcdMember } from '../../domain/etcd.js';
 
 /** The current context of a talosconfig, as PEM. */
 export interface TalosCredentials {
@@ -73,8 +74,15 @@ export type ResourceName = keyof typeof RESOURCES;
 export interface Reading<Name extends ResourceName> {
   /** Empty only where the node says that it has no such resource, or does not know the type. */
   resources: Record<Name, Resource[]>;
-  /** The server's certificate: the base64 SHA-256 of its public key, and when it became valid by the node's clock. */
-  certificate: { fingerprint: string; notBefore: number };
+  /** Of the server that answered an insecure read. */
+  certificate?: ServerCertificate;
+}
+
+export interface ServerCertificate {
+  /** The base64 SHA-256 of its public key. */
+  fingerprint: string;
+  /** When the node issued it, by the node's clock. */
+  notBefore: number;
 }
 
 /** Reads resources from one node. Any read that fails fails them all. */
@@ -104,13 +112,6 @@ export interface BootstrapResult {
   /** `not-yet` and `refused` changed nothing; `exists` means that the node holds etcd data. */
   outcome: 'accepted' | 'not-yet' | 'exists' | 'refused' | 'unknown';
   reason: string;
-}
-
-export interface EtcdMember {
-  id: string;
-  hostname: string;
-  peerAddresses: string[];
-  learner: boolean;
 }
 
 export interface EtcdStatus {

@@ -31,7 +31,7 @@ export function issuesOf(error: z.ZodError): SpecIssue[] {
     if (issue.code === 'unrecognized_keys') {
       return issue.keys.map((key) => ({ path: [...issue.path, key.slice(0, 60)], message: 'is not a known field' }));
     }
-    const message = /received undefined$/.test(issue.message) ? 'is required' : issue.message;
+    const message = issue.message.endsWith('received undefined') ? 'is required' : issue.message;
     return [{ path: issue.path, message: message.replace(/^(Invalid \w+|Too \w+): expected (\w+ to be )?/, 'must be ') }];
   });
 }

@@ -34,6 +34,8 @@ export const nodeSchema = z.strictObject({
   /** Kinds of install disk that are refused unless they are listed here. */
   allowDisk: z.array(z.enum(['usb', 'readonly'])).optional(),
   mesh: meshNodeSchema.optional(),
+  /** From a plan that a person has approved: the one disk that may be erased, or null for none. */
+  approved: z.strictObject({ erase: lineSchema.nullable() }).optional(),
 });
 
 export const timeoutsSchema = z.strictObject({

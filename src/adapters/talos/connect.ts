@@ -1,0 +1,80 @@
+import { createHash, X509Certificate } from 'node:crypto';
+import { once } from 'node:events';
+import { connect as connectTcp } from 'node:net';
+import { connect as connectTls, type ConnectionOptions, type TLSSocket } from 'node:tls';
+import { textAt } from '../../domain/config/tree.js';
+import { fault } from './faults.js';
+import type { Answer, Fault, FaultKind, ServerCertificate, Target } from './port.js';
+
+export const TALOS_PORT = 50_000;
+
+const ERROR_CODES: [RegExp, FaultKind][] = [
+  [/^ECONNREFUSED$/, 'refused'],
+  [/^(ETIMEDOUT|EHOSTUNREACH|ENETUNREACH|EHOSTDOWN|EADDRNOTAVAIL)$/, 'silent'],
+  [/^UNABLE_TO_(VERIFY|GET_ISSUER)|SELF_SIGNED|^CERT_SIGNATURE_FAILURE$/, 'unknown-authority'],
+  [/^ERR_TLS_CERT_ALTNAME_INVALID$/, 'wrong-name'],
+  [/^CERT_(HAS_EXPIRED|NOT_YET_VALID)$/, 'server-certificate-dates'],
+  [/ALERT_CERTIFICATE_REQUIRED$/, 'certificate-required'],
+  [/ALERT_(BAD_CERTIFICATE|CERTIFICATE_\w+|UNKNOWN_CA|UNSUPPORTED_CERTIFICATE|DECRYPT_ERROR)$/, 'client-rejected'],
+];
+
+function faultOfError(error: unknown): Fault {
+  const code = textAt(error, 'code') ?? '';
+  return fault(ERROR_CODES.find(([pattern]) => pattern.test(code))?.[1] ?? 'dropped');
+}
+
+function trust({ address, credentials }: Target): ConnectionOptions {
+  // A machine in maintenance mode has a throwaway CA. It is sent nothing secret before its fingerprint is pinned.
+  if (!credentials) return { rejectUnauthorized: false };
+  return {
+    ca: credentials.ca,
+    cert: credentials.crt,
+    key: credentials.key.replaceAll('ED25519 PRIVATE KEY', 'PRIVATE KEY'),
+    rejectUnauthorized: true,
+    checkServerIdentity: (_host, { raw }) =>
+      new X509Certificate(raw).checkIP(address)
+        ? undefined
+        : Object.assign(new Error('Wrong name.'), { code: 'ERR_TLS_CERT_ALTNAME_INVALID' }),
+  };
+}
+
+export function certificateOf(socket: TLSSocket): ServerCertificate | undefined {
+  const certificate = socket.getPeerX509Certificate();
+  if (!certificate) return undefined;
+  const publicKey = certificate.publicKey.export({ type: 'spki', format: 'der' });
+  return { fingerprint: createHash('sha256').update(publicKey).digest('base64'), notBefore: Date.parse(certificate.validFrom) };
+}
+
+/** Opens TLS to a node's API for the length of `use`, within the target's time limit. */
+export async function withConnection<T>(target: Target, use: (socket: TLSSocket) => Promise<Answer<T>>): Promise<Answer<T>> {
+  target.signal?.throwIfAborted();
+  const tcp = connectTcp({ host: target.address, port: TALOS_PORT, noDelay: true });
+  let tls: TLSSocket | undefined;
+  let end: (answer: Fault) => void = () => {};
+  const ended = new Promise<Fault>((resolve) => (end = resolve));
+  const interrupt = (): void => end(fault('interrupted'));
+  const timer = setTimeout(() => end(fault('silent')), target.timeoutMs);
+  target.signal?.addEventListener('abort', interrupt);
+  tcp.on('error', (error) => end(faultOfError(error)));
+
+  async function talk(): Promise<Answer<T>> {
+    await once(tcp, 'connect');
+    tls = connectTls({ socket: tcp, ALPNProtocols: ['h2'], ...trust(target) });
+    tls.on('error', (error) => end(faultOfError(error))).on('close', () => end(fault('dropped')));
+    await once(tls, 'secureConnect');
+    // In TLS 1.3 the server judges the client after the handshake. Waiting for its first bytes before writing any
+    // gets its verdict as an alert, where a write would often get a reset that says nothing.
+    await once(tls, 'readable');
+    return tls.readableLength > 0 ? use(tls) : fault('dropped');
+  }
+
+  try {
+    const answer = await Promise.race([talk().catch(faultOfError), ended]);
+    target.signal?.throwIfAborted();
+    return answer;
+  } finally {
+    clearTimeout(timer);
+    target.signal?.removeEventListener('abort', interrupt);
+    (tls ?? tcp).destroy();
+  }
+}

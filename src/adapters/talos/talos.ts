@@ -1,0 +1,87 @@
+import { compareVersions, parseVersion, type Version } from '../../domain/config/versions.js';
+import { ProblemError } from '../../domain/problems.js';
+import { grpcReader } from './grpc-reader.js';
+import { readBootId, readDirectory, readMembers, readService, readStatus } from './output.js';
+import type { ApplyOptions, HealthRequest, Talos } from './port.js';
+import { talosctlReader } from './talosctl-reader.js';
+import { INSTALL_TALOSCTL, Talosctl, targetArguments } from './talosctl.js';
+import { applyResultOf, bootstrapResultOf, healthCheckOf, healthResultOf, validationOf } from './verdicts.js';
+
+const OLDEST_TALOSCTL: Version = [1, 12, 0];
+const OFFLINE_TIMEOUT_MS = 60_000;
+
+export interface TalosOptions {
+  /** A name on PATH, or a path. */
+  talosctl?: string;
+  reads?: 'grpc' | 'talosctl';
+}
+
+function applyFlags({ mode, certFingerprint, dryRun, tryTimeoutMs }: ApplyOptions): string[] {
+  return [
+    `--mode=${mode}`,
+    ...(certFingerprint ? [`--cert-fingerprint=${certFingerprint}`] : []),
+    ...(dryRun ? ['--dry-run'] : []),
+    ...(tryTimeoutMs ? [`--timeout=${Math.ceil(tryTimeoutMs)}ms`] : []),
+  ];
+}
+
+function healthFlags({ controlPlanes, workers, waitMs }: HealthRequest): string[] {
+  return [
+    `--control-plane-nodes=${controlPlanes.join(',')}`,
+    ...(workers.length > 0 ? [`--worker-nodes=${workers.join(',')}`] : []),
+    `--wait-timeout=${Math.ceil(waitMs)}ms`,
+  ];
+}
+
+async function clientVersion(talosctl: Talosctl): Promise<string> {
+  const exit = await talosctl.run(['version', '--client'], { lane: 'tool', timeoutMs: OFFLINE_TIMEOUT_MS });
+  const tag = exit.ok ? /\bv\d+\.\d+\.\d+/.exec(exit.value.stdout)?.[0] : undefined;
+  const version = parseVersion(tag);
+  if (tag && version && compareVersions(version, OLDEST_TALOSCTL) >= 0) return tag;
+  const found = tag ? `is ${tag}` : 'does not tell its version';
+  throw new ProblemError({
+    type: 'ToolMissing',
+    message: `talosctl ${found}, and firstboot needs v${OLDEST_TALOSCTL.join('.')} or newer.`,
+    next: INSTALL_TALOSCTL,
+  });
+}
+
+export function createTalos(options: TalosOptions = {}): Talos {
+  const talosctl = new Talosctl(options.talosctl ?? 'talosctl');
+  return {
+    read: options.reads === 'talosctl' ? talosctlReader(talosctl) : grpcReader(),
+    checkTool: () => clientVersion(talosctl),
+    async validate(config, call) {
+      const args = ['validate', '--config', { secret: config }, '--mode=metal'];
+      return validationOf(await talosctl.run(args, { ...call, timeoutMs: OFFLINE_TIMEOUT_MS }), config);
+    },
+    async apply(target, config, applyOptions) {
+      const args = ['apply-config', '--file', { secret: config }, ...applyFlags(applyOptions), ...targetArguments(target)];
+      return applyResultOf(await talosctl.run(args, target), config);
+    },
+    async bootstrap(target) {
+      return bootstrapResultOf(await talosctl.run(['bootstrap', ...targetArguments(target)], { ...target, skipQueue: true }));
+    },
+    bootId: (target) => talosctl.ask(target, ['read', '/proc/sys/kernel/random/boot_id'], readBootId),
+    async reboot(target) {
+      const answer = await talosctl.ask(target, ['reboot', '--wait=false'], () => true);
+      return answer.ok ? { ok: true, value: undefined } : answer;
+    },
+    etcdService: (target) => talosctl.ask(target, ['service', 'etcd'], readService),
+    etcdDirectory: (target) => talosctl.ask(target, ['list', '/var/lib/etcd'], readDirectory),
+    etcdMembers: (target) => talosctl.ask(target, ['etcd', 'members'], readMembers),
+    etcdStatus: (target) => talosctl.ask(target, ['etcd', 'status'], readStatus),
+    kubeconfig: (target) => talosctl.ask(target, ['kubeconfig', '-', '--merge=false'], (stdout) => stdout || undefined),
+    async health(target, request) {
+      const exit = await talosctl.run(['health', ...healthFlags(request), ...targetArguments(target)], {
+        ...target,
+        timeoutMs: request.waitMs + target.timeoutMs,
+        onStderrLine(line) {
+          const check = /: (\.\.\.|OK|SKIP)$/.test(line) ? undefined : healthCheckOf(line);
+          if (check) request.onWaiting?.(check);
+        },
+      });
+      return healthResultOf(exit);
+    },
+  };
+}

@@ -1,0 +1,28 @@
+import { certificateOf, withConnection } from './connect.js';
+import { fault } from './faults.js';
+import { readResources } from './output.js';
+import { type Answer, type Resource, type ResourceName, type ResourceReader, RESOURCES, type Target } from './port.js';
+import { readingOf } from './reading.js';
+import type { Talosctl } from './talosctl.js';
+
+async function get(talosctl: Talosctl, target: Target, name: ResourceName): Promise<Answer<Resource[]>> {
+  const [, type, ...id] = RESOURCES[name];
+  const answer = await talosctl.ask(target, ['get', type, ...id, '--output', 'json'], (stdout) => {
+    const resources = readResources(stdout);
+    return id.length > 0 && resources?.length !== 1 ? undefined : resources;
+  });
+  return !answer.ok && answer.kind === 'not-found' ? { ok: true, value: [] } : answer;
+}
+
+/** Reads each resource with a `talosctl get` of its own. */
+export function talosctlReader(talosctl: Talosctl): ResourceReader {
+  return async (target, names) => {
+    // A handshake tells for almost nothing that a node is down. It comes first, so that a fingerprint that is pinned
+    // from it cannot belong to a machine that took the address after the reads.
+    const probe = await withConnection(target, (socket) => Promise.resolve({ ok: true, value: certificateOf(socket) }));
+    if (!probe.ok) return probe;
+    if (!probe.value) return fault('unreadable');
+    const answers = await Promise.all(names.map((name) => get(talosctl, target, name)));
+    return readingOf(names, answers, target.credentials ? undefined : probe.value);
+  };
+}

@@ -1,0 +1,39 @@
+import type { Member } from './spec/views.js';
+
+export interface KubernetesNode {
+  name: string;
+  addresses: string[];
+  controlPlane: boolean;
+  ready: boolean;
+  cordoned: boolean;
+  bootId: string | undefined;
+  annotations: Record<string, string>;
+}
+
+export type DaemonSetRollout =
+  | { exists: false }
+  | { exists: true; observed: boolean; desired: number; updated: number; available: number };
+
+export interface NodeMatches {
+  declared: { member: Member; node: KubernetesNode | undefined }[];
+  undeclared: KubernetesNode[];
+}
+
+/** Pairs declared nodes with Kubernetes nodes by address, since a node's name in the spec is only a label. */
+export function matchNodes(members: readonly Member[], nodes: readonly KubernetesNode[]): NodeMatches {
+  // A renamed machine leaves a stale Node at its address, so a Ready one wins.
+  const readyLast = nodes.toSorted((a, b) => Number(a.ready) - Number(b.ready));
+  const byAddress = new Map(readyLast.flatMap((node) => node.addresses.map((address) => [address, node] as const)));
+  const declared = members.map((member) => ({ member, node: byAddress.get(member.clusterAddress) ?? byAddress.get(member.address) }));
+  const matched = new Set(declared.map(({ node }) => node));
+  return { declared, undeclared: nodes.filter((node) => !matched.has(node)) };
+}
+
+/** What is missing from a rollout, or undefined once it is complete. */
+export function rolloutShortfall(rollout: DaemonSetRollout): string | undefined {
+  if (!rollout.exists) return 'it does not exist';
+  if (!rollout.observed) return 'its controller has not seen its latest version';
+  if (rollout.desired === 0) return 'it has no pod to schedule';
+  if (rollout.updated < rollout.desired) return `${rollout.updated} of ${rollout.desired} pods are up to date`;
+  return rollout.available < rollout.desired ? `${rollout.available} of ${rollout.desired} pods are available` : undefined;
+}
