@@ -1,0 +1,162 @@
+import { parseConfig, type WireguardLink } from './config.js';
+import { describeDisk } from './disks.js';
+import type { EtcdState } from './etcd.js';
+import type { Machine } from './machine.js';
+import { bare, isLoopback } from './network.js';
+import type { DiskOptions, Faults, StepTimes } from './options.js';
+import { bootstrapRefusal } from './talos/bootstrap.js';
+
+/** What a person in the machine room, or with talosctl, can see of a machine and do to it. None of it is a call. */
+export class MachineControls {
+  readonly address: string;
+  readonly uuid: string;
+  readonly mac: string;
+  readonly serial: string;
+  readonly #machine: Machine;
+
+  constructor(machine: Machine) {
+    this.#machine = machine;
+    this.address = machine.id;
+    ({ uuid: this.uuid, mac: this.mac, serial: this.serial } = machine.hardware);
+  }
+
+  /** `off`, `maintenance`, `installing`, `rebooting`, `booting` or `running`. */
+  get stage(): string {
+    return this.#machine.stage;
+  }
+
+  /** Installed, booted from its disk, with its API and services up. */
+  get converged(): boolean {
+    const { servicesUp, signer, stored } = this.#machine;
+    return servicesUp && signer !== undefined && stored.systemDisk !== undefined;
+  }
+
+  get hostname(): string {
+    return this.#machine.hostname;
+  }
+
+  get addresses(): string[] {
+    return this.#machine.addresses;
+  }
+
+  get bootId(): string {
+    return this.#machine.bootId;
+  }
+
+  get config(): string | undefined {
+    return this.#machine.config?.text;
+  }
+
+  /** The config that its next boot uses. */
+  get savedConfig(): string | undefined {
+    return this.#machine.stored.config?.text;
+  }
+
+  get systemDisk(): string | undefined {
+    return this.#machine.stored.systemDisk;
+  }
+
+  /** What the console shows in maintenance mode, for `--cert-fingerprint`. */
+  get certFingerprint(): string {
+    return this.#machine.apid.fingerprint;
+  }
+
+  get connections(): number {
+    return this.#machine.world.journal.connections.get(this.address) ?? 0;
+  }
+
+  get etcd(): { state: EtcdState; hasData: boolean; healthy: boolean; learner: boolean; members: string[] } {
+    const { state, data, healthy } = this.#machine.etcd;
+    const members = data?.cluster.members.map((member) => member.hostname) ?? [];
+    return { state, hasData: data !== undefined, healthy, learner: data?.member.learner ?? false, members };
+  }
+
+  get nodeReady(): boolean {
+    return this.#machine.node?.ready ?? false;
+  }
+
+  /** Sets the faults that are named, and leaves the others. */
+  setFaults(faults: Faults): void {
+    this.#machine.setFaults(faults);
+  }
+
+  /** Holds for steps that have not begun. */
+  setTimes(times: Partial<StepTimes>): void {
+    this.#machine.times = { ...this.#machine.times, ...times };
+  }
+
+  setDisks(disks: DiskOptions[]): void {
+    this.#machine.disks = disks.map(describeDisk);
+  }
+
+  setLease(address: string): void {
+    if (!isLoopback(bare(address))) throw new Error(`The simulator listens on loopback only, and ${address} is not.`);
+    this.#machine.lease = bare(address);
+    this.#machine.apid.update();
+  }
+
+  powerOff(): void {
+    this.#machine.halt('off', false);
+  }
+
+  powerOn(): void {
+    if (this.#machine.phase === 'off') this.#machine.boot();
+  }
+
+  reboot(): void {
+    this.#machine.reboot(false);
+  }
+
+  /** Erases it without leaving etcd. It is in maintenance mode at once, with Talos still on its disk if asked. */
+  wipe({ keepInstall = false }: { keepInstall?: boolean } = {}): void {
+    const machine = this.#machine;
+    const { systemDisk } = machine.stored;
+    machine.halt('off', false);
+    machine.stored = keepInstall && systemDisk ? { systemDisk } : {};
+    machine.etcd.data = undefined;
+    machine.record('wiped');
+    machine.boot();
+  }
+
+  /** Erases etcd's data, keeps the config and reboots. */
+  wipeEtcd(): void {
+    this.#machine.reboot(false);
+    this.#machine.etcd.data = undefined;
+    this.#machine.record('wiped', 'etcd');
+  }
+
+  /** Bootstraps it by hand, and throws what Talos would answer if it refuses. */
+  bootstrap(): void {
+    const refusal = bootstrapRefusal(this.#machine);
+    if (refusal) throw refusal;
+    this.#machine.etcd.bootstrap();
+  }
+
+  /** Ends its 30 minutes of trying to join now. */
+  giveUpJoining(): void {
+    this.#machine.etcd.giveUp();
+  }
+
+  /** Gives a machine in maintenance mode its config by hand. */
+  configure(config: string): void {
+    if (this.#machine.phase !== 'maintenance') throw new Error(`${this.address} is not in maintenance mode.`);
+    this.#machine.leaveMaintenance(parseConfig(config));
+  }
+
+  /** Changes its config by hand, live or for the next boot. */
+  editConfig(edit: (config: string) => string, { staged = false }: { staged?: boolean } = {}): void {
+    if (this.config === undefined) throw new Error(`${this.address} has no live config.`);
+    const config = parseConfig(edit(this.config));
+    this.#machine.save(config);
+    if (staged) return;
+    this.#machine.activate(config);
+    this.#machine.record('config-changed');
+  }
+
+  /** Changes a live WireGuard link and not the config, until the next apply or boot. */
+  editWireguard(edit: (link: WireguardLink) => void, name = 'wg0'): void {
+    const link = this.#machine.wireguard.find((candidate) => candidate.name === name);
+    if (!link) throw new Error(`${this.address} has no link ${name}.`);
+    edit(link);
+  }
+}

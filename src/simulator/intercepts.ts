@@ -1,0 +1,45 @@
+import type { Call } from './journal.js';
+import type { CodeName } from './talos/status.js';
+
+/** Nothing lets the call go on. `drop` cuts the connection. `code` fails a Talos call, `status` a Kubernetes one. */
+export type Verdict = void | 'hang' | 'drop' | { code?: CodeName; status?: number; message: string };
+
+export type Hook = (call: Call) => Verdict | Promise<Verdict>;
+
+export interface Intercept {
+  method?: string;
+  machine?: string;
+  when?: (call: Call) => boolean;
+  /** How many calls it catches. Without it, all. */
+  times?: number;
+  /** Runs before the machine acts. */
+  before?: Hook;
+  /** Runs after the machine has carried the call out, before the reply, or the end of a stream, is sent. */
+  after?: Hook;
+}
+
+export class Intercepts {
+  private readonly remaining = new Map<Intercept, number>();
+
+  add(intercept: Intercept): () => void {
+    this.remaining.set(intercept, intercept.times ?? Infinity);
+    return () => void this.remaining.delete(intercept);
+  }
+
+  /** Picks the intercepts for a call. The result runs one side of them, up to the first verdict. */
+  select(call: Call): (side: 'before' | 'after') => Promise<Verdict> {
+    const chosen: Intercept[] = [];
+    for (const [intercept, left] of this.remaining) {
+      const { method = call.method, machine = call.machine, when } = intercept;
+      if (left <= 0 || method !== call.method || machine !== call.machine || when?.(call) === false) continue;
+      this.remaining.set(intercept, left - 1);
+      chosen.push(intercept);
+    }
+    return async (side) => {
+      for (const intercept of chosen) {
+        const verdict = await intercept[side]?.(call);
+        if (verdict === 'hang' || verdict === 'drop' || (typeof verdict === 'object' && verdict?.message)) return verdict;
+      }
+    };
+  }
+}

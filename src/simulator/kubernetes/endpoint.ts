@@ -1,0 +1,115 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { createServer, type Server } from 'node:https';
+import type { Socket } from 'node:net';
+import { text as readText } from 'node:stream/consumers';
+import type { TLSSocket } from 'node:tls';
+import { endpointOf, type Config } from '../config.js';
+import type { Verdict } from '../intercepts.js';
+import type { Machine } from '../machine.js';
+import { bare, isLoopback } from '../network.js';
+import { issue } from '../pki.js';
+import type { Realm } from '../realm.js';
+import { failure, route, type Reply, type Request } from './routes.js';
+
+/** Kubernetes checks a client's certificate on each request, not only in the handshake. */
+function authenticated(socket: TLSSocket): boolean {
+  return socket.authorized && Date.parse(socket.getPeerCertificate().valid_to) >= Date.now();
+}
+
+function answer({ etcd, config }: Machine, request: Request): Reply {
+  const path = request.url.pathname;
+  if (path === '/version') {
+    const gitVersion = config?.kubernetesVersion ?? '';
+    return [200, { major: '1', minor: gitVersion.split('.')[1], gitVersion, platform: 'linux/amd64' }];
+  }
+  if (/^\/(readyz|livez|healthz)$/.test(path)) {
+    return etcd.healthy ? [200, 'ok'] : [500, `[-]etcd failed: reason withheld\n${path.slice(1)} check failed\n`];
+  }
+  if (!etcd.healthy || !etcd.data) return failure(500, 'etcdserver: request timed out');
+  try {
+    return route(etcd.data.cluster.kubernetes, request);
+  } catch (error) {
+    return failure(400, (error as Error).message);
+  }
+}
+
+/** The Kubernetes API at a cluster's endpoint. An endpoint that is not on loopback is not served. */
+export class Endpoint {
+  private open: { url: string; release: () => void } | undefined;
+  private readonly sockets = new Set<Socket>();
+
+  constructor(private readonly realm: Realm) {}
+
+  update(): void {
+    const { world } = this.realm;
+    const config = world.kubernetesApi === 'off' ? undefined : this.realm.apiServer()?.config;
+    if (config?.endpoint === this.open?.url) return;
+    this.close();
+    if (!config) return;
+    const { host, port } = endpointOf(config);
+    if (!isLoopback(host)) return;
+    let server: Server | undefined;
+    const accept = (socket: Socket): void => {
+      this.sockets.add(socket);
+      socket.once('close', () => this.sockets.delete(socket));
+      if (world.kubernetesApi === 'silent') socket.resume();
+      else (server ??= this.createServer(config)).emit('connection', socket);
+    };
+    this.open = { url: config.endpoint, release: world.kubernetesPorts.claim(host, port, { owner: this.realm, accept }) };
+  }
+
+  restart(): void {
+    this.close();
+    this.update();
+  }
+
+  private close(): void {
+    this.open?.release();
+    this.open = undefined;
+    for (const socket of this.sockets) socket.destroy();
+  }
+
+  private createServer(config: Config): Server {
+    const names = [bare(new URL(config.endpoint).hostname), 'kubernetes', 'localhost', ...config.kubernetesSANs];
+    const { crt, key } = issue(config.kubernetesCa, { usage: 'server', commonName: 'kube-apiserver', names });
+    const options = { cert: crt, key, ca: config.kubernetesCa.crt, requestCert: true, rejectUnauthorized: false };
+    const server = createServer(options, (request, response) => {
+      this.handle(request, response).catch(() => request.socket.destroy());
+    });
+    server.keepAliveTimeout = 0;
+    return server;
+  }
+
+  private async handle(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
+    const { method = 'GET', url = '/', headers } = incoming;
+    const socket = incoming.socket as TLSSocket;
+    const body = await readText(incoming);
+    const request = { method, url: new URL(url, 'https://kubernetes'), contentType: headers['content-type'] ?? '', body };
+    const machine = this.realm.apiServer();
+    if (!machine) return void socket.destroy();
+    const { journal, intercepts } = this.realm.world;
+    const call = journal.addCall({
+      api: 'kubernetes', machine: machine.id, address: socket.localAddress ?? '', method, subject: url,
+      insecure: !authenticated(socket), changing: method !== 'GET' && !request.url.searchParams.has('dryRun'),
+    });
+    const send = ([status, content]: Reply): void => {
+      call.outcome = String(status);
+      const plain = typeof content === 'string';
+      response.writeHead(status, { 'content-type': plain ? 'text/plain' : 'application/json' });
+      response.end(plain ? content : JSON.stringify(content));
+    };
+    const obey = (verdict: Exclude<Verdict, void>): void => {
+      if (typeof verdict === 'object') return send(failure(verdict.status ?? 500, verdict.message));
+      call.outcome = verdict === 'hang' ? 'hung' : 'dropped';
+      if (verdict === 'drop') socket.destroy();
+    };
+    const hooks = intercepts.select(call);
+    const before = await hooks('before');
+    if (before) return obey(before);
+    const reply = call.insecure ? failure(401, 'Unauthorized') : answer(machine, request);
+    call.accepted = reply[0] < 300;
+    const after = call.accepted ? await hooks('after') : undefined;
+    if (after) obey(after);
+    else send(reply);
+  }
+}

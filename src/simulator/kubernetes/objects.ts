@@ -1,0 +1,49 @@
+import { randomUUID } from 'node:crypto';
+import { fields, text, type Fields } from '../data.js';
+import { canonical } from '../talos/config-change.js';
+
+export interface Stored {
+  kind: string;
+  namespace: string;
+  name: string;
+  uid: string;
+  generation: number;
+  body: Fields;
+  createdAt: number;
+  /** When its spec last changed. */
+  changedAt: number;
+  isCni?: boolean;
+}
+
+/** Every object but Nodes, as it was applied. */
+export class Objects {
+  private readonly byKind = new Map<string, Map<string, Stored>>();
+
+  constructor(private readonly now: () => number) {}
+
+  get(kind: string, namespace: string, name: string): Stored | undefined {
+    return this.byKind.get(kind)?.get(`${namespace}/${name}`);
+  }
+
+  all(kind: string): Stored[] {
+    return [...(this.byKind.get(kind)?.values() ?? [])];
+  }
+
+  put(body: Fields, namespace: string): Stored {
+    const [kind, name, now] = [text(body, 'kind'), text(body, 'metadata.name'), this.now()];
+    const stored = this.get(kind, namespace, name) ?? {
+      kind, namespace, name, uid: randomUUID(), generation: 1, body, createdAt: now, changedAt: now,
+    };
+    if (canonical(fields(stored.body, 'spec')) !== canonical(fields(body, 'spec'))) {
+      stored.generation += 1;
+      stored.changedAt = now;
+    }
+    stored.body = body;
+    this.byKind.set(kind, (this.byKind.get(kind) ?? new Map<string, Stored>()).set(`${namespace}/${name}`, stored));
+    return stored;
+  }
+
+  delete(kind: string, namespace: string, name: string): void {
+    this.byKind.get(kind)?.delete(`${namespace}/${name}`);
+  }
+}

@@ -1,0 +1,245 @@
+import { createHash, randomBytes, randomUUID } from 'node:crypto';
+import { isIP } from 'node:net';
+import type { Config, WireguardLink } from './config.js';
+import { describeDisk, installDisk, type Disk } from './disks.js';
+import { Etcd } from './etcd.js';
+import type { EventType } from './journal.js';
+import type { KubeNode } from './kubernetes/state.js';
+import { bare, inSubnets, sortAddresses } from './network.js';
+import type { Faults, MachineOptions, StepTimes, TalosVersion } from './options.js';
+import type { Pair } from './pki.js';
+import type { Realm } from './realm.js';
+import { Apid } from './talos/apid.js';
+import type { World } from './world.js';
+
+export type Phase = 'off' | 'maintenance' | 'installing' | 'rebooting' | 'booted';
+
+/** One machine's life: maintenance mode, install, reboots and services. */
+export class Machine {
+  readonly hardware: { uuid: string; mac: string; serial: string };
+  readonly nodeId = randomBytes(32).toString('base64url').replace(/[-_]/g, 'x');
+  readonly etcd = new Etcd(this);
+  readonly apid = new Apid(this);
+  disks: Disk[];
+  lease: string;
+  faults: Faults;
+  phase: Phase = 'off';
+  bootId = '';
+  bootedAt = 0;
+  /** It has taken a call that ends this boot, and still answers. */
+  shuttingDown = false;
+  /** What survives a reboot, besides etcd's data. */
+  stored: { systemDisk?: string; config?: Config } = {};
+  config: Config | undefined;
+  /** The last config saved during this boot. */
+  persistent: Config | undefined;
+  realm: Realm | undefined;
+  /** The authority behind the API certificate. A worker has none until it has reached trustd. */
+  signer: Pair | undefined;
+  servicesUp = false;
+  unattended: { phase: string; error?: string } | undefined;
+  node: KubeNode | undefined;
+  wireguard: WireguardLink[] = [];
+  cancelRollback: (() => void) | undefined;
+  private readonly timers = new Set<NodeJS.Timeout>();
+  private held: (() => void)[] = [];
+
+  constructor(
+    readonly world: World,
+    readonly id: string,
+    options: MachineOptions,
+    readonly version: TalosVersion,
+    public times: StepTimes,
+  ) {
+    this.lease = bare(options.address);
+    const seed = createHash('sha256').update(this.lease).digest('hex');
+    this.hardware = {
+      uuid: options.uuid ?? seed.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, '$1-$2-4$3-8$4-$5'),
+      mac: options.mac ?? `02${seed.slice(32, 42).replace(/../g, ':$&')}`,
+      serial: options.serial ?? `SIM${seed.slice(42, 52).toUpperCase()}`,
+    };
+    this.disks = (options.disks ?? [{ name: 'sda' }]).map(describeDisk);
+    this.faults = { ...options.faults };
+  }
+
+  get hostname(): string {
+    const automatic = this.config ? this.hardware.mac.slice(-8) : this.lease;
+    return this.config?.hostname.split('.')[0] || `talos-${automatic.replace(/[.:]+/g, '-')}`;
+  }
+
+  /** The addresses of its network card, with prefix lengths. */
+  get prefixes(): string[] {
+    const leased = this.config?.dhcp === false ? [] : [`${this.lease}/${isIP(this.lease) === 6 ? 64 : 24}`];
+    const fixed = this.config?.staticAddresses ?? [];
+    return [...leased.filter((one) => !fixed.map(bare).includes(bare(one))), ...fixed];
+  }
+
+  get addresses(): string[] {
+    return sortAddresses([...this.prefixes, ...this.wireguard.flatMap((link) => link.addresses)].map(bare));
+  }
+
+  /** With no subnet pinned, Talos takes the lowest address, which may be the mesh's. */
+  get etcdAddresses(): string[] {
+    const subnets = this.config?.etcdSubnets ?? [];
+    return inSubnets(this.addresses, subnets).slice(0, subnets.length > 0 ? undefined : 1);
+  }
+
+  get kubeletAddresses(): string[] {
+    const allowed = inSubnets(this.addresses, this.config?.kubeletSubnets ?? []);
+    return [4, 6].flatMap((family) => allowed.find((address) => isIP(address) === family) ?? []);
+  }
+
+  get stage(): string {
+    if (this.shuttingDown) return 'rebooting';
+    if (this.phase !== 'booted') return this.phase;
+    return this.servicesUp && this.signer && (!this.config?.controlPlane || this.etcd.released) ? 'running' : 'booting';
+  }
+
+  record(type: EventType, detail?: string): void {
+    this.world.journal.addEvent(this.id, type, detail);
+  }
+
+  /** Runs a step of this boot after its time. */
+  after(ms: number, step: () => void): void {
+    if (this.world.skipped) this.world.skipped.push(step);
+    else this.deadline(ms, step);
+  }
+
+  /** Like a step, but never skipped. Returns the way to cancel it. */
+  deadline(ms: number, action: () => void): () => void {
+    const timer = setTimeout(() => {
+      this.timers.delete(timer);
+      action();
+    }, Math.min(ms, 2 ** 31 - 1));
+    this.timers.add(timer);
+    return () => {
+      clearTimeout(timer);
+      this.timers.delete(timer);
+    };
+  }
+
+  setFaults(faults: Faults): void {
+    this.faults = { ...this.faults, ...faults };
+    if (faults.silent === false) this.apid.cut('ignored');
+    for (const step of this.held.splice(0)) step();
+    this.realm?.settle();
+  }
+
+  boot(): void {
+    this.bootId = randomUUID();
+    this.bootedAt = Date.now();
+    const { config } = this.stored;
+    this.phase = config ? 'booted' : 'maintenance';
+    if (config?.install.unattended) this.unattended = { phase: 'installed' };
+    if (config) this.activate(config);
+    else this.apid.update();
+    if (!config) for (const realm of this.world.realms.values()) realm.announced.delete(this);
+    this.record(config ? 'came-back' : 'maintenance');
+    if (config) this.startServices();
+  }
+
+  /** Ends this boot. A graceful end lets replies that are under way arrive. */
+  halt(next: 'off' | 'rebooting', graceful: boolean): void {
+    const wasUp = this.phase !== 'off' && this.phase !== 'rebooting';
+    for (const timer of this.timers) clearTimeout(timer);
+    this.timers.clear();
+    this.held = [];
+    this.wireguard = [];
+    this.phase = next;
+    this.servicesUp = this.shuttingDown = false;
+    const { realm } = this;
+    this.config = this.persistent = this.realm = this.signer = this.unattended = this.node = undefined;
+    this.etcd.stop();
+    this.apid.update();
+    if (!graceful) this.apid.cut('all');
+    realm?.leave(this);
+    if (wasUp) this.record('went-down');
+  }
+
+  reboot(graceful = true): void {
+    this.halt('rebooting', graceful);
+    this.after(this.times.reboot, () => (this.faults.staysDown ? this.halt('off', false) : this.boot()));
+  }
+
+  /** Talos answers a call that ends its boot first, and stops its services afterwards. */
+  shutDown(end: () => void): void {
+    if (!this.shuttingDown) this.after(this.times.shutdown, end);
+    this.shuttingDown = true;
+  }
+
+  save(config: Config): void {
+    this.persistent = config;
+    if (this.stored.systemDisk) this.stored.config = config;
+  }
+
+  /** Makes a config the live one. */
+  activate(config: Config): void {
+    this.config = config;
+    this.wireguard = structuredClone(config.wireguard);
+    if (config.controlPlane) this.signer = config.ca;
+    this.apid.update();
+    if (this.phase === 'installing' && this.version === '1.12') return;
+    if (!this.realm) {
+      this.realm = this.world.realmOf(config);
+      this.realm.enter(this);
+    }
+    this.realm.announce(this);
+    if (this.node) this.realm.register(this);
+    if (this.etcd.apiServerUp) this.etcd.data?.cluster.kubernetes.createManifests(config);
+    if (config.controlPlane) this.realm.settle();
+  }
+
+  certify(signer: Pair): void {
+    this.signer = signer;
+    this.apid.update();
+  }
+
+  /** Takes the first config. A machine that has Talos on its disk carries on booting. */
+  leaveMaintenance(config: Config): void {
+    const installed = this.stored.systemDisk !== undefined;
+    const beside = config.install.unattended;
+    this.phase = installed || beside ? 'booted' : 'installing';
+    if (beside) this.unattended = { phase: installed ? 'installed' : 'installing' };
+    this.save(config);
+    this.activate(config);
+    if (this.phase === 'booted') this.startServices();
+    if (installed) return;
+    this.record('installing');
+    this.after(this.times.install, () => this.unless('installHeld', () => this.finishInstall(config)));
+  }
+
+  private finishInstall(config: Config): void {
+    const disk = installDisk(this.disks, config.install);
+    if (!disk || disk.readonly || this.faults.install === 'fails') {
+      const error = disk ? 'installer exited with code 1' : 'no disk matched the install settings';
+      this.record('install-failed', error);
+      if (this.unattended) this.unattended = { phase: 'failed', error };
+      else this.reboot(false);
+      return;
+    }
+    this.record('installed', disk.dev_path);
+    if (this.faults.install !== 'boots-iso') this.stored = { systemDisk: disk.dev_path, config: this.persistent ?? config };
+    if (this.faults.install === 'never-returns') this.halt('off', false);
+    else this.reboot(false);
+  }
+
+  private startServices(): void {
+    this.after(this.times.services, () =>
+      this.unless('criHeld', () => {
+        this.servicesUp = true;
+        this.record('services-up');
+        if (!this.stored.systemDisk) return;
+        this.realm?.register(this);
+        if (!this.config?.controlPlane) return;
+        this.etcd.start();
+        this.deadline(this.times.bootTimeout, () => this.stage === 'booting' && this.reboot(false));
+        this.realm?.settle();
+      }),
+    );
+  }
+
+  private unless(fault: 'criHeld' | 'installHeld', step: () => void): void {
+    if (this.faults[fault]) this.held.push(() => this.unless(fault, step));
+    else step();
+  }
+}

@@ -1,0 +1,118 @@
+export type TalosVersion = '1.12' | '1.13' | '1.14';
+
+/** How long each step takes, in milliseconds. */
+export interface StepTimes {
+  install: number;
+  /** From a call that reboots a configured machine to its API going away. */
+  shutdown: number;
+  reboot: number;
+  /** From the API coming up to cri and the kubelet being healthy. */
+  services: number;
+  /** From an accepted bootstrap call to etcd's first write. */
+  etcdStart: number;
+  /** From etcd's start to its first passed check, which is also when a learner is promoted. */
+  etcdHealthy: number;
+  /** From a peer being healthy to joining it as a learner. */
+  join: number;
+  apiServer: number;
+  cni: number;
+  healthPoll: number;
+  /** How long each health check takes. A long time makes `talosctl health` stream slowly. */
+  healthCheck: number;
+  /** How long a bootstrap call waits for an unsynced clock. */
+  timeSync: number;
+  giveUpJoining: number;
+  /** A control plane that is still booting after this long reboots. */
+  bootTimeout: number;
+  crdEstablished: number;
+  podTermination: number;
+}
+
+export const QUICK_TIMES: StepTimes = {
+  install: 200,
+  shutdown: 100,
+  reboot: 200,
+  services: 100,
+  etcdStart: 100,
+  etcdHealthy: 100,
+  join: 100,
+  apiServer: 100,
+  cni: 100,
+  healthPoll: 100,
+  healthCheck: 0,
+  timeSync: 200,
+  giveUpJoining: 30 * 60_000,
+  bootTimeout: 70 * 60_000,
+  crdEstablished: 100,
+  podTermination: 100,
+};
+
+export interface DiskOptions {
+  /** Such as `sda` or `/dev/sda`. */
+  name: string;
+  /** In bytes. */
+  size?: number;
+  model?: string;
+  serial?: string;
+  wwid?: string;
+  transport?: string;
+  busPath?: string;
+  rotational?: boolean;
+  readonly?: boolean;
+  cdrom?: boolean;
+  symlinks?: string[];
+}
+
+/** Conditions that last until they are cleared, also across reboots. */
+export interface Faults {
+  /** Accepts TCP connections and never answers. */
+  silent?: boolean;
+  /** `fails` ends in maintenance mode, as does `boots-iso` after a good install. `never-returns` stays off. */
+  install?: 'fails' | 'boots-iso' | 'never-returns' | undefined;
+  /** Stays off after its next reboot. */
+  staysDown?: boolean;
+  clockUnsynced?: boolean;
+  /** Shifts the time that the machine reports. */
+  clockOffsetMs?: number;
+  /** cri does not come up, so that bootstrap is "not available yet". */
+  criHeld?: boolean;
+  /** The install does not end. */
+  installHeld?: boolean;
+  /** An accepted bootstrap call does not get as far as etcd's first write. */
+  etcdHeld?: boolean;
+  staysLearner?: boolean;
+  /** Cannot reach the etcd of its peers to join it. */
+  cannotJoin?: boolean;
+  nodeNotReady?: boolean;
+  /** Its peers see its KubeSpan link as down. */
+  kubespanDown?: boolean;
+}
+
+export interface MachineOptions {
+  /** A loopback address: the machine's DHCP lease, and its name in the journal. */
+  address: string;
+  disks?: DiskOptions[];
+  uuid?: string;
+  mac?: string;
+  serial?: string;
+  version?: TalosVersion;
+  times?: Partial<StepTimes>;
+  faults?: Faults;
+  /** Starts installed and booted with this config. */
+  config?: string;
+  off?: boolean;
+}
+
+export interface SimulatorOptions {
+  machines: MachineOptions[];
+  version?: TalosVersion;
+  times?: Partial<StepTimes>;
+  /** Starts with a running cluster for each identity among the machines that have a `config`. */
+  running?: boolean;
+}
+
+export const RELEASES: Record<TalosVersion, { tag: string; kubernetesMinors: [number, number] }> = {
+  '1.12': { tag: 'v1.12.6', kubernetesMinors: [30, 35] },
+  '1.13': { tag: 'v1.13.9', kubernetesMinors: [31, 36] },
+  '1.14': { tag: 'v1.14.0', kubernetesMinors: [32, 37] },
+};

@@ -1,0 +1,82 @@
+import { stringify } from 'yaml';
+import { text, type Fields } from '../data.js';
+import type { Machine } from '../machine.js';
+import { encode, timestamp } from './messages.js';
+import { READER, type Context, type Method } from './method.js';
+import { RESOURCE_TYPES, type ResourceType } from './resources.js';
+import { Status } from './status.js';
+
+const DEFINITIONS = 'ResourceDefinitions.meta.cosi.dev';
+const MACHINE_CONFIGS = 'MachineConfigs.config.talos.dev';
+
+function resource(machine: Machine, namespace: string, type: string, id: string, spec: Fields): Fields {
+  const created = timestamp(machine.bootedAt + (machine.faults.clockOffsetMs ?? 0));
+  const annotations = type === MACHINE_CONFIGS ? { 'talos.dev/yaml-spec': '1' } : {};
+  const metadata = { namespace, type, id, version: '1', phase: 'running', created, updated: created, annotations };
+  return { resource: { metadata, spec } };
+}
+
+/** COSI derives the aliases of a type from its name. */
+function definition({ type, namespace, aliases = [], columns = [], sensitive }: ResourceType): Fields {
+  const [plural = '', ...suffix] = type.split('.');
+  const displayType = plural.replace(/(?<=Status)es$|s$/, '');
+  const initials = displayType.replace(/[^A-Z]/g, '').toLowerCase();
+  const short = [...aliases, displayType.toLowerCase(), ...(initials.length > 1 ? [initials] : [])];
+  if (initials.length > 1 && !initials.endsWith('s')) short.push(`${initials}s`);
+  const dotted = suffix.map((_, count) => [plural.toLowerCase(), ...suffix.slice(0, count)].join('.'));
+  const proto = encode('Definition', {
+    type, displayType, namespace, aliases: short, allAliases: [...short, ...dotted], sensitivity: sensitive ? 1 : 0,
+    columns: columns.map((path) => ({ name: path.split('.').at(-1), jsonPath: `{.${path}}` })),
+  });
+  return { proto, yaml: stringify({ type, displayType, defaultNamespace: namespace, aliases: short }) };
+}
+
+const definitions = new Map(RESOURCE_TYPES.map((type) => [type, definition(type)]));
+
+/** Replies by id. They are built on demand, since a Get wants only one. */
+function find({ machine, request, roles }: Context): Map<string, () => Fields> {
+  const [namespace, type] = [text(request, 'namespace'), text(request, 'type')];
+  const known = RESOURCE_TYPES.filter(({ since = '1.12' }) => since <= machine.version);
+  const entry = (id: string, spec: () => Fields): [string, () => Fields] => [id, () => resource(machine, namespace, type, id, spec())];
+  if (type === DEFINITIONS) return new Map(known.map((one) => entry(one.type.toLowerCase(), () => definitions.get(one) ?? {})));
+  const found = known.find((one) => one.type === type);
+  if (!found) throw new Status('PermissionDenied', `resource type "${type}" is not supported`);
+  if (found.sensitive && !roles.includes('os:admin')) throw new Status('PermissionDenied', 'not authorized');
+  if (!known.some((one) => one.namespace === namespace)) {
+    throw new Status('PermissionDenied', `namespace "${namespace}" is not supported`);
+  }
+  return new Map(
+    Object.entries(namespace === found.namespace ? found.read(machine) : {})
+      .filter(([, spec]) => spec !== undefined)
+      .sort(([a], [b]) => (a < b ? -1 : 1))
+      .map(([id, spec]) => entry(id, () => ({ yaml: stringify(spec, { lineWidth: 0, indent: 4, aliasDuplicateObjects: false }) }))),
+  );
+}
+
+const common = {
+  shape: 'resource',
+  request: 'ResourceRequest',
+  reply: 'ResourceReply',
+  roles: READER,
+  inMaintenance: () => true,
+  describe: (request: Fields) => ({ subject: text(request, 'type') }),
+} as const;
+
+export const getResource: Method = {
+  ...common,
+  name: 'cosi.Get',
+  handle(context) {
+    const [namespace, type, id = ''] = ['namespace', 'type', 'id'].map((key) => text(context.request, key));
+    const build = find(context).get(id);
+    if (!build) throw new Status('NotFound', `resource ${type}(${namespace}/${id}@undefined) doesn't exist`);
+    context.send(build());
+  },
+};
+
+export const listResources: Method = {
+  ...common,
+  name: 'cosi.List',
+  handle(context) {
+    for (const build of find(context).values()) context.send(build());
+  },
+};

@@ -1,0 +1,36 @@
+import type { Config } from '../config.js';
+import type { Fields } from '../data.js';
+import type { Call } from '../journal.js';
+import type { Machine } from '../machine.js';
+import { Status } from './status.js';
+
+export interface Context {
+  machine: Machine;
+  request: Fields;
+  roles: string[];
+  send: (reply: Fields) => void;
+  /** Throws once the caller has gone or the machine has gone down. */
+  sleep: (ms: number) => Promise<void>;
+}
+
+export interface Method {
+  name: string;
+  /** `enveloped` replies hold one message per node. */
+  shape: 'enveloped' | 'stream' | 'resource';
+  request: string;
+  reply: string;
+  roles: string[];
+  /** Whether maintenance mode serves it. */
+  inMaintenance?: (machine: Machine) => boolean;
+  describe?: (request: Fields) => Partial<Call>;
+  handle: (context: Context) => void | Promise<void>;
+}
+
+export const ADMIN = ['os:admin'];
+export const OPERATOR = [...ADMIN, 'os:operator'];
+export const READER = [...OPERATOR, 'os:reader'];
+
+export function controlPlaneConfig(machine: Machine, what: string): Config {
+  if (machine.config?.controlPlane) return machine.config;
+  throw new Status('Unimplemented', `${what} is only available on control plane nodes`);
+}

@@ -1,0 +1,39 @@
+import type { Machine } from '../machine.js';
+
+export interface Service {
+  id: string;
+  state: 'Waiting' | 'Preparing' | 'Running' | 'Failed';
+  /** Unknown until the first check. */
+  healthy?: boolean;
+  event: string;
+}
+
+const running = (id: string): Service => ({ id, state: 'Running', healthy: true, event: 'Health check successful' });
+const waiting = (id: string, what: string): Service => ({ id, state: 'Waiting', event: `Waiting for ${what}` });
+
+function etcdService({ etcd, faults }: Machine): Service {
+  const id = 'etcd';
+  if (etcd.state === 'waiting') return waiting(id, 'service "cri" to be "up"');
+  if (etcd.state === 'preparing' && faults.clockUnsynced) return waiting(id, 'time sync');
+  if (etcd.state === 'failed') {
+    const reason = 'failed to build initial etcd cluster: failed to build cluster arguments: timeout';
+    return { id, state: 'Failed', event: `Failed to run pre stage: ${reason}` };
+  }
+  if (etcd.state !== 'running') return { id, state: 'Preparing', event: 'Running pre state' };
+  if (etcd.healthy) return running(id);
+  if (!etcd.checked) return { id, state: 'Running', event: 'Started task etcd (PID 2301) for container etcd' };
+  const reason = etcd.data?.member.learner ? 'etcdserver: rpc not supported for learner' : 'context deadline exceeded';
+  return { id, state: 'Running', healthy: false, event: `Health check failed: ${reason}` };
+}
+
+export function servicesOf(machine: Machine): Service[] {
+  const early = ['apid', 'containerd', 'machined', 'udevd'].map(running);
+  if (machine.phase !== 'booted') return early;
+  const controlPlane = machine.config?.controlPlane;
+  const late = ['cri', 'kubelet', ...(controlPlane ? ['trustd'] : [])];
+  return [
+    ...early,
+    ...late.map((id) => (machine.servicesUp ? running(id) : waiting(id, 'volume "/var/lib" to be mounted'))),
+    ...(controlPlane ? [etcdService(machine)] : []),
+  ].sort((a, b) => a.id.localeCompare(b.id));
+}

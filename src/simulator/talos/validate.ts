@@ -1,0 +1,60 @@
+import { isIP } from 'node:net';
+import type { Config } from '../config.js';
+import { text } from '../data.js';
+import { installDisk } from '../disks.js';
+import type { Machine } from '../machine.js';
+import { bare } from '../network.js';
+import { RELEASES, type TalosVersion } from '../options.js';
+import { errorList, Status } from './status.js';
+
+function firstRelease(kind: string): TalosVersion {
+  if (kind === 'KubeSpanConfig' || kind === 'KubeSpanEndpointsConfig') return '1.13';
+  return /^(Kube|Discovery|UnattendedInstall)/.test(kind) ? '1.14' : '1.12';
+}
+
+function staticErrors(config: Config): string[] {
+  if (!config.main['machine']) return ['machine instructions are required'];
+  const { disk, selector } = config.install;
+  const addresses = [
+    ...config.staticAddresses, ...config.wireguard.flatMap((link) => link.addresses),
+    ...[...config.etcdSubnets, ...config.kubeletSubnets].map((subnet) => subnet.replace(/^!/, '')),
+  ];
+  return [
+    !config.controlPlane && config.type !== 'worker' && `unknown machine type "${config.type}"`,
+    !config.ca.crt && 'issuing CA or some accepted CAs are required (.machine.ca, machine.acceptedCAs)',
+    config.controlPlane && !config.ca.key && 'issuing CA key is required for controlplane nodes (.machine.ca.key)',
+    !URL.canParse(config.endpoint) && 'cluster controlplane endpoint is required',
+    !disk && selector === undefined && 'either install disk or diskSelector should be defined',
+    ...addresses.map((address) => !isIP(bare(address)) && `invalid address "${address}"`),
+  ].filter((error) => error !== false);
+}
+
+/** What needs the machine, and so is beyond `talosctl validate`. A path to a missing disk passes, as in Talos. */
+function runtimeErrors(machine: Machine, config: Config): string[] {
+  const { tag, kubernetesMinors: [oldest, newest] } = RELEASES[machine.version];
+  const { selector, unattended } = config.install;
+  const minor = Number(config.kubernetesVersion.split('.')[1]);
+  const errors: string[] = [];
+  if (selector !== undefined && !installDisk(machine.disks, config.install) && !unattended && !machine.stored.systemDisk) {
+    errors.push(`no disks matched the expression: ${JSON.stringify(selector)}`);
+  }
+  if (minor < oldest || minor > newest) {
+    const verdict = `is too ${minor < oldest ? 'old' : 'new'} to be used with Talos ${tag.slice(1)}`;
+    errors.push(`kubelet image is not valid: version of Kubernetes ${config.kubernetesVersion.slice(1)} ${verdict}`);
+  }
+  return errors;
+}
+
+export function validate(machine: Machine, config: Config): void {
+  const early = machine.phase === 'maintenance' && machine.version === '1.12';
+  const unknown = config.documents.map((document) => text(document, 'kind')).find((kind) => firstRelease(kind) > machine.version);
+  if (unknown) {
+    const message = `"${unknown}" "v1alpha1": not registered`;
+    throw early ? new Status('Unknown', `failed to parse config: ${message}`) : new Status('InvalidArgument', message);
+  }
+  const refuse = (prefix: string, errors: string[]): void => {
+    if (errors.length > 0) throw new Status('InvalidArgument', `${early ? prefix : ''}${errorList(errors)}`);
+  };
+  refuse('configuration validation failed: ', staticErrors(config));
+  refuse('runtime configuration validation failed: ', runtimeErrors(machine, config));
+}
