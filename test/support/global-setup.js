@@ -1,8 +1,9 @@
 // Runs once before all test files, which inherit its environment. It imports from dist, which `npm test` builds first.
 import { spawnSync } from 'node:child_process';
-import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { delimiter, join } from 'node:path';
+import { delimiter, dirname, join } from 'node:path';
+import { firstbootCache } from '../../dist/adapters/home.js';
 import { findOnPath } from '../../dist/adapters/process/find.js';
 import { PROGRAM_NAMES } from '../../dist/adapters/programs/catalog.js';
 import { ensureProgram } from '../../dist/adapters/programs/ensure.js';
@@ -23,17 +24,46 @@ async function linkPrograms(bin) {
   }
 }
 
+/** Whether apt-get succeeded. */
+function apt(args, cwd) {
+  const options = { cwd, stdio: 'ignore', env: { ...process.env, DEBIAN_FRONTEND: 'noninteractive' } };
+  return spawnSync('apt-get', ['-o', 'DPkg::Lock::Timeout=300', ...args], options).status === 0;
+}
+
 function installDebianPackages() {
   const missing = Object.entries(DEBIAN_PACKAGES).flatMap(([program, name]) => (findOnPath(program) ? [] : [name]));
   if (missing.length === 0) return;
   if (process.getuid?.() === 0 && findOnPath('apt-get')) {
     console.error(`Installing ${missing.join(', ')} with apt-get`);
-    const options = { stdio: ['ignore', 'ignore', 2], env: { ...process.env, DEBIAN_FRONTEND: 'noninteractive' } };
-    const apt = (...args) => spawnSync('apt-get', ['-qq', '-o', 'DPkg::Lock::Timeout=300', ...args], options).status;
-    apt('update');
-    if (apt('install', '--yes', '--no-install-recommends', ...missing) === 0) return;
+    apt(['update']);
+    if (apt(['install', '--yes', '--no-install-recommends', ...missing])) return;
   }
   console.error(`The browser and mesh tests will fail until you run: sudo apt-get install ${missing.join(' ')}`);
+}
+
+/** conda-forge has no promtool, and installing Debian's package starts a server, so the package is only unpacked. */
+function unpackPromtool(target) {
+  console.error(`Unpacking promtool from Debian's package into ${dirname(target)}`);
+  mkdirSync(dirname(target), { recursive: true });
+  const folder = mkdtempSync(`${target}_`);
+  try {
+    // Debian 13 gives promtool a package of its own.
+    const download = () => apt(['download', 'promtool'], folder) || apt(['download', 'prometheus'], folder);
+    if (!download() && !(apt(['update']) && download())) return;
+    const unpacked = spawnSync('dpkg-deb', ['--extract', ...readdirSync(folder), '.'], { cwd: folder });
+    const program = join(folder, 'usr', 'bin', 'promtool');
+    if (unpacked.status === 0 && existsSync(program)) renameSync(program, target);
+  } finally {
+    rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+function linkPromtool(bin) {
+  if (findOnPath('promtool')) return;
+  const cached = join(firstbootCache(process.env), 'programs', 'promtool-debian');
+  if (!existsSync(cached) && findOnPath('apt-get')) unpackPromtool(cached);
+  if (existsSync(cached)) symlinkSync(cached, join(bin, 'promtool'));
+  else console.error('The test of the alert rules will fail until promtool, from Prometheus, is on PATH.');
 }
 
 export default async function setup() {
@@ -49,6 +79,7 @@ export default async function setup() {
   await linkPrograms(join(folder, 'bin'));
   process.env.PATH = [join(folder, 'bin'), process.env.PATH].join(delimiter);
   installDebianPackages();
+  linkPromtool(join(folder, 'bin'));
 
   const server = await startDevServer({ dynamicConfig: FAST_SETTINGS });
   globalThis.sharedTemporalServer = server;

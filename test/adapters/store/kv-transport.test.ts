@@ -1,0 +1,114 @@
+import { createServer, request, type IncomingHttpHeaders, type RequestListener } from 'node:http';
+import { createServer as createTlsServer } from 'node:https';
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { KvStore } from '../../../src/adapters/store/kv/kv-store.js';
+import { kvSettings } from '../../../src/adapters/store/kv/settings.js';
+import { scratchFolders } from '../../support/folders.js';
+import { localServers } from '../../support/local-server.js';
+import { startVault, type TestVault } from '../../support/vault.js';
+import { privateCa } from '../private-ca.js';
+import { at, failureOf, storeOpener } from './support.js';
+
+const open = storeOpener();
+const scratch = scratchFolders();
+const serve = localServers();
+const serveHttp = async (listener: RequestListener): Promise<string> => `http://${await serve(createServer(listener))}`;
+let vault: TestVault;
+beforeAll(async () => {
+  vault = await startVault('raft');
+});
+afterAll(() => vault.stop());
+
+/** Passes requests on, and notes each one's headers with the status that it got. */
+function relay(target: string, seen: [IncomingHttpHeaders, number?][] = [], extra: object = {}): RequestListener {
+  return (incoming, outgoing) => {
+    const options = { method: incoming.method, headers: { ...incoming.headers, ...extra }, agent: false };
+    const passed = request(target + incoming.url, options, (answer) => {
+      seen.push([incoming.headers, answer.statusCode]);
+      answer.pipe(outgoing.writeHead(answer.statusCode ?? 502, answer.headers));
+    });
+    incoming.pipe(passed.on('error', () => outgoing.destroy()));
+  };
+}
+
+test('a login, a write and a read follow the redirect of a standby', async () => {
+  const standby = await vault.addStandby();
+  try {
+    await vault.putPolicy('all', 'path "secret/*" { capabilities = ["create", "read", "update"] }');
+    const seen: [IncomingHttpHeaders, number?][] = [];
+    // Without this header a standby forwards the call itself, for as long as it reaches the active server.
+    const VAULT_ADDR = await serveHttp(relay(standby.address, seen, { 'x-vault-no-request-forwarding': 'true' }));
+    const store = open({ ...(await vault.createAppRole(['all'])), VAULT_ADDR });
+    await store.write(at('moved'), { a: 'b' }, 0);
+    expect(await store.read(at('moved'))).toMatchObject({ fields: { a: 'b' } });
+    expect(new Set(seen.map(([, status]) => status))).toEqual(new Set([307]));
+  } finally {
+    await standby.stop();
+  }
+});
+
+test('a server under a private CA is trusted only with that CA', async () => {
+  const secure = await startVault('tls');
+  try {
+    expect(await open(secure.env()).read(at('a'))).toEqual({ state: 'absent' });
+    const failure = await failureOf(() => open({ ...secure.env(), VAULT_CACERT: '' }).read(at('a')));
+    expect(failure).toMatch(/^StoreMisconfigured: .*TLS handshake.*VAULT_CACERT/);
+    const plain = { ...secure.env(), VAULT_ADDR: secure.address.replace('https', 'http') };
+    expect(await failureOf(() => open(plain).read(at('a')))).toMatch(/^StoreMisconfigured: .*Check the scheme/);
+  } finally {
+    await secure.stop();
+  }
+});
+
+test('a client certificate, a server name and the namespace go with every call', async () => {
+  const { pem, files } = await privateCa(scratch());
+  const seen: [IncomingHttpHeaders, number?][] = [];
+  const names = new Set<unknown>();
+  const server = createTlsServer({ ...pem, requestCert: true }, relay(vault.address, seen));
+  server.on('secureConnection', (socket) => names.add(Reflect.get(socket, 'servername')));
+  const store = open({
+    ...vault.env(),
+    BAO_ADDR: `https://${await serve(server)}`,
+    BAO_CACERT: files.ca,
+    BAO_CLIENT_CERT: files.cert,
+    BAO_CLIENT_KEY: files.key,
+    BAO_TLS_SERVER_NAME: 'internal.test',
+    BAO_NAMESPACE: 'team/a',
+  });
+  expect(await store.write(at('spaced'), {}, 0)).toMatchObject({ state: 'written' });
+  expect(new Set(seen.map(([headers]) => headers['x-vault-namespace']))).toEqual(new Set(['team/a']));
+  expect(names).toEqual(new Set(['internal.test']));
+});
+
+test('the token never follows a redirect from https to http', async () => {
+  const { pem, files } = await privateCa(scratch());
+  const seen: [IncomingHttpHeaders, number?][] = [];
+  const location = await serveHttp(relay(vault.address, seen));
+  const secure = await serve(createTlsServer(pem, (_, response) => response.writeHead(307, { location }).end()));
+  const store = open({ ...vault.env(), VAULT_ADDR: `https://${secure}`, VAULT_CACERT: files.ca });
+  expect(await failureOf(() => store.read(at('a')))).toMatch(/^StoreMisconfigured: .*which has no TLS/);
+  expect(seen).toEqual([]);
+});
+
+test.each<[number, string, RegExp]>([
+  [307, '', /^StoreUnavailable: .*in a circle/],
+  [302, '', /^StoreMisconfigured: .*HTTP 302/],
+  [404, '<h1>hunter2 not found</h1>', /^StoreMisconfigured: .*not in JSON/],
+  [404, '{"errors":[]}', /^StoreDenied: .*no KV mount/],
+  [200, '{"data":{"data":{"cut":"hunter2', /^StoreMisconfigured: .*not in JSON/],
+  [429, '{"errors":["hunter2"]}', /^StoreUnavailable: .*HTTP 429/],
+  [502, 'hunter2', /^StoreUnavailable: .*HTTP 502/],
+])('a proxy that answers %d %s to everything is not an empty store, and is not quoted', async (status, body, text) => {
+  const VAULT_ADDR = await serveHttp((_, response) => response.writeHead(status, { location: '/' }).end(body));
+  const failure = await failureOf(() => open({ VAULT_ADDR, VAULT_TOKEN: 'hunter2' }).read(at('a')));
+  expect(failure).toMatch(text);
+  expect(failure).not.toContain('hunter2');
+});
+
+test('a thousand calls to a server that never answers all end at the time limit', async () => {
+  const settings = kvSettings({ VAULT_ADDR: await serveHttp(() => {}), VAULT_TOKEN: 'any' });
+  const store = new KvStore({ ...settings, callLimitMs: 500 });
+  const failures = await Promise.all(Array.from({ length: 1000 }, () => failureOf(() => store.read(at('a')))));
+  await store.close();
+  expect([...new Set(failures)]).toEqual([expect.stringMatching(/^StoreUnavailable: .*no answer in 0.5s/)]);
+});
