@@ -119,14 +119,16 @@ function refusal({ address, namespace, connectionOptions }: TemporalSettings, er
 /** Returns once the namespace has answered. The caller ends it with `client.connection.close()`. */
 export async function connectClient(settings: TemporalSettings, limitMs = CONNECT_LIMIT_MS): Promise<Client> {
   const { namespace, connectionOptions } = settings;
-  let connection: Connection | undefined;
+  let probe: Connection | undefined;
   try {
-    connection = Connection.lazy({ ...connectionOptions, connectTimeout: limitMs });
-    const { workflowService } = connection;
-    await connection.withDeadline(Date.now() + limitMs, () => workflowService.describeNamespace({ namespace }));
-    return new Client({ connection, namespace });
+    // The default interceptor retries a refused connection or credential until the limit.
+    probe = Connection.lazy({ ...connectionOptions, interceptors: [] });
+    const { workflowService } = probe;
+    await probe.withDeadline(Date.now() + limitMs, () => workflowService.describeNamespace({ namespace }));
   } catch (error) {
-    await connection?.close();
     throw refusal(settings, error);
+  } finally {
+    await probe?.close();
   }
+  return new Client({ connection: Connection.lazy(connectionOptions), namespace });
 }

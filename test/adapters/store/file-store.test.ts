@@ -31,7 +31,8 @@ test('a store of format 1 still opens, and takes new versions', async () => {
 
 test('folders are 0700 and files 0600', async () => {
   const { home } = await storeWithKey();
-  const found = ['.', ...fs.readdirSync(home, { recursive: true })].map((name) => fs.statSync(join(home, `${name}`)));
+  const names = fs.readdirSync(home, { recursive: true, encoding: 'utf8' });
+  const found = ['.', ...names].map((name) => fs.statSync(join(home, name)));
   expect(new Set(found.map(({ mode }) => mode.toString(8)))).toEqual(new Set(['40700', '100600']));
 });
 
