@@ -13,7 +13,7 @@ FROM node:22.22.0-bookworm-slim
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends ca-certificates util-linux \
  && rm -rf /var/lib/apt/lists/*
-COPY --from=ghcr.io/siderolabs/talosctl:v1.12.6 /talosctl /usr/local/bin/talosctl
+COPY --from=ghcr.io/siderolabs/talosctl:v1.12.7 /talosctl /usr/local/bin/talosctl
 WORKDIR /app
 COPY --from=build /app/package.json ./
 COPY --from=build /app/node_modules node_modules

@@ -1,4 +1,4 @@
-# People who run `firstboot prepare` and `firstboot up`, for the mount "secret" and prefixes of the form talos/<cluster>.
+# People who run `prepare` and `up`, for the mount "secret" and prefixes of the form talos/<cluster>.
 # It includes all of policy.hcl, since `up` may run a worker of its own. It cannot delete.
 
 path "secret/data/talos/+/nodes/*"     { capabilities = ["create", "read", "update"] }

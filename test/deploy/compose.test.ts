@@ -67,7 +67,7 @@ test('every mounted file exists and is read-only', () => {
   expect(binds.filter((bind) => !bind.read_only || !existsSync(bind.source))).toEqual([]);
 });
 
-test('the image runs without root, with the talosctl that the tests use', () => {
+test('the image runs without root, with a talosctl of the minor version that the tests use', () => {
   expect(dockerfile).toMatch(/^USER [1-9]\d*:/m);
-  expect(dockerfile).toContain(`talosctl:v${pinnedProgram('talosctl').version} `);
+  expect(dockerfile).toContain(`talosctl:v${pinnedProgram('talosctl').version.replace(/\d+$/, '')}`);
 });

@@ -38,7 +38,12 @@ const RECORDED = ['lab/kubeconfig', 'lab/talosconfig', 'lab/audit/1', 'lab/state
 
 describe.each([
   { policy: 'firstboot-worker', writes: RECORDED, reads: [...PREPARED, 'lab/tls/www'], neither: ['lab/mesh', 'x'] },
-  { policy: 'firstboot-operator', writes: [...RECORDED, ...PREPARED, 'lab/mesh'], reads: ['lab/tls/www'], neither: ['x'] },
+  {
+    policy: 'firstboot-operator',
+    writes: [...RECORDED, ...PREPARED, 'lab/mesh'],
+    reads: ['lab/tls/www'],
+    neither: ['x'],
+  },
 ])('$policy', ({ policy, writes, reads, neither }) => {
   const token = (): Promise<string> => vault.createToken([policy], { no_default_policy: true });
 

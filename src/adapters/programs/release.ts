@@ -61,7 +61,12 @@ async function unpack(bytes: Buffer, file: string, name: string): Promise<Uint8A
   return Object.values(unzipSync(bytes, { filter: (entry) => entry.name.split('/').at(-1) === name }))[0];
 }
 
-export async function installFromRelease(release: Release, name: string, into: string, env: Environment): Promise<void> {
+export async function installFromRelease(
+  release: Release,
+  name: string,
+  into: string,
+  env: Environment,
+): Promise<void> {
   const file = basename(release.url);
   const expected = publishedChecksum((await download(release.checksumsUrl, env)).toString().trim(), file);
   if (!expected) throw new InstallError(`${release.checksumsUrl} has no checksum for ${file}`);

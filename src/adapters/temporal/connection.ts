@@ -75,7 +75,7 @@ function tlsOf(profile: ClientConfigProfile): TLSConfig | boolean | undefined {
   try {
     return toClientOptions(profile).connectionOptions.tls ?? undefined;
   } catch (error) {
-    throw new TemporalError(`A TLS certificate or key file for Temporal cannot be read (${errorCode(error)}). ${CHECK}`);
+    throw new TemporalError(`A certificate or key file for Temporal cannot be read (${errorCode(error)}). ${CHECK}`);
   }
 }
 

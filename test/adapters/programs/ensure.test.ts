@@ -99,7 +99,8 @@ test.each([
 test('conda gets the pinned version, one channel and the environment without its logins', async () => {
   installer('echo "$@ $MIRROR ${VAULT_TOKEN:-none}" > "$5/bin/tool"; chmod +x "$5/bin/tool"');
   const path = await ensure(await published(), { ...env, MIRROR: 'ours', VAULT_TOKEN: 'hunter2' });
-  expect(fs.readFileSync(path, 'utf8')).toContain('--override-channels --channel conda-forge the-tool==1.2.3 ours none');
+  const given = fs.readFileSync(path, 'utf8');
+  expect(given).toContain('--override-channels --channel conda-forge the-tool==1.2.3 ours none');
   expect(downloads).toBe(0);
 });
 
@@ -122,10 +123,11 @@ test('what an interrupted process left is never used, and goes once it is a day 
 
 test('processes that install at the same time all get a working program', async () => {
   const program = await published();
+  const release = JSON.stringify(program.release({ os: 'linux', arch: 'amd64' }));
   const script = `
     import { readFileSync } from 'node:fs';
     import { ensure } from './dist/adapters/programs/ensure.js';
-    const program = { ...${JSON.stringify(program)}, release: () => (${JSON.stringify(program.release({ os: '', arch: '' }))}) };
+    const program = { ...${JSON.stringify(program)}, release: () => (${release}) };
     process.stdout.write(readFileSync(await ensure(program, ${JSON.stringify(env)})));`;
   const runs = await Promise.all([1, 2, 3].map(() => execa(process.execPath, ['--input-type=module', '-e', script])));
   for (const { stdout } of runs) expect(stdout).toContain('it works');

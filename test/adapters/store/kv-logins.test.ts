@@ -98,6 +98,7 @@ function serviceAccountToken(): string {
     iss: 'kubernetes/serviceaccount',
     sub: 'system:serviceaccount:ops:firstboot',
     'kubernetes.io': { namespace: 'ops', serviceaccount: { name: 'firstboot', uid: 'u-1' } },
+    iat: Math.floor(Date.now() / 1000),
     exp: Math.floor(Date.now() / 1000) + 3600,
   };
   const body = [{ alg: 'ES256' }, claims].map((part) => Buffer.from(JSON.stringify(part)).toString('base64url'));

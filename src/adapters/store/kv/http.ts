@@ -137,7 +137,7 @@ export class KvHttp {
     }
     const busy = [408, 412, 429, 472, 473].includes(answer.status) || says(answer, /upgrading from non-versioned/i);
     if (busy || answer.status >= 500) {
-      throw unavailable(`${this.store} cannot serve now (HTTP ${answer.status}).`, `See its log, and: ${this.#status()}`);
+      throw unavailable(`${this.store} cannot serve (HTTP ${answer.status}).`, `See its log, and: ${this.#status()}`);
     }
     if (answer.body === undefined && answer.status !== 204) {
       throw misconfigured(

@@ -9,7 +9,7 @@ const engine = z.object({ type: z.string(), options: z.object({ version: z.strin
 const oneMount = z.object({ data: engine.extend({ path: z.string() }) });
 const visibleMounts = z.object({ data: z.object({ secret: z.record(z.string(), engine) }) });
 
-/** The server hides a missing mount behind the same 403 as a forbidden one. What the login does see tells them apart. */
+/** A missing mount gets the same 403 as a forbidden one. What the login does see tells them apart. */
 async function unseenMount(session: Session, store: string, mount: string): Promise<ProblemError> {
   const seen = visibleMounts.safeParse((await session.send({ path: MOUNTS })).body).data?.data.secret ?? {};
   const others = Object.keys(seen).filter((name) => seen[name]?.type === 'kv');
