@@ -1,6 +1,6 @@
 // Runs once before all test files, which inherit its environment. It imports from dist, which `npm test` builds first.
 import { spawnSync } from 'node:child_process';
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import * as fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
 import { firstbootCache } from '../../dist/adapters/home.js';
@@ -14,10 +14,10 @@ const DEBIAN_PACKAGES = { chromium: 'chromium', wg: 'wireguard-tools', 'wireguar
 
 /** A program that cannot be had fails the tests that need it, and no others. */
 async function linkPrograms(bin) {
-  mkdirSync(bin);
+  fs.mkdirSync(bin);
   for (const name of PROGRAM_NAMES) {
     try {
-      symlinkSync(await ensureProgram(name), join(bin, name));
+      fs.symlinkSync(await ensureProgram(name), join(bin, name));
     } catch (error) {
       console.error(`${error.message}\nThe tests that need ${name} will fail.`);
     }
@@ -44,36 +44,36 @@ function installDebianPackages() {
 /** conda-forge has no promtool, and installing Debian's package starts a server, so the package is only unpacked. */
 function unpackPromtool(target) {
   console.error(`Unpacking promtool from Debian's package into ${dirname(target)}`);
-  mkdirSync(dirname(target), { recursive: true });
-  const folder = mkdtempSync(`${target}_`);
+  fs.mkdirSync(dirname(target), { recursive: true });
+  const folder = fs.mkdtempSync(`${target}_`);
   try {
     // Debian 13 gives promtool a package of its own.
     const download = () => apt(['download', 'promtool'], folder) || apt(['download', 'prometheus'], folder);
     if (!download() && !(apt(['update']) && download())) return;
-    const unpacked = spawnSync('dpkg-deb', ['--extract', ...readdirSync(folder), '.'], { cwd: folder });
+    const unpacked = spawnSync('dpkg-deb', ['--extract', ...fs.readdirSync(folder), '.'], { cwd: folder });
     const program = join(folder, 'usr', 'bin', 'promtool');
-    if (unpacked.status === 0 && existsSync(program)) renameSync(program, target);
+    if (unpacked.status === 0 && fs.existsSync(program)) fs.renameSync(program, target);
   } finally {
-    rmSync(folder, { recursive: true, force: true });
+    fs.rmSync(folder, { recursive: true, force: true });
   }
 }
 
 function linkPromtool(bin) {
   if (findOnPath('promtool')) return;
   const cached = join(firstbootCache(process.env), 'programs', 'promtool-debian');
-  if (!existsSync(cached) && findOnPath('apt-get')) unpackPromtool(cached);
-  if (existsSync(cached)) symlinkSync(cached, join(bin, 'promtool'));
+  if (!fs.existsSync(cached) && findOnPath('apt-get')) unpackPromtool(cached);
+  if (fs.existsSync(cached)) fs.symlinkSync(cached, join(bin, 'promtool'));
   else console.error('The test of the alert rules will fail until promtool, from Prometheus, is on PATH.');
 }
 
 export default async function setup() {
   for (const name of Object.keys(process.env)) if (USER_SETTINGS.test(name)) delete process.env[name];
-  const folder = mkdtempSync(join(tmpdir(), 'firstboot-tests-'));
-  process.once('exit', () => rmSync(folder, { recursive: true, force: true }));
+  const folder = fs.mkdtempSync(join(tmpdir(), 'firstboot-tests-'));
+  process.once('exit', () => fs.rmSync(folder, { recursive: true, force: true }));
 
   // Without these, the defaults lead to the user's own Temporal profile and root keys.
   process.env.TEMPORAL_CONFIG_FILE = join(folder, 'temporal.toml');
-  writeFileSync(process.env.TEMPORAL_CONFIG_FILE, '');
+  fs.writeFileSync(process.env.TEMPORAL_CONFIG_FILE, '');
   process.env.XDG_STATE_HOME = join(folder, 'state');
 
   await linkPrograms(join(folder, 'bin'));

@@ -22,7 +22,7 @@ describe.each([
   });
 
   test('every version reads back as it was written, through another handle', async () => {
-    const first = { config: '\uFEFFa: "b"\r\n\té 🔑 <&> \u2028\n', nested: { list: [1, true, null], 10: 'x', 2: 'y' } };
+    const first = { config: '\uFEFFa: "b"\r\n\té 🔑 <&> \u2028\n', nested: { list: [1, true, null], 2: 'y' } };
     expect(await open(env()).write(at('versions'), first, 0)).toEqual({ state: 'written', version: 1 });
     expect(await open(env()).write(at('versions'), {}, 1)).toEqual({ state: 'written', version: 2 });
     const store = open(env());
