@@ -69,6 +69,17 @@ async function servesDefaultNamespace(address: string): Promise<boolean> {
   }
 }
 
+/** The UI listens before it has reached the server, and shows an error page until then. */
+async function uiAnswers(uiUrl: string): Promise<boolean> {
+  try {
+    const response = await fetch(`${uiUrl}/api/v1/namespaces`, { signal: AbortSignal.timeout(PROBE_LIMIT_MS) });
+    await response.arrayBuffer();
+    return response.ok;
+  } catch {
+    return false;
+  }
+}
+
 async function attempt(path: string, options: DevServerOptions): Promise<DevServer | { failure: string }> {
   const port = options.port ?? (await freePort());
   const uiPort = options.ui === false ? undefined : (options.uiPort ?? (await freePort()));
@@ -81,11 +92,12 @@ async function attempt(path: string, options: DevServerOptions): Promise<DevServ
   let failure: string | undefined;
   void service.ended.then((output) => (failure = output.trim() || `${path} ended and said nothing`));
   const address = `127.0.0.1:${port}`;
+  const uiUrl = uiPort === undefined ? undefined : `http://127.0.0.1:${uiPort}`;
   for (const deadline = Date.now() + START_LIMIT_MS; Date.now() < deadline; await sleep(POLL_MS)) {
-    const up = (await Promise.all(ports.map(isListening))).every(Boolean) && (await servesDefaultNamespace(address));
+    const serving = (await isListening(port)) && (await servesDefaultNamespace(address));
+    const up = serving && (uiUrl === undefined || (await uiAnswers(uiUrl)));
     if (failure !== undefined) return { failure };
     if (up && service.pid !== undefined) {
-      const uiUrl = uiPort === undefined ? undefined : `http://127.0.0.1:${uiPort}`;
       return { address, uiUrl, pid: service.pid, ended: service.ended, stop: () => service.stop() };
     }
   }
