@@ -87,6 +87,10 @@ function wireguardLink(name: string, link: unknown, settings: unknown, addresses
   };
 }
 
+export function imageVersion(image: string): string {
+  return /:(v\d+\.\d+\.[^@]+)/.exec(image)?.[1] ?? '';
+}
+
 export function parseConfig(source: string): Config {
   const documents = parseDocuments(source);
   if (documents.length === 0) throw new Error('config not found');
@@ -126,8 +130,11 @@ export function parseConfig(source: string): Config {
     clusterName: text(one('KubeClusterConfig'), 'clusterName') || text(main, 'cluster.clusterName'),
     endpoint: text(one('KubeClusterConfig'), 'endpoint') || text(main, 'cluster.controlPlane.endpoint'),
     kubernetesCa: issuingCa ? pair(issuingCa, 'cert') : pair(fields(main, 'cluster.ca'), 'crt'),
-    kubernetesSANs: [...texts(main, 'cluster.apiServer.certSANs'), ...texts(one('KubeAPIServerConfig'), 'certExtraSANs')],
-    kubernetesVersion: /:(v\d+\.\d+\.[^@]+)/.exec(kubeletImage)?.[1] ?? 'v1.35.2',
+    kubernetesSANs: [
+      ...texts(main, 'cluster.apiServer.certSANs'),
+      ...texts(one('KubeAPIServerConfig'), 'certExtraSANs'),
+    ],
+    kubernetesVersion: imageVersion(kubeletImage) || 'v1.35.2',
     kubeconfigLifetimeMs: durationMs(text(main, 'cluster.adminKubeconfig.certLifetime')) || YEAR_MS,
     install: {
       disk: text(main, 'machine.install.disk'),

@@ -28,6 +28,13 @@ export function fields(value: unknown, path: string): Fields {
   return isFields(found) ? found : {};
 }
 
+/** JSON with sorted keys, for comparing. */
+export function canonical(value: unknown): string {
+  return JSON.stringify(value, (_, inner: unknown) =>
+    isFields(inner) ? Object.fromEntries(Object.entries(inner).sort(([a], [b]) => (a < b ? -1 : 1))) : inner,
+  );
+}
+
 /** Machines of one cluster share most of their text and keys, and parsing those is most of what an apply costs. */
 export function remembering<T>(compute: (key: string) => T, limit = 256): (key: string) => T {
   const known = new Map<string, T>();

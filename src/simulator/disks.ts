@@ -61,11 +61,13 @@ function matchesTerm(disk: Disk, term: string): boolean {
   if (term === 'true' || term === 'false' || term === 'system_disk') return term === 'true';
   let found = /^disk\.(\w+)$/.exec(term);
   if (found) return disk[found[1] ?? ''] === true;
-  if ((found = /^disk\.size\s*([<>=!]+)(.+)$/.exec(term))) return compare(disk.size, found[1] ?? '', bytesOf(found[2] ?? ''));
+  if ((found = /^disk\.size\s*([<>=!]+)(.+)$/.exec(term)))
+    return compare(disk.size, found[1] ?? '', bytesOf(found[2] ?? ''));
   if ((found = /^disk\.(\w+)\s*([=!])=\s*["'](.*)["']$/.exec(term))) {
     return (text(disk, found[1] ?? '') === found[3]) === (found[2] === '=');
   }
-  if ((found = /^glob\(["'](.*)["'],\s*disk\.(\w+)\)$/.exec(term))) return glob(found[1] ?? '', text(disk, found[2] ?? ''));
+  if ((found = /^glob\(["'](.*)["'],\s*disk\.(\w+)\)$/.exec(term)))
+    return glob(found[1] ?? '', text(disk, found[2] ?? ''));
   if ((found = /^["'](.*)["'] in disk\.symlinks$/.exec(term))) return disk.symlinks?.includes(found[1] ?? '') ?? false;
   throw new Error(`the simulator cannot evaluate the disk expression ${term}`);
 }
@@ -78,7 +80,9 @@ export function installDisk(disks: Disk[], { disk: path, selector }: Config['ins
     .find((disk) =>
       typeof selector === 'string'
         ? selector.split('||').some((terms) => terms.split('&&').every((term) => matchesTerm(disk, term.trim())))
-        : !!disk['transport'] && !disk.readonly && !disk.cdrom &&
+        : !!disk['transport'] &&
+          !disk.readonly &&
+          !disk.cdrom &&
           Object.keys(selector).every((key) => matchesField(disk, key, text(selector, key))),
     );
 }

@@ -34,7 +34,9 @@ export class EtcdCluster {
 
   get leader(): Member | undefined {
     const voters = this.members.filter((member) => !member.learner);
-    const up = voters.filter((member) => member.machine.etcd.state === 'running' && member.machine.etcd.data?.member === member);
+    const up = voters.filter(
+      (member) => member.machine.etcd.state === 'running' && member.machine.etcd.data?.member === member,
+    );
     return up.length > voters.length / 2 ? up[0] : undefined;
   }
 }

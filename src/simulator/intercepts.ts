@@ -10,7 +10,7 @@ export interface Intercept {
   method?: string;
   machine?: string;
   when?: (call: Call) => boolean;
-  /** How many calls it catches. Without it, all. */
+  /** How many calls it catches. Without it, all. With `after` alone, a refused call does not count. */
   times?: number;
   /** Runs before the machine acts. */
   before?: Hook;
@@ -28,17 +28,22 @@ export class Intercepts {
 
   /** Picks the intercepts for a call. The result runs one side of them, up to the first verdict. */
   select(call: Call): (side: 'before' | 'after') => Promise<Verdict> {
-    const chosen: Intercept[] = [];
-    for (const [intercept, left] of this.remaining) {
-      const { method = call.method, machine = call.machine, when } = intercept;
-      if (left <= 0 || method !== call.method || machine !== call.machine || when?.(call) === false) continue;
-      this.remaining.set(intercept, left - 1);
-      chosen.push(intercept);
-    }
+    const chosen = [...this.remaining.keys()].filter(
+      ({ method = call.method, machine = call.machine, when }) =>
+        method === call.method && machine === call.machine && (when?.(call) ?? true),
+    );
+    const counted = new Set<Intercept>();
     return async (side) => {
-      for (const intercept of chosen) {
+      for (const intercept of chosen.filter((one) => one[side])) {
+        if (!counted.has(intercept)) {
+          const left = this.remaining.get(intercept) ?? 0;
+          if (left <= 0) continue;
+          this.remaining.set(intercept, left - 1);
+          counted.add(intercept);
+        }
         const verdict = await intercept[side]?.(call);
-        if (verdict === 'hang' || verdict === 'drop' || (typeof verdict === 'object' && verdict?.message)) return verdict;
+        if (verdict === 'hang' || verdict === 'drop' || (typeof verdict === 'object' && verdict?.message))
+          return verdict;
       }
     };
   }

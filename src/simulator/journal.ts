@@ -26,9 +26,27 @@ export interface Call {
 }
 
 export type EventType =
-  | 'maintenance' | 'installing' | 'installed' | 'install-failed' | 'went-down' | 'came-back' | 'services-up'
-  | 'formed' | 'joined' | 'voted' | 'evicted' | 'etcd-healthy' | 'gave-up' | 'api-server-up' | 'registered'
-  | 'config-changed' | 'rolled-back' | 'wiped' | 'cordoned' | 'uncordoned' | 'pod-evicted';
+  | 'maintenance'
+  | 'installing'
+  | 'installed'
+  | 'install-failed'
+  | 'went-down'
+  | 'came-back'
+  | 'services-up'
+  | 'formed'
+  | 'joined'
+  | 'voted'
+  | 'evicted'
+  | 'etcd-healthy'
+  | 'gave-up'
+  | 'api-server-up'
+  | 'registered'
+  | 'config-changed'
+  | 'rolled-back'
+  | 'wiped'
+  | 'cordoned'
+  | 'uncordoned'
+  | 'pod-evicted';
 
 export interface StateEvent {
   time: number;

@@ -107,10 +107,13 @@ export class Machine {
 
   /** Like a step, but never skipped. Returns the way to cancel it. */
   deadline(ms: number, action: () => void): () => void {
-    const timer = setTimeout(() => {
-      this.timers.delete(timer);
-      action();
-    }, Math.min(ms, 2 ** 31 - 1));
+    const timer = setTimeout(
+      () => {
+        this.timers.delete(timer);
+        action();
+      },
+      Math.min(ms, 2 ** 31 - 1),
+    );
     this.timers.add(timer);
     return () => {
       clearTimeout(timer);
@@ -148,6 +151,7 @@ export class Machine {
     this.phase = next;
     this.servicesUp = this.shuttingDown = false;
     const { realm } = this;
+    if (this.node?.ready) this.node.looksReadyUntil = Date.now() + this.times.nodeGrace;
     this.config = this.persistent = this.realm = this.signer = this.unattended = this.node = undefined;
     this.etcd.stop();
     this.apid.update();
@@ -204,6 +208,10 @@ export class Machine {
     this.activate(config);
     if (this.phase === 'booted') this.startServices();
     if (installed) return;
+    if (beside && !installDisk(this.disks, config.install)) {
+      this.unattended = { phase: 'pending', error: 'no disk matched the selector' };
+      return;
+    }
     this.record('installing');
     this.after(this.times.install, () => this.unless('installHeld', () => this.finishInstall(config)));
   }
@@ -218,9 +226,15 @@ export class Machine {
       return;
     }
     this.record('installed', disk.dev_path);
-    if (this.faults.install !== 'boots-iso') this.stored = { systemDisk: disk.dev_path, config: this.persistent ?? config };
-    if (this.faults.install === 'never-returns') this.halt('off', false);
-    else this.reboot(false);
+    const restart = (): void => {
+      const { install } = this.faults;
+      if (install !== 'boots-iso') this.stored = { systemDisk: disk.dev_path, config: this.persistent ?? config };
+      if (install === 'never-returns') this.halt('off', false);
+      else this.reboot(false);
+    };
+    if (this.unattended) this.unattended = { phase: 'waiting-for-reboot' };
+    if (this.version === '1.12') restart();
+    else this.shutDown(restart);
   }
 
   private startServices(): void {

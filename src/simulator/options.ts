@@ -24,6 +24,8 @@ export interface StepTimes {
   giveUpJoining: number;
   /** A control plane that is still booting after this long reboots. */
   bootTimeout: number;
+  /** How long the Node of a machine that went down still looks Ready. */
+  nodeGrace: number;
   crdEstablished: number;
   podTermination: number;
 }
@@ -43,6 +45,7 @@ export const QUICK_TIMES: StepTimes = {
   timeSync: 200,
   giveUpJoining: 30 * 60_000,
   bootTimeout: 70 * 60_000,
+  nodeGrace: 0,
   crdEstablished: 100,
   podTermination: 100,
 };

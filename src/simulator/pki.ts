@@ -1,6 +1,12 @@
 // Certificates are encoded here because a boot needs one synchronously, and a thousand boots need them cheaply.
 import {
-  createHash, createPrivateKey, generateKeyPairSync, randomBytes, sign, X509Certificate, type KeyObject,
+  createHash,
+  createPrivateKey,
+  generateKeyPairSync,
+  randomBytes,
+  sign,
+  X509Certificate,
+  type KeyObject,
 } from 'node:crypto';
 import { isIP } from 'node:net';
 import ipaddr from 'ipaddr.js';
@@ -47,7 +53,7 @@ function children(element: Buffer): Buffer[] {
     return first < 128 ? [2, first] : [2 + first - 128, of.readUIntBE(2, first - 128)];
   };
   const found: Buffer[] = [];
-  for (let rest = element.subarray(header(element)[0]); rest.length > 0; ) {
+  for (let rest = element.subarray(header(element)[0]); rest.length > 0;) {
     const [start, size] = header(rest);
     found.push(rest.subarray(0, start + size));
     rest = rest.subarray(start + size);

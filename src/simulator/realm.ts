@@ -82,9 +82,13 @@ export class Realm {
     const { host } = endpointOf(wanted);
     const trustd = [...this.controlPlanes].find(
       (machine) =>
-        machine.servicesUp && !machine.faults.clockUnsynced && machine.config?.token === wanted.token &&
-        ((wanted.discovery && machine.config.discovery) || machine.addresses.includes(host) ||
-          this.vipHolder(host) === machine || machine.etcd.apiServerUp),
+        machine.servicesUp &&
+        !machine.faults.clockUnsynced &&
+        machine.config?.token === wanted.token &&
+        ((wanted.discovery && machine.config.discovery) ||
+          machine.addresses.includes(host) ||
+          this.vipHolder(host) === machine ||
+          machine.etcd.apiServerUp),
     );
     if (!trustd?.config) return void this.awaitingTrustd.add(worker);
     this.awaitingTrustd.delete(worker);

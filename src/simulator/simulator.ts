@@ -132,7 +132,10 @@ export class Simulator {
     this.#machines.set(lease + suffix, { machine, controls });
     if (options.config !== undefined) {
       const config = parseConfig(options.config);
-      machine.stored = { config, systemDisk: (installDisk(machine.disks, config.install) ?? machine.disks[0])?.dev_path ?? '/dev/sda' };
+      machine.stored = {
+        config,
+        systemDisk: (installDisk(machine.disks, config.install) ?? machine.disks[0])?.dev_path ?? '/dev/sda',
+      };
     }
     if (!options.off) machine.boot();
     return controls;

@@ -20,11 +20,16 @@ test('talosctl takes three control planes and a worker from maintenance mode to 
 
   expect(await lab.on(1, 'bootstrap')).toMatchObject({ code: 0, stderr: '' });
   const health = await lab.health();
-  expect(health).toMatchObject({ code: 0, stderr: expect.stringMatching(/all k8s nodes to report schedulable: OK\n$/) });
+  expect(health).toMatchObject({
+    code: 0,
+    stderr: expect.stringMatching(/all k8s nodes to report schedulable: OK\n$/),
+  });
   expect((await lab.on(2, 'etcd members')).stdout.match(/:2379 +false/g)).toHaveLength(3);
   expect((await lab.on(2, 'etcd status')).stdout).toMatch(/ [0-9a-f]{16} +2.0 MB/);
   expect((await lab.on(2, 'ls /var/lib/etcd')).stdout).toMatch(/ member\n$/);
-  expect((await lab.on(2, 'bootstrap')).stderr).toContain('code = AlreadyExists desc = etcd data directory is not empty');
+  expect((await lab.on(2, 'bootstrap')).stderr).toContain(
+    'code = AlreadyExists desc = etcd data directory is not empty',
+  );
   expect((await lab.on(1, 'time')).stdout).toContain('time.cloudflare.com');
   expect(await lab.get(1, 'members')).toHaveLength(4);
 
@@ -37,6 +42,10 @@ test('talosctl takes three control planes and a worker from maintenance mode to 
   expect((await kubernetes('/apis/apps/v1/namespaces/kube-system/daemonsets/kube-flannel')).body).toMatchObject({
     status: { desiredNumberScheduled: 4, numberAvailable: 4 },
   });
-  expect((await kubernetes('/api/v1/namespaces/kube-system')).body).toMatchObject({ metadata: { uid: sim.kubernetes().uid } });
-  expect([sim.journal.acceptedApplies.length, sim.journal.acceptedBootstraps.length, sim.clustersFormed]).toEqual([4, 1, 1]);
+  expect((await kubernetes('/api/v1/namespaces/kube-system')).body).toMatchObject({
+    metadata: { uid: sim.kubernetes().uid },
+  });
+  expect([sim.journal.acceptedApplies.length, sim.journal.acceptedBootstraps.length, sim.clustersFormed]).toEqual([
+    4, 1, 1,
+  ]);
 });

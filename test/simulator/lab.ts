@@ -1,11 +1,16 @@
 import { request } from 'node:https';
 import { text as readText } from 'node:stream/consumers';
-import { afterEach } from '@jest/globals';
+import { afterEach, expect } from '@jest/globals';
 import { parse } from 'yaml';
 import { run, type SecretArgument } from '../../src/adapters/process/run.js';
 import { list, text } from '../../src/simulator/data.js';
 import { fromBase64 } from '../../src/simulator/pki.js';
-import { startSimulator, type MachineOptions, type Simulator, type SimulatorOptions } from '../../src/simulator/simulator.js';
+import {
+  startSimulator,
+  type MachineOptions,
+  type Simulator,
+  type SimulatorOptions,
+} from '../../src/simulator/simulator.js';
 import { freshRange } from '../support/addresses.js';
 import { clusterConfigs, type ClusterConfigs, type ClusterOptions, type NodeOptions } from '../support/configs.js';
 
@@ -44,7 +49,9 @@ export interface Lab {
   /** The specs of `get`. */
   get(n: number, what: string): Promise<unknown[]>;
   health(timeout?: string): Promise<Output>;
-  kubernetes(): Promise<(path: string, method?: string, body?: unknown, type?: string) => Promise<{ status: number; body: unknown }>>;
+  kubernetes(): Promise<
+    (path: string, method?: string, body?: unknown, type?: string) => Promise<{ status: number; body: unknown }>
+  >;
 }
 
 const started: Simulator[] = [];
@@ -78,7 +85,11 @@ export async function startLab(options: LabOptions = {}): Promise<Lab> {
     return talosctl([...words, ...nodes, '-e', at(n), '--talosconfig', { secret: configs.talosconfig }, ...more]);
   };
   return {
-    sim, configs, at, config, on,
+    sim,
+    configs,
+    at,
+    config,
+    on,
     apply: (n, flags, content = config(n)) => on(n, `apply-config ${flags}`.trim(), '-f', { secret: content }),
     async get(n, what) {
       const { code, stdout, stderr } = await on(n, `get ${what} -o json`);
@@ -86,8 +97,11 @@ export async function startLab(options: LabOptions = {}): Promise<Lab> {
       return (JSON.parse(`[${stdout.replace(/^\}\n\{/gm, '},{')}]`) as { spec: unknown }[]).map(({ spec }) => spec);
     },
     health: (timeout = '60s') =>
-      on(1, `health --wait-timeout ${timeout} --control-plane-nodes ${addresses.slice(0, controlPlanes).join()}`,
-        ...(workers > 0 ? ['--worker-nodes', addresses.slice(controlPlanes).join()] : [])),
+      on(
+        1,
+        `health --wait-timeout ${timeout} --control-plane-nodes ${addresses.slice(0, controlPlanes).join()}`,
+        ...(workers > 0 ? ['--worker-nodes', addresses.slice(controlPlanes).join()] : []),
+      ),
     async kubernetes() {
       const kubeconfig: unknown = parse((await on(1, 'kubeconfig - --merge=false')).stdout);
       const [cluster, user] = [list(kubeconfig, 'clusters')[0], list(kubeconfig, 'users')[0]];
@@ -100,7 +114,11 @@ export async function startLab(options: LabOptions = {}): Promise<Lab> {
         new Promise((resolve, reject) => {
           const headers = { 'content-type': type };
           request(text(cluster, 'cluster.server') + path, { ...tls, method, headers, agent: false }, (response) => {
-            readText(response).then((content) => resolve({ status: response.statusCode ?? 0, body: parse(content) }), reject);
+            const json = response.headers['content-type'] === 'application/json';
+            readText(response).then(
+              (content) => resolve({ status: response.statusCode ?? 0, body: json ? JSON.parse(content) : content }),
+              reject,
+            );
           })
             .on('error', reject)
             .end(body === undefined ? undefined : JSON.stringify(body));
@@ -108,3 +126,8 @@ export async function startLab(options: LabOptions = {}): Promise<Lab> {
     },
   };
 }
+
+export const failsWith = (message: string): Record<string, unknown> => ({
+  code: 1,
+  stderr: expect.stringContaining(message),
+});

@@ -77,8 +77,20 @@ function generate(): Generated {
     writeFileSync(join(folder, 'secrets.yaml'), secrets, { mode: 0o600 });
     const main = (role: Role): Fields =>
       parseAllDocuments(
-        talosctl('gen', 'config', 'lab', 'https://127.0.0.1:6443', '--with-secrets', join(folder, 'secrets.yaml'),
-          '-t', role, '-o', '-', '--with-docs=false', '--with-examples=false'),
+        talosctl(
+          'gen',
+          'config',
+          'lab',
+          'https://127.0.0.1:6443',
+          '--with-secrets',
+          join(folder, 'secrets.yaml'),
+          '-t',
+          role,
+          '-o',
+          '-',
+          '--with-docs=false',
+          '--with-examples=false',
+        ),
       )[0]?.toJS() as Fields;
     return { bundle: parse(secrets) as Fields, controlplane: main('controlplane'), worker: main('worker') };
   } finally {
@@ -104,7 +116,10 @@ export function freshSecrets(): string {
 }
 
 function withSecrets(role: Role, bundle: Fields): Fields {
-  const pair = (name: string): Fields => ({ ...fields(bundle, `certs.${name}`), ...(role === 'worker' ? { key: '' } : {}) });
+  const pair = (name: string): Fields => ({
+    ...fields(bundle, `certs.${name}`),
+    ...(role === 'worker' ? { key: '' } : {}),
+  });
   const controlPlaneOnly = {
     secretboxEncryptionSecret: text(bundle, 'secrets.secretboxencryptionsecret'),
     aggregatorCA: pair('k8saggregator'),
@@ -158,5 +173,13 @@ export function clusterConfigs(options: ClusterOptions): ClusterConfigs {
     return toYaml({ context: name, contexts: { [name]: context } });
   };
 
-  return { name, endpoint, clusterId: text(bundle, 'cluster.id'), secrets, talosconfig: talosconfigFor({}), config, talosconfigFor };
+  return {
+    name,
+    endpoint,
+    clusterId: text(bundle, 'cluster.id'),
+    secrets,
+    talosconfig: talosconfigFor({}),
+    config,
+    talosconfigFor,
+  };
 }

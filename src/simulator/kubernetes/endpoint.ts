@@ -55,7 +55,10 @@ export class Endpoint {
       if (world.kubernetesApi === 'silent') socket.resume();
       else (server ??= this.createServer(config)).emit('connection', socket);
     };
-    this.open = { url: config.endpoint, release: world.kubernetesPorts.claim(host, port, { owner: this.realm, accept }) };
+    this.open = {
+      url: config.endpoint,
+      release: world.kubernetesPorts.claim(host, port, { owner: this.realm, accept }),
+    };
   }
 
   restart(): void {
@@ -84,13 +87,23 @@ export class Endpoint {
     const { method = 'GET', url = '/', headers } = incoming;
     const socket = incoming.socket as TLSSocket;
     const body = await readText(incoming);
-    const request = { method, url: new URL(url, 'https://kubernetes'), contentType: headers['content-type'] ?? '', body };
+    const request = {
+      method,
+      url: new URL(url, 'https://kubernetes'),
+      contentType: headers['content-type'] ?? '',
+      body,
+    };
     const machine = this.realm.apiServer();
     if (!machine) return void socket.destroy();
     const { journal, intercepts } = this.realm.world;
     const call = journal.addCall({
-      api: 'kubernetes', machine: machine.id, address: socket.localAddress ?? '', method, subject: url,
-      insecure: !authenticated(socket), changing: method !== 'GET' && !request.url.searchParams.has('dryRun'),
+      api: 'kubernetes',
+      machine: machine.id,
+      address: socket.localAddress ?? '',
+      method,
+      subject: url,
+      insecure: !authenticated(socket),
+      changing: method !== 'GET' && !request.url.searchParams.has('dryRun'),
     });
     const send = ([status, content]: Reply): void => {
       call.outcome = String(status);

@@ -10,7 +10,9 @@ export interface Kind {
 
 // A leading `/` marks a kind that belongs to no namespace.
 const BUILT_IN: Record<string, string> = {
-  v1: '/Namespace /Node /PersistentVolume ConfigMap Endpoints LimitRange PersistentVolumeClaim Pod ResourceQuota Secret Service ServiceAccount',
+  v1:
+    '/Namespace /Node /PersistentVolume ConfigMap Endpoints LimitRange PersistentVolumeClaim Pod ' +
+    'ResourceQuota Secret Service ServiceAccount',
   'apps/v1': 'DaemonSet Deployment ReplicaSet StatefulSet',
   'batch/v1': 'CronJob Job',
   'policy/v1': 'PodDisruptionBudget',
@@ -25,7 +27,8 @@ const BUILT_IN: Record<string, string> = {
   'apiextensions.k8s.io/v1': '/CustomResourceDefinition',
   'apiregistration.k8s.io/v1': '/APIService',
   'admissionregistration.k8s.io/v1':
-    '/MutatingWebhookConfiguration /ValidatingWebhookConfiguration /ValidatingAdmissionPolicy /ValidatingAdmissionPolicyBinding',
+    '/MutatingWebhookConfiguration /ValidatingWebhookConfiguration ' +
+    '/ValidatingAdmissionPolicy /ValidatingAdmissionPolicyBinding',
 };
 
 const builtIn = Object.entries(BUILT_IN).flatMap(([apiVersion, names]) =>

@@ -1,6 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { fields, text, type Fields } from '../data.js';
-import { canonical } from '../talos/config-change.js';
+import { canonical, fields, text, type Fields } from '../data.js';
 
 export interface Stored {
   kind: string;
@@ -32,7 +31,14 @@ export class Objects {
   put(body: Fields, namespace: string): Stored {
     const [kind, name, now] = [text(body, 'kind'), text(body, 'metadata.name'), this.now()];
     const stored = this.get(kind, namespace, name) ?? {
-      kind, namespace, name, uid: randomUUID(), generation: 1, body, createdAt: now, changedAt: now,
+      kind,
+      namespace,
+      name,
+      uid: randomUUID(),
+      generation: 1,
+      body,
+      createdAt: now,
+      changedAt: now,
     };
     if (canonical(fields(stored.body, 'spec')) !== canonical(fields(body, 'spec'))) {
       stored.generation += 1;

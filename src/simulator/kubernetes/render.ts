@@ -6,11 +6,14 @@ const instant = (ms: number): string => new Date(ms).toISOString().replace(/\.\d
 
 function readyCondition(node: KubeNode): Fields {
   if (node.ready) return { status: 'True', reason: 'KubeletReady', message: 'kubelet is posting ready status' };
-  if (!node.kubeletUp) return { status: 'Unknown', reason: 'NodeStatusUnknown', message: 'Kubelet stopped posting node status.' };
+  if (!node.kubeletUp)
+    return { status: 'Unknown', reason: 'NodeStatusUnknown', message: 'Kubelet stopped posting node status.' };
   return {
     status: 'False',
     reason: 'KubeletNotReady',
-    message: 'container runtime network not ready: NetworkReady=false reason:NetworkPluginNotReady message:Network plugin returns error: cni plugin not initialized',
+    message:
+      'container runtime network not ready: NetworkReady=false reason:NetworkPluginNotReady ' +
+      'message:Network plugin returns error: cni plugin not initialized',
   };
 }
 
@@ -20,11 +23,23 @@ export function renderNode(node: KubeNode): Fields {
     apiVersion: 'v1',
     kind: 'Node',
     metadata: { name, uid, resourceVersion: String(node.resourceVersion), labels, annotations },
-    spec: node.unschedulable ? { unschedulable: true, taints: [{ key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' }] } : {},
+    spec: node.unschedulable
+      ? { unschedulable: true, taints: [{ key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' }] }
+      : {},
     status: {
-      conditions: [{ type: 'MemoryPressure', status: 'False' }, { type: 'Ready', ...readyCondition(node) }],
-      addresses: [...node.addresses.map((address) => ({ type: 'InternalIP', address })), { type: 'Hostname', address: name }],
-      nodeInfo: { bootID: node.bootId, systemUUID: node.machine?.hardware.uuid ?? '', kubeletVersion: node.kubeletVersion },
+      conditions: [
+        { type: 'MemoryPressure', status: 'False' },
+        { type: 'Ready', ...readyCondition(node) },
+      ],
+      addresses: [
+        ...node.addresses.map((address) => ({ type: 'InternalIP', address })),
+        { type: 'Hostname', address: name },
+      ],
+      nodeInfo: {
+        bootID: node.bootId,
+        systemUUID: node.machine?.hardware.uuid ?? '',
+        kubeletVersion: node.kubeletVersion,
+      },
     },
   };
 }

@@ -14,8 +14,17 @@ export interface Request {
 export type Reply = [status: number, body: Fields | string];
 
 const REASONS: Record<number, string> = {
-  400: 'BadRequest', 401: 'Unauthorized', 403: 'Forbidden', 404: 'NotFound', 405: 'MethodNotAllowed', 409: 'Conflict',
-  415: 'UnsupportedMediaType', 422: 'Invalid', 429: 'TooManyRequests', 500: 'InternalError', 503: 'ServiceUnavailable',
+  400: 'BadRequest',
+  401: 'Unauthorized',
+  403: 'Forbidden',
+  404: 'NotFound',
+  405: 'MethodNotAllowed',
+  409: 'Conflict',
+  415: 'UnsupportedMediaType',
+  422: 'Invalid',
+  429: 'TooManyRequests',
+  500: 'InternalError',
+  503: 'ServiceUnavailable',
 };
 
 export function failure(code: number, message: string, details?: Fields): Reply {
@@ -23,19 +32,22 @@ export function failure(code: number, message: string, details?: Fields): Reply 
 }
 
 const NO_ROUTE = failure(404, 'the server could not find the requested resource');
-const notFound = (plural: string, name: string): Reply => failure(404, `${plural} "${name}" not found`, { name, kind: plural });
+const notFound = (plural: string, name: string): Reply =>
+  failure(404, `${plural} "${name}" not found`, { name, kind: plural });
 
 function page({ apiVersion, kind }: Kind, all: [key: string, build: () => Fields][], { searchParams }: URL): Reply {
   const after = Buffer.from(searchParams.get('continue') ?? '', 'base64url').toString();
   const rest = all.filter(([key]) => key > after).sort(([a], [b]) => (a < b ? -1 : 1));
   const chosen = rest.slice(0, Number(searchParams.get('limit')) || undefined);
-  const more = chosen.length < rest.length ? { continue: Buffer.from(chosen.at(-1)?.[0] ?? '').toString('base64url') } : {};
+  const more =
+    chosen.length < rest.length ? { continue: Buffer.from(chosen.at(-1)?.[0] ?? '').toString('base64url') } : {};
   const items = chosen.map(([, build]) => ({ ...build(), apiVersion: undefined, kind: undefined }));
   return [200, { apiVersion, kind: `${kind}List`, metadata: { resourceVersion: '1', ...more }, items }];
 }
 
 function patchNode(node: KubeNode, request: Request): Reply {
-  if (!request.contentType.includes('merge-patch+json')) return failure(415, 'the body of the request was in an unknown format');
+  if (!request.contentType.includes('merge-patch+json'))
+    return failure(415, 'the body of the request was in an unknown format');
   const patch: unknown = JSON.parse(request.body);
   const version = text(patch, 'metadata.resourceVersion');
   if (version && version !== String(node.resourceVersion)) {
@@ -55,7 +67,12 @@ function patchNode(node: KubeNode, request: Request): Reply {
 }
 
 function nodes(state: Kubernetes, kind: Kind, name: string | undefined, request: Request): Reply {
-  if (!name) return page(kind, [...state.nodes.values()].map((node) => [node.name, () => renderNode(node)]), request.url);
+  if (!name)
+    return page(
+      kind,
+      [...state.nodes.values()].map((node) => [node.name, () => renderNode(node)]),
+      request.url,
+    );
   const node = state.nodes.get(name);
   if (!node) return notFound('nodes', name);
   if (request.method === 'PATCH') return patchNode(node, request);
@@ -70,9 +87,13 @@ function evict(state: Kubernetes, namespace: string, name: string): Reply {
   if (!state.terminating.has(key)) {
     const labels = fields(pod.body, 'metadata.labels');
     const [budgetName, budget] =
-      [...state.budgets].find(([, one]) => Object.entries(one.labels).every(([label, value]) => labels[label] === value)) ?? [];
+      [...state.budgets].find(([, one]) =>
+        Object.entries(one.labels).every(([label, value]) => labels[label] === value),
+      ) ?? [];
     if (budget && budget.allowed < 1) {
-      const causes = [{ reason: 'DisruptionBudget', message: `The disruption budget ${budgetName} needs more healthy pods` }];
+      const causes = [
+        { reason: 'DisruptionBudget', message: `The disruption budget ${budgetName} needs more healthy pods` },
+      ];
       return failure(429, "Cannot evict pod as it would violate the pod's disruption budget.", { causes });
     }
     if (budget) budget.allowed -= 1;
@@ -83,11 +104,18 @@ function evict(state: Kubernetes, namespace: string, name: string): Reply {
 }
 
 function serverSideApply(state: Kubernetes, kind: Kind, namespace: string, name: string, request: Request): Reply {
-  if (!request.contentType.startsWith('application/apply-patch+yaml')) return failure(415, 'the body of the request was in an unknown format');
-  if (!request.url.searchParams.get('fieldManager')) return failure(422, 'fieldManager: Required value: is required for apply patch');
+  if (!request.contentType.startsWith('application/apply-patch+yaml'))
+    return failure(415, 'the body of the request was in an unknown format');
+  if (!request.url.searchParams.get('fieldManager'))
+    return failure(422, 'fieldManager: Required value: is required for apply patch');
   if (kind.namespaced && !namespace) return NO_ROUTE;
   const body: unknown = parse(request.body);
-  if (!isFields(body) || body['kind'] !== kind.kind || body['apiVersion'] !== kind.apiVersion || text(body, 'metadata.name') !== name) {
+  if (
+    !isFields(body) ||
+    body['kind'] !== kind.kind ||
+    body['apiVersion'] !== kind.apiVersion ||
+    text(body, 'metadata.name') !== name
+  ) {
     return failure(400, 'the kind, version or name of the object does not match the URL');
   }
   if (namespace && (text(body, 'metadata.namespace') || namespace) !== namespace) {
@@ -105,8 +133,18 @@ export function route(state: Kubernetes, request: Request): Reply {
   if (kinds.length === 0) return NO_ROUTE;
   if (!rest) {
     const verbs = ['delete', 'get', 'list', 'patch'];
-    const resources = kinds.map(({ plural, kind, namespaced }) => ({ name: plural, singularName: kind.toLowerCase(), namespaced, kind, verbs }));
-    const subresources = resources.map((resource) => ({ ...resource, name: `${resource.name}/status`, singularName: '' }));
+    const resources = kinds.map(({ plural, kind, namespaced }) => ({
+      name: plural,
+      singularName: kind.toLowerCase(),
+      namespaced,
+      kind,
+      verbs,
+    }));
+    const subresources = resources.map((resource) => ({
+      ...resource,
+      name: `${resource.name}/status`,
+      singularName: '',
+    }));
     return [200, { kind: 'APIResourceList', groupVersion: apiVersion, resources: [...resources, ...subresources] }];
   }
   const parts = rest.split('/').map(decodeURIComponent);
@@ -114,7 +152,8 @@ export function route(state: Kubernetes, request: Request): Reply {
   const [plural = '', name, subresource] = parts;
   const kind = kinds.find((candidate) => candidate.plural === plural);
   if (!kind || (namespace && !kind.namespaced)) return NO_ROUTE;
-  if (kind.kind === 'Pod' && name && subresource === 'eviction' && method === 'POST') return evict(state, namespace, name);
+  if (kind.kind === 'Pod' && name && subresource === 'eviction' && method === 'POST')
+    return evict(state, namespace, name);
   if (subresource && subresource !== 'status') return NO_ROUTE;
   if (method !== 'GET' && !(name && (method === 'PATCH' || method === 'DELETE'))) {
     return failure(405, 'the server does not allow this method on the requested resource');
@@ -125,7 +164,12 @@ export function route(state: Kubernetes, request: Request): Reply {
   const all = (kind.kind === 'Pod' ? state.pods(node) : state.objects.all(kind.kind)).filter(
     (stored) => stored.namespace === namespace || (!namespace && !name),
   );
-  if (!name) return page(kind, all.map((stored) => [`${stored.namespace}/${stored.name}`, () => render(state, stored)]), url);
+  if (!name)
+    return page(
+      kind,
+      all.map((stored) => [`${stored.namespace}/${stored.name}`, () => render(state, stored)]),
+      url,
+    );
   const stored = all.find((candidate) => candidate.name === name);
   if (!stored) return notFound(plural, name);
   if (method === 'DELETE') state.objects.delete(kind.kind, namespace, name);

@@ -15,6 +15,7 @@ export class KubeNode {
   bootId = '';
   kubeletVersion = '';
   registeredAt = 0;
+  looksReadyUntil = 0;
   resourceVersion = 1;
   unschedulable = false;
   labels: Fields = {};
@@ -33,6 +34,7 @@ export class KubeNode {
   }
 
   get ready(): boolean {
+    if (this.machine?.node !== this && Date.now() < this.looksReadyUntil) return true;
     const cni = this.cluster.cni;
     return this.forcedReady ?? (cni !== undefined && this.runs(cni, cni.createdAt));
   }
@@ -109,8 +111,21 @@ export class Kubernetes {
     return node;
   }
 
-  addPod({ name, node, namespace = 'default', labels = {}, owner = 'ReplicaSet', phase = 'Running' }: PodOptions): void {
-    const reference = { apiVersion: owner === 'Node' ? 'v1' : 'apps/v1', kind: owner, name, uid: randomUUID(), controller: true };
+  addPod({
+    name,
+    node,
+    namespace = 'default',
+    labels = {},
+    owner = 'ReplicaSet',
+    phase = 'Running',
+  }: PodOptions): void {
+    const reference = {
+      apiVersion: owner === 'Node' ? 'v1' : 'apps/v1',
+      kind: owner,
+      name,
+      uid: randomUUID(),
+      controller: true,
+    };
     const metadata = {
       name,
       labels,
@@ -150,7 +165,11 @@ export class Kubernetes {
 
   /** Talos creates the objects that are missing, and never changes one. */
   createManifests(config: Config): void {
-    const own = (kind: string, name: string): Fields => ({ apiVersion: 'apps/v1', kind, metadata: { name, namespace: 'kube-system' } });
+    const own = (kind: string, name: string): Fields => ({
+      apiVersion: 'apps/v1',
+      kind,
+      metadata: { name, namespace: 'kube-system' },
+    });
     const bodies = [
       ...(config.flannel ? [own('DaemonSet', 'kube-flannel')] : []),
       ...(config.kubeProxy ? [own('DaemonSet', 'kube-proxy')] : []),
@@ -174,7 +193,8 @@ export class Kubernetes {
   }
 
   private addNamespace(name: string): void {
-    if (!this.objects.get('Namespace', '', name)) this.put({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } }, '');
+    if (!this.objects.get('Namespace', '', name))
+      this.put({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } }, '');
   }
 
   /** A cluster that starts out running has been up for a day. */

@@ -1,9 +1,15 @@
-import { createSecureServer, type Http2SecureServer, type ServerHttp2Session, type ServerHttp2Stream } from 'node:http2';
+import {
+  createSecureServer,
+  type Http2SecureServer,
+  type ServerHttp2Session,
+  type ServerHttp2Stream,
+} from 'node:http2';
 import type { Socket } from 'node:net';
 import type { Machine } from '../machine.js';
 import { bare, isLoopback } from '../network.js';
 import { issue, standardKey } from '../pki.js';
 import { dispatch } from './dispatch.js';
+import { alertOnExpiry } from './expiry-alert.js';
 import { TALOS_PORT } from './routing.js';
 
 const MAINTENANCE_NAME = 'maintenance-service.talos.dev';
@@ -34,7 +40,11 @@ export class Apid {
     const held = phase === 'off' || phase === 'rebooting' ? [] : machine.prefixes.map(bare);
     for (const address of held) world.addressOwners.set(address, machine);
     const wanted = mode === 'closed' ? [] : held.filter(isLoopback);
-    const identity = [mode, machine.bootId, ...(config ? [...this.names(), config.ca.crt, ...config.acceptedCAs] : [])].join();
+    const identity = [
+      mode,
+      machine.bootId,
+      ...(config ? [...this.names(), config.ca.crt, ...config.acceptedCAs] : []),
+    ].join();
     if (identity !== this.identity) this.tls = undefined;
     if (mode !== this.mode) for (const session of this.sessions) session.close();
     this.identity = identity;
@@ -57,8 +67,7 @@ export class Apid {
 
   /** Cuts the connection of a call, with no word of goodbye. */
   drop(stream: ServerHttp2Stream): void {
-    const port = stream.session?.socket.remotePort;
-    const socket = [...this.sockets].find((candidate) => candidate.remotePort === port);
+    const socket = this.socketFrom(stream.session?.socket.remotePort);
     if (socket) socket.destroy();
     else stream.session?.destroy();
   }
@@ -67,6 +76,10 @@ export class Apid {
   private ignore(socket: Socket): void {
     this.ignored.add(socket);
     socket.once('close', () => this.ignored.delete(socket));
+  }
+
+  private socketFrom(port: number | undefined): Socket | undefined {
+    return [...this.sockets].find((socket) => socket.remotePort === port);
   }
 
   private names(): string[] {
@@ -104,6 +117,7 @@ export class Apid {
       requestCert: !!secure,
       rejectUnauthorized: !!secure,
     });
+    if (secure) alertOnExpiry(server, (port) => this.socketFrom(port));
     server.on('session', (session) => {
       this.sessions.add(session);
       session.once('close', () => this.sessions.delete(session));

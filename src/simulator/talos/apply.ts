@@ -57,14 +57,18 @@ function decide(machine: Machine, asked: Mode, config: Config, tryMs: number): [
   const details = 'Applied configuration without a reboot';
   if (asked !== 'try') return ['no-reboot', details];
   const timeout = tryMs < 60_000 ? `${tryMs / 1000}s` : `${Math.floor(tryMs / 60_000)}m${(tryMs % 60_000) / 1000}s`;
-  return [asked, `${details}\nThe config is applied in 'try' mode and will be automatically reverted back in ${timeout}`];
+  return [
+    asked,
+    `${details}\nThe config is applied in 'try' mode and will be automatically reverted back in ${timeout}`,
+  ];
 }
 
 function apply(machine: Machine, request: Fields): Fields {
   if (machine.shuttingDown && machine.version === '1.13') {
     throw new Status(
       'FailedPrecondition',
-      'configuration was already applied and node is rebooting, cannot apply more configuration changes until next reboot',
+      'configuration was already applied and node is rebooting, ' +
+        'cannot apply more configuration changes until next reboot',
     );
   }
   if (modeOf(request) !== 'try') machine.cancelRollback?.();
@@ -106,7 +110,13 @@ export const applyConfiguration: Method = {
   describe(request) {
     const bytes = bytesOf(request);
     const dryRun = request['dryRun'] === true;
-    return { changing: !dryRun, dryRun, mode: modeOf(request), sha256: sha256(bytes), digest: sha256(bytes.toString().trimEnd()) };
+    return {
+      changing: !dryRun,
+      dryRun,
+      mode: modeOf(request),
+      sha256: sha256(bytes),
+      digest: sha256(bytes.toString().trimEnd()),
+    };
   },
   handle({ machine, request, send }) {
     const early = machine.phase === 'maintenance' && machine.version === '1.12';

@@ -1,22 +1,33 @@
 import { stringify } from 'yaml';
 import type { Config } from '../config.js';
-import { fields, isFields, type Fields } from '../data.js';
+import { canonical, fields, type Fields } from '../data.js';
 
 const LIVE_MACHINE_FIELDS = [
-  'ca', 'acceptedCAs', 'time', 'certSANs', 'install', 'network', 'sysfs', 'sysctls', 'logging', 'controlPlane',
-  'kubelet', 'kernel', 'registries', 'pods', 'seccompProfiles', 'nodeLabels', 'nodeAnnotations', 'nodeTaints', 'features',
+  'ca',
+  'acceptedCAs',
+  'time',
+  'certSANs',
+  'install',
+  'network',
+  'sysfs',
+  'sysctls',
+  'logging',
+  'controlPlane',
+  'kubelet',
+  'kernel',
+  'registries',
+  'pods',
+  'seccompProfiles',
+  'nodeLabels',
+  'nodeAnnotations',
+  'nodeTaints',
+  'features',
 ];
 const LIVE_FEATURES = ['kubernetesTalosAPIAccess', 'kubePrism', 'hostDNS', 'imageCache', 'nodeAddressSortAlgorithm'];
 const CONTEXT_LINES = 3;
 
 const without = (from: Fields, keys: string[]): Fields =>
   Object.fromEntries(Object.entries(from).filter(([key]) => !keys.includes(key)));
-
-export function canonical(value: unknown): string {
-  return JSON.stringify(value, (_, inner: unknown) =>
-    isFields(inner) ? Object.fromEntries(Object.entries(inner).sort(([a], [b]) => (a < b ? -1 : 1))) : inner,
-  );
-}
 
 /** On Talos 1.12 and 1.13: whether anything changes besides `cluster`, extra documents and the live fields. */
 export function needsReboot(live: Config, next: Config): boolean {
@@ -31,7 +42,11 @@ export function needsReboot(live: Config, next: Config): boolean {
 /** A unified diff in one hunk. As in Talos, nothing in it is redacted. */
 export function configDiff(live: Config | undefined, next: Config): string {
   const lines = (config?: Config): string[] =>
-    config?.documents.map((document) => stringify(document, { indent: 4, lineWidth: 0 })).join('---\n').trimEnd().split('\n') ?? [];
+    config?.documents
+      .map((document) => stringify(document, { indent: 4, lineWidth: 0 }))
+      .join('---\n')
+      .trimEnd()
+      .split('\n') ?? [];
   const [a, b] = [lines(live), lines(next)];
   let head = 0;
   let tail = 0;

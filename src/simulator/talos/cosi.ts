@@ -25,7 +25,12 @@ function definition({ type, namespace, aliases = [], columns = [], sensitive }: 
   if (initials.length > 1 && !initials.endsWith('s')) short.push(`${initials}s`);
   const dotted = suffix.map((_, count) => [plural.toLowerCase(), ...suffix.slice(0, count)].join('.'));
   const proto = encode('Definition', {
-    type, displayType, namespace, aliases: short, allAliases: [...short, ...dotted], sensitivity: sensitive ? 1 : 0,
+    type,
+    displayType,
+    namespace,
+    aliases: short,
+    allAliases: [...short, ...dotted],
+    sensitivity: sensitive ? 1 : 0,
     columns: columns.map((path) => ({ name: path.split('.').at(-1), jsonPath: `{.${path}}` })),
   });
   return { proto, yaml: stringify({ type, displayType, defaultNamespace: namespace, aliases: short }) };
@@ -37,8 +42,12 @@ const definitions = new Map(RESOURCE_TYPES.map((type) => [type, definition(type)
 function find({ machine, request, roles }: Context): Map<string, () => Fields> {
   const [namespace, type] = [text(request, 'namespace'), text(request, 'type')];
   const known = RESOURCE_TYPES.filter(({ since = '1.12' }) => since <= machine.version);
-  const entry = (id: string, spec: () => Fields): [string, () => Fields] => [id, () => resource(machine, namespace, type, id, spec())];
-  if (type === DEFINITIONS) return new Map(known.map((one) => entry(one.type.toLowerCase(), () => definitions.get(one) ?? {})));
+  const entry = (id: string, spec: () => Fields): [string, () => Fields] => [
+    id,
+    () => resource(machine, namespace, type, id, spec()),
+  ];
+  if (type === DEFINITIONS)
+    return new Map(known.map((one) => entry(one.type.toLowerCase(), () => definitions.get(one) ?? {})));
   const found = known.find((one) => one.type === type);
   if (!found) throw new Status('PermissionDenied', `resource type "${type}" is not supported`);
   if (found.sensitive && !roles.includes('os:admin')) throw new Status('PermissionDenied', 'not authorized');
@@ -49,7 +58,9 @@ function find({ machine, request, roles }: Context): Map<string, () => Fields> {
     Object.entries(namespace === found.namespace ? found.read(machine) : {})
       .filter(([, spec]) => spec !== undefined)
       .sort(([a], [b]) => (a < b ? -1 : 1))
-      .map(([id, spec]) => entry(id, () => ({ yaml: stringify(spec, { lineWidth: 0, indent: 4, aliasDuplicateObjects: false }) }))),
+      .map(([id, spec]) =>
+        entry(id, () => ({ yaml: stringify(spec, { lineWidth: 0, indent: 4, aliasDuplicateObjects: false }) })),
+      ),
   );
 }
 

@@ -34,7 +34,9 @@ export const kubeconfig: Method = {
     const document = {
       apiVersion: 'v1',
       kind: 'Config',
-      clusters: [{ name: clusterName, cluster: { server: endpoint, 'certificate-authority-data': toBase64(kubernetesCa.crt) } }],
+      clusters: [
+        { name: clusterName, cluster: { server: endpoint, 'certificate-authority-data': toBase64(kubernetesCa.crt) } },
+      ],
       users: [{ name, user: { 'client-certificate-data': toBase64(crt), 'client-key-data': toBase64(key) } }],
       contexts: [{ context: { cluster: clusterName, namespace: 'default', user: name }, name }],
       'current-context': name,
@@ -61,6 +63,11 @@ export const clientConfiguration: Method = {
     const context = roles.length === 1 ? `${roles[0]?.replace(/^os:/, '')}@${clusterName}` : clusterName;
     const entry = { endpoints: [], ca: toBase64(ca.crt), crt: toBase64(crt), key: toBase64(key) };
     const talosconfig = stringify({ context, contexts: { [context]: entry } }, { lineWidth: 0 });
-    send({ ca: Buffer.from(ca.crt), crt: Buffer.from(crt), key: Buffer.from(key), talosconfig: Buffer.from(talosconfig) });
+    send({
+      ca: Buffer.from(ca.crt),
+      crt: Buffer.from(crt),
+      key: Buffer.from(key),
+      talosconfig: Buffer.from(talosconfig),
+    });
   },
 };

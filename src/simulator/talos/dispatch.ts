@@ -31,12 +31,13 @@ function rolesOf(socket: TLSSocket): string[] {
   return [...subject.matchAll(/(?:^|\n| \+ )O=([^\n ]+)/g)].map(([, role = '']) => role);
 }
 
-/** A socket hands out its peer's certificate only once. */
+/** Roles are read once for a connection, which can carry many calls. */
 const sessionRoles = new WeakMap<object, string[]>();
 
 function write(stream: ServerHttp2Stream, message: Buffer): void {
   if (stream.destroyed || stream.closed) return;
-  if (!stream.headersSent) stream.respond({ ':status': 200, 'content-type': 'application/grpc' }, { waitForTrailers: true });
+  if (!stream.headersSent)
+    stream.respond({ ':status': 200, 'content-type': 'application/grpc' }, { waitForTrailers: true });
   const header = Buffer.alloc(5);
   header.writeUInt32BE(message.length, 1);
   stream.write(Buffer.concat([header, message]));
@@ -62,14 +63,22 @@ function refusal({ method, insecure, roles }: Exchange, machine: Machine): Statu
   if (insecure ? method.inMaintenance?.(machine) : roles.some((role) => method.roles.includes(role))) return undefined;
   if (!insecure || machine.version !== '1.12') return new Status('PermissionDenied', 'not authorized');
   const guarded = method.name === 'Version' || method.name === 'Reset';
-  return new Status('Unimplemented', guarded ? 'API is not implemented in maintenance mode' : `method ${method.name} not implemented`);
+  return new Status(
+    'Unimplemented',
+    guarded ? 'API is not implemented in maintenance mode' : `method ${method.name} not implemented`,
+  );
 }
 
 async function callMachine(exchange: Exchange, machine: Machine, send: (reply: Fields) => void): Promise<void> {
   const { stream, method, request, address, insecure, roles } = exchange;
   const { journal, intercepts } = machine.world;
   const call = journal.addCall({
-    api: 'talos', machine: machine.id, address, method: method.name, insecure, changing: false,
+    api: 'talos',
+    machine: machine.id,
+    address,
+    method: method.name,
+    insecure,
+    changing: false,
     ...method.describe?.(request),
   });
   const hooks = intercepts.select(call);
@@ -83,7 +92,8 @@ async function callMachine(exchange: Exchange, machine: Machine, send: (reply: F
   const { bootId } = machine;
   const sleep = async (ms: number): Promise<void> => {
     await exchange.sleep(ms);
-    if (machine.bootId !== bootId || machine.apid.mode === 'closed') throw new Status('Unavailable', 'error reading from server: EOF');
+    if (machine.bootId !== bootId || machine.apid.mode === 'closed')
+      throw new Status('Unavailable', 'error reading from server: EOF');
   };
   try {
     obey(machine.faults.silent ? 'hang' : await hooks('before'));
@@ -102,7 +112,12 @@ async function callMachine(exchange: Exchange, machine: Machine, send: (reply: F
   }
 }
 
-async function forward(exchange: Exchange, from: Machine, target: string, send: (reply: Fields) => void): Promise<void> {
+async function forward(
+  exchange: Exchange,
+  from: Machine,
+  target: string,
+  send: (reply: Fields) => void,
+): Promise<void> {
   const reached = reach(from, target);
   if (!(reached instanceof Status)) return callMachine(exchange, reached, send);
   if (from.world.talosPorts.ownerAt(target, TALOS_PORT)?.faults.silent) await exchange.sleep(HANDSHAKE_TIMEOUT_MS);
@@ -111,7 +126,12 @@ async function forward(exchange: Exchange, from: Machine, target: string, send: 
 
 async function route(exchange: Exchange, machine: Machine, headers: IncomingHttpHeaders): Promise<void> {
   const { stream, method, insecure } = exchange;
-  const named = (key: string): string[] => (insecure ? [] : String(headers[key] ?? '').split(/,\s*/).filter(Boolean));
+  const named = (key: string): string[] =>
+    insecure
+      ? []
+      : String(headers[key] ?? '')
+          .split(/,\s*/)
+          .filter(Boolean);
   const [nodes, [node]] = [named('nodes'), named('node')];
   const messages: Buffer[] = [];
   const send = (reply: Fields): void => {
@@ -136,7 +156,12 @@ async function route(exchange: Exchange, machine: Machine, headers: IncomingHttp
         const replies: Fields[] = [];
         const label = (reply: Fields): void => send({ ...reply, metadata: { hostname } });
         try {
-          await forward(exchange, machine, hostname, method.shape === 'stream' ? label : (reply) => replies.push(reply));
+          await forward(
+            exchange,
+            machine,
+            hostname,
+            method.shape === 'stream' ? label : (reply) => replies.push(reply),
+          );
           replies.forEach(label);
         } catch (error) {
           if (!(error instanceof Status)) throw error;
@@ -150,7 +175,12 @@ async function route(exchange: Exchange, machine: Machine, headers: IncomingHttp
   else for (const message of messages) write(stream, message);
 }
 
-export function dispatch(machine: Machine, insecure: boolean, stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void {
+export function dispatch(
+  machine: Machine,
+  insecure: boolean,
+  stream: ServerHttp2Stream,
+  headers: IncomingHttpHeaders,
+): void {
   stream.on('error', () => stream.destroy());
   const { session } = stream;
   if (!session) return;
@@ -168,7 +198,14 @@ export function dispatch(machine: Machine, insecure: boolean, stream: ServerHttp
     const method = METHODS[path];
     if (!method) {
       const name = path.split('/').at(-1) ?? '';
-      const call = machine.world.journal.addCall({ api: 'talos', machine: machine.id, address, method: name, insecure, changing: false });
+      const call = machine.world.journal.addCall({
+        api: 'talos',
+        machine: machine.id,
+        address,
+        method: name,
+        insecure,
+        changing: false,
+      });
       call.outcome = 'Unimplemented';
       throw new Status('Unimplemented', `method ${name} not implemented`);
     }

@@ -49,9 +49,17 @@ export const etcdStatus: Method = {
     const { leader } = cluster;
     context.send({
       status: {
-        id: decimal(member.id), leader: decimal(leader?.id), learner: member.learner,
+        id: decimal(member.id),
+        leader: decimal(leader?.id),
+        learner: member.learner,
         errors: leader ? [] : ['etcdserver: no leader'],
-        protocol: '3.6.8', storage: '3.6.0', dbSize: 2e6, dbSizeInUse: 1e6, raftIndex: 9, raftAppliedIndex: 9, raftTerm: 2,
+        protocol: '3.6.8',
+        storage: '3.6.0',
+        dbSize: 2e6,
+        dbSizeInUse: 1e6,
+        raftIndex: 9,
+        raftAppliedIndex: 9,
+        raftTerm: 2,
       },
     });
   },

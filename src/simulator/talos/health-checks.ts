@@ -19,7 +19,10 @@ export const quoted = (items: string[]): string => `[${items.map((item) => `"${i
 const listed = (problem: string, names: string[]): string | undefined =>
   names.length > 0 ? `${problem}: [${names.join(' ')}]` : undefined;
 
-function onEach(which: 'controlPlanes' | 'all', problemOf: (machine: Machine) => string | undefined = () => undefined): Check {
+function onEach(
+  which: 'controlPlanes' | 'all',
+  problemOf: (machine: Machine) => string | undefined = () => undefined,
+): Check {
   return (cluster) => {
     const errors = cluster[which].flatMap((address) => {
       const reached = reach(cluster.machine, address);
@@ -63,7 +66,8 @@ function inKubernetes(check: (kubernetes: Kubernetes, cluster: Cluster) => strin
     const { realm, config } = cluster.machine;
     const server = realm?.apiServer();
     if (server?.etcd.healthy && server.etcd.data) return check(server.etcd.data.cluster.kubernetes, cluster);
-    return `Get "${config?.endpoint}/api/v1/nodes": ${server ? 'etcdserver: no leader' : 'connect: connection refused'}`;
+    const cause = server ? 'etcdserver: no leader' : 'connect: connection refused';
+    return `Get "${config?.endpoint}/api/v1/nodes": ${cause}`;
   };
 }
 
@@ -89,8 +93,10 @@ function needingCni(check: Check): Check {
   };
 }
 
-const names = ({ nodes }: Kubernetes, wanted: (node: { ready: boolean; unschedulable: boolean }) => boolean): string[] =>
-  [...nodes.values()].filter(wanted).map((node) => node.name);
+const names = (
+  { nodes }: Kubernetes,
+  wanted: (node: { ready: boolean; unschedulable: boolean }) => boolean,
+): string[] => [...nodes.values()].filter(wanted).map((node) => node.name);
 
 const etcdHealthy: Check = (cluster) =>
   cluster.machine.version === '1.14' && !cluster.admin
@@ -116,7 +122,14 @@ export const CHECKS: { name: string; check: Check; limitMinutes?: number; slow?:
   {
     name: 'all k8s nodes to report ready',
     limitMinutes: 10,
-    check: needingCni(inKubernetes((state) => listed('some nodes are not ready', names(state, (node) => !node.ready)))),
+    check: needingCni(
+      inKubernetes((state) =>
+        listed(
+          'some nodes are not ready',
+          names(state, (node) => !node.ready),
+        ),
+      ),
+    ),
   },
   {
     name: 'kube-proxy to report ready',
@@ -127,12 +140,19 @@ export const CHECKS: { name: string; check: Check; limitMinutes?: number; slow?:
     check: needingCni(
       inKubernetes((state) => {
         if (!state.objects.get('Deployment', 'kube-system', 'coredns')) return 'SKIP';
-        return names(state, (node) => node.ready).length > 0 ? undefined : 'no ready pods found for namespace "kube-system"';
+        return names(state, (node) => node.ready).length > 0
+          ? undefined
+          : 'no ready pods found for namespace "kube-system"';
       }),
     ),
   },
   {
     name: 'all k8s nodes to report schedulable',
-    check: inKubernetes((state) => listed('some nodes are not schedulable', names(state, (node) => node.unschedulable))),
+    check: inKubernetes((state) =>
+      listed(
+        'some nodes are not schedulable',
+        names(state, (node) => node.unschedulable),
+      ),
+    ),
   },
 ];

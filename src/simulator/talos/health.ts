@@ -12,10 +12,14 @@ function clusterOf({ machine, request, roles }: Context): Cluster {
   const listed = (key: string): string[] => texts(request, `cluster.${key}`).map(bare);
   let [controlPlanes, workers] = [listed('controlPlanes'), listed('workers')];
   if (controlPlanes.length + workers.length === 0) {
-    const registered = [...(machine.etcd.data?.cluster.kubernetes.nodes.values() ?? [])].flatMap((node) => node.machine ?? []);
+    const registered = [...(machine.etcd.data?.cluster.kubernetes.nodes.values() ?? [])].flatMap(
+      (node) => node.machine ?? [],
+    );
     const found: Machine[] = machine.config?.discovery ? discovered(machine) : registered;
     const withRole = (controlPlane: boolean): string[] =>
-      found.filter((peer) => peer.stored.config?.controlPlane === controlPlane).flatMap((peer) => peer.addresses.slice(0, 1));
+      found
+        .filter((peer) => peer.stored.config?.controlPlane === controlPlane)
+        .flatMap((peer) => peer.addresses.slice(0, 1));
     [controlPlanes, workers] = [withRole(true), withRole(false)];
   }
   return { machine, controlPlanes, all: [...controlPlanes, ...workers], admin: roles.includes('os:admin') };

@@ -15,7 +15,8 @@ import { Status } from './status.js';
 
 const simple = { shape: 'enveloped', request: 'Empty', roles: READER } as const;
 const since113 = (machine: Machine): boolean => machine.version !== '1.12';
-const missing = (verb: string, path: string): Status => new Status('Unknown', `${verb} ${path}: no such file or directory`);
+const missing = (verb: string, path: string): Status =>
+  new Status('Unknown', `${verb} ${path}: no such file or directory`);
 
 const version: Method = {
   ...simple,
@@ -24,7 +25,13 @@ const version: Method = {
   inMaintenance: since113,
   handle: ({ machine, send }) =>
     send({
-      version: { tag: RELEASES[machine.version].tag, sha: 'simulated', goVersion: 'go1.25', os: 'linux', arch: 'amd64' },
+      version: {
+        tag: RELEASES[machine.version].tag,
+        sha: 'simulated',
+        goVersion: 'go1.25',
+        os: 'linux',
+        arch: 'amd64',
+      },
       platform: { name: 'metal', mode: 'metal' },
       features: { rbac: true },
     }),
@@ -135,8 +142,19 @@ const reset: Method = {
 };
 
 const machineService = [
-  applyConfiguration, bootstrap, version, serviceList, listFiles, read, reboot, reset,
-  etcdMemberList, etcdStatus, etcdRemoveMember, kubeconfig, clientConfiguration,
+  applyConfiguration,
+  bootstrap,
+  version,
+  serviceList,
+  listFiles,
+  read,
+  reboot,
+  reset,
+  etcdMemberList,
+  etcdStatus,
+  etcdRemoveMember,
+  kubeconfig,
+  clientConfiguration,
 ];
 
 export const METHODS: Record<string, Method> = {

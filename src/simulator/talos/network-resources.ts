@@ -15,9 +15,22 @@ const publicKeyOf = remembering((privateKey) => {
 
 function link(index: number, type: string, mtu: number, mac: string, rest: Fields): Fields {
   return {
-    index, type, linkIndex: 0, flags: 'UP,RUNNING,LOWER_UP', hardwareAddr: mac, permanentAddr: '', broadcastAddr: '', mtu,
-    queueDisc: 'noqueue', operationalState: 'unknown', kind: '', slaveKind: '', linkState: true, port: 'Other',
-    duplex: 'Unknown', ...rest,
+    index,
+    type,
+    linkIndex: 0,
+    flags: 'UP,RUNNING,LOWER_UP',
+    hardwareAddr: mac,
+    permanentAddr: '',
+    broadcastAddr: '',
+    mtu,
+    queueDisc: 'noqueue',
+    operationalState: 'unknown',
+    kind: '',
+    slaveKind: '',
+    linkState: true,
+    port: 'Other',
+    duplex: 'Unknown',
+    ...rest,
   };
 }
 
@@ -36,7 +49,12 @@ export function links(machine: Machine): Record<string, Fields> {
     }),
   ]);
   return {
-    eth0: link(2, 'ether', 1500, mac, { permanentAddr: mac, operationalState: 'up', driver: 'virtio_net', duplex: 'Full' }),
+    eth0: link(2, 'ether', 1500, mac, {
+      permanentAddr: mac,
+      operationalState: 'up',
+      driver: 'virtio_net',
+      duplex: 'Full',
+    }),
     lo: link(1, 'loopback', 65536, '00:00:00:00:00:00', {}),
     ...Object.fromEntries(wireguard),
   };
@@ -54,8 +72,13 @@ export function addresses(machine: Machine): Record<string, Fields> {
       prefixes.map((address) => [
         `${linkName}/${address}`,
         {
-          address, linkIndex: index + 1, linkName, family: isIP(bare(address)) === 6 ? 'inet6' : 'inet4',
-          scope: linkName === 'lo' ? 'host' : 'global', flags: 'permanent', priority: 0,
+          address,
+          linkIndex: index + 1,
+          linkName,
+          family: isIP(bare(address)) === 6 ? 'inet6' : 'inet4',
+          scope: linkName === 'lo' ? 'host' : 'global',
+          flags: 'permanent',
+          priority: 0,
         },
       ]),
     ),
@@ -79,8 +102,14 @@ export function kubespanPeers(machine: Machine): Record<string, Fields> {
       return [
         createHash('sha256').update(peer.nodeId).digest('base64'),
         {
-          endpoint, label: seen?.hostname, state: up ? 'up' : 'down', receiveBytes: 0, transmitBytes: 0,
-          lastHandshakeTime: up ? new Date().toISOString() : since, lastUsedEndpoint: endpoint, lastEndpointChange: since,
+          endpoint,
+          label: seen?.hostname,
+          state: up ? 'up' : 'down',
+          receiveBytes: 0,
+          transmitBytes: 0,
+          lastHandshakeTime: up ? new Date().toISOString() : since,
+          lastUsedEndpoint: endpoint,
+          lastEndpointChange: since,
         },
       ];
     }),

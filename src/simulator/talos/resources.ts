@@ -18,14 +18,17 @@ export interface ResourceType {
 
 function machineStatus(machine: Machine): Fields {
   const { stage, faults, node } = machine;
-  const unhealthy = servicesOf(machine).filter((service) => !service.healthy).map((service) => service.id);
+  const unhealthy = servicesOf(machine)
+    .filter((service) => !service.healthy)
+    .map((service) => service.id);
   const conditions = [
     faults.clockUnsynced && { name: 'time', reason: 'time is not synced' },
     unhealthy.length > 0 && { name: 'services', reason: unhealthy.map((id) => `${id} not healthy`).join(', ') },
-    stage === 'running' && !node?.ready && {
-      name: 'nodeReady',
-      reason: `node "${machine.hostname}" ${node ? 'is not ready' : 'status is not available yet'}`,
-    },
+    stage === 'running' &&
+      !node?.ready && {
+        name: 'nodeReady',
+        reason: `node "${machine.hostname}" ${node ? 'is not ready' : 'status is not available yet'}`,
+      },
   ];
   const unmetConditions = stage === 'booting' || stage === 'running' ? conditions.filter(Boolean) : [];
   return { stage, status: { ready: unmetConditions.length === 0, unmetConditions } };
@@ -36,8 +39,12 @@ function members(machine: Machine): Record<string, Fields> {
     discovered(machine).map((peer) => {
       const { hostname = '', addresses = [], controlPlane = false } = machine.realm?.announced.get(peer) ?? {};
       const spec = {
-        nodeId: peer.nodeId, addresses, hostname, machineType: controlPlane ? 'controlplane' : 'worker',
-        operatingSystem: `Talos (${RELEASES[peer.version].tag})`, ...(controlPlane ? { controlPlane: { apiServerPort: 6443 } } : {}),
+        nodeId: peer.nodeId,
+        addresses,
+        hostname,
+        machineType: controlPlane ? 'controlplane' : 'worker',
+        operatingSystem: `Talos (${RELEASES[peer.version].tag})`,
+        ...(controlPlane ? { controlPlane: { apiServerPort: 6443 } } : {}),
       };
       return [hostname, spec];
     }),
@@ -48,19 +55,27 @@ const diskId = (path: string): string => path.replace('/dev/', '');
 
 export const RESOURCE_TYPES: ResourceType[] = [
   {
-    type: 'MachineConfigs.config.talos.dev', namespace: 'config', sensitive: true,
+    type: 'MachineConfigs.config.talos.dev',
+    namespace: 'config',
+    sensitive: true,
     read: ({ config, persistent }) => ({ persistent: persistent?.text, v1alpha1: config?.text }),
   },
   {
-    type: 'MachineTypes.config.talos.dev', namespace: 'config',
+    type: 'MachineTypes.config.talos.dev',
+    namespace: 'config',
     read: ({ config }) => ({ 'machine-type': config?.type ?? 'unknown' }),
   },
   {
-    type: 'MachineStatuses.runtime.talos.dev', namespace: 'runtime', columns: ['stage', 'status.ready'],
+    type: 'MachineStatuses.runtime.talos.dev',
+    namespace: 'runtime',
+    columns: ['stage', 'status.ready'],
     read: (machine) => ({ machine: machineStatus(machine) }),
   },
   {
-    type: 'Services.v1alpha1.talos.dev', namespace: 'runtime', aliases: ['svc'], columns: ['running', 'healthy'],
+    type: 'Services.v1alpha1.talos.dev',
+    namespace: 'runtime',
+    aliases: ['svc'],
+    columns: ['running', 'healthy'],
     read: (machine) =>
       Object.fromEntries(
         servicesOf(machine)
@@ -69,72 +84,113 @@ export const RESOURCE_TYPES: ResourceType[] = [
       ),
   },
   {
-    type: 'EtcdMembers.etcd.talos.dev', namespace: 'etcd', columns: ['memberID'],
+    type: 'EtcdMembers.etcd.talos.dev',
+    namespace: 'etcd',
+    columns: ['memberID'],
     read: ({ etcd }) => ({ local: etcd.healthy ? { memberID: etcd.data?.member.id } : undefined }),
   },
   {
-    type: 'Disks.block.talos.dev', namespace: 'runtime', columns: ['pretty_size', 'readonly', 'transport', 'model'],
+    type: 'Disks.block.talos.dev',
+    namespace: 'runtime',
+    columns: ['pretty_size', 'readonly', 'transport', 'model'],
     read: ({ disks }) => Object.fromEntries(disks.map((disk) => [diskId(disk.dev_path), disk])),
   },
   {
-    type: 'SystemDisks.block.talos.dev', namespace: 'runtime', columns: ['diskID'],
+    type: 'SystemDisks.block.talos.dev',
+    namespace: 'runtime',
+    columns: ['diskID'],
     read: ({ stored: { systemDisk } }) => ({
       'system-disk': systemDisk ? { diskID: diskId(systemDisk), devPath: systemDisk } : undefined,
     }),
   },
   {
-    type: 'SystemInformations.hardware.talos.dev', namespace: 'hardware', columns: ['serialnumber', 'uuid'],
+    type: 'SystemInformations.hardware.talos.dev',
+    namespace: 'hardware',
+    columns: ['serialnumber', 'uuid'],
     read: ({ hardware: { serial, uuid } }) => ({
       systeminformation: {
-        manufacturer: 'firstboot', productName: 'Simulated machine', serialnumber: serial || undefined, uuid: uuid || undefined,
+        manufacturer: 'firstboot',
+        productName: 'Simulated machine',
+        serialnumber: serial || undefined,
+        uuid: uuid || undefined,
       },
     }),
   },
   {
-    type: 'LinkStatuses.net.talos.dev', namespace: 'network', aliases: ['link', 'links'],
-    columns: ['type', 'kind', 'hardwareAddr'], read: links,
+    type: 'LinkStatuses.net.talos.dev',
+    namespace: 'network',
+    aliases: ['link', 'links'],
+    columns: ['type', 'kind', 'hardwareAddr'],
+    read: links,
   },
   {
-    type: 'AddressStatuses.net.talos.dev', namespace: 'network', aliases: ['address', 'addresses'],
-    columns: ['address', 'linkName'], read: addresses,
+    type: 'AddressStatuses.net.talos.dev',
+    namespace: 'network',
+    aliases: ['address', 'addresses'],
+    columns: ['address', 'linkName'],
+    read: addresses,
   },
   {
-    type: 'HostnameStatuses.net.talos.dev', namespace: 'network', aliases: ['hostname'], columns: ['hostname'],
-    read: ({ hostname, config }) => ({ hostname: { hostname, domainname: config?.hostname.slice(hostname.length + 1) ?? '' } }),
+    type: 'HostnameStatuses.net.talos.dev',
+    namespace: 'network',
+    aliases: ['hostname'],
+    columns: ['hostname'],
+    read: ({ hostname, config }) => ({
+      hostname: { hostname, domainname: config?.hostname.slice(hostname.length + 1) ?? '' },
+    }),
   },
   {
-    type: 'Nodenames.kubernetes.talos.dev', namespace: 'k8s', columns: ['nodename'],
+    type: 'Nodenames.kubernetes.talos.dev',
+    namespace: 'k8s',
+    columns: ['nodename'],
     read: ({ hostname, config }) => ({
       nodename: config && { nodename: hostname.toLowerCase(), hostnameVersion: '1', skipNodeRegistration: false },
     }),
   },
   {
-    type: 'Versions.runtime.talos.dev', namespace: 'runtime', columns: ['version'],
+    type: 'Versions.runtime.talos.dev',
+    namespace: 'runtime',
+    columns: ['version'],
     read: ({ version }) => ({ version: { version: RELEASES[version].tag } }),
   },
   {
-    type: 'TimeStatuses.v1alpha1.talos.dev', namespace: 'runtime', columns: ['synced'],
+    type: 'TimeStatuses.v1alpha1.talos.dev',
+    namespace: 'runtime',
+    columns: ['synced'],
     read: ({ faults }) => ({ node: { synced: !faults.clockUnsynced, epoch: 0, syncDisabled: false } }),
   },
   { type: 'Members.cluster.talos.dev', namespace: 'cluster', columns: ['hostname', 'machineType'], read: members },
   {
-    type: 'Infos.cluster.talos.dev', namespace: 'cluster', columns: ['clusterId', 'clusterName'],
+    type: 'Infos.cluster.talos.dev',
+    namespace: 'cluster',
+    columns: ['clusterId', 'clusterName'],
     read: ({ config }) => ({ current: config && { clusterId: config.clusterId, clusterName: config.clusterName } }),
   },
   {
-    type: 'Identities.cluster.talos.dev', namespace: 'cluster', aliases: ['identity'], columns: ['nodeId'],
+    type: 'Identities.cluster.talos.dev',
+    namespace: 'cluster',
+    aliases: ['identity'],
+    columns: ['nodeId'],
     read: ({ config, nodeId }) => ({ local: config && { nodeId } }),
   },
   {
-    type: 'KubeSpanPeerStatuses.kubespan.talos.dev', namespace: 'kubespan', columns: ['label', 'endpoint', 'state'],
+    type: 'KubeSpanPeerStatuses.kubespan.talos.dev',
+    namespace: 'kubespan',
+    columns: ['label', 'endpoint', 'state'],
     read: kubespanPeers,
   },
   {
-    type: 'BootIDs.runtime.talos.dev', namespace: 'runtime', since: '1.14', columns: ['bootID'],
+    type: 'BootIDs.runtime.talos.dev',
+    namespace: 'runtime',
+    since: '1.14',
+    columns: ['bootID'],
     read: ({ bootId }) => ({ 'boot-id': { bootID: bootId } }),
   },
   {
-    type: 'UnattendedInstallStatuses.runtime.talos.dev', namespace: 'runtime', since: '1.14', columns: ['phase'],
+    type: 'UnattendedInstallStatuses.runtime.talos.dev',
+    namespace: 'runtime',
+    since: '1.14',
+    columns: ['phase'],
     read: ({ unattended }) => ({ 'unattended-install': unattended }),
   },
 ];

@@ -1,5 +1,5 @@
 import type { Machine } from '../machine.js';
-import { bare, hostPort } from '../network.js';
+import { bare, hostPort, isLoopback } from '../network.js';
 import { Status } from './status.js';
 
 export const TALOS_PORT = 50000;
@@ -17,9 +17,10 @@ export function reach(from: Machine, target: string): Machine | Status {
   if (/^[^:]+:\d+$|\]:\d+$/.test(target)) return new Status('Internal', `invalid target "${target}"`);
   if (isSelf(from, target)) return from;
   const address = bare(target);
-  const machine =
-    from.world.talosPorts.ownerAt(address, TALOS_PORT) ??
-    [...(from.realm?.machines ?? [])].find((peer) => peer.apid.mode === 'secure' && isSelf(peer, target));
+  // Hostnames and mesh addresses are never bound, and mean something only within the cluster.
+  const machine = isLoopback(address)
+    ? from.world.talosPorts.ownerAt(address, TALOS_PORT)
+    : [...(from.realm?.machines ?? [])].find((peer) => peer.apid.mode === 'secure' && isSelf(peer, target));
   if (!machine) {
     const dialled = hostPort(address, TALOS_PORT);
     return connectionError(`transport: Error while dialing: dial tcp ${dialled}: connect: connection refused`);
@@ -27,5 +28,7 @@ export function reach(from: Machine, target: string): Machine | Status {
   const handshake = 'transport: authentication handshake failed';
   if (machine.faults.silent) return connectionError(`${handshake}: context deadline exceeded`);
   if (machine.config?.ca.crt === from.config?.ca.crt) return machine;
-  return connectionError(`${handshake}: tls: failed to verify certificate: x509: certificate signed by unknown authority`);
+  return connectionError(
+    `${handshake}: tls: failed to verify certificate: x509: certificate signed by unknown authority`,
+  );
 }

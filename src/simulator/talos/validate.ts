@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import type { Config } from '../config.js';
+import { imageVersion, type Config } from '../config.js';
 import { text } from '../data.js';
 import { installDisk } from '../disks.js';
 import type { Machine } from '../machine.js';
@@ -16,7 +16,8 @@ function staticErrors(config: Config): string[] {
   if (!config.main['machine']) return ['machine instructions are required'];
   const { disk, selector } = config.install;
   const addresses = [
-    ...config.staticAddresses, ...config.wireguard.flatMap((link) => link.addresses),
+    ...config.staticAddresses,
+    ...config.wireguard.flatMap((link) => link.addresses),
     ...[...config.etcdSubnets, ...config.kubeletSubnets].map((subnet) => subnet.replace(/^!/, '')),
   ];
   return [
@@ -31,23 +32,41 @@ function staticErrors(config: Config): string[] {
 
 /** What needs the machine, and so is beyond `talosctl validate`. A path to a missing disk passes, as in Talos. */
 function runtimeErrors(machine: Machine, config: Config): string[] {
-  const { tag, kubernetesMinors: [oldest, newest] } = RELEASES[machine.version];
+  const {
+    tag,
+    kubernetesMinors: [oldest, newest],
+  } = RELEASES[machine.version];
   const { selector, unattended } = config.install;
-  const minor = Number(config.kubernetesVersion.split('.')[1]);
   const errors: string[] = [];
-  if (selector !== undefined && !installDisk(machine.disks, config.install) && !unattended && !machine.stored.systemDisk) {
+  if (
+    selector !== undefined &&
+    !installDisk(machine.disks, config.install) &&
+    !unattended &&
+    !machine.stored.systemDisk
+  ) {
     errors.push(`no disks matched the expression: ${JSON.stringify(selector)}`);
   }
-  if (minor < oldest || minor > newest) {
+  const versionOf = (component: string): string => imageVersion(text(config.main, `cluster.${component}.image`));
+  const versions = {
+    kubelet: config.kubernetesVersion,
+    'kube-apiserver': versionOf('apiServer'),
+    'kube-controller-manager': versionOf('controllerManager'),
+    'kube-scheduler': versionOf('scheduler'),
+  };
+  for (const [name, version] of Object.entries(versions)) {
+    const minor = Number(version.split('.')[1]);
+    if (!version || (minor >= oldest && minor <= newest)) continue;
     const verdict = `is too ${minor < oldest ? 'old' : 'new'} to be used with Talos ${tag.slice(1)}`;
-    errors.push(`kubelet image is not valid: version of Kubernetes ${config.kubernetesVersion.slice(1)} ${verdict}`);
+    errors.push(`${name} image is not valid: version of Kubernetes ${version.slice(1)} ${verdict}`);
   }
   return errors;
 }
 
 export function validate(machine: Machine, config: Config): void {
   const early = machine.phase === 'maintenance' && machine.version === '1.12';
-  const unknown = config.documents.map((document) => text(document, 'kind')).find((kind) => firstRelease(kind) > machine.version);
+  const unknown = config.documents
+    .map((document) => text(document, 'kind'))
+    .find((kind) => firstRelease(kind) > machine.version);
   if (unknown) {
     const message = `"${unknown}" "v1alpha1": not registered`;
     throw early ? new Status('Unknown', `failed to parse config: ${message}`) : new Status('InvalidArgument', message);
