@@ -140,3 +140,20 @@ test('KubeSpan reports a peer that is down', async () => {
   );
   expect(states.sort()).toEqual(['w2 up', 'w3 down']);
 });
+
+test('a WireGuard link in the v1alpha1 form shows its key and address too', async () => {
+  const interfaces = [{ interface: 'wg0', addresses: ['10.210.0.1/16'], wireguard: { privateKey } }];
+  const lab = await startLab({ configured: true, node: () => ({ patch: { machine: { network: { interfaces } } } }) });
+  expect(await lab.get(1, 'links wg0')).toMatchObject([{ wireguard: { publicKey } }]);
+  expect(await lab.get(1, 'addresses')).toContainEqual(
+    expect.objectContaining({ address: '10.210.0.1/16', linkName: 'wg0' }),
+  );
+});
+
+test('a dead member can be removed by its id', async () => {
+  const lab = await startLab({ controlPlanes: 3, running: true });
+  const id = text((await lab.get(3, 'etcdmembers'))[0], 'memberID');
+  lab.sim.machine(lab.at(3)).powerOff();
+  expect((await lab.on(1, `etcd remove-member ${id}`)).code).toBe(0);
+  expect(lab.sim.machine(lab.at(1)).etcd.members).toEqual(['cp1', 'cp2']);
+});

@@ -42,7 +42,7 @@ export interface Lab {
   sim: Simulator;
   configs: ClusterConfigs;
   at: (n: number) => string;
-  config(n: number, more?: Partial<NodeOptions>): string;
+  config: (n: number, more?: Partial<NodeOptions>) => string;
   /** Runs a command against machine n, with the admin's talosconfig or, given `-i`, without one. */
   on(n: number, command: string, ...more: Word[]): Promise<Output>;
   apply(n: number, flags: string, config?: string): Promise<Output>;
