@@ -44,7 +44,9 @@ export class Conformer {
     const lists = ofType(guides, 'array');
     if (lists.length > 0 && (tree.kind === 'list' || lists.length === guides.length)) {
       const itemGuides = lists.map((list) => list.items);
-      const items = (tree.kind === 'list' ? tree.items : [tree]).filter((it) => it.kind !== 'scalar' || it.value !== null);
+      const items = (tree.kind === 'list' ? tree.items : [tree]).filter(
+        (it) => it.kind !== 'scalar' || it.value !== null,
+      );
       return items.map((value, index) => this.read({ at: value.at, value }, itemGuides, [...path, index]));
     }
     if (tree.kind === 'scalar') return this.scalar(tree, guides, path);
@@ -57,7 +59,8 @@ export class Conformer {
     const words = wordsOf(guides);
     const word = words.find((option) => squashed(option) === squashed(text));
     if (word !== undefined) return word;
-    if (ofType(guides, 'boolean').length > 0 && BOOLEANS.has(text.toLowerCase())) return BOOLEANS.get(text.toLowerCase());
+    if (ofType(guides, 'boolean').length > 0 && BOOLEANS.has(text.toLowerCase()))
+      return BOOLEANS.get(text.toLowerCase());
     if (ofType(guides, 'integer', 'number').length > 0) {
       if (typeof tree.value === 'number') return tree.value;
       if (/^\d+(\.\d+)?$/.test(text)) return Number(text);
@@ -77,7 +80,10 @@ export class Conformer {
       const meant = known.includes(key) ? key : nearest(key, known);
       if (meant !== key) {
         const advice = meant ? `Did you mean "${meant}"?` : `The keys here are: ${known.join(', ')}`;
-        this.flaws.push({ at: entry.at, message: `${shownKey(key)} is not a key of ${fieldName(path) || 'the file'}. ${advice}` });
+        this.flaws.push({
+          at: entry.at,
+          message: `${shownKey(key)} is not a key of ${fieldName(path) || 'the file'}. ${advice}`,
+        });
       } else if (result.has(key)) {
         this.flaws.push({ at: entry.at, message: `"${key}" is repeated in another spelling` });
       }

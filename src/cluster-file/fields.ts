@@ -34,7 +34,10 @@ function kubernetesUrl(text: string): string | undefined {
   return `https://${url.hostname}${/:\d+\/?$/.test(whole) ? `:${url.port || 443}` : ''}`;
 }
 
-export const endpointSchema = parsed(kubernetesUrl, 'must be the https URL of the Kubernetes API, such as https://192.0.2.11:6443');
+export const endpointSchema = parsed(
+  kubernetesUrl,
+  'must be the https URL of the Kubernetes API, such as https://192.0.2.11:6443',
+);
 
 /** An address, with its prefix length where it is static. */
 export const nodeAddressSchema = z.string().transform((text, context) => {
@@ -78,7 +81,10 @@ export const diskSelectorSchema = z
 export const imageSchema = z
   .string()
   .trim()
-  .regex(/^[A-Za-z0-9][\w.:/-]{0,400}(@sha256:[0-9a-f]{64})?$/, 'must be an image, such as ghcr.io/siderolabs/installer')
+  .regex(
+    /^[A-Za-z0-9][\w.:/-]{0,400}(@sha256:[0-9a-f]{64})?$/,
+    'must be an image, such as ghcr.io/siderolabs/installer',
+  )
   .refine((image) => !image.includes('://'), 'must be an image without https://');
 
 export const schematicSchema = z

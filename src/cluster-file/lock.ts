@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
+import { errorCode } from '../adapters/error-code.js';
 import { at, listAt } from '../domain/config/tree.js';
 import { ProblemError } from '../domain/problems.js';
 import { checkSpec } from '../domain/spec/parse.js';
@@ -23,14 +24,26 @@ export function lockPathOf(clusterFilePath: string): string {
 export async function readSpecFile(path: string): Promise<Spec> {
   const file = await readText(path, MAX_LOCK_BYTES);
   if (!file.read) {
-    throw new ProblemError({ type: 'InvalidSpec', message: `${path} ${file.why}.`, next: 'Write it with: firstboot prepare' });
+    throw new ProblemError({
+      type: 'InvalidSpec',
+      message: `${path} ${file.why}.`,
+      next: 'Write it with: firstboot prepare',
+    });
   }
   const { tree, flaws } = parseTree(file.text);
-  if (!tree) throw flawError(path, flaws.map((flaw) => ({ ...flaw, message: flaw.message.replace('YAML', 'JSON') })));
+  if (!tree)
+    throw flawError(
+      path,
+      flaws.map((flaw) => ({ ...flaw, message: flaw.message.replace('YAML', 'JSON') })),
+    );
   const reader = new Conformer();
   const guide = z.toJSONSchema(specSchema, { io: 'input', unrepresentable: 'any' });
   const check = checkSpec(reader.read({ at: tree.at, value: tree }, [guide], []));
-  const all = [...flaws, ...reader.flaws, ...(check.valid ? [] : check.issues.map((issue) => flawOf(reader.fields, issue)))];
+  const all = [
+    ...flaws,
+    ...reader.flaws,
+    ...(check.valid ? [] : check.issues.map((issue) => flawOf(reader.fields, issue))),
+  ];
   if (!check.valid || all.length > 0) throw flawError(path, all);
   return check.spec;
 }
@@ -60,7 +73,7 @@ export async function writeSpecFile(path: string, spec: Spec): Promise<boolean> 
     await rm(draft, { force: true }).catch(() => undefined);
     throw new ProblemError({
       type: 'InvalidSpec',
-      message: `${path} cannot be written (${String(at(error, 'code'))}). The store already holds the configs.`,
+      message: `${path} cannot be written (${errorCode(error) ?? 'no cause given'}). The store already holds the configs.`,
       next: 'Make its folder writable, then run: firstboot prepare',
     });
   }

@@ -5,7 +5,15 @@ import type { SpecIssue } from '../domain/spec/schema.js';
 import { type ClusterContent, type FileCni, type FileNode, isRendered } from './schema.js';
 
 const HOSTNAME = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?(\.[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*$/i;
-const RENDER_FIELDS = ['installDisk', 'installDiskSelector', 'installImage', 'schematic', 'gateway', 'interface', 'patches'] as const;
+const RENDER_FIELDS = [
+  'installDisk',
+  'installDiskSelector',
+  'installImage',
+  'schematic',
+  'gateway',
+  'interface',
+  'patches',
+] as const;
 const CHART_FIELDS = ['repo', 'version', 'release', 'namespace', 'values'] as const;
 
 type Rule = [broken: unknown, path: PropertyKey[], message: string];
@@ -16,7 +24,11 @@ function broken(rules: Rule[], under: PropertyKey[] = []): SpecIssue[] {
 
 function installRules(place: ClusterContent | FileNode): Rule[] {
   return [
-    [place.installDisk && place.installDiskSelector, ['installDiskSelector'], 'cannot stand beside installDisk: keep one'],
+    [
+      place.installDisk && place.installDiskSelector,
+      ['installDiskSelector'],
+      'cannot stand beside installDisk: keep one',
+    ],
     [place.installImage && place.schematic, ['schematic'], 'cannot stand beside installImage: keep one'],
   ];
 }
@@ -29,8 +41,16 @@ function renderedNodeRules(content: ClusterContent, node: FileNode): Rule[] {
     ...installRules(node),
     [!HOSTNAME.test(node.name), ['name'], 'becomes the hostname, so it must be letters, digits, "-" and "."'],
     [!hasDisk, ['installDisk'], 'is required, or installDiskSelector: the disk is erased, so there is no default'],
-    [prefixLength !== undefined && !node.gateway, ['address'], `has a prefix length, so it is static: add gateway, or write "${address}"`],
-    [node.gateway && prefixLength === undefined, ['address'], `needs its prefix length beside a gateway, as in ${address}/${address.includes(':') ? 64 : 24}`],
+    [
+      prefixLength !== undefined && !node.gateway,
+      ['address'],
+      `has a prefix length, so it is static: add gateway, or write "${address}"`,
+    ],
+    [
+      node.gateway && prefixLength === undefined,
+      ['address'],
+      `needs its prefix length beside a gateway, as in ${address}/${address.includes(':') ? 64 : 24}`,
+    ],
     [otherFamily, ['gateway'], 'must be of the same IP version as address'],
     [node.gateway === address, ['gateway'], "must be the router's address, not the node's own"],
   ];
@@ -39,10 +59,22 @@ function renderedNodeRules(content: ClusterContent, node: FileNode): Rule[] {
 function givenNodeRules(content: ClusterContent, node: FileNode): Rule[] {
   const source = node.config === undefined ? 'configDigest' : 'config';
   return [
-    ...RENDER_FIELDS.map((field): Rule => [node[field], [field], `has no effect beside ${source}, which is used as it is`]),
+    ...RENDER_FIELDS.map((field): Rule => [
+      node[field],
+      [field],
+      `has no effect beside ${source}, which is used as it is`,
+    ]),
     [node.address.prefixLength !== undefined, ['address'], `must be the bare IP address beside ${source}`],
-    [node.config && node.configDigest, ['configDigest'], 'pins a config that is already in the store: keep it or config'],
-    [content.mesh && !node.config, ['configDigest'], 'pins a stored config, which cannot join the mesh: give config instead'],
+    [
+      node.config && node.configDigest,
+      ['configDigest'],
+      'pins a config that is already in the store: keep it or config',
+    ],
+    [
+      content.mesh && !node.config,
+      ['configDigest'],
+      'pins a stored config, which cannot join the mesh: give config instead',
+    ],
   ];
 }
 
@@ -50,11 +82,19 @@ function nodeRules(content: ClusterContent, node: FileNode): Rule[] {
   const wireguard = content.mesh?.type === 'wireguard';
   return [
     ...(isRendered(node) ? renderedNodeRules(content, node) : givenNodeRules(content, node)),
-    [node.configVersion && !node.configDigest, ['configVersion'], 'needs configDigest; for other nodes prepare works it out'],
+    [
+      node.configVersion && !node.configDigest,
+      ['configVersion'],
+      'needs configDigest; for other nodes prepare works it out',
+    ],
     [node.publicAddress && !wireguard, ['publicAddress'], 'needs a mesh of type wireguard'],
     [node.mesh && !wireguard, ['mesh'], 'needs a mesh of type wireguard'],
     [node.address.address === content.vip, ['address'], "is the VIP: write the machine's own address"],
-    [node.maintenanceAddress && node.maintenanceAddress === content.vip, ['maintenanceAddress'], "is the VIP: write the machine's own address"],
+    [
+      node.maintenanceAddress && node.maintenanceAddress === content.vip,
+      ['maintenanceAddress'],
+      "is the VIP: write the machine's own address",
+    ],
   ];
 }
 
@@ -74,7 +114,11 @@ function versionRules({ talosVersion, kubernetesVersion, mesh }: ClusterContent)
   const accepted = kubernetesVersion && refusedKubernetes(talosVersion, kubernetesVersion);
   return [
     [before([1, 9, 0]), ['talosVersion'], 'must be v1.9.0 or newer'],
-    [before([1, 12, 0]) && mesh?.type === 'wireguard', ['talosVersion'], 'must be v1.12.0 or newer for a WireGuard mesh'],
+    [
+      before([1, 12, 0]) && mesh?.type === 'wireguard',
+      ['talosVersion'],
+      'must be v1.12.0 or newer for a WireGuard mesh',
+    ],
     [accepted, ['kubernetesVersion'], `must be ${accepted} on Talos ${talosVersion}`],
   ];
 }
@@ -84,10 +128,22 @@ function cniRules(cni: FileCni): Rule[] {
   const withLogin = (url: string | undefined): boolean => /^\w+:\/\/[^/]*@/.test(url ?? '');
   return [
     ...CHART_FIELDS.map((field): Rule => [cni[field] && !cni.chart, [field], 'needs chart']),
-    ...(['repo', 'chart'] as const).map((field): Rule => [withLogin(cni[field]), [field], 'must not hold a login: use helm pull, and name the archive']),
+    ...(['repo', 'chart'] as const).map((field): Rule => [
+      withLogin(cni[field]),
+      [field],
+      'must not hold a login: use helm pull, and name the archive',
+    ]),
     [cni.manifest && cni.chart, ['chart'], 'cannot stand beside manifest: keep one'],
-    [cni.chart && remote && !cni.version, ['version'], 'is required for a chart that is downloaded, so that it is the same each time'],
-    [cni.manifestDigest && (cni.manifest ?? cni.chart), ['manifestDigest'], 'pins a manifest that is already in the store: remove it'],
+    [
+      cni.chart && remote && !cni.version,
+      ['version'],
+      'is required for a chart that is downloaded, so that it is the same each time',
+    ],
+    [
+      cni.manifestDigest && (cni.manifest ?? cni.chart),
+      ['manifestDigest'],
+      'pins a manifest that is already in the store: remove it',
+    ],
   ];
 }
 
@@ -101,7 +157,11 @@ export function fileIssues(content: ClusterContent): SpecIssue[] {
       ...required.map((field): Rule => [renders && !content[field], [field], 'is required']),
       ...installRules(content),
       ...versionRules(content),
-      [worker, ['endpoint'], `is the address of the worker ${worker?.name}: name a control plane, the VIP or a load balancer`],
+      [
+        worker,
+        ['endpoint'],
+        `is the address of the worker ${worker?.name}: name a control plane, the VIP or a load balancer`,
+      ],
     ]),
     ...(typeof content.cni === 'string' ? [] : broken(cniRules(content.cni), ['cni'])),
     ...content.nodes.flatMap((node, index) => broken(nodeRules(content, node), ['nodes', index])),

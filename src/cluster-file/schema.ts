@@ -20,22 +20,31 @@ import {
 /** At the top of the file these are the defaults of every node. */
 const install = {
   installDisk: diskSchema.optional().describe('The disk that Talos is installed on. It is erased.'),
-  installDiskSelector: diskSelectorSchema.optional().describe('Picks the disk by its properties, in place of installDisk.'),
+  installDiskSelector: diskSelectorSchema
+    .optional()
+    .describe('Picks the disk by its properties, in place of installDisk.'),
   installImage: imageSchema.optional().describe('The installer image. Without a tag, talosVersion is its tag.'),
   schematic: schematicSchema.optional().describe('An Image Factory schematic id, in place of installImage.'),
 };
 
 const fileNodeSchema = z.strictObject({
-  ...nodeSchema.shape,
+  // An approval is of one run, and is never written down beforehand.
+  ...nodeSchema.omit({ approved: true }).shape,
   name: nodeSchema.shape.name.describe('Becomes the hostname of a rendered config.'),
-  address: nodeAddressSchema.describe('Its IP address once configured. With a prefix length and a gateway it is static.'),
+  address: nodeAddressSchema.describe(
+    'Its IP address once configured. With a prefix length and a gateway it is static.',
+  ),
   ...install,
   gateway: addressSchema.optional().describe('The default gateway of a static address.'),
   interface: linkNameSchema.optional().describe('The link for a static address or the VIP. Default: by identity.mac.'),
-  patches: patchListSchema.optional().describe('Patches, inline or files, applied after those for all nodes and the role.'),
+  patches: patchListSchema
+    .optional()
+    .describe('Patches, inline or files, applied after those for all nodes and the role.'),
   config: pathSchema.optional().describe('A machine config that another tool has rendered.'),
   configDigest: nodeSchema.shape.configDigest.optional().describe('Pins a config that is already in the store.'),
-  publicAddress: publicAddressSchema.optional().describe('Where mesh peers reach it, or none behind NAT. Default: address.'),
+  publicAddress: publicAddressSchema
+    .optional()
+    .describe('Where mesh peers reach it, or none behind NAT. Default: address.'),
   mesh: z.strictObject({ address: addressSchema.describe('Default: the first free address of the range.') }).optional(),
 });
 
@@ -59,11 +68,17 @@ const cniSchema = z.strictObject({
   values: valuesSchema.optional().describe('Values, inline or files. Later ones win.'),
 });
 
-const patchGroupsSchema = z.strictObject({ all: patchListSchema, controlplane: patchListSchema, worker: patchListSchema });
+const patchGroupsSchema = z.strictObject({
+  all: patchListSchema,
+  controlplane: patchListSchema,
+  worker: patchListSchema,
+});
 
 export const clusterFileSchema = z.strictObject({
   ...specSchema.shape,
-  endpoint: endpointSchema.optional().describe('The URL of the Kubernetes API: a control plane, the VIP or a load balancer.'),
+  endpoint: endpointSchema
+    .optional()
+    .describe('The URL of the Kubernetes API: a control plane, the VIP or a load balancer.'),
   talosVersion: versionSchema('v1.12.6').optional().describe('The Talos version to install, such as v1.12.6.'),
   kubernetesVersion: versionSchema('v1.34.3').optional().describe('The Kubernetes version, such as v1.34.3.'),
   ...install,
@@ -72,11 +87,15 @@ export const clusterFileSchema = z.strictObject({
   secrets: pathSchema.optional().describe('The secrets bundle of an existing cluster, plain or encrypted with sops.'),
   talosconfig: pathSchema.optional().describe('The talosconfig of an existing cluster, plain or encrypted with sops.'),
   patches: z
-    .union([patchGroupsSchema.partial(), patchListSchema], { error: 'must be a list, or a map of all, controlplane and worker' })
+    .union([patchGroupsSchema.partial(), patchListSchema], {
+      error: 'must be a list, or a map of all, controlplane and worker',
+    })
     .optional()
     .describe('Patches, inline or files: a list for all nodes, or lists under all, controlplane and worker.'),
   cni: z
-    .union([z.enum(['default', 'none']), cniSchema], { error: 'must be default, none, or a map with manifest or chart' })
+    .union([z.enum(['default', 'none']), cniSchema], {
+      error: 'must be default, none, or a map with manifest or chart',
+    })
     .default('default'),
   nodes: z.array(fileNodeSchema).min(1, 'must list at least one node'),
 });

@@ -13,7 +13,11 @@ const NO_DIGEST = '0'.repeat(64);
 /** Stand-ins that break no rule, since the mesh is judged apart, before its keys and addresses exist. */
 function draftMesh(index: number): { address: string; publicKey: string; endpoint: string } {
   const address = `100::${(index + 1).toString(16)}`;
-  return { address, publicKey: `${String(index).padStart(42, '0')}A=`, endpoint: `[100:0:0:1::1]:${(index % 65_535) + 1}` };
+  return {
+    address,
+    publicKey: `${String(index).padStart(42, '0')}A=`,
+    endpoint: `[100:0:0:1::1]:${(index % 65_535) + 1}`,
+  };
 }
 
 /** The spec that the file will become, with stand-ins for its digests and for each node's part of the mesh. */

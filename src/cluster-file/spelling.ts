@@ -28,5 +28,7 @@ export function nearest(text: string, options: readonly string[]): string | unde
   const [best] = options
     .map((option) => ({ option, apart: distance(word, squashed(option)) }))
     .toSorted((a, b) => a.apart - b.apart);
-  return best && best.apart <= Math.max(2, best.option.length / 3) && best.apart < word.length ? best.option : undefined;
+  return best && best.apart <= Math.max(2, best.option.length / 3) && best.apart < word.length
+    ? best.option
+    : undefined;
 }

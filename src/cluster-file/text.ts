@@ -1,7 +1,7 @@
 // Text files as editors and shells save them.
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
-import { at } from '../domain/config/tree.js';
+import { errorCode } from '../adapters/error-code.js';
 
 export const MIB = 1024 * 1024;
 
@@ -47,10 +47,13 @@ export async function readText(path: string, mostBytes: number): Promise<TextRea
   try {
     bytes = await buffer(createReadStream(path, { end: mostBytes }));
   } catch (error) {
-    const code = String(at(error, 'code'));
+    const code = errorCode(error) ?? 'no cause given';
     return { read: false, missing: CAUSES[code] === CAUSES['ENOENT'], why: CAUSES[code] ?? `cannot be read (${code})` };
   }
-  if (bytes.length > mostBytes) return { read: false, missing: false, why: `is past the limit of ${mostBytes / MIB} MiB` };
+  if (bytes.length > mostBytes)
+    return { read: false, missing: false, why: `is past the limit of ${mostBytes / MIB} MiB` };
   const text = decodeText(bytes);
-  return text === undefined ? { read: false, missing: false, why: 'is not text in UTF-8 or UTF-16' } : { read: true, text };
+  return text === undefined
+    ? { read: false, missing: false, why: 'is not text in UTF-8 or UTF-16' }
+    : { read: true, text };
 }

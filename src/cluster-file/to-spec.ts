@@ -22,5 +22,7 @@ export function specInputOf(content: ClusterContent, pins: Pins): Record<string,
 }
 
 export function meshEndpointOf(node: FileNode, mesh: WireguardMesh): string | undefined {
-  return node.publicAddress === 'none' ? undefined : canonicalEndpoint(node.publicAddress ?? node.address.address, mesh.port);
+  return node.publicAddress === 'none'
+    ? undefined
+    : canonicalEndpoint(node.publicAddress ?? node.address.address, mesh.port);
 }

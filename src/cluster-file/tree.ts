@@ -80,7 +80,14 @@ class Builder {
     }
     const text = isScalar(node) ? (node.source ?? '') : '';
     const plain = !isScalar(node) || (node.type === 'PLAIN' && node.tag !== 'tag:yaml.org,2002:str');
-    return { kind: 'scalar', value: isScalar(node) ? node.value : null, text, plain, at, weight: WEIGHT_OF_A_VALUE + text.length };
+    return {
+      kind: 'scalar',
+      value: isScalar(node) ? node.value : null,
+      text,
+      plain,
+      at,
+      weight: WEIGHT_OF_A_VALUE + text.length,
+    };
   }
 
   private alias(name: string, at: Position): Tree {
@@ -109,7 +116,11 @@ class Builder {
       } else {
         const name = key.text.trim();
         const first = entries.get(name);
-        if (first) this.flaws.push({ at: key.at, message: `${shownKey(name)} is repeated: it is also on line ${first.at.line}` });
+        if (first)
+          this.flaws.push({
+            at: key.at,
+            message: `${shownKey(name)} is repeated: it is also on line ${first.at.line}`,
+          });
         else entries.set(name, { at: key.at, value });
       }
     }
@@ -129,8 +140,16 @@ function weightOf(trees: Tree[]): number {
 /** There is no tree where the text is not YAML. With one, the flaws are of a kind that leaves the rest readable. */
 export function parseTree(text: string): { tree?: Tree; flaws: Flaw[] } {
   const lines = new LineCounter();
-  const documents = parseAllDocuments(text, { lineCounter: lines, uniqueKeys: false, prettyErrors: false, logLevel: 'silent' });
-  const errors = documents.flatMap((it) => [...it.errors, ...it.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED')]);
+  const documents = parseAllDocuments(text, {
+    lineCounter: lines,
+    uniqueKeys: false,
+    prettyErrors: false,
+    logLevel: 'silent',
+  });
+  const errors = documents.flatMap((it) => [
+    ...it.errors,
+    ...it.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED'),
+  ]);
   if (errors.length > 0) {
     const flaws = errors.map(({ code, pos }) => ({
       at: lines.linePos(pos[0]),
@@ -139,9 +158,14 @@ export function parseTree(text: string): { tree?: Tree; flaws: Flaw[] } {
     return { flaws: flaws.filter((flaw, index) => flaw.at.line !== flaws[index - 1]?.at.line) };
   }
   const start = { line: 1, col: 1 };
-  const [first, second] = documents.filter(({ contents }) => contents && !(isScalar(contents) && contents.value === null));
+  const [first, second] = documents.filter(
+    ({ contents }) => contents && !(isScalar(contents) && contents.value === null),
+  );
   if (!first) return { flaws: [{ at: start, message: 'the file is empty' }] };
-  if (second) return { flaws: [{ at: lines.linePos(second.range[0]), message: 'a second document starts here; the file holds one' }] };
+  if (second)
+    return {
+      flaws: [{ at: lines.linePos(second.range[0]), message: 'a second document starts here; the file holds one' }],
+    };
   const builder = new Builder(lines);
   try {
     return { tree: builder.build(first.contents, start, 0), flaws: builder.flaws };

@@ -21,7 +21,10 @@ function numberOf(canonical: string): bigint {
 
 function addressOf(value: bigint, bits: 32 | 128): string {
   if (bits === 32) return [24n, 16n, 8n, 0n].map((shift) => (value >> shift) & 255n).join('.');
-  const long = value.toString(16).padStart(32, '0').replace(/(.{4})(?!$)/g, '$1:');
+  const long = value
+    .toString(16)
+    .padStart(32, '0')
+    .replace(/(.{4})(?!$)/g, '$1:');
   return canonicalAddress(long) ?? long;
 }
 

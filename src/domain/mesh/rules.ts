@@ -38,11 +38,17 @@ function rangeIssues(mesh: WireguardMesh, nodes: readonly Draft[]): Issue[] {
   );
   if (inside.length > 0) {
     const names = listOf(inside.map((node) => node.name));
-    issues.push({ path: ['mesh', 'cidr'], message: `${mesh.cidr} overlaps the addresses of ${names}: choose another range` });
+    issues.push({
+      path: ['mesh', 'cidr'],
+      message: `${mesh.cidr} overlaps the addresses of ${names}: choose another range`,
+    });
   }
   nodes.forEach((node, index) => {
     if (node.mesh?.address === undefined || isHostOf(range, node.mesh.address)) return;
-    issues.push({ path: ['nodes', index, 'mesh', 'address'], message: `of ${node.name} must be a host address of ${mesh.cidr}` });
+    issues.push({
+      path: ['nodes', index, 'mesh', 'address'],
+      message: `of ${node.name} must be a host address of ${mesh.cidr}`,
+    });
   });
   return issues;
 }
@@ -56,7 +62,9 @@ function endpointIssues(mesh: WireguardMesh, nodes: readonly Draft[]): Issue[] {
     return [{ path: ['nodes', nodes.indexOf(second), 'mesh', 'endpoint'], message }];
   }
   if (!first || toMs(mesh.keepalive) > 0) return [];
-  return [{ path: ['mesh', 'keepalive'], message: `must be above zero, or no peer could reach ${first.name} behind NAT` }];
+  return [
+    { path: ['mesh', 'keepalive'], message: `must be above zero, or no peer could reach ${first.name} behind NAT` },
+  ];
 }
 
 /** The rules that can be judged before keys and addresses are given out. */
@@ -71,9 +79,13 @@ export function meshLayoutIssues(mesh: WireguardMesh, nodes: readonly Draft[]): 
 /** The rules of a spec's mesh that span fields. */
 export function meshIssues({ mesh, nodes }: MeshPlan): Issue[] {
   const wireguard = mesh?.type === 'wireguard';
-  const message = wireguard ? 'is required in a WireGuard mesh; firstboot prepare writes it' : 'needs a mesh of type wireguard';
+  const message = wireguard
+    ? 'is required in a WireGuard mesh; firstboot prepare writes it'
+    : 'needs a mesh of type wireguard';
   return [
-    ...nodes.flatMap((node, index) => (Boolean(node.mesh) === wireguard ? [] : [{ path: ['nodes', index, 'mesh'], message }])),
+    ...nodes.flatMap((node, index) =>
+      Boolean(node.mesh) === wireguard ? [] : [{ path: ['nodes', index, 'mesh'], message }],
+    ),
     ...(wireguard ? meshLayoutIssues(mesh, nodes) : []),
   ];
 }

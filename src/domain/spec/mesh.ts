@@ -68,5 +68,10 @@ export type MeshNode = z.output<typeof meshNodeSchema>;
 /** The part of a spec that describes the mesh. A whole spec is one. */
 export interface MeshPlan {
   mesh?: Mesh | undefined;
-  nodes: readonly { name: string; address: string; maintenanceAddress?: string | undefined; mesh?: MeshNode | undefined }[];
+  nodes: readonly {
+    name: string;
+    address: string;
+    maintenanceAddress?: string | undefined;
+    mesh?: MeshNode | undefined;
+  }[];
 }

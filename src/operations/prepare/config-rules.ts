@@ -1,0 +1,75 @@
+// What a finished config must agree with. Talos's own rules are left to `talosctl validate`.
+import type { FileNode } from '../../cluster-file/schema.js';
+import { type ConfigFacts, factsOf } from '../../domain/config/facts.js';
+import { mainDocument, textAt } from '../../domain/config/tree.js';
+import { definesLink, rangeConflicts, subnetsAdmitting } from '../../domain/mesh/config-rules.js';
+import type { SpecIssue } from '../../domain/spec/schema.js';
+import { type Bundle, isOfBundle } from './bundle.js';
+import type { Context } from './context.js';
+import type { NodeInputs } from './inputs.js';
+import { declaredDisk } from './patches.js';
+
+export interface Draft {
+  inputs: NodeInputs;
+  /** Without the WireguardConfig. */
+  documents: unknown[];
+  meshAddress: string | undefined;
+}
+
+function keepsDeclaredDisk({ file }: Context, node: FileNode, { install }: ConfigFacts): boolean {
+  const { installDisk, installDiskSelector = {} } = declaredDisk(file.content, node);
+  if (installDisk) return install.by === 'path' && install.path === installDisk;
+  return (
+    install.by === 'selector' &&
+    Object.entries(installDiskSelector).every(([key, value]) => String(install.selector[key]) === value)
+  );
+}
+
+/** Each sentence completes "The config of <node> ...". */
+export function configFaults(context: Context, bundle: Bundle, { inputs, documents, meshAddress }: Draft): string[] {
+  const { node, given } = inputs;
+  const { mesh } = context.file.content;
+  const facts = factsOf(documents);
+  const type = ['controlplane', 'worker', 'init'].includes(facts.type ?? '') ? facts.type : 'unknown';
+  const unused = mesh?.clusterTraffic ? node.address.address : meshAddress;
+  const admitting = unused === undefined ? [] : subnetsAdmitting(documents, unused);
+  const checks: [unknown, string][] = [
+    [type !== node.role, `has the machine type ${type}, where the role is ${node.role}`],
+    [!isOfBundle(documents, bundle), "was made with other secrets than this cluster's"],
+    [
+      !given && !keepsDeclaredDisk(context, node, facts),
+      'would erase another disk than the declared one: take the disk out of the patches',
+    ],
+    [
+      mesh?.type === 'wireguard' && definesLink(documents, mesh.interface),
+      'already has a link of the name in mesh.interface',
+    ],
+    [admitting.length > 0, `admits both of the node's addresses in ${admitting.join(' and ')}: leave that to the mesh`],
+  ];
+  return checks.filter(([broken]) => broken).map(([, fault]) => fault);
+}
+
+export function meshRangeIssues({ file }: Context, { documents }: Draft): SpecIssue[] {
+  const { mesh } = file.content;
+  const conflicts = mesh?.type === 'wireguard' ? rangeConflicts(mesh, documents) : [];
+  return conflicts.map((conflict) => ({ path: ['mesh', 'cidr'], message: `${conflict}: choose another range` }));
+}
+
+/** Each sentence completes "The config of <node> ...". */
+export function configCautions({ file }: Context, { inputs, documents }: Draft): string[] {
+  const { node, given, sharedPatches } = inputs;
+  const { vip, talosVersion } = file.content;
+  const image = textAt(mainDocument(documents), 'machine.install.image') ?? '';
+  const everyLink = (node.gateway ?? (vip && node.role === 'controlplane')) && !node.interface && !node.identity?.mac;
+  const checks: [unknown, string][] = given
+    ? [[sharedPatches.length > 0, 'is already rendered, so the shared patches do not apply to it']]
+    : [
+        [factsOf(documents).hostname !== node.name, "has another hostname than the node's name, from a patch"],
+        [!`${image}@`.includes(`:${talosVersion}@`), `installs an image whose tag is not ${talosVersion}`],
+        [
+          everyLink,
+          'puts its static address or the VIP on every physical link: with more than one, set interface or identity.mac',
+        ],
+      ];
+  return checks.filter(([applies]) => applies).map(([, caution]) => caution);
+}

@@ -1,0 +1,66 @@
+import { parseTalosconfig, renderTalosconfig, talosconfigFaults } from '../../adapters/credentials/talosconfig.js';
+import { ProblemError } from '../../domain/problems.js';
+import type { Bundle } from './bundle.js';
+import type { Context } from './context.js';
+import type { Input } from './inputs.js';
+import { type PendingWrite, textIn } from './shelf.js';
+
+/** Each entry completes "The talosconfig ...". */
+function faultsOf(text: string, { machineCa }: Bundle): string[] {
+  const talosconfig = parseTalosconfig(text);
+  return typeof talosconfig === 'string'
+    ? [talosconfig]
+    : talosconfigFaults(talosconfig, { machineCa, acceptedCas: [] }, Date.now());
+}
+
+/** Only its current context is stored: a user's own file holds the keys of other clusters too. */
+function forThisCluster({ file }: Context, text: string): string {
+  const talosconfig = parseTalosconfig(text);
+  if (typeof talosconfig === 'string') throw new Error('A checked talosconfig does not parse.');
+  const endpoints = file.content.nodes
+    .filter((node) => node.role === 'controlplane')
+    .map((node) => node.address.address);
+  return renderTalosconfig(talosconfig.context, talosconfig.credentials, endpoints);
+}
+
+function usable(context: Context, supplied: Input, bundle: Bundle): boolean {
+  const faults = faultsOf(supplied.text, bundle);
+  const [fatal] = faults.filter((fault) => !fault.startsWith('expired'));
+  if (fatal === undefined) return faults.length === 0;
+  const message = `names a talosconfig that ${fatal}. Remove the line to have one issued from the secrets bundle`;
+  throw new ProblemError(context.file.problemAt({ path: supplied.field, message }, 'InvalidConfig'));
+}
+
+async function issue({ generator, file }: Context, bundle: Bundle): Promise<string> {
+  const made = await generator.talosconfig(bundle.text, file.site.cluster);
+  const [fault] = made.made ? faultsOf(made.text, bundle) : [`could not be made: ${made.reason}`];
+  if (made.made && fault === undefined) return made.text;
+  const message = `The talosconfig from the secrets bundle ${fault}. Nothing was stored.`;
+  throw new ProblemError({
+    type: 'InvalidConfig',
+    message,
+    next: "Check the bundle and this machine's clock, then run: firstboot prepare",
+  });
+}
+
+/** The stored talosconfig stays while it is valid, even beside a supplied one: renewal may have replaced that. */
+export async function planTalosconfig(
+  context: Context,
+  supplied: Input | undefined,
+  bundle: Bundle,
+): Promise<PendingWrite | undefined> {
+  const { file, shelf, warnings } = context;
+  const key = file.site.talosconfigKey;
+  const offered = supplied && usable(context, supplied, bundle) ? supplied.text : undefined;
+  const over = await shelf.read(key);
+  if (over.state !== 'absent') {
+    const stored = textIn(over, 'talosconfig', 'config');
+    const [fault] = stored === undefined ? ['was deleted or empty'] : faultsOf(stored, bundle);
+    if (fault === undefined) return undefined;
+    warnings.add(`The stored talosconfig ${fault}, so it was replaced.`);
+  }
+  if (supplied && !offered)
+    warnings.add(`The talosconfig that ${file.path} names has expired, so a new one was issued.`);
+  const talosconfig = forThisCluster(context, offered ?? (await issue(context, bundle)));
+  return { what: 'talosconfig', key, fields: { talosconfig }, over };
+}

@@ -1,0 +1,108 @@
+import { appendFileSync, cpSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from '@jest/globals';
+import { digestOf } from '../../../src/adapters/digest.js';
+import { at, textAt } from '../../../src/domain/config/tree.js';
+import { scratchFolders } from '../../support/folders.js';
+import { cluster, documentsIn, refusalOf, Workplace } from './support.js';
+
+const scratch = scratchFolders();
+const daemonSet = (name: string): string =>
+  `apiVersion: apps/v1\nkind: DaemonSet\nmetadata: {name: ${name}, namespace: net}\n`;
+
+async function withChart(): Promise<Workplace> {
+  const place = await Workplace.withBundle(scratch());
+  cpSync('test/operations/prepare/chart', join(place.folder, 'chart'), { recursive: true });
+  return place;
+}
+
+describe('the CNI', () => {
+  test('none turns off Flannel and leaves no DaemonSet to wait for, as does a patch that says so', async () => {
+    const place = await Workplace.withBundle(scratch());
+    expect((await place.prepare(cluster({ cni: 'none' }))).spec.cni).toEqual({});
+    expect(at((await place.config('cp1'))[0], 'cluster.network.cni.name')).toBe('none');
+    expect(
+      (await place.prepare(cluster({ patches: [{ cluster: { network: { cni: { name: 'none' } } } }] }))).spec.cni,
+    ).toEqual({});
+  });
+
+  test('a manifest is pinned the same way with either line end, and its DaemonSet is found', async () => {
+    const place = await Workplace.withBundle(scratch());
+    const file = cluster({ cni: { manifest: 'cni.yaml' } });
+    place.write('cni.yaml', daemonSet('agent'));
+    expect((await place.prepare(file)).spec.cni).toEqual({
+      daemonSet: 'net/agent',
+      manifestKey: 'cni',
+      manifestDigest: digestOf(daemonSet('agent')),
+    });
+    place.write('cni.yaml', `\uFEFF${daemonSet('agent').replaceAll('\n', '\r\n')}`);
+    expect((await place.prepare(file)).stored).toEqual([]);
+  });
+
+  test('a manifest with two likely DaemonSets, or with something that is no object, is refused', async () => {
+    const place = await Workplace.withBundle(scratch());
+    place.write('two.yaml', `${daemonSet('a')}---\n${daemonSet('b')}`);
+    place.write('values.yaml', 'ipam: {mode: kubernetes}\n');
+    expect((await refusalOf(place.prepare(cluster({ cni: { manifest: 'two.yaml' } })))).message).toContain(
+      'pick one of: net/a, net/b',
+    );
+    expect((await refusalOf(place.prepare(cluster({ cni: { manifest: 'values.yaml' } })))).message).toContain(
+      'lacks apiVersion, kind',
+    );
+    expect(
+      (await place.prepare(cluster({ cni: { manifest: 'two.yaml', daemonSet: 'net/b' } }))).spec.cni.daemonSet,
+    ).toBe('net/b');
+  });
+
+  test('a chart is rendered as an install would create it: CRDs, a namespace for each object, and only install hooks', async () => {
+    const place = await withChart();
+    const { spec } = await place.prepare(
+      cluster({ cni: { chart: './chart', namespace: 'net', values: { mode: 'native' } } }),
+    );
+    const manifest = await place.text('cni', 'manifest');
+    const objects = documentsIn(manifest);
+
+    expect(spec.cni).toEqual({ daemonSet: 'net/toynet-agent', manifestKey: 'cni', manifestDigest: digestOf(manifest) });
+    expect(
+      objects
+        .map((it) => ['kind', 'metadata.namespace', 'metadata.name'].map((path) => textAt(it, path) ?? '-').join(' '))
+        .toSorted(),
+    ).toEqual([
+      'ConfigMap net settings',
+      'CustomResourceDefinition - pools.toynet.example.com',
+      'DaemonSet net toynet-agent',
+      'DaemonSet net toynet-proxy',
+      'Job net post-install',
+      'Namespace - net',
+      'Pool - default',
+      'Secret net key',
+    ]);
+    expect(objects).toContainEqual(expect.objectContaining({ data: { mode: 'native', kubernetes: 'v1.34.3' } }));
+    expect(manifest).toContain('defaultMode: 0400');
+  });
+
+  test("a chart's generated key stays until its values or its files change", async () => {
+    const place = await withChart();
+    const file = cluster({ cni: { chart: 'chart', values: ['values.yaml'] } });
+    const pin = async (): Promise<string | undefined> => (await place.prepare(file)).spec.cni.manifestDigest;
+    place.write('values.yaml', 'mode: native\nother: 1\n');
+    const first = await pin();
+
+    place.write('values.yaml', '# the same\r\nother: 1\r\nmode: "native"\r\n');
+    expect(await place.prepare(file)).toMatchObject({ stored: [], lockChanged: false });
+
+    place.write('values.yaml', 'mode: native\nother: 2\n');
+    const second = await pin();
+    appendFileSync(join(place.folder, 'chart', 'values.yaml'), 'more: true\n');
+    expect(new Set([first, second, await pin()]).size).toBe(3);
+  });
+
+  test("helm's complaint is passed on without the value that it quotes, and nothing is stored", async () => {
+    const place = await withChart();
+    const error = await refusalOf(
+      place.prepare(cluster({ cni: { chart: 'chart', values: { refuse: 'hunter2hunter2' } } })),
+    );
+    expect(error.message).toMatch(/cni\.chart cannot be rendered by helm: .*templates\/all\.yaml.*cannot use <value>/);
+    expect(await place.keys()).toEqual(['secrets']);
+  });
+});
