@@ -73,7 +73,7 @@ export async function writeSpecFile(path: string, spec: Spec): Promise<boolean> 
     await rm(draft, { force: true }).catch(() => undefined);
     throw new ProblemError({
       type: 'InvalidSpec',
-      message: `${path} cannot be written (${errorCode(error) ?? 'no cause given'}). The store already holds the configs.`,
+      message: `${path} cannot be written (${errorCode(error) ?? 'no cause given'}). The configs are stored.`,
       next: 'Make its folder writable, then run: firstboot prepare',
     });
   }

@@ -3,6 +3,7 @@ import { type Problem, ProblemError } from '../domain/problems.js';
 import { fieldName } from '../domain/spec/parse.js';
 import { MAX_SPEC_BYTES, type Spec, type SpecIssue } from '../domain/spec/schema.js';
 import { Conformer } from './conform.js';
+import { missingFields, repeatedValues } from './early-rules.js';
 import { fileIssues } from './rules.js';
 import { type ClusterContent, clusterFileSchema, clusterJsonSchema } from './schema.js';
 import { type Fields, flawError, flawOf, flawProblem, schemaIssues } from './source.js';
@@ -28,7 +29,7 @@ export interface ClusterFile {
 
 /** Text pasted from a web page has no-break spaces where YAML needs plain ones. */
 function withPlainSpaces(text: string): string {
-  return text.replace(/^[ \u00a0-]*(?:[\w-]+:[ \u00a0]+)?/gm, (start) => start.replaceAll('\u00a0', ' '));
+  return text.replace(/^[ \u00a0-]*(?:[\w<./-]+:[ \u00a0]+)?/gm, (start) => start.replaceAll('\u00a0', ' '));
 }
 
 /** An empty publicAddress could mean the default or none, and the wrong guess cuts the node off. */
@@ -46,7 +47,8 @@ export function parseClusterFile(text: string, path: string): ClusterFile {
   if (!tree) throw flawError(path, flaws);
   const reader = new Conformer();
   const { fields, hints } = reader;
-  const shape = clusterFileSchema.safeParse(reader.read({ at: tree.at, value: tree }, [clusterJsonSchema()], []));
+  const data = reader.read({ at: tree.at, value: tree }, [clusterJsonSchema()], []);
+  const shape = clusterFileSchema.safeParse(data);
   const refusal = (issues: SpecIssue[]): ProblemError => {
     const hinted = issues.map((issue) => {
       const hint = hints.get(fieldName(issue.path));
@@ -54,11 +56,13 @@ export function parseClusterFile(text: string, path: string): ClusterFile {
     });
     return flawError(path, [...flaws, ...reader.flaws, ...hinted.map((issue) => flawOf(fields, issue))]);
   };
-  if (!shape.success) throw refusal(schemaIssues(shape.error, fields));
+  if (!shape.success)
+    throw refusal([...schemaIssues(shape.error, fields), ...missingFields(data), ...repeatedValues(data)]);
 
   const content = shape.data;
   const draft = checkDraft(content);
   const issues = [
+    ...missingFields(data),
     ...fileIssues(content),
     ...fileMeshIssues(content),
     ...emptyPublicAddresses(content, fields),

@@ -33,14 +33,12 @@ function installRules(place: ClusterContent | FileNode): Rule[] {
   ];
 }
 
-function renderedNodeRules(content: ClusterContent, node: FileNode): Rule[] {
+function renderedNodeRules(node: FileNode): Rule[] {
   const { address, prefixLength } = node.address;
-  const hasDisk = [node, content].some((place) => place.installDisk ?? place.installDiskSelector);
   const otherFamily = node.gateway && node.gateway.includes(':') !== address.includes(':');
   return [
     ...installRules(node),
     [!HOSTNAME.test(node.name), ['name'], 'becomes the hostname, so it must be letters, digits, "-" and "."'],
-    [!hasDisk, ['installDisk'], 'is required, or installDiskSelector: the disk is erased, so there is no default'],
     [
       prefixLength !== undefined && !node.gateway,
       ['address'],
@@ -81,7 +79,7 @@ function givenNodeRules(content: ClusterContent, node: FileNode): Rule[] {
 function nodeRules(content: ClusterContent, node: FileNode): Rule[] {
   const wireguard = content.mesh?.type === 'wireguard';
   return [
-    ...(isRendered(node) ? renderedNodeRules(content, node) : givenNodeRules(content, node)),
+    ...(isRendered(node) ? renderedNodeRules(node) : givenNodeRules(content, node)),
     [
       node.configVersion && !node.configDigest,
       ['configVersion'],
@@ -148,13 +146,11 @@ function cniRules(cni: FileCni): Rule[] {
 }
 
 export function fileIssues(content: ClusterContent): SpecIssue[] {
-  const renders = content.nodes.some(isRendered);
   const endpoint = addressWithin(content.endpoint ?? '');
-  const worker = content.nodes.find((node) => node.role === 'worker' && node.address.address === endpoint);
-  const required = ['endpoint', 'talosVersion', 'kubernetesVersion'] as const;
+  const owner = content.nodes.find((node) => node.address.address === endpoint);
+  const worker = owner?.role === 'worker' ? owner : undefined;
   return [
     ...broken([
-      ...required.map((field): Rule => [renders && !content[field], [field], 'is required']),
       ...installRules(content),
       ...versionRules(content),
       [

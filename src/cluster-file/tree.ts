@@ -181,7 +181,7 @@ export function plainValue(tree: Tree): unknown {
   return Object.fromEntries([...tree.entries].map(([key, entry]) => [key, plainValue(entry.value)]));
 }
 
-/** YAML for another program. Numbers keep their spelling, since Go reads 0644 as octal and 1.30 may be meant as text. */
+/** YAML for another program. Numbers keep their spelling, since Go reads 0644 as octal and 1.30 may be text. */
 export function yamlOf(tree: Tree): string {
   if (tree.kind === 'list') return `[${tree.items.map(yamlOf).join(', ')}]`;
   if (tree.kind === 'map') {

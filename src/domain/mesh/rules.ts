@@ -19,7 +19,8 @@ function repeated(nodes: readonly Draft[], field: keyof MeshNode): Issue[] {
     if (value === undefined) return [];
     const owner = owners.get(value);
     owners.set(value, owner ?? node.name);
-    const message = `is the same for ${owner} and ${node.name}: give each its own${field === 'endpoint' ? ' port' : ''}`;
+    const remedy = field === 'endpoint' ? 'give each its own port' : 'give each its own';
+    const message = `is the same for ${owner} and ${node.name}: ${remedy}`;
     return owner === undefined ? [] : [{ path: ['nodes', index, 'mesh', field], message }];
   });
 }

@@ -37,9 +37,11 @@ const REQUIRED = [
 ].concat(['os', 'k8s', 'etcd', 'k8saggregator'].flatMap((name) => [`certs.${name}.crt`, `certs.${name}.key`]));
 const OPTIONAL = ['secrets.secretboxencryptionsecret', 'secrets.aescbcencryptionsecret'];
 
+const ANOTHER_CLUSTER = 'another cluster needs another name or store.prefix';
 const HOW_TO_SUPPLY =
-  'Check that the store settings name the store that this cluster was prepared with. Otherwise add "secrets: <file>" to ' +
-  "cluster.yaml; this recovers that file from a control plane's config: talosctl gen secrets --from-controlplane-config <config>";
+  'Check that the store settings name the store that this cluster was prepared with. Otherwise add ' +
+  `"secrets: <file>" to cluster.yaml. A control plane's config gives that file: ` +
+  'talosctl gen secrets --from-controlplane-config <config>';
 
 /** Text in place of a bundle completes "it ...". */
 function parseBundle(text: string): Bundle | string {
@@ -71,7 +73,7 @@ export function isOfBundle(documents: readonly unknown[], bundle: Bundle): boole
 /** A bundle that is new to the store must be the one that the stored talosconfig and configs came from. */
 async function refuseOtherSecrets({ file, shelf }: Context, bundle: Bundle, source: Input): Promise<void> {
   const refuse = (key: string): never => {
-    const message = `holds other secrets than ${shelf.name(key)} was made with. For another cluster, choose another name or store.prefix`;
+    const message = `holds other secrets than ${shelf.name(key)} was made with: ${ANOTHER_CLUSTER}`;
     throw new ProblemError(file.problemAt({ path: source.field, message }, 'InvalidConfig'));
   };
   const talosconfig = parseTalosconfig(
@@ -116,8 +118,8 @@ function storedBundle(context: Context, text: string | undefined, supplied: Inpu
   const differing = [...values].filter(([path, value]) => bundle.values.get(path) !== value).map(([path]) => path);
   if (differing.length === 0) return bundle;
   const message =
-    `differs from ${shelf.name(SECRETS_KEY)} in ${listOf(differing, 3)}. A cluster keeps its secrets: remove the line ` +
-    'to use the stored ones, or give another cluster another name or store.prefix';
+    `differs from ${shelf.name(SECRETS_KEY)} in ${listOf(differing, 3)}. A cluster keeps its secrets. ` +
+    `Remove the line to use the stored ones; ${ANOTHER_CLUSTER}`;
   throw new ProblemError(file.problemAt({ path: supplied.field, message }, 'InvalidConfig'));
 }
 
@@ -155,7 +157,9 @@ export async function planBundle(
     if ((await shelf.read(SECRETS_KEY)).state !== 'absent') return planBundle(context, supplied, nodes);
     throw new ProblemError({
       type: 'SecretMissing',
-      message: `There is no secrets bundle at ${shelf.name(SECRETS_KEY)}, yet ${file.site.cluster} is not new: ${signs.join(', and ')}. Nothing was generated or changed.`,
+      message:
+        `There is no secrets bundle at ${shelf.name(SECRETS_KEY)}, yet ${file.site.cluster} is not new: ` +
+        `${signs.join(', and ')}. Nothing was generated or changed.`,
       next: HOW_TO_SUPPLY,
     });
   }

@@ -68,7 +68,7 @@ export function configCautions({ file }: Context, { inputs, documents }: Draft):
         [!`${image}@`.includes(`:${talosVersion}@`), `installs an image whose tag is not ${talosVersion}`],
         [
           everyLink,
-          'puts its static address or the VIP on every physical link: with more than one, set interface or identity.mac',
+          'puts its static address or the VIP on every physical link: with several, set interface or identity.mac',
         ],
       ];
   return checks.filter(([applies]) => applies).map(([, caution]) => caution);

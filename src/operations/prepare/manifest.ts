@@ -1,16 +1,18 @@
 // Kubernetes manifests: what `helm install` would do beyond `helm template`, and which DaemonSet is the CNI.
-import { isMap as isYamlMap, isNode, isScalar, parseDocument } from 'yaml';
+import { isMap as isYamlMap, isNode, isScalar, parseDocument, stringify } from 'yaml';
 import { parseSecretYaml } from '../../adapters/yaml.js';
 import { at, isMap, listAt, textAt } from '../../domain/config/tree.js';
 
 const BUILT_IN_NAMESPACES = ['default', 'kube-system', 'kube-public', 'kube-node-lease'];
 
-const CLUSTER_SCOPED = (
-  'APIService CSIDriver ClusterRole ClusterRoleBinding CustomResourceDefinition DeviceClass FlowSchema GatewayClass IPAddress ' +
-  'IngressClass MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration Namespace Node ' +
-  'PersistentVolume PriorityClass PriorityLevelConfiguration RuntimeClass ServiceCIDR StorageClass ' +
-  'ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration'
-).split(' ');
+const CLUSTER_SCOPED = `
+  APIService CSIDriver ClusterRole ClusterRoleBinding CustomResourceDefinition DeviceClass FlowSchema GatewayClass
+  IPAddress IngressClass MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration Namespace
+  Node PersistentVolume PriorityClass PriorityLevelConfiguration RuntimeClass ServiceCIDR StorageClass
+  ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration
+`
+  .trim()
+  .split(/\s+/);
 
 export function objectsIn(documents: readonly unknown[]): unknown[] {
   return documents.flatMap((document) => {
@@ -43,15 +45,16 @@ function withNamespace(text: string, namespace: string): string {
   if (!isNode(key) || !key.range) return text;
   const [start] = key.range;
   const entry = `namespace: "${namespace}"`;
-  if (empty)
-    return `${text.slice(0, start)}${entry} ${text.slice(isNode(value) && value.range ? value.range[1] : key.range[1])}`;
+  const end = isNode(value) && value.range ? value.range[1] : key.range[1];
+  if (empty) return `${text.slice(0, start)}${entry} ${text.slice(end)}`;
   const separator = metadata.flow ? ', ' : `\n${' '.repeat(start - text.lastIndexOf('\n', start) - 1)}`;
   return `${text.slice(0, start)}${entry}${separator}${text.slice(start)}`;
 }
 
 /** A CNI's pods use the host's network, which Talos's default pod security refuses outside kube-system. */
 function namespaceObject(name: string): string {
-  return `apiVersion: v1\nkind: Namespace\nmetadata:\n  name: "${name}"\n  labels:\n    pod-security.kubernetes.io/enforce: privileged\n`;
+  const labels = { 'pod-security.kubernetes.io/enforce': 'privileged' };
+  return stringify({ apiVersion: 'v1', kind: 'Namespace', metadata: { name, labels } }, { version: '1.1' });
 }
 
 /**

@@ -48,7 +48,7 @@ function refuseFaults({ file, shelf }: Context, members: readonly MeshMember[]):
     .map(({ name }) => ({
       type: 'InvalidConfig' as const,
       node: name,
-      message: `The mesh key of ${name} in ${shelf.name(MESH_KEY)} is malformed: it is not 32 bytes in base64. Nothing was changed.`,
+      message: `The mesh key of ${name} in ${shelf.name(MESH_KEY)} is malformed. Nothing was changed.`,
       next: `Restore the last good version, or replace the key with: firstboot mesh rotate ${name}`,
     }));
   throwIfAny([...taken, ...malformed]);
@@ -62,7 +62,7 @@ function warnOfChanges({ warnings }: Context, stored: readonly MeshMember[], mem
   if (moved.length > 0) warnings.add(`The mesh address of ${listOf(moved)} has changed.`);
   for (const { name } of members.filter((member) => member.rotating)) {
     warnings.add(
-      `The new mesh key of ${name} is in these configs. Its rotation is unfinished until this succeeds: firstboot mesh rotate ${name}`,
+      `These configs have the new mesh key of ${name}. Its rotation ends when this succeeds: firstboot mesh rotate ${name}`,
     );
   }
 }
@@ -76,8 +76,8 @@ export async function planMesh(context: Context, wasPinned: boolean): Promise<Me
   if (over.state === 'absent' && wasPinned) {
     throw new ProblemError({
       type: 'SecretMissing',
-      message: `${lockPath} pins mesh keys, but ${shelf.name(MESH_KEY)} does not exist. Nothing was generated or changed.`,
-      next: 'Restore that key. To give every node a new mesh key instead, delete the lock file and run: firstboot prepare',
+      message: `${lockPath} pins mesh keys, but ${shelf.name(MESH_KEY)} does not exist. Nothing was changed.`,
+      next: 'Restore that key. To give every node a new key instead, delete the lock file and run: firstboot prepare',
     });
   }
   const members = allocate(

@@ -61,11 +61,12 @@ const STORE_CALLS_AT_ONCE = 8;
 
 /** talosctl renders for its own version, without a word, when it is asked for a newer one. */
 async function checkTalosctl({ file, talos }: Context): Promise<void> {
+  const { talosVersion } = file.content;
   const client = await talos.checkTool();
-  const [have, want] = [parseVersion(client), parseVersion(file.content.talosVersion)];
+  const [have, want] = [parseVersion(client), parseVersion(talosVersion)];
   if (!have || !want || !file.content.nodes.some(isRendered)) return;
   if (compareVersions([have[0], have[1], want[2]], want) >= 0) return;
-  const message = `talosctl is ${client}, and cannot render for Talos ${file.content.talosVersion}. Nothing was changed.`;
+  const message = `talosctl is ${client}, and cannot render for Talos ${talosVersion}. Nothing was changed.`;
   throw new ProblemError({ type: 'ToolMissing', message, next: INSTALL_TALOSCTL.replace("the worker's ", '') });
 }
 
@@ -78,7 +79,7 @@ async function previousLock({ file, lockPath }: Context): Promise<Spec | undefin
   if (!lock || lock.cluster === file.site.cluster) return lock;
   throw new ProblemError({
     type: 'InvalidSpec',
-    message: `${lockPath} is of the cluster ${lock.cluster}, and ${file.path} of ${file.site.cluster}. Nothing was changed.`,
+    message: `${lockPath} is of the cluster ${lock.cluster}, not of ${file.site.cluster}. Nothing was changed.`,
     next: 'A cluster keeps its name. For a second cluster, use a folder of its own with no lock file in it.',
   });
 }

@@ -171,7 +171,7 @@ export async function renderConfigs(
   const results = await inParallel(nodes, availableParallelism() + 1, (inputs) => renderer.render(inputs));
   const configs = results.filter((config) => config !== undefined);
   sharedKeyFaults(configs, renderer.faults);
-  const next = `Nothing was stored. Correct ${context.file.path} or the files that it names, then run: firstboot prepare`;
+  const next = `Nothing was stored. Correct ${context.file.path} or a file that it names, then run: firstboot prepare`;
   throwIfAny([
     ...renderer.fileProblems.values(),
     ...renderer.faults

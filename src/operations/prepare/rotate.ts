@@ -1,4 +1,4 @@
-// The store's part in replacing one node's mesh key: rotateMeshKey, then prepare and rollConfig, then finishMeshRotation.
+// The store's part in replacing a mesh key. The order is rotateMeshKey, prepare, rollConfig, finishMeshRotation.
 import type { SecretStore } from '../../adapters/store/secret-store.js';
 import { newPrivateKey, publicKeyOf } from '../../adapters/wireguard.js';
 import type { ClusterFile } from '../../cluster-file/read.js';

@@ -1,4 +1,8 @@
-import { appendFileSync, cpSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
+import { appendFileSync, cpSync, readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { digestOf } from '../../../src/adapters/digest.js';
@@ -54,7 +58,7 @@ describe('the CNI', () => {
     ).toBe('net/b');
   });
 
-  test('a chart is rendered as an install would create it: CRDs, a namespace for each object, and only install hooks', async () => {
+  test('a chart gives what an install would create: CRDs, objects in its namespace, and only install hooks', async () => {
     const place = await withChart();
     const { spec } = await place.prepare(
       cluster({ cni: { chart: './chart', namespace: 'net', values: { mode: 'native' } } }),
@@ -95,6 +99,22 @@ describe('the CNI', () => {
     const second = await pin();
     appendFileSync(join(place.folder, 'chart', 'values.yaml'), 'more: true\n');
     expect(new Set([first, second, await pin()]).size).toBe(3);
+  });
+
+  test('a chart from a repository is downloaded once, and a repeat needs no network', async () => {
+    const place = await withChart();
+    const served = scratch();
+    for (const name of ['CACHE', 'CONFIG', 'DATA']) process.env[`HELM_${name}_HOME`] = scratch();
+    execFileSync('helm', ['package', join(place.folder, 'chart')], { cwd: served, env: process.env });
+    execFileSync('helm', ['repo', 'index', '.'], { cwd: served, env: process.env });
+    const server = createServer((request, response) => response.end(readFileSync(join(served, request.url ?? ''))));
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    const repo = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+    const file = cluster({ cni: { chart: 'toynet', repo, version: '1.0.0' } });
+
+    const { spec } = await place.prepare(file).finally(() => server.close());
+    expect(spec.cni.daemonSet).toBe('kube-system/toynet-agent');
+    expect(await place.prepare(file)).toMatchObject({ spec, stored: [] });
   });
 
   test("helm's complaint is passed on without the value that it quotes, and nothing is stored", async () => {

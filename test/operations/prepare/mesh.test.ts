@@ -16,7 +16,7 @@ const partOf = (spec: Spec, name: string): Spec['nodes'][number]['mesh'] =>
 const linkIn = (documents: unknown[]): unknown => documentsOfKind(documents, 'WireguardConfig')[0];
 
 describe('a WireGuard mesh', () => {
-  test("gives each node a key that wg agrees with, which is only in the store and in the node's own config", async () => {
+  test("gives each node a key that wg agrees with, kept only in the store and the node's own config", async () => {
     const place = new Workplace(scratch(), undefined, 'talos/sites');
     await place.put('secrets', { secrets: await sharedBundle() });
     const prepared = await place.prepare(readFileSync('examples/mesh/cluster.yaml', 'utf8'));

@@ -95,7 +95,8 @@ describe('prepare', () => {
   test('passes an inline patch on with its numbers as they were spelled', async () => {
     const place = await Workplace.withBundle(scratch());
     const patch =
-      'patches:\n  - machine:\n      nodeLabels: {v: 1.30}\n      files: [{content: "a\\n$(b)", permissions: 0644, path: /var/a, op: create}]\n';
+      'patches:\n  - machine:\n      nodeLabels: {v: 1.30}\n' +
+      '      files: [{content: "a\\n$(b)", permissions: 0644, path: /var/a, op: create}]\n';
     await place.prepare(readFileSync('examples/minimal/cluster.yaml', 'utf8') + patch);
     const [config] = await place.config('cp1');
     expect(at(config, 'machine.nodeLabels.v')).toBe('1.30');

@@ -176,7 +176,9 @@ describe('the talosconfig', () => {
 });
 
 describe('files encrypted with sops', () => {
-  afterEach(() => void delete process.env['SOPS_AGE_KEY']);
+  afterEach(() => {
+    delete process.env['SOPS_AGE_KEY'];
+  });
 
   test('are decrypted by the real sops, and refused without the key', async () => {
     const place = new Workplace(scratch());
