@@ -76,3 +76,8 @@ export function sameHardware(a: MachineIdentity, b: MachineIdentity): boolean {
   const sameLinks = a.macs.length + b.macs.length === 0 || a.macs.some((mac) => b.macs.includes(mac));
   return a.uuid === b.uuid && a.serial === b.serial && sameLinks;
 }
+
+/** Whether something is declared, and the machine has all of it. */
+export function isIdentified(declared: DeclaredIdentity | undefined, actual: MachineIdentity): boolean {
+  return Object.values(declared ?? {}).some(Boolean) && identityMismatches(declared, actual).length === 0;
+}

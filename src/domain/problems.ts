@@ -93,3 +93,12 @@ export function listOf(items: readonly string[], most = 10): string {
   const more = items.length - most;
   return items.slice(0, most).join(', ') + (more > 0 ? ` and ${more} more` : '');
 }
+
+/** Makes a sentence of a clause. Only an article gets a capital, since any other first word may be a node's name. */
+export function sentence(clause: string): string {
+  return `${clause.replace(/^(the|an?|discovery) /, (word) => word.charAt(0).toUpperCase() + word.slice(1))}.`;
+}
+
+export function nodeProblem(type: ProblemType, node: { name: string; address: string }, evidence: string, next: string): Problem {
+  return { type, node: node.name, message: `${label(node)} ${evidence}.`, next };
+}

@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import { type Problem, throwIfAny } from '../problems.js';
+import { type Problem, ProblemError } from '../problems.js';
 import { crossFieldIssues } from './rules.js';
 import { MAX_NODES, MAX_SPEC_BYTES, type Spec, type SpecIssue, type SpecShape, specSchema } from './schema.js';
 
@@ -75,10 +75,14 @@ export function specProblems(issues: readonly SpecIssue[]): Problem[] {
   }));
 }
 
+export function invalidSpec(issues: readonly SpecIssue[]): ProblemError {
+  const [first = { type: 'InvalidSpec', message: 'The input is not valid.', next: '' }, ...rest] = specProblems(issues);
+  return new ProblemError(first, ...rest);
+}
+
 /** Throws a ProblemError of type InvalidSpec that names each field at fault. */
 export function parseSpec(input: unknown): Spec {
   const check = checkSpec(input);
-  if (check.valid) return check.spec;
-  throwIfAny(specProblems(check.issues));
-  throw new Error('An invalid spec has at least one issue.');
+  if (!check.valid) throw invalidSpec(check.issues);
+  return check.spec;
 }

@@ -1,3 +1,4 @@
+import { meshIssues } from '../mesh/rules.js';
 import { isStoreKey } from './fields.js';
 import { MAX_CONTROL_PLANES, type Spec, type SpecIssue } from './schema.js';
 
@@ -53,5 +54,5 @@ function keyIssues(spec: Spec): SpecIssue[] {
 
 /** The rules that span fields. */
 export function crossFieldIssues(spec: Spec): SpecIssue[] {
-  return [...repeatedNames(spec), ...repeatedAddresses(spec), ...controlPlaneIssues(spec), ...keyIssues(spec)];
+  return [repeatedNames, repeatedAddresses, controlPlaneIssues, keyIssues, meshIssues].flatMap((rule) => rule(spec));
 }

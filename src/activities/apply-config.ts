@@ -1,0 +1,86 @@
+import { matchDiskExpression } from '../adapters/talos/disk-expression.js';
+import type { TalosCredentials } from '../adapters/talos/port.js';
+import { parseSecretYaml } from '../adapters/yaml.js';
+import { factsOf } from '../domain/config/facts.js';
+import { sameHardware } from '../domain/identity.js';
+import { FIX_CONFIG } from '../domain/preflight/configs.js';
+import { judgeMachine, type Machine } from '../domain/preflight/machine.js';
+import { foreignProblem, unreachableProblem } from '../domain/preflight/node-plan.js';
+import { nodeProblem, ProblemError, throwIfAny } from '../domain/problems.js';
+import { installFailedProblem, type NodeJob } from '../domain/provision.js';
+import type { SpecNode } from '../domain/spec/schema.js';
+import type { Site } from '../domain/spec/views.js';
+import { insecureTarget, target } from './support/calls.js';
+import { observeNode } from './support/observe.js';
+import { type Look, poll } from './support/poll.js';
+import { readPinnedConfig, readTalosconfig } from './support/secrets.js';
+import type { Step } from './support/step.js';
+
+export interface ApplyInput {
+  site: Site;
+  node: SpecNode;
+  /** The machine that preflight examined, and the disk that it found. No other gets the config. */
+  install: NonNullable<NodeJob['install']>;
+}
+
+/** `certFingerprint` tells the boot that was given the config from any later one. */
+export type Applied = { action: 'applied'; certFingerprint: string } | { action: 'unchanged' };
+
+/** Long enough for a machine that took its config to close its insecure API. */
+const AFTER_LOST_REPLY_MS = 2000;
+
+async function send(step: Step, { site, node, install }: ApplyInput, machine: Machine): Promise<Look<Applied>> {
+  const config = await readPinnedConfig(step, site, node);
+  const yaml = parseSecretYaml(config);
+  const approved = { ...node, approved: { erase: install.disk } };
+  throwIfAny(judgeMachine(approved, factsOf(yaml.parsed ? yaml.documents : []), machine, matchDiskExpression).problems);
+
+  const { certFingerprint } = machine.identity;
+  const sentBefore = step.memo['sentTo'];
+  step.memo['sentTo'] = certFingerprint;
+  const result = await step.talos.apply(insecureTarget(step, site, machine.at), config, { mode: 'auto', certFingerprint });
+  if (result.outcome === 'accepted') return { done: { action: 'applied', certFingerprint } };
+  if (result.outcome === 'unknown') await step.sleep(AFTER_LOST_REPLY_MS);
+  else if (result.why === 'not-reached' || result.why === 'busy') step.memo['sentTo'] = sentBefore;
+  else throw new ProblemError(nodeProblem('InvalidConfig', node, `refused its config, and is unchanged: ${result.reason}`, FIX_CONFIG));
+  return { phase: 'applying', reason: `it to take its config: ${result.reason}`, timeout: () => unreachableProblem(node, result.reason) };
+}
+
+async function look(step: Step, input: ApplyInput, credentials: TalosCredentials): Promise<Look<Applied>> {
+  const { site, node, install } = input;
+  // An attempt that died may have sent the config without a heartbeat to say so.
+  const sentTo = step.memo['sentTo'] ?? (step.attempt > 1 ? install.identity.certFingerprint : undefined);
+  const moved = sentTo === undefined ? undefined : { done: { action: 'applied' as const, certFingerprint: String(sentTo) } };
+  const leased = install.at !== node.address;
+  const sighting = await observeNode(step, target(step, site, install.at, credentials), ['machineStatus']);
+  switch (sighting.state) {
+    case 'ours':
+      return moved ?? { done: { action: 'unchanged' } };
+    case 'foreign':
+      if (moved && leased) return moved;
+      throw new ProblemError(foreignProblem(node));
+    case 'unknown': {
+      if (moved) return moved;
+      const arrived = leased && (await step.talos.read(target(step, site, node.address, credentials), ['machineStatus'])).ok;
+      if (arrived) return { done: { action: 'unchanged' } };
+      return { phase: 'applying', reason: `its Talos API: ${sighting.reason}`, timeout: () => unreachableProblem(node, sighting.reason) };
+    }
+    case 'maintenance': {
+      const { machine } = sighting;
+      if (!sameHardware(machine.identity, install.identity)) {
+        if (moved && leased) return moved;
+        const evidence = `is no longer the machine that preflight examined at ${install.at}. The one there now was sent nothing`;
+        throw new ProblemError(nodeProblem('WrongMachine', node, evidence, 'Check the DHCP leases, then start again.'));
+      }
+      if (moved && machine.identity.certFingerprint !== sentTo) throw new ProblemError(installFailedProblem(node));
+      return send(step, input, machine);
+    }
+  }
+}
+
+/** Gives a machine in maintenance mode its config. What is sent depends on what answers in this very attempt. */
+export function applyConfig(step: Step, input: ApplyInput): Promise<Applied> {
+  return poll(step, { budget: input.site.timeouts.reach, leastMs: 500 }, async () =>
+    look(step, input, (await readTalosconfig(step, input.site)).credentials),
+  );
+}

@@ -1,0 +1,66 @@
+import type { TalosCredentials } from '../adapters/talos/port.js';
+import { toMs } from '../domain/duration.js';
+import { sameHardware } from '../domain/identity.js';
+import { driftProblem } from '../domain/plan.js';
+import type { Machine } from '../domain/preflight/machine.js';
+import { foreignProblem } from '../domain/preflight/node-plan.js';
+import { nodeProblem, ProblemError } from '../domain/problems.js';
+import { convergenceTimeoutProblem, installFailedProblem, type NodeJob } from '../domain/provision.js';
+import { insecureTarget, target } from './support/calls.js';
+import { CONVERGENCE, convergenceOf } from './support/convergence.js';
+import { observeInsecurely, observeNode } from './support/observe.js';
+import { type Look, poll } from './support/poll.js';
+import { readTalosconfig } from './support/secrets.js';
+import type { Step } from './support/step.js';
+
+export type ConvergenceInput = Omit<NodeJob, 'reportTo'> & {
+  /** Of the boot that was given the config in this run. */
+  certFingerprint?: string | undefined;
+};
+
+const LEAST_TIME_TO_LEAVE_MS = 10_000;
+
+/** Whether a machine in maintenance mode is back there, as against not having left yet. */
+function isBack(step: Step, { site, install, certFingerprint }: ConvergenceInput, machine: Machine): boolean {
+  if (install && !sameHardware(machine.identity, install.identity)) return false;
+  const overdue = step.now() - step.startedAt > Math.max(LEAST_TIME_TO_LEAVE_MS, 2 * toMs(site.timeouts.call));
+  return step.memo['left'] === true || machine.identity.certFingerprint !== certFingerprint || overdue;
+}
+
+async function look(step: Step, input: ConvergenceInput, credentials: TalosCredentials): Promise<Look<void>> {
+  const { site, node, install } = input;
+  const waiting = (phase: string, reason: string): Look<void> => ({ phase, reason, timeout: (waited) => convergenceTimeoutProblem(node, waited, reason) });
+  const sighting = await observeNode(step, target(step, site, node.address, credentials), CONVERGENCE);
+  if (sighting.state === 'foreign') throw new ProblemError(foreignProblem(node));
+
+  if (sighting.state === 'ours') {
+    step.memo['left'] = true;
+    const convergence = convergenceOf(sighting.resources, node.configDigest);
+    if (convergence.state === 'differs') throw new ProblemError(driftProblem(node, convergence.digest));
+    if (convergence.state === 'install-failed') {
+      const next = `See why with: talosctl get unattendedinstallstatus -e ${node.address} -n ${node.address}. Reboot it, then start again.`;
+      throw new ProblemError(nodeProblem('InstallFailed', node, 'reports that its install failed', next));
+    }
+    return convergence.state === 'converged' ? { done: undefined } : waiting(convergence.phase, convergence.reason);
+  }
+
+  // A failed install loses the config, and with it the static address, so the machine comes back at its lease.
+  const leased = install !== undefined && install.at !== node.address && sighting.state === 'unknown';
+  const there = leased ? await observeInsecurely(step, insecureTarget(step, site, install.at)) : sighting;
+  if (there.state === 'maintenance' && isBack(step, input, there.machine)) throw new ProblemError(installFailedProblem(node));
+  if (sighting.state === 'maintenance') return waiting('installing', 'it to leave maintenance mode');
+  if (there.state === 'unknown' && there.kind === 'refused') step.memo['left'] = true;
+  return waiting(install ? 'installing' : 'booting', `its Talos API${install ? ', which is down while it installs and reboots' : ''}: ${sighting.reason}`);
+}
+
+/** Waits until the node, read back, runs its pinned config from its disk. It sends nothing. */
+export async function awaitConvergence(step: Step, input: ConvergenceInput): Promise<void> {
+  const { site, node, peers } = input;
+  // Workers are off the critical path until the API server is up, so many of them share a steady rate of looks.
+  const leastMs = node.role === 'controlplane' ? 200 : Math.max(500, 5 * peers);
+  let credentials: TalosCredentials | undefined;
+  await poll(step, { budget: site.timeouts.converge, leastMs }, async () => {
+    credentials ??= (await readTalosconfig(step, site)).credentials;
+    return look(step, input, credentials);
+  });
+}

@@ -1,0 +1,43 @@
+import type { TalosCredentials } from '../adapters/talos/port.js';
+import { refusalProblem } from '../domain/bootstrap/refusals.js';
+import { type Laggard, laggards } from '../domain/etcd-membership.js';
+import { separateClusters } from '../domain/etcd.js';
+import { type Problem, ProblemError, throwIfAny } from '../domain/problems.js';
+import type { Member, Site } from '../domain/spec/views.js';
+import { gatherEvidence, pauseForMembers } from './bootstrap/evidence.js';
+import { type Look, poll } from './support/poll.js';
+import { readTalosconfig } from './support/secrets.js';
+import type { Step } from './support/step.js';
+
+const FULL_LOOK_MS = 3000;
+
+function problemOf({ name, reason, remedy }: Laggard, after = ''): Problem {
+  return { type: 'EtcdUnresolved', node: name, message: `${reason}${after}. The cluster is not healthy, and was left as it is.`, next: `${remedy}. Then start again.` };
+}
+
+/** Waits until each of these control planes is a voting member, and all report the same members. */
+export function awaitEtcd(step: Step, { site, controlPlanes }: { site: Site; controlPlanes: Member[] }): Promise<void> {
+  const clusterAddresses = new Map(controlPlanes.map(({ address, clusterAddress }) => [address, clusterAddress]));
+  let credentials: TalosCredentials | undefined;
+  const pause = (ms: number): Promise<void> =>
+    credentials ? pauseForMembers(step, site, credentials, { controlPlanes, wanted: controlPlanes.length, ms: Math.max(ms, FULL_LOOK_MS) }) : step.sleep(ms);
+
+  return poll(step, { budget: site.timeouts.etcd, pause }, async (): Promise<Look<void>> => {
+    credentials ??= (await readTalosconfig(step, site)).credentials;
+    const evidence = await gatherEvidence(step, site, credentials, controlPlanes);
+    const split = separateClusters(evidence);
+    if (split) {
+      const reason = `the control planes form separate etcd clusters: ${split}`;
+      throw new ProblemError(refusalProblem({ row: 3, action: 'refuse', type: 'SplitBrain', reason }, { state: 'absent', version: 0 }));
+    }
+    const [first, ...rest] = laggards(evidence, clusterAddresses);
+    if (!first) return { done: undefined };
+    const all = [first, ...rest];
+    throwIfAny(all.filter(({ final }) => final).map((it) => problemOf(it)));
+    return {
+      reason: `every control plane to vote in etcd: ${all.map(({ reason }) => reason).join('; ')}`,
+      nodes: all.map(({ name, reason }) => [name, `its vote in etcd: ${reason}`]),
+      timeout: (waited) => [problemOf(first, ` after ${waited}`), ...rest.map((it) => problemOf(it, ` after ${waited}`))],
+    };
+  });
+}

@@ -1,0 +1,61 @@
+import type { TalosCredentials } from '../../adapters/talos/port.js';
+import type { Situation } from '../../domain/bootstrap/decision.js';
+import { type Attempt, blankRecord, distinctNodes, type LedgerRecord, recordOf, withAttempt } from '../../domain/bootstrap/record.js';
+import { toMs } from '../../domain/duration.js';
+import { controlTarget } from '../support/calls.js';
+import type { Step } from '../support/step.js';
+import { gatherEvidence } from './evidence.js';
+import { amendLedger, readLedger, writeLedger } from './ledger.js';
+import { type ClusterInput, ledgerKey } from './situation.js';
+
+type Claim = LedgerRecord & Required<Pick<LedgerRecord, 'target'>>;
+export type CallOutcome = Required<Pick<Attempt, 'outcome' | 'reason'>>;
+
+const LEAST_PERMISSION_MS = 10_000;
+
+/** How long a look at the machines permits a call. */
+export function permissionMs(callTimeout: string): number {
+  return Math.max(LEAST_PERMISSION_MS, 2 * toMs(callTimeout));
+}
+
+/**
+ * Looks once more, now that the claim is written. The look that led to the claim may be older than a ledger that was
+ * lost meanwhile, which resets the version and so passes the compare-and-set.
+ */
+async function objection(step: Step, input: ClusterInput, credentials: TalosCredentials, claim: Claim, attempt: Attempt): Promise<string | undefined> {
+  const lookedAt = step.now();
+  const evidence = await gatherEvidence(step, input.core, credentials, claim.controlPlanes);
+  const unchanged = evidence.every((it) => it.state === 'empty' && (it.address !== claim.target.address || it.bootId === claim.target.bootId));
+  if (!unchanged) return 'the control planes changed after the claim';
+  const record = recordOf(await readLedger(step, ledgerKey(input)));
+  const last = record?.state === 'claimed' ? record.attempts.at(-1) : undefined;
+  if (last?.at !== attempt.at || last.runId !== attempt.runId) return 'the ledger changed after the claim';
+  // Talos takes no fencing token, so a process that was frozen must not act on what it saw before.
+  return step.now() - lookedAt > permissionMs(input.core.timeouts.call) ? 'the look at the control planes grew too old' : undefined;
+}
+
+/** Records the call by compare-and-set, then makes it. Undefined if another run wrote first. */
+export async function claimAndCall(
+  step: Step,
+  input: ClusterInput,
+  credentials: TalosCredentials,
+  { ledger, controlPlanes }: Situation,
+  target: Claim['target'],
+): Promise<CallOutcome | undefined> {
+  const key = ledgerKey(input);
+  const record = recordOf(ledger) ?? blankRecord(key.cluster);
+  const attempt: Attempt = { at: new Date(step.now()).toISOString(), runId: step.runId, outcome: 'unknown' };
+  const claim: Claim = { ...record, state: 'claimed', controlPlanes: distinctNodes(controlPlanes), target, attempts: withAttempt(record.attempts, attempt) };
+  if (!(await writeLedger(step, key, claim, ledger.state === 'present' ? ledger.version : 0))) return undefined;
+
+  const reason = await objection(step, input, credentials, claim, attempt);
+  const result: CallOutcome = reason
+    ? { outcome: 'not-sent', reason }
+    : await step.talos.bootstrap(controlTarget(step, input.core, target.address, credentials));
+
+  await amendLedger(step, key, (latest) => {
+    const index = latest.attempts.findLastIndex(({ at, runId }) => at === attempt.at && runId === attempt.runId);
+    return index < 0 ? undefined : { ...latest, attempts: latest.attempts.with(index, { ...attempt, ...result }) };
+  });
+  return result;
+}

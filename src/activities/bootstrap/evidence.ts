@@ -1,0 +1,70 @@
+import type { AuthenticatedTarget, Resource, TalosCredentials } from '../../adapters/talos/port.js';
+import { canonicalAddress } from '../../domain/address.js';
+import { listAt, textAt } from '../../domain/config/tree.js';
+import type { ControlPlaneEvidence, EtcdEvidence } from '../../domain/etcd.js';
+import type { NodeRef, Site } from '../../domain/spec/views.js';
+import { controlTarget } from '../support/calls.js';
+import { observeNode } from '../support/observe.js';
+import type { Step } from '../support/step.js';
+
+/** Before these states the volume may not be mounted, and in any other etcd may be about to write. */
+const STATES_AT_REST = ['Preparing', 'Failed', 'Finished'];
+const STATES_BEFORE_MOUNT = ['Initialized', 'Starting', 'Waiting'];
+
+function discoveredControlPlanes(members: Resource[]): string[][] {
+  return members
+    .filter(({ spec }) => ['controlplane', 'init'].includes(textAt(spec, 'machineType') ?? ''))
+    .map(({ spec }) => listAt(spec, 'addresses').flatMap((address) => canonicalAddress(String(address)) ?? []));
+}
+
+async function examineDisk(step: Step, target: AuthenticatedTarget, discovered: string[][]): Promise<EtcdEvidence> {
+  const unknown = (reason: string): EtcdEvidence => ({ state: 'unknown', reason });
+  const service = await step.talos.etcdService(target);
+  if (!service.ok) return unknown(`its etcd service does not show (${service.reason})`);
+  const { state, gaveUpJoining } = service.value;
+  if (STATES_BEFORE_MOUNT.includes(state)) return unknown('its etcd service has not started, and waits for time sync, the network or its disk');
+  const [directory, bootId] = await Promise.all([step.talos.etcdDirectory(target), step.talos.bootId(target)]);
+  if (!directory.ok) return unknown(`its etcd directory cannot be listed (${directory.reason})`);
+  if (directory.value === 'data') return { state: 'data' };
+  if (!STATES_AT_REST.includes(state)) return unknown(`its etcd service is in the state ${state}`);
+  return bootId.ok ? { state: 'empty', bootId: bootId.value, discovered, gaveUpJoining } : unknown(`its boot id cannot be read (${bootId.reason})`);
+}
+
+async function examine(step: Step, target: AuthenticatedTarget): Promise<EtcdEvidence> {
+  const sighting = await observeNode(step, target, ['etcdMember', 'discoveredMembers']);
+  if (sighting.state === 'unknown') return { state: 'unknown', reason: sighting.reason };
+  if (sighting.state !== 'ours') return { state: sighting.state };
+  // This resource exists only while the local etcd is healthy: its presence proves membership, its absence nothing.
+  const [member] = sighting.resources.etcdMember;
+  if (!member) return examineDisk(step, target, discoveredControlPlanes(sighting.resources.discoveredMembers));
+  const members = await step.talos.etcdMembers(target);
+  const memberId = (textAt(member.spec, 'memberID') ?? '').padStart(16, '0');
+  return { state: 'member', memberId, members: members.ok ? members.value : undefined };
+}
+
+/** Asks each control plane directly. */
+export function gatherEvidence(step: Step, site: Site, credentials: TalosCredentials, controlPlanes: readonly NodeRef[]): Promise<ControlPlaneEvidence[]> {
+  return Promise.all(
+    controlPlanes.map(async ({ name, address }) => ({ name, address, ...(await examine(step, controlTarget(step, site, address, credentials))) })),
+  );
+}
+
+/** How many control planes have a healthy etcd. It starts no process, so it can be asked often. */
+async function countMembers(step: Step, site: Site, credentials: TalosCredentials, controlPlanes: readonly NodeRef[]): Promise<number> {
+  const answers = await Promise.all(controlPlanes.map(({ address }) => step.talos.read(controlTarget(step, site, address, credentials), ['etcdMember'])));
+  return answers.filter((answer) => answer.ok && answer.value.resources.etcdMember.length > 0).length;
+}
+
+const GLANCE_MS = 250;
+
+/** Pauses for up to `ms`, but no longer than it takes `wanted` of the control planes to have a healthy etcd. */
+export async function pauseForMembers(
+  step: Step,
+  site: Site,
+  credentials: TalosCredentials,
+  wait: { controlPlanes: readonly NodeRef[]; wanted: number; ms: number },
+): Promise<void> {
+  const end = step.now() + wait.ms;
+  do await step.sleep(Math.min(wait.ms, Math.max(GLANCE_MS, (step.now() - step.startedAt) / 50)));
+  while (step.now() < end && (await countMembers(step, site, credentials, wait.controlPlanes)) < wait.wanted);
+}

@@ -1,0 +1,54 @@
+import type { Watch } from '../domain/status.js';
+import { applyCni } from './apply-cni.js';
+import { applyConfig } from './apply-config.js';
+import { awaitCni } from './await-cni.js';
+import { awaitConvergence } from './await-convergence.js';
+import { awaitEtcd } from './await-etcd.js';
+import { awaitKubernetes } from './await-kubernetes.js';
+import { bootstrapOnce } from './bootstrap/bootstrap-once.js';
+import { retire } from './bootstrap/retire.js';
+import { checkHealth } from './check-health.js';
+import { ingressSteps } from './ingress/steps.js';
+import { preflight } from './preflight/preflight.js';
+import { rollSteps } from './roll/steps.js';
+import { storeKubeconfig } from './store-kubeconfig.js';
+import { asActivity } from './support/as-activity.js';
+import type { Ports, Step } from './support/step.js';
+import { verifySteps } from './verify/steps.js';
+import { writeAudit } from './write-audit.js';
+
+/** The names are activity types in stored histories, so none may change. */
+const steps = {
+  preflight,
+  applyConfig,
+  awaitConvergence,
+  bootstrapOnce,
+  awaitEtcd,
+  storeKubeconfig,
+  awaitKubernetes,
+  applyCni,
+  awaitCni,
+  checkHealth,
+  retire,
+  writeAudit,
+  ...verifySteps,
+  ...rollSteps,
+  ...ingressSteps,
+};
+
+type Steps = typeof steps;
+
+export type StepName = keyof Steps;
+export type StepInput<Name extends StepName> = Parameters<Steps[Name]>[1];
+export type StepOutput<Name extends StepName> = Awaited<ReturnType<Steps[Name]>>;
+
+export interface LocalActivities {
+  canSetSearchAttributes(): Promise<boolean>;
+}
+
+type AnyStep = (step: Step, input: never) => Promise<unknown>;
+
+export function createActivities(ports: Ports): LocalActivities & Record<string, (input: never, watch?: Watch) => Promise<unknown>> {
+  const entries = Object.entries<AnyStep>(steps).map(([name, work]) => [name, asActivity(ports, work)] as const);
+  return { ...Object.fromEntries(entries), canSetSearchAttributes: () => Promise.resolve(ports.runs.searchAttributes) };
+}

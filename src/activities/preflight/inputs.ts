@@ -1,0 +1,100 @@
+import { caFingerprint } from '../../adapters/credentials/certificates.js';
+import { sha256 } from '../../adapters/digest.js';
+import { mapBounded } from '../../adapters/each.js';
+import type { Validation } from '../../adapters/talos/port.js';
+import { INSTALL_TALOSCTL } from '../../adapters/talos/talosctl.js';
+import { parseSecretYaml } from '../../adapters/yaml.js';
+import { type ConfigFacts, factsOf } from '../../domain/config/facts.js';
+import type { ClusterIdentity } from '../../domain/plan.js';
+import { type ConfiguredNode, FIX_CONFIG } from '../../domain/preflight/configs.js';
+import { label, nodeProblem, type Problem, ProblemError } from '../../domain/problems.js';
+import type { Spec, SpecNode } from '../../domain/spec/schema.js';
+import type { Core } from '../../domain/spec/views.js';
+import { collecting } from '../support/poll.js';
+import { readPinnedConfig, readPinnedManifest } from '../support/secrets.js';
+import type { Step } from '../support/step.js';
+
+const READS_AT_ONCE = 16;
+
+type Sharers = [SpecNode, ...SpecNode[]];
+
+function grouped(nodes: readonly SpecNode[], keyOf: (node: SpecNode) => string): Sharers[] {
+  const groups = new Map<string, Sharers>();
+  for (const node of nodes) {
+    const group = groups.get(keyOf(node));
+    if (group) group.push(node);
+    else groups.set(keyOf(node), [node]);
+  }
+  return [...groups.values()];
+}
+
+/** Reads each stored config once, and keeps none of them: a thousand may be 4 GiB. */
+export async function checkPins(step: Step, spec: Spec): Promise<Problem[]> {
+  const groups = grouped(spec.nodes, (node) => JSON.stringify([node.configKey, node.configVersion, node.configDigest]));
+  const found = await mapBounded(groups, READS_AT_ONCE, async (sharers) => {
+    const problems: Problem[] = [];
+    await collecting(problems, () => readPinnedConfig(step, spec, sharers[0]));
+    // A denial is about the login, not about each node.
+    const [problem] = problems;
+    if (!problem || problem.type === 'StoreDenied' || problem.type === 'StoreMisconfigured') return problems;
+    return sharers.map((node) => ({ ...problem, node: node.name, message: problem.message.replace(label(sharers[0]), () => label(node)) }));
+  });
+  const problems = found.flat();
+  await collecting(problems, () => readPinnedManifest(step, spec));
+  return problems;
+}
+
+function validationProblems(node: SpecNode, validation: Validation, tool: string): Problem[] {
+  switch (validation.verdict) {
+    case 'valid':
+      return [];
+    case 'invalid':
+      return [nodeProblem('InvalidConfig', node, `has a config that talosctl validate refuses: ${validation.reasons.join('; ')}`, FIX_CONFIG)];
+    case 'unknown-kind':
+      return [nodeProblem('ToolMissing', node, `has a config with a ${validation.kind} document, which talosctl ${tool} does not know: it is too old, or the kind is misspelt`, INSTALL_TALOSCTL)];
+    case 'none':
+      return [nodeProblem('WorkerFault', node, `has a config that could not be validated: ${validation.reason}`, "Check the worker's talosctl, then start again.")];
+  }
+}
+
+export interface CheckedConfigs {
+  /** The nodes whose config is YAML, valid or not, in the spec's order. */
+  nodes: ConfiguredNode[];
+  problems: Problem[];
+}
+
+/** Parses and validates each distinct config once. */
+export async function checkConfigs(step: Step, spec: Spec): Promise<CheckedConfigs> {
+  const tool = await step.talos.checkTool();
+  const facts = new Map<string, ConfigFacts>();
+  const problems = await mapBounded(grouped(spec.nodes, (node) => node.configDigest), READS_AT_ONCE, async (sharers) => {
+    const text = await readPinnedConfig(step, spec, sharers[0]);
+    const yaml = parseSecretYaml(text);
+    if (!yaml.parsed) return sharers.map((node) => nodeProblem('InvalidConfig', node, `has a config that is not YAML (${yaml.where})`, FIX_CONFIG));
+    facts.set(sharers[0].configDigest, factsOf(yaml.documents));
+    const validation = await step.talos.validate(text, { lane: spec.cluster, signal: step.signal });
+    return sharers.flatMap((node) => validationProblems(node, validation, tool));
+  });
+  const nodes = spec.nodes.flatMap((node) => {
+    const found = facts.get(node.configDigest);
+    return found ? [{ node, facts: found }] : [];
+  });
+  return { nodes, problems: problems.flat() };
+}
+
+export function identityOf({ clusterId, clusterName, endpoint, kubernetesCa }: ConfigFacts): ClusterIdentity | undefined {
+  const kubernetesCaFingerprint = caFingerprint(kubernetesCa);
+  if (!clusterId || !endpoint || !kubernetesCaFingerprint) return undefined;
+  return { idHash: sha256(clusterId), clusterName: clusterName ?? '', endpoint, kubernetesCaFingerprint };
+}
+
+/** The facts of the bootstrap node's pinned config, which speaks for the cluster. */
+export async function readClusterFacts(step: Pick<Step, 'store'>, core: Core): Promise<{ facts: ConfigFacts; identity: ClusterIdentity }> {
+  const node = core.controlPlanes.find(({ name }) => name === core.bootstrapNode);
+  const yaml = node && parseSecretYaml(await readPinnedConfig(step, core, node));
+  const facts = factsOf(yaml?.parsed ? yaml.documents : []);
+  const identity = identityOf(facts);
+  if (identity) return { facts, identity };
+  const message = `The config of ${core.bootstrapNode} lacks the cluster's id, endpoint or Kubernetes CA.`;
+  throw new ProblemError({ type: 'InvalidConfig', node: core.bootstrapNode, message, next: FIX_CONFIG });
+}

@@ -1,0 +1,103 @@
+import { talosconfigFaults } from '../../adapters/credentials/talosconfig.js';
+import { matchDiskExpression } from '../../adapters/talos/disk-expression.js';
+import type { TalosCredentials } from '../../adapters/talos/port.js';
+import { refusalProblem } from '../../domain/bootstrap/refusals.js';
+import type { BootstrapPlan, Plan } from '../../domain/plan.js';
+import { bootstrapPlanOf, UNKNOWN_BOOTSTRAP } from '../../domain/preflight/bootstrap-plan.js';
+import { addressWarning, configProblems } from '../../domain/preflight/configs.js';
+import { type Found, type PlannedNode, planNode, twinProblems } from '../../domain/preflight/node-plan.js';
+import type { Problem } from '../../domain/problems.js';
+import type { Spec, SpecNode } from '../../domain/spec/schema.js';
+import { coreOf } from '../../domain/spec/views.js';
+import { readLedger, recordPath } from '../bootstrap/ledger.js';
+import { assess, type ClusterInput, ledgerKey } from '../bootstrap/situation.js';
+import { findOwnKubeconfig } from '../store-kubeconfig.js';
+import { collecting, despiteOutages } from '../support/poll.js';
+import { readTalosconfig, talosconfigProblem } from '../support/secrets.js';
+import type { Step } from '../support/step.js';
+import { type CheckedConfigs, checkConfigs, checkPins, readClusterFacts } from './inputs.js';
+import { surveyMachines } from './survey.js';
+
+/** The problems of a run that has changed nothing come once each, in the order of the steps. */
+function distinct(problems: Problem[]): Problem[] {
+  return [...new Map(problems.map((problem) => [`${problem.type}${problem.message}`, problem])).values()];
+}
+
+function planNodes(spec: Spec, configs: CheckedConfigs | undefined, found: ReadonlyMap<SpecNode, Found> | undefined): PlannedNode[] {
+  const facts = new Map(configs?.nodes.map((it) => [it.node, it.facts]));
+  return spec.nodes.map((node) => planNode(node, facts.get(node), found?.get(node) ?? { state: 'not-examined' }, matchDiskExpression));
+}
+
+async function checkAllConfigs(step: Step, spec: Spec): Promise<CheckedConfigs> {
+  const problems: Problem[] = [];
+  const checked = await collecting(problems, () => checkConfigs(step, spec));
+  const nodes = checked?.nodes ?? [];
+  const reference = nodes.find(({ node }) => node.name === spec.bootstrapNode);
+  return { nodes, problems: [...problems, ...configProblems(nodes, reference), ...(checked?.problems ?? [])] };
+}
+
+/** A ledger that can be read but not written would stop the run only after the disks are erased. */
+async function ledgerPermissionProblems(step: Step, input: ClusterInput): Promise<Problem[]> {
+  const path = recordPath(step, input.identity.idHash);
+  if ((await step.store.permissions(path)).write) return [];
+  const message = `The worker may not write the ledger at ${path.mount}/${path.key}.`;
+  return [{ type: 'StoreDenied', message, next: 'Give it the policy in deploy/policy.hcl, then start again.' }];
+}
+
+async function foreseeBootstrap(step: Step, input: ClusterInput, credentials: TalosCredentials, planned: PlannedNode[], problems: Problem[]): Promise<BootstrapPlan> {
+  const atLeases = planned.filter(({ plan }) => plan.answersAt !== undefined && plan.answersAt !== plan.address);
+  const inMaintenance = new Set(atLeases.map(({ plan }) => plan.address));
+  const { situation, decision } = await assess(step, input, { credentials, forecast: true, inMaintenance });
+  const namedAlready = planned.some((node) => node.problems.some(({ type }) => type === 'ForeignNode'));
+  if (decision.action === 'refuse' && !(decision.type === 'ForeignNode' && namedAlready)) problems.push(refusalProblem(decision, situation.ledger));
+  if (decision.action === 'call' || decision.action === 'confirm') problems.push(...(await ledgerPermissionProblems(step, input)));
+  return bootstrapPlanOf(situation, decision);
+}
+
+async function examine(step: Step, spec: Spec): Promise<Plan> {
+  const problems = await checkPins(step, spec);
+  const pinsHold = problems.length === 0;
+  const talosconfig = await collecting(problems, () => readTalosconfig(step, spec));
+  const blank = { cluster: spec.cluster, bootstrap: UNKNOWN_BOOTSTRAP, etcdRunning: false, warnings: [] };
+  // Until every pin holds, no process is started and no machine is contacted.
+  if (!pinsHold) return { ...blank, nodes: planNodes(spec, undefined, undefined).map(({ plan }) => plan), problems: distinct(problems) };
+
+  const core = coreOf(spec);
+  const late: Problem[] = [];
+  const cluster = await collecting(late, () => readClusterFacts(step, core));
+  const input = cluster && { core, identity: cluster.identity };
+  const faults = talosconfig && cluster ? talosconfigFaults(talosconfig, cluster.facts, step.now()) : [];
+  problems.push(...faults.map((fault) => talosconfigProblem(spec, fault)));
+  const credentials = faults.length === 0 ? talosconfig?.credentials : undefined;
+  if (input) await collecting(problems, () => findOwnKubeconfig(step, input));
+  const ledgerReadable = input && (await collecting(problems, () => readLedger(step, ledgerKey(input))));
+
+  const checking = checkAllConfigs(step, spec);
+  // There is no point in waiting for a silent machine when the run is going to fail anyway.
+  const hopeless = async (found: ReadonlyMap<SpecNode, Found>): Promise<boolean> => {
+    const configs = await checking;
+    const others = planNodes(spec, configs, found).filter(({ plan }) => plan.state !== 'unreachable');
+    return problems.length + configs.problems.length > 0 || others.some((node) => node.problems.length > 0);
+  };
+  const [configs, found] = await Promise.all([checking, surveyMachines(step, spec, credentials, hopeless)]);
+  const planned = planNodes(spec, configs, found);
+  const nodes = planned.map(({ plan }) => plan);
+  problems.push(...configs.problems, ...(configs.problems.length > 0 ? [] : late), ...planned.flatMap((node) => node.problems), ...twinProblems(nodes));
+
+  const bootstrap = input && credentials && ledgerReadable && (await collecting(problems, () => foreseeBootstrap(step, input, credentials, planned, problems)));
+  const faulty = new Set(problems.map(({ node }) => node));
+  return {
+    cluster: spec.cluster,
+    identity: cluster?.identity,
+    nodes: nodes.map((node) => (faulty.has(node.name) ? { ...node, action: 'refuse' } : node)),
+    bootstrap: bootstrap ?? UNKNOWN_BOOTSTRAP,
+    etcdRunning: [...found.values()].some((it) => it.state === 'configured' && it.etcdMember),
+    problems: distinct(problems),
+    warnings: [...configs.nodes.flatMap((it) => addressWarning(it) ?? []), ...planned.flatMap((node) => node.warnings)],
+  };
+}
+
+/** Finds out what a run would do, and every problem that it can foresee. It changes nothing. */
+export function preflight(step: Step, spec: Spec): Promise<Plan> {
+  return despiteOutages(step, spec.timeouts.reach, () => examine(step, spec));
+}

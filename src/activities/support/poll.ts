@@ -1,0 +1,68 @@
+import { formatDuration, toMs } from '../../domain/duration.js';
+import { type Problem, ProblemError } from '../../domain/problems.js';
+import type { Waiting } from '../../domain/status.js';
+import type { Step } from './step.js';
+
+export type Look<T> =
+  | { done: T }
+  /** `timeout` gives the failure, should this be the last look. It is told how long the wait was. */
+  | (Waiting & { timeout: (waited: string) => Problem | [Problem, ...Problem[]] });
+
+export interface Polling {
+  /** A duration, counted from the activity's first attempt. */
+  budget: string;
+  /** The shortest pause between looks. */
+  leastMs?: number;
+  /** Stands in for sleeping, where something cheaper than a look can tell that it is time for one. */
+  pause?: (ms: number) => Promise<void>;
+}
+
+const MOST_PAUSE_MS = 5000;
+/** Polling adds at most this share to a wait, so it is brisk for a short one and gentle for a long one. */
+const SHARE_OF_WAIT = 0.02;
+
+function isStoreOutage(error: unknown): error is ProblemError {
+  return error instanceof ProblemError && error.problems.every(({ type }) => type === 'StoreUnavailable');
+}
+
+/**
+ * Looks until it is done or the budget ends. The last reason for waiting is on show, and becomes the failure. A store
+ * that is unavailable is one more reason to wait, and so ends as a store failure and as nothing else.
+ */
+export async function poll<T>(step: Step, polling: Polling, look: () => Promise<Look<T>>): Promise<T> {
+  const deadline = step.startedAt + toMs(polling.budget);
+  let phase: string | undefined;
+  let phaseSince = step.now();
+  for (;;) {
+    const result = await look().catch((error: unknown): Look<T> => {
+      if (!isStoreOutage(error)) throw error;
+      return { reason: `the store: ${error.problems[0].message}`, phase, timeout: () => error.problems[0] };
+    });
+    if ('done' in result) return result.done;
+    const now = step.now();
+    if (now >= deadline) {
+      const problems = result.timeout(formatDuration(now - step.startedAt));
+      throw Array.isArray(problems) ? new ProblemError(...problems) : new ProblemError(problems);
+    }
+    step.waiting({ reason: result.reason, phase: result.phase, nodes: result.nodes });
+    if (result.phase !== phase) [phase, phaseSince] = [result.phase, now];
+    const pause = Math.max(polling.leastMs ?? 200, Math.min((now - phaseSince) * SHARE_OF_WAIT, MOST_PAUSE_MS));
+    await (polling.pause ?? ((ms) => step.sleep(ms)))(Math.min(pause, deadline - now));
+  }
+}
+
+/** Does work that is safe to repeat, riding out a store that is unavailable for up to `budget`. */
+export function despiteOutages<T>(step: Step, budget: string, work: () => Promise<T>): Promise<T> {
+  return poll(step, { budget, leastMs: 500 }, async () => ({ done: await work() }));
+}
+
+/** Runs work whose expected failures are to be collected, not thrown. */
+export async function collecting<T>(problems: Problem[], work: () => Promise<T>): Promise<T | undefined> {
+  try {
+    return await work();
+  } catch (error) {
+    if (!(error instanceof ProblemError) || isStoreOutage(error)) throw error;
+    problems.push(...error.problems);
+    return undefined;
+  }
+}

@@ -1,0 +1,29 @@
+import { auditKey, type AuditRecord } from '../domain/audit.js';
+import { textAt } from '../domain/config/tree.js';
+import { secretPath, type Site } from '../domain/spec/views.js';
+import { despiteOutages } from './support/poll.js';
+import type { Step } from './support/step.js';
+
+export interface AuditInput {
+  site: Site;
+  record: Omit<AuditRecord, 'startedBy'>;
+  /** The run that a person started, which differs from this one where it was started under another id. */
+  origin: { workflowId: string; runId: string };
+  budget: string;
+}
+
+/** A run has one key. It is written at most once as `running`, and once with its outcome. */
+export function writeAudit(step: Step, { site, record, origin, budget }: AuditInput): Promise<void> {
+  const path = secretPath(site, auditKey(record));
+  return despiteOutages(step, budget, async () => {
+    for (;;) {
+      const stored = await step.store.read(path);
+      const outcome = stored.state === 'present' ? textAt(stored.fields, 'outcome') : undefined;
+      if (outcome === record.outcome || (outcome !== undefined && outcome !== 'running')) return;
+      const earlier = stored.state === 'present' ? textAt(stored.fields, 'startedBy') : undefined;
+      const startedBy = earlier ?? (await step.runs.startedBy(origin.workflowId, origin.runId)) ?? 'unknown';
+      const written = await step.store.write(path, { ...record, startedBy }, stored.state === 'absent' ? 0 : stored.version);
+      if (written.state === 'written') return;
+    }
+  });
+}

@@ -1,0 +1,71 @@
+import { type Client, WorkflowNotFoundError } from '@temporalio/client';
+import { PROGRESS_SIGNAL, type ProgressUpdate, type Waiting, type Watch } from '../../domain/status.js';
+import { sleep } from '../time.js';
+
+/** What activities ask of Temporal itself. */
+export interface Runs {
+  /** Tells a run what one of its nodes or steps waits for. It never fails, and a report may be lost. */
+  report(watch: Watch, waiting: Waiting): void;
+  /** The identity that started a run. */
+  startedBy(workflowId: string, runId: string): Promise<string | undefined>;
+  /** The type of the workflow that is running under an id, if one is. */
+  runningType(workflowId: string): Promise<string | undefined>;
+  /** Whether runs may set firstboot's search attributes. */
+  readonly searchAttributes: boolean;
+}
+
+const CALL_LIMIT_MS = 5000;
+const GATHER_MS = 100;
+const MOST_GAP_MS = 5000;
+
+export class TemporalRuns implements Runs {
+  readonly #client: Client;
+  readonly #pending = new Map<string, Map<string, ProgressUpdate>>();
+  readonly searchAttributes: boolean;
+
+  constructor(client: Client, searchAttributes: boolean) {
+    this.#client = client;
+    this.searchAttributes = searchAttributes;
+  }
+
+  report({ workflowId, runId, subject }: Watch, waiting: Waiting): void {
+    const sending = this.#pending.get(runId);
+    const updates = sending ?? new Map<string, ProgressUpdate>();
+    updates.set(JSON.stringify(subject), { ...waiting, subject });
+    this.#pending.set(runId, updates);
+    if (!sending) void this.#send(workflowId, runId, updates);
+  }
+
+  /** One signal carries all that has gathered, and a busy run gets them ever less often, to keep its history small. */
+  async #send(workflowId: string, runId: string, updates: Map<string, ProgressUpdate>): Promise<void> {
+    await sleep(GATHER_MS);
+    for (let sent = 1; updates.size > 0; sent += 1) {
+      const batch = [...updates.values()];
+      updates.clear();
+      const handle = this.#client.workflow.getHandle(workflowId, runId);
+      await this.#limited(() => handle.signal(PROGRESS_SIGNAL, batch)).catch(() => {});
+      await sleep(Math.min(500 * sent, MOST_GAP_MS));
+    }
+    this.#pending.delete(runId);
+  }
+
+  async startedBy(workflowId: string, runId: string): Promise<string | undefined> {
+    const request = { namespace: this.#client.options.namespace, execution: { workflowId, runId }, maximumPageSize: 1 };
+    const page = await this.#limited(() => this.#client.workflowService.getWorkflowExecutionHistory(request)).catch(() => {});
+    return page?.history?.events?.[0]?.workflowExecutionStartedEventAttributes?.identity || undefined;
+  }
+
+  async runningType(workflowId: string): Promise<string | undefined> {
+    try {
+      const { status, type } = await this.#limited(() => this.#client.workflow.getHandle(workflowId).describe());
+      return status.name === 'RUNNING' ? type : undefined;
+    } catch (error) {
+      if (error instanceof WorkflowNotFoundError) return undefined;
+      throw error;
+    }
+  }
+
+  #limited<T>(call: () => Promise<T>): Promise<T> {
+    return this.#client.withDeadline(Date.now() + CALL_LIMIT_MS, call);
+  }
+}

@@ -1,0 +1,95 @@
+import { z } from 'zod';
+import { at } from '../config/tree.js';
+import type { NodeRef } from '../spec/views.js';
+
+export const LEDGER_FORMAT = 1;
+const MOST_ATTEMPTS = 100;
+
+const time = z.iso.datetime();
+const nodeRef = z.object({ name: z.string(), address: z.string() });
+
+const attempt = z.object({
+  at: time,
+  runId: z.string(),
+  /** An attempt is written as `unknown` before its call, and stays so if the caller never learns the answer. */
+  outcome: z.enum(['unknown', 'accepted', 'not-yet', 'exists', 'refused', 'not-sent']),
+  reason: z.string().optional(),
+});
+
+const generation = {
+  generation: z.int().min(1),
+  controlPlanes: z.array(nodeRef),
+  target: nodeRef.extend({ bootId: z.string() }).optional(),
+  attempts: z.array(attempt),
+  confirmedAt: time.optional(),
+  kubeSystemUid: z.string().optional(),
+};
+
+const retirement = z.object({
+  at: time,
+  runId: z.string(),
+  reason: z.string(),
+  gone: z.array(z.string()),
+  /** The generation as it stood. Missing where there was no record. */
+  earlier: z.object({ ...generation, state: z.enum(['claimed', 'confirmed']) }).optional(),
+});
+
+// Fields that a later release adds within this format are kept when this one rewrites a record.
+const recordSchema = z
+  .looseObject({
+    formatVersion: z.literal(LEDGER_FORMAT),
+    cluster: z.string(),
+    state: z.enum(['claimed', 'confirmed', 'retired']),
+    ...generation,
+    retirements: z.array(retirement),
+  })
+  .refine((record) => record.state !== 'claimed' || (record.target !== undefined && record.attempts.length > 0));
+
+export type LedgerRecord = z.output<typeof recordSchema>;
+export type Attempt = z.output<typeof attempt>;
+export type Retirement = z.output<typeof retirement>;
+
+export type LedgerView =
+  | { state: 'unreadable'; reason: string }
+  /** `reason` completes "The ledger record ...". */
+  | { state: 'conflict'; reason: string }
+  | { state: 'absent'; version: 0 }
+  | { state: 'present'; version: number; record: LedgerRecord };
+
+export function viewOfRecord(fields: unknown, version: number, cluster: string): Extract<LedgerView, { state: 'conflict' | 'present' }> {
+  const format = at(fields, 'formatVersion');
+  if (typeof format === 'number' && format > LEDGER_FORMAT) {
+    return { state: 'conflict', reason: `has format ${format}, which only a newer firstboot can read` };
+  }
+  const { data: record } = recordSchema.safeParse(fields);
+  if (!record) return { state: 'conflict', reason: 'is corrupt' };
+  if (record.cluster !== cluster) {
+    return { state: 'conflict', reason: `says that these secrets belong to the cluster "${record.cluster}"` };
+  }
+  return { state: 'present', version, record };
+}
+
+export function recordOf(ledger: LedgerView): LedgerRecord | undefined {
+  return ledger.state === 'present' ? ledger.record : undefined;
+}
+
+/** The first of each address, with nothing but name and address. */
+export function distinctNodes(...lists: (readonly NodeRef[])[]): NodeRef[] {
+  const all = lists.flat().map(({ name, address }) => ({ name, address }));
+  return all.filter((node, index) => all.findIndex((other) => other.address === node.address) === index);
+}
+
+export function blankRecord(cluster: string): LedgerRecord {
+  return { formatVersion: LEDGER_FORMAT, cluster, state: 'confirmed', generation: 1, controlPlanes: [], attempts: [], retirements: [] };
+}
+
+/** A node that refuses for hours must not grow the record without bound, so the first and the latest attempts are kept. */
+export function withAttempt(attempts: readonly Attempt[], next: Attempt): Attempt[] {
+  const all = [...attempts, next];
+  return all.length > MOST_ATTEMPTS ? all.toSpliced(1, all.length - MOST_ATTEMPTS) : all;
+}
+
+/** Whether the call may have started etcd. */
+export function mayHaveLanded({ outcome }: Attempt): boolean {
+  return outcome === 'accepted' || outcome === 'unknown' || outcome === 'exists';
+}

@@ -1,0 +1,33 @@
+import { type Problem, sentence } from '../problems.js';
+import type { Decision, Refusal } from './decision.js';
+import { type LedgerView, recordOf } from './record.js';
+
+export const NO_BOOTSTRAP = 'No bootstrap call was sent.';
+
+function wayOut(type: Refusal, ledger: LedgerView): string {
+  const generation = recordOf(ledger)?.generation ?? 0;
+  const retire = `firstboot retire (the workflow retireBootstrap, with expectedGeneration ${generation}), then start again.`;
+  switch (type) {
+    case 'LedgerConflict':
+      return 'Give each cluster its own secrets and keep its name; or restore or undelete the record, or upgrade firstboot. Then start again.';
+    case 'ForeignNode':
+      return "Correct the node's address, or reset that machine if it is yours to erase, then start again.";
+    case 'SplitBrain':
+      return 'Choose the cluster to keep. On each control plane of the other, run: talosctl reset --graceful=false --reboot --system-labels-to-wipe STATE,EPHEMERAL. Then start again.';
+    case 'OldClusterPresent':
+      return 'Erase what is left of it with: talosctl reset --graceful=false --reboot --system-labels-to-wipe STATE,EPHEMERAL. Then start again.';
+    case 'ClusterLost':
+      return `To get the data back, restore an etcd snapshot. To build an empty cluster with the same secrets, run: ${retire}`;
+    case 'IncompleteSpec':
+      return 'It may hold the cluster. Add it to the spec, or reset it, then start again.';
+    case 'LedgerMissing':
+      return `Check FIRSTBOOT_LEDGER_PATH, or restore the ledger. If the earlier cluster is gone for good, run: ${retire}`;
+    case 'ClaimUnresolved':
+      return `If you changed bootstrapNode, change it back. Otherwise check that no control plane holds etcd data, and run: ${retire}`;
+  }
+}
+
+export function refusalProblem(decision: Extract<Decision, { action: 'refuse' }>, ledger: LedgerView): Problem {
+  const { type, node, reason } = decision;
+  return { type, ...(node && { node }), message: `${sentence(reason)} ${NO_BOOTSTRAP}`, next: wayOut(type, ledger) };
+}

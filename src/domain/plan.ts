@@ -1,0 +1,89 @@
+import type { Decision } from './bootstrap/decision.js';
+import type { MachineIdentity } from './identity.js';
+import { nodeProblem, type Problem } from './problems.js';
+import type { Role } from './spec/fields.js';
+import type { Spec } from './spec/schema.js';
+import type { NodeRef } from './spec/views.js';
+
+export interface PlannedDisk {
+  path: string;
+  sizeBytes: number;
+  model: string;
+  serial: string;
+  transport: string;
+}
+
+export interface NodePlan extends NodeRef {
+  role: Role;
+  /** `unknown` where a problem with the inputs kept firstboot from looking. */
+  state: 'maintenance' | 'configured' | 'foreign' | 'unreachable' | 'unknown';
+  /**
+   * `apply`: install it. `none`: it is at its pin. `update`: it is configured and differs from its pin, which is work
+   * for rollConfig. `wait`: it is a worker whose API may come up only after bootstrap. `refuse`: it has a problem.
+   */
+  action: 'apply' | 'none' | 'update' | 'wait' | 'refuse';
+  /** For a machine in maintenance mode: where it answered, what it is, and the disk that will be erased. */
+  answersAt?: string;
+  identity?: MachineIdentity;
+  disk?: PlannedDisk;
+  talosVersion?: string | undefined;
+  /** The digest of the config that a configured node runs. */
+  liveDigest?: string | undefined;
+}
+
+export interface BootstrapPlan {
+  action: 'bootstrap' | 'adopt' | 'none' | 'wait' | 'refuse' | 'unknown';
+  row?: Decision['row'];
+  target?: string | undefined;
+  ledger?: { state: 'absent' | 'claimed' | 'confirmed' | 'retired' | 'conflict' | 'unreadable'; generation: number };
+  /** One line for each control plane. */
+  evidence: string[];
+  reason: string;
+}
+
+/** What ties a spec to one cluster. It follows from the pinned configs, and holds no secret. */
+export interface ClusterIdentity {
+  /** The SHA-256 of the Talos cluster id, which names the ledger record. */
+  idHash: string;
+  clusterName: string;
+  endpoint: string;
+  kubernetesCaFingerprint: string;
+}
+
+export interface Plan {
+  cluster: string;
+  identity?: ClusterIdentity | undefined;
+  nodes: NodePlan[];
+  bootstrap: BootstrapPlan;
+  /** Whether any control plane is a healthy etcd member now. */
+  etcdRunning: boolean;
+  problems: Problem[];
+  warnings: string[];
+}
+
+export function driftProblem(node: NodeRef, liveDigest: string | undefined): Problem {
+  return nodeProblem(
+    'ConfigDrift',
+    node,
+    `runs a config that is not its pin (its digest is ${liveDigest ?? 'unknown'}). It was left as it is`,
+    'To change the node, run firstboot up or the workflow rollConfig. To keep its config, store and pin that one.',
+  );
+}
+
+/** Holds a run to a plan: only the machines that it showed get a config, and only the disks that it showed are erased. */
+export function approvedSpec(spec: Spec, plan: Plan): Spec {
+  const planned = new Map(plan.nodes.map((node) => [node.name, node]));
+  return {
+    ...spec,
+    nodes: spec.nodes.map((node) => {
+      const { action, identity, disk } = planned.get(node.name) ?? {};
+      if (action !== 'apply' || !identity || !disk) return { ...node, approved: { erase: null } };
+      const { uuid, serial, macs } = identity;
+      return {
+        ...node,
+        identity: { ...node.identity, uuid, serial, mac: node.identity?.mac ?? macs[0] },
+        approved: { erase: disk.path },
+      };
+    }),
+  };
+}

@@ -1,0 +1,82 @@
+import type { ConfigFacts } from '../config/facts.js';
+import { compareVersions, parseVersion, refusedKubernetes } from '../config/versions.js';
+import { formatDuration } from '../duration.js';
+import { identityMismatches, type MachineIdentity } from '../identity.js';
+import { nodeProblem, type Problem } from '../problems.js';
+import type { SpecNode } from '../spec/schema.js';
+import { FIX_CONFIG } from './configs.js';
+import { chooseInstallDisk, type Disk, type ExpressionMatcher } from './disks.js';
+
+/** A machine in maintenance mode, as it describes itself. */
+export interface Machine {
+  /** Where it answered. */
+  at: string;
+  identity: MachineIdentity;
+  disks: Disk[];
+  /** Set where Talos is already on a disk, as with a disk image: it then installs nothing. */
+  systemDisk: string | undefined;
+  talosVersion: string | undefined;
+  clockSynced: boolean | undefined;
+  /** How far in our future it issued its certificate. A clock that is behind does not show here. */
+  clockAheadMs: number;
+}
+
+export interface MachineVerdict {
+  problems: Problem[];
+  warnings: string[];
+  disk: Disk | undefined;
+}
+
+const MOST_CLOCK_SKEW_MS = 5 * 60_000;
+
+export function versionProblems(node: SpecNode, facts: ConfigFacts, talosVersion: string | undefined): Problem[] {
+  const talos = parseVersion(talosVersion);
+  if (!talos) return [];
+  const name = `Talos v${talos.join('.')}`;
+  if (compareVersions(talos, [1, 12, 0]) < 0) {
+    return [nodeProblem('InvalidConfig', node, `runs ${name}, and firstboot needs 1.12 or newer`, 'Boot it from a newer image, then start again.')];
+  }
+  return [...new Set(Object.values(facts.kubernetesVersions))].flatMap((version) => {
+    const accepted = refusedKubernetes(talosVersion, version);
+    return accepted ? [nodeProblem('InvalidConfig', node, `runs ${name}, which takes Kubernetes ${accepted}, but its config has ${version}`, FIX_CONFIG)] : [];
+  });
+}
+
+function identityProblems(node: SpecNode, machine: Machine): Problem[] {
+  const mismatches = identityMismatches(node.identity, machine.identity);
+  if (mismatches.length === 0) return [];
+  const evidence = `is not the machine that answers at ${machine.at}: ${mismatches.join('; ')}`;
+  return [nodeProblem('WrongMachine', node, evidence, "Check the DHCP leases, correct the node's address or identity, and start again.")];
+}
+
+function approvalProblems(node: SpecNode, disk: Disk): Problem[] {
+  if (!node.approved || node.approved.erase === disk.dev_path) return [];
+  const evidence = `would have ${disk.dev_path} erased, but the approved plan erases ${node.approved.erase ?? 'no disk'} there`;
+  return [nodeProblem('InstallDiskProblem', node, evidence, 'Look at a new plan with: firstboot up')];
+}
+
+/** Whether this machine may be given this node's config. */
+export function judgeMachine(node: SpecNode, facts: ConfigFacts | undefined, machine: Machine, matcher: ExpressionMatcher): MachineVerdict {
+  const problems = identityProblems(node, machine);
+  const warnings: string[] = [];
+  // The disks of the wrong machine say nothing about this node.
+  if (problems.length > 0 || !facts) return { problems, warnings, disk: undefined };
+
+  problems.push(...versionProblems(node, facts, machine.talosVersion));
+  // An unsynced clock is no reason to refuse: the config may be what gives the machine a time server.
+  if (machine.clockSynced === false) warnings.push('its clock is not in sync, and etcd and the kubelet start only once it is');
+  else if (machine.clockAheadMs > MOST_CLOCK_SKEW_MS) {
+    const evidence = `has a clock that is at least ${formatDuration(machine.clockAheadMs)} ahead of the worker's, so its certificates would not be accepted`;
+    problems.push(nodeProblem('ClockSkew', node, evidence, 'Correct whichever clock is wrong, then start again.'));
+  }
+
+  const choice = machine.systemDisk
+    ? chooseInstallDisk({ by: 'path', path: machine.systemDisk }, machine.disks, ['usb', 'readonly'], matcher)
+    : chooseInstallDisk(facts.install, machine.disks, node.allowDisk ?? [], matcher);
+  if (!choice.found) {
+    problems.push(nodeProblem('InstallDiskProblem', node, choice.evidence, `${choice.remedy}, then run: firstboot prepare`));
+    return { problems, warnings, disk: undefined };
+  }
+  if (machine.systemDisk) warnings.push(`Talos is already on ${machine.systemDisk} and stays there, whichever disk the config names`);
+  return { problems: [...problems, ...approvalProblems(node, choice.disk)], warnings, disk: choice.disk };
+}

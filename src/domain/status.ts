@@ -1,0 +1,80 @@
+import { z } from 'zod';
+import type { Problem } from './problems.js';
+import type { Role } from './spec/fields.js';
+import type { NodeRef } from './spec/views.js';
+
+export const STATUS_QUERY = 'status';
+export const PROGRESS_SIGNAL = 'progress';
+export const CLUSTER_ATTRIBUTE = 'TalosCluster';
+export const PHASE_ATTRIBUTE = 'FirstbootPhase';
+
+/** The id that only one changing run of a cluster can hold. */
+export function lockId(cluster: string): string {
+  return `cluster/${cluster}`;
+}
+
+export interface NodeStatus extends NodeRef {
+  role: Role;
+  phase: string;
+  /** When it entered that phase. */
+  since: string;
+  waitingFor?: string | undefined;
+}
+
+/** The answer to the query `status`. */
+export interface RunStatus {
+  workflow: string;
+  cluster?: string | undefined;
+  /** A step's name while it runs; `done`, `failed` or `cancelled` at the end. */
+  phase: string;
+  startedAt: string;
+  waitingFor?: string | undefined;
+  nodes: NodeStatus[];
+  problems: Problem[];
+  /** Set in a run that was started under another id: the id of the run that does the work. */
+  runsAs?: string | undefined;
+}
+
+/** Where an activity reports what it waits for: a run, and one of its nodes or steps. */
+export interface Watch {
+  workflowId: string;
+  runId: string;
+  subject: { node: string } | { step: string };
+}
+
+export interface Waiting {
+  /** Completes "waiting for". */
+  reason: string;
+  /** For a node: the phase that it is in. */
+  phase?: string | undefined;
+  /** For a step: the nodes that it waits for, each with its own reason. */
+  nodes?: [name: string, reason: string][] | undefined;
+}
+
+export type ProgressUpdate = Waiting & { subject: Watch['subject'] };
+
+export const progressSchema: z.ZodType<ProgressUpdate[]> = z.array(
+  z.object({
+    subject: z.union([z.object({ node: z.string() }), z.object({ step: z.string() })]),
+    reason: z.string(),
+    phase: z.string().optional(),
+    nodes: z.array(z.tuple([z.string(), z.string()])).optional(),
+  }),
+);
+
+/** Keeps users' text from being read as Markdown or HTML. */
+export function escapeMarkdown(text: string): string {
+  return text.replace(/[\\`*_[\]<>|~&#!]/g, '\\$&').replace(/\s+/g, ' ');
+}
+
+/** The run's current details in the web UI, as lists, since its tables have no cell padding. */
+export function renderDetails(status: RunStatus): string {
+  const waiting = (reason: string | undefined): string => (reason ? `, waiting for ${escapeMarkdown(reason)}` : '');
+  return [
+    `**${escapeMarkdown(status.cluster ?? status.workflow)}**: ${status.phase}${waiting(status.waitingFor)}`,
+    status.nodes
+      .map((node) => `- **${escapeMarkdown(node.name)}** (${node.address}): ${node.phase}${waiting(node.waitingFor)}`)
+      .join('\n'),
+    ...status.problems.slice(0, 20).map(({ type, message, next }) => `**${type}**: ${escapeMarkdown(`${message} ${next}`)}`),
+  ].join('\n\n');
+}

@@ -1,0 +1,23 @@
+import type { SecretPath } from './adapters/store/secret-store.js';
+import { ProblemError } from './domain/problems.js';
+import { storeKeySchema } from './domain/spec/fields.js';
+
+type Environment = Record<string, string | undefined>;
+
+export function taskQueue(env: Environment): string {
+  return env['FIRSTBOOT_TASK_QUEUE']?.trim() || 'firstboot';
+}
+
+export function ledgerPath(env: Environment): SecretPath {
+  const [mount, ...rest] = storeKeySchema.safeParse(env['FIRSTBOOT_LEDGER_PATH']?.trim() || 'secret/talos/_ledger').data?.split('/') ?? [];
+  if (mount && rest.length > 0) return { mount, key: rest.join('/') };
+  const next = 'Set it like the default, secret/talos/_ledger, or unset it.';
+  throw new ProblemError({ type: 'StoreMisconfigured', message: 'FIRSTBOOT_LEDGER_PATH must be <mount>/<path>.', next });
+}
+
+/** How the worker reads node state. Changing calls and `health` always go through talosctl. */
+export function nodeReads(env: Environment): 'grpc' | 'talosctl' {
+  const reads = env['FIRSTBOOT_NODE_READS']?.trim().toLowerCase() || 'grpc';
+  if (reads === 'grpc' || reads === 'talosctl') return reads;
+  throw new ProblemError({ type: 'InvalidSpec', message: 'FIRSTBOOT_NODE_READS must be grpc or talosctl.', next: 'Correct it, or unset it.' });
+}

@@ -1,0 +1,80 @@
+import { fileURLToPath } from 'node:url';
+import { makeTelemetryFilterString, NativeConnection, Runtime, Worker } from '@temporalio/worker';
+import { createActivities } from './activities/index.js';
+import { connectKubernetes } from './adapters/kubernetes/api.js';
+import { createLogger, type Logger } from './adapters/log.js';
+import { Metrics } from './adapters/metrics.js';
+import { serveMonitoring } from './adapters/monitoring-server.js';
+import { openStore } from './adapters/store/open.js';
+import { createTalos } from './adapters/talos/talos.js';
+import { connectClient, temporalSettings } from './adapters/temporal/connection.js';
+import { TemporalRuns } from './adapters/temporal/runs.js';
+import { registerSearchAttributes } from './adapters/temporal/search-attributes.js';
+import { ledgerPath, nodeReads, taskQueue } from './settings.js';
+
+export interface WorkerOptions {
+  /** All settings come from here, so a caller can keep the user's own out. */
+  env: Record<string, string | undefined>;
+  logger?: Logger;
+  /** A path, in place of the talosctl on PATH. */
+  talosctl?: string;
+  /** How long `stop` lets running activities finish, before they are handed to another worker. */
+  graceMs?: number;
+}
+
+export interface RunningWorker {
+  /** Settles when the worker has stopped, for whatever reason. */
+  ended: Promise<void>;
+  /** Takes no more work, and waits for `ended`. */
+  stop(): Promise<void>;
+}
+
+const WORKFLOW_BUNDLE = fileURLToPath(new URL('workflow-bundle.js', import.meta.url));
+
+/** Every node of every running first boot holds a slot while it is waited for, and uses next to nothing in it. */
+const ACTIVITY_SLOTS = 5000;
+
+/** Starts a worker. The Temporal runtime allows one such start in a process. */
+export async function startWorker({ env, logger = createLogger(env['FIRSTBOOT_LOG_LEVEL']), talosctl, graceMs = 3000 }: WorkerOptions): Promise<RunningWorker> {
+  const settings = temporalSettings(env);
+  const ledger = ledgerPath(env);
+  const talos = createTalos({ talosctl, reads: nodeReads(env) });
+  const store = openStore(env);
+  const metrics = new Metrics();
+  const filter = makeTelemetryFilterString({ core: 'WARN', other: 'ERROR' });
+  Runtime.install({ logger, shutdownSignals: [], telemetryOptions: { logging: { filter, forward: {} } } });
+
+  const client = await connectClient(settings);
+  const runs = new TemporalRuns(client, await registerSearchAttributes(client));
+  const connection = await NativeConnection.connect(settings.connectionOptions);
+  const worker = await Worker.create({
+    connection,
+    namespace: settings.namespace,
+    taskQueue: taskQueue(env),
+    workflowBundle: { codePath: WORKFLOW_BUNDLE },
+    activities: createActivities({ store, ledger, talos, kubernetes: connectKubernetes, runs, metrics }),
+    maxConcurrentActivityTaskExecutions: ACTIVITY_SLOTS,
+    maxCachedWorkflows: 1500,
+    // Activities pace their own heartbeats, and a cancellation reaches them only in the reply to one.
+    maxHeartbeatThrottleInterval: 1000,
+    // The default leaves a dead worker's runs in its own queue for ten seconds.
+    stickyQueueScheduleToStartTimeout: 2000,
+    shutdownGraceTime: graceMs,
+  });
+
+  const whyNotReady = async (): Promise<string | undefined> => {
+    if (worker.getState() !== 'RUNNING') return 'the worker is not polling';
+    const reached = client.withDeadline(Date.now() + 2000, () => client.workflowService.getSystemInfo({}));
+    return reached.then(() => undefined, () => 'Temporal does not answer');
+  };
+  const monitoring = await serveMonitoring(env['FIRSTBOOT_METRICS_ADDRESS'], { metrics, whyNotReady });
+  const ended = worker.run().finally(() => Promise.all([monitoring?.close(), connection.close(), client.connection.close(), store.close()]));
+  logger.info('Worker ready', { temporal: settings.address, namespace: settings.namespace, taskQueue: taskQueue(env), store: store.location, searchAttributes: runs.searchAttributes });
+  return {
+    ended,
+    stop() {
+      if (worker.getState() === 'RUNNING') worker.shutdown();
+      return ended;
+    },
+  };
+}

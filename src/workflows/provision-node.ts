@@ -1,0 +1,25 @@
+import { label } from '../domain/problems.js';
+import type { NodeJob } from '../domain/provision.js';
+import { activity } from './support/activity.js';
+import { withRun } from './support/run.js';
+
+/** Gives one machine its config if it is in maintenance mode, and waits until it runs that config from its disk. */
+export function provisionNode({ reportTo, ...job }: NodeJob): Promise<'applied' | 'unchanged'> {
+  return withRun(async (run) => {
+    const { site, node, install, peers: crowd } = job;
+    const watch = { ...reportTo, subject: { node: node.name } };
+    run.show(site.cluster, [node]);
+
+    run.node(node.name, 'applying', 'it to take its config');
+    const applying = { summary: `Apply the config to ${label(node)}, erasing ${install?.disk}`, budget: site.timeouts.reach, crowd };
+    const applied = install && (await activity('applyConfig', { site, node, install }, applying, watch));
+
+    run.node(node.name, 'converging', `it to run its pinned config; ${reportTo.workflowId} shows the latest reason`);
+    const certFingerprint = applied?.action === 'applied' ? applied.certFingerprint : undefined;
+    const converging = { summary: `Wait for ${label(node)} to run its pinned config`, budget: site.timeouts.converge, crowd };
+    await activity('awaitConvergence', { ...job, certFingerprint }, converging, watch);
+
+    run.node(node.name, 'converged');
+    return applied?.action ?? 'unchanged';
+  });
+}
