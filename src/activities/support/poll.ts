@@ -21,8 +21,8 @@ const MOST_PAUSE_MS = 5000;
 /** Polling adds at most this share to a wait, so it is brisk for a short one and gentle for a long one. */
 const SHARE_OF_WAIT = 0.02;
 
-function isStoreOutage(error: unknown): error is ProblemError {
-  return error instanceof ProblemError && error.problems.every(({ type }) => type === 'StoreUnavailable');
+function isStoreOutage(error: ProblemError): boolean {
+  return error.problems.every(({ type }) => type === 'StoreUnavailable');
 }
 
 /**
@@ -35,7 +35,7 @@ export async function poll<T>(step: Step, polling: Polling, look: () => Promise<
   let phaseSince = step.now();
   for (;;) {
     const result = await look().catch((error: unknown): Look<T> => {
-      if (!isStoreOutage(error)) throw error;
+      if (!(error instanceof ProblemError) || !isStoreOutage(error)) throw error;
       return { reason: `the store: ${error.problems[0].message}`, phase, timeout: () => error.problems[0] };
     });
     if ('done' in result) return result.done;
