@@ -27,9 +27,10 @@ export interface ClusterFile {
   yamlAt(path: readonly PropertyKey[]): string;
 }
 
-/** Text pasted from a web page has no-break spaces where YAML needs plain ones. */
-function withPlainSpaces(text: string): string {
-  return text.replace(/^[ \u00a0-]*(?:[\w<./-]+:[ \u00a0]+)?/gm, (start) => start.replaceAll('\u00a0', ' '));
+/** Text pasted from a page has no-break spaces where YAML needs plain ones, and may still have its code fence. */
+function asTyped(text: string): string {
+  const spaced = text.replace(/^[ \u00a0-]*(?:[\w<./-]+:[ \u00a0]+)?/gm, (start) => start.replaceAll('\u00a0', ' '));
+  return spaced.replace(/^```\w* *$/gm, '');
 }
 
 /** An empty publicAddress could mean the default or none, and the wrong guess cuts the node off. */
@@ -43,7 +44,7 @@ function emptyPublicAddresses(content: ClusterContent, fields: Fields): SpecIssu
 
 /** Checks the text of a cluster.yaml. It opens none of the files that the text names. */
 export function parseClusterFile(text: string, path: string): ClusterFile {
-  const { tree, flaws } = parseTree(withPlainSpaces(text));
+  const { tree, flaws } = parseTree(asTyped(text));
   if (!tree) throw flawError(path, flaws);
   const reader = new Conformer();
   const { fields, hints } = reader;

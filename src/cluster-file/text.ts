@@ -38,7 +38,7 @@ function decode(bytes: Uint8Array): string | undefined {
 export function decodeText(bytes: Uint8Array): string | undefined {
   const text = decode(bytes);
   if (text === undefined || text.includes('\0')) return undefined;
-  return text.replace(/^\uFEFF+/gm, '').replace(/\r*\n|\r/g, '\n');
+  return text.replace(/^\uFEFF+/gm, '').replace(/\r{0,2}\n|\r/g, '\n');
 }
 
 /** Reads no more than the limit, so that a huge or endless file costs nothing. `why` completes "<file> ...". */

@@ -151,6 +151,12 @@ export function parseTree(text: string): { tree?: Tree; flaws: Flaw[] } {
     ...it.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED'),
   ]);
   if (errors.length > 0) {
+    // The parser blames a tab on the lines around it.
+    const tabs = [...text.matchAll(/^ *\t[ \t]*[^\s#]/gm)].map(({ index }) => lines.linePos(index));
+    const nearTab = (line: number): boolean => tabs.some((tab) => Math.abs(tab.line - line) <= 1);
+    if (nearTab(lines.linePos(errors[0]?.pos[0] ?? 0).line)) {
+      return { flaws: tabs.map((at) => ({ at, message: `this is not valid YAML: ${SYNTAX['TAB_AS_INDENT']}` })) };
+    }
     const flaws = errors.map(({ code, pos }) => ({
       at: lines.linePos(pos[0]),
       message: `this is not valid YAML: ${SYNTAX[code] ?? code.toLowerCase().replaceAll('_', ' ')}`,

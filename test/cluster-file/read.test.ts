@@ -57,6 +57,7 @@ describe('cluster.yaml as people save it', () => {
     ...SAVES,
     ['a comment in Windows-1252', (text) => Buffer.from(`# Zürich\n${text}`, 'latin1')],
     ['no-break spaces', (text) => text.replace(/^ +(- )?|: /gm, (spaces) => spaces.replaceAll(' ', '\u00a0'))],
+    ['a code fence around it', (text) => `\`\`\`yaml\n${text}\`\`\`\n`],
     ['document markers', (text) => `---\n${text}---\n`],
     [
       'other spellings of a role',
@@ -138,10 +139,11 @@ describe('errors in cluster.yaml', () => {
     ['mesh: {type: wireguard, cidr: 10.0.0.0/31}\n', 'is full: it has 0 host addresses for 1 nodes'],
     ['    publicAddress:\nmesh: {type: wireguard}\n', 'is empty: write none for a node behind NAT'],
     [
-      `    publicAddress: none\n${worker('name: w1, address: 192.0.2.21, publicAddress: none')}mesh: {type: wireguard}\n`,
+      `    publicAddress: none\n${worker('name: w1, address: 192.0.2.21, publicAddress: none')}` +
+        'mesh: {type: wireguard}\n',
       'nodes[1].publicAddress is none on cp1, w1, which could not reach each other',
     ],
-    ['\tvip: 1\n', ':10:1: this is not valid YAML: a tab indents this line'],
+    ['\tmode: auto\n', ':10:1: this is not valid YAML: a tab indents this line'],
     ['vip: !env VIP\n', 'this file has no template language'],
     ['vip: *gone\n', 'this alias has no anchor above it'],
     ['---\ncluster: b\n', 'a second document starts here'],

@@ -60,10 +60,10 @@ export async function readCniInputs(context: Context, reader: InputReader): Prom
   };
 }
 
-/** Hidden files do not count, nor do line ends, so that each checkout of a chart has the same digest. */
+/** Hidden files, a lock file and line ends do not count, so that each checkout of a chart has the same digest. */
 async function contentDigest(path: string): Promise<string> {
   if (!(await stat(path)).isDirectory()) return sha256((await readFile(path, 'latin1')).replaceAll('\r\n', '\n'));
-  const names = (await readdir(path)).filter((name) => !name.startsWith('.') || name === '.helmignore').toSorted();
+  const names = (await readdir(path)).filter((name) => !/^\.(?!helmignore$)|\.lock\.json$/.test(name)).toSorted();
   const digests: string[] = [];
   for (const name of names) digests.push(name, await contentDigest(join(path, name)));
   return sha256(JSON.stringify(digests));

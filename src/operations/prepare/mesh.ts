@@ -62,7 +62,7 @@ function warnOfChanges({ warnings }: Context, stored: readonly MeshMember[], mem
   if (moved.length > 0) warnings.add(`The mesh address of ${listOf(moved)} has changed.`);
   for (const { name } of members.filter((member) => member.rotating)) {
     warnings.add(
-      `These configs have the new mesh key of ${name}. Its rotation ends when this succeeds: firstboot mesh rotate ${name}`,
+      `These configs have the new mesh key of ${name}. Its rotation is ended by: firstboot mesh rotate ${name}`,
     );
   }
 }

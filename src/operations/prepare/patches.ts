@@ -51,7 +51,7 @@ function reliesOnDefaultDhcp(node: FileNode, inputs: readonly Input[]): boolean 
   });
 }
 
-function linkOf({ interface: name, identity }: FileNode): object {
+function linkOf({ interface: name, identity }: Pick<FileNode, 'interface' | 'identity'>): object {
   if (name) return { interface: name };
   return { deviceSelector: identity?.mac ? { hardwareAddr: identity.mac, physical: true } : { physical: true } };
 }
@@ -63,8 +63,8 @@ function linkPatch(
 ): object | undefined {
   const { address, prefixLength } = node.address;
   const vip = content.vip && node.role === 'controlplane' && !given ? { ip: content.vip } : undefined;
-  const link = (settings: object): object => ({
-    machine: { network: { interfaces: [{ ...linkOf(node), ...settings, vip }] } },
+  const link = (settings: object, which = linkOf(node)): object => ({
+    machine: { network: { interfaces: [{ ...which, ...settings, vip }] } },
   });
   if (node.gateway) {
     const routes = [{ network: address.includes(':') ? '::/0' : '0.0.0.0/0', gateway: node.gateway }];
@@ -72,7 +72,9 @@ function linkPatch(
   }
   if (!vip && content.mesh?.type !== 'wireguard') return undefined;
   const dhcp = reliesOnDefaultDhcp(node, given ? [given] : [...sharedPatches, ...ownPatches]) || undefined;
-  return (vip ?? dhcp) && link({ dhcp });
+  if (vip) return link({ dhcp });
+  // The default was DHCP on every link, and identity.mac need not be the link that has the address.
+  return dhcp && link({ dhcp }, linkOf({ interface: node.interface }));
 }
 
 /** Health needs etcd and the kubelet at one known address each, and a node on a mesh has two. */

@@ -58,7 +58,7 @@ describe('the CNI', () => {
     ).toBe('net/b');
   });
 
-  test('a chart gives what an install would create: CRDs, objects in its namespace, and only install hooks', async () => {
+  test('a chart gives what an install would create: CRDs, objects in its namespace, install hooks', async () => {
     const place = await withChart();
     const { spec } = await place.prepare(
       cluster({ cni: { chart: './chart', namespace: 'net', values: { mode: 'native' } } }),

@@ -85,7 +85,10 @@ describe('a WireGuard mesh', () => {
       addresses: [{ address: '192.0.2.21/24' }],
     };
     await place.prepare(
-      cluster({ mesh: { type: 'wireguard' }, nodes: [node('cp1'), node('w1', { patches: [link] })] }),
+      cluster({
+        mesh: { type: 'wireguard' },
+        nodes: [node('cp1', { identity: { mac: '52:54:00:00:00:11' } }), node('w1', { patches: [link] })],
+      }),
     );
     expect((await place.config('cp1'))[0]).toMatchObject({
       machine: {
@@ -94,6 +97,7 @@ describe('a WireGuard mesh', () => {
       },
       cluster: { etcd: { advertisedSubnets: ['192.0.2.11/32'] } },
     });
+    expect(JSON.stringify(await place.config('cp1'))).not.toContain('hardwareAddr');
     expect(at((await place.config('w1'))[0], 'machine.network.interfaces')).toBeUndefined();
   });
 
