@@ -1,4 +1,5 @@
 // From cluster.yaml to stored configs and a lock file. Nothing is written until everything has been checked.
+import { mapBounded } from '../../adapters/each.js';
 import { ConfigGenerator } from '../../adapters/talos/generate.js';
 import type { SecretStore } from '../../adapters/store/secret-store.js';
 import { createTalos } from '../../adapters/talos/talos.js';
@@ -17,7 +18,7 @@ import { type CniInputs, planCni, readCniInputs } from './cni.js';
 import type { Context } from './context.js';
 import { type Input, InputReader, type NodeInputs, readNodeInputs } from './inputs.js';
 import { planMesh } from './mesh.js';
-import { inParallel, type NodeConfig, renderConfigs } from './render.js';
+import { type NodeConfig, renderConfigs } from './render.js';
 import { MOST_ATTEMPTS, type PendingWrite, Shelf, type StoreChange } from './shelf.js';
 import { planTalosconfig } from './talosconfig.js';
 
@@ -138,7 +139,7 @@ async function storeConfigs({ shelf, signal }: Context, configs: readonly NodeCo
   const texts = new Map(
     configs.filter(({ inputs }) => !inputs.given?.version).map(({ inputs, text }) => [inputs.key, text]),
   );
-  const versions = await inParallel([...texts], STORE_CALLS_AT_ONCE, async ([key, text]) => {
+  const versions = await mapBounded([...texts], STORE_CALLS_AT_ONCE, async ([key, text]) => {
     signal?.throwIfAborted();
     return [key, await shelf.putConfig(key, text)] as const;
   });

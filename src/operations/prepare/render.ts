@@ -1,7 +1,7 @@
 // Each node's config: one talosctl process to render it, and one to validate it.
 import { availableParallelism } from 'node:os';
-import PQueue from 'p-queue';
 import { digestOf } from '../../adapters/digest.js';
+import { mapBounded } from '../../adapters/each.js';
 import type { Generated } from '../../adapters/talos/generate.js';
 import type { Validation } from '../../adapters/talos/port.js';
 import { parseSecretYaml } from '../../adapters/yaml.js';
@@ -134,21 +134,6 @@ class Renderer {
   }
 }
 
-/** Runs the tasks a few at a time. After a failure it starts no more, and waits for those that run. */
-export async function inParallel<T, R>(
-  items: readonly T[],
-  concurrency: number,
-  task: (item: T) => Promise<R>,
-): Promise<R[]> {
-  const queue = new PQueue({ concurrency });
-  try {
-    return await Promise.all(items.map((item) => queue.add(() => task(item), { throwOnTimeout: true })));
-  } finally {
-    queue.clear();
-    await queue.onIdle();
-  }
-}
-
 function sharedKeyFaults(configs: readonly NodeConfig[], faults: Findings): void {
   const first = new Map<string, NodeConfig>();
   for (const config of configs) {
@@ -168,7 +153,7 @@ export async function renderConfigs(
   { bundle, mesh }: { bundle: Bundle; mesh: MeshKeys | undefined },
 ): Promise<NodeConfig[]> {
   const renderer = new Renderer(context, bundle, mesh);
-  const results = await inParallel(nodes, availableParallelism() + 1, (inputs) => renderer.render(inputs));
+  const results = await mapBounded(nodes, availableParallelism() + 1, (inputs) => renderer.render(inputs));
   const configs = results.filter((config) => config !== undefined);
   sharedKeyFaults(configs, renderer.faults);
   const next = `Nothing was stored. Correct ${context.file.path} or a file that it names, then run: firstboot prepare`;
