@@ -23,13 +23,13 @@ export function harness(options: () => ServiceOptions | Promise<ServiceOptions> 
 
   return {
     service,
-    async lab(labOptions?: LabOptions, on?: Service): Promise<Lab> {
+    lab: async (labOptions?: LabOptions, on?: Service): Promise<Lab> => {
       const lab = new Lab(on ?? (await opened()), labOptions);
       labs.push(lab);
       return lab.open();
     },
     /** A further worker and queue, for a test that kills its worker or needs other settings. */
-    ownService(settings?: ServiceOptions): Promise<Service> {
+    ownService: (settings?: ServiceOptions): Promise<Service> => {
       const own = new Service();
       services.push(own);
       return own.open(settings);
