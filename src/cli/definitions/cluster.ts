@@ -1,0 +1,3 @@
+import type { CommandDefinition } from './definition.js';
+
+export const CLUSTER_COMMANDS: readonly CommandDefinition[] = [];

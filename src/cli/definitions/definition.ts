@@ -1,0 +1,18 @@
+import type { Handler } from '../support/call.js';
+
+/** What `--help` needs to know of a command. A file of definitions imports types only. */
+export interface CommandDefinition {
+  /** One word, or two for a subcommand. */
+  name: string;
+  /** One line with no full stop. */
+  summary: string;
+  description?: string;
+  /** In commander's syntax: `<required>`, `[optional]`, `[many...]`. */
+  arguments?: readonly (readonly [syntax: string, help: string])[];
+  /** Every command has `--json` besides these. */
+  options?: readonly (readonly [flags: string, help: string, fallback?: string])[];
+  examples: readonly [string, ...string[]];
+  load(): Promise<Handler<never>>;
+}
+
+export const FILE_ARGUMENT = ['[file]', 'a cluster.yaml or a lock file (default: the one in this folder)'] as const;

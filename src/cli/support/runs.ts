@@ -1,0 +1,111 @@
+import { randomUUID } from 'node:crypto';
+import {
+  ApplicationFailure,
+  CancelledFailure,
+  TerminatedFailure,
+  WorkflowFailedError,
+  type WorkflowHandle,
+} from '@temporalio/client';
+import { sleep } from '../../adapters/time.js';
+import { isGone, isTransient } from './grpc.js';
+import { type RunStatus, STATUS_QUERY } from '../../domain/status.js';
+import type { Session } from './call.js';
+import { RunFailure, type Trouble } from './failure.js';
+import { Progress } from './progress.js';
+import type { Temporal } from './temporal.js';
+
+const QUERY_LIMIT_MS = 5000;
+const QUERY_GAP_MS = 400;
+/** An answer's cost grows with its nodes. */
+const QUERY_GAP_PER_NODE_MS = 4;
+
+function failureOf({ cause }: WorkflowFailedError, workflowId: string): RunFailure {
+  const next = 'Nothing was undone. Starting again is safe, and carries on from what the machines are now.';
+  if (cause instanceof CancelledFailure || cause instanceof TerminatedFailure) {
+    const how = cause instanceof CancelledFailure ? 'cancelled' : 'terminated';
+    return new RunFailure([{ type: 'Cancelled', message: `The run ${workflowId} was ${how}.`, next }]);
+  }
+  const details = (cause instanceof ApplicationFailure && cause.details?.[0]) || {};
+  const { problems, ...rest } = details as { problems?: Trouble[] };
+  if (problems?.length) return new RunFailure(problems, rest);
+  return new RunFailure([{ type: 'WorkerFault', message: `The run ${workflowId} ended without a result (${cause?.name}).`, next }]);
+}
+
+/** Throws a RunFailure for a run that has no result. It outlasts an outage of the server, as the run does. */
+export async function resultOf<Result>(session: Session, handle: WorkflowHandle): Promise<Result> {
+  for (let outages = 0; ; outages += 1) {
+    try {
+      return (await handle.result()) as Result;
+    } catch (error) {
+      if (error instanceof WorkflowFailedError) throw failureOf(error, handle.workflowId);
+      if (isGone(error)) {
+        const message = `Temporal no longer knows the run ${handle.workflowId}.`;
+        throw new RunFailure([{ type: 'TemporalUnavailable', message, next: 'Starting again is safe.' }]);
+      }
+      if (!isTransient(error)) throw error;
+      if (outages === 0) session.out.warn('Temporal does not answer. This waits for it, and Ctrl-C stops waiting.');
+      await sleep(1000, session.signal);
+    }
+  }
+}
+
+/** Undefined where no worker answers in time. */
+export function statusOf({ client }: Temporal, handle: WorkflowHandle): Promise<RunStatus | undefined> {
+  const asked = client.withDeadline(Date.now() + QUERY_LIMIT_MS, () => handle.query<RunStatus>(STATUS_QUERY));
+  return asked.catch(() => undefined);
+}
+
+export interface FollowOptions {
+  /** Shows only what the run as a whole waits for, and leaves nothing on a terminal. */
+  brief?: boolean;
+}
+
+/** Shows a run's progress on stderr until it ends. */
+export async function followRun<Result>(
+  session: Session,
+  temporal: Temporal,
+  handle: WorkflowHandle,
+  { brief = false }: FollowOptions = {},
+): Promise<Result> {
+  const progress = new Progress(session.out, brief);
+  let ended = false;
+  const watch = async (): Promise<void> => {
+    for (let nodes = 0; !ended; await sleep(QUERY_GAP_MS + nodes * QUERY_GAP_PER_NODE_MS)) {
+      const status = await statusOf(temporal, handle);
+      const actual = status?.runsAs ? await statusOf(temporal, temporal.client.workflow.getHandle(status.runsAs)) : status;
+      if (!ended) progress.show(actual);
+      nodes = actual?.nodes.length ?? nodes;
+    }
+  };
+  void watch();
+  try {
+    return await resultOf<Result>(session, handle);
+  } finally {
+    ended = true;
+    progress.end(brief || session.signal.aborted ? undefined : await statusOf(temporal, handle));
+  }
+}
+
+/** Runs a workflow that takes no lock, under an id of its own. If the command is interrupted, the run is ended too. */
+export async function runWorkflow<Result>(
+  session: Session,
+  temporal: Temporal,
+  { type, cluster, input }: { type: string; cluster: string; input: unknown },
+): Promise<Result> {
+  const { client, taskQueue } = temporal;
+  session.signal.throwIfAborted();
+  const handle = await client.workflow.start(type, {
+    taskQueue,
+    workflowId: `${type}/${cluster}/${randomUUID()}`,
+    args: [input],
+    // A queue that belongs to one command has no worker once that command is killed.
+    workflowExecutionTimeout: '25h',
+  });
+  let ended = false;
+  session.defer(() => ended || client.withDeadline(Date.now() + 2000, () => handle.terminate('Its command was stopped')));
+  try {
+    return await followRun<Result>(session, temporal, handle, { brief: true });
+  } finally {
+    ended = !session.signal.aborted;
+  }
+}
