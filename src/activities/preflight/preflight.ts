@@ -6,7 +6,7 @@ import type { BootstrapPlan, Plan } from '../../domain/plan.js';
 import { bootstrapPlanOf, UNKNOWN_BOOTSTRAP } from '../../domain/preflight/bootstrap-plan.js';
 import { addressWarning, configProblems } from '../../domain/preflight/configs.js';
 import { type Found, type PlannedNode, planNode, twinProblems } from '../../domain/preflight/node-plan.js';
-import type { Problem } from '../../domain/problems.js';
+import type { Problem, ProblemType } from '../../domain/problems.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { coreOf } from '../../domain/spec/views.js';
 import { readLedger, recordPath } from '../bootstrap/ledger.js';
@@ -44,12 +44,14 @@ async function ledgerPermissionProblems(step: Step, input: ClusterInput): Promis
   return [{ type: 'StoreDenied', message, next: 'Give it the policy in deploy/policy.hcl, then start again.' }];
 }
 
+/** Refusals that only repeat a problem which preflight has already named. */
+const EXPLAINED_BY: Partial<Record<ProblemType, ProblemType>> = { ForeignNode: 'ForeignNode', LedgerMissing: 'KubeconfigInvalid' };
+
 async function foreseeBootstrap(step: Step, input: ClusterInput, credentials: TalosCredentials, planned: PlannedNode[], problems: Problem[]): Promise<BootstrapPlan> {
   const atLeases = planned.filter(({ plan }) => plan.answersAt !== undefined && plan.answersAt !== plan.address);
   const inMaintenance = new Set(atLeases.map(({ plan }) => plan.address));
   const { situation, decision } = await assess(step, input, { credentials, forecast: true, inMaintenance });
-  const namedAlready = planned.some((node) => node.problems.some(({ type }) => type === 'ForeignNode'));
-  if (decision.action === 'refuse' && !(decision.type === 'ForeignNode' && namedAlready)) problems.push(refusalProblem(decision, situation.ledger));
+  if (decision.action === 'refuse' && !problems.some(({ type }) => type === EXPLAINED_BY[decision.type])) problems.push(refusalProblem(decision, situation.ledger));
   if (decision.action === 'call' || decision.action === 'confirm') problems.push(...(await ledgerPermissionProblems(step, input)));
   return bootstrapPlanOf(situation, decision);
 }

@@ -9,7 +9,7 @@ export type KubernetesAnswer<T> =
 
 export interface KubernetesRequest {
   method?: Dispatcher.HttpMethod;
-  /** Sent as JSON, exactly as given. */
+  /** Sent as JSON, exactly as given. A Buffer is sent as it is. */
   body?: unknown;
   contentType?: string;
 }
@@ -55,7 +55,7 @@ export function connectKubernetes(kubeconfig: Kubeconfig, call: KubernetesCall):
           method,
           signal: controller.signal,
           headers: { accept: 'application/json', 'user-agent': 'firstboot', 'content-type': contentType },
-          body: body === undefined ? null : JSON.stringify(body),
+          body: body === undefined ? null : Buffer.isBuffer(body) ? body : JSON.stringify(body),
         });
         const value = decode(await response.body.text());
         const status = response.statusCode;
