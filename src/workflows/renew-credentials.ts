@@ -1,1 +1,66 @@
-export {};
+import { log, makeContinueAsNewFunc, sleep, workflowInfo } from '@temporalio/workflow';
+import { toMs } from '../domain/duration.js';
+import { parseSpec } from '../domain/spec/parse.js';
+import type { Spec, SpecInput } from '../domain/spec/schema.js';
+import { coreOf } from '../domain/spec/views.js';
+import { INTERVAL_MEMO, nextScheduledRun, type RenewResult } from '../domain/verify/lifetimes.js';
+import { problemsOf } from './support/failures.js';
+import { type Run, withRun } from './support/run.js';
+
+const LEAST_PAUSE_MS = 1000;
+const RETRY_MS = 10_000;
+/** Keeps the history short. */
+const ROUNDS_IN_A_RUN = 100;
+
+/**
+ * Renews the stored talosconfig and kubeconfig when they are due. A scheduled run stays on for a credential that falls
+ * due before the schedule's next run, so a lifetime may be shorter than the interval.
+ */
+export async function renewCredentials(input: SpecInput): Promise<RenewResult> {
+  const intervalMs = scheduleInterval();
+  const ended = await withRun(async (run) => {
+    const spec = parseSpec(input);
+    await run.open(spec.cluster);
+    let result = await renewBoth(run, spec);
+    let pauseMs = LEAST_PAUSE_MS;
+    for (let round = 0; round < ROUNDS_IN_A_RUN; round += 1) {
+      const due = Math.min(Date.parse(result.talosconfig.renewAt), Date.parse(result.kubeconfig.renewAt));
+      if (intervalMs === undefined || due >= nextScheduledRun(Date.now(), intervalMs)) return result;
+      run.phase('waiting', `the next renewal, which is due at ${new Date(due).toISOString()}`);
+      await sleep(Math.max(due - Date.now(), pauseMs));
+      try {
+        result = await renewBoth(run, spec);
+        pauseMs = LEAST_PAUSE_MS;
+      } catch (error) {
+        // The failure is this run's last word only once the schedule's next run is about to try again.
+        const [problem] = problemsOf(error);
+        if (Date.now() >= nextScheduledRun(due, intervalMs) || nextScheduledRun(Date.now(), intervalMs) - Date.now() < 2 * RETRY_MS) throw error;
+        log.warn('A renewal failed, and will be tried again', { cluster: spec.cluster, cause: problem?.message });
+        pauseMs = RETRY_MS;
+      }
+    }
+    return undefined;
+  });
+  return ended ?? makeContinueAsNewFunc<typeof renewCredentials>({ memo: { [INTERVAL_MEMO]: intervalMs } })(input);
+}
+
+/** The talosconfig comes first, since a kubeconfig is minted with it. */
+async function renewBoth(run: Run, spec: Spec): Promise<RenewResult> {
+  const plan = (name: string): Parameters<Run['step']>[2] => ({
+    summary: `Renew the ${name} if it is due`,
+    waitingFor: `the stored ${name}`,
+    budget: spec.timeouts.reach,
+  });
+  run.phase('renew');
+  const talosconfig = await run.step('renewTalosconfig', coreOf(spec), plan('talosconfig'));
+  const kubeconfig = await run.step('renewKubeconfig', coreOf(spec), plan('kubeconfig'));
+  return { cluster: spec.cluster, talosconfig, kubeconfig };
+}
+
+/** Undefined for a run that no schedule started. A schedule that does not say is taken to fire at least once a day. */
+function scheduleInterval(): number | undefined {
+  const { memo, typedSearchAttributes } = workflowInfo();
+  const told = memo?.[INTERVAL_MEMO];
+  if (typeof told === 'number' && told > 0) return told;
+  return typedSearchAttributes.get({ name: 'TemporalScheduledById', type: 'KEYWORD' }) === undefined ? undefined : toMs('1d');
+}

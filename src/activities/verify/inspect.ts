@@ -1,0 +1,115 @@
+import { toMs } from '../../domain/duration.js';
+import { label, listOf } from '../../domain/problems.js';
+import type { Spec } from '../../domain/spec/schema.js';
+import { coreOf } from '../../domain/spec/views.js';
+import { lockId } from '../../domain/status.js';
+import { identityFindings } from '../../domain/verify/cluster.js';
+import {
+  blockedBy,
+  changingReport,
+  type CheckName,
+  checksOf,
+  failed,
+  type Finding,
+  reportOf,
+  resultOf,
+  unknown,
+  type VerifyReport,
+} from '../../domain/verify/report.js';
+import { readLedger } from '../bootstrap/ledger.js';
+import { pathText } from '../support/secrets.js';
+import type { Step } from '../support/step.js';
+import { checking, until } from './attempt.js';
+import { expiryFindings, pinnedOf, readInputs } from './credentials.js';
+import { checkEtcd } from './etcd.js';
+import { checkTalosHealth } from './health.js';
+import { checkIngress } from './ingress.js';
+import { viewKubernetes } from './kubernetes.js';
+import { unvisited, type Visit, visitNodes } from './nodes.js';
+
+/** Leaves room for the calls that follow one that gets no answer. */
+const LONGEST_CALL = '20s';
+
+const CUT_OFF = unknown(
+  'Neither any node nor Kubernetes answers: the whole cluster is down, or the worker is cut off from it.',
+  "Check the worker's route to the nodes, then their power.",
+);
+const HEALTH_NOT_RUN = unknown('talosctl health was not run, since it would only wait for what is already reported.', 'Deal with that, then run: firstboot verify');
+
+/** Why the talosconfig is not known to work. One node that takes it is proof. */
+function talosconfigFindings(spec: Spec, visits: readonly Visit[]): Finding[] {
+  const rejecting = visits.filter(({ contact }) => contact === 'rejects').map(({ node }) => label(node));
+  if (rejecting.length > 0) {
+    const message = `The talosconfig at ${pathText(spec, spec.talosconfigKey)} is refused by ${listOf(rejecting)}.`;
+    return [failed(message, "Check their clocks, and that it has the role os:admin and is from their CA.")];
+  }
+  return visits.some(({ contact }) => contact === 'ours') ? [] : (visits[0]?.nodes.map(blockedBy) ?? []);
+}
+
+async function runChecks(step: Step, spec: Spec, deadline: number): Promise<VerifyReport> {
+  const ingress = checkIngress(step, spec);
+  // Its failure is met where it is awaited, which a failure before that never reaches.
+  ingress.catch(() => {});
+  const { talosconfig, kubeconfig, ...inputs } = await readInputs(step, coreOf(spec));
+  step.waiting({ reason: `${spec.nodes.length} nodes and Kubernetes to answer` });
+  const [visited, cluster] = await Promise.all([
+    talosconfig.ok ? visitNodes(step, spec, talosconfig.value.credentials) : unvisited(spec, talosconfig.finding),
+    viewKubernetes(step, spec, kubeconfig),
+  ]);
+  const cutOff = !cluster.answered && visited.every(({ contact }) => contact === 'silent');
+  const visits = cutOff ? unvisited(spec, CUT_OFF) : visited;
+  const nodes = visits.flatMap((visit) => visit.nodes);
+
+  // A node at its pin holds the very bytes that the store has lost or has replaced.
+  const live = visits.find(({ pinnedConfig }) => pinnedConfig !== undefined)?.pinnedConfig;
+  const pinned = inputs.pinned.ok || live === undefined ? inputs.pinned : pinnedOf(live);
+  const expiries = [...inputs.expiries, ...(pinned.ok ? pinned.value.authorities : [])];
+  const credentials = [
+    ...(talosconfig.ok ? talosconfigFindings(spec, visits) : [talosconfig.finding]),
+    ...cluster.credentials,
+    ...(pinned.ok ? [] : [pinned.finding]),
+    ...expiryFindings(expiries, step.now()),
+  ];
+
+  step.waiting({ reason: 'etcd and the ledger to answer' });
+  const [etcd, identity] = await Promise.all([
+    talosconfig.ok ? checking(step, 'etcd', () => checkEtcd(step, spec, talosconfig.value.credentials, visits)) : nodes,
+    checking(step, 'the ledger', async () =>
+      pinned.ok ? identityFindings(await readLedger(step, { cluster: spec.cluster, idHash: pinned.value.identity.idHash }), cluster.uid) : [pinned.finding],
+    ),
+  ]);
+
+  const wouldWait = nodes.length > 0 || [...etcd, ...cluster.kubernetes].some(({ outcome }) => outcome === 'fail');
+  const health = !talosconfig.ok
+    ? nodes
+    : wouldWait
+      ? [HEALTH_NOT_RUN]
+      : await checking(step, 'talosctl health', () => checkTalosHealth(step, spec, talosconfig.value.credentials, deadline));
+
+  const found: Record<CheckName, Finding[]> = {
+    nodes,
+    config: visits.flatMap((visit) => visit.config),
+    etcd,
+    identity,
+    kubernetes: cluster.kubernetes,
+    cni: cluster.cni,
+    health,
+    credentials,
+    mesh: visits.flatMap((visit) => visit.mesh),
+    ingress: await ingress,
+  };
+  return reportOf(spec.cluster, step.startedAt, checksOf(spec).map((check) => resultOf(check, found[check])), expiries);
+}
+
+/** Makes every check, and changes nothing. Whatever has not answered when the budget ends is unknown. */
+export async function inspectCluster(step: Step, { spec, budget }: { spec: Spec; budget: string }): Promise<VerifyReport> {
+  const lockHolder = (): Promise<string | undefined> => step.runs.runningType(lockId(spec.cluster));
+  const before = await lockHolder();
+  if (before !== undefined) return changingReport(spec, step.startedAt, before);
+
+  const deadline = step.startedAt + toMs(budget);
+  const call = toMs(spec.timeouts.call) > toMs(LONGEST_CALL) ? LONGEST_CALL : spec.timeouts.call;
+  const report = await until(step, deadline, (limited) => runChecks(limited, { ...spec, timeouts: { ...spec.timeouts, call } }, deadline));
+  const after = await lockHolder();
+  return after === undefined ? report : changingReport(spec, step.startedAt, after);
+}

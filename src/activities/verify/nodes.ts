@@ -1,0 +1,108 @@
+import { digestOf } from '../../adapters/digest.js';
+import { Limiter } from '../../adapters/limiter.js';
+import type { FaultKind, Reading, ResourceName, TalosCredentials } from '../../adapters/talos/port.js';
+import { textAt } from '../../domain/config/tree.js';
+import { kubeSpanDifferences, linkDifferences } from '../../domain/mesh/verify.js';
+import { label } from '../../domain/problems.js';
+import type { Spec, SpecNode } from '../../domain/spec/schema.js';
+import { blockedBy, type Finding, nodeFinding } from '../../domain/verify/report.js';
+import { target } from '../support/calls.js';
+import { configOf, observeNode, type Sighting, stageOf } from '../support/observe.js';
+import type { Step } from '../support/step.js';
+import { attempt } from './attempt.js';
+import { DriftCheck } from './drift.js';
+
+/** One node, reduced to its findings as soon as it is read: a thousand configs may be 4 GiB. */
+export interface Visit {
+  node: SpecNode;
+  /** `silent`: nothing at all came back. `rejects`: it does not take the talosconfig. */
+  contact: 'ours' | 'other' | 'silent' | 'rejects';
+  nodes: Finding[];
+  config: Finding[];
+  mesh: Finding[];
+  /** Of a control plane whose etcd is healthy. */
+  etcdMemberId?: string | undefined;
+  /** Of a control plane that runs its pin. It is a secret. */
+  pinnedConfig?: string | undefined;
+}
+
+const SECOND_LOOK_MS = 1000;
+const DOWN: FaultKind[] = ['refused', 'silent', 'dropped'];
+const BAD_CERTIFICATE: FaultKind[] = ['wrong-name', 'server-certificate-dates'];
+const REJECTS: FaultKind[] = ['client-rejected', 'denied'];
+
+function wanted({ mesh }: Spec, node: SpecNode): ResourceName[] {
+  const names: ResourceName[] = ['machineStatus', 'activeConfig', 'persistentConfig'];
+  if (node.role === 'controlplane') names.push('etcdMember');
+  if (mesh) names.push(mesh.type === 'wireguard' ? 'links' : 'kubeSpanPeers');
+  return names;
+}
+
+function unread(node: SpecNode, contact: Visit['contact'], finding: Finding): Visit {
+  return { node, contact, nodes: [finding], config: [blockedBy(finding)], mesh: [blockedBy(finding)] };
+}
+
+function notOurs(node: SpecNode, sighting: Exclude<Sighting<never>, { state: 'ours' }>): Visit {
+  const fail = (evidence: string, next: string): Finding => nodeFinding('fail', node, evidence, next);
+  if (sighting.state === 'maintenance') {
+    return unread(node, 'other', fail('is in maintenance mode: it was reset, or lost its install', 'See what would bring it back with: firstboot plan'));
+  }
+  if (sighting.state === 'foreign') return unread(node, 'other', fail('belongs to another cluster', 'Check which machine has this address now.'));
+  const { kind, reason } = sighting;
+  const see = `talosctl version -e ${node.address} -n ${node.address}`;
+  if (DOWN.includes(kind)) {
+    return unread(node, kind === 'silent' ? 'silent' : 'other', fail(`is unreachable: ${reason}`, `Check its power, network and console, then: ${see}`));
+  }
+  if (BAD_CERTIFICATE.includes(kind)) return unread(node, 'other', fail(`cannot be trusted: ${reason}`, `See: ${see}`));
+  return unread(node, REJECTS.includes(kind) ? 'rejects' : 'other', nodeFinding('unknown', node, `cannot be read: ${reason}`, `See: ${see}`));
+}
+
+function meshFindings(spec: Spec, node: SpecNode, resources: Reading<ResourceName>['resources']): Finding[] {
+  const { mesh } = spec;
+  if (!mesh) return [];
+  const [differences, next] =
+    mesh.type === 'wireguard'
+      ? [linkDifferences(spec, node, resources.links.find(({ id }) => id === mesh.interface)?.spec), 'See what differs from the pins with: firstboot plan']
+      : [kubeSpanDifferences(spec, node, resources.kubeSpanPeers.map((peer) => peer.spec)), `See: talosctl get kubespanpeerstatuses -e ${node.address} -n ${node.address}`];
+  return differences.length === 0 ? [] : [nodeFinding('fail', node, `differs from the mesh's plan: ${differences.join('; ')}`, next)];
+}
+
+async function visit(step: Step, spec: Spec, node: SpecNode, credentials: TalosCredentials, drift: DriftCheck): Promise<Visit> {
+  const look = (): Promise<Sighting<ResourceName>> => observeNode(step, target(step, spec, node.address, credentials), wanted(spec, node));
+  let sighting = await look();
+  // One dropped connection is no reason to wake anybody. A silent node has already had its time.
+  if (sighting.state === 'unknown' && sighting.kind !== 'silent') sighting = await step.sleep(SECOND_LOOK_MS).then(look);
+  if (sighting.state !== 'ours') return notOurs(node, sighting);
+
+  const { resources } = sighting;
+  const stage = stageOf(resources.machineStatus);
+  const active = configOf(resources.activeConfig);
+  const controlPlane = node.role === 'controlplane';
+  const see = `See: talosctl get machinestatus -o yaml -e ${node.address} -n ${node.address}`;
+  return {
+    node,
+    contact: 'ours',
+    nodes: stage === 'running' ? [] : [nodeFinding(stage === 'unknown' ? 'unknown' : 'fail', node, `is in the stage "${stage}", not "running"`, see)],
+    config: await drift.findings(node, active, configOf(resources.persistentConfig)),
+    mesh: meshFindings(spec, node, resources),
+    etcdMemberId: controlPlane ? textAt(resources.etcdMember[0]?.spec, 'memberID')?.padStart(16, '0') : undefined,
+    pinnedConfig: controlPlane && active !== undefined && digestOf(active) === node.configDigest ? active : undefined,
+  };
+}
+
+/** Reads every node. One that is slow to answer gives up its turn, so silent nodes do not use up the others' time. */
+export function visitNodes(step: Step, spec: Spec, credentials: TalosCredentials): Promise<Visit[]> {
+  const limiter = new Limiter({ busy: 32, busyMs: 1000, total: 512, perLane: 512 });
+  const drift = new DriftCheck(step, spec);
+  return Promise.all(
+    spec.nodes.map(async (node) => {
+      const visited = await attempt(step, label(node), () => limiter.run(node.role, step.signal, () => visit(step, spec, node, credentials, drift)));
+      return visited.ok ? visited.value : unread(node, 'silent', { ...blockedBy(visited.finding), node: node.name });
+    }),
+  );
+}
+
+/** For when no node can be asked, or no silence can be laid at a node's door. */
+export function unvisited(spec: Spec, why: Finding): Visit[] {
+  return spec.nodes.map((node) => unread(node, 'other', blockedBy(why)));
+}

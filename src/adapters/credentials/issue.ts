@@ -1,0 +1,59 @@
+// Signs a Talos client certificate in this process: talosctl writes a new one only to a named file.
+import { createPrivateKey, type KeyObject, randomBytes, webcrypto } from 'node:crypto';
+import * as x509 from '@peculiar/x509';
+import type { TalosCredentials } from '../talos/port.js';
+import { certificatesIn, isKeyOf, toPem } from './certificates.js';
+
+/** A CA's certificate and key, as PEM. */
+export interface Authority {
+  crt: string;
+  key: string;
+}
+
+/** A node whose clock is a little behind the worker's must still take a new certificate. */
+export const BACKDATING_MS = 60_000;
+
+const CURVES: Record<string, string> = { prime256v1: 'P-256', secp384r1: 'P-384', secp521r1: 'P-521' };
+/** Talos's own label for a PKCS#8 Ed25519 key, which OpenSSL does not know. */
+const TALOS_LABEL = 'ED25519 PRIVATE KEY';
+
+/** Takes PEM or its base64. Undefined unless the key is that of the certificate. */
+export function authorityOf(crt: string | undefined, key: string | undefined): Authority | undefined {
+  const authority = { crt: toPem(crt ?? ''), key: toPem(key ?? '') };
+  const [certificate] = certificatesIn(authority.crt);
+  return certificate && isKeyOf(certificate, authority.key) ? authority : undefined;
+}
+
+function algorithmOf({ asymmetricKeyType, asymmetricKeyDetails }: KeyObject): { name: string; hash?: string; namedCurve?: string } {
+  if (asymmetricKeyType === 'ed25519') return { name: 'Ed25519' };
+  if (asymmetricKeyType === 'rsa') return { name: 'RSASSA-PKCS1-v1_5', hash: 'SHA-256' };
+  return { name: 'ECDSA', hash: 'SHA-256', namedCurve: CURVES[asymmetricKeyDetails?.namedCurve ?? ''] };
+}
+
+/** A new key, and a certificate for it that has these Talos roles. */
+export async function issueCredentials(
+  authority: Authority,
+  request: { roles: readonly string[]; ttlMs: number; now: number },
+): Promise<TalosCredentials> {
+  const { subtle } = webcrypto;
+  const caKey = createPrivateKey(authority.key.replaceAll(TALOS_LABEL, 'PRIVATE KEY'));
+  const signingAlgorithm = algorithmOf(caKey);
+  const signingKey = await subtle.importKey('pkcs8', caKey.export({ type: 'pkcs8', format: 'der' }), signingAlgorithm, false, ['sign']);
+  const pair = (await subtle.generateKey('Ed25519', true, ['sign', 'verify'])) as webcrypto.CryptoKeyPair;
+  const certificate = await x509.X509CertificateGenerator.create({
+    serialNumber: `01${randomBytes(15).toString('hex')}`,
+    subject: request.roles.map((role) => ({ O: [role] })),
+    issuer: new x509.X509Certificate(authority.crt).subjectName,
+    notBefore: new Date(request.now - BACKDATING_MS),
+    notAfter: new Date(request.now + request.ttlMs),
+    publicKey: pair.publicKey,
+    signingKey,
+    signingAlgorithm,
+    extensions: [
+      new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
+      new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.clientAuth]),
+    ],
+  });
+  const key = x509.PemConverter.encode(await subtle.exportKey('pkcs8', pair.privateKey), TALOS_LABEL);
+  return { ca: authority.crt, crt: `${certificate.toString('pem')}\n`, key: `${key}\n` };
+}

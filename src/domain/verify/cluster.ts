@@ -1,0 +1,52 @@
+// What Kubernetes and the ledger say, against the spec.
+import type { LedgerView } from '../bootstrap/record.js';
+import { listOf } from '../problems.js';
+import { type DaemonSetRollout, type KubernetesNode, matchNodes, rolloutShortfall } from '../readiness.js';
+import type { Member } from '../spec/views.js';
+import { blockedBy, failed, type Finding, nodeFinding, unknown } from './report.js';
+
+export function kubernetesFindings(members: readonly Member[], nodes: readonly KubernetesNode[]): Finding[] {
+  const { declared, undeclared } = matchNodes(members, nodes);
+  const strangers = undeclared.map(({ name, addresses }) =>
+    nodeFinding(
+      'fail',
+      { name, address: listOf(addresses, 2) || 'no address' },
+      'is a Kubernetes node that the spec does not declare',
+      `Add it to the cluster file; or run talosctl reset on it, then: kubectl delete node ${name}`,
+    ),
+  );
+  const own = declared.flatMap(({ member, node }) => {
+    const fail = (evidence: string, next: string): Finding[] => [nodeFinding('fail', member, evidence, next)];
+    if (!node) return fail('is not a Kubernetes node', `See: talosctl logs kubelet -e ${member.address} -n ${member.address}`);
+    if (!node.ready) return fail('is not Ready in Kubernetes', `See: kubectl describe node ${node.name}`);
+    return node.cordoned ? fail('is cordoned', `Once work on it is over, run: kubectl uncordon ${node.name}`) : [];
+  });
+  return [...strangers, ...own];
+}
+
+export function cniFindings(daemonSet: string, rollout: DaemonSetRollout): Finding[] {
+  const shortfall = rolloutShortfall(rollout);
+  if (!shortfall) return [];
+  const [namespace, name] = daemonSet.split('/');
+  return [failed(`The CNI's DaemonSet ${daemonSet} has not rolled out: ${shortfall}.`, `See: kubectl -n ${namespace} describe daemonset ${name}`)];
+}
+
+/** `uid` is that of the namespace kube-system, or why it could not be read. */
+export function identityFindings(ledger: Exclude<LedgerView, { state: 'unreadable' }>, uid: string | Finding): Finding[] {
+  const record = 'If this is the cluster that you mean, record it with: firstboot up';
+  if (ledger.state === 'conflict') return [failed(`The ledger record ${ledger.reason}.`, 'Restore its last good version in the store.')];
+  if (ledger.state === 'absent') {
+    return [failed('The ledger has no record of this cluster.', `Check FIRSTBOOT_LEDGER_PATH. ${record}`)];
+  }
+  const { state, kubeSystemUid } = ledger.record;
+  if (state !== 'confirmed') return [failed(`The ledger record of this cluster is ${state}, not confirmed.`, 'Finish its first boot with: firstboot up')];
+  if (typeof uid !== 'string') return [blockedBy(uid)];
+  if (kubeSystemUid === undefined) return [unknown('The ledger record holds no kube-system UID to compare with.', record)];
+  if (kubeSystemUid === uid) return [];
+  return [
+    failed(
+      `The cluster was replaced under the same secrets: its kube-system UID is ${uid}, and the ledger records ${kubeSystemUid}.`,
+      'Restore etcd from a snapshot of the recorded cluster. To keep the new one, take kubeSystemUid out of the ledger record, then run: firstboot up',
+    ),
+  ];
+}

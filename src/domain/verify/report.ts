@@ -1,0 +1,122 @@
+import { label, listOf, type Problem } from '../problems.js';
+import type { Spec } from '../spec/schema.js';
+import type { NodeRef } from '../spec/views.js';
+import { lockId } from '../status.js';
+import type { AlertStatus } from './alert-log.js';
+import type { Expiry } from './lifetimes.js';
+
+export const CHECKS = [
+  'nodes',
+  'config',
+  'etcd',
+  'identity',
+  'kubernetes',
+  'cni',
+  'health',
+  'credentials',
+  'mesh',
+  'ingress',
+] as const;
+export const OUTCOMES = ['pass', 'fail', 'unknown'] as const;
+export const CLUSTER_STATES = ['healthy', 'degraded', 'inconclusive', 'changing'] as const;
+
+export type CheckName = (typeof CHECKS)[number];
+export type Outcome = (typeof OUTCOMES)[number];
+/** `changing`: a run holds the cluster's lock, so nothing that is seen now says how the cluster will be. */
+export type ClusterState = (typeof CLUSTER_STATES)[number];
+
+/** Why a check did not pass. `fail` rests on an answer; `unknown` on the lack of one. */
+export interface Finding extends Omit<Problem, 'type'> {
+  outcome: 'fail' | 'unknown';
+}
+
+export interface CheckResult {
+  check: CheckName;
+  outcome: Outcome;
+  findings: Finding[];
+}
+
+export interface VerifyReport {
+  cluster: string;
+  state: ClusterState;
+  /** When the checks began. */
+  checkedAt: string;
+  checks: CheckResult[];
+  expiries: Expiry[];
+  /** The type of the run that holds the cluster's lock. */
+  heldBy?: string;
+  /** Missing where the cluster has no webhook. */
+  alerts?: AlertStatus;
+}
+
+const MOST_FINDINGS = 100;
+
+export function failed(message: string, next: string): Finding {
+  return { outcome: 'fail', message, next };
+}
+
+export function unknown(message: string, next: string): Finding {
+  return { outcome: 'unknown', message, next };
+}
+
+export function nodeFinding(outcome: Finding['outcome'], node: NodeRef, evidence: string, next: string): Finding {
+  return { outcome, node: node.name, message: `${label(node)} ${evidence}.`, next };
+}
+
+/** For a check that cannot be made because of another's finding. */
+export function blockedBy(cause: Finding): Finding {
+  return { ...cause, outcome: 'unknown' };
+}
+
+export function checksOf(spec: Pick<Spec, 'cni' | 'mesh' | 'ingress'>): CheckName[] {
+  const optional: Partial<Record<CheckName, unknown>> = { cni: spec.cni.daemonSet, mesh: spec.mesh, ingress: spec.ingress };
+  return CHECKS.filter((check) => !(check in optional) || optional[check] !== undefined);
+}
+
+/** Failures first, and each message once: one cause often blocks several checks. */
+function distinct(findings: readonly Finding[]): Finding[] {
+  const byMessage = new Map<string, Finding>();
+  for (const outcome of ['fail', 'unknown']) {
+    for (const finding of findings) {
+      if (finding.outcome === outcome && !byMessage.has(finding.message)) byMessage.set(finding.message, finding);
+    }
+  }
+  return [...byMessage.values()];
+}
+
+export function resultOf(check: CheckName, found: readonly Finding[]): CheckResult {
+  const findings = distinct(found);
+  const rest = findings.splice(MOST_FINDINGS);
+  if (rest[0]) {
+    const nodes = listOf([...new Set(rest.flatMap(({ node }) => node ?? []))], 50);
+    const message = `The check ${check} has ${rest.length} more findings${nodes && `, on ${nodes}`}.`;
+    findings.push({ outcome: rest[0].outcome, message, next: 'Deal with the others, then run: firstboot verify' });
+  }
+  return { check, outcome: findings[0]?.outcome ?? 'pass', findings };
+}
+
+export function reportOf(cluster: string, checkedAt: number, checks: CheckResult[], expiries: Expiry[] = []): VerifyReport {
+  const any = (wanted: Outcome): boolean => checks.some(({ outcome }) => outcome === wanted);
+  const state = any('fail') ? 'degraded' : any('unknown') ? 'inconclusive' : 'healthy';
+  return { cluster, state, checkedAt: new Date(checkedAt).toISOString(), checks, expiries };
+}
+
+/** The report of a run in which no check could be made. */
+export function blindReport(spec: Spec, checkedAt: number, why: Finding): VerifyReport {
+  return reportOf(spec.cluster, checkedAt, checksOf(spec).map((check) => resultOf(check, [blockedBy(why)])));
+}
+
+export function changingReport(spec: Spec, checkedAt: number, heldBy: string): VerifyReport {
+  const why = unknown(
+    `A ${heldBy} run holds the lock ${lockId(spec.cluster)} and is changing the cluster, so it was not judged and no alert was raised.`,
+    `Follow that run with: firstboot status ${spec.cluster}`,
+  );
+  return { ...blindReport(spec, checkedAt, why), state: 'changing', heldBy };
+}
+
+export function problemsIn({ checks }: Pick<VerifyReport, 'checks'>): Problem[] {
+  return distinct(checks.flatMap(({ findings }) => findings)).map(({ outcome, ...finding }) => ({
+    type: outcome === 'fail' ? 'ClusterDegraded' : 'VerifyInconclusive',
+    ...finding,
+  }));
+}

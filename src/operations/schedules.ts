@@ -1,0 +1,153 @@
+// The Temporal schedules of a cluster: verify/<name>, renew/<name> and, where it has routes, ingress/<name>.
+import {
+  type Client,
+  ScheduleAlreadyRunning,
+  type ScheduleDescription,
+  ScheduleNotFoundError,
+  type ScheduleOptionsStartWorkflowAction,
+  ScheduleOverlapPolicy,
+  type Workflow,
+} from '@temporalio/client';
+import { toMs } from '../domain/duration.js';
+import { ProblemError } from '../domain/problems.js';
+import type { Spec } from '../domain/spec/schema.js';
+import { INTERVAL_MEMO } from '../domain/verify/lifetimes.js';
+
+/** `longestMs` bounds the interval of a job that must not wait as long as a verify may. */
+const JOBS = {
+  verify: { workflowType: 'verifyCluster', longestMs: Infinity },
+  renew: { workflowType: 'renewCredentials', longestMs: toMs('1h') },
+  ingress: { workflowType: 'publishIngress', longestMs: toMs('1m') },
+};
+const NAMES = ['verify', 'renew', 'ingress'] as const;
+const DEFAULT_EVERY_MS = toMs('15m');
+
+type Job = (typeof NAMES)[number];
+
+export interface ScheduleChange {
+  id: string;
+  action: 'created' | 'updated' | 'paused' | 'resumed' | 'deleted';
+  /** Missing for a schedule that goes by a calendar. */
+  everyMs: number | undefined;
+  paused: boolean;
+}
+
+function orAbsent<T>(call: Promise<T>): Promise<T | undefined> {
+  return call.catch((error: unknown) => (error instanceof ScheduleNotFoundError ? undefined : Promise.reject(error)));
+}
+
+function describe(client: Client, job: Job, cluster: string): Promise<ScheduleDescription | undefined> {
+  return orAbsent(client.schedule.getHandle(`${job}/${cluster}`).describe());
+}
+
+function intervalOf({ spec }: ScheduleDescription): number | undefined {
+  return spec.intervals?.[0]?.every;
+}
+
+function actionOf(job: Job, spec: Spec, taskQueue: string, everyMs: number | undefined): ScheduleOptionsStartWorkflowAction<Workflow> {
+  // An approval to erase a disk is for one run, and must not lie about in a schedule.
+  const pins = { ...spec, nodes: spec.nodes.map(({ approved: _, ...node }) => node) };
+  return {
+    type: 'startWorkflow',
+    workflowType: JOBS[job].workflowType,
+    workflowId: `${job}/${spec.cluster}`,
+    taskQueue,
+    args: [pins],
+    ...(job === 'renew' && everyMs !== undefined && { memo: { [INTERVAL_MEMO]: everyMs } }),
+  };
+}
+
+/** Without `everyMs` it keeps its timing. It stays paused if it is. */
+async function update(client: Client, job: Job, spec: Spec, taskQueue: string, everyMs?: number): Promise<ScheduleChange | undefined> {
+  const id = `${job}/${spec.cluster}`;
+  let change: ScheduleChange | undefined;
+  const updating = client.schedule.getHandle(id).update((before) => {
+    const interval = everyMs ?? intervalOf(before);
+    const timing = everyMs === undefined ? before.spec : { intervals: [{ every: everyMs }] };
+    // A renew run can work out the next start only of a plain interval.
+    const plain = everyMs !== undefined || (!before.spec.intervals?.[0]?.offset && !before.spec.jitter);
+    change = { id, action: 'updated', everyMs: interval, paused: before.state.paused };
+    return {
+      spec: timing,
+      action: { ...before.action, ...actionOf(job, spec, taskQueue, plain ? interval : undefined) },
+      policies: { ...before.policies, overlap: ScheduleOverlapPolicy.SKIP },
+      state: before.state,
+    };
+  });
+  return orAbsent(updating.then(() => change));
+}
+
+async function create(client: Client, job: Job, spec: Spec, taskQueue: string, wantedMs: number, paused = false): Promise<ScheduleChange | undefined> {
+  const id = `${job}/${spec.cluster}`;
+  const everyMs = Math.min(wantedMs, JOBS[job].longestMs);
+  try {
+    await client.schedule.create({
+      scheduleId: id,
+      spec: { intervals: [{ every: everyMs }] },
+      action: actionOf(job, spec, taskQueue, everyMs),
+      policies: { overlap: ScheduleOverlapPolicy.SKIP },
+      state: { paused, triggerImmediately: !paused },
+    });
+    return { id, action: 'created', everyMs, paused };
+  } catch (error) {
+    if (error instanceof ScheduleAlreadyRunning) return update(client, job, spec, taskQueue, everyMs);
+    throw error;
+  }
+}
+
+/** Acts on a schedule if it exists. */
+async function change(client: Client, job: Job, cluster: string, action: 'paused' | 'resumed' | 'deleted'): Promise<ScheduleChange | undefined> {
+  const before = await describe(client, job, cluster);
+  if (!before) return undefined;
+  const handle = client.schedule.getHandle(before.scheduleId);
+  if (action === 'deleted') await orAbsent(handle.delete());
+  else await (action === 'paused' ? handle.pause('Paused by firstboot schedule') : handle.unpause('Resumed by firstboot schedule'));
+  if (job === 'renew' && action === 'resumed') await handle.trigger(ScheduleOverlapPolicy.BUFFER_ONE);
+  // A renew run may be staying on for a short-lived credential. One that has ended meanwhile needs no cancelling.
+  if (job === 'renew' && action !== 'resumed') {
+    await Promise.allSettled(before.info.runningActions.map(({ workflow }) => client.workflow.getHandle(workflow.workflowId).cancel()));
+  }
+  return { id: before.scheduleId, action, everyMs: intervalOf(before), paused: action === 'paused' };
+}
+
+async function eachJob(work: (job: Job) => Promise<ScheduleChange | undefined>): Promise<ScheduleChange[]> {
+  return (await Promise.all(NAMES.map(work))).filter((result) => result !== undefined);
+}
+
+/** Creates or updates the schedules. Without `everyMs`, those that exist keep their interval, and a new verify gets 15m. */
+export async function scheduleCluster(client: Client, spec: Spec, taskQueue: string, everyMs?: number): Promise<ScheduleChange[]> {
+  if (everyMs !== undefined && !(everyMs >= 1000 && everyMs <= toMs('30d') && everyMs % 1000 === 0)) {
+    const message = 'The interval must be whole seconds with a unit, from 1s to 30d.';
+    throw new ProblemError({ type: 'InvalidSpec', message, next: 'No schedule was changed. For example: firstboot schedule --every 15m' });
+  }
+  const verify = await describe(client, 'verify', spec.cluster);
+  const wantedMs = everyMs ?? (verify && intervalOf(verify)) ?? DEFAULT_EVERY_MS;
+  return eachJob(async (job) => {
+    if (job === 'ingress' && !spec.ingress) return change(client, job, spec.cluster, 'deleted');
+    const updated = await update(client, job, spec, taskQueue, everyMs && Math.min(everyMs, JOBS[job].longestMs));
+    return updated ?? create(client, job, spec, taskQueue, wantedMs, verify?.state.paused);
+  });
+}
+
+/**
+ * Gives the schedules that exist the new pins, and keeps their timing and whether they are paused. A cluster that is
+ * scheduled gains or loses its ingress schedule with its routes; one that is not gets none.
+ */
+export async function updateSchedules(client: Client, spec: Spec, taskQueue: string): Promise<ScheduleChange[]> {
+  const changes = await eachJob((job) => (job === 'ingress' && !spec.ingress ? change(client, job, spec.cluster, 'deleted') : update(client, job, spec, taskQueue)));
+  const [verify, ingress] = ['verify', 'ingress'].map((job) => changes.find(({ id }) => id === `${job}/${spec.cluster}`));
+  const added = verify && spec.ingress && !ingress && (await create(client, 'ingress', spec, taskQueue, verify.everyMs ?? DEFAULT_EVERY_MS, verify.paused));
+  return added ? [...changes, added] : changes;
+}
+
+export function pauseSchedules(client: Client, cluster: string): Promise<ScheduleChange[]> {
+  return eachJob((job) => change(client, job, cluster, 'paused'));
+}
+
+export function resumeSchedules(client: Client, cluster: string): Promise<ScheduleChange[]> {
+  return eachJob((job) => change(client, job, cluster, 'resumed'));
+}
+
+export function deleteSchedules(client: Client, cluster: string): Promise<ScheduleChange[]> {
+  return eachJob((job) => change(client, job, cluster, 'deleted'));
+}
