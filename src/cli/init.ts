@@ -1,0 +1,31 @@
+import { createTalos } from '../adapters/talos/talos.js';
+import { init as writeFirstFile } from '../operations/init/init.js';
+import { nodeReads } from '../settings.js';
+import { type Call, EXIT, type Outcome } from './support/call.js';
+import { paint, shellWord, table } from './support/text.js';
+
+export async function init(call: Call<{ cluster: string; controlPlanes?: string; output: string }>): Promise<Outcome> {
+  const { cluster, controlPlanes, output } = call.options;
+  const result = await writeFirstFile({
+    path: output,
+    cluster,
+    addresses: call.args,
+    controlPlanes: controlPlanes === undefined ? undefined : Number(controlPlanes),
+    talos: createTalos({ reads: nodeReads(call.env) }),
+    signal: call.signal,
+  });
+  call.out.warn(...result.warnings);
+  const up = `firstboot up ${shellWord(output)}`;
+  const rows = result.nodes.map(({ name, role, address, installDisk }) => [name, role, address, installDisk ?? paint('red', 'none')]);
+  return {
+    code: result.toDo.length > 0 ? EXIT.findings : EXIT.done,
+    json: result,
+    lines: result.example
+      ? [`Wrote an example to ${output}. Put in your own addresses and disks, then run: ${up}`]
+      : [
+          ...table(['NODE', 'ROLE', 'ADDRESS', 'DISK TO ERASE'], rows),
+          ...result.toDo.map((text) => [paint('yellow', 'To do: '), text]),
+          `Wrote ${output}. Check each role and disk, then run: ${up}`,
+        ],
+  };
+}

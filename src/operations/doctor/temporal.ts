@@ -1,0 +1,68 @@
+import { access, constants } from 'node:fs/promises';
+import type { Client } from '@temporalio/client';
+import { type Environment, firstbootHome } from '../../adapters/home.js';
+import { nearestExisting } from '../../adapters/store/durable-files.js';
+import { connectClient, temporalSettings } from '../../adapters/temporal/connection.js';
+import { listOf } from '../../domain/problems.js';
+import { taskQueue } from '../../settings.js';
+import { type Check, failed } from './check.js';
+import { locate, notInstalled } from './programs.js';
+
+const CALL_LIMIT_MS = 10_000;
+/** A server lists a poller for minutes after its last poll, and a live one polls at least once a minute. */
+const POLLER_SILENCE_S = 90;
+const WORKFLOW_TASKS = 1;
+const ACTIVITY_TASKS = 2;
+
+async function pollersOf(client: Client, name: string, taskQueueType: number): Promise<string[] | undefined> {
+  const request = { namespace: client.options.namespace, taskQueue: { name }, taskQueueType };
+  const asked = client.withDeadline(Date.now() + CALL_LIMIT_MS, () => client.workflowService.describeTaskQueue(request));
+  return (await asked.catch(() => undefined))?.pollers
+    .filter(({ lastAccessTime }) => Date.now() / 1000 - Number(lastAccessTime?.seconds) < POLLER_SILENCE_S)
+    .map(({ identity }) => identity ?? '');
+}
+
+async function checkWorker(client: Client, queue: string): Promise<Check> {
+  const name = 'worker';
+  const [workflows, activities] = await Promise.all([WORKFLOW_TASKS, ACTIVITY_TASKS].map((type) => pollersOf(client, queue, type)));
+  if (!workflows || !activities) {
+    const next = `Ask with a login that may: temporal task-queue describe --task-queue ${queue}`;
+    return { name, state: 'unknown', found: `Temporal does not say who polls the task queue ${queue}.`, next };
+  }
+  if (workflows.length > 0 && activities.length > 0) {
+    return { name, state: 'pass', found: `The task queue ${queue} was polled in the last ${POLLER_SILENCE_S} s by ${listOf(workflows, 5)}.` };
+  }
+  const next = 'Start one with the same TEMPORAL_* settings and FIRSTBOOT_TASK_QUEUE: firstboot worker';
+  return { name, state: 'fail', found: `No worker is polling the task queue ${queue}, so runs would wait.`, next };
+}
+
+async function checkEmbedded(env: Environment): Promise<Check[]> {
+  const name = 'temporal';
+  const home = firstbootHome(env);
+  const writable = await nearestExisting(home)
+    .then((folder) => access(`${folder}/.`, constants.W_OK | constants.X_OK))
+    .then(() => true, () => false);
+  const program = locate(name, env);
+  const next = 'Set FIRSTBOOT_HOME to a folder that this user can write to, or TEMPORAL_ADDRESS to a server.';
+  const server: Omit<Check, 'name'> = !writable
+    ? { state: 'fail', found: `The embedded server cannot keep its database in ${home}.`, next }
+    : program
+      ? { state: 'pass', found: `Embedded: commands start ${program.path}, with its database in ${home}.` }
+      : notInstalled(name);
+  return [{ name, ...server }, { name: 'worker', state: 'pass', found: 'Embedded: commands start one. Schedules need: firstboot serve' }];
+}
+
+export async function checkTemporal(env: Environment): Promise<Check[]> {
+  let client: Client | undefined;
+  try {
+    const settings = temporalSettings(env);
+    if (!settings.configured) return await checkEmbedded(env);
+    client = await connectClient(settings);
+    const found = `${settings.address} has the namespace ${settings.namespace}.`;
+    return [{ name: 'temporal', state: 'pass', found }, await checkWorker(client, taskQueue(env))];
+  } catch (error) {
+    return [failed('temporal', error), { name: 'worker', state: 'unknown', found: 'Not checked without Temporal.' }];
+  } finally {
+    await client?.connection.close();
+  }
+}
