@@ -134,7 +134,7 @@ export class FirstbootClient {
       runId,
       result: () => handle.result().then((result) => result as Result, (error: unknown) => Promise.reject(withProblems(error))),
       status: () => this.#query(handle),
-      cancel: async () => void (await handle.cancel()),
+      cancel: () => handle.cancel().then(() => {}),
     };
   }
 
