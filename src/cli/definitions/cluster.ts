@@ -1,3 +1,82 @@
-import type { CommandDefinition } from './definition.js';
+import { type CommandDefinition, FILE_ARGUMENT } from './definition.js';
 
-export const CLUSTER_COMMANDS: readonly CommandDefinition[] = [];
+const CLUSTER_ARGUMENT = ['[cluster]', "a cluster's name, cluster.yaml or lock file (default: the file in this folder)"] as const;
+const SOURCE_ARGUMENT = ['[file]', 'a cluster.yaml (default: the one in this folder)'] as const;
+const YES_OPTION = ['-y, --yes', 'approve the plan without being asked; needed where there is no terminal'] as const;
+
+export const CLUSTER_COMMANDS: readonly CommandDefinition[] = [
+  {
+    name: 'up',
+    summary: 'Prepare, plan, ask, and bring the cluster to its file',
+    description: 'It builds a new cluster, adds nodes and rolls changed configs. Ctrl-C detaches, and the same command attaches again.',
+    arguments: [FILE_ARGUMENT],
+    options: [YES_OPTION],
+    examples: ['firstboot up cluster.yaml', 'firstboot up cluster.lock.json --yes --json'],
+    load: async () => (await import('../up.js')).up,
+  },
+  {
+    name: 'prepare',
+    summary: 'Render and store the configs, and write the lock file',
+    description: 'It contacts no machine. With the same input it changes nothing.',
+    arguments: [SOURCE_ARGUMENT],
+    examples: ['firstboot prepare cluster.yaml'],
+    load: async () => (await import('../prepare.js')).prepare,
+  },
+  {
+    name: 'plan',
+    summary: 'Show what up would do, and every problem',
+    description: 'It changes no machine. A cluster.yaml is prepared first; with a lock file nothing is stored.',
+    arguments: [FILE_ARGUMENT],
+    examples: ['firstboot plan cluster.yaml'],
+    load: async () => (await import('../plan.js')).plan,
+  },
+  {
+    name: 'status',
+    summary: "Show or follow a cluster's latest run",
+    arguments: [CLUSTER_ARGUMENT],
+    options: [['-f, --follow', 'follow it to its end, which resumes an interrupted embedded run']],
+    examples: ['firstboot status lab', 'firstboot status cluster.yaml --follow'],
+    load: async () => (await import('../status.js')).status,
+  },
+  {
+    name: 'cancel',
+    summary: "Cancel a cluster's run",
+    description: 'It undoes nothing, and a machine that has its config goes on installing.',
+    arguments: [CLUSTER_ARGUMENT],
+    examples: ['firstboot cancel lab'],
+    load: async () => (await import('../cancel.js')).cancel,
+  },
+  {
+    name: 'history',
+    summary: 'Print or export the record of each changing run',
+    arguments: [CLUSTER_ARGUMENT],
+    options: [
+      ['--limit <count>', 'only the latest runs'],
+      ['-o, --output <file>', 'write the records to a new file, as JSON'],
+    ],
+    examples: ['firstboot history lab', 'firstboot history cluster.yaml --output audit.json'],
+    load: async () => (await import('../history.js')).history,
+  },
+  {
+    name: 'retire',
+    summary: 'Permit one rebuild of a lost cluster with its secrets',
+    description: 'It writes to the ledger and to no machine, and refuses while a control plane may still hold etcd data.',
+    arguments: [FILE_ARGUMENT],
+    options: [
+      ['--reason <text>', 'why, for the record'],
+      ['--gone <nodes...>', 'names or addresses of control planes whose disks no longer exist'],
+      ['--confirm <name>', "the cluster's name, in place of typing it"],
+    ],
+    examples: ['firstboot retire cluster.yaml --reason "all disks replaced"'],
+    load: async () => (await import('../retire.js')).retire,
+  },
+  {
+    name: 'mesh rotate',
+    summary: "Replace one node's WireGuard key",
+    description: 'It rolls the new key to the node and its peers, and resumes if it was interrupted.',
+    arguments: [['<node>', "the node's name"], SOURCE_ARGUMENT],
+    options: [YES_OPTION],
+    examples: ['firstboot mesh rotate w1 cluster.yaml'],
+    load: async () => (await import('../mesh-rotate.js')).meshRotate,
+  },
+];

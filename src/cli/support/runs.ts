@@ -2,12 +2,13 @@ import { randomUUID } from 'node:crypto';
 import {
   ApplicationFailure,
   CancelledFailure,
+  isGrpcServiceError,
   TerminatedFailure,
   WorkflowFailedError,
   type WorkflowHandle,
+  WorkflowNotFoundError,
 } from '@temporalio/client';
 import { sleep } from '../../adapters/time.js';
-import { isGone, isTransient } from './grpc.js';
 import { type RunStatus, STATUS_QUERY } from '../../domain/status.js';
 import type { Session } from './call.js';
 import { RunFailure, type Trouble } from './failure.js';
@@ -18,6 +19,13 @@ const QUERY_LIMIT_MS = 5000;
 const QUERY_GAP_MS = 400;
 /** An answer's cost grows with its nodes. */
 const QUERY_GAP_PER_NODE_MS = 4;
+/** Cancelled, unknown, deadline exceeded, resource exhausted, internal, unavailable. */
+const TRANSIENT_CODES = new Set<number>([1, 2, 4, 8, 13, 14]);
+
+function isTransient(error: unknown): boolean {
+  if (isGrpcServiceError(error)) return TRANSIENT_CODES.has(error.code);
+  return error instanceof Error && isTransient(error.cause);
+}
 
 function failureOf({ cause }: WorkflowFailedError, workflowId: string): RunFailure {
   const next = 'Nothing was undone. Starting again is safe, and carries on from what the machines are now.';
@@ -38,7 +46,7 @@ export async function resultOf<Result>(session: Session, handle: WorkflowHandle)
       return (await handle.result()) as Result;
     } catch (error) {
       if (error instanceof WorkflowFailedError) throw failureOf(error, handle.workflowId);
-      if (isGone(error)) {
+      if (error instanceof WorkflowNotFoundError) {
         const message = `Temporal no longer knows the run ${handle.workflowId}.`;
         throw new RunFailure([{ type: 'TemporalUnavailable', message, next: 'Starting again is safe.' }]);
       }

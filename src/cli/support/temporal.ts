@@ -22,10 +22,10 @@ export interface Temporal {
   address: string;
   /** Known only for the embedded server. */
   uiUrl: string | undefined;
-  /** Whether a worker serves the task queue. Undefined where the server does not say. */
+  /** Whether a worker serves the shared task queue. Undefined where the server does not say. */
   hasWorker(): Promise<boolean | undefined>;
-  /** Starts the shared embedded worker, or says so if an outside server has none. */
-  needWorker(): Promise<void>;
+  /** Starts the shared embedded worker, or says so if an outside server has none. It names the runs that it resumes, but for `known`. */
+  needWorker(known?: string): Promise<void>;
 }
 
 export interface TemporalRequest {
@@ -94,17 +94,17 @@ async function embedded(session: Session, request: TemporalRequest): Promise<{ t
     embedded: true,
     address,
     uiUrl,
-    hasWorker: async () => alone || (await lease.worker()) !== undefined,
-    async needWorker() {
+    hasWorker: async () => (await lease.worker()) !== undefined,
+    async needWorker(known) {
       if (alone) return;
       const resumed = await lease.startWorker({ env: { ...env }, talosctl: await useProgram(session, 'talosctl') });
-      for (const id of resumed) out.note(`The interrupted run ${id} goes on now that a worker is running.`);
+      for (const id of resumed.filter((it) => it !== known)) out.note(`The interrupted run ${id} goes on now that a worker is running.`);
     },
   };
   return { temporal, lost: lease.lost };
 }
 
-export function isTransportError(error: unknown): boolean {
+function isTransportError(error: unknown): boolean {
   return error instanceof ServiceError || isGrpcServiceError(error);
 }
 

@@ -1,0 +1,41 @@
+import type { RollResult } from '../domain/roll/types.js';
+import { finishMeshRotation, rotateMeshKey } from '../operations/prepare/rotate.js';
+import { type Call, EXIT, type Outcome } from './support/call.js';
+import { approve, attach, type Change, requireApprover, runApproved, soundPlan, stagedLines } from './support/changing.js';
+import { planSummary } from './support/plan-view.js';
+import { currentSpec } from './support/preparing.js';
+import { useStore } from './support/store.js';
+import { loadClusterFile } from './support/target.js';
+import { withTemporal } from './support/temporal.js';
+import { paint, warningLines } from './support/text.js';
+
+async function rollOut(change: Change): Promise<RollResult> {
+  const attached = await attach<RollResult>(change, 'rollConfig');
+  if (attached) return attached;
+  const plan = await soundPlan(change);
+  const updates = { ...plan, nodes: plan.nodes.filter(({ action }) => action === 'update') };
+  if (updates.nodes.length > 0) {
+    change.session.out.note(paint('bold', `This will ${planSummary(updates)}.`));
+    await approve(change, 'Go ahead?', 'No machine was changed. The new key stays pinned, so firstboot up would roll it out too.');
+  }
+  return runApproved<RollResult>(change, 'rollConfig', plan);
+}
+
+export async function meshRotate(call: Call<{ yes?: boolean }>): Promise<Outcome> {
+  const { yes = false } = call.options;
+  const [node = '', path] = call.args;
+  const file = await loadClusterFile(path);
+  requireApprover(call, yes);
+  const rotation = { file, store: useStore(call), node };
+  const { publicKey, resumed } = await rotateMeshKey(rotation);
+  call.out.note(resumed ? `Resuming the unfinished rotation of ${node}'s key.` : `Made a new key for ${node}.`);
+  const spec = await currentSpec(call, { kind: 'cluster', path: file.path, file });
+
+  return withTemporal(call, { worker: 'none' }, async (temporal) => {
+    const roll = await rollOut({ session: call, temporal, spec, yes });
+    const json = { cluster: spec.cluster, node, publicKey, resumed, finished: roll.converged, roll };
+    if (!roll.converged) return { code: EXIT.findings, json, lines: [...warningLines(roll.warnings), ...stagedLines(roll)] };
+    await finishMeshRotation({ ...rotation, publicKey });
+    return { json, lines: [...warningLines(roll.warnings), [paint('green', `${node} has a new mesh key`), `, and its peers know it: ${publicKey}`]] };
+  });
+}

@@ -1,0 +1,14 @@
+import type { Call, Outcome } from './support/call.js';
+import { preparedText, prepareFile } from './support/preparing.js';
+import { loadClusterFile } from './support/target.js';
+import { shellWord } from './support/text.js';
+
+export async function prepare(call: Call): Promise<Outcome> {
+  const file = await loadClusterFile(call.args[0]);
+  const prepared = await prepareFile(call, file);
+  const { spec, ...rest } = prepared;
+  return {
+    json: { cluster: spec.cluster, ...rest },
+    lines: [preparedText(prepared), `See what would happen with: firstboot plan ${shellWord(file.path)}`],
+  };
+}

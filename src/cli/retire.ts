@@ -1,0 +1,47 @@
+import { parseRetireInput, type RetireResult } from '../domain/bootstrap/retirement.js';
+import { type Call, type Outcome, UsageError } from './support/call.js';
+import { fetchPlan } from './support/changing.js';
+import { RunFailure } from './support/failure.js';
+import { busy, findHolder, runHolder } from './support/lock-holder.js';
+import { loadSpec } from './support/target.js';
+import { withTemporal } from './support/temporal.js';
+
+interface Options {
+  reason?: string;
+  gone?: string[];
+  confirm?: string;
+}
+
+function checkName(typed: string, cluster: string): void {
+  if (typed.trim() !== cluster) throw new UsageError("That is not the cluster's name. The ledger is unchanged.", `Its name is ${cluster}.`);
+}
+
+export async function retire(call: Call<Options>): Promise<Outcome> {
+  const { out, options } = call;
+  const spec = await loadSpec(call, call.args[0]);
+  const { cluster } = spec;
+  if (!out.interactive && (options.confirm === undefined || options.reason === undefined)) {
+    throw new UsageError('There is no terminal on which to ask. The ledger is unchanged.', `Give both --confirm ${cluster} and --reason "<why>".`);
+  }
+  if (options.confirm !== undefined) checkName(options.confirm, cluster);
+
+  return withTemporal(call, { worker: 'none' }, async (temporal) => {
+    // The look comes before the worker, whose start would resume that run.
+    const holder = await findHolder(temporal, cluster);
+    if (holder?.running && holder.description.type !== 'retireBootstrap') throw busy(cluster);
+    await temporal.needWorker();
+    const { bootstrap, problems } = await fetchPlan(call, temporal, spec);
+    if (!bootstrap.ledger) throw new RunFailure(problems);
+    const { state, generation } = bootstrap.ledger;
+    out.note(`The ledger's record of ${cluster} is ${state}, at generation ${generation}.`, ...bootstrap.evidence.map((line) => `  ${line}`));
+    if (options.confirm === undefined) {
+      out.note('Retiring gives that cluster up: the next firstboot up forms a new, empty etcd with the same secrets.');
+      checkName(await out.ask("Type the cluster's name to go on:"), cluster);
+    }
+    const reason = options.reason ?? (await out.ask('Why, for the record?'));
+    const gone = (options.gone ?? []).flatMap((list) => list.split(',')).filter((name) => name.trim());
+    const input = parseRetireInput({ spec, expectedGeneration: generation, reason, gone });
+    const result = await runHolder<RetireResult>(call, temporal, { type: 'retireBootstrap', spec, input });
+    return { json: result, lines: [`${cluster} is retired. Build generation ${result.generation} with: firstboot up`] };
+  });
+}

@@ -1,0 +1,87 @@
+// The steps that the commands which change a cluster have in common.
+import { approvedSpec } from '../../domain/plan.js';
+import { listOf } from '../../domain/problems.js';
+import type { RollPlan, RollResult } from '../../domain/roll/types.js';
+import type { Spec } from '../../domain/spec/schema.js';
+import { type Line, type Session, UsageError } from './call.js';
+import { RunFailure } from './failure.js';
+import { attend, busy, findHolder, hasSpec, runHolder } from './lock-holder.js';
+import { planLines } from './plan-view.js';
+import { runWorkflow } from './runs.js';
+import type { Temporal } from './temporal.js';
+import { paint, problemLines } from './text.js';
+
+export interface Change {
+  session: Session;
+  temporal: Temporal;
+  spec: Spec;
+  /** Whether the user has approved beforehand. */
+  yes: boolean;
+}
+
+export function requireApprover({ out }: Session, yes: boolean): void {
+  if (yes || out.interactive) return;
+  throw new UsageError('There is no terminal on which to ask for approval. Nothing was stored or changed.', 'Look at firstboot plan, then add --yes.');
+}
+
+async function agrees({ session, yes }: Change, question: string): Promise<boolean> {
+  return yes || /^y(es)?$/i.test(await session.out.ask(`${question} [y/N]`));
+}
+
+export async function approve(change: Change, question: string, ifNot = 'No machine was changed.'): Promise<void> {
+  if (await agrees(change, question)) return;
+  throw new RunFailure([{ type: 'Cancelled', message: `The plan was not approved. ${ifNot}`, next: 'To go ahead, run the command again and answer y.' }]);
+}
+
+/**
+ * Makes sure of a worker, and sees any run that holds the lock to its end. Returns its result if it is a run of `type`
+ * for this very spec. The look comes first, since starting the embedded worker resumes that run.
+ */
+export async function attach<Result>(change: Change, type: string): Promise<Result | undefined> {
+  const { session, temporal, spec } = change;
+  const holder = await findHolder(temporal, spec.cluster);
+  if (!holder?.running) return void (await temporal.needWorker());
+  const { type: running, workflowId, startTime } = holder.description;
+  const same = await hasSpec(temporal, holder, spec);
+  const which = `the ${running} run ${workflowId}, started at ${startTime.toISOString()}`;
+  if (!same) {
+    session.out.warn(`The cluster is held by ${which}, which has another spec than this one. This one is planned once it has ended.`);
+    if (!(await agrees(change, 'Let that run go on to its end?'))) throw busy(spec.cluster);
+  }
+  session.out.note(`Attaching to ${which}.`);
+  await temporal.needWorker(workflowId);
+  try {
+    const result = await attend<Result>(session, temporal, spec.cluster, holder.handle);
+    return same && running === type ? result : undefined;
+  } catch (error) {
+    if (same || !(error instanceof RunFailure) || error.problems[0]?.type === 'Cancelled') throw error;
+    session.out.note('That run has failed:', ...problemLines(error.problems), '');
+    return undefined;
+  }
+}
+
+export function fetchPlan(session: Session, temporal: Temporal, spec: Spec): Promise<RollPlan> {
+  return runWorkflow<RollPlan>(session, temporal, { type: 'planCluster', cluster: spec.cluster, input: spec });
+}
+
+/** Shows the plan, and fails with its problems if it has any. */
+export async function soundPlan({ session, temporal, spec }: Change): Promise<RollPlan> {
+  const plan = await fetchPlan(session, temporal, spec);
+  session.out.note('', ...planLines(plan), '');
+  if (plan.problems.length === 0) return plan;
+  session.out.note('No machine was changed, because of:');
+  throw new RunFailure(plan.problems);
+}
+
+/** Runs a changing workflow, held to what the plan showed. */
+export function runApproved<Result>({ session, temporal, spec }: Change, type: string, plan: RollPlan): Promise<Result> {
+  return runHolder<Result>(session, temporal, { type, spec, input: approvedSpec(spec, plan) });
+}
+
+export function stagedLines({ nodes }: RollResult): Line[] {
+  const staged = nodes.filter(({ action }) => action === 'staged').map(({ name }) => name);
+  return [
+    [paint('yellow', 'Staged: '), `${listOf(staged)} will run the new config only after a reboot.`],
+    'Reboot each with talosctl, or set its mode to auto. Then run this command again.',
+  ];
+}

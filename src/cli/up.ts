@@ -1,0 +1,28 @@
+import { listOf } from '../domain/problems.js';
+import { type Call, EXIT, type Outcome } from './support/call.js';
+import { requireApprover, stagedLines } from './support/changing.js';
+import { converge, healthyLines } from './support/converge.js';
+import { currentSpec } from './support/preparing.js';
+import { readSource } from './support/target.js';
+import { withTemporal } from './support/temporal.js';
+import { shellWord, warningLines } from './support/text.js';
+
+export async function up(call: Call<{ yes?: boolean }>): Promise<Outcome> {
+  const { yes = false } = call.options;
+  const source = await readSource(call.args[0]);
+  requireApprover(call, yes);
+  const spec = await currentSpec(call, source);
+  return withTemporal(call, { worker: 'none' }, async (temporal) => {
+    const outcome = await converge({ session: call, temporal, spec, yes });
+    if (outcome.state === 'staged') {
+      const { roll, notInstalled } = outcome;
+      const waiting = notInstalled.length > 0 ? [`Until then ${listOf(notInstalled)} will not be installed.`] : [];
+      return { code: EXIT.findings, json: { cluster: spec.cluster, roll, notInstalled }, lines: [...warningLines(roll.warnings), ...stagedLines(roll), ...waiting] };
+    }
+    const { boot, roll } = outcome;
+    return {
+      json: { ...boot, roll },
+      lines: [...healthyLines(boot, roll), `Get its kubeconfig with: firstboot kubeconfig ${shellWord(source.path)} --output kubeconfig`],
+    };
+  });
+}
