@@ -1,7 +1,7 @@
 import type { RollResult } from '../domain/roll/types.js';
 import { finishMeshRotation, rotateMeshKey } from '../operations/prepare/rotate.js';
 import { type Call, EXIT, type Outcome } from './support/call.js';
-import { approve, attach, type Change, requireApprover, runApproved, soundPlan, stagedLines } from './support/changing.js';
+import { approve, attach, type Change, repinSchedules, requireApprover, runApproved, soundPlan, stagedLines } from './support/changing.js';
 import { planSummary } from './support/plan-view.js';
 import { currentSpec } from './support/preparing.js';
 import { useStore } from './support/store.js';
@@ -32,9 +32,11 @@ export async function meshRotate(call: Call<{ yes?: boolean }>): Promise<Outcome
   const spec = await currentSpec(call, { kind: 'cluster', path: file.path, file });
 
   return withTemporal(call, { worker: 'none' }, async (temporal) => {
-    const roll = await rollOut({ session: call, temporal, spec, yes });
+    const change = { session: call, temporal, spec, yes };
+    const roll = await rollOut(change);
     const json = { cluster: spec.cluster, node, publicKey, resumed, finished: roll.converged, roll };
     if (!roll.converged) return { code: EXIT.findings, json, lines: [...warningLines(roll.warnings), ...stagedLines(roll)] };
+    await repinSchedules(change);
     await finishMeshRotation({ ...rotation, publicKey });
     return { json, lines: [...warningLines(roll.warnings), [paint('green', `${node} has a new mesh key`), `, and its peers know it: ${publicKey}`]] };
   });

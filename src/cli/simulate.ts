@@ -13,10 +13,10 @@ import { count, problemLines, shellWord, table } from './support/text.js';
 /** Slow enough to watch each phase. */
 const TIMES = { install: 1500, reboot: 800, services: 400, etcdStart: 300, etcdHealthy: 300, join: 300, apiServer: 600, cni: 600 };
 
-function versionOf({ content, problemAt }: ClusterFile): TalosVersion {
-  const minor = parseVersion(content.talosVersion)?.slice(0, 2).join('.') ?? '1.12';
+function versionOf(file: ClusterFile): TalosVersion {
+  const minor = parseVersion(file.content.talosVersion)?.slice(0, 2).join('.') ?? '1.12';
   const known = Object.keys(RELEASES);
-  if (!known.includes(minor)) throwIfAny([problemAt({ path: ['talosVersion'], message: `is not one that is simulated: ${known.join(', ')}` })]);
+  if (!known.includes(minor)) throwIfAny([file.problemAt({ path: ['talosVersion'], message: `is not one that is simulated: ${known.join(', ')}` })]);
   return minor as TalosVersion;
 }
 

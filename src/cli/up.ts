@@ -1,6 +1,6 @@
 import { listOf } from '../domain/problems.js';
 import { type Call, EXIT, type Outcome } from './support/call.js';
-import { requireApprover, stagedLines } from './support/changing.js';
+import { repinSchedules, requireApprover, stagedLines } from './support/changing.js';
 import { converge, healthyLines } from './support/converge.js';
 import { currentSpec } from './support/preparing.js';
 import { readSource } from './support/target.js';
@@ -13,15 +13,17 @@ export async function up(call: Call<{ yes?: boolean }>): Promise<Outcome> {
   requireApprover(call, yes);
   const spec = await currentSpec(call, source);
   return withTemporal(call, { worker: 'none' }, async (temporal) => {
-    const outcome = await converge({ session: call, temporal, spec, yes });
+    const change = { session: call, temporal, spec, yes };
+    const outcome = await converge(change);
     if (outcome.state === 'staged') {
       const { roll, notInstalled } = outcome;
       const waiting = notInstalled.length > 0 ? [`Until then ${listOf(notInstalled)} will not be installed.`] : [];
       return { code: EXIT.findings, json: { cluster: spec.cluster, roll, notInstalled }, lines: [...warningLines(roll.warnings), ...stagedLines(roll), ...waiting] };
     }
     const { boot, roll } = outcome;
+    const schedules = await repinSchedules(change);
     return {
-      json: { ...boot, roll },
+      json: { ...boot, roll, schedules },
       lines: [...healthyLines(boot, roll), `Get its kubeconfig with: firstboot kubeconfig ${shellWord(source.path)} --output kubeconfig`],
     };
   });

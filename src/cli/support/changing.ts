@@ -3,6 +3,7 @@ import { approvedSpec } from '../../domain/plan.js';
 import { listOf } from '../../domain/problems.js';
 import type { RollPlan, RollResult } from '../../domain/roll/types.js';
 import type { Spec } from '../../domain/spec/schema.js';
+import { updateSchedules } from '../../operations/schedules.js';
 import { type Line, type Session, UsageError } from './call.js';
 import { RunFailure } from './failure.js';
 import { attend, busy, findHolder, hasSpec, runHolder } from './lock-holder.js';
@@ -40,7 +41,10 @@ export async function approve(change: Change, question: string, ifNot = 'No mach
 export async function attach<Result>(change: Change, type: string): Promise<Result | undefined> {
   const { session, temporal, spec } = change;
   const holder = await findHolder(temporal, spec.cluster);
-  if (!holder?.running) return void (await temporal.needWorker());
+  if (!holder?.running) {
+    await temporal.needWorker();
+    return undefined;
+  }
   const { type: running, workflowId, startTime } = holder.description;
   const same = await hasSpec(temporal, holder, spec);
   const which = `the ${running} run ${workflowId}, started at ${startTime.toISOString()}`;
@@ -76,6 +80,18 @@ export async function soundPlan({ session, temporal, spec }: Change): Promise<Ro
 /** Runs a changing workflow, held to what the plan showed. */
 export function runApproved<Result>({ session, temporal, spec }: Change, type: string, plan: RollPlan): Promise<Result> {
   return runHolder<Result>(session, temporal, { type, spec, input: approvedSpec(spec, plan) });
+}
+
+/** Gives the cluster's schedules, if it has any, the new pins. The cluster is right even where that fails. */
+export async function repinSchedules({ session, temporal, spec }: Change): Promise<string[]> {
+  try {
+    const ids = (await updateSchedules(temporal.client, spec, temporal.taskQueue)).map(({ id }) => id);
+    if (ids.length > 0) session.out.note(`Updated the schedules ${ids.join(', ')}.`);
+    return ids;
+  } catch {
+    session.out.warn('The schedules could not be updated, so any that exist still check the old pins. Run: firstboot schedule');
+    return [];
+  }
 }
 
 export function stagedLines({ nodes }: RollResult): Line[] {

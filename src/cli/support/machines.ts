@@ -37,7 +37,8 @@ function isLoopback(address: string): boolean {
 }
 
 /** A rehearsal's `up` dials every address in the file, and a real machine could answer at any other. */
-function requireLoopback({ content, problemAt }: ClusterFile): void {
+function requireLoopback(file: ClusterFile): void {
+  const { content } = file;
   const endpoint = content.endpoint && new URL(content.endpoint).hostname.replace(/^\[|\]$/g, '');
   const addresses: [PropertyKey[], string | undefined][] = [
     [['endpoint'], endpoint],
@@ -49,7 +50,7 @@ function requireLoopback({ content, problemAt }: ClusterFile): void {
   ];
   const next = 'Only loopback addresses are simulated. Rehearse with a copy of the file, in a folder and under a name of its own, that has addresses such as 127.0.10.11.';
   const outside = addresses.filter(([, address]) => address !== undefined && !isLoopback(address));
-  throwIfAny(outside.map(([path]) => ({ ...problemAt({ path, message: 'is not a loopback address' }), next })));
+  throwIfAny(outside.map(([path]) => ({ ...file.problemAt({ path, message: 'is not a loopback address' }), next })));
 }
 
 function sizeMeeting(condition: string | undefined): number | undefined {
