@@ -9,7 +9,6 @@ import { openStore } from './adapters/store/open.js';
 import { createTalos } from './adapters/talos/talos.js';
 import { connectClient, temporalSettings } from './adapters/temporal/connection.js';
 import { TemporalRuns } from './adapters/temporal/runs.js';
-import { registerSearchAttributes } from './adapters/temporal/search-attributes.js';
 import { ledgerPath, nodeReads, taskQueue } from './settings.js';
 
 export interface WorkerOptions {
@@ -45,7 +44,8 @@ export async function startWorker({ env, logger = createLogger(env['FIRSTBOOT_LO
   Runtime.install({ logger, shutdownSignals: [], telemetryOptions: { logging: { filter, forward: {} } } });
 
   const client = await connectClient(settings);
-  const runs = new TemporalRuns(client, await registerSearchAttributes(client));
+  const runs = new TemporalRuns(client);
+  const searchAttributes = await runs.canSetSearchAttributes();
   const connection = await NativeConnection.connect(settings.connectionOptions);
   const worker = await Worker.create({
     connection,
@@ -67,9 +67,11 @@ export async function startWorker({ env, logger = createLogger(env['FIRSTBOOT_LO
     const reached = client.withDeadline(Date.now() + 2000, () => client.workflowService.getSystemInfo({}));
     return reached.then(() => undefined, () => 'Temporal does not answer');
   };
+  // A store renews its login only once it has been used, and a token may expire before the first run.
+  store.permissions(ledger).catch((error: unknown) => logger.warn('The store cannot be used yet', { error }));
   const monitoring = await serveMonitoring(env['FIRSTBOOT_METRICS_ADDRESS'], { metrics, whyNotReady });
   const ended = worker.run().finally(() => Promise.all([monitoring?.close(), connection.close(), client.connection.close(), store.close()]));
-  logger.info('Worker ready', { temporal: settings.address, namespace: settings.namespace, taskQueue: taskQueue(env), store: store.location, searchAttributes: runs.searchAttributes });
+  logger.info('Worker ready', { temporal: settings.address, namespace: settings.namespace, taskQueue: taskQueue(env), store: store.location, searchAttributes });
   return {
     ended,
     stop() {

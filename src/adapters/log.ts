@@ -1,5 +1,6 @@
 import type { Logger as TemporalLogger, LogLevel, LogMetadata } from '@temporalio/worker';
 import { type DestinationStream, destination, pino } from 'pino';
+import { ProblemError } from '../domain/problems.js';
 import { safeToShow } from './safe-error.js';
 
 export type Logger = TemporalLogger;
@@ -9,6 +10,7 @@ const LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'silent'];
 /** Only a failure that firstboot made has a message that is known to be safe. */
 function describeError(error: unknown): unknown {
   if (!(error instanceof Error)) return error;
+  if (error instanceof ProblemError) return { type: error.type, message: error.message };
   return 'nonRetryable' in error || error.name === 'CancelledFailure' ? { type: 'type' in error ? error.type : error.name, message: error.message } : safeToShow(error);
 }
 

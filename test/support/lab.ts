@@ -78,7 +78,9 @@ export class Lab {
 
   async #declare(name: string, options: NodeOptions = {}) {
     const role = name.startsWith('cp') ? 'controlplane' : 'worker';
-    const address = this.range.at(11 + this.#machineAddresses.size);
+    // Addresses 200 to 250 are left for leases and endpoints.
+    const count = this.#machineAddresses.size;
+    const address = this.range.at(count < 180 ? 11 + count : 71 + count);
     this.spec.nodes.push({ name, role, address, configDigest: '', ...options.spec });
     await this.pin(name, this.config(name, options.config));
     const machine = { address: this.node(name).maintenanceAddress ?? this.node(name).address, ...options.machine };

@@ -1,6 +1,7 @@
 import { type Client, WorkflowNotFoundError } from '@temporalio/client';
 import { PROGRESS_SIGNAL, type ProgressUpdate, type Waiting, type Watch } from '../../domain/status.js';
 import { sleep } from '../time.js';
+import { registerSearchAttributes } from './search-attributes.js';
 
 /** What activities ask of Temporal itself. */
 export interface Runs {
@@ -10,8 +11,8 @@ export interface Runs {
   startedBy(workflowId: string, runId: string): Promise<string | undefined>;
   /** The type of the workflow that is running under an id, if one is. */
   runningType(workflowId: string): Promise<string | undefined>;
-  /** Whether runs may set firstboot's search attributes. */
-  readonly searchAttributes: boolean;
+  /** Whether a run may set firstboot's search attributes. Asked anew each time, since a server can lose its database. */
+  canSetSearchAttributes(): Promise<boolean>;
 }
 
 const CALL_LIMIT_MS = 5000;
@@ -21,11 +22,13 @@ const MOST_GAP_MS = 5000;
 export class TemporalRuns implements Runs {
   readonly #client: Client;
   readonly #pending = new Map<string, Map<string, ProgressUpdate>>();
-  readonly searchAttributes: boolean;
 
-  constructor(client: Client, searchAttributes: boolean) {
+  constructor(client: Client) {
     this.#client = client;
-    this.searchAttributes = searchAttributes;
+  }
+
+  canSetSearchAttributes(): Promise<boolean> {
+    return registerSearchAttributes(this.#client);
   }
 
   report({ workflowId, runId, subject }: Watch, waiting: Waiting): void {

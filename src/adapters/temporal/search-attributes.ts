@@ -15,12 +15,13 @@ export async function registerSearchAttributes(client: Client): Promise<boolean>
   const operator = connection.operatorService;
   const registered = async (): Promise<Record<string, number>> => (await operator.listSearchAttributes({ namespace })).customAttributes;
   try {
-    return await client.withDeadline(Date.now() + 10_000, async () => {
+    return await client.withDeadline(Date.now() + 3000, async () => {
       const before = await registered();
       const searchAttributes = Object.fromEntries(NAMES.filter((name) => !(name in before)).map((name) => [name, KEYWORD]));
+      const missing = Object.keys(searchAttributes).length > 0;
       // Another worker may register them at the same moment, so the list has the last word.
-      if (Object.keys(searchAttributes).length > 0) await operator.addSearchAttributes({ namespace, searchAttributes }).catch(() => {});
-      const after = await registered();
+      if (missing) await operator.addSearchAttributes({ namespace, searchAttributes }).catch(() => {});
+      const after = missing ? await registered() : before;
       return NAMES.every((name) => after[name] === KEYWORD);
     });
   } catch {

@@ -1,0 +1,16 @@
+// One run of one case, in a process of its own, so that the simulator's peak memory is that run's.
+import { baseline, boot, fleet, takeover } from './boot.js';
+import { commands } from './commands.js';
+import { type Figures, Stack } from './stack.js';
+
+const CASES: Record<string, (stack: Stack, size: number) => Promise<Figures>> = { boot, baseline, fleet, takeover, commands };
+
+const [name = '', size] = (process.argv[2] ?? '').split(':');
+const measure = CASES[name];
+if (!measure) throw new Error(`There is no case "${name}". There are: ${Object.keys(CASES).join(', ')}.`);
+const stack = new Stack();
+try {
+  console.log(JSON.stringify(await measure(await stack.open(), Number(size ?? 5))));
+} finally {
+  await stack.close();
+}
