@@ -1,8 +1,9 @@
 import type { ConfigDiff } from '../config/diff.js';
 import type { PeerChanges } from '../mesh/peers.js';
 import type { NodePlan, Plan } from '../plan.js';
+import type { Problem } from '../problems.js';
 import type { SpecNode } from '../spec/schema.js';
-import type { NodeRef } from '../spec/views.js';
+import type { Member, NodeRef } from '../spec/views.js';
 
 /**
  * `live`: applied without a reboot. `try`: the same, but saved only if the node still answers. `reboot`: saved, and the
@@ -19,6 +20,8 @@ export interface NodeChange extends ConfigDiff {
   reboot: boolean;
   /** An earlier roll stopped at this node. */
   resumed: boolean;
+  /** Present where a key changes in a mesh that carries the cluster's traffic: its own, or a peer's. */
+  rekey?: 'own' | 'peer' | undefined;
   /** Present where its mesh peers change. `more` counts those left out of the lists. */
   peers?: PeerChanges & { more: number };
 }
@@ -45,3 +48,15 @@ export interface RollResult {
   /** Present only where there is one. */
   warnings?: string[];
 }
+
+/** A node of a roll, with its name in Kubernetes where that is known. */
+export type RollNode = SpecNode & Member & { kubernetesName?: string | undefined; mayBeRenamed: boolean };
+
+/** What a cluster has got as far as, and so what a changed node is expected to return to. */
+export interface Gates {
+  etcd: boolean;
+  ready: boolean;
+}
+
+/** A node that fails is an outcome, so that the others of its batch are still reported. */
+export type RollOutcome = { name: string } & ({ action: RollAction } | { problems: Problem[] });

@@ -1,0 +1,89 @@
+import { z } from 'zod';
+import type { KubernetesAnswer, KubernetesApi } from './api.js';
+import { read, readList } from './reads.js';
+
+/** Set and removed in the same write as the cordon, so that firstboot lifts only a cordon of its own. */
+export const CORDON_ANNOTATION = 'talos-firstboot/cordoned';
+
+const annotations = z.record(z.string(), z.string()).default({});
+
+const nodeSchema = z
+  .object({
+    metadata: z.object({ name: z.string(), resourceVersion: z.string(), annotations }),
+    spec: z.object({ unschedulable: z.boolean().default(false) }).prefault({}),
+    status: z
+      .object({
+        conditions: z.array(z.object({ type: z.string(), status: z.string() })).default([]),
+        nodeInfo: z.object({ bootID: z.string().optional() }).optional(),
+      })
+      .prefault({}),
+  })
+  .transform(({ metadata, spec, status }) => ({
+    name: metadata.name,
+    version: metadata.resourceVersion,
+    cordoned: spec.unschedulable,
+    cordonedByUs: CORDON_ANNOTATION in metadata.annotations,
+    ready: status.conditions.some((it) => it.type === 'Ready' && it.status === 'True'),
+    bootId: status.nodeInfo?.bootID,
+  }));
+
+export type NodeObject = z.output<typeof nodeSchema>;
+
+const podSchema = z.object({
+  metadata: z.object({
+    name: z.string(),
+    namespace: z.string(),
+    uid: z.string(),
+    annotations,
+    deletionTimestamp: z.string().nullish(),
+    ownerReferences: z.array(z.object({ kind: z.string(), controller: z.boolean().optional() })).default([]),
+  }),
+  status: z.object({ phase: z.string().optional() }).optional(),
+});
+
+type Pod = z.output<typeof podSchema>;
+
+const nodePath = (name: string): string => `/api/v1/nodes/${encodeURIComponent(name)}`;
+
+/** Undefined where Kubernetes says that it has no such Node. */
+export async function readNode(api: KubernetesApi, name: string): Promise<KubernetesAnswer<NodeObject | undefined>> {
+  const answer = await read(api, nodePath(name), nodeSchema);
+  return !answer.ok && answer.status === 404 ? { ok: true, value: undefined } : answer;
+}
+
+/** It fails if the Node has changed since it was read: someone else may have cordoned it in between. */
+export function setCordon(api: KubernetesApi, node: NodeObject, cordoned: boolean): Promise<KubernetesAnswer<unknown>> {
+  return api.request(nodePath(node.name), {
+    method: 'PATCH',
+    contentType: 'application/merge-patch+json',
+    body: {
+      metadata: { resourceVersion: node.version, annotations: { [CORDON_ANNOTATION]: cordoned ? 'true' : null } },
+      spec: { unschedulable: cordoned },
+    },
+  });
+}
+
+function mustLeave({ metadata, status }: Pod): boolean {
+  if (status?.phase === 'Succeeded' || status?.phase === 'Failed') return false;
+  if ('kubernetes.io/config.mirror' in metadata.annotations) return false;
+  return !metadata.ownerReferences.some(({ kind, controller }) => controller && kind === 'DaemonSet');
+}
+
+async function evict(api: KubernetesApi, { metadata: { name, namespace, uid, deletionTimestamp } }: Pod): Promise<string> {
+  if (deletionTimestamp) return 'is terminating';
+  const answer = await api.request(`/api/v1/namespaces/${encodeURIComponent(namespace)}/pods/${encodeURIComponent(name)}/eviction`, {
+    method: 'POST',
+    // A StatefulSet's pod comes back elsewhere under the same name, and the UID keeps that one from being evicted.
+    body: { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name, namespace }, deleteOptions: { preconditions: { uid } } },
+  });
+  if (answer.ok || answer.status === 404 || answer.status === 409) return 'is terminating';
+  return answer.status === 429 ? 'is held by its disruption budget' : `could not be evicted (${answer.reason})`;
+}
+
+/** Asks every pod that must leave a node to do so, and returns a clause for each that is still there. */
+export async function evictPods(api: KubernetesApi, nodeName: string): Promise<KubernetesAnswer<string[]>> {
+  const pods = await readList(api, `/api/v1/pods?fieldSelector=${encodeURIComponent(`spec.nodeName=${nodeName}`)}`, podSchema);
+  if (!pods.ok) return pods;
+  const left = pods.value.filter(mustLeave).map(async (pod) => `${pod.metadata.namespace}/${pod.metadata.name} ${await evict(api, pod)}`);
+  return { ok: true, value: await Promise.all(left) };
+}

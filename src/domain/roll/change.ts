@@ -1,0 +1,53 @@
+import { type Difference, differencesOf } from '../config/diff.js';
+import { type PeerChanges, peerChanges } from '../mesh/peers.js';
+import { listOf, nodeProblem, type Problem } from '../problems.js';
+import type { SpecNode } from '../spec/schema.js';
+import { needsReboot } from './reboot.js';
+import { refusalsOf } from './refusals.js';
+import type { NodeChange } from './types.js';
+
+export interface ChangeInput {
+  node: Pick<SpecNode, 'name' | 'address' | 'mode'>;
+  live: readonly unknown[];
+  pinned: readonly unknown[];
+  talosVersion: string | undefined;
+  /** Whether etcd and the kubelets talk over a WireGuard mesh. */
+  onMesh: boolean;
+}
+
+export interface Judgement {
+  effect: 'live' | 'try' | 'reboot' | 'stage';
+  differences: Difference[];
+  peers: PeerChanges;
+  rekey: NodeChange['rekey'];
+  problems: Problem[];
+}
+
+export function rebootRefusal(node: ChangeInput['node'], paths: readonly string[]): Problem {
+  const evidence = `has the mode ${node.mode}, but its change needs a reboot${paths.length > 0 ? ` (${listOf(paths)})` : ''}`;
+  return nodeProblem('InvalidConfig', node, evidence, 'Set its mode to auto, reboot or staged, then run: firstboot up');
+}
+
+function rekeyOf(differences: readonly Difference[], peers: PeerChanges): NodeChange['rekey'] {
+  if (differences.some(({ kind, keys }) => kind === 'WireguardConfig' && keys[0] === 'privateKey')) return 'own';
+  return peers.update.some(({ fields }) => fields.includes('publicKey')) ? 'peer' : undefined;
+}
+
+/** How a node gets from its live config to its pin, and why it may not. It asks the node nothing. */
+export function judgeChange({ node, live, pinned, talosVersion, onMesh }: ChangeInput): Judgement {
+  const differences = differencesOf(live, pinned);
+  const peers = peerChanges(live, pinned);
+  const problems = refusalsOf(node, live, pinned);
+  const late = differences.filter((it) => needsReboot(it, talosVersion)).map(({ path }) => path);
+  const effects = { auto: late.length > 0 ? 'reboot' : 'live', 'no-reboot': 'live', reboot: 'reboot', staged: 'stage', try: 'try' } as const;
+  const effect = effects[node.mode];
+  if (problems.length === 0 && late.length > 0 && (effect === 'live' || effect === 'try')) problems.push(rebootRefusal(node, late));
+
+  // A link is down until both its ends have the new key, so no node can be waited for before all have changed.
+  const rekey = onMesh && effect !== 'stage' ? rekeyOf(differences, peers) : undefined;
+  if (rekey && (effect === 'reboot' || differences.some(({ kind }) => kind !== 'WireguardConfig'))) {
+    const evidence = "would get a new key of the mesh that carries the cluster's traffic together with a reboot or another change";
+    problems.push(nodeProblem('InvalidConfig', node, evidence, 'Take the other change back and set its mode to auto, then run: firstboot up'));
+  }
+  return { effect, differences, peers, rekey, problems };
+}

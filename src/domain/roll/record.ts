@@ -1,0 +1,51 @@
+import { z } from 'zod';
+
+/**
+ * Where a roll stands with one node. A node's config cannot tell that it still owes a commit, a reboot or an uncordon,
+ * so this is written to the store before each such debt arises, and closed once the node is seen to be back.
+ */
+export const rollRecordSchema = z.object({
+  formatVersion: z.literal(1),
+  state: z.enum(['open', 'closed']),
+  /** The pin that the node is being brought to, and the run that last worked on it. */
+  digest: z.string(),
+  runId: z.string(),
+  /** The last call that changes what the node runs, whether or not it arrived. */
+  sent: z.object({ what: z.enum(['live', 'try', 'commit', 'reboot']), at: z.number(), bootId: z.string().optional() }).optional(),
+  /** A control plane that had no working etcd before the roll touched it. A live change is not held to mend that. */
+  ailing: z.boolean(),
+});
+
+export type RollRecord = z.output<typeof rollRecordSchema>;
+export type Sent = NonNullable<RollRecord['sent']>;
+
+/** By address, since a node's name is only a label. */
+export function rollRecordKey(node: { address: string }): string {
+  return `state/roll/${node.address.replaceAll(':', '-')}`;
+}
+
+/** What an unfinished roll has sent on the way to this pin. */
+export function sentFor(record: RollRecord | undefined, pin: string): Sent | undefined {
+  return record?.state === 'open' && record.digest === pin ? record.sent : undefined;
+}
+
+export interface Standing {
+  /** The digests of the config that the node runs, and of the last one that it saved during this boot. */
+  active: string;
+  saved: string | undefined;
+  /** Read only where a reboot was sent. */
+  bootId: string | undefined;
+  record: RollRecord | undefined;
+}
+
+/**
+ * What a node still needs. `save`: it runs its pin, but would boot into another config. `return`: only to be seen back.
+ */
+export function debtOf({ active, saved, bootId, record }: Standing, pin: string): 'config' | 'reboot' | 'save' | 'return' | 'none' {
+  if (active !== pin) return 'config';
+  const sent = sentFor(record, pin);
+  if (sent?.what === 'reboot' && sent.bootId === bootId) return 'reboot';
+  const unsaved = saved === undefined ? sent?.what === 'try' || sent?.what === 'commit' : saved !== pin;
+  if (unsaved) return 'save';
+  return record?.state === 'open' ? 'return' : 'none';
+}
