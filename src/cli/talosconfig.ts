@@ -1,25 +1,51 @@
 import { validityOf } from '../adapters/credentials/certificates.js';
-import { mergeTalosconfig, storedTalosconfig, talosconfigPath, writeTalosconfig } from '../operations/credentials/talosconfig.js';
-import type { Call, Outcome } from './support/call.js';
+import { toMs } from '../domain/duration.js';
+import {
+  mergeTalosconfig,
+  storedTalosconfig,
+  talosconfigPath,
+  type UsableTalosconfig,
+  withEndpoints,
+  writeTalosconfig,
+} from '../operations/credentials/talosconfig.js';
+import { issueTalosconfig } from '../operations/issue-talosconfig.js';
+import { type Call, type Outcome, UsageError } from './support/call.js';
 import { outputOf, savedOutcome, type SaveOptions } from './support/saved.js';
 import { useStore } from './support/store.js';
-import { readSource, siteOfSource, type Source } from './support/target.js';
+import { readSource, siteOfSource, type Source, specOfSource } from './support/target.js';
 import { shellWord } from './support/text.js';
+
+interface Options extends SaveOptions {
+  role?: string;
+  ttl?: string;
+}
 
 function controlPlanesOf(source: Source): string[] {
   const nodes = source.kind === 'lock' ? source.spec.nodes : source.file.content.nodes.map(({ role, address }) => ({ role, ...address }));
   return nodes.filter(({ role }) => role === 'controlplane').map(({ address }) => address);
 }
 
-export async function talosconfig(call: Call<SaveOptions>): Promise<Outcome> {
+async function issued(call: Call<Options>, source: Source): Promise<UsableTalosconfig> {
+  const { role, ttl = '1h' } = call.options;
+  if (role === undefined) throw new UsageError('--ttl needs --role.', 'For example: firstboot talosconfig --role os:reader --ttl 1h');
+  const ttlMs = toMs(ttl);
+  if (Number.isNaN(ttlMs)) throw new UsageError('--ttl must be a duration with a unit.', 'For example: --ttl 30m, --ttl 8h or --ttl 7d');
+  const roles = role.split(',').map((name) => name.trim().toLowerCase().replace(/^(os:)?/, 'os:'));
+  const spec = await specOfSource(call, source);
+  return withEndpoints(await issueTalosconfig({ store: useStore(call), spec, roles, ttlMs }), spec, controlPlanesOf(source));
+}
+
+export async function talosconfig(call: Call<Options>): Promise<Outcome> {
   const output = outputOf(call.options);
   const source = await readSource(call.args[0]);
   const site = siteOfSource(source);
   const controlPlanes = controlPlanesOf(source);
-  const usable = await storedTalosconfig(useStore(call), site, controlPlanes);
+  const isNew = call.options.role !== undefined || call.options.ttl !== undefined;
+  const usable = isNew ? await issued(call, source) : await storedTalosconfig(useStore(call), site, controlPlanes);
   const { context, roles, client } = usable.talosconfig;
   const notAfter = new Date(validityOf(client).notAfter);
-  if (notAfter.getTime() <= Date.now()) call.out.warn('This talosconfig has expired. Run: firstboot renew');
+  if (isNew) call.out.note(`Issued for ${roles.join(', ')} until ${notAfter.toISOString()}. Talos cannot revoke it before then.`);
+  else if (notAfter.getTime() <= Date.now()) call.out.warn('This talosconfig has expired. Run: firstboot renew');
 
   const saved = call.options.merge
     ? await mergeTalosconfig(usable, output ?? talosconfigPath(call.env))

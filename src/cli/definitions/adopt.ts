@@ -49,10 +49,15 @@ export const ADOPT_COMMANDS: readonly CommandDefinition[] = [
   },
   {
     name: 'talosconfig',
-    summary: 'Print, write or merge the stored talosconfig',
+    summary: 'Print, write or merge the stored talosconfig, or a short-lived one',
     arguments: [FILE_ARGUMENT],
-    options: [OUTPUT, ['--merge', 'add it to the --output file, else to TALOSCONFIG, else to ~/.talos/config']],
-    examples: ['firstboot talosconfig --merge'],
+    options: [
+      OUTPUT,
+      ['--merge', 'add it to the --output file, else to TALOSCONFIG, else to ~/.talos/config'],
+      ['--role <roles>', 'issue a new one with these roles, such as os:reader or os:operator, and store nothing'],
+      ['--ttl <duration>', 'how long that one lasts (default: 1h)'],
+    ],
+    examples: ['firstboot talosconfig --merge', 'firstboot talosconfig --role os:reader --ttl 1h --output reader.yaml'],
     load: async () => (await import('../talosconfig.js')).talosconfig,
   },
   {

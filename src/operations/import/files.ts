@@ -69,7 +69,9 @@ function decryptedValues(sealed: unknown, plain: unknown): string[] {
     const items = sealed.filter((item) => !(typeof item === 'string' && item.endsWith('type:comment]')));
     return items.flatMap((item, index) => decryptedValues(item, plain[index]));
   }
-  return isMap(sealed) && isMap(plain) ? Object.keys(plain).flatMap((key) => decryptedValues(sealed[key], plain[key])) : [];
+  if (!isMap(sealed) || !isMap(plain)) return [];
+  // Of topf's template data, only an address or a MAC can reach cluster.yaml. A shorter value would match by chance.
+  return Object.keys(plain).flatMap((key) => decryptedValues(sealed[key], plain[key]).filter((value) => key !== 'data' || value.length >= 7));
 }
 
 export interface InventoryFile {

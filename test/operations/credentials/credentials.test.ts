@@ -79,6 +79,24 @@ describe('the commands', () => {
     const info = execFileSync('talosctl', ['config', 'info', '-o', 'json'], { env: cli.env, encoding: 'utf8' });
     expect(JSON.parse(info)).toMatchObject({ context: 'lab', endpoints: ['192.0.2.11'], roles: ['os:admin'] });
   });
+
+  test('issue a short-lived talosconfig for a role, and name a bad role or lifetime', async () => {
+    const cli = newCli();
+    cli.write('cluster.lock.json', JSON.stringify(SPEC));
+    await openStore(cli.env).write({ mount: 'secret', key: 'talos/lab/secrets' }, { secrets: ours.secrets }, 0);
+    const [reader, ...refused] = await Promise.all([
+      cli.run(['talosconfig', '--role', 'reader', '--ttl', '2h', '--json']),
+      cli.run(['talosconfig', '--role', 'os:raeder']),
+      cli.run(['talosconfig', '--role', 'os:reader', '--ttl', '60']),
+    ]);
+    const { client, roles } = talosconfigOf(reader.json().talosconfig).talosconfig;
+    expect(roles).toEqual(['os:reader']);
+    expect((Date.parse(client.validTo) - Date.now()) / 3_600_000).toBeCloseTo(2, 0);
+    expect(refused).toMatchObject([
+      { code: 1, stdout: '', stderr: expect.stringContaining('os:reader') },
+      { code: 1, stdout: '', stderr: expect.stringContaining('with a unit') },
+    ]);
+  });
 });
 
 describe('a kubeconfig', () => {

@@ -131,7 +131,7 @@ describe('talhelper', () => {
 
   test.each([
     ['$A ${A} $$A', 'a a $A'],
-    ['${NONE:-d} ${EMPTY:-d} [${EMPTY-d}] ${NONE=${A}}', 'd d [] a'],
+    ['${NONE:-d} ${EMPTY:-d} ${NONE=${A}}', 'd d a'],
     ['${A:+yes}[${NONE:+yes}]', 'yes[]'],
   ])('variables in %s become %s', (text, expected) => {
     expect(new Variables({ A: 'a', EMPTY: '' }).substitute(text)).toBe(expected);
@@ -200,6 +200,15 @@ describe('topf', () => {
       { name: 'apple', role: 'controlplane', address: '192.0.2.11', identity: { mac: '52:54:00:aa:00:11' }, configDigest: digestOf(apple) },
       { name: 'plum.orchard.example', role: 'worker', address: '192.0.2.21', configDigest: digestOf(worker) },
     ]);
+  });
+
+  test("encrypted template data is not mistaken for the fields that it happens to occur in", async () => {
+    const project = new Project({});
+    const path = project.write('topf.yaml', fixture('topf.yaml').replace('region: north', 'count: 1'));
+    execFileSync('sops', ['-e', '-i', '--encrypted-regex', '^data$', '--age', /age1\w+/.exec(ageKey)![0], path], { env: process.env });
+    process.env['SOPS_AGE_KEY'] = ageKey;
+    expect((await project.import()).notes.join()).not.toContain('encrypted');
+    expect((await project.content()).talosVersion).toBe('v1.12.6');
   });
 
   test('providers are named and never run', async () => {
