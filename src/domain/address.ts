@@ -1,6 +1,8 @@
 import { z } from 'zod';
 
 const ipv4 = z.ipv4();
+/** Past any address in any form. The patterns below take quadratic time on longer text. */
+const LONGEST = 300;
 const IPV6_GROUP = /^[0-9a-f]{1,4}$/;
 
 function groupsOf(part: string): number[] | undefined {
@@ -29,6 +31,7 @@ function shortIpv6(groups: number[]): string {
 
 /** One spelling for each IP address (RFC 5952 for IPv6), so that addresses compare as text. Undefined for other text. */
 export function canonicalAddress(text: string): string | undefined {
+  if (text.length > LONGEST) return undefined;
   const bare = text.trim().toLowerCase().replace(/^\[(.*:.*)\]$/, '$1');
   if (ipv4.safeParse(bare).success) return bare;
   const groups = ipv6Groups(bare);
@@ -44,6 +47,7 @@ export function hostAndPort(address: string, port: number): string {
 
 /** The address in a URL, a `host:port` or a CIDR. */
 export function addressWithin(text: string): string | undefined {
+  if (text.length > LONGEST) return undefined;
   const host = text.trim().replace(/^[a-z][a-z0-9+.-]*:\/\//i, '').replace(/\/.*$/, '');
   return canonicalAddress(host) ?? canonicalAddress(host.replace(/:\d+$/, ''));
 }

@@ -20,7 +20,7 @@ export function isStoreKey(text: string): boolean {
 }
 
 const KEY_RULE = 'must be a path such as "nodes/cp1", with no empty, "." or ".." part';
-const withoutOuterSlashes = z.string().max(512).overwrite((text) => text.trim().replace(/^\/|\/$/g, ''));
+const withoutOuterSlashes = z.string().max(512).overwrite((text) => text.trim().replace(/^\/|\/$/g, '').trim());
 
 export const storeKeySchema = withoutOuterSlashes.refine(isStoreKey, KEY_RULE);
 export const storePrefixSchema = withoutOuterSlashes.refine((text) => text === '' || isStoreKey(text), KEY_RULE);

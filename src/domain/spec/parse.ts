@@ -21,8 +21,12 @@ function limitIssues(input: unknown): SpecIssue[] {
   if ('nodes' in input && Array.isArray(input.nodes) && input.nodes.length > MAX_NODES) {
     return [{ path: ['nodes'], message: `has ${input.nodes.length} nodes; the limit is ${MAX_NODES}` }];
   }
-  const bytes = utf8Length(JSON.stringify(input));
-  return bytes > MAX_SPEC_BYTES ? [{ path: [], message: `is ${bytes} bytes; the limit is 1 MiB` }] : [];
+  try {
+    const bytes = utf8Length(JSON.stringify(input));
+    return bytes > MAX_SPEC_BYTES ? [{ path: [], message: `is ${bytes} bytes; the limit is 1 MiB` }] : [];
+  } catch {
+    return [{ path: [], message: 'is nested too deeply' }];
+  }
 }
 
 /** Names fields and never quotes a value, since a secret may have been pasted into the wrong one. */
