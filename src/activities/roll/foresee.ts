@@ -46,7 +46,8 @@ function shownPeers({ add, remove, update }: PeerChanges, names: Record<string, 
 async function changeOf(step: Step, { spec, peerNames }: ForeseeInput, node: SpecNode, seen: Sight, problems: Problem[]): Promise<NodeChange | undefined> {
   const debt = debtOf(seen, node.configDigest);
   if (debt === 'none') return undefined;
-  const known = { mode: node.mode, resumed: seen.record?.state === 'open' };
+  const ailing = node.role === 'controlplane' && !seen.etcdMember;
+  const known = { mode: node.mode, resumed: seen.record?.state === 'open', ...(ailing && { ailing }) };
   if (debt !== 'config') {
     const staged = debt === 'save' && seen.savedText !== undefined && !sentFor(seen.record, node.configDigest);
     const diff = diffConfigs(documentsOf(seen.activeText) ?? [], documentsOf((staged && seen.savedText) || seen.activeText) ?? []);

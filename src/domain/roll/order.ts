@@ -6,9 +6,10 @@ const MOST_LEGS = 40;
 /**
  * The nodes that a roll works on. A node that an earlier roll stopped at comes first, so that no other is touched while
  * it is not back. A control plane whose mesh key changes comes before that, while the others still reach each other.
+ * One whose etcd is down comes next: it has no vote to lose, and the others have to wait for it.
  */
 export function inRollOrder(nodes: readonly RollNodePlan[], role: RollNodePlan['role']): RollNodePlan[] {
-  const rank = ({ change }: RollNodePlan): number => (change?.rekey === 'own' ? 0 : change?.resumed ? 1 : 2);
+  const rank = ({ change }: RollNodePlan): number => (change?.rekey === 'own' ? 0 : change?.resumed ? 1 : change?.ailing ? 2 : 3);
   return nodes.filter((node) => node.role === role && node.action === 'update' && node.change).toSorted((a, b) => rank(a) - rank(b));
 }
 

@@ -80,3 +80,16 @@ test.concurrent('a change that was wrongly foreseen as live meets the guard befo
   expect(countOf(it, 'went-down', 'cp1')).toBe(0);
   expect(actionsOf(await roll(it, { roll: { allowDowntime: true } }))).toEqual({ cp1: 'rebooted' });
 });
+
+test.concurrent('a control plane whose etcd is down goes first, so a change that mends it can be rolled to all', async () => {
+  const it = await lab({ controlPlanes: 3, running: true });
+  const ailing = it.machine('cp3');
+  ailing.setFaults({ cannotJoin: true });
+  ailing.wipeEtcd();
+  await until(() => ailing.converged);
+  await repin(it, CONTROL_PLANES, LIVE);
+  it.sim.intercept({ method: 'ApplyConfiguration', machine: it.node('cp3').address, after: () => ailing.setFaults({ cannotJoin: false }) });
+  await until(async () => (await plan(it)).problems.length === 0);
+  await roll(it);
+  expect(it.sim.journal.applies.map(({ machine }) => machine)).toEqual(['cp3', 'cp1', 'cp2'].map((name) => it.node(name).address));
+});
