@@ -33,8 +33,8 @@ test.each([
   [unattended('disk.colour == "red"'), 'cannot evaluate'],
 ])('the install target of %j gives %s', (documents, expected) => {
   const choice = chooseInstallDisk(factsOf(documents).install, disks, [], matchDiskExpression);
-  if (expected.startsWith('/dev/')) expect(choice).toMatchObject({ disk: { dev_path: expected } });
-  else expect(choice).toMatchObject({ found: false, evidence: expect.stringContaining(expected) });
+  const refusal = { found: false, evidence: expect.stringContaining(expected) };
+  expect(choice).toMatchObject(expected.startsWith('/dev/') ? { disk: { dev_path: expected } } : refusal);
 });
 
 test("the cluster's facts are read from the documents of Talos 1.14", () => {

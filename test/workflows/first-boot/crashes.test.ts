@@ -101,7 +101,7 @@ test.concurrent('a worker that is killed between the claim and the call is follo
 });
 
 test.concurrent('a worker that is killed in the middle of a call leaves no talosctl and no file, and is timed out in 10 s', async () => {
-  const temporary = await scratch();
+  const temporary = scratch();
   const own = await ownService({ workerEnv: { TMPDIR: temporary, HOME: temporary } });
   const it = await lab({ spec: { timeouts: { call: '10m' } } }, own);
   const { address } = it.node('cp1');

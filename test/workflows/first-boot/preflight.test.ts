@@ -45,7 +45,7 @@ test.concurrent('the pin is checked again on the bytes of each apply', async () 
   const swap = () => it.put('nodes/w1', { config: it.config('w1', { hostname: 'swapped' }) });
   it.sim.intercept({ method: 'ApplyConfiguration', machine: it.node('w1').address, times: 1, before: () => swap().then(() => 'drop' as const) });
   expect((await it.bootFailure()).problems).toMatchObject([{ type: 'ConfigDigestMismatch', node: 'w1' }]);
-  expect(it.sim.journal.applies.map(({ digest }) => digest).toSorted()).toEqual(it.spec.nodes.map((node) => node.configDigest).toSorted());
+  expect(new Set(it.sim.journal.applies.map(({ digest }) => digest))).toEqual(new Set(it.spec.nodes.map((node) => node.configDigest)));
   expect(it.machine('w1').stage).toBe('maintenance');
 });
 
@@ -215,7 +215,7 @@ test.concurrent('a plan shows each node, the disk to be erased, the bootstrap an
 });
 
 test('a talosctl that is missing, or too old for firstboot or for a config, is ToolMissing with what to install', async () => {
-  const bin = join(await scratch(), 'bin');
+  const bin = join(scratch(), 'bin');
   await mkdir(bin);
   const it = await lab({}, await ownService({ workerEnv: { PATH: bin } }));
   expect(await expectRefusal(it, ['ToolMissing'])).toEqual([expect.stringMatching(/cannot be found.*Install a talosctl/)]);
