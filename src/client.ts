@@ -8,12 +8,14 @@ import {
   WorkflowNotFoundError,
 } from '@temporalio/client';
 import { parseRetireInput, type RetireInput, type RetireResult } from './domain/bootstrap/retirement.js';
-import type { Plan } from './domain/plan.js';
 import { type Problem, ProblemError } from './domain/problems.js';
 import type { FirstBootResult } from './domain/results.js';
+import type { RollPlan, RollResult } from './domain/roll/types.js';
 import { parseSpec } from './domain/spec/parse.js';
-import type { SpecInput } from './domain/spec/schema.js';
-import { lockId, type RunStatus, STATUS_QUERY } from './domain/status.js';
+import type { Spec, SpecInput } from './domain/spec/schema.js';
+import { escapeMarkdown, lockId, type RunStatus, STATUS_QUERY } from './domain/status.js';
+import type { RenewResult } from './domain/verify/lifetimes.js';
+import type { VerifyReport } from './domain/verify/report.js';
 
 export interface ClientOptions {
   /** Default: firstboot. */
@@ -51,6 +53,13 @@ function withProblems(error: unknown): unknown {
   return first ? new RunFailedError([first, ...rest], details, error) : error;
 }
 
+/** For the web UI, which shows them beside the run's current details. */
+export function captionsOf(type: string, { cluster, nodes, store }: Spec): { staticSummary: string; staticDetails: string } {
+  const controlPlanes = nodes.filter(({ role }) => role === 'controlplane').length;
+  const facts = [`Control planes: ${controlPlanes}`, `Workers: ${nodes.length - controlPlanes}`, `Secrets: ${store.mount}/${store.prefix}`];
+  return { staticSummary: `${type} of ${escapeMarkdown(cluster)}`, staticDetails: facts.map((fact) => `- ${escapeMarkdown(fact)}`).join('\n') };
+}
+
 /**
  * Starts firstboot's workflows under the right ids. A spec is checked before it is sent, so a secret that was pasted
  * into one never reaches Temporal's history. The caller owns the Temporal client and closes it.
@@ -72,14 +81,29 @@ export class FirstbootClient {
   }
 
   /** What a run would do. The problems that it finds are in the plan, and are no rejection. */
-  plan(spec: SpecInput): Promise<Plan> {
+  plan(spec: SpecInput): Promise<RollPlan> {
     return this.#runAside('planCluster', spec);
+  }
+
+  /** Starts `rollConfig`. Rejects with ClusterBusy while another changing run holds the cluster. */
+  roll(spec: SpecInput): Promise<Run<RollResult>> {
+    return this.#startChange('rollConfig', spec);
+  }
+
+  /** Rejects with ClusterDegraded or VerifyInconclusive, whose `details.report` is the report. */
+  verify(spec: SpecInput): Promise<VerifyReport> {
+    return this.#runAside('verifyCluster', spec);
+  }
+
+  /** Renews the stored kubeconfig and talosconfig, where they are due. */
+  renew(spec: SpecInput): Promise<RenewResult> {
+    return this.#runAside('renewCredentials', spec);
   }
 
   /** Permits one rebuild with the same secrets. */
   async retire(input: RetireInput): Promise<RetireResult> {
     const request = parseRetireInput(input);
-    return (await this.#startLocked<RetireResult>('retireBootstrap', request.spec.cluster, request)).result();
+    return (await this.#startLocked<RetireResult>('retireBootstrap', request.spec, request)).result();
   }
 
   /** Of the cluster's latest changing run. Undefined if Temporal knows of none. */
@@ -107,26 +131,28 @@ export class FirstbootClient {
 
   async #startChange<Result>(type: string, input: SpecInput): Promise<Run<Result>> {
     const spec = parseSpec(input);
-    return this.#startLocked(type, spec.cluster, spec);
+    return this.#startLocked(type, spec, spec);
   }
 
-  async #startLocked<Result>(type: string, cluster: string, input: unknown): Promise<Run<Result>> {
+  async #startLocked<Result>(type: string, spec: Spec, input: unknown): Promise<Run<Result>> {
+    const workflowId = lockId(spec.cluster);
     try {
-      return await this.#start(type, lockId(cluster), input);
+      return await this.#start(type, workflowId, spec, input);
     } catch (error) {
       if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
-      const message = `Another run holds ${lockId(cluster)}. This one was not started.`;
+      const message = `Another run holds ${workflowId}. This one was not started.`;
       throw new ProblemError({ type: 'ClusterBusy', message, next: 'Wait for that run, or cancel it. Then start again.' });
     }
   }
 
   async #runAside<Result>(type: string, input: SpecInput): Promise<Result> {
     const spec = parseSpec(input);
-    return (await this.#start<Result>(type, `${type}/${spec.cluster}/${randomUUID()}`, spec)).result();
+    return (await this.#start<Result>(type, `${type}/${spec.cluster}/${randomUUID()}`, spec, spec)).result();
   }
 
-  async #start<Result>(type: string, workflowId: string, input: unknown): Promise<Run<Result>> {
-    const { firstExecutionRunId: runId } = await this.#client.workflow.start(type, { taskQueue: this.#taskQueue, workflowId, args: [input] });
+  async #start<Result>(type: string, workflowId: string, spec: Spec, input: unknown): Promise<Run<Result>> {
+    const options = { taskQueue: this.#taskQueue, workflowId, args: [input], ...captionsOf(type, spec) };
+    const { firstExecutionRunId: runId } = await this.#client.workflow.start(type, options);
     // Without the run id, a handle would follow whichever run holds the cluster's id later.
     const handle = this.#client.workflow.getHandle(workflowId, runId);
     return {
