@@ -14,7 +14,7 @@ import { freshAddresses } from '../../support/addresses.js';
 import { clis } from '../../support/cli.js';
 import { clusterConfigs } from '../../support/configs.js';
 import { scratchFolders } from '../../support/folders.js';
-import { refusalOf } from '../prepare/support.js';
+import { refusalOf, Workplace } from '../prepare/support.js';
 
 type Machines = Parameters<typeof startSimulator>[0]['machines'];
 
@@ -60,6 +60,10 @@ test('the file holds the disks, identities and version that the machines report,
   expect(text).toMatch(/# Passed over: \/dev\/sda \(16 GB, usb/);
   expect(text).not.toContain('\u001b');
   expect(sim.journal.changing).toEqual([]);
+
+  const place = new Workplace(scratch(), undefined, 'talos/prod');
+  await place.put('secrets', { secrets: clusterConfigs({ endpoint: addresses[0]! }).secrets });
+  expect(await place.prepare(text)).toMatchObject({ warnings: [], spec: { bootstrapNode: 'cp1' } });
 });
 
 test('a machine with only its boot stick gets no disk, and a UUID that machines share is left out', async () => {
