@@ -1,0 +1,188 @@
+import { randomUUID } from 'node:crypto';
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { request, Agent } from 'undici';
+import { applyCni } from '../../src/activities/apply-cni.js';
+import { type Kubeconfig, parseKubeconfig } from '../../src/adapters/credentials/kubeconfig.js';
+import { digestOf } from '../../src/adapters/digest.js';
+import { openStore } from '../../src/adapters/store/open.js';
+import { at } from '../../src/domain/config/tree.js';
+import { parseSpec } from '../../src/domain/spec/parse.js';
+import { coreOf } from '../../src/domain/spec/views.js';
+import { scratchFolders } from '../support/folders.js';
+import { type KubeApiserver, startKubeApiserver } from '../support/kube-apiserver.js';
+import { directStep, problemOf } from './direct-step.js';
+
+const store = openStore({ FIRSTBOOT_HOME: scratchFolders()() });
+let server: KubeApiserver;
+beforeAll(async () => {
+  server = await startKubeApiserver();
+});
+afterAll(() => server.stop());
+
+async function cluster() {
+  const name = randomUUID();
+  const path = (key: string) => ({ mount: 'secret', key: `talos/${name}/${key}` });
+  const put = async (key: string, fields: Record<string, unknown>) => {
+    const read = await store.read(path(key));
+    await store.write(path(key), fields, read.state === 'absent' ? 0 : read.version);
+  };
+  await put('kubeconfig', { kubeconfig: server.kubeconfig });
+  const apply = async (manifest: string, budget = '2m') => {
+    await put('cni', { manifest });
+    const nodes = [{ name: 'cp1', role: 'controlplane', address: '127.0.0.1', configDigest: digestOf('') }];
+    const spec = parseSpec({ cluster: name, nodes, cni: { manifestDigest: digestOf(manifest) }, timeouts: { cni: budget } });
+    return applyCni(directStep(store), coreOf(spec));
+  };
+  return { put, apply };
+}
+
+async function live(path: string, field: string): Promise<unknown> {
+  const answer = await server.api.request(path);
+  return answer.ok ? at(answer.value, field) : answer.reason;
+}
+
+const configMap = (name: string, data: string) => `apiVersion: v1\nkind: ConfigMap\nmetadata: {name: ${name}}\ndata: ${data}\n`;
+
+const definition = (kind: string, properties: string) => `
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: ${kind.toLowerCase()}s.cni.example.com}
+spec:
+  group: cni.example.com
+  scope: Cluster
+  names: {kind: ${kind}, plural: ${kind.toLowerCase()}s}
+  versions:
+  - {name: v1, served: yes, storage: yes, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: ${properties}}}}}}
+`;
+
+const MANIFEST = `
+apiVersion: cni.example.com/v1
+kind: Pool
+metadata: {name: main, namespace: ignored}
+spec: {size: 9007199254740993, since: 2024-01-02T03:04:05.10+01:00}
+---
+# Source: a template that rendered nothing
+---
+apiVersion: v1
+kind: List
+items:
+- apiVersion: networking.k8s.io/v1
+  kind: NetworkPolicy
+  metadata: {name: only-agents, namespace: net}
+  spec:
+    podSelector: {}
+    ingress:
+    - from: [{podSelector: {matchLabels: {app: agent}}}]
+- apiVersion: v1
+  kind: LimitRange
+  metadata: {name: limits, namespace: net, uid: ${randomUUID()}, resourceVersion: "7", creationTimestamp: null}
+  spec:
+    limits: [{type: Container, default: {memory: 64Mi}}]
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: agent, namespace: net}
+spec:
+  selector: {matchLabels: {app: agent}}
+  template:
+    metadata: {labels: {app: agent}}
+    spec:
+      hostNetwork: yes
+      containers: [{name: agent, image: agent}]
+      volumes: [{name: keys, secret: {secretName: keys, defaultMode: 0440}}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "system:cni agent?"}
+---
+${configMap('plain', '{day: 2024-01-02, time: 12:30:45, text: "é\\N\\L\\x7F😀"}')}---${definition('Pool', '{size: {type: integer}, since: {type: string}}')}---
+apiVersion: v1
+kind: Namespace
+metadata: {name: net}
+`;
+
+test('a real API server gets every field, whatever the order of the manifest', async () => {
+  expect(await (await cluster()).apply(MANIFEST)).toBe('applied');
+
+  const policy = '/apis/networking.k8s.io/v1/namespaces/net/networkpolicies/only-agents';
+  expect(await live(policy, 'spec.ingress')).toEqual([{ from: [{ podSelector: { matchLabels: { app: 'agent' } } }] }]);
+  expect(await live(policy, 'metadata.managedFields')).toMatchObject([{ manager: 'firstboot', operation: 'Apply' }]);
+  expect(await live('/api/v1/namespaces/net/limitranges/limits', 'spec.limits')).toMatchObject([{ default: { memory: '64Mi' } }]);
+  const pod = await live('/apis/apps/v1/namespaces/net/daemonsets/agent', 'spec.template.spec');
+  expect(pod).toMatchObject({ hostNetwork: true, volumes: [{ secret: { defaultMode: 0o440 } }] });
+  expect(await live('/api/v1/namespaces/default/configmaps/plain', 'data')).toEqual({ day: '2024-01-02', time: '12:30:45', text: 'é\u0085\u2028\u007f😀' });
+  expect(await live('/apis/rbac.authorization.k8s.io/v1/clusterroles/system:cni%20agent%3F', 'kind')).toBe('ClusterRole');
+
+  const { server: url, ca, crt: cert, key } = parseKubeconfig(server.kubeconfig) as Kubeconfig;
+  const dispatcher = new Agent({ connect: { ca, cert, key } });
+  const pool = await (await request(`${url}/apis/cni.example.com/v1/pools/main`, { dispatcher })).body.text();
+  await dispatcher.destroy();
+  expect(pool).toContain('"spec":{"since":"2024-01-02T03:04:05.10+01:00","size":9007199254740993}');
+});
+
+test('a pin is applied once to a cluster, so an edit stays until there is a new pin or a new cluster', async () => {
+  const it = await cluster();
+  const path = '/api/v1/namespaces/default/configmaps/settings';
+  const edit = () => server.api.request(path, { method: 'PATCH', contentType: 'application/merge-patch+json', body: { data: { mode: 'edited' } } });
+  const [first, second] = [configMap('settings', '{mode: first, old: a}'), configMap('settings', '{mode: second}')];
+  await it.apply(first);
+  await edit();
+  expect(await it.apply(first)).toBe('unchanged');
+  expect(await live(path, 'data')).toEqual({ mode: 'edited', old: 'a' });
+
+  expect(await it.apply(second)).toBe('applied');
+  expect(await live(path, 'data')).toEqual({ mode: 'second' });
+
+  await edit();
+  await it.put('state/cni', { formatVersion: 1, digest: digestOf(second), kubeSystemUid: randomUUID(), state: 'applied' });
+  expect(await it.apply(second)).toBe('applied');
+  expect(await live(path, 'data')).toEqual({ mode: 'second' });
+});
+
+test('the old pin is applied again after a new one went in only in part', async () => {
+  const it = await cluster();
+  const good = configMap('partial', '{mode: good}');
+  await it.apply(good);
+  const { message } = await problemOf(it.apply(`${configMap('partial', '{mode: bad}')}---\n${configMap('broken', '{a: 1}')}`));
+  expect(message).toContain("1 of the manifest's 2 objects were applied.");
+  expect(await it.apply(good)).toBe('applied');
+  expect(await live('/api/v1/namespaces/default/configmaps/partial', 'data')).toEqual({ mode: 'good' });
+});
+
+test('a new pin may add a field to a CRD and use it at once', async () => {
+  const it = await cluster();
+  const peer = (spec: string) => `apiVersion: cni.example.com/v1\nkind: Peer\nmetadata: {name: a}\nspec: ${spec}\n---`;
+  await it.apply(peer('{a: 1}') + definition('Peer', '{a: {type: integer}}'));
+  await it.apply(peer('{b: 2}') + definition('Peer', '{a: {type: integer}, b: {type: integer}}'));
+  expect(await live('/apis/cni.example.com/v1/peers/a', 'spec')).toEqual({ b: 2 });
+});
+
+test('each rejection names the object and the field, and never a value', async () => {
+  const object = (kind: string, name: string, rest: string) => `apiVersion: v1\nkind: ${kind}\nmetadata: {name: ${name}, namespace: default}\n${rest}\n`;
+  const manifest = [
+    object('Secret', 'typo', 'stringDate: {token: hunter2}'),
+    object('Secret', 'number', 'stringData: {pin: 8675309, nested: ["x .hunter2: expected y"]}'),
+    object('Secret', 'encoding', 'data: {token: "hunter2!"}'),
+    object('Service', 'kind', 'spec: {type: hunter2, ports: [{port: 80}]}'),
+    object('Pod', 'env', 'spec: {containers: [{name: hunter2, image: a, env: [{name: A, value: 8675309}]}]}'),
+  ];
+  const { problems, message } = await problemOf((await cluster()).apply(manifest.join('---\n')));
+  expect(problems.map(({ type }) => type)).toEqual(Array(5).fill('InvalidConfig'));
+  expect(problems.map((problem) => problem.message)).toEqual([
+    expect.stringContaining('Secret default/typo of the CNI manifest: stringDate is not a known field.'),
+    expect.stringMatching(/Secret default\/number .*stringData\.pin has the wrong type/),
+    expect.stringContaining('Secret default/encoding of the CNI manifest: a field that takes base64 holds other text.'),
+    expect.stringContaining('Service default/kind of the CNI manifest: spec.type has a value that is not supported.'),
+    expect.stringContaining('Pod default/env of the CNI manifest: spec.containers[].env[].value has the wrong type.'),
+  ]);
+  expect(message).not.toMatch(/hunter2|8675309/);
+});
+
+test('a kind or a namespace that never comes is waited for by name, and holds no other object back', async () => {
+  const it = await cluster();
+  const missing = `apiVersion: absent.example.com/v1\nkind: Thing\nmetadata: {name: a}\n---\n${configMap('lost, namespace: nowhere', '{}')}`;
+  const { type, message } = await problemOf(it.apply(`${missing}---\n${configMap('later', '{a: b}')}`, '1s'));
+  expect(type).toBe('CniTimeout');
+  expect(message).toContain('Thing a (the kind Thing of absent.example.com/v1 is not served), ConfigMap nowhere/lost (its namespace does not exist)');
+  expect(await live('/api/v1/namespaces/default/configmaps/later', 'data')).toEqual({ a: 'b' });
+});
