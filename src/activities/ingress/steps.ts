@@ -1,1 +1,3 @@
-export const ingressSteps = {};
+import { loadRoutes } from './load-routes.js';
+
+export const ingressSteps = { loadRoutes };

@@ -1,0 +1,99 @@
+import { Agent, request } from 'undici';
+import { isMap, textAt } from '../../domain/config/tree.js';
+import { errorCode } from '../error-code.js';
+
+export interface CaddyCall {
+  timeoutMs: number;
+  signal?: AbortSignal | undefined;
+}
+
+/** A config holds private keys. Every `reason` is safe to show. */
+export type CaddyRead = { ok: true; config: Record<string, unknown>; etag: string } | { ok: false; reason: string };
+
+export type CaddyLoad =
+  | { state: 'loaded' }
+  /** The config is no longer the one that was read. */
+  | { state: 'conflict' }
+  | { state: 'refused'; reason: string }
+  /** It may or may not have been loaded. */
+  | { state: 'unknown'; reason: string };
+
+interface Answer {
+  status: number;
+  body: unknown;
+  etag: unknown;
+}
+
+const MOST_REASON_LENGTH = 600;
+
+function decode(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Text in place of an answer says why there is none. */
+async function send(adminUrl: string, call: CaddyCall, load?: { body: string; etag: string }): Promise<Answer | string> {
+  call.signal?.throwIfAborted();
+  // Caddy restarts its admin server with every load, so a connection is never used twice.
+  const dispatcher = new Agent({ connect: { timeout: call.timeoutMs } });
+  const end = (): void => void dispatcher.destroy();
+  const timer = setTimeout(end, call.timeoutMs);
+  call.signal?.addEventListener('abort', end);
+  try {
+    const response = await request(`${adminUrl}/config/`, {
+      dispatcher,
+      method: load ? 'POST' : 'GET',
+      headers: { origin: new URL(adminUrl).origin, ...(load && { 'content-type': 'application/json', 'if-match': load.etag }) },
+      body: load?.body ?? null,
+    });
+    const body = decode(await response.body.text());
+    // Older versions send the Etag as a trailer.
+    return { status: response.statusCode, body, etag: response.headers['etag'] ?? response.trailers['etag'] };
+  } catch (error) {
+    call.signal?.throwIfAborted();
+    const code = errorCode(error) ?? '';
+    if (code === 'ECONNREFUSED') return 'connection refused';
+    return code !== 'UND_ERR_DESTROYED' && /^[A-Z][A-Z_0-9]+$/.test(code) ? `the connection failed (${code})` : 'no answer';
+  } finally {
+    clearTimeout(timer);
+    call.signal?.removeEventListener('abort', end);
+    await dispatcher.destroy();
+  }
+}
+
+/** Caddy's errors can quote the config, so PEM and whatever could be a line of it is cut out. */
+function reasonOf({ status, body }: Answer): string {
+  const error = textAt(body, 'error')
+    ?.replace(/-----BEGIN[\s\S]*?(-----END[A-Z ]*-----|$)/g, '[removed]')
+    .replace(/[A-Za-z0-9+/=]{40,}/g, '[removed]')
+    .replace(/[\s\p{Cc}]+/gu, ' ');
+  if (error === undefined) return `HTTP ${status}`;
+  // The cause comes last, after each module that it passed through.
+  return error.length > MOST_REASON_LENGTH ? `...${error.slice(-MOST_REASON_LENGTH)}` : error;
+}
+
+/** The whole config, which is `{}` for a Caddy that has none. */
+export async function readCaddy(adminUrl: string, call: CaddyCall): Promise<CaddyRead> {
+  const answer = await send(adminUrl, call);
+  if (typeof answer === 'string') return { ok: false, reason: answer };
+  const { status, body, etag } = answer;
+  if (status !== 200) return { ok: false, reason: reasonOf(answer) };
+  if (typeof etag !== 'string' || !/^"\/config\/ \w+"$/.test(etag) || !(body === null || isMap(body))) {
+    return { ok: false, reason: "it does not answer as Caddy's admin API does from version 2.6, with a config and its Etag" };
+  }
+  return { ok: true, config: body ?? {}, etag };
+}
+
+/** Replaces the whole config in one step, if it is still the one with this Etag. `/load` has no such condition. */
+export async function loadCaddy(adminUrl: string, config: object, etag: string, call: CaddyCall): Promise<CaddyLoad> {
+  const answer = await send(adminUrl, call, { body: JSON.stringify(config), etag });
+  if (typeof answer === 'string') return { state: 'unknown', reason: answer };
+  if (answer.status === 200) return { state: 'loaded' };
+  if (answer.status === 412) return { state: 'conflict' };
+  // A server error without Caddy's own body comes from a proxy in front of it.
+  const refused = answer.status < 500 || textAt(answer.body, 'error') !== undefined;
+  return { state: refused ? 'refused' : 'unknown', reason: reasonOf(answer) };
+}
