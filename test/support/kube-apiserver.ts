@@ -44,7 +44,7 @@ async function launch(): Promise<KubeApiserver | string> {
     'allow-privileged': 'true',
     'service-cluster-ip-range': '10.96.0.0/24',
     'service-account-issuer': server,
-    'service-account-key-file': files.key,
+    'service-account-key-file': files.cert,
     'service-account-signing-key-file': files.key,
   };
   const services = [
