@@ -1,15 +1,17 @@
 import { expect, test } from '@jest/globals';
 import type { Intercept } from '../../src/simulator/simulator.js';
+import type { CliProcess } from '../support/cli.js';
 import { until } from '../support/until.js';
 import { type Site, sites } from './site.js';
 
 const newSite = sites();
 
 /** Holds the calls that match, and resolves with the way to let later ones through once the first has come. */
-async function holding({ sim }: Site, match: Intercept, stage: 'before' | 'after' = 'before'): Promise<() => void> {
+async function holding({ sim }: Site, up: CliProcess, match: Intercept, stage: 'before' | 'after' = 'before'): Promise<() => void> {
   let came = false;
   const release = sim.intercept({ ...match, [stage]: () => ((came = true), 'hang') });
-  await sim.until(() => came);
+  const early = await Promise.race([sim.until(() => came), up.ended]);
+  if (early) throw new Error(`up ended before any ${match.method}:\n${early.stderr}${early.stdout}`);
   return release;
 }
 
@@ -21,12 +23,12 @@ test.concurrent('up killed in each phase, and run again, finishes with one confi
     [{ method: 'ApplyConfiguration', machine: site.address('cp1') }, 'after'],
     [{ method: 'Bootstrap' }, 'after'],
     [{ method: 'Kubeconfig' }],
-    [{ method: 'GET', when: (call) => Boolean(call.subject?.endsWith('/nodes')) }],
+    [{ method: 'GET', when: (call) => Boolean(call.subject?.includes('/nodes')) }],
     [{ method: 'HealthCheck' }],
   ];
   for (const [match, stage] of phases) {
     const up = cli.start(['up', '--yes']);
-    const release = await holding(site, match, stage);
+    const release = await holding(site, up, match, stage);
     await up.signal('SIGKILL');
     await until(() => cli.services().length === 0);
     release();
@@ -42,7 +44,7 @@ test.concurrent('Ctrl-C pauses a run, and neither plan, status, a declined up no
   const site = await newSite();
   const { cli, sim } = site;
   const up = cli.startOnTerminal(['up', '--yes']);
-  const release = await holding(site, { method: 'ApplyConfiguration' });
+  const release = await holding(site, up, { method: 'ApplyConfiguration' });
   up.type('\x03');
   expect(await up.ended).toMatchObject({ code: 130, stdout: expect.stringContaining('The run was not cancelled') });
   expect(cli.services()).toEqual([]);
