@@ -2,10 +2,19 @@ import { listOf } from '../domain/problems.js';
 import { type Call, EXIT, type Outcome } from './support/call.js';
 import { repinSchedules, requireApprover, stagedLines } from './support/changing.js';
 import { converge, healthyLines } from './support/converge.js';
+import { errorDocument, RunFailure } from './support/failure.js';
 import { currentSpec } from './support/preparing.js';
+import { publish } from './support/publishing.js';
 import { readSource } from './support/target.js';
 import { withTemporal } from './support/temporal.js';
-import { shellWord, warningLines } from './support/text.js';
+import { problemLines, shellWord, warningLines } from './support/text.js';
+
+/** The cluster is healthy all the same, which the user is still told. */
+function ingressFailure(error: unknown): Outcome {
+  if (!(error instanceof RunFailure)) throw error;
+  const lines = ['Its ingress was not published:', ...problemLines(error.problems)];
+  return { code: EXIT.failed, json: errorDocument(error.problems), lines };
+}
 
 export async function up(call: Call<{ yes?: boolean }>): Promise<Outcome> {
   const { yes = false } = call.options;
@@ -22,9 +31,11 @@ export async function up(call: Call<{ yes?: boolean }>): Promise<Outcome> {
     }
     const { boot, roll } = outcome;
     const schedules = await repinSchedules(change);
+    const ingress = spec.ingress && (await publish(call, temporal, spec).catch(ingressFailure));
     return {
-      json: { ...boot, roll, schedules },
-      lines: [...healthyLines(boot, roll), `Get its kubeconfig with: firstboot kubeconfig ${shellWord(source.path)} --output kubeconfig`],
+      code: ingress?.code,
+      json: { ...boot, roll, schedules, ingress: ingress?.json },
+      lines: [...healthyLines(boot, roll), ...(ingress?.lines ?? []), `Get its kubeconfig with: firstboot kubeconfig ${shellWord(source.path)} --output kubeconfig`],
     };
   });
 }

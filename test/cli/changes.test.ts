@@ -23,6 +23,15 @@ test.concurrent('up adds a node to a grown file, rolls a changed one, repins the
   sim.journal.clear();
   site.fields.patches = { worker: [{ machine: { sysctls: { 'vm.swappiness': '17' } } }] };
   site.save();
+  const asking = cli.startOnTerminal(['up']);
+  await asking.shows(/update 2 nodes, with 0 reboots[^]*Go ahead/);
+  const cp1 = sim.machine(site.address('cp1'));
+  const pinned = cp1.config!;
+  cp1.configure(`${pinned}\n# edited by hand\n`);
+  asking.type('y\n');
+  expect(await asking.ended).toMatchObject({ code: 1, stdout: expect.stringContaining('no longer as the plan showed') });
+  cp1.configure(pinned);
+
   const changed = await cli.run(['up', '--yes']);
   expect(changed).toMatchObject({ code: 0, stdout: expect.stringContaining('Updated w1, w2.') });
   expect(changed.stderr).toMatch(/update, no reboot[^]*Changes on w1, w2:\n {2}machine\.sysctls\n/);

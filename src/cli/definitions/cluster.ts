@@ -71,6 +71,14 @@ export const CLUSTER_COMMANDS: readonly CommandDefinition[] = [
     load: async () => (await import('../retire.js')).retire,
   },
   {
+    name: 'ingress',
+    summary: 'Publish the routes to Caddy now',
+    description: 'Each goes to the nodes that are Ready. It exits with 2 if a route is withheld.',
+    arguments: [FILE_ARGUMENT],
+    examples: ['firstboot ingress cluster.yaml'],
+    load: async () => (await import('../ingress.js')).ingress,
+  },
+  {
     name: 'mesh rotate',
     summary: "Replace one node's WireGuard key",
     description: 'It rolls the new key to the node and its peers, and resumes if it was interrupted.',

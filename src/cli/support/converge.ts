@@ -27,7 +27,7 @@ export async function converge(change: Change): Promise<Converged> {
   const besides = [spec.cni.manifestKey !== undefined && 'apply the CNI manifest', spec.ingress && 'publish the ingress'].filter(Boolean);
   if (hasChanges(plan) || besides.length > 0) {
     change.session.out.note(paint('bold', `This will ${[planSummary(plan), ...besides].join(', then ')}.`));
-    await approve(change, 'Go ahead?');
+    await approve(change, plan);
   }
   const roll = plan.nodes.some(({ action }) => action === 'update') ? await runApproved<RollResult>(change, 'rollConfig', plan) : undefined;
   if (roll && !roll.converged) {

@@ -7,6 +7,7 @@ import {
   WorkflowNotFoundError,
 } from '@temporalio/client';
 import { digestOf } from '../../adapters/digest.js';
+import { captionsOf } from '../../client.js';
 import { ProblemError } from '../../domain/problems.js';
 import { checkSpec } from '../../domain/spec/parse.js';
 import type { Spec } from '../../domain/spec/schema.js';
@@ -77,8 +78,9 @@ async function startHolder(
 ): Promise<WorkflowHandle | undefined> {
   signal.throwIfAborted();
   const memo = { [SPEC_MEMO]: specDigest(spec) };
+  const options = { taskQueue, workflowId: lockId(spec.cluster), args: [input], memo, ...captionsOf(type, spec) };
   try {
-    const { workflowId, firstExecutionRunId } = await client.workflow.start(type, { taskQueue, workflowId: lockId(spec.cluster), args: [input], memo });
+    const { workflowId, firstExecutionRunId } = await client.workflow.start(type, options);
     return client.workflow.getHandle(workflowId, firstExecutionRunId);
   } catch (error) {
     if (error instanceof WorkflowExecutionAlreadyStartedError) return undefined;

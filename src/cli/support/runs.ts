@@ -9,6 +9,8 @@ import {
   WorkflowNotFoundError,
 } from '@temporalio/client';
 import { sleep } from '../../adapters/time.js';
+import { captionsOf } from '../../client.js';
+import type { Spec } from '../../domain/spec/schema.js';
 import { type RunStatus, STATUS_QUERY } from '../../domain/status.js';
 import type { Session } from './call.js';
 import { RunFailure, type Trouble } from './failure.js';
@@ -98,7 +100,7 @@ export async function followRun<Result>(
 export async function runWorkflow<Result>(
   session: Session,
   temporal: Temporal,
-  { type, cluster, input }: { type: string; cluster: string; input: unknown },
+  { type, cluster, input }: { type: string; cluster: string; input: Spec },
 ): Promise<Result> {
   const { client, taskQueue } = temporal;
   session.signal.throwIfAborted();
@@ -106,6 +108,7 @@ export async function runWorkflow<Result>(
     taskQueue,
     workflowId: `${type}/${cluster}/${randomUUID()}`,
     args: [input],
+    ...captionsOf(type, input),
     // A queue that belongs to one command has no worker once that command is killed.
     workflowExecutionTimeout: '25h',
   });
