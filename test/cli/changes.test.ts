@@ -27,10 +27,10 @@ test.concurrent('up adds a node to a grown file, rolls a changed one, repins the
   await asking.shows(/update 2 nodes, with 0 reboots[^]*Go ahead/);
   const cp1 = sim.machine(site.address('cp1'));
   const pinned = cp1.config!;
-  cp1.configure(`${pinned}\n# edited by hand\n`);
+  cp1.editConfig(() => `${pinned}\n# edited by hand\n`);
   asking.type('y\n');
   expect(await asking.ended).toMatchObject({ code: 1, stdout: expect.stringContaining('no longer as the plan showed') });
-  cp1.configure(pinned);
+  cp1.editConfig(() => pinned);
 
   const changed = await cli.run(['up', '--yes']);
   expect(changed).toMatchObject({ code: 0, stdout: expect.stringContaining('Updated w1, w2.') });
