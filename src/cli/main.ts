@@ -48,6 +48,7 @@ const program = new Command('firstboot')
   .version(version)
   .option('--json', 'print one JSON document on stdout, also for an error')
   .enablePositionalOptions()
+  .configureHelp({ subcommandTerm: (command) => [command, ...command.commands].map((it) => it.name()).join(' ') })
   .configureOutput({ outputError: () => {} })
   .exitOverride()
   .addHelpText('after', footer(['firstboot demo', 'firstboot init', 'firstboot up cluster.yaml']));

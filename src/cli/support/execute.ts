@@ -6,6 +6,9 @@ import { errorDocument, exitCodeOf, RunFailure, type Trouble, troublesOf } from 
 import { Output } from './output.js';
 import { problemLines } from './text.js';
 
+/** A second Ctrl-C skips the wait for cleanup. npm passes on the first, so that one comes twice. */
+const SAME_KEYPRESS_MS = 1000;
+
 function report(out: Output, problems: readonly Trouble[]): ExitCode {
   out.note(...problemLines(problems));
   out.result({ json: errorDocument(problems) });
@@ -32,14 +35,16 @@ export async function execute(definition: CommandDefinition, args: string[], opt
   const cleanups: (() => Promise<void>)[] = [];
   let advice: string | undefined;
   let staysUp = false;
+  let firstSignalAt: number | undefined;
 
   const cutShort = new Promise<never>((_, reject) => {
     process.on('uncaughtException', reject);
     for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
       process.on(name, () => {
+        if (name === 'SIGINT' && Date.now() - (firstSignalAt ??= Date.now()) > SAME_KEYPRESS_MS) process.exit(EXIT.interrupted);
         const next = advice ?? 'Running it again is safe.';
         const interruption = new RunFailure([{ type: 'Interrupted', message: 'The command was stopped.', next }]);
-        // The terminal has echoed ^C on the line below the live view.
+        // The terminal has echoed ^C, which the next line overwrites.
         if (out.live && name === 'SIGINT') process.stderr.write('\r');
         if (!staysUp) reject(interruption);
         stop.abort(interruption);
