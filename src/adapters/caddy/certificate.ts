@@ -7,9 +7,14 @@ import { certificatesIn, fingerprintOf, toPem, validityOf } from '../credentials
 const CHAIN_FIELDS = ['certificate', 'cert', 'tls.crt'];
 const KEY_FIELDS = ['key', 'private_key', 'tls.key'];
 
+/** Undoes an editor's byte order mark, line ends and indentation. */
+function cleanPem(text: string): string {
+  return toPem(text).replace(/^[ \t\ufeff]+|\r/gm, '');
+}
+
 function privateKeyIn(text: string): KeyObject | undefined {
   try {
-    return createPrivateKey(toPem(text).replace(/^[\s\ufeff]+/gm, ''));
+    return createPrivateKey(cleanPem(text));
   } catch {
     return undefined;
   }
@@ -27,7 +32,7 @@ function isFor(leaf: X509Certificate, host: string): boolean {
 export function certificateFor(host: string, fields: Record<string, unknown>, now: number): Certificate | string {
   const [chainText, keyText] = [CHAIN_FIELDS, KEY_FIELDS].map((names) => names.map((name) => fields[name]).find((value) => typeof value === 'string'));
   if (chainText === undefined || keyText === undefined) return 'needs the text fields "certificate" and "key"';
-  const chain = certificatesIn(toPem(chainText).replace(/^[\s\ufeff]+/gm, ''));
+  const chain = certificatesIn(cleanPem(chainText));
   if (chain.length === 0) return 'is not a PEM certificate';
   const key = privateKeyIn(keyText);
   if (!key) return 'has a key that is not a PEM private key, or that needs a passphrase';

@@ -1,0 +1,202 @@
+import { X509Certificate } from 'node:crypto';
+import { once } from 'node:events';
+import { createServer, get, type Server } from 'node:http';
+import { connect } from 'node:tls';
+import { afterEach, beforeAll, beforeEach, expect, test } from '@jest/globals';
+import { ingressDifferences } from '../../src/activities/ingress/differences.js';
+import { loadRoutes } from '../../src/activities/ingress/load-routes.js';
+import { freePort } from '../../src/adapters/free-port.js';
+import { setAt } from '../../src/domain/ingress/entries.js';
+import { portOf } from '../../src/domain/ingress/names.js';
+import { ingressSiteOf } from '../../src/domain/ingress/plan.js';
+import { parseSpec } from '../../src/domain/spec/parse.js';
+import { directStep, problemOf } from '../activities/direct-step.js';
+import { customCertificate, startCaddy, type TestCaddy } from '../support/caddy.js';
+import { failureOf, harness } from '../support/harness.js';
+import type { Lab } from '../support/lab.js';
+import { until } from '../support/until.js';
+
+const { lab, service } = harness();
+const NAMES = ['cp1', 'w1', 'w2'];
+const HOST = 'app.example.com';
+let it: Lab;
+let caddy: TestCaddy;
+let nodePort: number;
+let servers: Server[];
+let sick: string | undefined;
+let held: (() => void) | undefined;
+
+async function serve(address: string, port: number, name: string): Promise<Server> {
+  const server = createServer(({ url }, response) => {
+    if (url === '/held') held = () => response.end(name);
+    else response.writeHead(url === '/healthz' && sick === name ? 503 : 200).end(name);
+  });
+  await once(server.listen(port, address), 'listening');
+  return server;
+}
+
+beforeAll(async () => {
+  it = await lab({ workers: 2, running: true });
+  await it.boot();
+});
+beforeEach(async () => {
+  [caddy, nodePort] = [await startCaddy(), await freePort()];
+  servers = await Promise.all(NAMES.map((name) => serve(it.node(name).address, nodePort, name)));
+});
+afterEach(async () => {
+  for (const server of servers) server.close().closeAllConnections();
+  await caddy.stop();
+});
+
+const specWith = (routes: object[], more = {}) => ({
+  ...it.spec,
+  ingress: { ...caddy.ingress, healthInterval: '200ms', routes: routes.map((route) => ({ host: HOST, nodePort, tls: 'off', ...route })) },
+  ...more,
+});
+const publish = (routes: object[], more = {}) => service.run('publishIngress', specWith(routes, more));
+const differences = (routes: object[]) => ingressDifferences(directStep(service.store), parseSpec(specWith(routes)));
+
+function ask(host = HOST, path = '/'): Promise<string> {
+  return new Promise((resolve, reject) => {
+    get(`http://${caddy.ingress.httpListen}${path}`, { headers: { host }, agent: false }, (response) => {
+      void response.toArray().then((chunks) => resolve(response.headers.location ?? chunks.join('')), reject);
+    }).on('error', reject);
+  });
+}
+
+async function answers(host = HOST): Promise<string> {
+  const seen = [];
+  for (let count = 0; count < 6; count++) seen.push(await ask(host));
+  return [...new Set(seen)].sort().join();
+}
+
+function askSecurely(host: string) {
+  return until(async () => {
+    const socket = connect({ host: '127.0.0.1', port: portOf(caddy.ingress.httpsListen), servername: host, rejectUnauthorized: false });
+    await once(socket, 'secureConnect');
+    const { issuer, fingerprint256, subjectAltName } = socket.getPeerX509Certificate()!;
+    socket.write(`GET / HTTP/1.0\r\nHost: ${host}\r\n\r\n`);
+    return { issuer, fingerprint256, subjectAltName, body: (await socket.toArray()).join('').split('\r\n\r\n')[1] };
+  }, 30_000);
+}
+
+async function addSite(host: string): Promise<Record<string, unknown>> {
+  const config = await caddy.config();
+  const routes = [{ match: [{ host: [host] }], handle: [{ handler: 'static_response', body: 'theirs' }] }, { handle: [{ handler: 'static_response', body: 'rest' }], terminal: true }];
+  setAt(config, ['apps', 'http', 'servers', 'theirs'], { listen: [caddy.ingress.httpListen], automatic_https: { skip: [host] }, routes });
+  await caddy.load(config);
+  return config;
+}
+
+test('requests are spread over the Ready nodes, which a node leaves and rejoins while a request is in flight', async () => {
+  const routes = [{ host: 'App.Example.com' }];
+  expect(await publish(routes)).toMatchObject({ action: 'loaded', routes: [{ host: HOST, upstreamCount: 3 }], warnings: [] });
+  expect(await answers('APP.example.com')).toBe('cp1,w1,w2');
+  expect(await publish(routes)).toMatchObject({ action: 'unchanged', changes: [] });
+
+  const inFlight = ask(HOST, '/held');
+  const release = await until(() => held);
+  it.sim.kubernetes().node('w1').forcedReady = false;
+  expect(await differences(routes)).toEqual({ known: true, differences: [`Caddy sends ${HOST} to ${it.node('w1').address}:${nodePort}, which the plan does not`] });
+  const withdrawn = await publish([...routes, { host: 'one.example.com', nodes: ['w1'] }]);
+  it.sim.kubernetes().node('w1').forcedReady = undefined;
+  release();
+  expect(NAMES).toContain(await inFlight);
+  expect(withdrawn.warnings).toEqual(['one.example.com is withheld: none of its nodes is Ready (w1).']);
+  expect(await answers()).toBe('cp1,w2');
+  await publish(routes);
+  expect(await answers()).toBe('cp1,w1,w2');
+
+  await caddy.restartEmpty();
+  expect(await publish(routes)).toMatchObject({ action: 'loaded', changes: [`Caddy has no route for ${HOST}`] });
+  expect(await answers()).toBe('cp1,w1,w2');
+  await publish([]);
+  expect(await caddy.config()).toEqual({});
+});
+
+test('between runs Caddy itself passes over a node that is sick or down', async () => {
+  await publish([{ healthPath: '/healthz' }, { host: 'passive.example.com' }]);
+  sick = 'w2';
+  await until(async () => (await answers()) === 'cp1,w1', 30_000);
+  sick = undefined;
+  servers[0]?.close().closeAllConnections();
+  expect(await answers('passive.example.com')).toBe('w1,w2');
+});
+
+test("the operator's sites and another cluster's routes share the port, and stay as they are", async () => {
+  const before = await addSite('shop.example.com');
+  const ours = [{ host: '*.example.com', nodes: ['w1'] }, { role: 'controlplane' }, { host: 'shop.example.com' }];
+  const other = { cluster: 'other', store: { prefix: `talos/${it.name}` } };
+  const theirs = [{ host: 'other.example.com', nodes: ['w2'] }];
+  expect((await publish(ours)).warnings).toEqual(['shop.example.com is withheld: Caddy already serves that host for a site of its own.']);
+  await publish(theirs, other);
+  const hosts = ['any.example.com', HOST, 'shop.example.com', 'other.example.com', 'example.org'];
+  expect(await Promise.all(hosts.map((host) => ask(host)))).toEqual(['w1', 'cp1', 'theirs', 'w2', 'rest']);
+  expect([(await publish(ours)).action, (await publish(theirs, other)).action]).toEqual(['unchanged', 'unchanged']);
+  await publish([]);
+  expect(await ask('other.example.com')).toBe('w2');
+  await publish([], other);
+  expect(await caddy.config()).toEqual(before);
+});
+
+test('each kind of TLS serves its own certificate, and no key reaches the history or the log', async () => {
+  const before = await caddy.config();
+  const routes = [
+    { host: '*.example.com', tls: 'custom', nodes: ['w1'] },
+    { tls: 'internal', nodes: ['w2'] },
+    { host: 'auto.example.org', tls: 'auto' },
+    { host: 'missing.example.com', tls: 'custom' },
+  ];
+  for (const pair of [await customCertificate('*.example.com'), await customCertificate('*.example.com', 80)]) {
+    await it.put('tls/_.example.com', pair);
+    const run = await service.start('publishIngress', specWith(routes));
+    expect((await run.result()).warnings).toEqual([expect.stringMatching(/^missing.example.com is withheld: .* does not exist/)]);
+    expect(await askSecurely('any.example.com')).toMatchObject({ fingerprint256: new X509Certificate(pair.certificate).fingerprint256, body: 'w1' });
+    const history = JSON.stringify(await run.fetchHistory(), (key, value) => (key === 'data' && typeof value === 'string' ? atob(value) : value));
+    expect(history).toContain('missing.example.com');
+    expect(history + service.log()).not.toContain(pair.key.split('\n')[2]);
+  }
+  await until(async () => (await askSecurely(HOST)).issuer.includes('Caddy Local Authority'), 30_000);
+  expect(await askSecurely(HOST)).toMatchObject({ subjectAltName: `DNS:${HOST}`, body: 'w2' });
+  expect((await askSecurely('auto.example.org')).subjectAltName).toBe('DNS:auto.example.org');
+  expect((await askSecurely('missing.example.com')).body).toBe('');
+  expect(await ask(HOST, '/a?b')).toBe(`https://${HOST}:${portOf(caddy.ingress.httpsListen)}/a?b`);
+  expect(await differences(routes)).toEqual({ known: true, differences: [] });
+  await publish([]);
+  expect(await caddy.config()).toEqual(before);
+});
+
+test('a refused load, or a Kubernetes or Caddy that cannot be read, leaves the old routes serving', async () => {
+  await publish([{}]);
+  const before = await caddy.config();
+  servers.push(await serve('127.0.0.1', portOf(caddy.ingress.httpsListen), 'squatter'));
+  expect(await failureOf(publish([{ tls: 'internal' }]))).toMatchObject({ type: 'IngressRefused', message: expect.stringContaining('address already in use') });
+
+  const hurry = { timeouts: { reach: '1ms' } };
+  await it.sim.setKubernetesApi('off');
+  const [failure, unknown] = [await failureOf(publish([{ nodes: ['w1'] }], hurry)), await differences([{}])];
+  await it.sim.setKubernetesApi('on');
+  expect(failure).toMatchObject({ type: 'IngressUnavailable', message: expect.stringContaining('the Kubernetes API') });
+  expect(unknown.known).toBe(false);
+  expect(await caddy.config()).toEqual(before);
+  expect(await answers()).toBe('cp1,w1,w2');
+
+  await caddy.stop();
+  expect(await failureOf(publish([{}], hurry))).toMatchObject({ type: 'IngressUnavailable', message: expect.stringContaining('connection refused') });
+});
+
+test('an edit between the read and the load is kept, and endless edits end the run', async () => {
+  const load = (routes: object[]) => {
+    const spec = parseSpec(specWith(routes));
+    return loadRoutes(directStep(service.store, { sleep: async () => {} }), ingressSiteOf(spec, spec.ingress!));
+  };
+  let edits = 0;
+  const edit = async () => void (await addSite(`site${++edits}.example.org`));
+  it.sim.intercept({ method: 'GET', times: 1, before: edit });
+  await load([{}]);
+  expect([await ask('site1.example.org'), await answers()]).toEqual(['theirs', 'cp1,w1,w2']);
+
+  const stop = it.sim.intercept({ method: 'GET', before: edit });
+  const { message } = await problemOf(load([{ nodes: ['w1'] }])).finally(stop);
+  expect(message).toMatch(/^IngressUnavailable: .* each of 8 tries/);
+});
