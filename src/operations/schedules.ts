@@ -114,12 +114,15 @@ async function eachJob(work: (job: Job) => Promise<ScheduleChange | undefined>):
   return (await Promise.all(NAMES.map(work))).filter((result) => result !== undefined);
 }
 
+export function checkInterval(everyMs: number): number {
+  if (everyMs >= 1000 && everyMs <= toMs('30d') && everyMs % 1000 === 0) return everyMs;
+  const message = 'The interval must be whole seconds with a unit, from 1s to 30d.';
+  throw new ProblemError({ type: 'InvalidSpec', message, next: 'No schedule was changed. For example: firstboot schedule --every 15m' });
+}
+
 /** Creates or updates the schedules. Without `everyMs`, those that exist keep their interval, and a new verify gets 15m. */
 export async function scheduleCluster(client: Client, spec: Spec, taskQueue: string, everyMs?: number): Promise<ScheduleChange[]> {
-  if (everyMs !== undefined && !(everyMs >= 1000 && everyMs <= toMs('30d') && everyMs % 1000 === 0)) {
-    const message = 'The interval must be whole seconds with a unit, from 1s to 30d.';
-    throw new ProblemError({ type: 'InvalidSpec', message, next: 'No schedule was changed. For example: firstboot schedule --every 15m' });
-  }
+  if (everyMs !== undefined) checkInterval(everyMs);
   const verify = await describe(client, 'verify', spec.cluster);
   const wantedMs = everyMs ?? (verify && intervalOf(verify)) ?? DEFAULT_EVERY_MS;
   return eachJob(async (job) => {

@@ -1,3 +1,36 @@
-import type { CommandDefinition } from './definition.js';
+import { type CommandDefinition, FILE_ARGUMENT } from './definition.js';
 
-export const OPERATE_COMMANDS: readonly CommandDefinition[] = [];
+export const OPERATE_COMMANDS: readonly CommandDefinition[] = [
+  {
+    name: 'verify',
+    summary: 'Check a running cluster against its pins, and change nothing',
+    description: 'It exits 0 when every check passes, 2 when one fails, and 3 when none fails but one could not be made.',
+    arguments: [FILE_ARGUMENT],
+    examples: ['firstboot verify', 'firstboot verify cluster.lock.json --json'],
+    load: async () => (await import('../verify.js')).verify,
+  },
+  {
+    name: 'schedule',
+    summary: 'Keep verifying a cluster and renewing its credentials',
+    description:
+      'It creates or updates the Temporal schedules verify/<name>, renew/<name> and, for a cluster with routes, ingress/<name>. ' +
+      'They need a running service: firstboot serve, or firstboot worker on your own Temporal.',
+    arguments: [FILE_ARGUMENT],
+    options: [
+      ['--every <duration>', 'how often to verify (default: as it is, or 15m for a new schedule)'],
+      ['--pause', "pause the cluster's schedules"],
+      ['--resume', 'resume them'],
+      ['--delete', 'delete them'],
+    ],
+    examples: ['firstboot schedule cluster.yaml --every 5m', 'firstboot schedule --pause', 'firstboot schedule lab --delete'],
+    load: async () => (await import('../schedule.js')).schedule,
+  },
+  {
+    name: 'renew',
+    summary: 'Renew the stored talosconfig and kubeconfig if they are due',
+    description: 'A credential is due with a third of its life left, or less. The new one is tried before it is stored.',
+    arguments: [FILE_ARGUMENT],
+    examples: ['firstboot renew'],
+    load: async () => (await import('../renew.js')).renew,
+  },
+];

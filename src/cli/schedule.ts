@@ -1,0 +1,68 @@
+import { formatDuration, toMs } from '../domain/duration.js';
+import {
+  checkInterval,
+  deleteSchedules,
+  pauseSchedules,
+  resumeSchedules,
+  type ScheduleChange,
+  scheduleCluster,
+} from '../operations/schedules.js';
+import { type Call, type Outcome, UsageError } from './support/call.js';
+import { loadCluster, loadSpec } from './support/target.js';
+import { type Temporal, withTemporal } from './support/temporal.js';
+import { table } from './support/text.js';
+
+interface Options {
+  every?: string;
+  pause?: boolean;
+  resume?: boolean;
+  delete?: boolean;
+}
+
+const SWITCHES = { pause: pauseSchedules, resume: resumeSchedules, delete: deleteSchedules };
+
+function outcomeOf(cluster: string, schedules: ScheduleChange[]): Outcome {
+  const rows = schedules.map(({ id, action, everyMs, paused }) => [
+    id,
+    everyMs === undefined ? 'by calendar' : formatDuration(everyMs),
+    action === 'deleted' || action === 'paused' || !paused ? action : `${action}, and paused`,
+  ]);
+  return { json: { cluster, schedules }, lines: rows.length > 0 ? table(['SCHEDULE', 'EVERY', 'ACTION'], rows) : [`${cluster} has no schedule.`] };
+}
+
+async function warnIfIdle({ out }: Call, temporal: Temporal): Promise<void> {
+  const served = await temporal.hasWorker();
+  if (temporal.embedded) {
+    const now = served ? 'They fire only while it runs. To keep it running' : 'None is running, so they will not fire yet. To start one';
+    out.warn(`Schedules need a running service. ${now}, use: firstboot serve`);
+  } else if (served === false) {
+    out.warn(`No worker is polling the task queue ${temporal.taskQueue}, so scheduled runs will wait. Start one with: firstboot worker`);
+  }
+}
+
+export async function schedule(call: Call<Options>): Promise<Outcome> {
+  const { options } = call;
+  const given = (['every', 'pause', 'resume', 'delete'] as const).filter((name) => options[name] !== undefined);
+  if (given.length > 1) throw new UsageError(`--${given.join(' and --')} do not go together.`, 'Give one of them at a time.');
+  const [chosen] = given;
+
+  if (chosen === undefined || chosen === 'every') {
+    const everyMs = options.every === undefined ? undefined : checkInterval(toMs(options.every));
+    const spec = await loadSpec(call, call.args[0]);
+    return withTemporal(call, { worker: 'none' }, async (temporal) => {
+      const schedules = await scheduleCluster(temporal.client, spec, temporal.taskQueue, everyMs);
+      await warnIfIdle(call, temporal);
+      return outcomeOf(spec.cluster, schedules);
+    });
+  }
+
+  const { cluster } = await loadCluster(call.args[0]);
+  return withTemporal(call, { worker: 'none' }, async (temporal) => {
+    const schedules = await SWITCHES[chosen](temporal.client, cluster);
+    if (schedules.length === 0 && chosen !== 'delete') {
+      throw new UsageError(`${cluster} has no schedule to ${chosen}.`, 'Create its schedules with: firstboot schedule');
+    }
+    if (chosen === 'resume') await warnIfIdle(call, temporal);
+    return outcomeOf(cluster, schedules);
+  });
+}

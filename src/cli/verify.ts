@@ -1,0 +1,46 @@
+import { formatDuration } from '../domain/duration.js';
+import { problemsIn, type VerifyReport } from '../domain/verify/report.js';
+import { type Call, EXIT, type Line, type Outcome } from './support/call.js';
+import { errorDocument, RunFailure } from './support/failure.js';
+import { runWorkflow } from './support/runs.js';
+import { loadSpec } from './support/target.js';
+import { withTemporal } from './support/temporal.js';
+import { paint, problemLines, table } from './support/text.js';
+
+const COLOURS = { pass: 'green', fail: 'red', unknown: 'yellow' } as const;
+const VERDICTS = {
+  healthy: { code: EXIT.done, colour: 'green', text: 'is healthy' },
+  degraded: { code: EXIT.findings, colour: 'red', text: 'is degraded' },
+  inconclusive: { code: EXIT.unknown, colour: 'yellow', text: 'could not be checked in full' },
+  changing: { code: EXIT.unknown, colour: 'yellow', text: 'is being changed' },
+} as const;
+
+function reportIn(error: unknown): VerifyReport {
+  if (error instanceof RunFailure && error.details['report']) return error.details['report'] as VerifyReport;
+  throw error;
+}
+
+function reportLines(report: VerifyReport): Line[] {
+  const { colour, text } = VERDICTS[report.state];
+  const checks = report.checks.map(({ check, outcome }) => [check, paint(COLOURS[outcome], outcome)]);
+  const expiries = report.expiries.map(({ credential, notAfter }) => {
+    const left = Date.parse(notAfter) - Date.now();
+    return [credential, notAfter, left > 0 ? formatDuration(left) : paint('red', 'expired')];
+  });
+  const blocks = [
+    report.state === 'changing' ? [] : table(['CHECK', 'RESULT'], checks),
+    expiries.length === 0 ? [] : table(['CERTIFICATE', 'EXPIRES', 'LEFT'], expiries),
+    problemLines(problemsIn(report)),
+  ];
+  return [...blocks.filter((block) => block.length > 0).flatMap((block) => [...block, '']), paint(colour, `${report.cluster} ${text}.`)];
+}
+
+export async function verify(call: Call): Promise<Outcome> {
+  const spec = await loadSpec(call, call.args[0]);
+  const report = await withTemporal(call, { worker: 'read-only' }, (temporal) =>
+    runWorkflow<VerifyReport>(call, temporal, { type: 'verifyCluster', cluster: spec.cluster, input: spec }).catch(reportIn),
+  );
+  if (report.alerts?.trouble) call.out.warn(report.alerts.trouble);
+  const json = report.state === 'healthy' ? report : { ...report, ...errorDocument(problemsIn(report)) };
+  return { code: VERDICTS[report.state].code, json, lines: reportLines(report) };
+}
