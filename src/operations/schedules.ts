@@ -81,13 +81,15 @@ async function create(client: Client, job: Job, spec: Spec, taskQueue: string, w
   const id = `${job}/${spec.cluster}`;
   const everyMs = Math.min(wantedMs, JOBS[job].longestMs);
   try {
-    await client.schedule.create({
+    const handle = await client.schedule.create({
       scheduleId: id,
       spec: { intervals: [{ every: everyMs }] },
       action: actionOf(job, spec, taskQueue, everyMs),
       policies: { overlap: ScheduleOverlapPolicy.SKIP },
-      state: { paused, triggerImmediately: !paused },
+      state: { paused },
     });
+    // The option triggerImmediately allows overlaps, and the schedule then loses sight of that run.
+    if (!paused) await handle.trigger(ScheduleOverlapPolicy.SKIP);
     return { id, action: 'created', everyMs, paused };
   } catch (error) {
     if (error instanceof ScheduleAlreadyRunning) return update(client, job, spec, taskQueue, everyMs);

@@ -46,6 +46,10 @@ function talosconfigFindings(spec: Spec, visits: readonly Visit[]): Finding[] {
   return visits.some(({ contact }) => contact === 'ours') ? [] : (visits[0]?.nodes.map(blockedBy) ?? []);
 }
 
+function checkIdentity(step: Step, { cluster }: Spec, idHash: string, uid: string | Finding): Promise<Finding[]> {
+  return checking(step, 'the ledger', async () => identityFindings(await readLedger(step, { cluster, idHash }), uid));
+}
+
 async function runChecks(step: Step, spec: Spec, deadline: number): Promise<VerifyReport> {
   const ingress = checkIngress(step, spec);
   // Its failure is met where it is awaited, which a failure before that never reaches.
@@ -74,9 +78,7 @@ async function runChecks(step: Step, spec: Spec, deadline: number): Promise<Veri
   step.waiting({ reason: 'etcd and the ledger to answer' });
   const [etcd, identity] = await Promise.all([
     talosconfig.ok ? checking(step, 'etcd', () => checkEtcd(step, spec, talosconfig.value.credentials, visits)) : nodes,
-    checking(step, 'the ledger', async () =>
-      pinned.ok ? identityFindings(await readLedger(step, { cluster: spec.cluster, idHash: pinned.value.identity.idHash }), cluster.uid) : [pinned.finding],
-    ),
+    pinned.ok ? checkIdentity(step, spec, pinned.value.identity.idHash, cluster.uid) : [pinned.finding],
   ]);
 
   const wouldWait = nodes.length > 0 || [...etcd, ...cluster.kubernetes].some(({ outcome }) => outcome === 'fail');

@@ -110,12 +110,12 @@ test.concurrent('health without a verdict and a Kubernetes out of reach are unkn
   await it.sim.setKubernetesApi('off');
   expect((await verify(it)).state).toBe('inconclusive');
 
-  it.sim.kubernetes().stuckDaemonSets.add('kube-system/kube-proxy');
+  it.machine('cp1').setFaults({ nodeNotReady: true });
   expect(outcomes(await verify(it, { timeouts: { health: '6s' } }))).toEqual({ health: 'fail', kubernetes: 'unknown', identity: 'unknown', credentials: 'unknown' });
 });
 
 test.concurrent('a WireGuard peer that was edited by hand is named, and its preshared key is not', async () => {
-  const it = await lab({ workers: 1, running: true, spec: { mesh: { type: 'wireguard' } } });
+  const it = await lab({ workers: 1, spec: { mesh: { type: 'wireguard' } } });
   const keys = it.spec.nodes.map((node, index) => {
     const key = newPrivateKey();
     node.mesh = { address: `10.210.0.${index + 1}`, publicKey: publicKeyOf(key), endpoint: `${node.address}:51820` };
@@ -124,9 +124,11 @@ test.concurrent('a WireGuard peer that was edited by hand is named, and its pres
   const spec = parseSpec(it.spec);
   for (const [index, node] of spec.nodes.entries()) {
     const link = wireguardDocument(spec.mesh as WireguardMesh, { address: node.mesh!.address, privateKey: keys[index]! }, plannedPeers(spec, node));
-    const config = `${it.config(node.name)}---\n${link}`;
+    const subnets = [`${node.address}/32`];
+    const etcd = node.role === 'controlplane' ? { etcd: { advertisedSubnets: subnets } } : {};
+    const patch = { machine: { kubelet: { nodeIP: { validSubnets: subnets } } }, cluster: etcd };
+    const config = `${it.config(node.name, { patch })}---\n${link}`;
     await it.pin(node.name, config);
-    it.machine(node.name).editConfig(() => config);
   }
   await it.boot();
   expect((await verify(it)).checks.at(-1)).toEqual({ check: 'mesh', outcome: 'pass', findings: [] });

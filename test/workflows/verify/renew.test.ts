@@ -116,7 +116,9 @@ test.concurrent("a kubeconfig that lasts seconds is kept renewed by a schedule t
   const { version } = await it.get('kubeconfig');
 
   await scheduleCluster(service.client, parseSpec(it.spec), service.taskQueue, toMs('1h'));
-  await until(async () => (await it.get('kubeconfig')).version >= version + 3).finally(() => deleteSchedules(service.client, it.name));
+  const { info } = await until(async () => (await it.get('kubeconfig')).version >= version + 3)
+    .then(() => service.client.schedule.getHandle(`renew/${it.name}`).describe())
+    .finally(() => deleteSchedules(service.client, it.name));
   const ends = await Promise.all(
     [1, 2, 3].map(async (later) => {
       const read = await service.store.read(it.path('kubeconfig'), version + later);
@@ -124,8 +126,8 @@ test.concurrent("a kubeconfig that lasts seconds is kept renewed by a schedule t
     }),
   );
   expect(Math.min(ends[1]! - ends[0]!, ends[2]! - ends[1]!)).toBeGreaterThanOrEqual(8000);
-  const running = service.client.workflow.list({ query: `TemporalScheduledById = "renew/${it.name}" AND ExecutionStatus = "Running"` });
-  await until(async () => (await running[Symbol.asyncIterator]().next()).done);
+  const run = service.client.workflow.getHandle(info.recentActions.at(-1)!.action.workflow.workflowId);
+  await until(async () => (await run.describe()).status.name !== 'RUNNING', 60_000);
 });
 
 test.concurrent("a person's talosconfig has the role and lifetime that were asked for, with the real talosctl", async () => {
