@@ -4,7 +4,7 @@ import { parseSpec } from '../domain/spec/parse.js';
 import type { Spec, SpecInput } from '../domain/spec/schema.js';
 import { coreOf } from '../domain/spec/views.js';
 import { INTERVAL_MEMO, nextScheduledRun, type RenewResult } from '../domain/verify/lifetimes.js';
-import { problemsOf } from './support/failures.js';
+import { problemsOf, together } from './support/failures.js';
 import { type Run, withRun } from './support/run.js';
 
 const LEAST_PAUSE_MS = 1000;
@@ -44,7 +44,7 @@ export async function renewCredentials(input: SpecInput): Promise<RenewResult> {
   return ended ?? makeContinueAsNewFunc<typeof renewCredentials>({ memo: { [INTERVAL_MEMO]: intervalMs } })(input);
 }
 
-/** The talosconfig comes first, since a kubeconfig is minted with it. */
+/** The talosconfig comes first, since a kubeconfig is minted with it. One that could not be renewed may still do for that. */
 async function renewBoth(run: Run, spec: Spec): Promise<RenewResult> {
   const plan = (name: string): Parameters<Run['step']>[2] => ({
     summary: `Renew the ${name} if it is due`,
@@ -52,8 +52,12 @@ async function renewBoth(run: Run, spec: Spec): Promise<RenewResult> {
     budget: spec.timeouts.reach,
   });
   run.phase('renew');
-  const talosconfig = await run.step('renewTalosconfig', coreOf(spec), plan('talosconfig'));
-  const kubeconfig = await run.step('renewKubeconfig', coreOf(spec), plan('kubeconfig'));
+  const first = run.step('renewTalosconfig', coreOf(spec), plan('talosconfig'));
+  await first.catch((error: unknown) => {
+    // A store that has just been waited out is not waited for again.
+    if (problemsOf(error).some(({ type }) => type === 'StoreUnavailable')) throw error;
+  });
+  const [talosconfig, kubeconfig] = await together(first, run.step('renewKubeconfig', coreOf(spec), plan('kubeconfig')));
   return { cluster: spec.cluster, talosconfig, kubeconfig };
 }
 

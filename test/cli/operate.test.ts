@@ -1,4 +1,5 @@
 import { expect, test } from '@jest/globals';
+import { ScheduleNotFoundError } from '@temporalio/client';
 import { toMs } from '../../src/domain/duration.js';
 import { parseSpec } from '../../src/domain/spec/parse.js';
 import { deleteSchedules, pauseSchedules, scheduleCluster, updateSchedules } from '../../src/operations/schedules.js';
@@ -66,5 +67,5 @@ test('new pins reach the schedules that exist, which keep their interval and the
   } finally {
     await deleteSchedules(client, cluster);
   }
-  await expect(described('verify')).rejects.toThrow();
+  await expect(described('verify')).rejects.toThrow(ScheduleNotFoundError);
 });

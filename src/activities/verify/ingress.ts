@@ -1,7 +1,14 @@
 import type { Spec } from '../../domain/spec/schema.js';
-import { type Finding, unknown } from '../../domain/verify/report.js';
+import { failed, type Finding, unknown } from '../../domain/verify/report.js';
+import { ingressDifferences } from '../ingress/differences.js';
 import type { Step } from '../support/step.js';
+import { checking } from './attempt.js';
 
-export function checkIngress(_step: Step, spec: Spec): Promise<Finding[]> {
-  return Promise.resolve(spec.ingress ? [unknown('This firstboot does not compare Caddy with the plan.', 'Run: firstboot ingress')] : []);
+export function checkIngress(step: Step, spec: Spec): Promise<Finding[]> {
+  if (!spec.ingress) return Promise.resolve([]);
+  return checking(step, 'Caddy', async () => {
+    const result = await ingressDifferences(step, spec);
+    if (!result.known) return [unknown(`The ingress cannot be compared with its plan: ${result.reason}.`, 'See why with: firstboot ingress')];
+    return result.differences.map((difference) => failed(`The ingress differs from its plan: ${difference}.`, 'Publish the routes again with: firstboot ingress'));
+  });
 }

@@ -30,6 +30,9 @@ import { unvisited, type Visit, visitNodes } from './nodes.js';
 /** Leaves room for the calls that follow one that gets no answer. */
 const LONGEST_CALL = '20s';
 
+/** Any workflow may be started under the lock's id, a verify too, but only these change the cluster. */
+const LOCKING_TYPES = ['firstBoot', 'rollConfig', 'retireBootstrap'];
+
 const CUT_OFF = unknown(
   'Neither any node nor Kubernetes answers: the whole cluster is down, or the worker is cut off from it.',
   "Check the worker's route to the nodes, then their power.",
@@ -105,7 +108,10 @@ async function runChecks(step: Step, spec: Spec, deadline: number): Promise<Veri
 
 /** Makes every check, and changes nothing. Whatever has not answered when the budget ends is unknown. */
 export async function inspectCluster(step: Step, { spec, budget }: { spec: Spec; budget: string }): Promise<VerifyReport> {
-  const lockHolder = (): Promise<string | undefined> => step.runs.runningType(lockId(spec.cluster));
+  const lockHolder = async (): Promise<string | undefined> => {
+    const type = await step.runs.runningType(lockId(spec.cluster));
+    return type !== undefined && LOCKING_TYPES.includes(type) ? type : undefined;
+  };
   const before = await lockHolder();
   if (before !== undefined) return changingReport(spec, step.startedAt, before);
 

@@ -78,7 +78,7 @@ function renew<Parsed extends Talosconfig | Kubeconfig>(step: Step, core: Core, 
     Object.assign(step.memo, { fingerprint: fingerprintOf(candidate.client), expired: Date.parse(expiry.notAfter) <= step.now() });
     // Whoever reads a copy in another field must not be left with the old one.
     const fields = Object.entries(stored.fields).map(([field, value]) => [field, value === stored.text ? text : value]);
-    await step.store.write(secretPath(core, key), Object.fromEntries(fields), stored.version);
+    await step.store.write(secretPath(core, key), { ...Object.fromEntries(fields), ...(name === 'kubeconfig' && { kubeconfig: text }) }, stored.version);
     return look(true);
   };
   return poll(step, { budget: core.timeouts.reach, leastMs: 1000 }, look);

@@ -51,9 +51,6 @@ test.concurrent('a plain Temporal schedule takes the webhook through each change
   await runsFind('inconclusive', 2);
   expect(changes()).toEqual(['healthy > degraded', 'degraded > inconclusive']);
 
-  // The new worker knows only what the schedule hands it.
-  await own.replaceWorker('SIGTERM');
-  await runsFind('inconclusive', 1);
   it.machine('cp1').editConfig(() => it.texts.get('cp1')!);
   await vault.unseal();
   await runsFind('healthy', 2);
@@ -61,6 +58,19 @@ test.concurrent('a plain Temporal schedule takes the webhook through each change
   expect(hook.taken.map(({ text }) => text)).toEqual([expect.stringMatching(/cp1 .* machine\.env/), expect.stringMatching(/sealed/), expect.stringContaining('is healthy again')]);
   expect(await scrape()).toMatch(/^firstboot_credential_expiry_seconds\{.*credential="kubeconfig"\} 315\d{5}$/m);
   expect((await fetch(`http://${metrics}/readyz`)).status).toBe(200);
+
+  // This worker never has the URL and the next never sees the seal, so only the schedule can carry the change over.
+  await own.worker.signal('SIGTERM');
+  await vault.seal();
+  await own.addWorker();
+  await runsFind('inconclusive', 2);
+  await schedule.pause();
+  await until(async () => (await schedule.describe()).info.runningActions.length === 0);
+  await own.worker.signal('SIGTERM');
+  await vault.unseal();
+  await Promise.all([own.addWorker(), schedule.unpause()]);
+  await runsFind('healthy', 2);
+  expect(changes().slice(3)).toEqual(['healthy > inconclusive', 'inconclusive > healthy']);
 
   const histories = await Promise.all([...runsSeen].map((id) => own.client.workflow.getHandle(id).fetchHistory()));
   const payloads = [...JSON.stringify(histories).matchAll(/"data":"([^"]+)"/g)].map(([, data]) => Buffer.from(data!, 'base64').toString());
@@ -110,7 +120,7 @@ test.concurrent('a run that holds the lock, or takes it during the checks, is na
   await it.put('webhook', { url: hook.url });
   it.machine('cp1').editConfig(editByHand);
   // No worker serves this queue, so the run holds the lock and does nothing else.
-  const takeLock = async (): Promise<undefined> => void (await service.client.workflow.start('rollConfig', { taskQueue: it.name, workflowId: it.id }));
+  const takeLock = () => service.client.workflow.start('rollConfig', { taskQueue: it.name, workflowId: it.id }).then(() => undefined);
   it.sim.intercept({ method: 'HealthCheck', times: 1, before: takeLock });
 
   for (const report of [await verify(it), await verify(it)]) {

@@ -3,6 +3,7 @@ import { newPrivateKey, publicKeyOf } from '../../../src/adapters/wireguard.js';
 import { plannedPeers, wireguardDocument } from '../../../src/domain/mesh/peers.js';
 import type { WireguardMesh } from '../../../src/domain/spec/mesh.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
+import { startCaddy } from '../../support/caddy.js';
 import { failureOf, harness } from '../../support/harness.js';
 import { until } from '../../support/until.js';
 import { booted, editByHand, messages, outcomes, verify } from './support.js';
@@ -11,7 +12,7 @@ const { lab, service } = harness();
 
 test.concurrent('a healthy cluster passes, with nothing changed or minted, and an undeclared node is named without talosctl health', async () => {
   const it = await booted(lab({ controlPlanes: 3, workers: 20, running: true, spec: { cni: { daemonSet: 'kube-system/kube-flannel' } } }));
-  const report = await service.run('verifyCluster', it.spec);
+  const report = await service.run('verifyCluster', it.spec, it.id);
 
   expect(report.state).toBe('healthy');
   expect(report.checks).toEqual(['nodes', 'config', 'etcd', 'identity', 'kubernetes', 'cni', 'health', 'credentials'].map((check) => ({ check, outcome: 'pass', findings: [] })));
@@ -146,4 +147,18 @@ test.concurrent('a KubeSpan peer that is down is named', async () => {
   const it = await booted(lab({ workers: 1, running: true, configs, spec: { mesh: { type: 'kubespan' } } }));
   it.machine('w1').setFaults({ kubespanDown: true });
   expect(messages(await verify(it), 'mesh')).toMatch(/^cp1 .* KubeSpan peer w1 is down/);
+});
+
+test.concurrent('a Caddy that differs from the plan is a failure, and one that cannot be read is unknown', async () => {
+  const [it, caddy] = await Promise.all([booted(lab({ running: true })), startCaddy()]);
+  it.spec.ingress = { ...caddy.ingress, routes: [{ host: 'app.example.com', nodePort: 30_080, tls: 'off' }] };
+  try {
+    const report = await verify(it);
+    expect([outcomes(report), messages(report, 'ingress')]).toEqual([{ ingress: 'fail' }, expect.stringContaining('app.example.com')]);
+    await service.run('publishIngress', it.spec);
+    expect((await verify(it)).state).toBe('healthy');
+  } finally {
+    await caddy.stop();
+  }
+  expect(outcomes(await verify(it))).toEqual({ ingress: 'unknown' });
 });

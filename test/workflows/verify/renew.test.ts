@@ -73,15 +73,18 @@ test.concurrent.each(['the secrets bundle', 'the pinned config', 'the pinned con
   expect((await verify(it)).state).toBe('healthy');
 });
 
-test.concurrent('a new credential that does not work is not stored, and is minted only once', async () => {
+test.concurrent('a new credential that does not work is not stored, is minted only once, and does not hold up the other', async () => {
   const it = await booted(lab({ running: true }));
   await age(it, 80);
-  const [talosconfig, kubeconfig] = await Promise.all([it.get('talosconfig'), it.get('kubeconfig')]);
+  const [talosconfig, { version }] = await Promise.all([it.get('talosconfig'), it.get('kubeconfig')]);
   const remove = it.sim.intercept({ method: 'cosi.Get', before: () => ({ code: 'PermissionDenied', message: 'not authorized' }) });
   expect(await failureOf(renew(it, { timeouts: { reach: '1ms' } }))).toMatchObject({ type: 'RenewalFailed', message: expect.stringContaining('not authorized') });
-  expect(await it.get('talosconfig')).toEqual(talosconfig);
+  expect([await it.get('talosconfig'), (await it.get('kubeconfig')).version]).toEqual([talosconfig, version + 1]);
 
   remove();
+  await age(it, 80);
+  const kubeconfig = await it.get('kubeconfig');
+  it.sim.journal.clear();
   await it.sim.setKubernetesApi('off');
   expect(await failureOf(renew(it, { timeouts: { reach: '2s' } }))).toMatchObject({ type: 'RenewalFailed', message: expect.stringContaining('connection refused') });
   expect([await it.get('kubeconfig'), mintings(it)]).toEqual([kubeconfig, 1]);
@@ -91,7 +94,7 @@ test.concurrent("a kubeconfig that somebody stores during the renewal wins, and 
   const it = await booted(lab({ running: true }));
   const { kubeconfig } = await it.get('kubeconfig');
   await age(it, 80);
-  it.sim.intercept({ method: 'Kubeconfig', before: async () => void (await it.put('kubeconfig', { kubeconfig })) });
+  it.sim.intercept({ method: 'Kubeconfig', before: () => it.put('kubeconfig', { kubeconfig }) });
   expect((await renew(it)).kubeconfig.action).toBe('unchanged');
   expect((await it.get('kubeconfig')).kubeconfig).toBe(kubeconfig);
 
