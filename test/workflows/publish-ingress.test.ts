@@ -191,7 +191,9 @@ test('an edit between the read and the load is kept, and endless edits end the r
     return loadRoutes(directStep(service.store, { sleep: async () => {} }), ingressSiteOf(spec, spec.ingress!));
   };
   let edits = 0;
-  const edit = async () => void (await addSite(`site${++edits}.example.org`));
+  const edit = async (): Promise<void> => {
+    await addSite(`site${++edits}.example.org`);
+  };
   it.sim.intercept({ method: 'GET', times: 1, before: edit });
   await load([{}]);
   expect([await ask('site1.example.org'), await answers()]).toEqual(['theirs', 'cp1,w1,w2']);

@@ -29,7 +29,7 @@ const ADMIN_URL = /^https?:\/\/(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?(\/[\w.~-]+)*
 
 const adminSchema = z
   .string()
-  .overwrite((text) => text.trim().replace(/\/+$/, ''))
+  .overwrite((text) => text.trim().replace(/(?<!\/)\/+$/, ''))
   .refine(
     (text) => ADMIN_URL.test(text) && z.url().safeParse(text).success,
     `must be the URL of Caddy's admin API, such as "http://127.0.0.1:2019", with no login or query`,
