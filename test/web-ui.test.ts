@@ -18,7 +18,7 @@ async function openPage(uiUrl: string): Promise<Page> {
   const quiet = ['background-networking', 'component-update', 'sync', 'gpu', 'quic'].map((it) => `--disable-${it}`);
   const noLookups = '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1';
   browser = await chromium.launch({ executablePath, args: [...quiet, '--no-first-run', noLookups] });
-  const context = await browser.newContext({ viewport: { width: 1500, height: 720 }, serviceWorkers: 'block' });
+  const context = await browser.newContext({ viewport: { width: 1500, height: 790 }, serviceWorkers: 'block' });
   await context.route((url) => url.origin !== new URL(uiUrl).origin, (route) => route.abort());
   context.setDefaultTimeout(90_000);
   return context.newPage();

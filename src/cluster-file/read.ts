@@ -28,7 +28,7 @@ export interface ClusterFile {
 }
 
 /** Text pasted from a page has no-break spaces where YAML needs plain ones, and may still have its code fence. */
-function asTyped(text: string): string {
+export function asTyped(text: string): string {
   const spaced = text.replace(/^[ \u00a0-]*(?:[\w<./-]+:[ \u00a0]+)?/gm, (start) => start.replaceAll('\u00a0', ' '));
   return spaced.replace(/^```\w* *$/gm, '');
 }

@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { devNull } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { findKubeconfig, type KubeconfigSite, readKubeconfig } from '../../activities/support/secrets.js';
 import { caFingerprint, certificatesIn, isSignedBy, toBase64 } from '../../adapters/credentials/certificates.js';
@@ -110,7 +111,9 @@ class Chain {
 }
 
 /** As with kubectl, an entry is updated where it stands, and a new one goes to the first file that exists, else the last. */
-export function mergeKubeconfig({ kubeconfig }: StoredKubeconfig, paths: readonly string[]): Promise<Saved> {
+export function mergeKubeconfig({ kubeconfig }: StoredKubeconfig, listed: readonly string[]): Promise<Saved> {
+  // People put /dev/null in the list to have kubectl read nothing there.
+  const paths = listed.some((it) => it !== devNull) ? listed.filter((it) => it !== devNull) : listed;
   const path = paths.find((it) => existsSync(it)) ?? paths.at(-1) ?? '';
   return whileLocked(path, async () => {
     const home = await readKubeFile(path);

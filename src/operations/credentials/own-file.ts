@@ -28,9 +28,6 @@ export function unreadable(path: string, why: string): ProblemError {
 }
 
 export async function readOwnFile(path: string): Promise<OwnFile> {
-  const found = await stat(path).catch(() => undefined);
-  // Reading a pipe would wait for ever, and a rename would replace it.
-  if (found && !found.isFile()) throw leftAlone(path, 'is not a plain file', 'Name a file, or leave out --output.');
   const file = await readText(path, MOST_BYTES);
   if (!file.read && file.missing) return { path, exists: false, text: '', content: {} };
   if (!file.read) throw unreadable(path, file.why);
@@ -62,6 +59,9 @@ function unwritable(path: string, error: unknown): ProblemError {
 
 /** Holds `<path>.lock`, which is kubectl's lock too, so that two changes at once lose neither. */
 export async function whileLocked<T>(path: string, work: () => Promise<T>): Promise<T> {
+  const found = await stat(path).catch(() => undefined);
+  // Reading a pipe would wait for ever, and a rename would replace it.
+  if (found && !found.isFile()) throw leftAlone(path, 'is not a plain file', 'Name one with: --output PATH');
   let release: () => Promise<void>;
   try {
     const target = await followed(resolve(path));

@@ -1,7 +1,9 @@
 import { access, constants } from 'node:fs/promises';
+import { hostname } from 'node:os';
 import type { Client } from '@temporalio/client';
 import { type Environment, firstbootHome } from '../../adapters/home.js';
 import { nearestExisting } from '../../adapters/store/durable-files.js';
+import { usesFileStore } from '../../adapters/store/open.js';
 import { connectClient, temporalSettings } from '../../adapters/temporal/connection.js';
 import { listOf } from '../../domain/problems.js';
 import { taskQueue } from '../../settings.js';
@@ -22,12 +24,19 @@ async function pollersOf(client: Client, name: string, taskQueueType: number): P
     .map(({ identity }) => identity ?? '');
 }
 
-async function checkWorker(client: Client, queue: string): Promise<Check> {
+async function checkWorker(client: Client, env: Environment): Promise<Check> {
+  const queue = taskQueue(env);
   const name = 'worker';
   const [workflows, activities] = await Promise.all([WORKFLOW_TASKS, ACTIVITY_TASKS].map((type) => pollersOf(client, queue, type)));
   if (!workflows || !activities) {
     const next = `Ask with a login that may: temporal task-queue describe --task-queue ${queue}`;
     return { name, state: 'unknown', found: `Temporal does not say who polls the task queue ${queue}.`, next };
+  }
+  // A worker's identity is <pid>@<host>.
+  const remote = activities.filter((identity) => !identity.endsWith(`@${hostname()}`));
+  if (remote.length > 0 && usesFileStore(env)) {
+    const found = `${listOf(remote, 5)} polls ${queue} from another host, and the secrets here are in local files.`;
+    return { name, state: 'warn', found, next: "Set BAO_ADDR or VAULT_ADDR to the worker's store, unless it shares this FIRSTBOOT_HOME." };
   }
   if (workflows.length > 0 && activities.length > 0) {
     return { name, state: 'pass', found: `The task queue ${queue} was polled in the last ${POLLER_SILENCE_S} s by ${listOf(workflows, 5)}.` };
@@ -59,7 +68,7 @@ export async function checkTemporal(env: Environment): Promise<Check[]> {
     if (!settings.configured) return await checkEmbedded(env);
     client = await connectClient(settings);
     const found = `${settings.address} has the namespace ${settings.namespace}.`;
-    return [{ name: 'temporal', state: 'pass', found }, await checkWorker(client, taskQueue(env))];
+    return [{ name: 'temporal', state: 'pass', found }, await checkWorker(client, env)];
   } catch (error) {
     return [failed('temporal', error), { name: 'worker', state: 'unknown', found: 'Not checked without Temporal.' }];
   } finally {

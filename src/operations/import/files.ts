@@ -2,6 +2,7 @@
 import { statSync } from 'node:fs';
 import { decryptSops, isSopsEncrypted } from '../../adapters/sops.js';
 import { parseSecretYaml } from '../../adapters/yaml.js';
+import { asTyped } from '../../cluster-file/read.js';
 import { flawError } from '../../cluster-file/source.js';
 import { readText } from '../../cluster-file/text.js';
 import { parseTree, shownKey, type Tree } from '../../cluster-file/tree.js';
@@ -48,16 +49,16 @@ export async function documentsAt(path: string): Promise<unknown[] | string> {
 }
 
 /** Every scalar is the text that was typed, so that a hostname 007 or a version 1.30 stays as it is. */
-function asTyped(tree: Tree): unknown {
+function textValues(tree: Tree): unknown {
   if (tree.kind === 'scalar') return tree.value === null ? undefined : tree.text.trim();
-  if (tree.kind === 'list') return tree.items.map(asTyped);
-  return Object.fromEntries([...tree.entries].map(([key, entry]) => [key, asTyped(entry.value)]));
+  if (tree.kind === 'list') return tree.items.map(textValues);
+  return Object.fromEntries([...tree.entries].map(([key, entry]) => [key, textValues(entry.value)]));
 }
 
 function parseInventory(text: string, path: string): Record<string, unknown> {
-  const { tree, flaws } = parseTree(text);
+  const { tree, flaws } = parseTree(asTyped(text));
   if (!tree || flaws.length > 0) throw flawError(path, flaws);
-  const content = asTyped(tree);
+  const content = textValues(tree);
   if (isMap(content)) return content;
   throw new ProblemError(refusal(`${path} is not a map of keys.`, 'Name a talconfig.yaml or topf.yaml.'));
 }

@@ -129,7 +129,7 @@ describe('a kubeconfig', () => {
 
   test('in a KUBECONFIG list is updated where it stands, and is new in the first file that exists', async () => {
     const [absent, first, second] = [file(), file(OWN), file(kubeconfigOf(ours).text)];
-    const paths = kubeconfigPaths({ KUBECONFIG: `:${absent}:${first}::${second}` });
+    const paths = kubeconfigPaths({ KUBECONFIG: `:/dev/null:${absent}:${first}::${second}` });
     const renewed = kubeconfigOf(ours);
     expect(await mergeKubeconfig(renewed, paths)).toMatchObject({ path: second });
     expect([read(first), parseKubeconfig(read(second))]).toMatchObject([OWN, { key: renewed.kubeconfig.key }]);
@@ -164,6 +164,7 @@ describe('a kubeconfig', () => {
     const renewed = kubeconfigOf(ours);
     await writeKubeconfig(renewed, path);
     expect((await refusalOf(writeKubeconfig(kubeconfigOf(theirs), path))).message).toContain('Add --merge');
+    expect((await refusalOf(writeKubeconfig(renewed, scratch()))).message).toContain('is not a plain file');
     chmodSync(path, 0o644);
     expect(await writeKubeconfig(renewed, path)).toMatchObject({ changed: false });
     expect([read(path), modeOf(path)]).toEqual([renewed.text, 0o600]);

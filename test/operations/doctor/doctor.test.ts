@@ -7,8 +7,10 @@ import { parseSpec } from '../../../src/domain/spec/parse.js';
 import type { Check } from '../../../src/operations/doctor/check.js';
 import { checkTalosctl } from '../../../src/operations/doctor/programs.js';
 import { checkStore } from '../../../src/operations/doctor/store.js';
+import { checkTemporal } from '../../../src/operations/doctor/temporal.js';
 import { clis } from '../../support/cli.js';
-import { sharedTemporal } from '../../support/temporal.js';
+import { sharedTemporal, temporalClient } from '../../support/temporal.js';
+import { until } from '../../support/until.js';
 import { startVault, type TestVault } from '../../support/vault.js';
 
 const newCli = clis();
@@ -34,6 +36,20 @@ test('a queue that nobody polls, a store that others can read and a bad file eac
   expect(stdout).toMatch(/pass +temporal/);
   expect(stdout).toMatch(/fail +worker +No worker is polling the task queue nobody-polls-this.*\n.*firstboot worker/);
   expect(stdout).toMatch(/fail +file modes.*\n.*chmod -R go-rwx/);
+});
+
+test('a worker on another host is a warning while the secrets are in local files', async () => {
+  const env = { TEMPORAL_ADDRESS: sharedTemporal().address, FIRSTBOOT_TASK_QUEUE: 'polled-from-afar' };
+  const client = await temporalClient();
+  const stop = new AbortController();
+  const request = { namespace: 'default', taskQueue: { name: env.FIRSTBOOT_TASK_QUEUE }, identity: '7@afar' };
+  // The server refuses a long poll that has no deadline.
+  const ask = () => client.withDeadline(Date.now() + 70_000, () => client.workflowService.pollActivityTaskQueue(request));
+  const poll = client.withAbortSignal(stop.signal, ask).catch(() => {});
+  const warning = await until(async () => (await checkTemporal(env)).find(({ state }) => state === 'warn'), 60_000).finally(() => stop.abort());
+  expect(warning).toMatchObject({ name: 'worker', found: expect.stringContaining('7@afar'), next: expect.stringContaining('VAULT_ADDR') });
+  await poll;
+  await client.connection.close();
 });
 
 test('what depends on a server that is down is unknown, and a missing program is not installed', async () => {
