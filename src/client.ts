@@ -8,6 +8,7 @@ import {
   WorkflowNotFoundError,
 } from '@temporalio/client';
 import { parseRetireInput, type RetireInput, type RetireResult } from './domain/bootstrap/retirement.js';
+import type { IngressResult } from './domain/ingress/result.js';
 import { type Problem, ProblemError } from './domain/problems.js';
 import type { FirstBootResult } from './domain/results.js';
 import type { RollPlan, RollResult } from './domain/roll/types.js';
@@ -98,6 +99,11 @@ export class FirstbootClient {
   /** Renews the stored kubeconfig and talosconfig, where they are due. */
   renew(spec: SpecInput): Promise<RenewResult> {
     return this.#runAside('renewCredentials', spec);
+  }
+
+  /** Loads the spec's routes into Caddy. */
+  publishIngress(spec: SpecInput): Promise<IngressResult> {
+    return this.#runAside('publishIngress', spec);
   }
 
   /** Permits one rebuild with the same secrets. */

@@ -2,6 +2,7 @@
 export { type ClientOptions, FirstbootClient, type Run, RunFailedError } from './client.js';
 export { digestOf } from './adapters/digest.js';
 export type { RetireInput, RetireResult } from './domain/bootstrap/retirement.js';
+export type { IngressResult } from './domain/ingress/result.js';
 export { approvedSpec, type BootstrapPlan, type NodePlan, type Plan } from './domain/plan.js';
 export { type Problem, PROBLEM_TYPES, ProblemError, type ProblemType } from './domain/problems.js';
 export type { BootstrapOutcome, FirstBootResult, KubeconfigSummary } from './domain/results.js';

@@ -27,6 +27,8 @@ test.concurrent('the client plans and boots a cluster, runs each other workflow,
   const [report, renewal] = await Promise.all([firstboot.verify(it.spec), firstboot.renew(it.spec)]);
   expect([report.state, renewal.cluster]).toEqual(['healthy', it.name]);
   expect((await (await firstboot.roll(it.spec)).result()).nodes).toMatchObject([{ action: 'unchanged' }]);
+  const noRoutes = { type: 'InvalidSpec', problems: [{ message: expect.stringContaining('ingress is required') }] };
+  expect(await rejectionOf(firstboot.publishIngress(it.spec))).toMatchObject(noRoutes);
   const refusal = await rejectionOf(firstboot.retire({ spec: it.spec, expectedGeneration: 1, reason: 'A test' }));
   expect(refusal).toBeInstanceOf(RunFailedError);
   expect(refusal).toMatchObject({ type: 'OldClusterPresent', problems: [{ node: 'cp1' }] });
