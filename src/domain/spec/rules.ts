@@ -1,3 +1,4 @@
+import { ingressIssues } from '../ingress/rules.js';
 import { meshIssues } from '../mesh/rules.js';
 import { isStoreKey } from './fields.js';
 import { MAX_CONTROL_PLANES, type Spec, type SpecIssue } from './schema.js';
@@ -54,5 +55,5 @@ function keyIssues(spec: Spec): SpecIssue[] {
 
 /** The rules that span fields. */
 export function crossFieldIssues(spec: Spec): SpecIssue[] {
-  return [repeatedNames, repeatedAddresses, controlPlaneIssues, keyIssues, meshIssues].flatMap((rule) => rule(spec));
+  return [repeatedNames, repeatedAddresses, controlPlaneIssues, keyIssues, meshIssues, ingressIssues].flatMap((rule) => rule(spec));
 }
