@@ -62,9 +62,9 @@ export const progressSchema: z.ZodType<ProgressUpdate[]> = z.array(
   }),
 );
 
-/** Keeps users' text from being read as Markdown or HTML. */
+/** Keeps users' text from being read as Markdown or HTML. An underscore inside a word means nothing in either. */
 export function escapeMarkdown(text: string): string {
-  return text.replace(/[\\`*_[\]<>|~&#!]/g, '\\$&').replace(/\s+/g, ' ');
+  return text.replace(/[\\`*[\]<>|~&#!]|(?<![a-z\d])_|_(?![a-z\d])/gi, '\\$&').replace(/\s+/g, ' ');
 }
 
 /** The run's current details in the web UI, as lists, since its tables have no cell padding. */

@@ -1,5 +1,6 @@
 // The steps that workflows share, each with its budget and its line in the web UI.
 import type { ClusterIdentity, Plan } from '../../domain/plan.js';
+import { listOf } from '../../domain/problems.js';
 import type { BootstrapOutcome, KubeconfigSummary } from '../../domain/results.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { coreOf, type Member, memberOf, membersOf, siteOf } from '../../domain/spec/views.js';
@@ -8,7 +9,7 @@ import type { Run } from './run.js';
 export function preflight(run: Run, spec: Spec): Promise<Plan> {
   run.phase('preflight');
   return run.step('preflight', spec, {
-    summary: `Check the pins, configs and machines of ${spec.nodes.length} nodes`,
+    summary: 'Check every pin, config and machine',
     waitingFor: 'the checks of the pins, configs and machines',
     budget: spec.timeouts.reach,
   });
@@ -25,7 +26,7 @@ export function bootstrapOnce(run: Run, spec: Spec, identity: ClusterIdentity): 
 
 export function awaitEtcd(run: Run, spec: Spec, controlPlanes: readonly SpecNode[]): Promise<void> {
   return run.step('awaitEtcd', { site: siteOf(spec), controlPlanes: controlPlanes.map((node) => memberOf(spec, node)) }, {
-    summary: `Wait for ${controlPlanes.length} voting etcd members`,
+    summary: `Wait for ${listOf(controlPlanes.map(({ name }) => name), 5)} to vote in etcd`,
     waitingFor: 'every control plane to vote in etcd',
     budget: spec.timeouts.etcd,
   });
@@ -61,7 +62,7 @@ export function applyCni(run: Run, spec: Spec): Promise<unknown> {
 export function awaitCni(run: Run, spec: Spec): Promise<Member[]> {
   run.phase('cni');
   return run.step('awaitCni', { core: coreOf(spec), members: membersOf(spec) }, {
-    summary: `Wait for ${spec.cni.daemonSet ?? 'the CNI'} and ${spec.nodes.length} Ready nodes`,
+    summary: `Wait for ${spec.cni.daemonSet ?? 'the CNI'} and for every node to be Ready`,
     waitingFor: 'the CNI, and every node to be Ready',
     budget: spec.timeouts.cni,
   });
