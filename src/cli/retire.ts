@@ -23,6 +23,7 @@ export async function retire(call: Call<Options>): Promise<Outcome> {
   if (!out.interactive && (options.confirm === undefined || options.reason === undefined)) {
     throw new UsageError('There is no terminal on which to ask. The ledger is unchanged.', `Give both --confirm ${cluster} and --reason "<why>".`);
   }
+  if (options.reason?.trim() === '') throw new UsageError('--reason is empty. The ledger is unchanged.', 'Say why, for the record.');
   if (options.confirm !== undefined) checkName(options.confirm, cluster);
 
   return withTemporal(call, { worker: 'none' }, async (temporal) => {

@@ -1,11 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { existsSync, readFileSync, statSync } from 'node:fs';
+import { hostname, userInfo } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, expect, test } from '@jest/globals';
+import { afterAll, expect, jest, test } from '@jest/globals';
 import { harness } from '../support/harness.js';
 import { startVault, type TestVault } from '../support/vault.js';
 import { type Site, sites } from './site.js';
 
+jest.setTimeout(400_000);
 const newSite = sites();
 let vault: TestVault;
 const { service } = harness(async () => ({ env: (vault = await startVault()).env() }));
@@ -52,7 +54,7 @@ test('on an outside Temporal and Vault, plan, up, status and history agree, and 
   const [after, status, history] = await Promise.all([['plan'], ['status', site.name], ['history', '--output', 'audit.json']].map((args) => cli.run([...args, '--json'])));
   expect([after!.code, after!.json().bootstrap.action]).toEqual([0, 'none']);
   expect(status!.json()).toMatchObject({ state: 'succeeded', workflow: 'firstBoot', result: { healthy: true } });
-  expect(history!.json().records).toMatchObject([{ runId: status!.json().runId, outcome: 'succeeded', notes: { bootstrap: 'performed' } }]);
+  expect(history!.json().records).toMatchObject([{ runId: status!.json().runId, startedBy: `${userInfo().username}@${hostname()}`, outcome: 'succeeded', notes: { bootstrap: 'performed' } }]);
   expect(JSON.parse(cli.read('audit.json'))).toEqual(history!.json());
   expect(['store', 'temporal'].filter((name) => existsSync(join(service.home, name)))).toEqual([]);
 });

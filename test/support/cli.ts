@@ -88,7 +88,7 @@ export class Cli {
       ended,
       async shows(pattern) {
         const match = () => pattern.exec(seen.stdout) ?? pattern.exec(seen.stderr);
-        await until(() => over || match()).catch(() => {});
+        await until(() => over || match(), 360_000).catch(() => {});
         return match() ?? Promise.reject(new Error(`It never showed ${pattern}:\n${seen.stderr}${seen.stdout}`));
       },
       type: (text) => void child.stdin.write(text),

@@ -11,6 +11,7 @@ const EXIT_CODES: Partial<Record<Trouble['type'], ExitCode>> = {
   ClusterDegraded: EXIT.findings,
   VerifyInconclusive: EXIT.unknown,
   HealthInconclusive: EXIT.unknown,
+  IngressUnavailable: EXIT.unknown,
   StoreUnavailable: EXIT.unknown,
   TemporalUnavailable: EXIT.unknown,
   Interrupted: EXIT.interrupted,

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { type Client, isGrpcServiceError, ServiceError } from '@temporalio/client';
+import { hostname, userInfo } from 'node:os';
+import { Client, isGrpcServiceError, ServiceError } from '@temporalio/client';
 import { connectClient, TemporalError, temporalSettings, type TemporalSettings } from '../../adapters/temporal/connection.js';
 import { Lease } from '../../operations/embedded/lease.js';
 import { embeddedEnvironment, embeddedPaths, workerIdentity } from '../../operations/embedded/settings.js';
@@ -45,10 +46,20 @@ async function isPolled(client: Client, name: string): Promise<boolean | undefin
   return pollers?.some(({ lastAccessTime }) => Date.now() / 1000 - Number(lastAccessTime?.seconds) < POLLER_SILENCE_S);
 }
 
+/** A container's user may have no name. */
+function userName(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    return `uid ${process.getuid?.()}`;
+  }
+}
+
+/** The client's identity is who the audit record says started a run. By default it is a process id. */
 async function connect(session: Session, settings: TemporalSettings): Promise<Client> {
-  const client = await connectClient(settings);
-  session.defer(() => client.connection.close());
-  return client;
+  const { connection } = await connectClient(settings);
+  session.defer(() => connection.close());
+  return new Client({ connection, namespace: settings.namespace, identity: `${userName()}@${hostname()}` });
 }
 
 async function outside(session: Session, settings: TemporalSettings): Promise<Temporal> {
