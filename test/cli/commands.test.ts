@@ -1,7 +1,10 @@
 import { spawnSync } from 'node:child_process';
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { join, resolve } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { freePort } from '../../src/adapters/free-port.js';
+import { findOnPath } from '../../src/adapters/process/find.js';
+import { pinnedProgram } from '../../src/adapters/programs/catalog.js';
 import { ADOPT_COMMANDS } from '../../src/cli/definitions/adopt.js';
 import { CLUSTER_COMMANDS } from '../../src/cli/definitions/cluster.js';
 import { OPERATE_COMMANDS } from '../../src/cli/definitions/operate.js';
@@ -75,6 +78,18 @@ test('prepare advises a backup once, and a repeat stores nothing', async () => {
   const second = await cli.run(['--json', 'prepare', 'my site/cluster.yaml']);
   expect([second.code, second.stderr]).toEqual([0, '']);
   expect(second.json()).toMatchObject({ cluster: 'lab', stored: [], lockChanged: false, secrets: 'stored' });
+});
+
+test('prepare takes talosctl, and helm for a chart, from the program cache when PATH has neither', async () => {
+  const cli = newCli({ PATH: '' });
+  for (const name of ['talosctl', 'helm'] as const) {
+    const bin = join(cli.root, 'programs', `${name}-${pinnedProgram(name).version}`, 'bin');
+    mkdirSync(bin, { recursive: true });
+    symlinkSync(findOnPath(name)!, join(bin, name));
+  }
+  cli.write('cluster.yaml', `${FILE}cni: { chart: ${JSON.stringify(resolve('test/operations/prepare/chart'))} }\n`);
+  const result = await cli.run(['prepare'], { env: { FIRSTBOOT_CACHE: cli.root } });
+  expect(result).toMatchObject({ code: 0, stdout: expect.stringContaining('the CNI manifest') });
 });
 
 test('a Temporal that cannot be reached is exit code 3, with its address', async () => {
