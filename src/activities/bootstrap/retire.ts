@@ -1,7 +1,6 @@
 import { distinctNodes, recordOf } from '../../domain/bootstrap/record.js';
 import { refusalProblem } from '../../domain/bootstrap/refusals.js';
 import { decideRetirement, type RetireRequest, type RetireResult } from '../../domain/bootstrap/retirement.js';
-import { toMs } from '../../domain/duration.js';
 import type { ControlPlaneEvidence } from '../../domain/etcd.js';
 import { isIdentified } from '../../domain/identity.js';
 import { type Problem, ProblemError, throwIfAny } from '../../domain/problems.js';
@@ -37,7 +36,7 @@ export function retire(step: Step, { core, request }: { core: Core; request: Ret
     const record = recordOf(ledger);
     const evidence = await gatherEvidence(step, core, credentials, distinctNodes(core.controlPlanes, record?.controlPlanes ?? []));
     const controlPlanes = await Promise.all(evidence.map((it) => atItsLease(step, core, it)));
-    const decision = decideRetirement({ cluster: core.cluster, record, controlPlanes, request, runId: step.runId, now: step.now(), etcdMs: toMs(core.timeouts.etcd) });
+    const decision = decideRetirement({ cluster: core.cluster, record, controlPlanes, request, runId: step.runId, now: step.now() });
     if (decision.action === 'refuse') throwIfAny(decision.problems);
     else if (decision.action === 'keep' || (await writeLedger(step, key, decision.record, ledger.version))) {
       return { done: { cluster: core.cluster, state: 'retired', generation: decision.record.generation } };

@@ -83,10 +83,15 @@ export function blankRecord(cluster: string): LedgerRecord {
   return { formatVersion: LEDGER_FORMAT, cluster, state: 'confirmed', generation: 1, controlPlanes: [], attempts: [], retirements: [] };
 }
 
-/** A node that refuses for hours must not grow the record without bound, so the first and the latest attempts are kept. */
+/** A node that refuses for hours must not grow the record without bound, so its oldest refusal makes room. */
 export function withAttempt(attempts: readonly Attempt[], next: Attempt): Attempt[] {
   const all = [...attempts, next];
-  return all.length > MOST_ATTEMPTS ? all.toSpliced(1, all.length - MOST_ATTEMPTS) : all;
+  if (all.length <= MOST_ATTEMPTS) return all;
+  // The first attempt stays, and so does any sign that a call may have landed.
+  const dropped = [(it: Attempt) => !mayHaveLanded(it), (it: Attempt) => it.outcome !== 'accepted']
+    .map((spare) => attempts.findIndex((it, index) => index > 0 && spare(it)))
+    .find((index) => index > 0);
+  return all.toSpliced(dropped ?? 1, 1);
 }
 
 /** Whether the call may have started etcd. */

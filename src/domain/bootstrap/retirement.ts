@@ -44,17 +44,17 @@ function objectionTo(evidence: ControlPlaneEvidence, gone: readonly string[]): P
   return [{ type, ...base, next: `Bring it back. Only if its disk is gone for good, run: firstboot retire --gone ${evidence.address}` }];
 }
 
-/** A call that was taken in this boot can still start etcd, although the directory is empty. */
-function pendingCall(record: LedgerRecord | undefined, controlPlanes: readonly ControlPlaneEvidence[], since: number): Problem[] {
+/** A call that was taken in this boot can still start etcd, however late: it may be pulling its image. */
+function pendingCall(record: LedgerRecord | undefined, controlPlanes: readonly ControlPlaneEvidence[]): Problem[] {
   if (record?.state !== 'claimed' || !record.target) return [];
   const { target, attempts } = record;
   const sameBoot = controlPlanes.some((it) => it.address === target.address && it.state === 'empty' && it.bootId === target.bootId);
-  if (!sameBoot || !attempts.some((attempt) => mayHaveLanded(attempt) && Date.parse(attempt.at) > since)) return [];
+  if (!sameBoot || !attempts.some(mayHaveLanded)) return [];
   return [
     {
       type: 'ClaimUnresolved',
       node: target.name,
-      message: `${label(target)} may still act on a recent bootstrap call. ${UNCHANGED}`,
+      message: `${label(target)} may still act on a bootstrap call. ${UNCHANGED}`,
       next: `Run firstBoot to finish that bootstrap; or drop the call with: talosctl reboot -e ${target.address} -n ${target.address}, and retire again.`,
     },
   ];
@@ -71,8 +71,6 @@ export interface RetirementSituation {
   request: RetireRequest;
   runId: string;
   now: number;
-  /** How long an accepted call may take to show. */
-  etcdMs: number;
 }
 
 export function decideRetirement(situation: RetirementSituation): RetirementDecision {
@@ -87,7 +85,7 @@ export function decideRetirement(situation: RetirementSituation): RetirementDeci
   }
   const problems = [
     ...controlPlanes.flatMap((evidence) => objectionTo(evidence, request.gone)),
-    ...pendingCall(record, controlPlanes, now - situation.etcdMs),
+    ...pendingCall(record, controlPlanes),
   ];
   if (problems.length > 0) return { action: 'refuse', problems };
 

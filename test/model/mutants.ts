@@ -1,0 +1,62 @@
+// Each takes one guard away from the outside, with ports that tell the product what that guard wants to hear.
+import type { StoreRead } from '../../src/adapters/store/secret-store.js';
+import type { Answer, Talos, Target } from '../../src/adapters/talos/port.js';
+import { LEDGER_KEY } from './inputs.js';
+import type { Mutant } from './play.js';
+import { bootIdOf } from './ports.js';
+
+/** Makes a node look like one that holds no etcd data, wherever `lies` says so. */
+function lookingEmpty(talos: Talos, lies: (target: Target, answer: Answer<unknown>) => boolean): Talos {
+  const instead = async <T>(target: Target, asked: Promise<Answer<T>>, value: T): Promise<Answer<T>> => {
+    const answer = await asked;
+    return lies(target, answer) ? { ok: true, value } : answer;
+  };
+  return {
+    ...talos,
+    etcdService: (target) => instead(target, talos.etcdService(target), { state: 'Preparing', gaveUpJoining: false }),
+    etcdDirectory: (target) => instead(target, talos.etcdDirectory(target), 'empty'),
+    bootId: (target) => instead(target, talos.bootId(target), 'none'),
+  };
+}
+
+export const MUTANTS: Record<string, Mutant> = {
+  'the claim before the call': (step) => {
+    let held: { fields: Record<string, unknown>; version: number } | undefined;
+    const path = { mount: 'secret', key: LEDGER_KEY };
+    return {
+      ...step,
+      store: {
+        ...step.store,
+        read: async (at) => (held && at.key === LEDGER_KEY ? { state: 'present', fields: held.fields, version: held.version + 1 } : step.store.read(at)),
+        async write(_at, fields, version) {
+          const earlier = held;
+          held = !earlier && fields['state'] === 'claimed' ? { fields, version } : undefined;
+          return held ? { state: 'written', version: version + 1 } : step.store.write(path, fields, earlier?.version ?? version);
+        },
+      },
+    };
+  },
+
+  "the peers' disks": (step, { core }) => {
+    const own = core.controlPlanes.find(({ name }) => name === core.bootstrapNode)!.address;
+    return { ...step, talos: lookingEmpty(step.talos, ({ address }, answer) => address !== own && answer.ok) };
+  },
+
+  'unknown is not empty': (step) => {
+    const read: Talos['read'] = async (target, names) => {
+      const answer = await step.talos.read(target, names);
+      if (answer.ok || answer.kind !== 'silent') return answer;
+      return { ok: true, value: { resources: Object.fromEntries(names.map((name) => [name, []])) as never } };
+    };
+    return { ...step, talos: { ...lookingEmpty(step.talos, (_target, answer) => !answer.ok), read } };
+  },
+
+  'the fixed target': (step, { core }, world) => {
+    const machine = world.machines.all.find(({ name }) => name === core.bootstrapNode)!;
+    const retargeted = (read: StoreRead): StoreRead => {
+      if (read.state !== 'present' || read.fields['state'] !== 'claimed') return read;
+      return { ...read, fields: { ...read.fields, target: { name: machine.name, address: machine.address, bootId: bootIdOf(machine) } } };
+    };
+    return { ...step, store: { ...step.store, read: async (at) => retargeted(await step.store.read(at)) } };
+  },
+};

@@ -1,0 +1,121 @@
+// The store and Talos, as one worker process sees them.
+import type { Step } from '../../src/activities/support/step.js';
+import type { SecretStore } from '../../src/adapters/store/secret-store.js';
+import { fault } from '../../src/adapters/talos/faults.js';
+import type { Answer, BootstrapResult, Resource, Talos, Target } from '../../src/adapters/talos/port.js';
+import { ProblemError } from '../../src/domain/problems.js';
+import { LEDGER, LEDGER_KEY, TIMEOUTS } from './inputs.js';
+import type { Claim } from './judge.js';
+import type { Machine } from './machines.js';
+import { permissionMs, rowsReached } from './product.js';
+import type { Process, World } from './world.js';
+
+export const EPOCH = Date.UTC(2030, 0, 1);
+
+const unavailable = new ProblemError({ type: 'StoreUnavailable', message: 'The store does not answer.', next: 'Bring it back, then start again.' });
+const ok = <T>(value: T): Answer<T> => ({ ok: true, value });
+const one = (spec: unknown): Resource[] => [{ id: 'one', spec }];
+
+export function bootIdOf({ name, boot }: Machine): string {
+  return `${name}-${boot}`;
+}
+
+function resource(world: World, machine: Machine, name: string): Resource[] {
+  if (name === 'machineStatus') return one({ stage: machine.stage === 'maintenance' ? 'maintenance' : 'booting' });
+  if (name === 'etcdMember') return world.machines.isHealthy(machine) ? one({ memberID: machine.data!.members.get(machine) }) : [];
+  if (name !== 'discoveredMembers' || !world.discovery) return [];
+  const listed = world.machines.all.filter(({ configured }) => configured);
+  return listed.map(({ name: id, address }) => ({ id, spec: { machineType: 'controlplane', addresses: [address] } }));
+}
+
+export function stepFor(world: World, process: Process): Step {
+  const { clock, machines } = world;
+  let claim: Claim | undefined;
+  let claimedAt = 0;
+  const looks = new Map<Machine, { at: number; boot: number }>();
+
+  async function storeCall<T>(kind: 'read' | 'write', effect: () => T): Promise<T> {
+    const result = await world.call(process, kind, () => (world.storeDownUntil > clock.now ? undefined : effect()), undefined);
+    if (result === undefined) throw unavailable;
+    return result;
+  }
+
+  const store: Pick<SecretStore, 'location' | 'read' | 'write'> = {
+    location: 'the model',
+    read: ({ key }) => storeCall('read', () => world.read(key)),
+    write: ({ key }, fields, version) =>
+      storeCall('write', () => {
+        const result = world.write(key, fields, version);
+        if (key === LEDGER_KEY && result.state === 'written') [claim, claimedAt] = [world.claim(), clock.now];
+        return result;
+      }),
+  };
+
+  function reach({ address, credentials }: Target): Answer<Machine> {
+    const machine = machines.at(address);
+    if (machine.stage === 'off' || machine.silentUntil > clock.now) return fault('silent');
+    if (!credentials) return machine.stage === 'maintenance' ? ok(machine) : fault('certificate-required');
+    return machine.stage === 'maintenance' || machine.stage === 'foreign' ? fault('unknown-authority') : ok(machine);
+  }
+
+  function ask<T>(target: Target, answer: (machine: Machine) => Answer<T>): Promise<Answer<T>> {
+    const effect = (): Answer<T> => {
+      const reached = reach(target);
+      return reached.ok ? answer(reached.value) : reached;
+    };
+    return world.call(process, 'read', effect, fault('dropped'));
+  }
+
+  function bootstrap(target: Target): Promise<BootstrapResult> {
+    const machine = machines.at(target.address);
+    const look = looks.get(machine);
+    const inTime = look !== undefined && clock.now - look.at <= permissionMs(TIMEOUTS.call);
+    const basis = claim ?? world.claim();
+    const unknown: BootstrapResult = { outcome: 'unknown', reason: 'no answer' };
+    claim = undefined;
+    const effect = (): BootstrapResult => {
+      const unfenced = process.thawsAt > claimedAt && inTime && look.boot !== machine.boot;
+      const result = reach(target).ok ? machines.bootstrap(machine, { ...basis, unfenced }) : unknown;
+      world.note(`${process.runId} calls ${machine.name}: ${result.outcome}`);
+      return result;
+    };
+    return world.call(process, 'bootstrap', effect, unknown, machine);
+  }
+
+  const talos: Pick<Talos, 'read' | 'etcdService' | 'etcdDirectory' | 'etcdMembers' | 'bootId' | 'bootstrap'> = {
+    read: (target, names) =>
+      ask(target, (machine) => {
+        const resources = Object.fromEntries(names.map((name) => [name, resource(world, machine, name)]));
+        return ok({ resources: resources as Record<(typeof names)[number], Resource[]>, certificate: { fingerprint: 'f', notBefore: 0 } });
+      }),
+    etcdService: (target) => ask(target, ({ stage, data }) => ok({ state: stage === 'mounting' ? 'Waiting' : data ? 'Running' : 'Preparing', gaveUpJoining: false })),
+    // The mount point of a volume that is not mounted yet may well list as empty.
+    etcdDirectory: (target) => ask(target, ({ stage, data }) => ok(data && stage === 'up' ? 'data' : 'empty')),
+    etcdMembers: (target) =>
+      ask(target, (machine) => {
+        if (!machines.isHealthy(machine)) return fault('silent');
+        return ok([...machine.data!.members].map(([{ name, address }, id]) => ({ id, hostname: name, peerAddresses: [address], learner: false })));
+      }),
+    bootId: (target) =>
+      ask(target, (machine) => {
+        looks.set(machine, { at: clock.now, boot: machine.boot });
+        return ok(bootIdOf(machine));
+      }),
+    bootstrap,
+  };
+
+  const step: Partial<Step> = {
+    store: store as SecretStore,
+    talos: talos as Talos,
+    ledger: LEDGER,
+    runId: process.runId,
+    startedAt: EPOCH + process.startedAt,
+    memo: {},
+    now: () => EPOCH + clock.now,
+    // A sleep may always take longer than was asked, and long ones keep the looks few.
+    sleep: (ms) => new Promise((resolve) => world.later(process, ms + clock.random() * 12_000 | 0, resolve)),
+    // Row 1 is the store's own error, which the polling takes as a reason to wait.
+    waiting: ({ reason }) => void (reason.startsWith('the store') && rowsReached.add(1)),
+  };
+  return step as Step;
+}
