@@ -4,7 +4,7 @@ import { MUTANTS } from './mutants.js';
 import { recover } from './operator.js';
 import { Play } from './play.js';
 import { rowsReached } from './product.js';
-import { isHarmless, type Schedule, schedules } from './schedule.js';
+import { type Fault, isHarmless, type Schedule, schedules } from './schedule.js';
 
 const SCHEDULES = Number(process.env['FIRSTBOOT_TEST_SCHEDULES'] ?? 10_000);
 const SEED = Number(process.env['FIRSTBOOT_TEST_SEED'] ?? 1);
@@ -49,13 +49,80 @@ test(
   180_000 + SCHEDULES * 60,
 );
 
+const fault = (kind: Fault['kind'], more?: Partial<Fault>): Fault => ({ waitMs: 0, at: 'once', taken: false, kind, node: 0, omits: 0, lastsMs: 0, ...more });
+
+/** The faults under many timings. A count in `at` is varied too. */
+function variantsOf(faults: Fault[], more?: Partial<Schedule>): fc.Arbitrary<Schedule> {
+  return fc.noBias(fc.tuple(fc.nat(), fc.nat(12))).map(([seed, calls]) => ({
+    seed,
+    machines: 2,
+    start: 'blank',
+    slowImagePull: false,
+    faults: faults.map((it) => (typeof it.at === 'number' ? { ...it, at: calls } : it)),
+    ...more,
+  }));
+}
+
+test.each<[string, fc.Arbitrary<Schedule>]>([
+  [
+    'a retirement while an accepted call is still pulling its image',
+    variantsOf([fault('retire', { waitMs: 60_000 }), fault('another run', { waitMs: 5000, node: 1 })], { slowImagePull: true }),
+  ],
+  [
+    'a run that sleeps through a whole boot, a wipe and the loss of the ledger',
+    variantsOf([fault('freeze', { at: 1, lastsMs: 120_000 }), fault('wipe all', { waitMs: 60_000 }), fault('lose the ledger')]),
+  ],
+  [
+    'a run that sleeps while a control plane that it does not know forms the cluster, whose record is then lost',
+    variantsOf(
+      [
+        fault('stall', { at: 'write', lastsMs: 100_000 }),
+        fault('lose quorum', { lastsMs: 200_000 }),
+        fault('another run', { waitMs: 45_000, node: 1 }),
+        fault('lose the ledger', { waitMs: 30_000 }),
+      ],
+      { start: 'growing' },
+    ),
+  ],
+])('no second cluster comes of %s', async (_what, variants) => {
+  await fc.assert(fc.asyncProperty(variants, async (schedule) => void (await check(schedule))), { numRuns: 100, seed: SEED, includeErrorInReport: true });
+});
+
+describe('the risks that remain are real', () => {
+  async function outcomes(variants: fc.Arbitrary<Schedule>, discovery = true): Promise<string[]> {
+    const found: string[] = [];
+    for (const schedule of fc.sample(variants, { numRuns: 40, seed: SEED })) {
+      const play = new Play(schedule);
+      play.world.discovery = discovery;
+      const { judge } = (await play.faults()).world;
+      found.push(...judge.excuses, ...judge.violations.map(({ kind }) => kind));
+    }
+    return [...new Set(found)];
+  }
+
+  test('a process that freezes at its call can wake after its target was wiped and configured again', async () => {
+    const faults = [fault('freeze', { at: 'bootstrap', lastsMs: 120_000 }), fault('wipe all', { waitMs: 70_000 })];
+    expect(await outcomes(variantsOf(faults))).toEqual(['unfenced']);
+  });
+
+  test('a ledger that is lost before an accepted call has written anything lets another bootstrapNode through', async () => {
+    const faults = [fault('stall', { at: 'bootstrap', taken: true, lastsMs: 1000 }), fault('lose the ledger'), fault('another run', { node: 1 })];
+    expect(await outcomes(variantsOf(faults))).toEqual(['nothing left, first call still at work']);
+  });
+
+  test('with no ledger, only discovery shows the control planes that a spec leaves out', async () => {
+    const faults = [fault('lose quorum', { lastsMs: 300_000 }), fault('lose every record', { waitMs: 60_000 }), fault('another run', { node: 1, omits: 1 })];
+    expect([await outcomes(variantsOf(faults)), await outcomes(variantsOf(faults), false)]).toEqual([[], ['split']]);
+  });
+});
+
 describe('the model finds a split', () => {
   test.each(Object.keys(MUTANTS))('without the guard "%s"', async (guard) => {
     const property = fc.asyncProperty(schedules, async (schedule) => {
       const { world } = await new Play(schedule, MUTANTS[guard]).faults();
       return !world.judge.violations.some(({ kind }) => kind === 'split');
     });
-    const { failed, numRuns, counterexample, errorInstance } = await fc.check(property, { numRuns: 10_000, seed: SEED, endOnFailure: true });
+    const { failed, numRuns, counterexample, errorInstance } = await fc.check(property, { numRuns: 30_000, seed: SEED, endOnFailure: true });
     report(`Without "${guard}": a split in schedule ${numRuns}`);
     expect([failed, String(errorInstance)]).toEqual([true, expect.stringContaining('returning false')]);
     await check(counterexample![0]);

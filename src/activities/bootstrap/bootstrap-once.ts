@@ -7,9 +7,9 @@ import type { BootstrapOutcome } from '../../domain/results.js';
 import { type Look, poll } from '../support/poll.js';
 import { readTalosconfig } from '../support/secrets.js';
 import type { Step } from '../support/step.js';
-import { claimAndCall } from './call.js';
+import { claimAndCall, KUBECONFIG_STORED } from './call.js';
 import { pauseForMembers } from './evidence.js';
-import { writeLedger } from './ledger.js';
+import { readLedger, writeLedger } from './ledger.js';
 import { assess, type ClusterInput, ledgerKey } from './situation.js';
 
 const FULL_LOOK_MS = 3000;
@@ -76,6 +76,10 @@ export function bootstrapOnce(step: Step, input: ClusterInput): Promise<Bootstra
       case 'call': {
         const result = await claimAndCall(step, input, credentials, situation, decision.target);
         if (!result) return waitFor(decision, 'another run that is writing the ledger');
+        if (result.reason === KUBECONFIG_STORED) {
+          const refusal = { row: 10, action: 'refuse', type: 'LedgerMissing', reason: result.reason } as const;
+          throw new ProblemError(refusalProblem(refusal, await readLedger(step, ledgerKey(input))));
+        }
         if (result.outcome === 'refused') {
           const next = 'Correct its config or the talosconfig, then start again.';
           throw new ProblemError(nodeProblem('InvalidConfig', decision.target, `refused the bootstrap call: ${result.reason}. Nothing changed on it`, next));

@@ -1,17 +1,19 @@
 import type { TalosCredentials } from '../../adapters/talos/port.js';
-import type { Situation } from '../../domain/bootstrap/decision.js';
+import { type Situation, undeclaredControlPlanes } from '../../domain/bootstrap/decision.js';
 import { type Attempt, blankRecord, distinctNodes, type LedgerRecord, recordOf, withAttempt } from '../../domain/bootstrap/record.js';
 import { toMs } from '../../domain/duration.js';
 import { controlTarget } from '../support/calls.js';
 import type { Step } from '../support/step.js';
 import { gatherEvidence } from './evidence.js';
 import { amendLedger, readLedger, writeLedger } from './ledger.js';
-import { type ClusterInput, ledgerKey } from './situation.js';
+import { type ClusterInput, isKubeconfigStored, ledgerKey } from './situation.js';
 
 type Claim = LedgerRecord & Required<Pick<LedgerRecord, 'target'>>;
 export type CallOutcome = Required<Pick<Attempt, 'outcome' | 'reason'>>;
 
 const LEAST_PERMISSION_MS = 10_000;
+
+export const KUBECONFIG_STORED = 'a kubeconfig for this cluster is stored, but the ledger has no record of that cluster';
 
 /** How long a look at the machines permits a call. */
 export function permissionMs(callTimeout: string): number {
@@ -26,10 +28,13 @@ async function objection(step: Step, input: ClusterInput, credentials: TalosCred
   const lookedAt = step.now();
   const evidence = await gatherEvidence(step, input.core, credentials, claim.controlPlanes);
   const unchanged = evidence.every((it) => it.state === 'empty' && (it.address !== claim.target.address || it.bootId === claim.target.bootId));
-  if (!unchanged) return 'the control planes changed after the claim';
+  if (!unchanged || undeclaredControlPlanes(evidence).length > 0) return 'the control planes changed after the claim';
+  // A kubeconfig is stored only once the record is confirmed, so in the first generation it is from a lost record.
+  const recordWasLost = claim.generation === 1 && (await isKubeconfigStored(step, input));
   const record = recordOf(await readLedger(step, ledgerKey(input)));
   const last = record?.state === 'claimed' ? record.attempts.at(-1) : undefined;
   if (last?.at !== attempt.at || last.runId !== attempt.runId) return 'the ledger changed after the claim';
+  if (recordWasLost) return KUBECONFIG_STORED;
   // Talos takes no fencing token, so a process that was frozen must not act on what it saw before.
   return step.now() - lookedAt > permissionMs(input.core.timeouts.call) ? 'the look at the control planes grew too old' : undefined;
 }

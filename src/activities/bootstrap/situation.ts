@@ -22,7 +22,7 @@ export function ledgerKey({ core, identity }: ClusterInput): LedgerKey {
 }
 
 /** A key that holds anything but another cluster's kubeconfig may be this cluster's. */
-async function isKubeconfigStored(step: Step, { core, identity }: ClusterInput): Promise<boolean> {
+export async function isKubeconfigStored(step: Step, { core, identity }: ClusterInput): Promise<boolean> {
   try {
     const stored = await findKubeconfig(step, core);
     return stored !== undefined && caFingerprint(stored.kubeconfig.ca) === identity.kubernetesCaFingerprint;

@@ -20,7 +20,8 @@ function scalarsOf(value: unknown): string[] {
 function pathsOf(value: unknown, path: string): string[] {
   if (Array.isArray(value) && value.some(isMap)) return value.filter(isMap).flatMap((item) => pathsOf(item, `${path}[]`));
   if (!isMap(value) || Object.keys(value).length === 0) return [path];
-  return Object.entries(value).flatMap(([key, inner]) => pathsOf(inner, `${path}.${FIELD_NAME.test(key) ? key : '…'}`));
+  // YAML reads a value in braces as a key that has no value.
+  return Object.entries(value).flatMap(([key, inner]) => pathsOf(inner, `${path}.${FIELD_NAME.test(key) && inner !== null ? key : '…'}`));
 }
 
 function unknownFields(snippet: string): string {
@@ -34,7 +35,9 @@ function scrubLine(line: string, values: string): string {
     const bare = word.toLowerCase().replace(/^[^a-z]+|[^a-z]+$/g, '');
     if (!PLAIN_WORD.test(word)) return false;
     if (HARMLESS.has(bare)) return true;
-    return bare.length < 6 ? !values.includes(` ${bare} `) : !values.includes(bare.replace(/[^a-z0-9]+/g, ' '));
+    const spaced = bare.replace(/[^a-z0-9]+/g, ' ');
+    // A short word is part of some long key by chance, so it counts only where it stands alone in a value.
+    return !values.includes(bare.length < 6 ? ` ${spaced} ` : spaced);
   };
   const position = /\bline (\d{1,7})\b/.exec(line)?.[1];
   const words = line.replace(/"(?:[^"\\]|\\.)*"?|`[^`]*`?|\(?line \d+\)?:?/g, ' … ').trim().split(/\s+/);

@@ -46,7 +46,7 @@ function describe(controlPlanes: readonly ControlPlaneEvidence[]): string {
   return controlPlanes.map(describeEvidence).join('; ');
 }
 
-function undeclaredControlPlanes(controlPlanes: readonly ControlPlaneEvidence[]): string[] {
+export function undeclaredControlPlanes(controlPlanes: readonly ControlPlaneEvidence[]): string[] {
   const declared = new Set(controlPlanes.map(({ address }) => address));
   const discovered = controlPlanes.flatMap((it) => (it.state === 'empty' ? it.discovered : []));
   return [...new Set(discovered.filter((addresses) => !addresses.some((it) => declared.has(it))).map((it) => it.join('/')))];

@@ -1,0 +1,20 @@
+import { execFile } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { expect, test } from '@jest/globals';
+import { planOf, VICTIMS } from './plan.js';
+
+const MAIN = fileURLToPath(new URL('main.ts', import.meta.url));
+
+test('three first boots, one for each Talos profile, survive the death of the worker, Temporal and the store', async () => {
+  const running = promisify(execFile)(process.execPath, ['--import', 'tsx', MAIN, '--runs', '3', '--seed', '0']);
+  const { stdout, stderr, code } = await running.catch((error) => error);
+  expect(stdout + stderr).toMatch(/^3 runs, [3-9] kills, 0 runs with a fault\.$/m);
+  for (const victim of VICTIMS) expect(stdout).toContain(`killed ${victim} in`);
+  expect(code).toBeUndefined();
+}, 600_000);
+
+test('a hundred seeds aim every victim at every phase', () => {
+  const aims = Array.from({ length: 100 }, (_, seed) => planOf(seed).kills).flat().map(({ victim, phase }) => `${victim} ${phase}`);
+  expect(new Set(aims).size).toBe(24);
+});

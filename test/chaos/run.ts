@@ -1,0 +1,102 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Lab } from '../support/lab.js';
+import { Service } from '../support/service.js';
+import { startPrivateTemporal } from '../support/temporal.js';
+import { until } from '../support/until.js';
+import { startVault } from '../support/vault.js';
+import { type ChaosPlan, type Kill, type Phase, PHASE_NAMES, PHASES } from './plan.js';
+import { childrenOf, isRunning } from './processes.js';
+
+export interface ChaosResult {
+  /** With the phase that the boot was in at each. */
+  kills: { victim: Kill['victim']; phase: Phase }[];
+  /** Empty if every promise held. */
+  faults: string[];
+  /** The end of the workers' log, after a fault. */
+  log?: string;
+}
+
+const HANGS_AFTER_MS = 300_000;
+
+function noneLeft(pids: number[]): Promise<boolean> {
+  return until(() => !pids.some(isRunning), 20_000).catch(() => false);
+}
+
+async function killWorker({ worker }: Service, faults: string[]): Promise<void> {
+  // A stopped worker starts no process between the listing and its death.
+  process.kill(worker.pid, 'SIGSTOP');
+  const children = childrenOf(worker.pid);
+  await worker.signal('SIGKILL');
+  if (!(await noneLeft(children))) faults.push('a process outlived the killed worker');
+}
+
+async function faultsAtTheEnd(lab: Lab): Promise<string[]> {
+  const { sim, service, spec } = lab;
+  const applies = spec.nodes.map(({ name, address }) => ({ name, count: sim.journal.acceptedApplies.filter(({ machine }) => machine === address).length }));
+  const ledger = await lab.ledger();
+  const open = async (id: string): Promise<boolean> => (await service.client.workflow.getHandle(id).describe().catch(() => undefined))?.status.name === 'RUNNING';
+  const children = await Promise.all(spec.nodes.map(({ address }) => open(`node/${address}`)));
+  return [
+    sim.clustersFormed !== 1 && `${sim.clustersFormed} clusters formed`,
+    sim.journal.acceptedBootstraps.length !== 1 && `${sim.journal.acceptedBootstraps.length} bootstrap calls were accepted`,
+    ...applies.map(({ name, count }) => count !== 1 && `${name} was applied ${count} times`),
+    ledger?.state !== 'confirmed' && `the ledger is ${ledger?.state ?? 'absent'}`,
+    children.includes(true) && "a node's run is still open",
+    !(await noneLeft(childrenOf(service.worker.pid))) && 'a process is left under the worker',
+  ].filter((fault) => fault !== false);
+}
+
+/** One first boot, with a Temporal server, a Vault and a worker of its own. */
+export async function chaosRun(plan: ChaosPlan): Promise<ChaosResult> {
+  const result: ChaosResult = { kills: [], faults: [] };
+  const service = new Service();
+  const endings: (() => Promise<unknown>)[] = [];
+  try {
+    const temporal = await startPrivateTemporal();
+    endings.push(() => temporal.stop());
+    const vault = await startVault('file');
+    endings.push(() => vault.stop(), () => service.close());
+    await service.open({ env: { TEMPORAL_ADDRESS: temporal.address, ...vault.env() } });
+    const { version, controlPlanes, workers } = plan;
+    const times = { install: 500, reboot: 500, etcdStart: 300, etcdHealthy: 300, apiServer: 500, cni: 500, healthCheck: 50 };
+    const lab = new Lab(service, { version, controlPlanes, workers, times, spec: { timeouts: { bootstrapResend: '10s' } } });
+    endings.push(async () => lab.sim?.stop());
+    const { journal } = (await lab.open()).sim;
+    const victims = {
+      worker: { kill: () => killWorker(service, result.faults), restart: () => service.addWorker() },
+      temporal,
+      store: vault,
+    };
+
+    const handle = await lab.start();
+    let status: string | undefined;
+    const ended = until(async () => {
+      const { name } = (await handle.describe()).status;
+      return name === 'RUNNING' ? sleep(300, undefined) : name;
+    }, HANGS_AFTER_MS).catch(() => 'HANGING').then((name) => (status = name));
+
+    for (const { victim, phase, afterMs, downMs } of plan.kills) {
+      const begun = new Promise<void>((resolve) => {
+        const look = (): void => void (PHASES[phase](journal) && resolve());
+        journal.watch(look);
+        look();
+      });
+      await Promise.race([begun, ended]);
+      if (afterMs > 0) await sleep(afterMs);
+      if (status) break;
+      result.kills.push({ victim, phase: PHASE_NAMES.findLast((name) => PHASES[name](journal))! });
+      await victims[victim].kill();
+      await sleep(downMs);
+      await victims[victim].restart();
+    }
+
+    if ((await ended) === 'HANGING') result.faults.push(`the run has not ended after ${HANGS_AFTER_MS / 1000} s`);
+    else await handle.result().catch((error) => result.faults.push(`the run failed: ${error.cause?.message ?? error}`));
+    result.faults.push(...(await faultsAtTheEnd(lab)));
+  } catch (error) {
+    result.faults.push(`the chaos run itself broke: ${String(error)}`);
+  } finally {
+    for (const end of endings.toReversed()) await end();
+  }
+  return result.faults.length > 0 ? { ...result, log: service.log().split('\n').slice(-30).join('\n') } : result;
+}
