@@ -11,7 +11,8 @@ export function procFile(pid: number, name: string): string {
 
 /** Linux only. */
 export function childrenOf(pid: number): number[] {
-  const lists = readdirSync(`/proc/${pid}/task`).map((task) => procFile(pid, `task/${task}/children`));
+  const tasks = isRunning(pid) ? readdirSync(`/proc/${pid}/task`) : [];
+  const lists = tasks.map((task) => procFile(pid, `task/${task}/children`));
   return lists.join(' ').split(' ').filter(Boolean).map(Number);
 }
 

@@ -77,7 +77,7 @@ export async function chaosRun(plan: ChaosPlan): Promise<ChaosResult> {
 
     for (const { victim, phase, afterMs, downMs } of plan.kills) {
       const begun = new Promise<void>((resolve) => {
-        const look = (): void => void (PHASES[phase](journal) && resolve());
+        const look = (): void => (PHASES[phase](journal) ? resolve() : undefined);
         journal.watch(look);
         look();
       });

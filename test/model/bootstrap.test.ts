@@ -85,7 +85,7 @@ test.each<[string, fc.Arbitrary<Schedule>]>([
     ),
   ],
 ])('no second cluster comes of %s', async (_what, variants) => {
-  await fc.assert(fc.asyncProperty(variants, async (schedule) => void (await check(schedule))), { numRuns: 100, seed: SEED, includeErrorInReport: true });
+  await fc.assert(fc.asyncProperty(variants, (schedule) => check(schedule).then(() => true)), { numRuns: 100, seed: SEED, includeErrorInReport: true });
 });
 
 describe('the risks that remain are real', () => {

@@ -115,7 +115,9 @@ export function stepFor(world: World, process: Process): Step {
     // A sleep may always take longer than was asked, and long ones keep the looks few.
     sleep: (ms) => new Promise((resolve) => world.later(process, ms + clock.random() * 12_000 | 0, resolve)),
     // Row 1 is the store's own error, which the polling takes as a reason to wait.
-    waiting: ({ reason }) => void (reason.startsWith('the store') && rowsReached.add(1)),
+    waiting({ reason }) {
+      if (reason.startsWith('the store')) rowsReached.add(1);
+    },
   };
   return step as Step;
 }

@@ -65,9 +65,8 @@ describe('output that is cut short', () => {
     for (const [read, { stdout }, end] of [[readMembers, printed.members, /\n$/], [readResources, printed.links, /^$|\n\}\n?$/]] as const) {
       const whole: unknown[] = read(stdout) ?? [];
       expect(whole.length).toBeGreaterThan(1);
-      for (const cut of cutsOf(stdout)) {
-        const list = read(cut);
-        if (list) expect([end.test(cut), list]).toEqual([true, whole.slice(0, list.length)]);
+      for (const cut of cutsOf(stdout).filter((text) => read(text))) {
+        expect([end.test(cut), read(cut)]).toEqual([true, whole.slice(0, read(cut)?.length)]);
       }
     }
   });
@@ -116,9 +115,9 @@ describe('unexpected output', () => {
   test('makes no reader throw, and is never an empty directory, a valid config or a healthy cluster', () => {
     const property = fc.property(unexpected, fc.nat(2), (text, code) => {
       for (const read of [readResources, readService, readBootId, readMembers, readStatus]) read(text);
-      if (readDirectory(text) === 'empty') expect(text).toMatch(/^(NODE +NAME\n\S+ +)?\.\n$/);
+      expect(readDirectory(text) === 'empty').toBe(/^(NODE +NAME\n\S+ +)?\.\n$/.test(text));
       expect(readMembers(text)).not.toEqual([]);
-      if (text.trim() !== '') expect(readResources(text)).not.toEqual([]);
+      expect(readResources(text)?.length === 0).toBe(text.trim() === '');
       expect(validationOf(exit(code, text, text), 'a: b').verdict).not.toBe('valid');
       expect(healthResultOf(exit(code, text)).verdict).toBe('none');
       expect(['unknown', 'exists']).toContain(bootstrapResultOf(exit(1 + code, text)).outcome);
