@@ -1,9 +1,6 @@
-import { mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { delimiter, join } from 'node:path';
 import { Command, InvalidArgumentError } from 'commander';
 import { mapBounded } from '../../src/adapters/each.js';
-import { ensureProgram } from '../../src/adapters/programs/ensure.js';
+import { isolate } from './isolate.js';
 import { PHASE_NAMES, planOf, VICTIMS } from './plan.js';
 import { type ChaosResult, chaosRun } from './run.js';
 
@@ -22,14 +19,7 @@ const { runs, seed, parallel } = new Command('npm run chaos --')
   .parse()
   .opts<{ runs: number; seed: number; parallel: number }>();
 
-// The user's own settings lead to a real Temporal and a real store.
-for (const name of Object.keys(process.env)) if (/^(TEMPORAL_|VAULT_|BAO_|FIRSTBOOT_(?!CACHE$))/.test(name)) delete process.env[name];
-const folder = mkdtempSync(join(tmpdir(), 'firstboot-chaos-'));
-process.once('exit', () => rmSync(folder, { recursive: true, force: true }));
-process.env['TEMPORAL_CONFIG_FILE'] = join(folder, 'temporal.toml');
-writeFileSync(process.env['TEMPORAL_CONFIG_FILE'], '');
-for (const name of ['talosctl', 'temporal', 'vault'] as const) symlinkSync(await ensureProgram(name), join(folder, name));
-process.env['PATH'] = [folder, process.env['PATH']].join(delimiter);
+await isolate(['talosctl', 'temporal', 'vault']);
 
 function summary(results: ChaosResult[]): string {
   const kills = results.flatMap((result) => result.kills);
