@@ -6,7 +6,7 @@ import { watching } from './watched.js';
 const watch = watching();
 
 test.concurrent('a first boot, its plan and its retirement leak nothing, and the search reaches every place', async () => {
-  const it = await watch(() => ({ workers: 1, version: '1.13', configs: { cni: 'none' }, nodes: { w1: { machine: { faults: { installHeld: true } } } } }));
+  const it = await watch(() => ({ workers: 1, version: '1.13', configs: { cni: 'none' }, spec: { timeouts: { cni: '1m' } }, nodes: { w1: { machine: { faults: { installHeld: true } } } } }));
   const { lab, exposure, secrets } = it;
   const objects = [
     { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'ca', namespace: 'kube-system' }, stringData: { a: secrets.mark('the CNI manifest') } },

@@ -28,7 +28,7 @@ export class Watched {
   /** Runs a workflow, and returns its result, or the type and message of its failure. */
   async run(type: string, input: unknown = this.lab.spec, during?: (handle: WorkflowHandle) => Promise<unknown>) {
     const { service, id } = this.lab;
-    const handle = await service.start(type, input, id);
+    const handle = await service.start(type, input, type === 'firstBoot' || type === 'rollConfig' ? id : undefined);
     const outcome = handle.result().catch(({ cause }) => ({ type: cause?.type ?? cause?.name, message: cause?.message }));
     const glancing = setInterval(() => this.#glance(), 40);
     const meanwhile = during?.(handle);
