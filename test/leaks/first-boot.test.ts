@@ -1,5 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { digestOf } from '../../src/adapters/digest.js';
+import { CNI_MANIFEST } from '../replay/manifest.js';
 import { until } from '../support/until.js';
 import { watching } from './watched.js';
 
@@ -8,11 +9,8 @@ const watch = watching();
 test.concurrent('a first boot, its plan and its retirement leak nothing, and the search reaches every place', async () => {
   const it = await watch(() => ({ workers: 1, version: '1.13', configs: { cni: 'none' }, spec: { timeouts: { cni: '1m' } }, nodes: { w1: { machine: { faults: { installHeld: true } } } } }));
   const { lab, exposure, secrets } = it;
-  const objects = [
-    { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'ca', namespace: 'kube-system' }, stringData: { a: secrets.mark('the CNI manifest') } },
-    { apiVersion: 'apps/v1', kind: 'DaemonSet', metadata: { name: 'cilium', namespace: 'kube-system' }, spec: { template: { spec: { containers: [{ name: 'a', image: 'cilium' }] } } } },
-  ];
-  const manifest = objects.map((object) => JSON.stringify(object)).join('\n---\n');
+  const secret = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'ca', namespace: 'kube-system' }, stringData: { a: secrets.mark('the CNI manifest') } };
+  const manifest = `${JSON.stringify(secret)}\n---\n${CNI_MANIFEST}`;
   await lab.put('cni', { manifest });
   lab.spec.cni = { daemonSet: 'kube-system/cilium', manifestDigest: digestOf(manifest) };
 
@@ -22,6 +20,11 @@ test.concurrent('a first boot, its plan and its retirement leak nothing, and the
     lab.machine('w1').setFaults({ installHeld: false });
   };
   expect(await it.run('firstBoot', lab.spec, heldUntilItHeartbeats)).toMatchObject({ healthy: true });
+  const quoted = { status: 422, message: `Secret "ca" is invalid: stringData.a: Invalid value: "${secret.stringData.a}"` };
+  lab.sim.intercept({ method: 'PATCH', before: () => quoted });
+  const changed = manifest.replace('"ca"', '"ca2"');
+  await lab.put('cni', { manifest: changed });
+  expect(await it.run('firstBoot', { ...lab.spec, cni: { manifestDigest: digestOf(changed) } })).toMatchObject({ message: expect.stringContaining('ca2') });
   expect(await it.run('retireBootstrap', { spec: lab.spec, expectedGeneration: 1, reason: 'a test' })).toMatchObject({ type: 'OldClusterPresent' });
   expect(await it.leaks()).toEqual([]);
 
