@@ -33,7 +33,6 @@ test.concurrent('a roll of mesh keys and of a file, its plan, its refusal and a 
   await pinMesh(it);
   expect(await it.run('rollConfig')).toMatchObject({ converged: true });
 
-  lab.machine('w1').editWireguard((link) => void link.peers.pop());
   await pinMesh(it, { files: [{ path: '/var/a', op: 'create', permissions: 0o600, content: secrets.mark('the new file content') }] });
   expect(await it.run('verifyCluster')).toMatchObject({ type: 'ClusterDegraded', message: expect.stringContaining('privateKey') });
   expect(await it.run('planCluster')).toMatchObject({ problems: [] });

@@ -8,7 +8,7 @@ import type { WorkflowHandle } from '@temporalio/client';
 import { historyToJSON } from '@temporalio/common/proto-utils';
 import { digestOf } from '../../src/adapters/digest.js';
 import { isolate } from '../chaos/isolate.js';
-import { startCaddy } from '../leaks/caddy.js';
+import { startCaddy, type TestCaddy } from '../support/caddy.js';
 import { Lab } from '../support/lab.js';
 import { Service } from '../support/service.js';
 import { startPrivateTemporal } from '../support/temporal.js';
@@ -40,7 +40,7 @@ async function addHistory(name: string, starting: WorkflowHandle | Promise<Workf
   add(`histories/${set}/${name}`, historyToJSON(await handle.fetchHistory()));
 }
 
-async function recordAll(service: Service, lab: Lab, caddyAdmin: string): Promise<void> {
+async function recordAll(service: Service, lab: Lab, caddy: TestCaddy): Promise<void> {
   const { spec, sim } = lab;
   const child = (name: string): WorkflowHandle => service.client.workflow.getHandle(`node/${lab.node(name).address}`);
   const start = (type: string, input: unknown = spec): Promise<WorkflowHandle> => service.start(type, input);
@@ -78,8 +78,7 @@ async function recordAll(service: Service, lab: Lab, caddyAdmin: string): Promis
   await addHistory('first-boot-under-another-id', start('firstBoot'));
   await addHistory('verify-cluster', start('verifyCluster'));
   await addHistory('renew-credentials', start('renewCredentials'));
-  const listen = `${lab.range.at(200)}:8080`;
-  await addHistory('publish-ingress', start('publishIngress', { ...spec, ingress: { caddyAdmin, httpListen: listen, routes: [{ host: 'app.example', nodePort: 30_080, tls: 'off' }] } }));
+  await addHistory('publish-ingress', start('publishIngress', { ...spec, ingress: { ...caddy.ingress, routes: [{ host: 'app.example', nodePort: 30_080, tls: 'off' }] } }));
 
   await lab.pin('cp1', lab.config('cp1', { patch: { machine: { sysctls: { 'vm.swappiness': '7' } } } }));
   await lab.pin('w1', lab.config('w1', { patch: { machine: { env: { A: 'b' } } } }));
@@ -96,7 +95,7 @@ const [temporal, caddy, service] = [await startPrivateTemporal(), await startCad
 const lab = new Lab(service, { workers: 1 });
 try {
   await service.open({ env: { TEMPORAL_ADDRESS: temporal.address } });
-  await recordAll(service, await lab.open(), caddy.admin);
+  await recordAll(service, await lab.open(), caddy);
 } finally {
   await lab.sim?.stop();
   await service.close();
