@@ -22,7 +22,8 @@ async function pinMesh({ lab, secrets }: Watched, patch?: Record<string, unknown
     const peers = lab.spec.nodes.filter((it) => it !== node).map(({ mesh }) => ({ publicKey: mesh!.publicKey, presharedKey, endpoint: mesh!.endpoint, allowedIPs: [`${mesh!.address}/32`] }));
     const link = { kind: 'WireguardConfig', name: 'wg0', privateKey: privateKeys[index], listenPort: 51_820, up: true, addresses: [{ address: `${node.mesh!.address}/16` }], peers };
     const machine = { kubelet: { nodeIP: { validSubnets: [lab.range.cidr] } }, network: { interfaces: [{ interface: 'eth0', dhcp: true }] }, ...patch };
-    await lab.pin(node.name, lab.config(node.name, { documents: [link], patch: { machine } }));
+    const cluster = node.role === 'controlplane' ? { etcd: { advertisedSubnets: [lab.range.cidr] } } : {};
+    await lab.pin(node.name, lab.config(node.name, { documents: [link], patch: { machine, cluster } }));
   }
 }
 
@@ -36,10 +37,11 @@ test.concurrent('a roll of mesh keys and of a file, its plan, its refusal and a 
   await pinMesh(it, { files: [{ path: '/var/a', op: 'create', permissions: 0o600, content: secrets.mark('the new file content') }] });
   expect(await it.run('verifyCluster')).toMatchObject({ type: 'ClusterDegraded', message: expect.stringContaining('privateKey') });
   expect(await it.run('planCluster')).toMatchObject({ problems: [] });
-  const message = `this config change can't be applied in immediate mode\ndiff:\n${lab.texts.get('cp1')!.slice(-2000)}`;
-  const remove = lab.sim.intercept({ method: 'ApplyConfiguration', before: () => ({ code: 'InvalidArgument', message }) });
-  expect(await it.run('rollConfig')).toHaveProperty('type');
-  remove();
+  const quoted = lab.texts.get('cp1')!.split('\n').filter((line) => /Key:|content:/.test(line)).join(' ');
+  for (const message of [`this config change can't be applied in immediate mode\ndiff:\n${quoted}`, `configuration validation failed: ${quoted}`]) {
+    lab.sim.intercept({ method: 'ApplyConfiguration', times: 1, before: () => ({ code: 'InvalidArgument', message }) });
+  }
+  expect(await it.run('rollConfig')).toMatchObject({ type: 'InvalidConfig' });
   expect(await it.run('rollConfig')).toMatchObject({ converged: true });
   expect(await it.leaks()).toEqual([]);
 });

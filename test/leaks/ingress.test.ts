@@ -17,7 +17,7 @@ test("a route's TLS key reaches Caddy and nothing else, also when it is the wron
   const routes = [{ host: 'app.example', nodePort: 30_080, tls: 'custom', certificateKey: 'tls/app' }];
   const ingress = (more?: object) => ({ ...lab.spec, ingress: { ...caddy.ingress, routes, ...more } });
   const quoting = createServer((request, response) => {
-    void text(request).then((body) => (request.method === 'GET' ? response.end('{}') : response.writeHead(400).end(JSON.stringify({ error: `loading config: ${body}` }))));
+    void text(request).then(() => (request.method === 'GET' ? response.writeHead(200, { etag: '"/config/ 0"' }).end('{}') : response.writeHead(400).end(JSON.stringify({ error: `loading config: bad key ${JSON.stringify(right.key)}` }))));
   });
   await once(quoting.listen(0, '127.0.0.1'), 'listening');
   const caddy = await startCaddy();
