@@ -33,6 +33,7 @@ const FULL = {
   timeouts: { call: '15s', etcd: '1h30m' },
   roll: { workerBatch: 2 },
   alerts: { webhookKey: 'webhook' },
+  ingress: { caddyAdmin: 'http://127.0.0.1:2019', httpListen: ':80', routes: [{ host: 'app.example', nodePort: 30_080, healthPath: '/up' }] },
   mesh: { type: 'wireguard', cidr: '10.210.0.0/16', port: 51_820, interface: 'wg0', keepalive: '25s' },
 };
 

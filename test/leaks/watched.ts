@@ -47,14 +47,19 @@ export class Watched {
 
   async leaks(): Promise<string[]> {
     const { lab, exposure } = this;
-    for (const folder of ['audit', 'state']) {
-      for (const name of await lab.service.store.list(lab.path(folder))) exposure.add('record', JSON.stringify(await lab.get(`${folder}/${name}`)));
-    }
+    for (const folder of ['audit', 'state']) await this.#addRecords(folder);
     exposure.add('record', JSON.stringify(await lab.ledger()));
     exposure.add('log', lab.service.log());
     exposure.addFiles(this.#folder);
     exposure.addFiles(lab.service.home);
     return exposure.leaks(this.secrets);
+  }
+
+  async #addRecords(folder: string): Promise<void> {
+    for (const name of await this.lab.service.store.list(this.lab.path(folder))) {
+      if (name.endsWith('/')) await this.#addRecords(`${folder}/${name.slice(0, -1)}`);
+      else this.exposure.add('record', JSON.stringify(await this.lab.get(`${folder}/${name}`)));
+    }
   }
 
   async #markCredentials(): Promise<void> {
