@@ -1,5 +1,5 @@
 import { matchDiskExpression } from '../adapters/talos/disk-expression.js';
-import type { TalosCredentials } from '../adapters/talos/port.js';
+import type { TalosCredentials, Target } from '../adapters/talos/port.js';
 import { parseSecretYaml } from '../adapters/yaml.js';
 import { factsOf } from '../domain/config/facts.js';
 import { sameHardware } from '../domain/identity.js';
@@ -10,7 +10,7 @@ import { nodeProblem, ProblemError, throwIfAny } from '../domain/problems.js';
 import { installFailedProblem, type NodeJob } from '../domain/provision.js';
 import type { SpecNode } from '../domain/spec/schema.js';
 import type { Site } from '../domain/spec/views.js';
-import { insecureTarget, target } from './support/calls.js';
+import { nodeTarget } from './support/calls.js';
 import { observeNode } from './support/observe.js';
 import { type Look, poll } from './support/poll.js';
 import { readPinnedConfig, readTalosconfig } from './support/secrets.js';
@@ -29,7 +29,7 @@ export type Applied = { action: 'applied'; certFingerprint: string } | { action:
 /** Long enough for a machine that took its config to close its insecure API. */
 const AFTER_LOST_REPLY_MS = 2000;
 
-async function send(step: Step, { site, node, install }: ApplyInput, machine: Machine): Promise<Look<Applied>> {
+async function send(step: Step, { site, node, install }: ApplyInput, machine: Machine, at: Target): Promise<Look<Applied>> {
   const config = await readPinnedConfig(step, site, node);
   const yaml = parseSecretYaml(config);
   const approved = { ...node, approved: { erase: install.disk } };
@@ -38,7 +38,7 @@ async function send(step: Step, { site, node, install }: ApplyInput, machine: Ma
   const { certFingerprint } = machine.identity;
   const sentBefore = step.memo['sentTo'];
   step.memo['sentTo'] = certFingerprint;
-  const result = await step.talos.apply(insecureTarget(step, site, machine.at), config, { mode: 'auto', certFingerprint });
+  const result = await step.talos.apply({ ...at, credentials: undefined }, config, { mode: 'auto', certFingerprint });
   if (result.outcome === 'accepted') return { done: { action: 'applied', certFingerprint } };
   if (result.outcome === 'unknown') await step.sleep(AFTER_LOST_REPLY_MS);
   else if (result.why === 'not-reached' || result.why === 'busy') step.memo['sentTo'] = sentBefore;
@@ -52,7 +52,8 @@ async function look(step: Step, input: ApplyInput, credentials: TalosCredentials
   const sentTo = step.memo['sentTo'] ?? (step.attempt > 1 ? install.identity.certFingerprint : undefined);
   const moved = sentTo === undefined ? undefined : { done: { action: 'applied' as const, certFingerprint: String(sentTo) } };
   const leased = install.at !== node.address;
-  const sighting = await observeNode(step, target(step, site, install.at, credentials), ['machineStatus']);
+  const at = nodeTarget(step, site, node.role, install.at, credentials);
+  const sighting = await observeNode(step, at, ['machineStatus']);
   switch (sighting.state) {
     case 'ours':
       return moved ?? { done: { action: 'unchanged' } };
@@ -61,7 +62,7 @@ async function look(step: Step, input: ApplyInput, credentials: TalosCredentials
       throw new ProblemError(foreignProblem(node));
     case 'unknown': {
       if (moved) return moved;
-      const arrived = leased && (await step.talos.read(target(step, site, node.address, credentials), ['machineStatus'])).ok;
+      const arrived = leased && (await step.talos.read({ ...at, address: node.address }, ['machineStatus'])).ok;
       if (arrived) return { done: { action: 'unchanged' } };
       return { phase: 'applying', reason: `its Talos API: ${sighting.reason}`, timeout: () => unreachableProblem(node, sighting.reason) };
     }
@@ -73,7 +74,7 @@ async function look(step: Step, input: ApplyInput, credentials: TalosCredentials
         throw new ProblemError(nodeProblem('WrongMachine', node, evidence, 'Check the DHCP leases, then start again.'));
       }
       if (moved && machine.identity.certFingerprint !== sentTo) throw new ProblemError(installFailedProblem(node));
-      return send(step, input, machine);
+      return send(step, input, machine, at);
     }
   }
 }

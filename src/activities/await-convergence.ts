@@ -6,7 +6,7 @@ import type { Machine } from '../domain/preflight/machine.js';
 import { foreignProblem } from '../domain/preflight/node-plan.js';
 import { nodeProblem, ProblemError } from '../domain/problems.js';
 import { convergenceTimeoutProblem, installFailedProblem, type NodeJob } from '../domain/provision.js';
-import { insecureTarget, target } from './support/calls.js';
+import { insecureTarget, nodeTarget } from './support/calls.js';
 import { CONVERGENCE, convergenceOf } from './support/convergence.js';
 import { observeInsecurely, observeNode } from './support/observe.js';
 import { type Look, poll } from './support/poll.js';
@@ -30,7 +30,7 @@ function isBack(step: Step, { site, install, certFingerprint }: ConvergenceInput
 async function look(step: Step, input: ConvergenceInput, credentials: TalosCredentials): Promise<Look<void>> {
   const { site, node, install } = input;
   const waiting = (phase: string, reason: string): Look<void> => ({ phase, reason, timeout: (waited) => convergenceTimeoutProblem(node, waited, reason) });
-  const sighting = await observeNode(step, target(step, site, node.address, credentials), CONVERGENCE);
+  const sighting = await observeNode(step, nodeTarget(step, site, node.role, node.address, credentials), CONVERGENCE);
   if (sighting.state === 'foreign') throw new ProblemError(foreignProblem(node));
 
   if (sighting.state === 'ours') {

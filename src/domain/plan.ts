@@ -29,6 +29,8 @@ export interface NodePlan extends NodeRef {
   talosVersion?: string | undefined;
   /** The digest of the config that a configured node runs. */
   liveDigest?: string | undefined;
+  /** Whether a configured node runs its pin from its disk, so that there is nothing to wait for. */
+  converged?: boolean;
 }
 
 export interface BootstrapPlan {

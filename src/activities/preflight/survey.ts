@@ -5,6 +5,7 @@ import type { Found } from '../../domain/preflight/node-plan.js';
 import { listOf } from '../../domain/problems.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { insecureTarget, target } from '../support/calls.js';
+import { CONVERGENCE, convergenceOf } from '../support/convergence.js';
 import { configDigestOf, observeInsecurely, observeNode, versionOf } from '../support/observe.js';
 import type { Step } from '../support/step.js';
 
@@ -16,14 +17,14 @@ async function findAt(step: Step, spec: Spec, node: SpecNode, address: string, c
     const sighting = await observeInsecurely(step, insecureTarget(step, spec, address));
     return sighting.state === 'maintenance' ? sighting : { state: 'not-examined' };
   }
-  const names = node.role === 'controlplane' ? (['activeConfig', 'version', 'etcdMember'] as const) : (['activeConfig', 'version'] as const);
-  const sighting = await observeNode<'activeConfig' | 'version' | 'etcdMember'>(step, target(step, spec, address, credentials), names);
+  const sighting = await observeNode(step, target(step, spec, address, credentials), [...CONVERGENCE, 'version', 'etcdMember']);
   if (sighting.state === 'unknown') return { state: 'unreachable', reason: sighting.reason };
   if (sighting.state !== 'ours') return sighting;
   const digest = configDigestOf(sighting.resources.activeConfig);
   if (digest === undefined) return { state: 'unreachable', reason: 'it does not report its config' };
-  const etcdMember = node.role === 'controlplane' && sighting.resources.etcdMember.length > 0;
-  return { state: 'configured', digest, talosVersion: versionOf(sighting.resources.version), etcdMember };
+  const { resources } = sighting;
+  const converged = convergenceOf(resources, node.configDigest).state === 'converged';
+  return { state: 'configured', digest, converged, talosVersion: versionOf(resources.version), etcdMember: resources.etcdMember.length > 0 };
 }
 
 /** The final address has the first word: once the node is there, whoever holds its old lease is of no interest. */

@@ -1,6 +1,7 @@
 import type { KubernetesApi } from '../../adapters/kubernetes/api.js';
 import type { AuthenticatedTarget, TalosCredentials, Target } from '../../adapters/talos/port.js';
 import { toMs } from '../../domain/duration.js';
+import type { Role } from '../../domain/spec/fields.js';
 import type { Site } from '../../domain/spec/views.js';
 import { type KubeconfigSite, readKubeconfig } from './secrets.js';
 import type { Step } from './step.js';
@@ -16,6 +17,10 @@ export function target(step: Step, site: Site, address: string, credentials: Tal
 /** For calls that the whole cluster waits on, which must not queue behind a call to each of its workers. */
 export function controlTarget(step: Step, site: Site, address: string, credentials: TalosCredentials): AuthenticatedTarget {
   return { ...target(step, site, address, credentials), lane: `${site.cluster}/control` };
+}
+
+export function nodeTarget(step: Step, site: Site, role: Role, address: string, credentials: TalosCredentials): AuthenticatedTarget {
+  return (role === 'controlplane' ? controlTarget : target)(step, site, address, credentials);
 }
 
 /** Connects to Kubernetes with the stored kubeconfig for the length of `use`. */

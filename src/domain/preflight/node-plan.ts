@@ -9,7 +9,7 @@ import { judgeMachine, type Machine, versionProblems } from './machine.js';
 /** What preflight found at a node's addresses. */
 export type Found =
   | { state: 'maintenance'; machine: Machine }
-  | { state: 'configured'; digest: string; talosVersion: string | undefined; etcdMember: boolean }
+  | { state: 'configured'; digest: string; converged: boolean; talosVersion: string | undefined; etcdMember: boolean }
   | { state: 'unreachable'; reason: string }
   /** `deferred`: a worker that cannot be expected to answer before bootstrap. */
   | { state: 'foreign' | 'address-taken' | 'deferred' | 'not-examined' };
@@ -64,7 +64,7 @@ export function planNode(node: SpecNode, facts: ConfigFacts | undefined, found: 
       return { ...planned('maintenance', 'apply', problems, plan), warnings };
     }
     case 'configured': {
-      const more = { liveDigest: found.digest, talosVersion: found.talosVersion };
+      const more = { liveDigest: found.digest, converged: found.converged, talosVersion: found.talosVersion };
       if (found.digest === node.configDigest) return planned('configured', 'none', [], more);
       return planned('configured', 'update', facts ? versionProblems(node, facts, found.talosVersion) : [], more);
     }

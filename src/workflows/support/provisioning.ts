@@ -14,7 +14,7 @@ import type { Run } from './run.js';
 const MOST_DIRECT_CHILDREN = 200;
 const GROUP_SIZE = 100;
 
-/** The nodes of one first boot, a child each. */
+/** The nodes of one first boot, a child for each that preflight did not find converged. */
 export class Provisioning {
   readonly #run: Run;
   readonly #audit: Audit;
@@ -27,6 +27,8 @@ export class Provisioning {
     this.#audit = audit;
     this.#spec = spec;
     this.#installs = new Map(plan.nodes.map(({ name, answersAt: at, identity, disk }) => [name, at && identity && disk ? { at, identity, disk: disk.path } : undefined]));
+    const converged = new Set(plan.nodes.filter((node) => node.converged).map(({ name }) => name));
+    for (const node of spec.nodes) if (converged.has(node.name)) this.#settle(node, { name: node.name, action: 'unchanged' });
   }
 
   installs(node: SpecNode): boolean {
@@ -35,8 +37,8 @@ export class Provisioning {
 
   /** Provisions these nodes at once, and fails when all have ended if any has failed. */
   async all(nodes: readonly SpecNode[]): Promise<void> {
-    const jobs = nodes.map((node) => this.#start(node));
-    if (jobs.length <= MOST_DIRECT_CHILDREN) await allEnded(jobs.map(async (job) => this.#settle(job, await provisionChild(job))));
+    const jobs = nodes.filter(({ name }) => !this.#outcomes.has(name)).map((node) => this.#start(node));
+    if (jobs.length <= MOST_DIRECT_CHILDREN) await allEnded(jobs.map(async (job) => this.#settle(job.node, await provisionChild(job))));
     else await allEnded(Array.from({ length: Math.ceil(jobs.length / GROUP_SIZE) }, (_, index) => this.#group(jobs, index)));
     throwIfAny(this.#problems(nodes));
   }
@@ -80,7 +82,7 @@ export class Provisioning {
     return { site: siteOf(this.#spec), node, install, peers: this.#spec.nodes.length, reportTo: { workflowId, runId } };
   }
 
-  #settle({ node }: NodeJob, outcome: NodeOutcome): void {
+  #settle(node: SpecNode, outcome: NodeOutcome): void {
     this.#outcomes.set(node.name, outcome);
     this.#run.node(node.name, 'action' in outcome ? 'converged' : 'failed');
     this.#audit.node(node.name, 'action' in outcome ? { action: outcome.action, after: node.configDigest } : { action: 'failed' });
@@ -94,6 +96,6 @@ export class Provisioning {
       parentClosePolicy: ParentClosePolicy.TERMINATE,
       staticSummary: `Provision ${jobs.length} workers, group ${index + 1}`,
     }).catch((error: unknown) => jobs.map(({ node }): NodeOutcome => ({ name: node.name, problems: problemsOf(error, node.name) })));
-    for (const [position, job] of jobs.entries()) this.#settle(job, outcomes[position] ?? { name: job.node.name, problems: [] });
+    for (const [position, job] of jobs.entries()) this.#settle(job.node, outcomes[position] ?? { name: job.node.name, problems: [] });
   }
 }
