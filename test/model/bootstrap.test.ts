@@ -84,6 +84,15 @@ test.each<[string, fc.Arbitrary<Schedule>]>([
       { start: 'growing' },
     ),
   ],
+  [
+    'a run that sleeps while the ledger is lost, and is written again up to the version that it saw',
+    variantsOf([
+      fault('lose', { at: 'bootstrap' }),
+      fault('stall', { at: 'write', waitMs: 14_000, lastsMs: 8000 }),
+      fault('lose the ledger'),
+      fault('another run', { node: 1 }),
+    ]),
+  ],
 ])('no second cluster comes of %s', async (_what, variants) => {
   await fc.assert(fc.asyncProperty(variants, (schedule) => check(schedule).then(() => true)), { numRuns: 100, seed: SEED, includeErrorInReport: true });
 });

@@ -27,7 +27,7 @@ export const MUTANTS: Record<string, Mutant> = {
       ...step,
       store: {
         ...step.store,
-        read: async (at) => (held && at.key === LEDGER_KEY ? { state: 'present', fields: held.fields, version: held.version + 1 } : step.store.read(at)),
+        read: async (at, version) => (held && !version && at.key === LEDGER_KEY ? { state: 'present', fields: held.fields, version: held.version + 1 } : step.store.read(at, version)),
         async write(_at, fields, version) {
           const earlier = held;
           held = !earlier && fields['state'] === 'claimed' ? { fields, version } : undefined;
@@ -57,6 +57,6 @@ export const MUTANTS: Record<string, Mutant> = {
       if (read.state !== 'present' || read.fields['state'] !== 'claimed') return read;
       return { ...read, fields: { ...read.fields, target: { name: machine.name, address: machine.address, bootId: bootIdOf(machine) } } };
     };
-    return { ...step, store: { ...step.store, read: async (at) => retargeted(await step.store.read(at)) } };
+    return { ...step, store: { ...step.store, read: async (at, version) => retargeted(await step.store.read(at, version)) } };
   },
 };

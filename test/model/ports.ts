@@ -42,7 +42,7 @@ export function stepFor(world: World, process: Process): Step {
 
   const store: Pick<SecretStore, 'location' | 'read' | 'write'> = {
     location: 'the model',
-    read: ({ key }) => storeCall('read', () => world.read(key)),
+    read: ({ key }, version) => storeCall('read', () => world.read(key, version)),
     write: ({ key }, fields, version) =>
       storeCall('write', () => {
         const result = world.write(key, fields, version);

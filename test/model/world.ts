@@ -24,6 +24,7 @@ export class World {
   readonly machines: Machines;
   readonly trace: string[] = [];
   readonly stored = new Map<string, StoreRead>(Object.entries(STORED).map(([key, fields]) => [key, { state: 'present', version: 1, fields }]));
+  readonly #versions = new Map<string, StoreRead>();
   storeDownUntil = 0;
   /** Whether each control plane lists all the others that have a config. */
   discovery = true;
@@ -43,14 +44,17 @@ export class World {
     return { order: this.judge.next(), onDisk: this.machines.onDisk() };
   }
 
-  read(key: string): StoreRead {
-    return this.stored.get(key) ?? { state: 'absent' };
+  read(key: string, version?: number): StoreRead {
+    const latest = this.stored.get(key) ?? { state: 'absent' };
+    if (version === undefined || latest.state === 'absent') return latest;
+    return (version <= latest.version && this.#versions.get(`${key}@${version}`)) || { state: 'absent' };
   }
 
   write(key: string, fields: Record<string, unknown>, expected: number): StoreWrite {
     const old = this.read(key);
     if (expected !== (old.state === 'absent' ? 0 : old.version)) return { state: 'conflict' };
     this.stored.set(key, { state: 'present', version: expected + 1, fields });
+    this.#versions.set(`${key}@${expected + 1}`, this.read(key));
     if (key === LEDGER_KEY) {
       this.note(`ledger version ${expected + 1}: ${String(fields['state'])}`);
       const retired = fields['state'] === 'retired';

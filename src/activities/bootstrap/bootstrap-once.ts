@@ -9,7 +9,7 @@ import { readTalosconfig } from '../support/secrets.js';
 import type { Step } from '../support/step.js';
 import { claimAndCall, KUBECONFIG_STORED } from './call.js';
 import { pauseForMembers } from './evidence.js';
-import { readLedger, writeLedger } from './ledger.js';
+import { readLedger, replaceLedger } from './ledger.js';
 import { assess, type ClusterInput, ledgerKey } from './situation.js';
 
 const FULL_LOOK_MS = 3000;
@@ -36,7 +36,7 @@ async function confirm(step: Step, input: ClusterInput, { ledger, controlPlanes 
   if (record?.state === 'confirmed' && addresses(record.controlPlanes) === addresses(nodes)) return true;
   const confirmedAt = record?.confirmedAt ?? new Date(step.now()).toISOString();
   const confirmed = { ...(record ?? blankRecord(input.core.cluster)), state: 'confirmed' as const, controlPlanes: nodes, confirmedAt };
-  return (await writeLedger(step, ledgerKey(input), confirmed, ledger.state === 'present' ? ledger.version : 0)) !== undefined;
+  return replaceLedger(step, ledgerKey(input), confirmed, ledger);
 }
 
 /** A retry that finds the record confirmed still owes the answer that its own run earned. */

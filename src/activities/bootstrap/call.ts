@@ -5,7 +5,7 @@ import { toMs } from '../../domain/duration.js';
 import { controlTarget } from '../support/calls.js';
 import type { Step } from '../support/step.js';
 import { gatherEvidence } from './evidence.js';
-import { amendLedger, readLedger, writeLedger } from './ledger.js';
+import { amendLedger, readLedger, replaceLedger } from './ledger.js';
 import { type ClusterInput, isKubeconfigStored, ledgerKey } from './situation.js';
 
 type Claim = LedgerRecord & Required<Pick<LedgerRecord, 'target'>>;
@@ -51,7 +51,7 @@ export async function claimAndCall(
   const record = recordOf(ledger) ?? blankRecord(key.cluster);
   const attempt: Attempt = { at: new Date(step.now()).toISOString(), runId: step.runId, outcome: 'unknown' };
   const claim: Claim = { ...record, state: 'claimed', controlPlanes: distinctNodes(controlPlanes), target, attempts: withAttempt(record.attempts, attempt) };
-  if (!(await writeLedger(step, key, claim, ledger.state === 'present' ? ledger.version : 0))) return undefined;
+  if (!(await replaceLedger(step, key, claim, ledger))) return undefined;
 
   const reason = await objection(step, input, credentials, claim, attempt);
   const result: CallOutcome = reason

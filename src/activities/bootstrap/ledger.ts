@@ -28,6 +28,22 @@ export async function writeLedger(step: Ledger, { idHash }: LedgerKey, record: L
   return written.state === 'written' ? written.version : undefined;
 }
 
+/**
+ * Writes a record that rests on the one that was `seen`. False if another has taken its place. The version alone does
+ * not show that: a ledger that was lost and written again counts from 1, and may have reached the same number.
+ */
+export async function replaceLedger(step: Ledger, key: LedgerKey, record: LedgerRecord, seen: LedgerView): Promise<boolean> {
+  if (seen.state !== 'present') return (await writeLedger(step, key, record, 0)) !== undefined;
+  const isSeen = (view: LedgerView): boolean => JSON.stringify(view) === JSON.stringify(seen);
+  const version = isSeen(await readLedger(step, key)) ? await writeLedger(step, key, record, seen.version) : undefined;
+  if (version === undefined) return false;
+  const path = recordPath(step, key.idHash);
+  const replaced = await step.store.read(path, seen.version);
+  if (replaced.state !== 'present' || isSeen(viewOfRecord(replaced.fields, seen.version, key.cluster))) return true;
+  await step.store.write(path, replaced.fields, version);
+  return false;
+}
+
 const MOST_AMEND_TRIES = 10;
 
 /** Rewrites an existing record with a fact that holds whoever else has written. `change` returns undefined to leave it. */

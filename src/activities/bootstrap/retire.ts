@@ -12,7 +12,7 @@ import { type Look, poll } from '../support/poll.js';
 import { readTalosconfig } from '../support/secrets.js';
 import type { Step } from '../support/step.js';
 import { gatherEvidence } from './evidence.js';
-import { readLedger, writeLedger } from './ledger.js';
+import { readLedger, replaceLedger } from './ledger.js';
 
 /** A wiped control plane has lost its static address, and waits at its lease. */
 async function atItsLease(step: Step, core: Core, evidence: ControlPlaneEvidence): Promise<ControlPlaneEvidence> {
@@ -38,7 +38,7 @@ export function retire(step: Step, { core, request }: { core: Core; request: Ret
     const controlPlanes = await Promise.all(evidence.map((it) => atItsLease(step, core, it)));
     const decision = decideRetirement({ cluster: core.cluster, record, controlPlanes, request, runId: step.runId, now: step.now() });
     if (decision.action === 'refuse') throwIfAny(decision.problems);
-    else if (decision.action === 'keep' || (await writeLedger(step, key, decision.record, ledger.version))) {
+    else if (decision.action === 'keep' || (await replaceLedger(step, key, decision.record, ledger))) {
       return { done: { cluster: core.cluster, state: 'retired', generation: decision.record.generation } };
     }
     const contended: Problem = { type: 'LedgerConflict', message: 'Another run keeps writing the ledger.', next: 'Let it end, then run: firstboot plan' };
