@@ -95,6 +95,6 @@ export class Service {
   async close(): Promise<void> {
     await Promise.all(this.#workers.map((worker) => worker.signal('SIGKILL')));
     await Promise.all([this.client?.connection.close(), this.store?.close()]);
-    await rm(this.home, { recursive: true, force: true });
+    if (this.home) await rm(this.home, { recursive: true, force: true });
   }
 }

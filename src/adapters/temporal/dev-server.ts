@@ -38,7 +38,7 @@ const ATTEMPTS = 4;
 const START_LIMIT_MS = 90_000;
 const PROBE_LIMIT_MS = 2_000;
 const POLL_MS = 40;
-const PORT_RACE = /address already in use/i;
+const NO_ANSWER = `no answer in ${START_LIMIT_MS / 1000}s`;
 
 function serverArguments(options: DevServerOptions, port: number, uiPort: number | undefined): string[] {
   const dynamicConfig = { 'frontend.enableServerVersionCheck': false, ...options.dynamicConfig };
@@ -102,7 +102,7 @@ async function attempt(path: string, options: DevServerOptions): Promise<DevServ
     }
   }
   await service.stop();
-  return { failure: `no answer in ${START_LIMIT_MS / 1000}s` };
+  return { failure: NO_ANSWER };
 }
 
 /** Starts `temporal server start-dev` on loopback, and returns once its default namespace serves. */
@@ -112,7 +112,8 @@ export async function startDevServer(options: DevServerOptions = {}): Promise<De
   for (let tried = 1; ; tried++) {
     const outcome = await attempt(path, options);
     if (!('failure' in outcome)) return outcome;
-    if (tried === ATTEMPTS || !PORT_RACE.test(outcome.failure)) {
+    // The server gives up on a port that another process took first, and on a busy machine on its own short deadlines.
+    if (tried === ATTEMPTS || outcome.failure === NO_ANSWER) {
       const database = options.databaseFile ? ` on ${options.databaseFile}` : '';
       throw new TemporalError(`The embedded Temporal server did not start${database}: ${outcome.failure}`);
     }
