@@ -16,6 +16,8 @@ chmodSync(join(dist, 'cli', 'main.js'), 0o755);
 const { bundleWorkflowCode, DefaultLogger } = await import('@temporalio/worker');
 const { code } = await bundleWorkflowCode({
   workflowsPath: join(dist, 'workflows', 'index.js'),
+  // The sandbox loads one file, so a dynamic import must stay in it.
+  webpackConfigHook: (config) => ({ ...config, module: { ...config.module, parser: { javascript: { dynamicImportMode: 'eager' } } } }),
   logger: new DefaultLogger('ERROR'),
 });
 writeFileSync(join(dist, 'workflow-bundle.js'), code);

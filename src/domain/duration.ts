@@ -1,5 +1,3 @@
-import { z } from 'zod';
-
 const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 const PART = /(\d+(?:\.\d+)?)(ms|s|m|h|d)/g;
 const WHOLE = new RegExp(`^(?:${PART.source})+$`);
@@ -23,10 +21,4 @@ export function formatDuration(ms: number): string {
   const first = units.findIndex(([count]) => count > 0);
   if (first < 0) return '0s';
   return units.slice(first, first + 2).filter(([count]) => count > 0).map(([count, unit]) => `${count}${unit}`).join('');
-}
-
-/** A duration stays text in a spec, so that a parsed spec is itself a valid spec. */
-export function durationSchema(most = '24h'): z.ZodString {
-  const message = `must be a duration with a unit, such as "90s" or "10m", above zero and at most ${most}`;
-  return z.string({ error: message }).trim().refine((text) => toMs(text) > 0 && toMs(text) <= toMs(most), message);
 }

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import { at, isMap } from './config/tree.js';
 import type { Problem } from './problems.js';
 import type { Role } from './spec/fields.js';
 import type { NodeRef } from './spec/views.js';
@@ -53,14 +53,17 @@ export interface Waiting {
 
 export type ProgressUpdate = Waiting & { subject: Watch['subject'] };
 
-export const progressSchema: z.ZodType<ProgressUpdate[]> = z.array(
-  z.object({
-    subject: z.union([z.object({ node: z.string() }), z.object({ step: z.string() })]),
-    reason: z.string(),
-    phase: z.string().optional(),
-    nodes: z.array(z.tuple([z.string(), z.string()])).optional(),
-  }),
-);
+function isProgressUpdate(value: unknown): value is ProgressUpdate {
+  const isText = (field: unknown): boolean => typeof field === 'string';
+  const [subject, reason, phase = '', nodes = []] = ['subject', 'reason', 'phase', 'nodes'].map((name) => at(value, name));
+  const pairs = Array.isArray(nodes) && nodes.every((pair) => Array.isArray(pair) && pair.length === 2 && pair.every(isText));
+  return isMap(subject) && isText(reason) && isText(phase) && pairs;
+}
+
+/** The well-formed updates in a signal. It does without zod, which the child of each node would have to load. */
+export function progressIn(signal: unknown): ProgressUpdate[] {
+  return Array.isArray(signal) ? signal.filter(isProgressUpdate) : [];
+}
 
 /** Keeps users' text from being read as Markdown or HTML. An underscore inside a word means nothing in either. */
 export function escapeMarkdown(text: string): string {

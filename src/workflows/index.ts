@@ -1,10 +1,16 @@
-// Whatever these files export is a workflow type.
-export * from './first-boot.js';
-export * from './plan-cluster.js';
-export * from './provision-group.js';
-export * from './provision-node.js';
-export * from './publish-ingress.js';
-export * from './renew-credentials.js';
-export * from './retire-bootstrap.js';
-export * from './roll-config.js';
-export * from './verify-cluster.js';
+// The workflow types. Every run evaluates its modules afresh and keeps them in memory, and the spec's schemas cost more
+// than all else that a child does. So each type loads only its own, and a node's child loads no schema.
+
+function lazily<Args extends unknown[], Result>(load: () => Promise<(...args: Args) => Promise<Result>>) {
+  return async (...args: Args): Promise<Result> => (await load())(...args);
+}
+
+export const firstBoot = lazily(async () => (await import('./first-boot.js')).firstBoot);
+export const planCluster = lazily(async () => (await import('./plan-cluster.js')).planCluster);
+export const provisionGroup = lazily(async () => (await import('./provision-group.js')).provisionGroup);
+export const provisionNode = lazily(async () => (await import('./provision-node.js')).provisionNode);
+export const publishIngress = lazily(async () => (await import('./publish-ingress.js')).publishIngress);
+export const renewCredentials = lazily(async () => (await import('./renew-credentials.js')).renewCredentials);
+export const retireBootstrap = lazily(async () => (await import('./retire-bootstrap.js')).retireBootstrap);
+export const rollConfig = lazily(async () => (await import('./roll-config.js')).rollConfig);
+export const verifyCluster = lazily(async () => (await import('./verify-cluster.js')).verifyCluster);

@@ -1,10 +1,10 @@
 import { createHash, X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { connect as connectTcp } from 'node:net';
-import { connect as connectTls, type ConnectionOptions, type TLSSocket } from 'node:tls';
+import { connect as connectTls, type ConnectionOptions, createSecureContext, type SecureContext, type TLSSocket } from 'node:tls';
 import { textAt } from '../../domain/config/tree.js';
 import { fault } from './faults.js';
-import type { Answer, Fault, FaultKind, ServerCertificate, Target } from './port.js';
+import type { Answer, Fault, FaultKind, ServerCertificate, TalosCredentials, Target } from './port.js';
 
 export const TALOS_PORT = 50_000;
 
@@ -23,13 +23,22 @@ function faultOfError(error: unknown): Fault {
   return fault(ERROR_CODES.find(([pattern]) => pattern.test(code))?.[1] ?? 'dropped');
 }
 
+const NO_CREDENTIALS = createSecureContext({ ca: [] });
+const contexts = new WeakMap<TalosCredentials, SecureContext>();
+
+/** Making one costs as much as a handshake. */
+function contextOf(credentials: TalosCredentials): SecureContext {
+  const { ca, crt: cert, key } = credentials;
+  const context = contexts.get(credentials) ?? createSecureContext({ ca, cert, key: key.replaceAll('ED25519 PRIVATE KEY', 'PRIVATE KEY') });
+  contexts.set(credentials, context);
+  return context;
+}
+
 function trust({ address, credentials }: Target): ConnectionOptions {
   // A machine in maintenance mode has a throwaway CA. It is sent nothing secret before its fingerprint is pinned.
-  if (!credentials) return { rejectUnauthorized: false };
+  if (!credentials) return { secureContext: NO_CREDENTIALS, rejectUnauthorized: false };
   return {
-    ca: credentials.ca,
-    cert: credentials.crt,
-    key: credentials.key.replaceAll('ED25519 PRIVATE KEY', 'PRIVATE KEY'),
+    secureContext: contextOf(credentials),
     rejectUnauthorized: true,
     checkServerIdentity: (_host, { raw }) =>
       new X509Certificate(raw).checkIP(address)

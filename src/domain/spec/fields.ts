@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { toMs } from '../duration.js';
 
 const CONTROL_CHARACTER = /[\p{Cc}\p{Cs}\u2028\u2029]/u;
 
@@ -34,3 +35,9 @@ export const portSchema = z.int().min(1).max(65_535);
 export const roleSchema = z.enum(['controlplane', 'worker']);
 
 export type Role = z.output<typeof roleSchema>;
+
+/** A duration stays text in a spec, so that a parsed spec is itself a valid spec. */
+export function durationSchema(most = '24h'): z.ZodString {
+  const message = `must be a duration with a unit, such as "90s" or "10m", above zero and at most ${most}`;
+  return z.string({ error: message }).trim().refine((text) => toMs(text) > 0 && toMs(text) <= toMs(most), message);
+}

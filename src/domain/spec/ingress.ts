@@ -1,8 +1,7 @@
 // Caddy expands `{...}` in most of its strings, so no text that reaches it from here may hold a brace.
 import { z } from 'zod';
-import { durationSchema } from '../duration.js';
 import { formatListen, parseListen } from '../ingress/names.js';
-import { lineSchema, portSchema, roleSchema, storeKeySchema } from './fields.js';
+import { durationSchema, lineSchema, portSchema, roleSchema, storeKeySchema } from './fields.js';
 
 export const MAX_ROUTES = 200;
 

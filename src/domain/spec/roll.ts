@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { durationSchema } from '../duration.js';
+import { durationSchema } from './fields.js';
 
 export const rollSchema = z.strictObject({
   /** How many workers change at once. */

@@ -1,9 +1,8 @@
 import { z } from 'zod';
 import { addressSchema } from '../address.js';
-import { durationSchema } from '../duration.js';
 import { identitySchema } from '../identity.js';
 import { alertsSchema } from './alerts.js';
-import {
+import { durationSchema,
   clusterNameSchema,
   digestOrEmptySchema,
   digestSchema,

@@ -3,8 +3,7 @@ import { label, nodeProblem } from '../../domain/problems.js';
 import type { NodeJob, NodeOutcome } from '../../domain/provision.js';
 import { escapeMarkdown } from '../../domain/status.js';
 import type { provisionNode } from '../provision-node.js';
-import { problemsOf } from './failures.js';
-import { isAlreadyRunning } from './lock.js';
+import { isAlreadyRunning, problemsOf } from './failures.js';
 
 /** Runs `provisionNode` as a child. A node that fails is an outcome, since it must not stop the others. */
 export async function provisionChild(job: NodeJob): Promise<NodeOutcome> {

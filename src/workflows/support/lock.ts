@@ -3,11 +3,8 @@ import { ProblemError } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { lockId } from '../../domain/status.js';
 import { Audit } from './audit.js';
+import { isAlreadyRunning } from './failures.js';
 import type { Run } from './run.js';
-
-export function isAlreadyRunning(error: unknown): boolean {
-  return error instanceof Error && error.name === 'WorkflowExecutionAlreadyStartedError';
-}
 
 /**
  * Runs a changing workflow's body while it holds the id `cluster/<name>`, and leaves its audit record. Under any other

@@ -1,4 +1,4 @@
-import { CancellationScope, executeChild, ParentClosePolicy, workflowInfo } from '@temporalio/workflow';
+import { CancellationScope, executeChild, ParentClosePolicy, sleep, workflowInfo } from '@temporalio/workflow';
 import type { Plan } from '../../domain/plan.js';
 import { type Problem, throwIfAny } from '../../domain/problems.js';
 import type { NodeJob, NodeOutcome } from '../../domain/provision.js';
@@ -13,6 +13,9 @@ import type { Run } from './run.js';
 
 const MOST_DIRECT_CHILDREN = 200;
 const GROUP_SIZE = 100;
+/** The children of more workers than this would keep the control planes' own waiting for the processor. */
+const CROWD = 20;
+const HEAD_START_MS = 1000;
 
 /** The nodes of one first boot, a child for each that preflight did not find converged. */
 export class Provisioning {
@@ -52,7 +55,7 @@ export class Provisioning {
     // The body's children start first, since the control planes are on the critical path.
     const main = body();
     const stopOthers = main.catch(() => scope.cancel());
-    const [others] = await Promise.allSettled([scope.run(() => this.all(nodes)), stopOthers]);
+    const [others] = await Promise.allSettled([scope.run(() => this.#afterHeadStart(nodes)), stopOthers]);
     const result = await main.catch((error: unknown) => {
       throw failureOf([...problemsOf(error), ...this.#problems(nodes)]);
     });
@@ -65,6 +68,11 @@ export class Provisioning {
       const outcome = this.#outcomes.get(name);
       return { name, address, action: outcome && 'action' in outcome ? outcome.action : 'unchanged' };
     });
+  }
+
+  async #afterHeadStart(nodes: readonly SpecNode[]): Promise<void> {
+    if (nodes.filter((node) => this.installs(node)).length > CROWD) await sleep(HEAD_START_MS);
+    await this.all(nodes);
   }
 
   #problems(nodes: readonly SpecNode[]): Problem[] {

@@ -19,7 +19,7 @@ import {
   type NodeStatus,
   PHASE_ATTRIBUTE,
   PROGRESS_SIGNAL,
-  progressSchema,
+  progressIn,
   renderDetails,
   type RunStatus,
   STATUS_QUERY,
@@ -124,7 +124,7 @@ export class Run {
 
   #take(updates: unknown): void {
     // Anyone can send a signal, and a handler that throws would stall the run.
-    for (const update of progressSchema.safeParse(updates).data ?? []) {
+    for (const update of progressIn(updates)) {
       const { subject } = update;
       const node = 'node' in subject ? this.#nodes.get(subject.node) : undefined;
       if (node?.open) this.node(node.name, update.phase ?? node.phase, update.reason);
