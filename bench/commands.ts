@@ -12,17 +12,33 @@ import type { Figures, Stack } from './stack.js';
 async function prepareSeconds(folder: string, count: number): Promise<number> {
   mkdirSync(folder);
   const range = freshRange();
-  const nodes = Array.from({ length: count }, (_, i) => ({ name: `n${i}`, role: i < 3 ? 'controlplane' : 'worker', address: range.at(i + 1) }));
-  const file = { cluster: 'bench', endpoint: `https://${range.at(1)}:6443`, talosVersion: 'v1.12.6', kubernetesVersion: 'v1.34.3', installDisk: '/dev/sda', secrets: 'secrets.yaml', nodes };
+  const nodes = Array.from({ length: count }, (_, i) => ({
+    name: `n${i}`,
+    role: i < 3 ? 'controlplane' : 'worker',
+    address: range.at(i + 1),
+  }));
+  const file = {
+    cluster: 'bench',
+    endpoint: `https://${range.at(1)}:6443`,
+    talosVersion: 'v1.12.6',
+    kubernetesVersion: 'v1.34.3',
+    installDisk: '/dev/sda',
+    secrets: 'secrets.yaml',
+    nodes,
+  };
   writeFileSync(join(folder, 'secrets.yaml'), freshSecrets());
   writeFileSync(join(folder, 'cluster.yaml'), stringify(file));
-  const { durationMs } = await execa(process.execPath, [CLI, 'prepare', 'cluster.yaml'], { cwd: folder, env: { FIRSTBOOT_HOME: join(folder, 'home') } });
+  const { durationMs } = await execa(process.execPath, [CLI, 'prepare', 'cluster.yaml'], {
+    cwd: folder,
+    env: { FIRSTBOOT_HOME: join(folder, 'home') },
+  });
   return durationMs / 1000;
 }
 
 export async function commands(stack: Stack): Promise<Figures> {
   const figures: Figures = {};
-  for (const count of [25, 50, 100]) figures[`prepare of ${count} nodes, s`] = await prepareSeconds(join(stack.folder, `${count}`), count);
+  for (const count of [25, 50, 100])
+    figures[`prepare of ${count} nodes, s`] = await prepareSeconds(join(stack.folder, `${count}`), count);
   const [bare, help]: [number[], number[]] = [[], []];
   for (let round = 0; round < 21; round += 1) {
     bare.push((await execa(process.execPath, ['-e', '0'])).durationMs);

@@ -15,7 +15,9 @@ export const TO_CONVERGE_MS = TIMES.install + TIMES.reboot + TIMES.services;
 
 /** After the first member is healthy, its API server and the CNI race the other members' joining and API servers. */
 export const AFTER_BOOTSTRAP_MS =
-  TIMES.etcdStart + TIMES.etcdHealthy + Math.max(TIMES.apiServer + TIMES.cni, TIMES.join + TIMES.etcdHealthy + TIMES.apiServer);
+  TIMES.etcdStart +
+  TIMES.etcdHealthy +
+  Math.max(TIMES.apiServer + TIMES.cni, TIMES.join + TIMES.etcdHealthy + TIMES.apiServer);
 
 /** The longest chain of steps. No tool can be faster. */
 export const FLOOR_MS = TO_CONVERGE_MS + AFTER_BOOTSTRAP_MS;

@@ -9,10 +9,22 @@ import { FLOOR_MS } from './floor.js';
 import { report } from './report.js';
 import type { Figures } from './stack.js';
 
-const EVERY_CASE = ['boot:5', 'baseline:5', 'boot:100', 'baseline:100', 'boot:1000', 'fleet:20', 'takeover', 'commands'];
+const EVERY_CASE = [
+  'boot:5',
+  'baseline:5',
+  'boot:100',
+  'baseline:100',
+  'boot:1000',
+  'fleet:20',
+  'takeover',
+  'commands',
+];
 const RUN = fileURLToPath(new URL('run.ts', import.meta.url));
 
-const { values, positionals } = parseArgs({ options: { runs: { type: 'string', default: '3' } }, allowPositionals: true });
+const { values, positionals } = parseArgs({
+  options: { runs: { type: 'string', default: '3' } },
+  allowPositionals: true,
+});
 const programs = [await ensureProgram('temporal'), await ensureProgram('talosctl')];
 // The user's own Temporal and store must play no part.
 const env = {
@@ -21,11 +33,17 @@ const env = {
   PATH: [...programs.map((path) => dirname(path)), process.env['PATH']].join(delimiter),
 };
 
-console.log(`Floor: ${FLOOR_MS / 1000} s. ${availableParallelism()} cores (${cpus()[0]?.model}), Node ${process.version}.`);
+console.log(
+  `Floor: ${FLOOR_MS / 1000} s. ${availableParallelism()} cores (${cpus()[0]?.model}), Node ${process.version}.`,
+);
 for (const name of positionals.length > 0 ? positionals : EVERY_CASE) {
   const runs: Figures[] = [];
   while (runs.length < Number(values.runs)) {
-    const { stdout } = await execa(process.execPath, [...process.execArgv, RUN, name], { env, extendEnv: false, stderr: 'inherit' });
+    const { stdout } = await execa(process.execPath, [...process.execArgv, RUN, name], {
+      env,
+      extendEnv: false,
+      stderr: 'inherit',
+    });
     runs.push(JSON.parse(stdout));
   }
   console.log(`\n${name}, median of ${runs.length}\n${report(runs)}`);

@@ -3,7 +3,13 @@ import { baseline, boot, fleet, takeover } from './boot.js';
 import { commands } from './commands.js';
 import { type Figures, Stack } from './stack.js';
 
-const CASES: Record<string, (stack: Stack, size: number) => Promise<Figures>> = { boot, baseline, fleet, takeover, commands };
+const CASES: Record<string, (stack: Stack, size: number) => Promise<Figures>> = {
+  boot,
+  baseline,
+  fleet,
+  takeover,
+  commands,
+};
 
 const [name = '', size] = (process.argv[2] ?? '').split(':');
 const measure = CASES[name];

@@ -26,7 +26,10 @@ export class Stack {
     writeFileSync(this.#processCount, '');
     await this.service.open({
       env: { TEMPORAL_ADDRESS: this.#server.address, FIRSTBOOT_LOG_LEVEL: undefined },
-      workerEnv: { NODE_OPTIONS: `--import=${COUNTER} ${process.env['BENCH_WORKER_OPTIONS'] ?? ''}`, BENCH_PROCESS_COUNT: this.#processCount },
+      workerEnv: {
+        NODE_OPTIONS: `--import=${COUNTER} ${process.env['BENCH_WORKER_OPTIONS'] ?? ''}`,
+        BENCH_PROCESS_COUNT: this.#processCount,
+      },
     });
     return this;
   }
@@ -62,15 +65,28 @@ export class Stack {
   async histories(root: WorkflowHandle): Promise<Figures> {
     const most = { 'largest history, events': 0, 'largest history, kB': 0, 'largest payload, kB': 0 };
     const payloadBytes = (value: unknown): number =>
-      value instanceof Uint8Array ? value.length : typeof value === 'object' && value ? Math.max(0, ...Object.values(value).map(payloadBytes)) : 0;
-    for (const pending = [root]; pending.length > 0; ) {
+      value instanceof Uint8Array
+        ? value.length
+        : typeof value === 'object' && value
+          ? Math.max(0, ...Object.values(value).map(payloadBytes))
+          : 0;
+    for (const pending = [root]; pending.length > 0;) {
       const handle = pending.pop()!;
-      const [{ historyLength, historySize = 0 }, { events }] = await Promise.all([handle.describe(), handle.fetchHistory()]);
+      const [{ historyLength, historySize = 0 }, { events }] = await Promise.all([
+        handle.describe(),
+        handle.fetchHistory(),
+      ]);
       most['largest history, events'] = Math.max(most['largest history, events'], historyLength);
       most['largest history, kB'] = Math.max(most['largest history, kB'], historySize / 1000);
       most['largest payload, kB'] = Math.max(most['largest payload, kB'], payloadBytes(events) / 1000);
       for (const { childWorkflowExecutionStartedEventAttributes: child } of events ?? []) {
-        if (child) pending.push(this.service.client.workflow.getHandle(child.workflowExecution!.workflowId!, child.workflowExecution!.runId!));
+        if (child)
+          pending.push(
+            this.service.client.workflow.getHandle(
+              child.workflowExecution!.workflowId!,
+              child.workflowExecution!.runId!,
+            ),
+          );
       }
     }
     return most;

@@ -12,7 +12,11 @@ export interface Usage {
 
 export function usageOf(pid: number, since?: Usage): Usage {
   const stat = readFileSync(`/proc/${pid}/stat`, 'utf8');
-  const [user = 0, system = 0, childUser = 0, childSystem = 0] = stat.slice(stat.lastIndexOf(')') + 2).split(' ').slice(11, 15).map(Number);
+  const [user = 0, system = 0, childUser = 0, childSystem = 0] = stat
+    .slice(stat.lastIndexOf(')') + 2)
+    .split(' ')
+    .slice(11, 15)
+    .map(Number);
   return {
     cpuSeconds: (user + system) / TICKS_PER_SECOND - (since?.cpuSeconds ?? 0),
     childCpuSeconds: (childUser + childSystem) / TICKS_PER_SECOND - (since?.childCpuSeconds ?? 0),

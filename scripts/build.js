@@ -17,7 +17,10 @@ const { bundleWorkflowCode, DefaultLogger } = await import('@temporalio/worker')
 const { code } = await bundleWorkflowCode({
   workflowsPath: join(dist, 'workflows', 'index.js'),
   // The sandbox loads one file, so a dynamic import must stay in it.
-  webpackConfigHook: (config) => ({ ...config, module: { ...config.module, parser: { javascript: { dynamicImportMode: 'eager' } } } }),
+  webpackConfigHook: (config) => ({
+    ...config,
+    module: { ...config.module, parser: { javascript: { dynamicImportMode: 'eager' } } },
+  }),
   logger: new DefaultLogger('ERROR'),
 });
 writeFileSync(join(dist, 'workflow-bundle.js'), code);

@@ -55,10 +55,20 @@ function withProblems(error: unknown): unknown {
 }
 
 /** For the web UI, which shows them beside the run's current details. */
-export function captionsOf(type: string, { cluster, nodes, store }: Spec): { staticSummary: string; staticDetails: string } {
+export function captionsOf(
+  type: string,
+  { cluster, nodes, store }: Spec,
+): { staticSummary: string; staticDetails: string } {
   const controlPlanes = nodes.filter(({ role }) => role === 'controlplane').length;
-  const facts = [`Control planes: ${controlPlanes}`, `Workers: ${nodes.length - controlPlanes}`, `Secrets: ${store.mount}/${store.prefix}`];
-  return { staticSummary: `${type} of ${escapeMarkdown(cluster)}`, staticDetails: facts.map((fact) => `- ${escapeMarkdown(fact)}`).join('\n') };
+  const facts = [
+    `Control planes: ${controlPlanes}`,
+    `Workers: ${nodes.length - controlPlanes}`,
+    `Secrets: ${store.mount}/${store.prefix}`,
+  ];
+  return {
+    staticSummary: `${type} of ${escapeMarkdown(cluster)}`,
+    staticDetails: facts.map((fact) => `- ${escapeMarkdown(fact)}`).join('\n'),
+  };
 }
 
 /**
@@ -147,7 +157,11 @@ export class FirstbootClient {
     } catch (error) {
       if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
       const message = `Another run holds ${workflowId}. This one was not started.`;
-      throw new ProblemError({ type: 'ClusterBusy', message, next: 'Wait for that run, or cancel it. Then start again.' });
+      throw new ProblemError({
+        type: 'ClusterBusy',
+        message,
+        next: 'Wait for that run, or cancel it. Then start again.',
+      });
     }
   }
 
@@ -164,7 +178,11 @@ export class FirstbootClient {
     return {
       workflowId,
       runId,
-      result: () => handle.result().then((result) => result as Result, (error: unknown) => Promise.reject(withProblems(error))),
+      result: () =>
+        handle.result().then(
+          (result) => result as Result,
+          (error: unknown) => Promise.reject(withProblems(error)),
+        ),
       status: () => this.#query(handle),
       cancel: () => handle.cancel().then(() => {}),
     };

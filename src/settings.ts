@@ -9,15 +9,24 @@ export function taskQueue(env: Environment): string {
 }
 
 export function ledgerPath(env: Environment): SecretPath {
-  const [mount, ...rest] = storeKeySchema.safeParse(env['FIRSTBOOT_LEDGER_PATH']?.trim() || 'secret/talos/_ledger').data?.split('/') ?? [];
+  const [mount, ...rest] =
+    storeKeySchema.safeParse(env['FIRSTBOOT_LEDGER_PATH']?.trim() || 'secret/talos/_ledger').data?.split('/') ?? [];
   if (mount && rest.length > 0) return { mount, key: rest.join('/') };
   const next = 'Set it like the default, secret/talos/_ledger, or unset it.';
-  throw new ProblemError({ type: 'StoreMisconfigured', message: 'FIRSTBOOT_LEDGER_PATH must be <mount>/<path>.', next });
+  throw new ProblemError({
+    type: 'StoreMisconfigured',
+    message: 'FIRSTBOOT_LEDGER_PATH must be <mount>/<path>.',
+    next,
+  });
 }
 
 /** How the worker reads node state. Changing calls and `health` always go through talosctl. */
 export function nodeReads(env: Environment): 'grpc' | 'talosctl' {
   const reads = env['FIRSTBOOT_NODE_READS']?.trim().toLowerCase() || 'grpc';
   if (reads === 'grpc' || reads === 'talosctl') return reads;
-  throw new ProblemError({ type: 'InvalidSpec', message: 'FIRSTBOOT_NODE_READS must be grpc or talosctl.', next: 'Correct it, or unset it.' });
+  throw new ProblemError({
+    type: 'InvalidSpec',
+    message: 'FIRSTBOOT_NODE_READS must be grpc or talosctl.',
+    next: 'Correct it, or unset it.',
+  });
 }

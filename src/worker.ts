@@ -34,7 +34,12 @@ const WORKFLOW_BUNDLE = fileURLToPath(new URL('workflow-bundle.js', import.meta.
 const ACTIVITY_SLOTS = 5000;
 
 /** Starts a worker. The Temporal runtime allows one such start in a process. */
-export async function startWorker({ env, logger = createLogger(env['FIRSTBOOT_LOG_LEVEL']), talosctl, graceMs = 3000 }: WorkerOptions): Promise<RunningWorker> {
+export async function startWorker({
+  env,
+  logger = createLogger(env['FIRSTBOOT_LOG_LEVEL']),
+  talosctl,
+  graceMs = 3000,
+}: WorkerOptions): Promise<RunningWorker> {
   const settings = temporalSettings(env);
   const ledger = ledgerPath(env);
   const talos = createTalos({ talosctl, reads: nodeReads(env) });
@@ -65,13 +70,24 @@ export async function startWorker({ env, logger = createLogger(env['FIRSTBOOT_LO
   const whyNotReady = async (): Promise<string | undefined> => {
     if (worker.getState() !== 'RUNNING') return 'the worker is not polling';
     const reached = client.withDeadline(Date.now() + 2000, () => client.workflowService.getSystemInfo({}));
-    return reached.then(() => undefined, () => 'Temporal does not answer');
+    return reached.then(
+      () => undefined,
+      () => 'Temporal does not answer',
+    );
   };
   // A store renews its login only once it has been used, and a token may expire before the first run.
   store.permissions(ledger).catch((error: unknown) => logger.warn('The store cannot be used yet', { error }));
   const monitoring = await serveMonitoring(env['FIRSTBOOT_METRICS_ADDRESS'], { metrics, whyNotReady });
-  const ended = worker.run().finally(() => Promise.all([monitoring?.close(), connection.close(), client.connection.close(), store.close()]));
-  logger.info('Worker ready', { temporal: settings.address, namespace: settings.namespace, taskQueue: taskQueue(env), store: store.location, searchAttributes });
+  const ended = worker
+    .run()
+    .finally(() => Promise.all([monitoring?.close(), connection.close(), client.connection.close(), store.close()]));
+  logger.info('Worker ready', {
+    temporal: settings.address,
+    namespace: settings.namespace,
+    taskQueue: taskQueue(env),
+    store: store.location,
+    searchAttributes,
+  });
   return {
     ended,
     stop() {

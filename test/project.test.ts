@@ -26,8 +26,14 @@ test('the linter refuses each import that crosses a layer', async () => {
       return file;
     }),
   );
-  const { stdout } = await execa(resolve('node_modules/.bin/oxlint'), ['--format', 'unix'], { cwd: folder, reject: false });
-  const refused = stdout.split('\n').filter((line) => line.includes('no-restricted-imports')).map((line) => line.split(':')[0]);
+  const { stdout } = await execa(resolve('node_modules/.bin/oxlint'), ['--format', 'unix'], {
+    cwd: folder,
+    reject: false,
+  });
+  const refused = stdout
+    .split('\n')
+    .filter((line) => line.includes('no-restricted-imports'))
+    .map((line) => line.split(':')[0]);
   expect([...new Set(refused)].toSorted()).toEqual(files.toSorted());
 });
 
@@ -37,9 +43,16 @@ test('the runbook has a row for every failure type', () => {
 });
 
 test('every relative link in the docs leads to a file', () => {
-  const pages = ['README.md', ...readdirSync('docs').filter((name) => name.endsWith('.md')).map((name) => `docs/${name}`)];
+  const pages = [
+    'README.md',
+    ...readdirSync('docs')
+      .filter((name) => name.endsWith('.md'))
+      .map((name) => `docs/${name}`),
+  ];
   const targets = pages.flatMap((page) =>
-    [...readFileSync(page, 'utf8').matchAll(/\]\((?!https?:|#)([^)#]+)/g)].map(([, target]) => join(dirname(page), target!)),
+    [...readFileSync(page, 'utf8').matchAll(/\]\((?!https?:|#)([^)#]+)/g)].map(([, target]) =>
+      join(dirname(page), target!),
+    ),
   );
   expect(targets.length).toBeGreaterThan(20);
   expect(targets.filter((target) => !existsSync(target))).toEqual([]);

@@ -19,7 +19,10 @@ async function openPage(uiUrl: string): Promise<Page> {
   const noLookups = '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1';
   browser = await chromium.launch({ executablePath, args: [...quiet, '--no-first-run', noLookups] });
   const context = await browser.newContext({ viewport: { width: 1500, height: 790 }, serviceWorkers: 'block' });
-  await context.route((url) => url.origin !== new URL(uiUrl).origin, (route) => route.abort());
+  await context.route(
+    (url) => url.origin !== new URL(uiUrl).origin,
+    (route) => route.abort(),
+  );
   context.setDefaultTimeout(90_000);
   return context.newPage();
 }
@@ -36,10 +39,15 @@ test('the web UI names the node that a run waits for and the reason, and sums up
   if (!screenshot) Object.assign(it.node('w2'), { name: odd, configKey: 'nodes/w2' });
   const firstboot = new FirstbootClient(service.client, { taskQueue: service.taskQueue });
   const [{ runId }, page] = await Promise.all([firstboot.start(it.spec), openPage(uiUrl)]);
-  const status = await it.statusWhen(({ phase, nodes }) => phase === 'workers' && nodes[1]?.waitingFor?.includes('container runtime') && !nodes[2]?.waitingFor);
+  const status = await it.statusWhen(
+    ({ phase, nodes }) =>
+      phase === 'workers' && nodes[1]?.waitingFor?.includes('container runtime') && !nodes[2]?.waitingFor,
+  );
   const base = `${uiUrl}/namespaces/default/workflows/${encodeURIComponent(it.id)}/${runId}`;
-  const textOfPage = async (): Promise<string> => (await Promise.all(page.frames().map((frame) => frame.locator('body').innerText()))).join('\n');
-  const shows = (text: string): Promise<string> => until(async () => [await textOfPage()].find((all) => all.includes(text)), 90_000);
+  const textOfPage = async (): Promise<string> =>
+    (await Promise.all(page.frames().map((frame) => frame.locator('body').innerText()))).join('\n');
+  const shows = (text: string): Promise<string> =>
+    until(async () => [await textOfPage()].find((all) => all.includes(text)), 90_000);
 
   await page.goto(`${base}/user-metadata`);
   const details = await shows(`w1 (${it.node('w1').address})`);
@@ -50,9 +58,16 @@ test('the web UI names the node that a run waits for and the reason, and sums up
   if (screenshot) await page.screenshot({ path: screenshot });
 
   const { events } = await service.client.workflow.getHandle(it.id, runId).fetchHistory();
-  const summariesOf = (kind: 'activityTaskScheduledEventAttributes' | 'startChildWorkflowExecutionInitiatedEventAttributes'): string[] =>
-    events!.filter((event) => event[kind]).map((event) => JSON.parse(Buffer.from(event.userMetadata!.summary!.data!).toString()));
-  const [steps, children] = [summariesOf('activityTaskScheduledEventAttributes'), summariesOf('startChildWorkflowExecutionInitiatedEventAttributes')];
+  const summariesOf = (
+    kind: 'activityTaskScheduledEventAttributes' | 'startChildWorkflowExecutionInitiatedEventAttributes',
+  ): string[] =>
+    events!
+      .filter((event) => event[kind])
+      .map((event) => JSON.parse(Buffer.from(event.userMetadata!.summary!.data!).toString()));
+  const [steps, children] = [
+    summariesOf('activityTaskScheduledEventAttributes'),
+    summariesOf('startChildWorkflowExecutionInitiatedEventAttributes'),
+  ];
   expect(steps).toContainEqual(expect.stringMatching(/bootstrap/i));
   expect(children).toHaveLength(3);
   await page.goto(`${base}/timeline`);

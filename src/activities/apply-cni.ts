@@ -25,9 +25,13 @@ interface Progress {
 }
 
 function waiting(reason: string, progress?: Progress): Look<never> {
-  const next = 'Check the Kubernetes API, and that the manifest brings every namespace and CRD that it uses. Then start again.';
+  const next =
+    'Check the Kubernetes API, and that the manifest brings every namespace and CRD that it uses. Then start again.';
   const left = `${progress ? `${tally(progress)} ` : ''}${KUBECONFIG_IS_STORED}`;
-  return { reason, timeout: (waited) => ({ type: 'CniTimeout', message: `Waited ${waited} for ${reason}. ${left}`, next }) };
+  return {
+    reason,
+    timeout: (waited) => ({ type: 'CniTimeout', message: `Waited ${waited} for ${reason}. ${left}`, next }),
+  };
 }
 
 function tally({ objects, remaining }: Progress): string {
@@ -35,13 +39,19 @@ function tally({ objects, remaining }: Progress): string {
 }
 
 function invalid(message: string): Problem {
-  return { type: 'InvalidConfig', message, next: 'Correct the manifest and pin it (firstboot prepare). Then start again.' };
+  return {
+    type: 'InvalidConfig',
+    message,
+    next: 'Correct the manifest and pin it (firstboot prepare). Then start again.',
+  };
 }
 
 async function readObjects(step: Step, core: Core): Promise<Progress> {
   const objects = parseManifest((await readPinnedManifest(step, core)) ?? '');
   if (typeof objects !== 'string') return { objects, remaining: objects };
-  throw new ProblemError(invalid(`The CNI manifest at ${pathText(core, core.cni.manifestKey ?? '')} ${objects}. None of it was applied.`));
+  throw new ProblemError(
+    invalid(`The CNI manifest at ${pathText(core, core.cni.manifestKey ?? '')} ${objects}. None of it was applied.`),
+  );
 }
 
 async function look(step: Step, core: Core, api: KubernetesApi, progress: Progress): Promise<Look<CniOutcome>> {
@@ -68,7 +78,9 @@ async function look(step: Step, core: Core, api: KubernetesApi, progress: Progre
   progress.remaining = pass.remaining;
   if (pass.rejected.length > 0) {
     progress.firstRejectedAt ??= step.now();
-    const custom = pass.rejected.every(({ object }) => progress.objects.some((definition) => defines(definition, object)));
+    const custom = pass.rejected.every(({ object }) =>
+      progress.objects.some((definition) => defines(definition, object)),
+    );
     const rejection = ({ object, reason }: Unapplied): Problem =>
       invalid(`Kubernetes rejected ${describeObject(object)} of the CNI manifest: ${reason}. ${tally(progress)}`);
     if (!custom || step.now() - progress.firstRejectedAt >= SCHEMA_LAG_MS) throwIfAny(pass.rejected.map(rejection));

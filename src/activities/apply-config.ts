@@ -29,7 +29,12 @@ export type Applied = { action: 'applied'; certFingerprint: string } | { action:
 /** Long enough for a machine that took its config to close its insecure API. */
 const AFTER_LOST_REPLY_MS = 2000;
 
-async function send(step: Step, { site, node, install }: ApplyInput, machine: Machine, at: Target): Promise<Look<Applied>> {
+async function send(
+  step: Step,
+  { site, node, install }: ApplyInput,
+  machine: Machine,
+  at: Target,
+): Promise<Look<Applied>> {
   const config = await readPinnedConfig(step, site, node);
   const yaml = parseSecretYaml(config);
   const approved = { ...node, approved: { erase: install.disk } };
@@ -42,15 +47,23 @@ async function send(step: Step, { site, node, install }: ApplyInput, machine: Ma
   if (result.outcome === 'accepted') return { done: { action: 'applied', certFingerprint } };
   if (result.outcome === 'unknown') await step.sleep(AFTER_LOST_REPLY_MS);
   else if (result.why === 'not-reached' || result.why === 'busy') step.memo['sentTo'] = sentBefore;
-  else throw new ProblemError(nodeProblem('InvalidConfig', node, `refused its config, and is unchanged: ${result.reason}`, FIX_CONFIG));
-  return { phase: 'applying', reason: `it to take its config: ${result.reason}`, timeout: () => unreachableProblem(node, result.reason) };
+  else
+    throw new ProblemError(
+      nodeProblem('InvalidConfig', node, `refused its config, and is unchanged: ${result.reason}`, FIX_CONFIG),
+    );
+  return {
+    phase: 'applying',
+    reason: `it to take its config: ${result.reason}`,
+    timeout: () => unreachableProblem(node, result.reason),
+  };
 }
 
 async function look(step: Step, input: ApplyInput, credentials: TalosCredentials): Promise<Look<Applied>> {
   const { site, node, install } = input;
   // An attempt that died may have sent the config without a heartbeat to say so.
   const sentTo = step.memo['sentTo'] ?? (step.attempt > 1 ? install.identity.certFingerprint : undefined);
-  const moved = sentTo === undefined ? undefined : { done: { action: 'applied' as const, certFingerprint: String(sentTo) } };
+  const moved =
+    sentTo === undefined ? undefined : { done: { action: 'applied' as const, certFingerprint: String(sentTo) } };
   const leased = install.at !== node.address;
   const at = nodeTarget(step, site, node.role, install.at, credentials);
   const sighting = await observeNode(step, at, ['machineStatus']);
@@ -64,7 +77,11 @@ async function look(step: Step, input: ApplyInput, credentials: TalosCredentials
       if (moved) return moved;
       const arrived = leased && (await step.talos.read({ ...at, address: node.address }, ['machineStatus'])).ok;
       if (arrived) return { done: { action: 'unchanged' } };
-      return { phase: 'applying', reason: `its Talos API: ${sighting.reason}`, timeout: () => unreachableProblem(node, sighting.reason) };
+      return {
+        phase: 'applying',
+        reason: `its Talos API: ${sighting.reason}`,
+        timeout: () => unreachableProblem(node, sighting.reason),
+      };
     }
     case 'maintenance': {
       const { machine } = sighting;

@@ -17,27 +17,49 @@ export interface GateInput {
 const MOST_NAMED = 50;
 
 function waiting(reason: string, nodes?: Waiting['nodes']): Look<never> {
-  const next = 'Install a CNI (firstboot kubeconfig prints the credentials), or see why its pods do not run. Then start again.';
-  return { reason, nodes, timeout: (waited) => ({ type: 'CniTimeout', message: `Waited ${waited} for ${reason}. ${KUBECONFIG_IS_STORED}`, next }) };
+  const next =
+    'Install a CNI (firstboot kubeconfig prints the credentials), or see why its pods do not run. Then start again.';
+  return {
+    reason,
+    nodes,
+    timeout: (waited) => ({
+      type: 'CniTimeout',
+      message: `Waited ${waited} for ${reason}. ${KUBECONFIG_IS_STORED}`,
+      next,
+    }),
+  };
 }
 
 async function look(api: KubernetesApi, { core, members }: GateInput): Promise<Look<Member[]>> {
   const { daemonSet } = core.cni;
-  const [nodes, rollout] = await Promise.all([readNodes(api), daemonSet === undefined ? undefined : readDaemonSet(api, daemonSet)]);
+  const [nodes, rollout] = await Promise.all([
+    readNodes(api),
+    daemonSet === undefined ? undefined : readDaemonSet(api, daemonSet),
+  ]);
   if (!nodes.ok) return waiting(`Kubernetes to list its nodes: ${nodes.reason}`);
   const shortfall = rollout && (rollout.ok ? rolloutShortfall(rollout.value) : `it cannot be read: ${rollout.reason}`);
   const { declared, undeclared } = matchNodes(members, nodes.value);
   const notReady = declared.filter(({ node }) => !node?.ready);
   if (!shortfall && notReady.length === 0) {
     return {
-      done: undeclared.map(({ name, controlPlane, addresses: [address = ''] }) => ({ name, address, clusterAddress: address, role: controlPlane ? 'controlplane' : 'worker' })),
+      done: undeclared.map(({ name, controlPlane, addresses: [address = ''] }) => ({
+        name,
+        address,
+        clusterAddress: address,
+        role: controlPlane ? 'controlplane' : 'worker',
+      })),
     };
   }
   const reasons = [
     ...(shortfall ? [`the DaemonSet ${daemonSet} to roll out (${shortfall})`] : []),
     ...(notReady.length > 0 ? [`${listOf(notReady.map(({ member }) => member.name))} to be Ready`] : []),
   ];
-  const byNode = notReady.slice(0, MOST_NAMED).map(({ member, node }): [string, string] => [member.name, node ? 'Kubernetes to report it Ready, which needs a CNI' : 'it to register with Kubernetes']);
+  const byNode = notReady
+    .slice(0, MOST_NAMED)
+    .map(({ member, node }): [string, string] => [
+      member.name,
+      node ? 'Kubernetes to report it Ready, which needs a CNI' : 'it to register with Kubernetes',
+    ]);
   return waiting(reasons.join(', and for '), byNode);
 }
 

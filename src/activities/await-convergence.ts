@@ -29,7 +29,11 @@ function isBack(step: Step, { site, install, certFingerprint }: ConvergenceInput
 
 async function look(step: Step, input: ConvergenceInput, credentials: TalosCredentials): Promise<Look<void>> {
   const { site, node, install } = input;
-  const waiting = (phase: string, reason: string): Look<void> => ({ phase, reason, timeout: (waited) => convergenceTimeoutProblem(node, waited, reason) });
+  const waiting = (phase: string, reason: string): Look<void> => ({
+    phase,
+    reason,
+    timeout: (waited) => convergenceTimeoutProblem(node, waited, reason),
+  });
   const sighting = await observeNode(step, nodeTarget(step, site, node.role, node.address, credentials), CONVERGENCE);
   if (sighting.state === 'foreign') throw new ProblemError(foreignProblem(node));
 
@@ -47,10 +51,14 @@ async function look(step: Step, input: ConvergenceInput, credentials: TalosCrede
   // A failed install loses the config, and with it the static address, so the machine comes back at its lease.
   const leased = install !== undefined && install.at !== node.address && sighting.state === 'unknown';
   const there = leased ? await observeInsecurely(step, insecureTarget(step, site, install.at)) : sighting;
-  if (there.state === 'maintenance' && isBack(step, input, there.machine)) throw new ProblemError(installFailedProblem(node));
+  if (there.state === 'maintenance' && isBack(step, input, there.machine))
+    throw new ProblemError(installFailedProblem(node));
   if (sighting.state === 'maintenance') return waiting('installing', 'it to leave maintenance mode');
   if (there.state === 'unknown' && there.kind === 'refused') step.memo['left'] = true;
-  return waiting(install ? 'installing' : 'booting', `its Talos API${install ? ', which is down while it installs and reboots' : ''}: ${sighting.reason}`);
+  return waiting(
+    install ? 'installing' : 'booting',
+    `its Talos API${install ? ', which is down while it installs and reboots' : ''}: ${sighting.reason}`,
+  );
 }
 
 /** Waits until the node, read back, runs its pinned config from its disk. It sends nothing. */

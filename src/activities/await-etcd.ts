@@ -12,7 +12,12 @@ import type { Step } from './support/step.js';
 const FULL_LOOK_MS = 3000;
 
 function problemOf({ name, reason, remedy }: Laggard, after = ''): Problem {
-  return { type: 'EtcdUnresolved', node: name, message: `${reason}${after}. The cluster is not healthy, and was left as it is.`, next: `${remedy}. Then start again.` };
+  return {
+    type: 'EtcdUnresolved',
+    node: name,
+    message: `${reason}${after}. The cluster is not healthy, and was left as it is.`,
+    next: `${remedy}. Then start again.`,
+  };
 }
 
 /** Waits until each of these control planes is a voting member, and all report the same members. */
@@ -20,7 +25,13 @@ export function awaitEtcd(step: Step, { site, controlPlanes }: { site: Site; con
   const clusterAddresses = new Map(controlPlanes.map(({ address, clusterAddress }) => [address, clusterAddress]));
   let credentials: TalosCredentials | undefined;
   const pause = (ms: number): Promise<void> =>
-    credentials ? pauseForMembers(step, site, credentials, { controlPlanes, wanted: controlPlanes.length, ms: Math.max(ms, FULL_LOOK_MS) }) : step.sleep(ms);
+    credentials
+      ? pauseForMembers(step, site, credentials, {
+          controlPlanes,
+          wanted: controlPlanes.length,
+          ms: Math.max(ms, FULL_LOOK_MS),
+        })
+      : step.sleep(ms);
 
   return poll(step, { budget: site.timeouts.etcd, pause }, async (): Promise<Look<void>> => {
     credentials ??= (await readTalosconfig(step, site)).credentials;
@@ -28,7 +39,9 @@ export function awaitEtcd(step: Step, { site, controlPlanes }: { site: Site; con
     const split = separateClusters(evidence);
     if (split) {
       const reason = `the control planes form separate etcd clusters: ${split}`;
-      throw new ProblemError(refusalProblem({ row: 3, action: 'refuse', type: 'SplitBrain', reason }, { state: 'absent', version: 0 }));
+      throw new ProblemError(
+        refusalProblem({ row: 3, action: 'refuse', type: 'SplitBrain', reason }, { state: 'absent', version: 0 }),
+      );
     }
     const [first, ...rest] = laggards(evidence, clusterAddresses);
     if (!first) return { done: undefined };
@@ -37,7 +50,10 @@ export function awaitEtcd(step: Step, { site, controlPlanes }: { site: Site; con
     return {
       reason: `every control plane to vote in etcd: ${all.map(({ reason }) => reason).join('; ')}`,
       nodes: all.map(({ name, reason }) => [name, `its vote in etcd: ${reason}`]),
-      timeout: (waited) => [problemOf(first, ` after ${waited}`), ...rest.map((it) => problemOf(it, ` after ${waited}`))],
+      timeout: (waited) => [
+        problemOf(first, ` after ${waited}`),
+        ...rest.map((it) => problemOf(it, ` after ${waited}`)),
+      ],
     };
   });
 }

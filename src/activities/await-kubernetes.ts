@@ -15,13 +15,27 @@ export function awaitKubernetes(step: Step, input: ClusterInput): Promise<string
     const uid = await withKubernetes(step, core, readClusterUid);
     if (!uid.ok) {
       const reason = `the Kubernetes API at ${identity.endpoint}: ${uid.reason}`;
-      const next = 'Check that the worker reaches that endpoint and that it leads to the control planes, then start again.';
-      return { reason, timeout: (waited) => ({ type: 'CniTimeout', message: `Waited ${waited} for ${reason}. ${KUBECONFIG_IS_STORED}`, next }) };
+      const next =
+        'Check that the worker reaches that endpoint and that it leads to the control planes, then start again.';
+      return {
+        reason,
+        timeout: (waited) => ({
+          type: 'CniTimeout',
+          message: `Waited ${waited} for ${reason}. ${KUBECONFIG_IS_STORED}`,
+          next,
+        }),
+      };
     }
     const key = ledgerKey(input);
-    await amendLedger(step, key, (record) => (record.state === 'confirmed' && !record.kubeSystemUid ? { ...record, kubeSystemUid: uid.value } : undefined));
+    await amendLedger(step, key, (record) =>
+      record.state === 'confirmed' && !record.kubeSystemUid ? { ...record, kubeSystemUid: uid.value } : undefined,
+    );
     const recorded = recordOf(await readLedger(step, key))?.kubeSystemUid ?? uid.value;
     if (recorded === uid.value) return { done: [] };
-    return { done: [`This is not the cluster that the ledger records: its kube-system UID is ${uid.value}, not ${recorded}. It was replaced under the same secrets.`] };
+    return {
+      done: [
+        `This is not the cluster that the ledger records: its kube-system UID is ${uid.value}, not ${recorded}. It was replaced under the same secrets.`,
+      ],
+    };
   });
 }

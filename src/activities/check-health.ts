@@ -13,7 +13,9 @@ const LEAST_WAIT_MS = 6000;
 
 export function membersMentioned({ mentions }: HealthCheck, members: readonly Member[]): Member[] {
   const words = new Set(mentions);
-  return members.filter(({ name, address, clusterAddress }) => words.has(name) || words.has(address) || words.has(clusterAddress));
+  return members.filter(
+    ({ name, address, clusterAddress }) => words.has(name) || words.has(address) || words.has(clusterAddress),
+  );
 }
 
 /** Completes "waiting for", in words of our own. */
@@ -29,13 +31,16 @@ export function runHealth(
   credentials: TalosCredentials,
   run: { through: NodeRef; members: readonly Member[]; waitMs: number },
 ): Promise<HealthResult> {
-  const addresses = (role: Member['role']): string[] => run.members.filter((it) => it.role === role && it.clusterAddress).map((it) => it.clusterAddress);
+  const addresses = (role: Member['role']): string[] =>
+    run.members.filter((it) => it.role === role && it.clusterAddress).map((it) => it.clusterAddress);
   return step.talos.health(controlTarget(step, site, run.through.address, credentials), {
     controlPlanes: addresses('controlplane'),
     workers: addresses('worker'),
     waitMs: run.waitMs,
     onWaiting(check) {
-      const nodes = membersMentioned(check, run.members).slice(0, 50).map(({ name }): [string, string] => [name, check.check]);
+      const nodes = membersMentioned(check, run.members)
+        .slice(0, 50)
+        .map(({ name }): [string, string] => [name, check.check]);
       step.waiting({ reason: describeCheck(check, run.members), nodes });
     },
   });
@@ -62,11 +67,18 @@ export function checkHealth(step: Step, { core, members }: GateInput): Promise<v
     const result = await runHealth(step, core, credentials, { through, members, waitMs });
     if (result.verdict === 'healthy') return { done: undefined };
     if (result.verdict === 'unhealthy') {
-      return { reason: describeCheck(result, members), timeout: (waited) => unhealthy(result, members, through, waited) };
+      return {
+        reason: describeCheck(result, members),
+        timeout: (waited) => unhealthy(result, members, through, waited),
+      };
     }
     turn += 1;
     const reason = `a verdict from talosctl health through ${label(through)}: ${result.reason}`;
-    const next = 'That says nothing about the cluster. Check that the worker reaches the control planes, then start again.';
-    return { reason, timeout: (waited) => ({ type: 'HealthInconclusive', message: `Waited ${waited} for ${reason}.`, next }) };
+    const next =
+      'That says nothing about the cluster. Check that the worker reaches the control planes, then start again.';
+    return {
+      reason,
+      timeout: (waited) => ({ type: 'HealthInconclusive', message: `Waited ${waited} for ${reason}.`, next }),
+    };
   });
 }

@@ -48,7 +48,9 @@ export interface LocalActivities {
 
 type AnyStep = (step: Step, input: never) => Promise<unknown>;
 
-export function createActivities(ports: Ports): LocalActivities & Record<string, (input: never, watch?: Watch) => Promise<unknown>> {
+export function createActivities(
+  ports: Ports,
+): LocalActivities & Record<string, (input: never, watch?: Watch) => Promise<unknown>> {
   const entries = Object.entries<AnyStep>(steps).map(([name, work]) => [name, asActivity(ports, work)] as const);
   return { ...Object.fromEntries(entries), canSetSearchAttributes: () => ports.runs.canSetSearchAttributes() };
 }

@@ -11,7 +11,10 @@ import { findKubeconfig, kubeconfigInvalid, readTalosconfig } from './support/se
 import type { Step } from './support/step.js';
 
 /** The stored kubeconfig, if there is one. One of another cluster is KubeconfigInvalid. */
-export async function findOwnKubeconfig(step: Step, { core, identity }: ClusterInput): ReturnType<typeof findKubeconfig> {
+export async function findOwnKubeconfig(
+  step: Step,
+  { core, identity }: ClusterInput,
+): ReturnType<typeof findKubeconfig> {
   const stored = await findKubeconfig(step, core);
   if (stored && !stored.kubeconfig.authorities.map(fingerprintOf).includes(identity.kubernetesCaFingerprint)) {
     throw kubeconfigInvalid(core, "has another CA than this cluster's");
@@ -20,12 +23,19 @@ export async function findOwnKubeconfig(step: Step, { core, identity }: ClusterI
 }
 
 /** A new kubeconfig from the first control plane that gives one, with the spec's context name; or why there is none. */
-export async function mintKubeconfig(step: Step, { core, identity }: ClusterInput, credentials: TalosCredentials): Promise<Kubeconfig | string> {
+export async function mintKubeconfig(
+  step: Step,
+  { core, identity }: ClusterInput,
+  credentials: TalosCredentials,
+): Promise<Kubeconfig | string> {
   const reasons: string[] = [];
   for (const node of core.controlPlanes) {
     const answer = await step.talos.kubeconfig(controlTarget(step, core, node.address, credentials));
     const minted = answer.ok ? parseKubeconfig(answer.value) : answer.reason;
-    if (typeof minted !== 'string' && minted.authorities.map(fingerprintOf).includes(identity.kubernetesCaFingerprint)) {
+    if (
+      typeof minted !== 'string' &&
+      minted.authorities.map(fingerprintOf).includes(identity.kubernetesCaFingerprint)
+    ) {
       return { ...minted, context: core.kubeconfig.context ?? minted.context };
     }
     reasons.push(`${label(node)}: ${typeof minted === 'string' ? minted : 'its kubeconfig has another CA'}`);
@@ -56,18 +66,31 @@ export function storeKubeconfig(step: Step, input: ClusterInput): Promise<Kubeco
   const { key, context } = core.kubeconfig;
   const waiting = (reason: string): Look<never> => ({
     reason,
-    timeout: (waited): Problem => ({ type: 'NodeUnreachable', message: `Waited ${waited} for ${reason}.`, next: 'Check the control planes, then start again.' }),
+    timeout: (waited): Problem => ({
+      type: 'NodeUnreachable',
+      message: `Waited ${waited} for ${reason}.`,
+      next: 'Check the control planes, then start again.',
+    }),
   });
   return poll(step, { budget: core.timeouts.reach, leastMs: 500 }, async (): Promise<Look<KubeconfigSummary>> => {
     const stored = await findOwnKubeconfig(step, input);
     const kept = stored && isUsable(stored.kubeconfig, step.now()) ? stored.kubeconfig : undefined;
     if (kept && (context === undefined || kept.context === context)) return { done: summaryOf(key, kept) };
 
-    const next = kept && context ? { ...kept, context } : await mintKubeconfig(step, input, (await readTalosconfig(step, core)).credentials);
+    const next =
+      kept && context
+        ? { ...kept, context }
+        : await mintKubeconfig(step, input, (await readTalosconfig(step, core)).credentials);
     if (typeof next === 'string') return waiting(`a control plane to issue a kubeconfig: ${next}`);
     // Whoever wins the write, the one in the store is the one to report.
-    await step.store.write(secretPath(core, key), { ...stored?.fields, kubeconfig: renderKubeconfig(next) }, stored?.version ?? 0);
+    await step.store.write(
+      secretPath(core, key),
+      { ...stored?.fields, kubeconfig: renderKubeconfig(next) },
+      stored?.version ?? 0,
+    );
     const readBack = (await findOwnKubeconfig(step, input))?.kubeconfig;
-    return readBack && isUsable(readBack, step.now()) ? { done: summaryOf(key, readBack) } : waiting('the store to hold the new kubeconfig');
+    return readBack && isUsable(readBack, step.now())
+      ? { done: summaryOf(key, readBack) }
+      : waiting('the store to hold the new kubeconfig');
   });
 }

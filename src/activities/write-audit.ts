@@ -22,7 +22,11 @@ export function writeAudit(step: Step, { site, record, origin, budget }: AuditIn
       if (outcome === record.outcome || (outcome !== undefined && outcome !== 'running')) return;
       const earlier = stored.state === 'present' ? textAt(stored.fields, 'startedBy') : undefined;
       const startedBy = earlier ?? (await step.runs.startedBy(origin.workflowId, origin.runId)) ?? 'unknown';
-      const written = await step.store.write(path, { ...record, startedBy }, stored.state === 'absent' ? 0 : stored.version);
+      const written = await step.store.write(
+        path,
+        { ...record, startedBy },
+        stored.state === 'absent' ? 0 : stored.version,
+      );
       if (written.state === 'written') return;
     }
   });

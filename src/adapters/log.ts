@@ -11,11 +11,16 @@ const LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'silent'];
 function describeError(error: unknown): unknown {
   if (!(error instanceof Error)) return error;
   if (error instanceof ProblemError) return { type: error.type, message: error.message };
-  return 'nonRetryable' in error || error.name === 'CancelledFailure' ? { type: 'type' in error ? error.type : error.name, message: error.message } : safeToShow(error);
+  return 'nonRetryable' in error || error.name === 'CancelledFailure'
+    ? { type: 'type' in error ? error.type : error.name, message: error.message }
+    : safeToShow(error);
 }
 
 /** One JSON object a line, on stderr unless another stream is given. */
-export function createLogger(level: string | undefined, stream: DestinationStream = destination({ fd: 2, sync: true })): Logger {
+export function createLogger(
+  level: string | undefined,
+  stream: DestinationStream = destination({ fd: 2, sync: true }),
+): Logger {
   const logger = pino(
     {
       level: LEVELS.find((known) => known === level?.trim().toLowerCase()) ?? 'info',

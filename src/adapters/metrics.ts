@@ -9,16 +9,34 @@ export class Metrics {
   readonly #expiries = new Map<string, { cluster: string; credential: string; notAfter: number }>();
   readonly #verified = this.#gauge('verify_last_timestamp_seconds', 'When the last verify began.', ['cluster']);
   readonly #state = this.#gauge('cluster_state', '1 for the state that the last verify found.', ['cluster', 'state']);
-  readonly #check = this.#gauge('check_state', '1 for the outcome of a check in the last verify.', ['cluster', 'check', 'state']);
-  readonly #undelivered = this.#gauge('alerts_undelivered', 'Changes of state that the webhook has not had.', ['cluster']);
-  readonly #notAfter = this.#gauge('credential_expiry_timestamp_seconds', 'When a certificate expires.', ['cluster', 'credential']);
-  readonly #lifetime = this.#gauge('credential_lifetime_seconds', "A certificate's whole life.", ['cluster', 'credential']);
+  readonly #check = this.#gauge('check_state', '1 for the outcome of a check in the last verify.', [
+    'cluster',
+    'check',
+    'state',
+  ]);
+  readonly #undelivered = this.#gauge('alerts_undelivered', 'Changes of state that the webhook has not had.', [
+    'cluster',
+  ]);
+  readonly #notAfter = this.#gauge('credential_expiry_timestamp_seconds', 'When a certificate expires.', [
+    'cluster',
+    'credential',
+  ]);
+  readonly #lifetime = this.#gauge('credential_lifetime_seconds', "A certificate's whole life.", [
+    'cluster',
+    'credential',
+  ]);
 
   constructor() {
     this.#gauge('worker_start_timestamp_seconds', 'When this worker started.', []).set(Date.now() / 1000);
-    const left = this.#gauge('credential_expiry_seconds', 'Seconds until a certificate expires.', ['cluster', 'credential'], () => {
-      for (const { notAfter, ...labels } of this.#expiries.values()) left.set(labels, Math.round((notAfter - Date.now()) / 1000));
-    });
+    const left = this.#gauge(
+      'credential_expiry_seconds',
+      'Seconds until a certificate expires.',
+      ['cluster', 'credential'],
+      () => {
+        for (const { notAfter, ...labels } of this.#expiries.values())
+          left.set(labels, Math.round((notAfter - Date.now()) / 1000));
+      },
+    );
   }
 
   recordReport({ cluster, state, checkedAt, checks, expiries }: VerifyReport): void {
@@ -50,6 +68,12 @@ export class Metrics {
   }
 
   #gauge(name: string, help: string, labelNames: string[], collect?: () => void): Gauge {
-    return new Gauge({ name: `firstboot_${name}`, help, labelNames, registers: [this.registry], ...(collect && { collect }) });
+    return new Gauge({
+      name: `firstboot_${name}`,
+      help,
+      labelNames,
+      registers: [this.registry],
+      ...(collect && { collect }),
+    });
   }
 }

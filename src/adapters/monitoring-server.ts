@@ -54,14 +54,19 @@ async function replyTo(method: string | undefined, path: string | undefined, wor
 }
 
 /** Serves /metrics, /healthz and /readyz, if there is an address to serve them on. */
-export async function serveMonitoring(address: string | undefined, worker: Monitored): Promise<{ close(): Promise<void> } | undefined> {
+export async function serveMonitoring(
+  address: string | undefined,
+  worker: Monitored,
+): Promise<{ close(): Promise<void> } | undefined> {
   const wanted = address?.trim();
   if (!wanted) return undefined;
   const where = parseAddress(wanted);
   const server = createServer((request, response) => {
     void replyTo(request.method, request.url?.split('?')[0], worker)
       .catch((): Reply => ({ status: 500, body: 'The worker could not answer.\n' }))
-      .then(({ status, body, type = 'text/plain; charset=utf-8' }) => response.writeHead(status, { 'content-type': type }).end(body));
+      .then(({ status, body, type = 'text/plain; charset=utf-8' }) =>
+        response.writeHead(status, { 'content-type': type }).end(body),
+      );
   });
   try {
     await once(server.listen(where), 'listening');

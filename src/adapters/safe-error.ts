@@ -7,9 +7,14 @@ export function safeToShow(error: unknown): { summary: string; frames: string[] 
   const code = errorCode(error);
   const stack = textAt(error, 'stack') ?? '';
   const message = textAt(error, 'message') ?? '';
-  const afterMessage = message && stack.includes(message) ? stack.slice(stack.indexOf(message) + message.length) : stack;
+  const afterMessage =
+    message && stack.includes(message) ? stack.slice(stack.indexOf(message) + message.length) : stack;
   return {
     summary: code && /^[A-Z_0-9]+$/.test(code) ? `${name} (${code})` : name,
-    frames: afterMessage.split('\n').filter((line) => /^ {4}at .*:\d+:\d+\)?$/.test(line)).map((line) => line.trim()).slice(0, 8),
+    frames: afterMessage
+      .split('\n')
+      .filter((line) => /^ {4}at .*:\d+:\d+\)?$/.test(line))
+      .map((line) => line.trim())
+      .slice(0, 8),
   };
 }

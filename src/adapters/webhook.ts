@@ -16,7 +16,9 @@ export function parseWebhookUrl(text: string): URL | undefined {
 
 function loginOf({ username, password }: URL): Record<string, string> {
   if (!username && !password) return {};
-  const bytes = `${username}:${password}`.replace(/%([0-9a-f]{2})/gi, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)));
+  const bytes = `${username}:${password}`.replace(/%([0-9a-f]{2})/gi, (_, hex: string) =>
+    String.fromCharCode(Number.parseInt(hex, 16)),
+  );
   return { authorization: `Basic ${Buffer.from(bytes, 'latin1').toString('base64')}` };
 }
 
@@ -27,7 +29,13 @@ async function post(url: URL, body: string, signal: AbortSignal): Promise<number
   const timer = setTimeout(end, CALL_LIMIT_MS);
   try {
     const headers = { 'content-type': 'application/json', 'user-agent': 'firstboot', ...loginOf(url) };
-    const response = await request(url.origin + url.pathname + url.search, { dispatcher, method: 'POST', headers, body, signal });
+    const response = await request(url.origin + url.pathname + url.search, {
+      dispatcher,
+      method: 'POST',
+      headers,
+      body,
+      signal,
+    });
     response.body.on('error', () => {});
     return response.statusCode;
   } catch (error) {

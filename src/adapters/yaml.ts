@@ -11,7 +11,10 @@ export function parseSecretYaml(text: string): ParsedYaml {
     return { parsed: false, where: `line ${error.linePos?.[0].line ?? 1}: ${cause}` };
   }
   try {
-    return { parsed: true, documents: documents.map((document): unknown => document.toJS()).filter((it) => it !== null) };
+    return {
+      parsed: true,
+      documents: documents.map((document): unknown => document.toJS()).filter((it) => it !== null),
+    };
   } catch {
     return { parsed: false, where: 'an alias that is unresolved or expands too far' };
   }

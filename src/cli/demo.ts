@@ -18,7 +18,16 @@ import { withTemporal } from './support/temporal.js';
 
 const NAMES = ['cp1', 'cp2', 'cp3', 'w1', 'w2'];
 /** Slow enough to watch each phase. */
-const TIMES = { install: 2000, reboot: 1000, services: 500, etcdStart: 500, etcdHealthy: 500, join: 500, apiServer: 1000, cni: 1000 };
+const TIMES = {
+  install: 2000,
+  reboot: 1000,
+  services: 500,
+  etcdStart: 500,
+  etcdHealthy: 500,
+  join: 500,
+  apiServer: 1000,
+  cni: 1000,
+};
 /** For a system whose loopback addresses have to be added one by one. */
 const FIXED_SUBNET = '127.0.20';
 const MOST_SUBNETS = 5;
@@ -28,7 +37,11 @@ async function startMachines(): Promise<{ simulator: Simulator; addresses: strin
   const drawn = (): string => `127.${randomInt(1, 255)}.${randomInt(255)}`;
   for (let attempt = 1, subnet = drawn(); ; attempt += 1) {
     const addresses = NAMES.map((_, index) => `${subnet}.${251 - NAMES.length + index}`);
-    const machines = addresses.map((address, index) => ({ address, disks: [{ name: 'sda' }], times: { install: TIMES.install + 400 * index } }));
+    const machines = addresses.map((address, index) => ({
+      address,
+      disks: [{ name: 'sda' }],
+      times: { install: TIMES.install + 400 * index },
+    }));
     try {
       return { simulator: await startSimulator({ times: TIMES, machines }), addresses };
     } catch (error) {
@@ -45,7 +58,11 @@ function clusterOf(addresses: readonly string[]): ClusterFileInput {
     talosVersion: 'v1.12.6',
     kubernetesVersion: 'v1.34.3',
     installDisk: '/dev/sda',
-    nodes: NAMES.map((name, index) => ({ name, role: name.startsWith('cp') ? 'controlplane' : 'worker', address: addresses[index] ?? '' })),
+    nodes: NAMES.map((name, index) => ({
+      name,
+      role: name.startsWith('cp') ? 'controlplane' : 'worker',
+      address: addresses[index] ?? '',
+    })),
   };
 }
 
@@ -62,7 +79,10 @@ export async function demo(call: Call): Promise<Outcome> {
   // An install may need the user's proxy and cache folder, which nothing after it sees.
   for (const name of ['temporal', 'talosctl'] as const) await useProgram(call, name);
   const scratch = await mkdtemp(join(tmpdir(), 'firstboot-demo-')).catch((error: unknown) => {
-    throw new UsageError(`No folder can be made in ${tmpdir()} (${errorCode(error)}).`, 'Set TMPDIR to one that you can write.');
+    throw new UsageError(
+      `No folder can be made in ${tmpdir()} (${errorCode(error)}).`,
+      'Set TMPDIR to one that you can write.',
+    );
   });
   call.defer(() => rm(scratch, { recursive: true, force: true, maxRetries: 3 }));
   isolateIn(scratch);
@@ -81,13 +101,19 @@ export async function demo(call: Call): Promise<Outcome> {
     const boot = await runApproved<FirstBootResult>(change, 'firstBoot', await soundPlan(change));
 
     const { journal, clustersFormed } = simulator;
-    const received = { configs: journal.acceptedApplies.length, bootstraps: journal.acceptedBootstraps.length, etcdClusters: clustersFormed };
+    const received = {
+      configs: journal.acceptedApplies.length,
+      bootstraps: journal.acceptedBootstraps.length,
+      etcdClusters: clustersFormed,
+    };
     const outcome = {
       json: { ...boot, received, uiUrl: temporal.uiUrl },
       lines: [
         ...healthyLines(boot),
         `The machines took ${received.configs} configs and ${received.bootstraps} bootstrap call, and formed ${received.etcdClusters} etcd cluster.`,
-        staysUp ? `See every step at ${temporal.uiUrl}, then press Ctrl-C to remove the demo.` : `The web UI was at ${temporal.uiUrl}. On a terminal the demo stays up to show it.`,
+        staysUp
+          ? `See every step at ${temporal.uiUrl}, then press Ctrl-C to remove the demo.`
+          : `The web UI was at ${temporal.uiUrl}. On a terminal the demo stays up to show it.`,
       ],
     };
     const stopped = staysUp ? call.untilStopped() : undefined;

@@ -10,7 +10,8 @@ import { columns, paint } from './support/text.js';
 const COLOURS: Record<Check['state'], Colour> = { pass: 'green', warn: 'yellow', fail: 'red', unknown: 'yellow' };
 
 async function subjectOf(given: string | undefined): Promise<{ subject?: Subject; checks: Check[] }> {
-  if (given === undefined && !['cluster.yaml', 'cluster.yml', 'cluster.lock.json'].some((name) => existsSync(name))) return { checks: [] };
+  if (given === undefined && !['cluster.yaml', 'cluster.yml', 'cluster.lock.json'].some((name) => existsSync(name)))
+    return { checks: [] };
   try {
     const source = await readSource(given);
     const checks: Check[] = [{ name: 'file', state: 'pass', found: `${source.path} is valid.` }];
@@ -28,7 +29,10 @@ export async function doctor({ args, env }: Call): Promise<Outcome> {
   const { subject, checks: first } = await subjectOf(args[0]);
   const checks = [...first, ...(await checkSetup(env, subject))];
   const any = (state: Check['state']): boolean => checks.some((check) => check.state === state);
-  const rows = checks.flatMap(({ name, state, found, next }) => [[paint(COLOURS[state], state), name, found], ...(next ? [['', '', next]] : [])]);
+  const rows = checks.flatMap(({ name, state, found, next }) => [
+    [paint(COLOURS[state], state), name, found],
+    ...(next ? [['', '', next]] : []),
+  ]);
   const code = any('fail') ? EXIT.findings : any('unknown') ? EXIT.unknown : EXIT.done;
   return { code, json: { ok: code === EXIT.done, checks }, lines: columns(rows) };
 }

@@ -11,18 +11,42 @@ import { loadCluster, type Site } from './support/target.js';
 import { count, jsonText, paint, table } from './support/text.js';
 
 const READS_AT_ONCE = 8;
-const COLOURS: Record<AuditRecord['outcome'], Colour> = { running: 'cyan', succeeded: 'green', failed: 'red', cancelled: 'yellow' };
+const COLOURS: Record<AuditRecord['outcome'], Colour> = {
+  running: 'cyan',
+  succeeded: 'green',
+  failed: 'red',
+  cancelled: 'yellow',
+};
 
 function details({ nodes, notes, failure }: AuditRecord): string {
-  const actions = new Set(nodes.map(({ action }) => action).filter((action) => !['untouched', 'unchanged'].includes(action)));
-  const did = [...actions].map((action) => `${action} ${listOf(nodes.filter((node) => node.action === action).map(({ name }) => name), 5)}`);
-  return [...(failure ? [failure.type] : []), ...did, ...Object.entries(notes).map(([name, text]) => `${name}: ${text}`)].join('; ');
+  const actions = new Set(
+    nodes.map(({ action }) => action).filter((action) => !['untouched', 'unchanged'].includes(action)),
+  );
+  const did = [...actions].map(
+    (action) =>
+      `${action} ${listOf(
+        nodes.filter((node) => node.action === action).map(({ name }) => name),
+        5,
+      )}`,
+  );
+  return [
+    ...(failure ? [failure.type] : []),
+    ...did,
+    ...Object.entries(notes).map(([name, text]) => `${name}: ${text}`),
+  ].join('; ');
 }
 
 function row(record: AuditRecord): Span[] {
   const { startedAt, endedAt, workflow, outcome, startedBy } = record;
   const took = endedAt ? formatDuration(Date.parse(endedAt) - Date.parse(startedAt)) : '';
-  return [startedAt.replace(/\.\d+Z$/, 'Z'), workflow, paint(COLOURS[outcome], outcome), took, startedBy, details(record)];
+  return [
+    startedAt.replace(/\.\d+Z$/, 'Z'),
+    workflow,
+    paint(COLOURS[outcome], outcome),
+    took,
+    startedBy,
+    details(record),
+  ];
 }
 
 /** For a name alone: where this folder's file keeps that cluster, else the default place. */
@@ -34,13 +58,17 @@ async function placeOf(cluster: string): Promise<Site['store']> {
 async function exportTo(path: string, document: unknown): Promise<void> {
   await writeFile(path, `${jsonText(document)}\n`, { flag: 'wx' }).catch((error: unknown) => {
     const code = errorCode(error);
-    throw new UsageError(code === 'EEXIST' ? `${path} exists, and was left as it is.` : `${path} cannot be written (${code}).`, 'Name a new file in a folder that you can write.');
+    throw new UsageError(
+      code === 'EEXIST' ? `${path} exists, and was left as it is.` : `${path} cannot be written (${code}).`,
+      'Name a new file in a folder that you can write.',
+    );
   });
 }
 
 export async function history(call: Call<{ limit?: string; output?: string }>): Promise<Outcome> {
   const { limit, output } = call.options;
-  if (limit !== undefined && !/^[1-9]\d*$/.test(limit.trim())) throw new UsageError('--limit takes a whole number above zero.', 'For example: --limit 10');
+  if (limit !== undefined && !/^[1-9]\d*$/.test(limit.trim()))
+    throw new UsageError('--limit takes a whole number above zero.', 'For example: --limit 10');
   const { cluster, site } = await loadCluster(call.args[0]);
   const place = { store: site?.store ?? (await placeOf(cluster)) };
   const store = useStore(call);
@@ -53,7 +81,8 @@ export async function history(call: Call<{ limit?: string; output?: string }>): 
   const records = found.filter((record) => record !== undefined);
   const unreadable = keys.filter((_, at) => !found[at]);
   const where = `${folder.mount}/${folder.key} in ${store.location}`;
-  if (unreadable.length > 0) call.out.warn(`Deleted, damaged or of a newer format, under ${where}: ${listOf(unreadable)}`);
+  if (unreadable.length > 0)
+    call.out.warn(`Deleted, damaged or of a newer format, under ${where}: ${listOf(unreadable)}`);
 
   const json = { cluster, records, unreadable };
   const code = unreadable.length > 0 ? EXIT.findings : EXIT.done;

@@ -10,10 +10,15 @@ export async function ingress(call: Call): Promise<Outcome> {
   // Routes are not rendered into any config, so those of a cluster.yaml count without a new prepare.
   const spec = source.kind === 'cluster' ? parseSpec({ ...pinned, ingress: source.file.content.ingress }) : pinned;
   if (!spec.ingress) {
-    throw new UsageError(`${source.path} has no ingress.`, 'Add one as docs/ingress.md shows. To take every route out of Caddy, give it "routes: []".');
+    throw new UsageError(
+      `${source.path} has no ingress.`,
+      'Add one as docs/ingress.md shows. To take every route out of Caddy, give it "routes: []".',
+    );
   }
   if (JSON.stringify(spec.ingress) !== JSON.stringify(parseSpec(pinned).ingress)) {
-    call.out.warn('The lock file, and any schedule, still has other routes, which a schedule would publish again. To make these last, run: firstboot up');
+    call.out.warn(
+      'The lock file, and any schedule, still has other routes, which a schedule would publish again. To make these last, run: firstboot up',
+    );
   }
   return withTemporal(call, { worker: 'read-only' }, (temporal) => publish(call, temporal, spec));
 }

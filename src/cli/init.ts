@@ -16,7 +16,12 @@ export async function init(call: Call<{ cluster: string; controlPlanes?: string;
   });
   call.out.warn(...result.warnings);
   const up = `firstboot up ${shellWord(output)}`;
-  const rows = result.nodes.map(({ name, role, address, installDisk }) => [name, role, address, installDisk ?? paint('red', 'none')]);
+  const rows = result.nodes.map(({ name, role, address, installDisk }) => [
+    name,
+    role,
+    address,
+    installDisk ?? paint('red', 'none'),
+  ]);
   return {
     code: result.toDo.length > 0 ? EXIT.findings : EXIT.done,
     json: result,

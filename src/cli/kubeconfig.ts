@@ -1,7 +1,12 @@
 import { validityOf } from '../adapters/credentials/certificates.js';
 import { checkDraft } from '../cluster-file/spec-rules.js';
 import { invalidSpec } from '../domain/spec/parse.js';
-import { kubeconfigPaths, mergeKubeconfig, storedKubeconfig, writeKubeconfig } from '../operations/credentials/kubeconfig.js';
+import {
+  kubeconfigPaths,
+  mergeKubeconfig,
+  storedKubeconfig,
+  writeKubeconfig,
+} from '../operations/credentials/kubeconfig.js';
 import type { Call, Outcome } from './support/call.js';
 import { outputOf, savedOutcome, type SaveOptions } from './support/saved.js';
 import { useStore } from './support/store.js';
@@ -12,16 +17,22 @@ export async function kubeconfig(call: Call<SaveOptions>): Promise<Outcome> {
   const output = outputOf(call.options);
   const source = await readSource(call.args[0]);
   // The place in the store does not depend on the pins, so no lock file is needed.
-  const check = source.kind === 'lock' ? ({ valid: true, spec: source.spec } as const) : checkDraft(source.file.content);
+  const check =
+    source.kind === 'lock' ? ({ valid: true, spec: source.spec } as const) : checkDraft(source.file.content);
   if (!check.valid) throw invalidSpec(check.issues);
   const { cluster } = check.spec;
   const stored = await storedKubeconfig(useStore(call), check.spec);
-  if (validityOf(stored.kubeconfig.client).notAfter <= Date.now()) call.out.warn('This kubeconfig has expired. Run: firstboot renew');
+  if (validityOf(stored.kubeconfig.client).notAfter <= Date.now())
+    call.out.warn('This kubeconfig has expired. Run: firstboot renew');
 
   const saved = call.options.merge
     ? await mergeKubeconfig(stored, output ? [output] : kubeconfigPaths(call.env))
     : output && (await writeKubeconfig(stored, output));
-  if (!saved) return { json: { cluster, context: stored.kubeconfig.context, kubeconfig: stored.text }, raw: stored.text };
-  const flags = [output && `--kubeconfig ${shellWord(output)}`, !saved.current && `--context ${shellWord(saved.context)}`];
+  if (!saved)
+    return { json: { cluster, context: stored.kubeconfig.context, kubeconfig: stored.text }, raw: stored.text };
+  const flags = [
+    output && `--kubeconfig ${shellWord(output)}`,
+    !saved.current && `--context ${shellWord(saved.context)}`,
+  ];
   return savedOutcome(cluster, saved, ['kubectl', ...flags, 'get nodes'].filter(Boolean).join(' '));
 }

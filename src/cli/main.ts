@@ -41,10 +41,14 @@ function add(program: Command, heading: string, definition: CommandDefinition): 
   });
 }
 
-const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as { version: string };
+const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as {
+  version: string;
+};
 const words = process.argv.slice(2);
 const program = new Command('firstboot')
-  .description('Takes Talos Linux machines from maintenance mode to a healthy Kubernetes cluster, and keeps checking it.')
+  .description(
+    'Takes Talos Linux machines from maintenance mode to a healthy Kubernetes cluster, and keeps checking it.',
+  )
   .version(version)
   .option('--json', 'print one JSON document on stdout, also for an error')
   .enablePositionalOptions()

@@ -1,7 +1,16 @@
 import type { RollResult } from '../domain/roll/types.js';
 import { finishMeshRotation, rotateMeshKey } from '../operations/prepare/rotate.js';
 import { type Call, EXIT, type Outcome } from './support/call.js';
-import { approve, attach, type Change, repinSchedules, requireApprover, runApproved, soundPlan, stagedLines } from './support/changing.js';
+import {
+  approve,
+  attach,
+  type Change,
+  repinSchedules,
+  requireApprover,
+  runApproved,
+  soundPlan,
+  stagedLines,
+} from './support/changing.js';
 import { planSummary } from './support/plan-view.js';
 import { currentSpec } from './support/preparing.js';
 import { useStore } from './support/store.js';
@@ -16,7 +25,11 @@ async function rollOut(change: Change): Promise<RollResult> {
   const updates = { ...plan, nodes: plan.nodes.filter(({ action }) => action === 'update') };
   if (updates.nodes.length > 0) {
     change.session.out.note(paint('bold', `This will ${planSummary(updates)}.`));
-    await approve(change, plan, 'No machine was changed. The new key stays pinned, so firstboot up would roll it out too.');
+    await approve(
+      change,
+      plan,
+      'No machine was changed. The new key stays pinned, so firstboot up would roll it out too.',
+    );
   }
   return runApproved<RollResult>(change, 'rollConfig', plan);
 }
@@ -35,9 +48,16 @@ export async function meshRotate(call: Call<{ yes?: boolean }>): Promise<Outcome
     const change = { session: call, temporal, spec, yes };
     const roll = await rollOut(change);
     const json = { cluster: spec.cluster, node, publicKey, resumed, finished: roll.converged, roll };
-    if (!roll.converged) return { code: EXIT.findings, json, lines: [...warningLines(roll.warnings), ...stagedLines(roll)] };
+    if (!roll.converged)
+      return { code: EXIT.findings, json, lines: [...warningLines(roll.warnings), ...stagedLines(roll)] };
     await repinSchedules(change);
     await finishMeshRotation({ ...rotation, publicKey });
-    return { json, lines: [...warningLines(roll.warnings), [paint('green', `${node} has a new mesh key`), `, and its peers know it: ${publicKey}`]] };
+    return {
+      json,
+      lines: [
+        ...warningLines(roll.warnings),
+        [paint('green', `${node} has a new mesh key`), `, and its peers know it: ${publicKey}`],
+      ],
+    };
   });
 }

@@ -10,15 +10,29 @@ import { withTemporal } from './support/temporal.js';
 import { count, paint, problemLines, shellWord } from './support/text.js';
 
 /** These say nothing about the cluster. */
-const COULD_NOT_LOOK = new Set<ProblemType>(['StoreUnavailable', 'StoreDenied', 'StoreMisconfigured', 'ToolMissing', 'WorkerFault']);
+const COULD_NOT_LOOK = new Set<ProblemType>([
+  'StoreUnavailable',
+  'StoreDenied',
+  'StoreMisconfigured',
+  'ToolMissing',
+  'WorkerFault',
+]);
 
 function verdict(plan: Plan, path: string): Required<Pick<Outcome, 'code' | 'lines'>> {
   const { problems } = plan;
   if (problems.length > 0) {
     const code = problems.every(({ type }) => COULD_NOT_LOOK.has(type)) ? EXIT.unknown : EXIT.findings;
-    return { code, lines: [...problemLines(problems), '', `firstboot up would refuse, because of ${count(problems.length, 'problem')}.`] };
+    return {
+      code,
+      lines: [
+        ...problemLines(problems),
+        '',
+        `firstboot up would refuse, because of ${count(problems.length, 'problem')}.`,
+      ],
+    };
   }
-  if (!hasChanges(plan)) return { code: EXIT.done, lines: [paint('green', 'Nothing to do: every node runs its pinned config.')] };
+  if (!hasChanges(plan))
+    return { code: EXIT.done, lines: [paint('green', 'Nothing to do: every node runs its pinned config.')] };
   return { code: EXIT.findings, lines: [`To ${planSummary(plan)}, run: firstboot up ${shellWord(path)}`] };
 }
 
@@ -28,7 +42,9 @@ export async function plan(call: Call): Promise<Outcome> {
   return withTemporal(call, { worker: 'read-only' }, async (temporal) => {
     const holder = await findHolder(temporal, spec.cluster);
     if (holder?.running) {
-      const state = (await isPaused(temporal, holder)) ? 'was interrupted, and stays paused until firstboot up' : 'is under way';
+      const state = (await isPaused(temporal, holder))
+        ? 'was interrupted, and stays paused until firstboot up'
+        : 'is under way';
       call.out.warn(`A ${holder.description.type} run ${state}. See it with: firstboot status ${spec.cluster}`);
     }
     const found = await fetchPlan(call, temporal, spec);

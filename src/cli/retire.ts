@@ -13,7 +13,8 @@ interface Options {
 }
 
 function checkName(typed: string, cluster: string): void {
-  if (typed.trim() !== cluster) throw new UsageError("That is not the cluster's name. The ledger is unchanged.", `Its name is ${cluster}.`);
+  if (typed.trim() !== cluster)
+    throw new UsageError("That is not the cluster's name. The ledger is unchanged.", `Its name is ${cluster}.`);
 }
 
 export async function retire(call: Call<Options>): Promise<Outcome> {
@@ -21,9 +22,13 @@ export async function retire(call: Call<Options>): Promise<Outcome> {
   const spec = await loadSpec(call, call.args[0]);
   const { cluster } = spec;
   if (!out.interactive && (options.confirm === undefined || options.reason === undefined)) {
-    throw new UsageError('There is no terminal on which to ask. The ledger is unchanged.', `Give both --confirm ${cluster} and --reason "<why>".`);
+    throw new UsageError(
+      'There is no terminal on which to ask. The ledger is unchanged.',
+      `Give both --confirm ${cluster} and --reason "<why>".`,
+    );
   }
-  if (options.reason?.trim() === '') throw new UsageError('--reason is empty. The ledger is unchanged.', 'Say why, for the record.');
+  if (options.reason?.trim() === '')
+    throw new UsageError('--reason is empty. The ledger is unchanged.', 'Say why, for the record.');
   if (options.confirm !== undefined) checkName(options.confirm, cluster);
 
   return withTemporal(call, { worker: 'none' }, async (temporal) => {
@@ -34,7 +39,10 @@ export async function retire(call: Call<Options>): Promise<Outcome> {
     const { bootstrap, problems } = await fetchPlan(call, temporal, spec);
     if (!bootstrap.ledger) throw new RunFailure(problems);
     const { state, generation } = bootstrap.ledger;
-    out.note(`The ledger's record of ${cluster} is ${state}, at generation ${generation}.`, ...bootstrap.evidence.map((line) => `  ${line}`));
+    out.note(
+      `The ledger's record of ${cluster} is ${state}, at generation ${generation}.`,
+      ...bootstrap.evidence.map((line) => `  ${line}`),
+    );
     if (options.confirm === undefined) {
       out.note('Retiring gives that cluster up: the next firstboot up forms a new, empty etcd with the same secrets.');
       checkName(await out.ask("Type the cluster's name to go on:"), cluster);

@@ -27,23 +27,31 @@ function outcomeOf(cluster: string, schedules: ScheduleChange[]): Outcome {
     everyMs === undefined ? 'by calendar' : formatDuration(everyMs),
     action === 'deleted' || action === 'paused' || !paused ? action : `${action}, and paused`,
   ]);
-  return { json: { cluster, schedules }, lines: rows.length > 0 ? table(['SCHEDULE', 'EVERY', 'ACTION'], rows) : [`${cluster} has no schedule.`] };
+  return {
+    json: { cluster, schedules },
+    lines: rows.length > 0 ? table(['SCHEDULE', 'EVERY', 'ACTION'], rows) : [`${cluster} has no schedule.`],
+  };
 }
 
 async function warnIfIdle({ out }: Call, temporal: Temporal): Promise<void> {
   const served = await temporal.hasWorker();
   if (temporal.embedded) {
-    const now = served ? 'They fire only while it runs. To keep it running' : 'None is running, so they will not fire yet. To start one';
+    const now = served
+      ? 'They fire only while it runs. To keep it running'
+      : 'None is running, so they will not fire yet. To start one';
     out.warn(`Schedules need a running service. ${now}, use: firstboot serve`);
   } else if (served === false) {
-    out.warn(`No worker is polling the task queue ${temporal.taskQueue}, so scheduled runs will wait. Start one with: firstboot worker`);
+    out.warn(
+      `No worker is polling the task queue ${temporal.taskQueue}, so scheduled runs will wait. Start one with: firstboot worker`,
+    );
   }
 }
 
 export async function schedule(call: Call<Options>): Promise<Outcome> {
   const { options } = call;
   const given = (['every', 'pause', 'resume', 'delete'] as const).filter((name) => options[name] !== undefined);
-  if (given.length > 1) throw new UsageError(`--${given.join(' and --')} do not go together.`, 'Give one of them at a time.');
+  if (given.length > 1)
+    throw new UsageError(`--${given.join(' and --')} do not go together.`, 'Give one of them at a time.');
   const [chosen] = given;
 
   if (chosen === undefined || chosen === 'every') {

@@ -6,13 +6,20 @@ import { withTemporal } from './support/temporal.js';
 export async function serve(call: Call): Promise<Outcome> {
   const settings = temporalSettings(call.env);
   if (settings.configured) {
-    throw new UsageError(`serve runs the embedded server, but your settings name Temporal at ${settings.address}.`, 'For that server, run: firstboot worker');
+    throw new UsageError(
+      `serve runs the embedded server, but your settings name Temporal at ${settings.address}.`,
+      'For that server, run: firstboot worker',
+    );
   }
   return withTemporal(call, { worker: 'shared' }, async ({ address, uiUrl, taskQueue }) => {
     const { log } = embeddedPaths(call.env);
     const outcome = {
       json: { address, uiUrl, taskQueue, log },
-      lines: [`Serving Temporal at ${address}, with a worker on the task queue ${taskQueue}.`, `Its log is ${log}`, 'Schedules fire until you stop this with Ctrl-C.'],
+      lines: [
+        `Serving Temporal at ${address}, with a worker on the task queue ${taskQueue}.`,
+        `Its log is ${log}`,
+        'Schedules fire until you stop this with Ctrl-C.',
+      ],
     };
     const stopped = call.untilStopped();
     call.out.result(outcome);

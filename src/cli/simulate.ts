@@ -11,12 +11,24 @@ import { loadClusterFile } from './support/target.js';
 import { count, problemLines, shellWord, table } from './support/text.js';
 
 /** Slow enough to watch each phase. */
-const TIMES = { install: 1500, reboot: 800, services: 400, etcdStart: 300, etcdHealthy: 300, join: 300, apiServer: 600, cni: 600 };
+const TIMES = {
+  install: 1500,
+  reboot: 800,
+  services: 400,
+  etcdStart: 300,
+  etcdHealthy: 300,
+  join: 300,
+  apiServer: 600,
+  cni: 600,
+};
 
 function versionOf(file: ClusterFile): TalosVersion {
   const minor = parseVersion(file.content.talosVersion)?.slice(0, 2).join('.') ?? '1.12';
   const known = Object.keys(RELEASES);
-  if (!known.includes(minor)) throwIfAny([file.problemAt({ path: ['talosVersion'], message: `is not one that is simulated: ${known.join(', ')}` })]);
+  if (!known.includes(minor))
+    throwIfAny([
+      file.problemAt({ path: ['talosVersion'], message: `is not one that is simulated: ${known.join(', ')}` }),
+    ]);
   return minor as TalosVersion;
 }
 
@@ -26,11 +38,14 @@ function followFile(call: Call, path: string, simulator: Simulator, served: Set<
     for (const [name, machine] of await declaredMachines(await readClusterFile(path))) {
       if (served.has(name)) continue;
       served.add(name);
-      await simulator.addMachine(machine).catch((error: unknown) => Promise.reject(listenRefusal(error, [machine.address])));
+      await simulator
+        .addMachine(machine)
+        .catch((error: unknown) => Promise.reject(listenRefusal(error, [machine.address])));
       call.out.note(`Simulating ${name} at ${machine.address}.`);
     }
   };
-  const complain = (error: unknown): void => call.out.note('The simulated machines stay as they are:', ...problemLines(troublesOf(error)));
+  const complain = (error: unknown): void =>
+    call.out.note('The simulated machines stay as they are:', ...problemLines(troublesOf(error)));
   watchFile(path, { interval: 300 }, () => void addNew().catch(complain));
   call.defer(() => unwatchFile(path));
 }
@@ -39,13 +54,20 @@ export async function simulate(call: Call): Promise<Outcome> {
   const file = await loadClusterFile(call.args[0]);
   const declared = await declaredMachines(file);
   const machines = [...declared.values()];
-  const simulator = await startSimulator({ version: versionOf(file), times: TIMES, machines }).catch((error: unknown) => {
-    throw listenRefusal(error, machines.map(({ address }) => address));
-  });
+  const simulator = await startSimulator({ version: versionOf(file), times: TIMES, machines }).catch(
+    (error: unknown) => {
+      throw listenRefusal(
+        error,
+        machines.map(({ address }) => address),
+      );
+    },
+  );
   call.defer(() => simulator.stop());
   followFile(call, file.path, simulator, new Set(declared.keys()));
   if (file.content.nodes.some(({ identity }) => identity?.certFingerprint)) {
-    call.out.warn('A certFingerprint cannot be simulated, so the nodes that declare one will be refused as WrongMachine.');
+    call.out.warn(
+      'A certFingerprint cannot be simulated, so the nodes that declare one will be refused as WrongMachine.',
+    );
   }
 
   const rows = [...declared].map(([name, { address, disks }]) => {
@@ -55,7 +77,10 @@ export async function simulate(call: Call): Promise<Outcome> {
   const outcome = {
     json: { cluster: file.site.cluster, machines: rows },
     lines: [
-      ...table(['MACHINE', 'ADDRESS', 'MAC', 'DISK'], rows.map(({ name, address, mac, disk }) => [name, address, mac, disk])),
+      ...table(
+        ['MACHINE', 'ADDRESS', 'MAC', 'DISK'],
+        rows.map(({ name, address, mac, disk }) => [name, address, mac, disk]),
+      ),
       `Simulating ${count(rows.length, 'machine')} in maintenance mode until this is stopped. Next: firstboot up ${shellWord(file.path)}`,
     ],
   };

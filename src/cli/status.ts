@@ -11,14 +11,22 @@ import { paint, problemLines } from './support/text.js';
 const QUERY_ATTEMPTS = 3;
 
 function identify(cluster: string, { description }: Holder): Record<string, string> {
-  return { cluster, workflow: description.type, runId: description.runId, startedAt: description.startTime.toISOString() };
+  return {
+    cluster,
+    workflow: description.type,
+    runId: description.runId,
+    startedAt: description.startTime.toISOString(),
+  };
 }
 
 async function ending(cluster: string, holder: Holder, result: Promise<unknown>): Promise<Outcome> {
   const run = identify(cluster, holder);
   const title = `${cluster}: the ${run['workflow']} run of ${run['startedAt']} `;
   try {
-    return { json: { ...run, state: 'succeeded', result: await result }, lines: [[title, paint('green', 'succeeded'), '.']] };
+    return {
+      json: { ...run, state: 'succeeded', result: await result },
+      lines: [[title, paint('green', 'succeeded'), '.']],
+    };
   } catch (error) {
     if (!(error instanceof RunFailure)) throw error;
     const { problems } = error;
@@ -33,11 +41,23 @@ async function snapshot(call: Call, temporal: Temporal, cluster: string, holder:
   if (paused) await observe(call, temporal);
   const answerable = paused || (await temporal.hasWorker()) !== false;
   let status: RunStatus | undefined;
-  for (let attempt = 0; answerable && !status && attempt < QUERY_ATTEMPTS; attempt += 1) status = await statusOf(temporal, holder.handle);
-  const lines: Line[] = status ? statusLines(status, Date.now()) : [`${cluster}: a ${holder.description.type} run is open, and no worker answers for it.`];
-  if (paused) lines.push('', paint('yellow', 'It was interrupted, and is paused where this shows.'), `Resume it with firstboot up, or stop it with: firstboot cancel ${cluster}`);
+  for (let attempt = 0; answerable && !status && attempt < QUERY_ATTEMPTS; attempt += 1)
+    status = await statusOf(temporal, holder.handle);
+  const lines: Line[] = status
+    ? statusLines(status, Date.now())
+    : [`${cluster}: a ${holder.description.type} run is open, and no worker answers for it.`];
+  if (paused)
+    lines.push(
+      '',
+      paint('yellow', 'It was interrupted, and is paused where this shows.'),
+      `Resume it with firstboot up, or stop it with: firstboot cancel ${cluster}`,
+    );
   else if (!status) lines.push('Start one with: firstboot worker');
-  return { code: status ? EXIT.done : EXIT.unknown, json: { ...identify(cluster, holder), state: paused ? 'paused' : 'running', status }, lines };
+  return {
+    code: status ? EXIT.done : EXIT.unknown,
+    json: { ...identify(cluster, holder), state: paused ? 'paused' : 'running', status },
+    lines,
+  };
 }
 
 export async function status(call: Call<{ follow?: boolean }>): Promise<Outcome> {
@@ -45,7 +65,10 @@ export async function status(call: Call<{ follow?: boolean }>): Promise<Outcome>
   return withTemporal(call, { worker: 'none' }, async (temporal) => {
     const holder = await findHolder(temporal, cluster);
     if (!holder) {
-      const lines = [`Temporal knows no run of a cluster named ${cluster}.`, `It forgets a run after a while. For older ones, see: firstboot history ${cluster}`];
+      const lines = [
+        `Temporal knows no run of a cluster named ${cluster}.`,
+        `It forgets a run after a while. For older ones, see: firstboot history ${cluster}`,
+      ];
       return { code: EXIT.unknown, json: { cluster, state: 'none' }, lines };
     }
     if (!holder.running) return ending(cluster, holder, resultOf(call, holder.handle));

@@ -21,18 +21,32 @@ interface Options extends SaveOptions {
 }
 
 function controlPlanesOf(source: Source): string[] {
-  const nodes = source.kind === 'lock' ? source.spec.nodes : source.file.content.nodes.map(({ role, address }) => ({ role, ...address }));
+  const nodes =
+    source.kind === 'lock'
+      ? source.spec.nodes
+      : source.file.content.nodes.map(({ role, address }) => ({ role, ...address }));
   return nodes.filter(({ role }) => role === 'controlplane').map(({ address }) => address);
 }
 
 async function issued(call: Call<Options>, source: Source): Promise<UsableTalosconfig> {
   const { role, ttl = '1h' } = call.options;
-  if (role === undefined) throw new UsageError('--ttl needs --role.', 'For example: firstboot talosconfig --role os:reader --ttl 1h');
+  if (role === undefined)
+    throw new UsageError('--ttl needs --role.', 'For example: firstboot talosconfig --role os:reader --ttl 1h');
   const ttlMs = toMs(ttl);
-  if (Number.isNaN(ttlMs)) throw new UsageError('--ttl must be a duration with a unit.', 'For example: --ttl 30m, --ttl 8h or --ttl 7d');
-  const roles = role.split(',').map((name) => name.trim().toLowerCase().replace(/^(os:)?/, 'os:'));
+  if (Number.isNaN(ttlMs))
+    throw new UsageError('--ttl must be a duration with a unit.', 'For example: --ttl 30m, --ttl 8h or --ttl 7d');
+  const roles = role.split(',').map((name) =>
+    name
+      .trim()
+      .toLowerCase()
+      .replace(/^(os:)?/, 'os:'),
+  );
   const spec = await specOfSource(call, source);
-  return withEndpoints(await issueTalosconfig({ store: useStore(call), spec, roles, ttlMs }), spec, controlPlanesOf(source));
+  return withEndpoints(
+    await issueTalosconfig({ store: useStore(call), spec, roles, ttlMs }),
+    spec,
+    controlPlanesOf(source),
+  );
 }
 
 export async function talosconfig(call: Call<Options>): Promise<Outcome> {
@@ -44,13 +58,24 @@ export async function talosconfig(call: Call<Options>): Promise<Outcome> {
   const usable = isNew ? await issued(call, source) : await storedTalosconfig(useStore(call), site, controlPlanes);
   const { context, roles, client } = usable.talosconfig;
   const notAfter = new Date(validityOf(client).notAfter);
-  if (isNew) call.out.note(`Issued for ${roles.join(', ')} until ${notAfter.toISOString()}. Talos cannot revoke it before then.`);
+  if (isNew)
+    call.out.note(
+      `Issued for ${roles.join(', ')} until ${notAfter.toISOString()}. Talos cannot revoke it before then.`,
+    );
   else if (notAfter.getTime() <= Date.now()) call.out.warn('This talosconfig has expired. Run: firstboot renew');
 
   const saved = call.options.merge
     ? await mergeTalosconfig(usable, output ?? talosconfigPath(call.env))
     : output && (await writeTalosconfig(usable, output));
-  if (!saved) return { json: { cluster: site.cluster, context, roles, notAfter, talosconfig: usable.text }, raw: usable.text };
-  const flags = [output && `--talosconfig ${shellWord(output)}`, !saved.current && `--context ${shellWord(saved.context)}`];
-  return savedOutcome(site.cluster, saved, ['talosctl', ...flags, `--nodes ${controlPlanes[0]} version`].filter(Boolean).join(' '));
+  if (!saved)
+    return { json: { cluster: site.cluster, context, roles, notAfter, talosconfig: usable.text }, raw: usable.text };
+  const flags = [
+    output && `--talosconfig ${shellWord(output)}`,
+    !saved.current && `--context ${shellWord(saved.context)}`,
+  ];
+  return savedOutcome(
+    site.cluster,
+    saved,
+    ['talosctl', ...flags, `--nodes ${controlPlanes[0]} version`].filter(Boolean).join(' '),
+  );
 }

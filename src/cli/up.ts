@@ -27,7 +27,11 @@ export async function up(call: Call<{ yes?: boolean }>): Promise<Outcome> {
     if (outcome.state === 'staged') {
       const { roll, notInstalled } = outcome;
       const waiting = notInstalled.length > 0 ? [`Until then ${listOf(notInstalled)} will not be installed.`] : [];
-      return { code: EXIT.findings, json: { cluster: spec.cluster, roll, notInstalled }, lines: [...warningLines(roll.warnings), ...stagedLines(roll), ...waiting] };
+      return {
+        code: EXIT.findings,
+        json: { cluster: spec.cluster, roll, notInstalled },
+        lines: [...warningLines(roll.warnings), ...stagedLines(roll), ...waiting],
+      };
     }
     const { boot, roll } = outcome;
     const schedules = await repinSchedules(change);
@@ -35,7 +39,11 @@ export async function up(call: Call<{ yes?: boolean }>): Promise<Outcome> {
     return {
       code: ingress?.code,
       json: { ...boot, roll, schedules, ingress: ingress?.json },
-      lines: [...healthyLines(boot, roll), ...(ingress?.lines ?? []), `Get its kubeconfig with: firstboot kubeconfig ${shellWord(source.path)} --output kubeconfig`],
+      lines: [
+        ...healthyLines(boot, roll),
+        ...(ingress?.lines ?? []),
+        `Get its kubeconfig with: firstboot kubeconfig ${shellWord(source.path)} --output kubeconfig`,
+      ],
     };
   });
 }

@@ -32,13 +32,18 @@ function reportLines(report: VerifyReport): Line[] {
     expiries.length === 0 ? [] : table(['CERTIFICATE', 'EXPIRES', 'LEFT'], expiries),
     problemLines(problemsIn(report)),
   ];
-  return [...blocks.filter((block) => block.length > 0).flatMap((block) => [...block, '']), paint(colour, `${report.cluster} ${text}.`)];
+  return [
+    ...blocks.filter((block) => block.length > 0).flatMap((block) => [...block, '']),
+    paint(colour, `${report.cluster} ${text}.`),
+  ];
 }
 
 export async function verify(call: Call): Promise<Outcome> {
   const spec = await loadSpec(call, call.args[0]);
   const report = await withTemporal(call, { worker: 'read-only' }, (temporal) =>
-    runWorkflow<VerifyReport>(call, temporal, { type: 'verifyCluster', cluster: spec.cluster, input: spec }).catch(reportIn),
+    runWorkflow<VerifyReport>(call, temporal, { type: 'verifyCluster', cluster: spec.cluster, input: spec }).catch(
+      reportIn,
+    ),
   );
   if (report.alerts?.trouble) call.out.warn(report.alerts.trouble);
   const json = report.state === 'healthy' ? report : { ...report, ...errorDocument(problemsIn(report)) };

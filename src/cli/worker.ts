@@ -49,7 +49,8 @@ export async function worker(call: Call): Promise<Outcome> {
     return { json: { stopped: true } };
   } catch (error) {
     const problems = troublesOf(error);
-    for (const { type, message, next } of problems) logger.error('The worker cannot run', { type, reason: message, next });
+    for (const { type, message, next } of problems)
+      logger.error('The worker cannot run', { type, reason: message, next });
     return { code: EXIT.failed, json: errorDocument(problems) };
   }
 }

@@ -32,7 +32,10 @@ function shortIpv6(groups: number[]): string {
 /** One spelling for each IP address (RFC 5952 for IPv6), so that addresses compare as text. Undefined for other text. */
 export function canonicalAddress(text: string): string | undefined {
   if (text.length > LONGEST) return undefined;
-  const bare = text.trim().toLowerCase().replace(/^\[(.*:.*)\]$/, '$1');
+  const bare = text
+    .trim()
+    .toLowerCase()
+    .replace(/^\[(.*:.*)\]$/, '$1');
   if (ipv4.safeParse(bare).success) return bare;
   const groups = ipv6Groups(bare);
   if (!groups) return undefined;
@@ -48,7 +51,10 @@ export function hostAndPort(address: string, port: number): string {
 /** The address in a URL, a `host:port` or a CIDR. */
 export function addressWithin(text: string): string | undefined {
   if (text.length > LONGEST) return undefined;
-  const host = text.trim().replace(/^[a-z][a-z0-9+.-]*:\/\//i, '').replace(/\/.*$/, '');
+  const host = text
+    .trim()
+    .replace(/^[a-z][a-z0-9+.-]*:\/\//i, '')
+    .replace(/\/.*$/, '');
   return canonicalAddress(host) ?? canonicalAddress(host.replace(/:\d+$/, ''));
 }
 

@@ -20,5 +20,9 @@ export function formatDuration(ms: number): string {
   ];
   const first = units.findIndex(([count]) => count > 0);
   if (first < 0) return '0s';
-  return units.slice(first, first + 2).filter(([count]) => count > 0).map(([count, unit]) => `${count}${unit}`).join('');
+  return units
+    .slice(first, first + 2)
+    .filter(([count]) => count > 0)
+    .map(([count, unit]) => `${count}${unit}`)
+    .join('');
 }

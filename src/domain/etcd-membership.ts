@@ -10,26 +10,61 @@ export interface Laggard extends NodeRef {
   final: boolean;
 }
 
-function laggard(evidence: ControlPlaneEvidence, clusterAddress: string, reference: readonly EtcdMember[] | undefined): Laggard | undefined {
+function laggard(
+  evidence: ControlPlaneEvidence,
+  clusterAddress: string,
+  reference: readonly EtcdMember[] | undefined,
+): Laggard | undefined {
   const { name, address } = evidence;
   const on = `-e ${address} -n ${address}`;
-  const lagging = (reason: string, remedy: string, final = false): Laggard => ({ name, address, reason, remedy, final });
-  const entry = reference?.find((member) => member.peerAddresses.includes(clusterAddress) || (evidence.state === 'member' && member.id === evidence.memberId));
+  const lagging = (reason: string, remedy: string, final = false): Laggard => ({
+    name,
+    address,
+    reason,
+    remedy,
+    final,
+  });
+  const entry = reference?.find(
+    (member) =>
+      member.peerAddresses.includes(clusterAddress) || (evidence.state === 'member' && member.id === evidence.memberId),
+  );
   if (entry?.learner) {
-    return lagging(`${label(evidence)} is still an etcd learner`, `Check that it reaches its peers on port 2380 (talosctl logs etcd ${on}), then run: talosctl reboot ${on}`);
+    return lagging(
+      `${label(evidence)} is still an etcd learner`,
+      `Check that it reaches its peers on port 2380 (talosctl logs etcd ${on}), then run: talosctl reboot ${on}`,
+    );
   }
   if (evidence.state === 'empty' && evidence.gaveUpJoining) {
-    return lagging(`${label(evidence)} gave up joining etcd, and tries again only after a reboot`, `Run: talosctl reboot ${on}`, true);
+    return lagging(
+      `${label(evidence)} gave up joining etcd, and tries again only after a reboot`,
+      `Run: talosctl reboot ${on}`,
+      true,
+    );
   }
-  if (evidence.state === 'empty') return lagging(`${label(evidence)} has not joined etcd yet`, `See why with: talosctl service etcd ${on}`);
-  if (evidence.state !== 'member') return lagging(describeEvidence(evidence), `See why with: talosctl service etcd ${on}`);
-  const ids = (members: readonly EtcdMember[] | undefined): string | undefined => members?.map(({ id, learner }) => `${id}${learner}`).toSorted().join();
-  if (!evidence.members || !entry) return lagging(`${label(evidence)} does not list itself among etcd's members yet`, `See: talosctl etcd members ${on}`);
-  return ids(evidence.members) === ids(reference) ? undefined : lagging(`${label(evidence)} reports other etcd members than its peers`, `See: talosctl etcd members ${on}`);
+  if (evidence.state === 'empty')
+    return lagging(`${label(evidence)} has not joined etcd yet`, `See why with: talosctl service etcd ${on}`);
+  if (evidence.state !== 'member')
+    return lagging(describeEvidence(evidence), `See why with: talosctl service etcd ${on}`);
+  const ids = (members: readonly EtcdMember[] | undefined): string | undefined =>
+    members
+      ?.map(({ id, learner }) => `${id}${learner}`)
+      .toSorted()
+      .join();
+  if (!evidence.members || !entry)
+    return lagging(
+      `${label(evidence)} does not list itself among etcd's members yet`,
+      `See: talosctl etcd members ${on}`,
+    );
+  return ids(evidence.members) === ids(reference)
+    ? undefined
+    : lagging(`${label(evidence)} reports other etcd members than its peers`, `See: talosctl etcd members ${on}`);
 }
 
 /** The control planes that are not yet voting members who agree on the members. */
-export function laggards(evidence: readonly ControlPlaneEvidence[], clusterAddresses: ReadonlyMap<string, string>): Laggard[] {
+export function laggards(
+  evidence: readonly ControlPlaneEvidence[],
+  clusterAddresses: ReadonlyMap<string, string>,
+): Laggard[] {
   const [reference] = evidence.flatMap((it) => (it.state === 'member' && it.members ? [it.members] : []));
   return evidence.flatMap((it) => laggard(it, clusterAddresses.get(it.address) ?? it.address, reference) ?? []);
 }

@@ -44,7 +44,9 @@ export function describeEvidence(evidence: ControlPlaneEvidence): string {
  * changes, and Talos does not expose etcd's cluster id.
  */
 export function separateClusters(controlPlanes: readonly ControlPlaneEvidence[]): string | undefined {
-  const views = controlPlanes.flatMap((it) => (it.state === 'member' && it.members ? [{ ...it, members: it.members }] : []));
+  const views = controlPlanes.flatMap((it) =>
+    it.state === 'member' && it.members ? [{ ...it, members: it.members }] : [],
+  );
   const split = views.some((a) => views.some((b) => !a.members.some((x) => b.members.some((y) => x.id === y.id))));
   if (!split) return undefined;
   const named = (member: EtcdMember): string => `${member.hostname || member.peerAddresses.join('/')} ${member.id}`;

@@ -17,12 +17,18 @@ function hexToBase64(hex: string): string {
 }
 
 export function canonicalUuid(text: string): string | undefined {
-  const hex = text.trim().toLowerCase().replace(/^urn:uuid:|[{}\s-]/g, '');
+  const hex = text
+    .trim()
+    .toLowerCase()
+    .replace(/^urn:uuid:|[{}\s-]/g, '');
   return /^[0-9a-f]{32}$/.test(hex) ? hex.replace(/^(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-') : undefined;
 }
 
 export function canonicalMac(text: string): string | undefined {
-  const parts = text.trim().toLowerCase().split(/[:.\s-]/);
+  const parts = text
+    .trim()
+    .toLowerCase()
+    .split(/[:.\s-]/);
   const hex = parts.map((part) => (parts.length === 6 ? part.padStart(2, '0') : part)).join('');
   return /^[0-9a-f]{12}$/.test(hex) ? hex.replace(/(..)(?!$)/g, '$1:') : undefined;
 }

@@ -99,6 +99,11 @@ export function sentence(clause: string): string {
   return `${clause.replace(/^(the|an?|discovery) /, (word) => word.charAt(0).toUpperCase() + word.slice(1))}.`;
 }
 
-export function nodeProblem(type: ProblemType, node: { name: string; address: string }, evidence: string, next: string): Problem {
+export function nodeProblem(
+  type: ProblemType,
+  node: { name: string; address: string },
+  evidence: string,
+  next: string,
+): Problem {
   return { type, node: node.name, message: `${label(node)} ${evidence}.`, next };
 }

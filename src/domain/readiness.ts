@@ -11,8 +11,7 @@ export interface KubernetesNode {
 }
 
 export type DaemonSetRollout =
-  | { exists: false }
-  | { exists: true; observed: boolean; desired: number; updated: number; available: number };
+  { exists: false } | { exists: true; observed: boolean; desired: number; updated: number; available: number };
 
 export interface NodeMatches {
   declared: { member: Member; node: KubernetesNode | undefined }[];
@@ -24,7 +23,10 @@ export function matchNodes(members: readonly Member[], nodes: readonly Kubernete
   // A renamed machine leaves a stale Node at its address, so a Ready one wins.
   const readyLast = nodes.toSorted((a, b) => Number(a.ready) - Number(b.ready));
   const byAddress = new Map(readyLast.flatMap((node) => node.addresses.map((address) => [address, node] as const)));
-  const declared = members.map((member) => ({ member, node: byAddress.get(member.clusterAddress) ?? byAddress.get(member.address) }));
+  const declared = members.map((member) => ({
+    member,
+    node: byAddress.get(member.clusterAddress) ?? byAddress.get(member.address),
+  }));
   const matched = new Set(declared.map(({ node }) => node));
   return { declared, undeclared: nodes.filter((node) => !matched.has(node)) };
 }
@@ -35,5 +37,7 @@ export function rolloutShortfall(rollout: DaemonSetRollout): string | undefined 
   if (!rollout.observed) return 'its controller has not seen its latest version';
   if (rollout.desired === 0) return 'it has no pod to schedule';
   if (rollout.updated < rollout.desired) return `${rollout.updated} of ${rollout.desired} pods are up to date`;
-  return rollout.available < rollout.desired ? `${rollout.available} of ${rollout.desired} pods are available` : undefined;
+  return rollout.available < rollout.desired
+    ? `${rollout.available} of ${rollout.desired} pods are available`
+    : undefined;
 }

@@ -55,8 +55,11 @@ export type ProgressUpdate = Waiting & { subject: Watch['subject'] };
 
 function isProgressUpdate(value: unknown): value is ProgressUpdate {
   const isText = (field: unknown): boolean => typeof field === 'string';
-  const [subject, reason, phase = '', nodes = []] = ['subject', 'reason', 'phase', 'nodes'].map((name) => at(value, name));
-  const pairs = Array.isArray(nodes) && nodes.every((pair) => Array.isArray(pair) && pair.length === 2 && pair.every(isText));
+  const [subject, reason, phase = '', nodes = []] = ['subject', 'reason', 'phase', 'nodes'].map((name) =>
+    at(value, name),
+  );
+  const pairs =
+    Array.isArray(nodes) && nodes.every((pair) => Array.isArray(pair) && pair.length === 2 && pair.every(isText));
   return isMap(subject) && isText(reason) && isText(phase) && pairs;
 }
 
@@ -78,6 +81,8 @@ export function renderDetails(status: RunStatus): string {
     status.nodes
       .map((node) => `- **${escapeMarkdown(node.name)}** (${node.address}): ${node.phase}${waiting(node.waitingFor)}`)
       .join('\n'),
-    ...status.problems.slice(0, 20).map(({ type, message, next }) => `**${type}**: ${escapeMarkdown(`${message} ${next}`)}`),
+    ...status.problems
+      .slice(0, 20)
+      .map(({ type, message, next }) => `**${type}**: ${escapeMarkdown(`${message} ${next}`)}`),
   ].join('\n\n');
 }

@@ -44,7 +44,12 @@ function intervalOf({ spec }: ScheduleDescription): number | undefined {
   return spec.intervals?.[0]?.every;
 }
 
-function actionOf(job: Job, spec: Spec, taskQueue: string, everyMs: number | undefined): ScheduleOptionsStartWorkflowAction<Workflow> {
+function actionOf(
+  job: Job,
+  spec: Spec,
+  taskQueue: string,
+  everyMs: number | undefined,
+): ScheduleOptionsStartWorkflowAction<Workflow> {
   // An approval to erase a disk is for one run, and must not lie about in a schedule.
   const pins = { ...spec, nodes: spec.nodes.map(({ approved: _, ...node }) => node) };
   return {
@@ -58,7 +63,13 @@ function actionOf(job: Job, spec: Spec, taskQueue: string, everyMs: number | und
 }
 
 /** Without `everyMs` it keeps its timing. It stays paused if it is. */
-async function update(client: Client, job: Job, spec: Spec, taskQueue: string, everyMs?: number): Promise<ScheduleChange | undefined> {
+async function update(
+  client: Client,
+  job: Job,
+  spec: Spec,
+  taskQueue: string,
+  everyMs?: number,
+): Promise<ScheduleChange | undefined> {
   const id = `${job}/${spec.cluster}`;
   let change: ScheduleChange | undefined;
   const updating = client.schedule.getHandle(id).update((before) => {
@@ -77,7 +88,14 @@ async function update(client: Client, job: Job, spec: Spec, taskQueue: string, e
   return orAbsent(updating.then(() => change));
 }
 
-async function create(client: Client, job: Job, spec: Spec, taskQueue: string, wantedMs: number, paused = false): Promise<ScheduleChange | undefined> {
+async function create(
+  client: Client,
+  job: Job,
+  spec: Spec,
+  taskQueue: string,
+  wantedMs: number,
+  paused = false,
+): Promise<ScheduleChange | undefined> {
   const id = `${job}/${spec.cluster}`;
   const everyMs = Math.min(wantedMs, JOBS[job].longestMs);
   try {
@@ -98,16 +116,26 @@ async function create(client: Client, job: Job, spec: Spec, taskQueue: string, w
 }
 
 /** Acts on a schedule if it exists. */
-async function change(client: Client, job: Job, cluster: string, action: 'paused' | 'resumed' | 'deleted'): Promise<ScheduleChange | undefined> {
+async function change(
+  client: Client,
+  job: Job,
+  cluster: string,
+  action: 'paused' | 'resumed' | 'deleted',
+): Promise<ScheduleChange | undefined> {
   const before = await describe(client, job, cluster);
   if (!before) return undefined;
   const handle = client.schedule.getHandle(before.scheduleId);
   if (action === 'deleted') await orAbsent(handle.delete());
-  else await (action === 'paused' ? handle.pause('Paused by firstboot schedule') : handle.unpause('Resumed by firstboot schedule'));
+  else
+    await (action === 'paused'
+      ? handle.pause('Paused by firstboot schedule')
+      : handle.unpause('Resumed by firstboot schedule'));
   if (job === 'renew' && action === 'resumed') await handle.trigger(ScheduleOverlapPolicy.BUFFER_ONE);
   // A renew run may be staying on for a short-lived credential. One that has ended meanwhile needs no cancelling.
   if (job === 'renew' && action !== 'resumed') {
-    await Promise.allSettled(before.info.runningActions.map(({ workflow }) => client.workflow.getHandle(workflow.workflowId).cancel()));
+    await Promise.allSettled(
+      before.info.runningActions.map(({ workflow }) => client.workflow.getHandle(workflow.workflowId).cancel()),
+    );
   }
   return { id: before.scheduleId, action, everyMs: intervalOf(before), paused: action === 'paused' };
 }
@@ -119,11 +147,20 @@ async function eachJob(work: (job: Job) => Promise<ScheduleChange | undefined>):
 export function checkInterval(everyMs: number): number {
   if (everyMs >= 1000 && everyMs <= toMs('30d') && everyMs % 1000 === 0) return everyMs;
   const message = 'The interval must be whole seconds with a unit, from 1s to 30d.';
-  throw new ProblemError({ type: 'InvalidSpec', message, next: 'No schedule was changed. For example: firstboot schedule --every 15m' });
+  throw new ProblemError({
+    type: 'InvalidSpec',
+    message,
+    next: 'No schedule was changed. For example: firstboot schedule --every 15m',
+  });
 }
 
 /** Creates or updates the schedules. Without `everyMs`, those that exist keep their interval, and a new verify gets 15m. */
-export async function scheduleCluster(client: Client, spec: Spec, taskQueue: string, everyMs?: number): Promise<ScheduleChange[]> {
+export async function scheduleCluster(
+  client: Client,
+  spec: Spec,
+  taskQueue: string,
+  everyMs?: number,
+): Promise<ScheduleChange[]> {
   if (everyMs !== undefined) checkInterval(everyMs);
   const verify = await describe(client, 'verify', spec.cluster);
   const wantedMs = everyMs ?? (verify && intervalOf(verify)) ?? DEFAULT_EVERY_MS;
@@ -139,9 +176,19 @@ export async function scheduleCluster(client: Client, spec: Spec, taskQueue: str
  * scheduled gains or loses its ingress schedule with its routes; one that is not gets none.
  */
 export async function updateSchedules(client: Client, spec: Spec, taskQueue: string): Promise<ScheduleChange[]> {
-  const changes = await eachJob((job) => (job === 'ingress' && !spec.ingress ? change(client, job, spec.cluster, 'deleted') : update(client, job, spec, taskQueue)));
-  const [verify, ingress] = ['verify', 'ingress'].map((job) => changes.find(({ id }) => id === `${job}/${spec.cluster}`));
-  const added = verify && spec.ingress && !ingress && (await create(client, 'ingress', spec, taskQueue, verify.everyMs ?? DEFAULT_EVERY_MS, verify.paused));
+  const changes = await eachJob((job) =>
+    job === 'ingress' && !spec.ingress
+      ? change(client, job, spec.cluster, 'deleted')
+      : update(client, job, spec, taskQueue),
+  );
+  const [verify, ingress] = ['verify', 'ingress'].map((job) =>
+    changes.find(({ id }) => id === `${job}/${spec.cluster}`),
+  );
+  const added =
+    verify &&
+    spec.ingress &&
+    !ingress &&
+    (await create(client, 'ingress', spec, taskQueue, verify.everyMs ?? DEFAULT_EVERY_MS, verify.paused));
   return added ? [...changes, added] : changes;
 }
 

@@ -8,7 +8,16 @@ import { failureOf, together } from './support/failures.js';
 import { underLock } from './support/lock.js';
 import { Provisioning } from './support/provisioning.js';
 import { type Run, withRun } from './support/run.js';
-import { applyCni, awaitCni, awaitEtcd, awaitKubernetes, bootstrapOnce, checkHealth, preflight, storeKubeconfig } from './support/steps.js';
+import {
+  applyCni,
+  awaitCni,
+  awaitEtcd,
+  awaitKubernetes,
+  bootstrapOnce,
+  checkHealth,
+  preflight,
+  storeKubeconfig,
+} from './support/steps.js';
 
 /** Takes the spec's machines from maintenance mode to a healthy cluster. It also adds nodes, and adopts a running cluster. */
 export function firstBoot(input: SpecInput): Promise<FirstBootResult> {
@@ -26,7 +35,10 @@ export function firstBoot(input: SpecInput): Promise<FirstBootResult> {
         const bootstrap = await formEtcd(run, spec, plan, identity, nodes);
         audit.note('bootstrap', bootstrap);
         run.phase('etcd');
-        const [, kubeconfig] = await together(awaitEtcd(run, spec, controlPlanesOf(spec)), storeKubeconfig(run, spec, identity));
+        const [, kubeconfig] = await together(
+          awaitEtcd(run, spec, controlPlanesOf(spec)),
+          storeKubeconfig(run, spec, identity),
+        );
         const warnings = await awaitKubernetes(run, spec, identity);
         if (spec.cni.manifestKey !== undefined) await applyCni(run, spec);
         run.phase('workers', 'every worker to converge');
@@ -38,19 +50,37 @@ export function firstBoot(input: SpecInput): Promise<FirstBootResult> {
       for (const { name } of spec.nodes) run.node(name, 'healthy');
 
       warnings.push(...undeclared.map(undeclaredWarning));
-      return { cluster: spec.cluster, nodes: nodes.results(), bootstrap, kubeconfig, healthy: true, ...(warnings.length > 0 && { warnings }) };
+      return {
+        cluster: spec.cluster,
+        nodes: nodes.results(),
+        bootstrap,
+        kubeconfig,
+        healthy: true,
+        ...(warnings.length > 0 && { warnings }),
+      };
     });
   });
 }
 
 /** A first boot changes no configured node, so one that differs from its pin is a problem here. */
 function approve({ problems, nodes, identity }: Plan): ClusterIdentity {
-  const all = [...problems, ...nodes.filter(({ action }) => action === 'update').map((node) => driftProblem(node, node.liveDigest))];
+  const all = [
+    ...problems,
+    ...nodes.filter(({ action }) => action === 'update').map((node) => driftProblem(node, node.liveDigest)),
+  ];
   if (all.length === 0 && identity) return identity;
-  throw failureOf(all.map((problem) => ({ ...problem, message: `${problem.message} Nothing was applied to any node.` })));
+  throw failureOf(
+    all.map((problem) => ({ ...problem, message: `${problem.message} Nothing was applied to any node.` })),
+  );
 }
 
-async function formEtcd(run: Run, spec: Spec, plan: Plan, identity: ClusterIdentity, nodes: Provisioning): Promise<FirstBootResult['bootstrap']> {
+async function formEtcd(
+  run: Run,
+  spec: Spec,
+  plan: Plan,
+  identity: ClusterIdentity,
+  nodes: Provisioning,
+): Promise<FirstBootResult['bootstrap']> {
   const controlPlanes = controlPlanesOf(spec);
   // Into a running cluster they come one at a time, each on record before it can hold data.
   const joining = plan.etcdRunning ? controlPlanes.filter((node) => nodes.installs(node)) : [];

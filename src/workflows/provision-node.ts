@@ -11,12 +11,20 @@ export function provisionNode({ reportTo, ...job }: NodeJob): Promise<'applied' 
     run.show(site.cluster, [node]);
 
     run.node(node.name, 'applying', 'it to take its config');
-    const applying = { summary: `Apply the config to ${label(node)}, erasing ${install?.disk}`, budget: site.timeouts.reach, crowd };
+    const applying = {
+      summary: `Apply the config to ${label(node)}, erasing ${install?.disk}`,
+      budget: site.timeouts.reach,
+      crowd,
+    };
     const applied = install && (await activity('applyConfig', { site, node, install }, applying, watch));
 
     run.node(node.name, 'converging', `it to run its pinned config; ${reportTo.workflowId} shows the latest reason`);
     const certFingerprint = applied?.action === 'applied' ? applied.certFingerprint : undefined;
-    const converging = { summary: `Wait for ${label(node)} to run its pinned config`, budget: site.timeouts.converge, crowd };
+    const converging = {
+      summary: `Wait for ${label(node)} to run its pinned config`,
+      budget: site.timeouts.converge,
+      crowd,
+    };
     await activity('awaitConvergence', { ...job, certFingerprint }, converging, watch);
 
     run.node(node.name, 'converged');

@@ -8,7 +8,10 @@ import { withRun } from './support/run.js';
 export function publishIngress(input: SpecInput): Promise<IngressResult> {
   return withRun(async (run) => {
     const spec = parseSpec(input);
-    if (!spec.ingress) throw invalidSpec([{ path: ['ingress'], message: 'is required; to take every route out of Caddy, give it "routes": []' }]);
+    if (!spec.ingress)
+      throw invalidSpec([
+        { path: ['ingress'], message: 'is required; to take every route out of Caddy, give it "routes": []' },
+      ]);
     await run.open(spec.cluster);
     run.phase('ingress');
     return run.step('loadRoutes', ingressSiteOf(spec, spec.ingress), {

@@ -34,7 +34,11 @@ export async function renewCredentials(input: SpecInput): Promise<RenewResult> {
       } catch (error) {
         // The failure is this run's last word only once the schedule's next run is about to try again.
         const [problem] = problemsOf(error);
-        if (Date.now() >= nextScheduledRun(due, intervalMs) || nextScheduledRun(Date.now(), intervalMs) - Date.now() < 2 * RETRY_MS) throw error;
+        if (
+          Date.now() >= nextScheduledRun(due, intervalMs) ||
+          nextScheduledRun(Date.now(), intervalMs) - Date.now() < 2 * RETRY_MS
+        )
+          throw error;
         log.warn('A renewal failed, and will be tried again', { cluster: spec.cluster, cause: problem?.message });
         pauseMs = RETRY_MS;
       }
@@ -57,7 +61,10 @@ async function renewBoth(run: Run, spec: Spec): Promise<RenewResult> {
     // A store that has just been waited out is not waited for again.
     if (problemsOf(error).some(({ type }) => type === 'StoreUnavailable')) throw error;
   });
-  const [talosconfig, kubeconfig] = await together(first, run.step('renewKubeconfig', coreOf(spec), plan('kubeconfig')));
+  const [talosconfig, kubeconfig] = await together(
+    first,
+    run.step('renewKubeconfig', coreOf(spec), plan('kubeconfig')),
+  );
   return { cluster: spec.cluster, talosconfig, kubeconfig };
 }
 
@@ -66,5 +73,7 @@ function scheduleInterval(): number | undefined {
   const { memo, typedSearchAttributes } = workflowInfo();
   const told = memo?.[INTERVAL_MEMO];
   if (typeof told === 'number' && told > 0) return told;
-  return typedSearchAttributes.get({ name: 'TemporalScheduledById', type: 'KEYWORD' }) === undefined ? undefined : toMs('1d');
+  return typedSearchAttributes.get({ name: 'TemporalScheduledById', type: 'KEYWORD' }) === undefined
+    ? undefined
+    : toMs('1d');
 }

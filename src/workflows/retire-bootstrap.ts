@@ -10,11 +10,15 @@ export function retireBootstrap(input: RetireInput): Promise<RetireResult> {
     return underLock(run, spec, input, (audit) => {
       audit.note('reason', request.reason);
       run.phase('retiring');
-      return run.step('retire', { core: coreOf(spec), request }, {
-        summary: `Retire generation ${request.expectedGeneration}, if no control plane holds it`,
-        waitingFor: 'the evidence of each control plane',
-        budget: spec.timeouts.reach,
-      });
+      return run.step(
+        'retire',
+        { core: coreOf(spec), request },
+        {
+          summary: `Retire generation ${request.expectedGeneration}, if no control plane holds it`,
+          waitingFor: 'the evidence of each control plane',
+          budget: spec.timeouts.reach,
+        },
+      );
     });
   });
 }

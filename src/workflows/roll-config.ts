@@ -39,5 +39,7 @@ export function rollConfig(input: SpecInput): Promise<RollResult> {
 
 function approve({ problems, identity }: RollPlan): ClusterIdentity {
   if (problems.length === 0 && identity) return identity;
-  throw failureOf(problems.map((problem) => ({ ...problem, message: `${problem.message} Nothing was applied to any node.` })));
+  throw failureOf(
+    problems.map((problem) => ({ ...problem, message: `${problem.message} Nothing was applied to any node.` })),
+  );
 }

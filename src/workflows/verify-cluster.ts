@@ -21,7 +21,8 @@ export function verifyCluster(input: SpecInput): Promise<VerifyReport> {
     const alerts = await announce(run, spec, found);
     const report = { ...found, ...(alerts && { alerts }) };
 
-    if (report.state === 'healthy' || report.state === 'degraded') for (const { name } of spec.nodes) run.node(name, 'checked');
+    if (report.state === 'healthy' || report.state === 'degraded')
+      for (const { name } of spec.nodes) run.node(name, 'checked');
     if (report.state !== 'healthy') throw failureOf(problemsIn(report), { report });
     return report;
   });
@@ -32,9 +33,15 @@ async function inspect(run: Run, spec: Spec): Promise<VerifyReport> {
   run.phase('verify');
   try {
     const summary = `Check ${spec.nodes.length} nodes, etcd, Kubernetes and the credentials`;
-    return await run.step('inspectCluster', { spec, budget: INSPECTION.budget }, { summary, waitingFor: 'the store', ...INSPECTION });
+    return await run.step(
+      'inspectCluster',
+      { spec, budget: INSPECTION.budget },
+      { summary, waitingFor: 'the store', ...INSPECTION },
+    );
   } catch (error) {
-    const message = problemsOf(error).map((problem) => problem.message).join(' ');
+    const message = problemsOf(error)
+      .map((problem) => problem.message)
+      .join(' ');
     return blindReport(spec, startedAt, unknown(message, "Look at the worker's log, then run: firstboot verify"));
   }
 }
@@ -45,7 +52,11 @@ async function announce(run: Run, spec: Spec, report: VerifyReport): Promise<Ale
   const input = { site: siteOf(spec), alerts: spec.alerts, report, carried, budget: ANNOUNCEMENT.budget };
   run.phase('alert');
   const status = await run
-    .step('announceReport', input, { summary: `Record the state: ${report.state}`, waitingFor: 'the webhook', ...ANNOUNCEMENT })
+    .step('announceReport', input, {
+      summary: `Record the state: ${report.state}`,
+      waitingFor: 'the webhook',
+      ...ANNOUNCEMENT,
+    })
     .catch((error: unknown): AlertStatus => ({ changes: carried, trouble: problemsOf(error)[0]?.message }));
   if (status?.trouble) log.warn('Trouble with alerts', { cluster: spec.cluster, trouble: status.trouble });
   return status;

@@ -30,7 +30,12 @@ async function cluster() {
   const apply = async (manifest: string, budget = '2m') => {
     await put('cni', { manifest });
     const nodes = [{ name: 'cp1', role: 'controlplane', address: '127.0.0.1', configDigest: digestOf('') }];
-    const spec = parseSpec({ cluster: name, nodes, cni: { manifestDigest: digestOf(manifest) }, timeouts: { cni: budget } });
+    const spec = parseSpec({
+      cluster: name,
+      nodes,
+      cni: { manifestDigest: digestOf(manifest) },
+      timeouts: { cni: budget },
+    });
     return applyCni(directStep(store), coreOf(spec));
   };
   return { put, apply };
@@ -41,7 +46,8 @@ async function live(path: string, field: string): Promise<unknown> {
   return answer.ok ? at(answer.value, field) : answer.reason;
 }
 
-const configMap = (name: string, data: string) => `apiVersion: v1\nkind: ConfigMap\nmetadata: {name: ${name}}\ndata: ${data}\n`;
+const configMap = (name: string, data: string) =>
+  `apiVersion: v1\nkind: ConfigMap\nmetadata: {name: ${name}}\ndata: ${data}\n`;
 
 const definition = (kind: string, properties: string) => `
 apiVersion: apiextensions.k8s.io/v1
@@ -107,11 +113,19 @@ test('a real API server gets every field, whatever the order of the manifest', a
   const policy = '/apis/networking.k8s.io/v1/namespaces/net/networkpolicies/only-agents';
   expect(await live(policy, 'spec.ingress')).toEqual([{ from: [{ podSelector: { matchLabels: { app: 'agent' } } }] }]);
   expect(await live(policy, 'metadata.managedFields')).toMatchObject([{ manager: 'firstboot', operation: 'Apply' }]);
-  expect(await live('/api/v1/namespaces/net/limitranges/limits', 'spec.limits')).toMatchObject([{ default: { memory: '64Mi' } }]);
+  expect(await live('/api/v1/namespaces/net/limitranges/limits', 'spec.limits')).toMatchObject([
+    { default: { memory: '64Mi' } },
+  ]);
   const pod = await live('/apis/apps/v1/namespaces/net/daemonsets/agent', 'spec.template.spec');
   expect(pod).toMatchObject({ hostNetwork: true, volumes: [{ secret: { defaultMode: 0o440 } }] });
-  expect(await live('/api/v1/namespaces/default/configmaps/plain', 'data')).toEqual({ day: '2024-01-02', time: '12:30:45', text: 'é\u0085\u2028\u007f😀' });
-  expect(await live('/apis/rbac.authorization.k8s.io/v1/clusterroles/system:cni%20agent%3F', 'kind')).toBe('ClusterRole');
+  expect(await live('/api/v1/namespaces/default/configmaps/plain', 'data')).toEqual({
+    day: '2024-01-02',
+    time: '12:30:45',
+    text: 'é\u0085\u2028\u007f😀',
+  });
+  expect(await live('/apis/rbac.authorization.k8s.io/v1/clusterroles/system:cni%20agent%3F', 'kind')).toBe(
+    'ClusterRole',
+  );
 
   const { server: url, ca, crt: cert, key } = parseKubeconfig(server.kubeconfig) as Kubeconfig;
   const dispatcher = new Agent({ connect: { ca, cert, key } });
@@ -123,7 +137,12 @@ test('a real API server gets every field, whatever the order of the manifest', a
 test('a pin is applied once to a cluster, so an edit stays until there is a new pin or a new cluster', async () => {
   const it = await cluster();
   const path = '/api/v1/namespaces/default/configmaps/settings';
-  const edit = () => server.api.request(path, { method: 'PATCH', contentType: 'application/merge-patch+json', body: { data: { mode: 'edited' } } });
+  const edit = () =>
+    server.api.request(path, {
+      method: 'PATCH',
+      contentType: 'application/merge-patch+json',
+      body: { data: { mode: 'edited' } },
+    });
   const [first, second] = [configMap('settings', '{mode: first, old: a}'), configMap('settings', '{mode: second}')];
   await it.apply(first);
   await edit();
@@ -134,7 +153,12 @@ test('a pin is applied once to a cluster, so an edit stays until there is a new 
   expect(await live(path, 'data')).toEqual({ mode: 'second' });
 
   await edit();
-  await it.put('state/cni', { formatVersion: 1, digest: digestOf(second), kubeSystemUid: randomUUID(), state: 'applied' });
+  await it.put('state/cni', {
+    formatVersion: 1,
+    digest: digestOf(second),
+    kubeSystemUid: randomUUID(),
+    state: 'applied',
+  });
   expect(await it.apply(second)).toBe('applied');
   expect(await live(path, 'data')).toEqual({ mode: 'second' });
 });
@@ -143,7 +167,9 @@ test('the old pin is applied again after a new one went in only in part', async 
   const it = await cluster();
   const good = configMap('partial', '{mode: good}');
   await it.apply(good);
-  const { message } = await problemOf(it.apply(`${configMap('partial', '{mode: bad}')}---\n${configMap('broken', '{a: 1}')}`));
+  const { message } = await problemOf(
+    it.apply(`${configMap('partial', '{mode: bad}')}---\n${configMap('broken', '{a: 1}')}`),
+  );
   expect(message).toContain("1 of the manifest's 2 objects were applied.");
   expect(await it.apply(good)).toBe('applied');
   expect(await live('/api/v1/namespaces/default/configmaps/partial', 'data')).toEqual({ mode: 'good' });
@@ -158,7 +184,8 @@ test('a new pin may add a field to a CRD and use it at once', async () => {
 });
 
 test('each rejection names the object and the field, and never a value', async () => {
-  const object = (kind: string, name: string, rest: string) => `apiVersion: v1\nkind: ${kind}\nmetadata: {name: ${name}, namespace: default}\n${rest}\n`;
+  const object = (kind: string, name: string, rest: string) =>
+    `apiVersion: v1\nkind: ${kind}\nmetadata: {name: ${name}, namespace: default}\n${rest}\n`;
   const manifest = [
     object('Secret', 'typo', 'stringDate: {token: hunter2}'),
     object('Secret', 'number', 'stringData: {pin: 8675309, nested: ["x .hunter2: expected y"]}'),
@@ -183,6 +210,8 @@ test('a kind or a namespace that never comes is waited for by name, and holds no
   const missing = `apiVersion: absent.example.com/v1\nkind: Thing\nmetadata: {name: a}\n---\n${configMap('lost, namespace: nowhere', '{}')}`;
   const { type, message } = await problemOf(it.apply(`${missing}---\n${configMap('later', '{a: b}')}`, '1s'));
   expect(type).toBe('CniTimeout');
-  expect(message).toContain('Thing a (the kind Thing of absent.example.com/v1 is not served), ConfigMap nowhere/lost (its namespace does not exist)');
+  expect(message).toContain(
+    'Thing a (the kind Thing of absent.example.com/v1 is not served), ConfigMap nowhere/lost (its namespace does not exist)',
+  );
   expect(await live('/api/v1/namespaces/default/configmaps/later', 'data')).toEqual({ a: 'b' });
 });

@@ -7,7 +7,15 @@ import type { ProblemError } from '../../src/domain/problems.js';
 /** A step outside Temporal, for an activity that needs only the store and Kubernetes. */
 export function directStep(store: SecretStore, changes: Partial<Step> = {}): Step {
   const { signal } = new AbortController();
-  const step: Partial<Step> = { store, kubernetes: connectKubernetes, signal, startedAt: Date.now(), now: Date.now, sleep, waiting() {} };
+  const step: Partial<Step> = {
+    store,
+    kubernetes: connectKubernetes,
+    signal,
+    startedAt: Date.now(),
+    now: Date.now,
+    sleep,
+    waiting() {},
+  };
   return { ...step, ...changes } as Step;
 }
 

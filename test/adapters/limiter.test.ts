@@ -16,8 +16,11 @@ test('jobs that only wait give up their turn, up to the bound of their lane', as
   const limiter = new Limiter({ busy: 1, busyMs: 1, total: 10, perLane: 3 });
   const ends: (() => void)[] = [];
   let ending = false;
-  const silent = Array.from({ length: 5 }, () => limiter.run('silent', undefined, () => new Promise<void>((end) => (ending ? end() : ends.push(end)))));
-  for (let count = 0; count < 5; count += 1) expect(await limiter.run('other', undefined, () => Promise.resolve(count))).toBe(count);
+  const silent = Array.from({ length: 5 }, () =>
+    limiter.run('silent', undefined, () => new Promise<void>((end) => (ending ? end() : ends.push(end)))),
+  );
+  for (let count = 0; count < 5; count += 1)
+    expect(await limiter.run('other', undefined, () => Promise.resolve(count))).toBe(count);
   expect(ends).toHaveLength(3);
   ending = true;
   for (const end of ends) end();

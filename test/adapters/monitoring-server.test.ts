@@ -25,7 +25,10 @@ test('it serves the newest report, is live, and is ready only while the worker i
     expect(text).toContain('firstboot_cluster_state{cluster="lab",state="degraded"} 1');
     expect(text).toContain('firstboot_check_state{cluster="lab",check="etcd",state="fail"} 1');
     expect(text).toContain('firstboot_verify_last_timestamp_seconds{cluster="lab"} 2\n');
-    expect([await get('/healthz'), await get('/readyz')]).toEqual([[200, 'ok\n'], [503, 'Temporal does not answer\n']]);
+    expect([await get('/healthz'), await get('/readyz')]).toEqual([
+      [200, 'ok\n'],
+      [503, 'Temporal does not answer\n'],
+    ]);
     why = undefined;
     expect([(await get('/readyz?full'))[0], (await get('/'))[0]]).toEqual([200, 404]);
   } finally {
@@ -39,9 +42,14 @@ test('it is off without an address', async () => {
 
 test('a busy port is named', async () => {
   const address = await serve(createServer());
-  await expect(serveMonitoring(address, idle)).rejects.toThrow(`FIRSTBOOT_METRICS_ADDRESS is ${address}, but another program listens there`);
+  await expect(serveMonitoring(address, idle)).rejects.toThrow(
+    `FIRSTBOOT_METRICS_ADDRESS is ${address}, but another program listens there`,
+  );
 });
 
-test.each(['9464', 'localhost', 'http://127.0.0.1:9464', '127.0.0.1:0', '127.0.0.1:70000'])('%s is refused as an address', async (address) => {
-  await expect(serveMonitoring(address, idle)).rejects.toThrow('must be host:port');
-});
+test.each(['9464', 'localhost', 'http://127.0.0.1:9464', '127.0.0.1:0', '127.0.0.1:70000'])(
+  '%s is refused as an address',
+  async (address) => {
+    await expect(serveMonitoring(address, idle)).rejects.toThrow('must be host:port');
+  },
+);

@@ -15,6 +15,8 @@ test('three first boots, one for each Talos profile, survive the death of the wo
 }, 600_000);
 
 test('a hundred seeds aim every victim at every phase', () => {
-  const aims = Array.from({ length: 100 }, (_, seed) => planOf(seed).kills).flat().map(({ victim, phase }) => `${victim} ${phase}`);
+  const aims = Array.from({ length: 100 }, (_, seed) => planOf(seed).kills)
+    .flat()
+    .map(({ victim, phase }) => `${victim} ${phase}`);
   expect(new Set(aims).size).toBe(24);
 });

@@ -32,13 +32,23 @@ async function killWorker({ worker }: Service, faults: string[]): Promise<void> 
 
 async function faultsAtTheEnd(lab: Lab): Promise<string[]> {
   const { sim, service, spec } = lab;
-  const applies = spec.nodes.map(({ name, address }) => ({ name, count: sim.journal.acceptedApplies.filter(({ machine }) => machine === address).length }));
+  const applies = spec.nodes.map(({ name, address }) => ({
+    name,
+    count: sim.journal.acceptedApplies.filter(({ machine }) => machine === address).length,
+  }));
   const ledger = await lab.ledger();
-  const open = async (id: string): Promise<boolean> => (await service.client.workflow.getHandle(id).describe().catch(() => undefined))?.status.name === 'RUNNING';
+  const open = async (id: string): Promise<boolean> =>
+    (
+      await service.client.workflow
+        .getHandle(id)
+        .describe()
+        .catch(() => undefined)
+    )?.status.name === 'RUNNING';
   const children = await Promise.all(spec.nodes.map(({ address }) => open(`node/${address}`)));
   return [
     sim.clustersFormed !== 1 && `${sim.clustersFormed} clusters formed`,
-    sim.journal.acceptedBootstraps.length !== 1 && `${sim.journal.acceptedBootstraps.length} bootstrap calls were accepted`,
+    sim.journal.acceptedBootstraps.length !== 1 &&
+      `${sim.journal.acceptedBootstraps.length} bootstrap calls were accepted`,
     ...applies.map(({ name, count }) => count !== 1 && `${name} was applied ${count} times`),
     ledger?.state !== 'confirmed' && `the ledger is ${ledger?.state ?? 'absent'}`,
     children.includes(true) && "a node's run is still open",
@@ -55,11 +65,28 @@ export async function chaosRun(plan: ChaosPlan): Promise<ChaosResult> {
     const temporal = await startPrivateTemporal();
     endings.push(() => temporal.stop());
     const vault = await startVault('file');
-    endings.push(() => vault.stop(), () => service.close());
+    endings.push(
+      () => vault.stop(),
+      () => service.close(),
+    );
     await service.open({ env: { TEMPORAL_ADDRESS: temporal.address, ...vault.env() } });
     const { version, controlPlanes, workers } = plan;
-    const times = { install: 500, reboot: 500, etcdStart: 300, etcdHealthy: 300, apiServer: 500, cni: 500, healthCheck: 50 };
-    const lab = new Lab(service, { version, controlPlanes, workers, times, spec: { timeouts: { bootstrapResend: '10s' } } });
+    const times = {
+      install: 500,
+      reboot: 500,
+      etcdStart: 300,
+      etcdHealthy: 300,
+      apiServer: 500,
+      cni: 500,
+      healthCheck: 50,
+    };
+    const lab = new Lab(service, {
+      version,
+      controlPlanes,
+      workers,
+      times,
+      spec: { timeouts: { bootstrapResend: '10s' } },
+    });
     endings.push(async () => lab.sim?.stop());
     const { journal } = (await lab.open()).sim;
     const victims = {
@@ -73,7 +100,9 @@ export async function chaosRun(plan: ChaosPlan): Promise<ChaosResult> {
     const ended = until(async () => {
       const { name } = (await handle.describe()).status;
       return name === 'RUNNING' ? sleep(300, undefined) : name;
-    }, HANGS_AFTER_MS).catch(() => 'HANGING').then((name) => (status = name));
+    }, HANGS_AFTER_MS)
+      .catch(() => 'HANGING')
+      .then((name) => (status = name));
 
     for (const { victim, phase, afterMs, downMs } of plan.kills) {
       const begun = new Promise<void>((resolve) => {

@@ -15,7 +15,8 @@ import { CLI } from '../support/worker.js';
 
 const newCli = clis();
 const COMMANDS = [...CLUSTER_COMMANDS, ...ADOPT_COMMANDS, ...OPERATE_COMMANDS, ...SERVICE_COMMANDS];
-const FILE = 'cluster: lab\nendpoint: https://127.0.0.9:6443\ntalosVersion: v1.12.6\nkubernetesVersion: v1.34.3\nnodes:\n  - { name: cp1, role: controlplane, address: 127.0.0.9, installDisk: /dev/sda }\n';
+const FILE =
+  'cluster: lab\nendpoint: https://127.0.0.9:6443\ntalosVersion: v1.12.6\nkubernetesVersion: v1.34.3\nnodes:\n  - { name: cp1, role: controlplane, address: 127.0.0.9, installDisk: /dev/sda }\n';
 
 describe.each(COMMANDS.map((command) => [command.name, command] as const))('%s', (name, command) => {
   const words = name.split(' ');
@@ -34,12 +35,17 @@ describe.each(COMMANDS.map((command) => [command.name, command] as const))('%s',
   test('answers a mistyped option with one JSON document and exit code 1', async () => {
     const result = await newCli().run([...words, '--jsno', '--json']);
     expect(result.code).toBe(1);
-    expect(result.json().error.problems).toEqual([{ type: 'Usage', message: expect.stringContaining('--jsno'), next: `See: firstboot ${name} --help` }]);
+    expect(result.json().error.problems).toEqual([
+      { type: 'Usage', message: expect.stringContaining('--jsno'), next: `See: firstboot ${name} --help` },
+    ]);
   });
 });
 
 test('help loads no library but commander', () => {
-  const { stderr, stdout } = spawnSync(process.execPath, [CLI, '--help'], { env: { NODE_DEBUG: 'esm' }, encoding: 'utf8' });
+  const { stderr, stdout } = spawnSync(process.execPath, [CLI, '--help'], {
+    env: { NODE_DEBUG: 'esm' },
+    encoding: 'utf8',
+  });
   expect(new Set(stderr.match(/(?<=node_modules\/)[\w@-]+(?=\/)/g))).toEqual(new Set(['commander']));
   for (const { name } of COMMANDS) expect(stdout).toMatch(new RegExp(`^  ${name.split(' ')[0]}\\b`, 'm'));
 });
@@ -50,24 +56,33 @@ test('a mistyped command is answered with the nearest one', async () => {
   expect(stderr).toContain('Did you mean status?');
 });
 
-test.each(['up', 'prepare', 'plan', 'status', 'cancel', 'history', 'retire', 'simulate'])('%s in a folder with no file says how to get one, and makes no state', async (name) => {
-  const cli = newCli();
-  const result = await cli.run([name, '--json']);
-  expect(result.code).toBe(1);
-  expect(result.json().error).toMatchObject({ type: 'InvalidSpec', problems: [{ next: expect.stringContaining('firstboot init') }] });
-  expect(result.stderr).not.toMatch(/^\s+at /m);
-  expect(existsSync(cli.env.FIRSTBOOT_HOME!)).toBe(false);
-});
+test.each(['up', 'prepare', 'plan', 'status', 'cancel', 'history', 'retire', 'simulate'])(
+  '%s in a folder with no file says how to get one, and makes no state',
+  async (name) => {
+    const cli = newCli();
+    const result = await cli.run([name, '--json']);
+    expect(result.code).toBe(1);
+    expect(result.json().error).toMatchObject({
+      type: 'InvalidSpec',
+      problems: [{ next: expect.stringContaining('firstboot init') }],
+    });
+    expect(result.stderr).not.toMatch(/^\s+at /m);
+    expect(existsSync(cli.env.FIRSTBOOT_HOME!)).toBe(false);
+  },
+);
 
-test.each([[['up']], [['mesh', 'rotate', 'cp1']]])('%j with no terminal and no --yes refuses before it stores anything', async (args) => {
-  const cli = newCli();
-  cli.write('cluster.yaml', `${FILE}mesh: { type: wireguard }\n`);
-  const { code, stderr } = await cli.run(args);
-  expect(code).toBe(1);
-  expect(stderr).toContain('--yes');
-  expect(existsSync(cli.env.FIRSTBOOT_HOME!)).toBe(false);
-  expect(readdirSync(cli.folder)).toEqual(['cluster.yaml']);
-});
+test.each([[['up']], [['mesh', 'rotate', 'cp1']]])(
+  '%j with no terminal and no --yes refuses before it stores anything',
+  async (args) => {
+    const cli = newCli();
+    cli.write('cluster.yaml', `${FILE}mesh: { type: wireguard }\n`);
+    const { code, stderr } = await cli.run(args);
+    expect(code).toBe(1);
+    expect(stderr).toContain('--yes');
+    expect(existsSync(cli.env.FIRSTBOOT_HOME!)).toBe(false);
+    expect(readdirSync(cli.folder)).toEqual(['cluster.yaml']);
+  },
+);
 
 test('prepare advises a backup once, and a repeat stores nothing', async () => {
   const cli = newCli();
@@ -102,13 +117,16 @@ test('a Temporal that cannot be reached is exit code 3, with its address', async
 test('control characters in what a user wrote never reach the terminal', async () => {
   const path = 'a\u001b[2J\u009b\u202e.yaml';
   const result = await newCli().run(['prepare', path, '--json']);
-  for (const character of ['\u001b', '\u009b', '\u202e']) expect(result.stdout + result.stderr).not.toContain(character);
+  for (const character of ['\u001b', '\u009b', '\u202e'])
+    expect(result.stdout + result.stderr).not.toContain(character);
   expect(result.json().error.message).toContain(path);
 });
 
 test('a terminal gets colour, unless NO_COLOR is set', async () => {
   const cli = newCli();
-  const [coloured, bare] = await Promise.all([{}, { NO_COLOR: '1' }].map((env) => cli.startOnTerminal(['stauts'], { env }).ended));
+  const [coloured, bare] = await Promise.all(
+    [{}, { NO_COLOR: '1' }].map((env) => cli.startOnTerminal(['stauts'], { env }).ended),
+  );
   expect(coloured!.stdout).toContain('\u001b[31m');
   expect(bare!.stdout).toMatch(/^Usage: /);
   expect(bare!.stdout).not.toContain('\u001b');
@@ -117,7 +135,14 @@ test('a terminal gets colour, unless NO_COLOR is set', async () => {
 test('a reader that has gone does not fail the command', async () => {
   const cli = newCli();
   cli.write('cluster.yaml', FILE);
-  const { stdout } = await cli.spawn('bash', ['-c', '"$@" 2>&1 | true; echo "${PIPESTATUS[0]}"', 'bash', process.execPath, CLI, 'prepare']).ended;
+  const { stdout } = await cli.spawn('bash', [
+    '-c',
+    '"$@" 2>&1 | true; echo "${PIPESTATUS[0]}"',
+    'bash',
+    process.execPath,
+    CLI,
+    'prepare',
+  ]).ended;
   expect(stdout).toBe('0\n');
   expect(JSON.parse(cli.read('cluster.lock.json')).cluster).toBe('lab');
 });

@@ -22,11 +22,18 @@ test('up publishes the routes after health, ingress publishes edited ones, and a
   routes[0]!.nodePort = 30081;
   site.save();
   const edited = await cli.run(['ingress']);
-  expect(edited).toMatchObject({ code: 0, stdout: expect.stringContaining('now has 1 route'), stderr: expect.stringContaining('still has other routes') });
+  expect(edited).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('now has 1 route'),
+    stderr: expect.stringContaining('still has other routes'),
+  });
   expect(await loaded()).toContain(`${site.address('cp1')}:30081`);
 
   await caddy.stop();
   site.fields.timeouts = { reach: '5s' };
   site.save();
-  expect(await cli.run(['up', '--yes'])).toMatchObject({ code: 1, stdout: expect.stringMatching(/is healthy[^]*IngressUnavailable/) });
+  expect(await cli.run(['up', '--yes'])).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/is healthy[^]*IngressUnavailable/),
+  });
 }, 400_000);

@@ -34,7 +34,13 @@ export class Site {
 
   get yaml(): string {
     const endpoint = `https://${this.address('cp1')}:6443`;
-    const head = { cluster: this.name, endpoint, talosVersion: 'v1.12.6', kubernetesVersion: 'v1.34.3', installDisk: '/dev/sda' };
+    const head = {
+      cluster: this.name,
+      endpoint,
+      talosVersion: 'v1.12.6',
+      kubernetesVersion: 'v1.34.3',
+      installDisk: '/dev/sda',
+    };
     return stringify({ ...head, ...this.fields, nodes: this.nodes });
   }
 
@@ -72,7 +78,9 @@ export function sites(): (options?: SiteOptions) => Promise<Site> {
   return async (options = {}) => {
     const site = new Site(options);
     made.push(site);
-    site.sim = await startSimulator({ machines: site.nodes.map(({ address }) => ({ address, disks: [{ name: 'sda' }] })) });
+    site.sim = await startSimulator({
+      machines: site.nodes.map(({ address }) => ({ address, disks: [{ name: 'sda' }] })),
+    });
     return site;
   };
 }

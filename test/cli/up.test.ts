@@ -14,7 +14,9 @@ const { service } = harness(async () => ({ env: (vault = await startVault()).env
 afterAll(() => vault.stop());
 
 function expectOneFirstBoot({ sim, nodes }: Site): void {
-  expect(sim.journal.acceptedApplies.map(({ machine }) => machine).sort()).toEqual(nodes.map(({ address }) => address).sort());
+  expect(sim.journal.acceptedApplies.map(({ machine }) => machine).sort()).toEqual(
+    nodes.map(({ address }) => address).sort(),
+  );
   expect([sim.journal.acceptedBootstraps.length, sim.clustersFormed]).toEqual([1, 1]);
 }
 
@@ -46,15 +48,31 @@ test('on an outside Temporal and Vault, plan, up, status and history agree, and 
   const { cli } = site;
   const before = await cli.run(['plan']);
   expect(before.code).toBe(2);
-  expect(before.stdout).toMatch(new RegExp(`^w1 +${site.address('w1')} +worker +${site.sim.machine(site.address('w1')).mac} +install +/dev/sda`, 'm'));
+  expect(before.stdout).toMatch(
+    new RegExp(
+      `^w1 +${site.address('w1')} +worker +${site.sim.machine(site.address('w1')).mac} +install +/dev/sda`,
+      'm',
+    ),
+  );
   expect(site.sim.journal.changing).toEqual([]);
 
   expect(await site.up('cluster.lock.json')).toMatchObject({ healthy: true, bootstrap: 'performed' });
   expectOneFirstBoot(site);
-  const [after, status, history] = await Promise.all([['plan'], ['status', site.name], ['history', '--output', 'audit.json']].map((args) => cli.run([...args, '--json'])));
+  const [after, status, history] = await Promise.all(
+    [['plan'], ['status', site.name], ['history', '--output', 'audit.json']].map((args) =>
+      cli.run([...args, '--json']),
+    ),
+  );
   expect([after!.code, after!.json().bootstrap.action]).toEqual([0, 'none']);
   expect(status!.json()).toMatchObject({ state: 'succeeded', workflow: 'firstBoot', result: { healthy: true } });
-  expect(history!.json().records).toMatchObject([{ runId: status!.json().runId, startedBy: `${userInfo().username}@${hostname()}`, outcome: 'succeeded', notes: { bootstrap: 'performed' } }]);
+  expect(history!.json().records).toMatchObject([
+    {
+      runId: status!.json().runId,
+      startedBy: `${userInfo().username}@${hostname()}`,
+      outcome: 'succeeded',
+      notes: { bootstrap: 'performed' },
+    },
+  ]);
   expect(JSON.parse(cli.read('audit.json'))).toEqual(history!.json());
   expect(['store', 'temporal'].filter((name) => existsSync(join(service.home, name)))).toEqual([]);
 });
@@ -108,7 +126,9 @@ test('a lost cluster is rebuilt only after retire, which needs its name', async 
   const machine = sim.machine(site.address('cp1'));
   machine.wipe();
   await sim.until(() => machine.stage === 'maintenance');
-  const [lost, unasked, misnamed] = await Promise.all([['up', '--yes'], ['retire'], ['retire', '--reason', 'x', '--confirm', 'other']].map((args) => cli.run(args)));
+  const [lost, unasked, misnamed] = await Promise.all(
+    [['up', '--yes'], ['retire'], ['retire', '--reason', 'x', '--confirm', 'other']].map((args) => cli.run(args)),
+  );
   expect(lost).toMatchObject({ code: 1, stderr: expect.stringContaining('ClusterLost') });
   expect(unasked).toMatchObject({ code: 1, stderr: expect.stringContaining(`--confirm ${site.name}`) });
   expect(misnamed).toMatchObject({ code: 1, stderr: expect.stringContaining("not the cluster's name") });
@@ -118,5 +138,7 @@ test('a lost cluster is rebuilt only after retire, which needs its name', async 
   retire.type(`${site.name}\n`);
   expect(await retire.ended).toMatchObject({ code: 0, stdout: expect.stringContaining('generation 2') });
   expect(await site.up()).toMatchObject({ bootstrap: 'performed' });
-  expect((await cli.run(['history'])).stdout).toMatch(/firstBoot.*\n.*retireBootstrap +succeeded.*reason: disks replaced\n.*firstBoot/);
+  expect((await cli.run(['history'])).stdout).toMatch(
+    /firstBoot.*\n.*retireBootstrap +succeeded.*reason: disks replaced\n.*firstBoot/,
+  );
 });

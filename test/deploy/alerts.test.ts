@@ -11,12 +11,19 @@ function promtool(args: string[], input?: string): { status: number | null; outp
 
 test('promtool accepts the alert rules, and they fire as their unit tests say', () => {
   expect(promtool(['check', 'rules', '--lint-fatal', 'deploy/alerts.yml'])).toMatchObject({ status: 0 });
-  expect(promtool(['test', 'rules', 'test/deploy/alerts.promtool.yml'])).toEqual({ status: 0, output: expect.stringContaining('SUCCESS') });
+  expect(promtool(['test', 'rules', 'test/deploy/alerts.promtool.yml'])).toEqual({
+    status: 0,
+    output: expect.stringContaining('SUCCESS'),
+  });
 });
 
 test('the worker exports every metric that the rules read, in a form that promtool accepts', async () => {
   const metrics = new Metrics();
-  const expiry = { credential: 'kubeconfig', notBefore: '2030-01-01T00:00:00Z', notAfter: '2031-01-01T00:00:00Z' } as const;
+  const expiry = {
+    credential: 'kubeconfig',
+    notBefore: '2030-01-01T00:00:00Z',
+    notAfter: '2031-01-01T00:00:00Z',
+  } as const;
   metrics.recordReport(reportOf('lab', Date.now(), [resultOf('nodes', [])], [expiry]));
   metrics.recordUndelivered('lab', 0);
   const text = await metrics.registry.metrics();

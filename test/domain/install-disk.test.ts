@@ -7,12 +7,23 @@ import { judgeMachine } from '../../src/domain/preflight/machine.js';
 const disks = [
   { dev_path: '/dev/loop0', size: 7e7, readonly: true },
   { dev_path: '/dev/sr0', size: 3e8, cdrom: true, transport: 'ata' },
-  { dev_path: '/dev/sda', size: 2e12, rotational: true, transport: 'sata', model: 'Big (2TB)', serial: 12_345, symlinks: ['/dev/disk/by-id/ata-big'] },
+  {
+    dev_path: '/dev/sda',
+    size: 2e12,
+    rotational: true,
+    transport: 'sata',
+    model: 'Big (2TB)',
+    serial: 12_345,
+    symlinks: ['/dev/disk/by-id/ata-big'],
+  },
   { dev_path: '/dev/nvme0n1', size: 512 * 2 ** 30, transport: 'nvme', wwid: 'eui.01' },
 ].map((disk) => diskSchema.parse(disk));
 
 const legacy = (install: object) => [{ machine: { install } }];
-const unattended = (match: string) => [{ machine: {} }, { kind: 'UnattendedInstallConfig', provisioning: { diskSelector: { match } } }];
+const unattended = (match: string) => [
+  { machine: {} },
+  { kind: 'UnattendedInstallConfig', provisioning: { diskSelector: { match } } },
+];
 
 test.each([
   [legacy({ disk: '/dev/disk/by-id/ata-big' }), '/dev/sda'],
@@ -46,12 +57,28 @@ test("the cluster's facts are read from the documents of Talos 1.14", () => {
     { kind: 'KubeletConfig', image: 'localhost:5000/kubelet:v1.36.1-fat@sha256:00' },
     { kind: 'HostnameConfig', hostname: 'cp1' },
   ]);
-  expect(facts).toMatchObject({ clusterId: 'id', clusterName: 'lab', endpoint: 'https://192.0.2.10:6443', kubernetesCa: 'pem', hostname: 'cp1', kubernetesVersions: { kubelet: 'v1.36.1' } });
+  expect(facts).toMatchObject({
+    clusterId: 'id',
+    clusterName: 'lab',
+    endpoint: 'https://192.0.2.10:6443',
+    kubernetesCa: 'pem',
+    hostname: 'cp1',
+    kubernetesVersions: { kubelet: 'v1.36.1' },
+  });
 });
 
 test('a synced clock far ahead of the worker is a problem, and an unsynced one only a warning', () => {
   const machine = { at: '192.0.2.11', identity: { macs: [], certFingerprint: '' }, disks, clockAheadMs: 3_600_000 };
-  const judge = (clockSynced: boolean) => judgeMachine({ name: 'cp1', address: '192.0.2.11' }, factsOf(legacy({ disk: '/dev/sda' })), { ...machine, clockSynced }, matchDiskExpression);
-  expect(judge(true)).toMatchObject({ problems: [{ type: 'ClockSkew', message: expect.stringContaining('1h ahead') }], warnings: [] });
+  const judge = (clockSynced: boolean) =>
+    judgeMachine(
+      { name: 'cp1', address: '192.0.2.11' },
+      factsOf(legacy({ disk: '/dev/sda' })),
+      { ...machine, clockSynced },
+      matchDiskExpression,
+    );
+  expect(judge(true)).toMatchObject({
+    problems: [{ type: 'ClockSkew', message: expect.stringContaining('1h ahead') }],
+    warnings: [],
+  });
   expect(judge(false)).toMatchObject({ problems: [], warnings: [expect.stringContaining('not in sync')] });
 });

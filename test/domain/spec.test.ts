@@ -7,7 +7,13 @@ const RUNS = { seed: Number(process.env['FIRSTBOOT_TEST_SEED'] ?? 1), numRuns: 3
 const DIGEST = 'ab'.repeat(32);
 const KEY = `${'A'.repeat(43)}=`;
 
-const node = (n: number, more?: object) => ({ name: `n${n}`, role: n === 0 ? 'controlplane' : 'worker', address: `10.0.${n >> 8}.${n & 255}`, configDigest: DIGEST, ...more });
+const node = (n: number, more?: object) => ({
+  name: `n${n}`,
+  role: n === 0 ? 'controlplane' : 'worker',
+  address: `10.0.${n >> 8}.${n & 255}`,
+  configDigest: DIGEST,
+  ...more,
+});
 const withNode = (more: object) => ({ cluster: 'lab', nodes: [node(0, more)] });
 const parsedNode = (more: object) => parseSpec(withNode(more)).nodes[0]!;
 
@@ -33,7 +39,11 @@ const FULL = {
   timeouts: { call: '15s', etcd: '1h30m' },
   roll: { workerBatch: 2 },
   alerts: { webhookKey: 'webhook' },
-  ingress: { caddyAdmin: 'http://127.0.0.1:2019', httpListen: ':80', routes: [{ host: 'app.example', nodePort: 30_080, healthPath: '/up' }] },
+  ingress: {
+    caddyAdmin: 'http://127.0.0.1:2019',
+    httpListen: ':80',
+    routes: [{ host: 'app.example', nodePort: 30_080, healthPath: '/up' }],
+  },
   mesh: { type: 'wireguard', cidr: '10.210.0.0/16', port: 51_820, interface: 'wg0', keepalive: '25s' },
 };
 
@@ -63,7 +73,10 @@ const PATHS = pathsOf(FULL);
 const awkward = fc.oneof(
   fc.jsonValue({ maxDepth: 2 }),
   fc.string({ unit: 'binary', maxLength: 20 }),
-  fc.string({ unit: fc.constantFrom(' ', '/', '.', ':', 'a', '1', 's', '[', ']', '\t', '\u00a0', '\ud800'), maxLength: 8 }),
+  fc.string({
+    unit: fc.constantFrom(' ', '/', '.', ':', 'a', '1', 's', '[', ']', '\t', '\u00a0', '\ud800'),
+    maxLength: 8,
+  }),
   fc.constantFrom('', '__proto__', 'constructor', undefined, -0, 1e21),
 );
 const damaged = fc.tuple(fc.constantFrom(...PATHS), awkward).map(([path, value]) => replaced(FULL, path, value));
@@ -71,12 +84,19 @@ const damaged = fc.tuple(fc.constantFrom(...PATHS), awkward).map(([path, value])
 describe('any input', () => {
   test('is a spec or an InvalidSpec', () => {
     expect(refusalOf(FULL)).toBeUndefined();
-    fc.assert(fc.property(fc.oneof(fc.jsonValue(), damaged), (input) => void refusalOf(input)), { ...RUNS, numRuns: 3000 });
+    fc.assert(
+      fc.property(fc.oneof(fc.jsonValue(), damaged), (input) => void refusalOf(input)),
+      { ...RUNS, numRuns: 3000 },
+    );
   });
 
   test('that parses gives the same spec when it is saved and parsed again', () => {
     const texts = fc.string({ unit: fc.constantFrom(' ', '/', '.', 'a', 'B', '1', '\u00a0'), maxLength: 6 });
-    const inputs = fc.oneof(damaged, fc.tuple(fc.constantFrom(...PATHS), texts).map(([path, text]) => replaced(FULL, path, text)), texts.map((name) => withNode({ name })));
+    const inputs = fc.oneof(
+      damaged,
+      fc.tuple(fc.constantFrom(...PATHS), texts).map(([path, text]) => replaced(FULL, path, text)),
+      texts.map((name) => withNode({ name })),
+    );
     const property = fc.property(inputs, (input) => {
       fc.pre(refusalOf(input) === undefined);
       const spec = parseSpec(input);
@@ -87,8 +107,19 @@ describe('any input', () => {
 
   test('is refused without its values, since a secret may be pasted into any field', () => {
     const secret = 'Zq8hvsSECRETx7Kp';
-    const forms = [secret, `${secret}\n${secret}`, `https://root:${secret}@10.0.0.1:1/${secret}`, `10.0.0.1/${secret}`, [secret], { name: secret }, secret.repeat(40)];
-    const refusals = PATHS.flatMap((path) => [...forms.map((form) => replaced(FULL, path, form)), replaced(FULL, [...path.slice(0, -1), 'tokn'], secret)]).flatMap((input) => {
+    const forms = [
+      secret,
+      `${secret}\n${secret}`,
+      `https://root:${secret}@10.0.0.1:1/${secret}`,
+      `10.0.0.1/${secret}`,
+      [secret],
+      { name: secret },
+      secret.repeat(40),
+    ];
+    const refusals = PATHS.flatMap((path) => [
+      ...forms.map((form) => replaced(FULL, path, form)),
+      replaced(FULL, [...path.slice(0, -1), 'tokn'], secret),
+    ]).flatMap((input) => {
       // A node's name is its label in every message.
       const name: unknown = (input as typeof FULL).nodes[0]?.name;
       const named = typeof name === 'string' && name.includes(secret);
@@ -104,7 +135,12 @@ describe('any input', () => {
   });
 
   test('is judged in any field of 300 kB that could make a pattern backtrack', () => {
-    const long = [`[${':'.repeat(300_000)}`, `${'/'.repeat(300_000)}\nx`, `${'1'.repeat(300_000)}x`, `1${' '.repeat(300_000)}x`];
+    const long = [
+      `[${':'.repeat(300_000)}`,
+      `${'/'.repeat(300_000)}\nx`,
+      `${'1'.repeat(300_000)}x`,
+      `1${' '.repeat(300_000)}x`,
+    ];
     const free = PATHS.filter((path) => long.some((text) => refusalOf(replaced(FULL, path, text)) === undefined));
     expect(free.map((path) => path.join('.')).filter((path) => !path.endsWith('serial'))).toEqual([]);
   });
@@ -112,28 +148,52 @@ describe('any input', () => {
 
 describe('spellings', () => {
   const cased = (text: string) => fc.constantFrom(text, text.toUpperCase(), ` ${text}\t`);
-  const bytes = (count: number) => fc.uint8Array({ minLength: count, maxLength: count }).map((array) => Buffer.from(array));
+  const bytes = (count: number) =>
+    fc.uint8Array({ minLength: count, maxLength: count }).map((array) => Buffer.from(array));
 
   test('every spelling of an IPv6 address gives the one that a URL has', () => {
-    const groups = fc.array(fc.oneof(fc.constant(0), fc.nat(0xfffe)), { minLength: 8, maxLength: 8 }).filter((list) => list.some(Boolean));
+    const groups = fc
+      .array(fc.oneof(fc.constant(0), fc.nat(0xfffe)), { minLength: 8, maxLength: 8 })
+      .filter((list) => list.some(Boolean));
     const property = fc.property(groups, (list) => {
       const long = list.map((group) => group.toString(16).padStart(4, '0')).join(':');
       const short = new URL(`http://[${long}]`).hostname.slice(1, -1);
-      const dotted = `${long.slice(0, 30)}${list.slice(6).flatMap((group) => [group >> 8, group & 255]).join('.')}`;
-      for (const address of [long, long.toUpperCase(), short, `[${short}]`, ` ${short} `, dotted]) expect(parsedNode({ address }).address).toBe(short);
+      const dotted = `${long.slice(0, 30)}${list
+        .slice(6)
+        .flatMap((group) => [group >> 8, group & 255])
+        .join('.')}`;
+      for (const address of [long, long.toUpperCase(), short, `[${short}]`, ` ${short} `, dotted])
+        expect(parsedNode({ address }).address).toBe(short);
     });
     fc.assert(property, RUNS);
   });
 
   test('two spellings of one address are a duplicate, and a URL, port or prefix is told what to write', () => {
-    const property = fc.property(fc.ipV4().filter((address) => address !== '0.0.0.0'), (address) => {
-      expect(refusalOf({ cluster: 'lab', nodes: [node(0, { address }), node(1, { address: `::ffff:${address}` })] })).toContain('is also an address of n0');
-      for (const text of [`https://${address}:6443`, `${address}:50000`, `${address}/24`]) expect(refusalOf(withNode({ address: text }))).toContain(`write "${address}"`);
-    });
+    const property = fc.property(
+      fc.ipV4().filter((address) => address !== '0.0.0.0'),
+      (address) => {
+        expect(
+          refusalOf({ cluster: 'lab', nodes: [node(0, { address }), node(1, { address: `::ffff:${address}` })] }),
+        ).toContain('is also an address of n0');
+        for (const text of [`https://${address}:6443`, `${address}:50000`, `${address}/24`])
+          expect(refusalOf(withNode({ address: text }))).toContain(`write "${address}"`);
+      },
+    );
     fc.assert(property, RUNS);
   });
 
-  test.each(['010.0.0.1', '10.0.1', '0x0a.0.0.1', '167772161', '0.0.0.0', '::', 'fe80::1%eth0', '1::2::3', '-n', 'cp1'])('%s is not taken for an address', (address) => {
+  test.each([
+    '010.0.0.1',
+    '10.0.1',
+    '0x0a.0.0.1',
+    '167772161',
+    '0.0.0.0',
+    '::',
+    'fe80::1%eth0',
+    '1::2::3',
+    '-n',
+    'cp1',
+  ])('%s is not taken for an address', (address) => {
     expect(refusalOf(withNode({ address }))).toContain('nodes[0].address');
   });
 
@@ -145,27 +205,50 @@ describe('spellings', () => {
       const any = (...spellings: string[]) => pick(() => fc.constantFrom(...spellings).chain(cased));
       const identity = {
         uuid: any(uuid, id.toString('hex'), `{${uuid}}`, `urn:uuid:${uuid}`),
-        mac: any(mac, mac.replaceAll(':', '-'), link.toString('hex'), link.toString('hex').replace(/(....)(?!$)/g, '$1.'), [...link].map((byte) => byte.toString(16)).join(':')),
-        certFingerprint: pick(() => fc.constantFrom(base64, hash.toString('base64url'), `SHA256:${base64}`, hex, hex.toUpperCase().replace(/(..)(?!$)/g, '$1:'))),
+        mac: any(
+          mac,
+          mac.replaceAll(':', '-'),
+          link.toString('hex'),
+          link.toString('hex').replace(/(....)(?!$)/g, '$1.'),
+          [...link].map((byte) => byte.toString(16)).join(':'),
+        ),
+        certFingerprint: pick(() =>
+          fc.constantFrom(
+            base64,
+            hash.toString('base64url'),
+            `SHA256:${base64}`,
+            hex,
+            hex.toUpperCase().replace(/(..)(?!$)/g, '$1:'),
+          ),
+        ),
       };
-      expect(parsedNode({ identity, configDigest: any(hex, `sha256:${hex}`) })).toMatchObject({ identity: { uuid, mac, certFingerprint: base64 }, configDigest: hex });
+      expect(parsedNode({ identity, configDigest: any(hex, `sha256:${hex}`) })).toMatchObject({
+        identity: { uuid, mac, certFingerprint: base64 },
+        configDigest: hex,
+      });
     });
     fc.assert(property, RUNS);
   });
 });
 
 describe('limits', () => {
-  const nodes = (count: number, more?: object) => ({ cluster: 'lab', nodes: Array.from({ length: count }, (_, n) => node(n, more)) });
+  const nodes = (count: number, more?: object) => ({
+    cluster: 'lab',
+    nodes: Array.from({ length: count }, (_, n) => node(n, more)),
+  });
 
   test('1,000 nodes and 9 control planes pass, and one more of either is refused by name', () => {
     expect([refusalOf(nodes(1000)), refusalOf(nodes(9, { role: 'controlplane' }))]).toEqual([undefined, undefined]);
-    expect(refusalOf(nodes(10, { role: 'controlplane' }))).toMatch(/^nodes has 10 control planes; the limit is 9\. [^\n]*$/);
+    expect(refusalOf(nodes(10, { role: 'controlplane' }))).toMatch(
+      /^nodes has 10 control planes; the limit is 9\. [^\n]*$/,
+    );
     expect(refusalOf(nodes(1001, { address: 'none' }))).toMatch(/^nodes has 1001 nodes; the limit is 1000\. [^\n]*$/);
   });
 
   test('1 MiB is counted in bytes, and a spec past it is refused before any field is read', () => {
     const room = 2 ** 20 - JSON.stringify({ extra: '' }).length;
     expect(refusalOf({ extra: 'x'.repeat(room) })).toContain('extra is not a known field');
-    for (const extra of ['x'.repeat(room + 1), 'é'.repeat(room / 2 + 1)]) expect(refusalOf({ extra })).toMatch(/^The input is \d+ bytes; the limit is 1 MiB\. [^\n]*$/);
+    for (const extra of ['x'.repeat(room + 1), 'é'.repeat(room / 2 + 1)])
+      expect(refusalOf({ extra })).toMatch(/^The input is \d+ bytes; the limit is 1 MiB\. [^\n]*$/);
   });
 });

@@ -17,7 +17,13 @@ test("a route's TLS key reaches Caddy and nothing else, also when it is the wron
   const routes = [{ host: 'app.example', nodePort: 30_080, tls: 'custom', certificateKey: 'tls/app' }];
   const ingress = (more?: object) => ({ ...lab.spec, ingress: { ...caddy.ingress, routes, ...more } });
   const quoting = createServer((request, response) => {
-    void text(request).then(() => (request.method === 'GET' ? response.writeHead(200, { etag: '"/config/ 0"' }).end('{}') : response.writeHead(400).end(JSON.stringify({ error: `loading config: bad key ${JSON.stringify(right.key)}` }))));
+    void text(request).then(() =>
+      request.method === 'GET'
+        ? response.writeHead(200, { etag: '"/config/ 0"' }).end('{}')
+        : response
+            .writeHead(400)
+            .end(JSON.stringify({ error: `loading config: bad key ${JSON.stringify(right.key)}` })),
+    );
   });
   await once(quoting.listen(0, '127.0.0.1'), 'listening');
   const caddy = await startCaddy();
@@ -26,7 +32,12 @@ test("a route's TLS key reaches Caddy and nothing else, also when it is the wron
     await lab.put('tls/app', { ...right, key: other.key });
     expect(await it.run('publishIngress', ingress())).toMatchObject({ routes: [{ state: 'withheld' }] });
     await lab.put('tls/app', right);
-    expect(await it.run('publishIngress', ingress({ caddyAdmin: `http://127.0.0.1:${(quoting.address() as AddressInfo).port}` }))).toMatchObject({ type: 'IngressRefused' });
+    expect(
+      await it.run(
+        'publishIngress',
+        ingress({ caddyAdmin: `http://127.0.0.1:${(quoting.address() as AddressInfo).port}` }),
+      ),
+    ).toMatchObject({ type: 'IngressRefused' });
     expect(await it.run('publishIngress', ingress())).toMatchObject({ routes: [{ state: 'published' }] });
     expect(secrets.foundIn(JSON.stringify(await caddy.config()))).toContain('the TLS key');
 

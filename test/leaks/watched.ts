@@ -29,7 +29,9 @@ export class Watched {
   async run(type: string, input: unknown = this.lab.spec, during?: (handle: WorkflowHandle) => Promise<unknown>) {
     const { service, id } = this.lab;
     const handle = await service.start(type, input, type === 'firstBoot' || type === 'rollConfig' ? id : undefined);
-    const outcome = handle.result().catch(({ cause }) => ({ type: cause?.type ?? cause?.name, message: cause?.message }));
+    const outcome = handle
+      .result()
+      .catch(({ cause }) => ({ type: cause?.type ?? cause?.name, message: cause?.message }));
     const glancing = setInterval(() => this.#glance(), 40);
     const meanwhile = during?.(handle);
     try {
@@ -65,7 +67,8 @@ export class Watched {
   async #markCredentials(): Promise<void> {
     for (const key of ['kubeconfig', 'talosconfig']) {
       const text = (await this.lab.get(key))?.[key];
-      if (text?.startsWith('apiVersion') || text?.startsWith('context')) this.secrets.markFields(`the stored ${key}`, text);
+      if (text?.startsWith('apiVersion') || text?.startsWith('context'))
+        this.secrets.markFields(`the stored ${key}`, text);
     }
   }
 
@@ -91,12 +94,19 @@ export function watching() {
   /** `options` may mark secrets of its own. Every config gets marked ones in its free text. */
   return async (options: (secrets: Secrets) => LabOptions = () => ({})): Promise<Watched> => {
     const secrets = new Secrets();
-    const manifest = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'a', namespace: 'default' }, stringData: { a: secrets.mark('the inline manifest') } };
+    const manifest = {
+      apiVersion: 'v1',
+      kind: 'Secret',
+      metadata: { name: 'a', namespace: 'default' },
+      stringData: { a: secrets.mark('the inline manifest') },
+    };
     const patch = {
       machine: {
         files: [{ path: '/var/a', op: 'create', permissions: 0o600, content: secrets.mark('the file content') }],
         env: { https_proxy: `http://user:${secrets.mark('the proxy password')}@proxy.example` },
-        registries: { config: { 'registry.example': { auth: { username: 'a', password: secrets.mark('the registry password') } } } },
+        registries: {
+          config: { 'registry.example': { auth: { username: 'a', password: secrets.mark('the registry password') } } },
+        },
       },
       cluster: { inlineManifests: [{ name: 'a', contents: JSON.stringify(manifest) }] },
     };

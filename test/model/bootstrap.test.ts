@@ -19,8 +19,10 @@ async function check(schedule: Schedule): Promise<string[]> {
     const failures = await recover(await play.faults());
     if (play.unexpected.length > 0) throw play.unexpected[0];
     if (judge.violations[0]) throw new Error(`A second cluster formed: ${JSON.stringify(judge.violations)}`);
-    if (play.runs.some(({ ended, problem }) => !ended || problem?.next === '')) throw new Error('A run has no end, or no way out.');
-    if (isHarmless(schedule) && (failures.length > 0 || judge.clusters.length !== 1)) throw new Error(`It needed help: ${failures.join()}`);
+    if (play.runs.some(({ ended, problem }) => !ended || problem?.next === ''))
+      throw new Error('A run has no end, or no way out.');
+    if (isHarmless(schedule) && (failures.length > 0 || judge.clusters.length !== 1))
+      throw new Error(`It needed help: ${failures.join()}`);
     return [
       ...[...rowsReached].map((row) => `row ${String(row).padStart(2)}`),
       ...[...judge.excuses].map((excuse) => `excused: ${excuse}`),
@@ -41,7 +43,9 @@ test(
       for (const what of await check(schedule)) covered.set(what, (covered.get(what) ?? 0) + 1);
     });
     await fc.assert(property, { numRuns: SCHEDULES, seed: SEED, includeErrorInReport: true });
-    const lines = [...covered].toSorted(([a], [b]) => a.localeCompare(b)).map(([what, count]) => `${String(count).padStart(8)}  ${what}`);
+    const lines = [...covered]
+      .toSorted(([a], [b]) => a.localeCompare(b))
+      .map(([what, count]) => `${String(count).padStart(8)}  ${what}`);
     report(`Of ${SCHEDULES} schedules from the seed ${SEED}:\n${lines.join('\n')}`);
     const rows = [...covered.keys()].filter((what) => what.startsWith('row'));
     expect(rows.length).toBeGreaterThanOrEqual(SCHEDULES >= 2000 ? 13 : 1);
@@ -49,7 +53,16 @@ test(
   180_000 + SCHEDULES * 60,
 );
 
-const fault = (kind: Fault['kind'], more?: Partial<Fault>): Fault => ({ waitMs: 0, at: 'once', taken: false, kind, node: 0, omits: 0, lastsMs: 0, ...more });
+const fault = (kind: Fault['kind'], more?: Partial<Fault>): Fault => ({
+  waitMs: 0,
+  at: 'once',
+  taken: false,
+  kind,
+  node: 0,
+  omits: 0,
+  lastsMs: 0,
+  ...more,
+});
 
 /** The faults under many timings. A count in `at` is varied too. */
 function variantsOf(faults: Fault[], more?: Partial<Schedule>): fc.Arbitrary<Schedule> {
@@ -66,11 +79,17 @@ function variantsOf(faults: Fault[], more?: Partial<Schedule>): fc.Arbitrary<Sch
 test.each<[string, fc.Arbitrary<Schedule>]>([
   [
     'a retirement while an accepted call is still pulling its image',
-    variantsOf([fault('retire', { waitMs: 60_000 }), fault('another run', { waitMs: 5000, node: 1 })], { slowImagePull: true }),
+    variantsOf([fault('retire', { waitMs: 60_000 }), fault('another run', { waitMs: 5000, node: 1 })], {
+      slowImagePull: true,
+    }),
   ],
   [
     'a run that sleeps through a whole boot, a wipe and the loss of the ledger',
-    variantsOf([fault('freeze', { at: 1, lastsMs: 120_000 }), fault('wipe all', { waitMs: 60_000 }), fault('lose the ledger')]),
+    variantsOf([
+      fault('freeze', { at: 1, lastsMs: 120_000 }),
+      fault('wipe all', { waitMs: 60_000 }),
+      fault('lose the ledger'),
+    ]),
   ],
   [
     'a run that sleeps while a control plane that it does not know forms the cluster, whose record is then lost',
@@ -94,7 +113,10 @@ test.each<[string, fc.Arbitrary<Schedule>]>([
     ]),
   ],
 ])('no second cluster comes of %s', async (_what, variants) => {
-  await fc.assert(fc.asyncProperty(variants, (schedule) => check(schedule).then(() => true)), { numRuns: 100, seed: SEED, includeErrorInReport: true });
+  await fc.assert(
+    fc.asyncProperty(variants, (schedule) => check(schedule).then(() => true)),
+    { numRuns: 100, seed: SEED, includeErrorInReport: true },
+  );
 });
 
 describe('the risks that remain are real', () => {
@@ -115,12 +137,20 @@ describe('the risks that remain are real', () => {
   });
 
   test('a ledger that is lost before an accepted call has written anything lets another bootstrapNode through', async () => {
-    const faults = [fault('stall', { at: 'bootstrap', taken: true, lastsMs: 1000 }), fault('lose the ledger'), fault('another run', { node: 1 })];
+    const faults = [
+      fault('stall', { at: 'bootstrap', taken: true, lastsMs: 1000 }),
+      fault('lose the ledger'),
+      fault('another run', { node: 1 }),
+    ];
     expect(await outcomes(variantsOf(faults))).toEqual(['nothing left, first call still at work']);
   });
 
   test('with no ledger, only discovery shows the control planes that a spec leaves out', async () => {
-    const faults = [fault('lose quorum', { lastsMs: 300_000 }), fault('lose every record', { waitMs: 60_000 }), fault('another run', { node: 1, omits: 1 })];
+    const faults = [
+      fault('lose quorum', { lastsMs: 300_000 }),
+      fault('lose every record', { waitMs: 60_000 }),
+      fault('another run', { node: 1, omits: 1 }),
+    ];
     expect([await outcomes(variantsOf(faults)), await outcomes(variantsOf(faults), false)]).toEqual([[], ['split']]);
   });
 });
@@ -131,7 +161,11 @@ describe('the model finds a split', () => {
       const { world } = await new Play(schedule, MUTANTS[guard]).faults();
       return !world.judge.violations.some(({ kind }) => kind === 'split');
     });
-    const { failed, numRuns, counterexample, errorInstance } = await fc.check(property, { numRuns: 30_000, seed: SEED, endOnFailure: true });
+    const { failed, numRuns, counterexample, errorInstance } = await fc.check(property, {
+      numRuns: 30_000,
+      seed: SEED,
+      endOnFailure: true,
+    });
     report(`Without "${guard}": a split in schedule ${numRuns}`);
     expect([failed, String(errorInstance)]).toEqual([true, expect.stringContaining('returning false')]);
     await check(counterexample![0]);

@@ -20,13 +20,18 @@ export const KUBECONFIG_KEY = 'lab/kubeconfig';
 export const STORED = { 'lab/talosconfig': { talosconfig: configs.talosconfig }, 'lab/config': { config } };
 
 const ca = parse(configs.secrets).certs.k8s;
-const client = issue({ crt: fromBase64(ca.crt), key: fromBase64(ca.key) }, { usage: 'client', organizations: ['system:masters'] });
+const client = issue(
+  { crt: fromBase64(ca.crt), key: fromBase64(ca.key) },
+  { usage: 'client', organizations: ['system:masters'] },
+);
 
 export const KUBECONFIG = stringify({
   'current-context': 'lab',
   contexts: [{ name: 'lab', context: { cluster: 'lab', user: 'lab' } }],
   clusters: [{ name: 'lab', cluster: { server: configs.endpoint, 'certificate-authority-data': ca.crt } }],
-  users: [{ name: 'lab', user: { 'client-certificate-data': toBase64(client.crt), 'client-key-data': toBase64(client.key) } }],
+  users: [
+    { name: 'lab', user: { 'client-certificate-data': toBase64(client.crt), 'client-key-data': toBase64(client.key) } },
+  ],
 });
 
 const inputs = new Map<string, ClusterInput>();
@@ -36,7 +41,13 @@ export function inputFor(machines: Machine[], target: Machine): ClusterInput {
   if (!inputs.has(key)) {
     const pin = { role: 'controlplane', configKey: 'config', configDigest: digestOf(config) };
     const nodes = machines.map(({ name, address }) => ({ name, address, ...pin }));
-    const spec = parseSpec({ cluster: 'lab', store: { prefix: 'lab' }, nodes, bootstrapNode: target.name, timeouts: TIMEOUTS });
+    const spec = parseSpec({
+      cluster: 'lab',
+      store: { prefix: 'lab' },
+      nodes,
+      bootstrapNode: target.name,
+      timeouts: TIMEOUTS,
+    });
     inputs.set(key, { core: coreOf(spec), identity });
   }
   return inputs.get(key)!;

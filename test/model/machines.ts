@@ -39,7 +39,14 @@ export class Machines {
     this.#clock = clock;
     this.#judge = judge;
     const times = { healthyFrom: 0, silentUntil: 0, apartUntil: 0, unsyncedUntil: 0 };
-    this.all = Array.from({ length: count }, (_, i) => ({ name: `cp${i + 1}`, address: `192.0.2.${i + 1}`, stage: 'up', configured: true, boot: 0, ...times }));
+    this.all = Array.from({ length: count }, (_, i) => ({
+      name: `cp${i + 1}`,
+      address: `192.0.2.${i + 1}`,
+      stage: 'up',
+      configured: true,
+      boot: 0,
+      ...times,
+    }));
   }
 
   at(address: string): Machine {
@@ -59,7 +66,8 @@ export class Machines {
 
   bootstrap(machine: Machine, call: Call): BootstrapResult {
     if (machine.stage === 'mounting') return { outcome: 'not-yet', reason: 'bootstrap is not available yet' };
-    if (machine.unsyncedUntil > this.#clock.now) return { outcome: 'not-yet', reason: 'its clock is waiting for time sync' };
+    if (machine.unsyncedUntil > this.#clock.now)
+      return { outcome: 'not-yet', reason: 'its clock is waiting for time sync' };
     if (machine.data) return { outcome: 'exists', reason: 'its etcd directory is not empty' };
     if (!machine.pending) {
       machine.pending = call;

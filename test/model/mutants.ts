@@ -27,11 +27,16 @@ export const MUTANTS: Record<string, Mutant> = {
       ...step,
       store: {
         ...step.store,
-        read: async (at, version) => (held && !version && at.key === LEDGER_KEY ? { state: 'present', fields: held.fields, version: held.version + 1 } : step.store.read(at, version)),
+        read: async (at, version) =>
+          held && !version && at.key === LEDGER_KEY
+            ? { state: 'present', fields: held.fields, version: held.version + 1 }
+            : step.store.read(at, version),
         async write(_at, fields, version) {
           const earlier = held;
           held = !earlier && fields['state'] === 'claimed' ? { fields, version } : undefined;
-          return held ? { state: 'written', version: version + 1 } : step.store.write(path, fields, earlier?.version ?? version);
+          return held
+            ? { state: 'written', version: version + 1 }
+            : step.store.write(path, fields, earlier?.version ?? version);
         },
       },
     };
@@ -55,8 +60,14 @@ export const MUTANTS: Record<string, Mutant> = {
     const machine = world.machines.all.find(({ name }) => name === core.bootstrapNode)!;
     const retargeted = (read: StoreRead): StoreRead => {
       if (read.state !== 'present' || read.fields['state'] !== 'claimed') return read;
-      return { ...read, fields: { ...read.fields, target: { name: machine.name, address: machine.address, bootId: bootIdOf(machine) } } };
+      return {
+        ...read,
+        fields: { ...read.fields, target: { name: machine.name, address: machine.address, bootId: bootIdOf(machine) } },
+      };
     };
-    return { ...step, store: { ...step.store, read: async (at, version) => retargeted(await step.store.read(at, version)) } };
+    return {
+      ...step,
+      store: { ...step.store, read: async (at, version) => retargeted(await step.store.read(at, version)) },
+    };
   },
 };

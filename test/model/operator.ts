@@ -8,7 +8,10 @@ const MOST_ROUNDS = 6;
 /** The failures that it took, in order. Throws where a failure's advice leads nowhere. */
 export async function recover(play: Play): Promise<ProblemType[]> {
   const { machines, clock } = play.world;
-  const input = inputFor(machines.all, machines.all.find(({ name }) => name === play.input.core.bootstrapNode)!);
+  const input = inputFor(
+    machines.all,
+    machines.all.find(({ name }) => name === play.input.core.bootstrapNode)!,
+  );
   const failures: ProblemType[] = [];
   const outcome = async (run: Run): Promise<Problem | undefined> => {
     await clock.drain();

@@ -63,7 +63,9 @@ export class Play {
   }
 
   retire(input: ClusterInput, expectedGeneration: number): Run {
-    return this.#start('retire', input, (step) => retire(step, { core: input.core, request: { expectedGeneration, reason: 'rebuild', gone: [] } }));
+    return this.#start('retire', input, (step) =>
+      retire(step, { core: input.core, request: { expectedGeneration, reason: 'rebuild', gone: [] } }),
+    );
   }
 
   #start(what: string, input: ClusterInput, activity: (step: Step) => Promise<unknown>): Run {
@@ -83,7 +85,9 @@ export class Play {
         (error: unknown) => (error instanceof ProblemError ? end(error.problems[0]) : this.unexpected.push(error)),
       );
     };
-    world.note(`${runId} starts for ${input.core.bootstrapNode} of ${input.core.controlPlanes.map(({ name }) => name).join()}`);
+    world.note(
+      `${runId} starts for ${input.core.bootstrapNode} of ${input.core.controlPlanes.map(({ name }) => name).join()}`,
+    );
     retry();
     return run;
   }
@@ -99,7 +103,10 @@ export class Play {
       fired = true;
       world.interfere = () => undefined;
       if (process && hitsProcess) this.hits.add(`${fault.kind} ${where}`);
-      if (process || !hitsProcess) world.note(`${fault.kind} (node ${(fault.node % this.#schedule.machines) + 1}, ${fault.lastsMs} ms) ${where} ${process?.runId ?? ''}`);
+      if (process || !hitsProcess)
+        world.note(
+          `${fault.kind} (node ${(fault.node % this.#schedule.machines) + 1}, ${fault.lastsMs} ms) ${where} ${process?.runId ?? ''}`,
+        );
       if (hitsProcess) this.#hit(fault, process);
       else this.#inflict(fault);
       this.#arm(index + 1);
@@ -131,7 +138,11 @@ export class Play {
     const machine = machines.all[node % machines.all.length]!;
     const until = world.clock.now + lastsMs;
     world.clock.after(lastsMs, () => world.note(`${kind} has passed`));
-    const input = (): ClusterInput => inputFor(machines.all.filter((it, i) => it === machine || !(omits & (1 << i))), machine);
+    const input = (): ClusterInput =>
+      inputFor(
+        machines.all.filter((it, i) => it === machine || !(omits & (1 << i))),
+        machine,
+      );
     const ledger = world.read(LEDGER_KEY);
     switch (kind) {
       case 'reset':
@@ -163,7 +174,10 @@ export class Play {
       case 'damage the ledger':
         if (ledger.state !== 'present') return undefined;
         stored.set(LEDGER_KEY, { state: 'deleted', version: ledger.version });
-        return world.clock.after(lastsMs, () => world.read(LEDGER_KEY).state === 'deleted' && stored.set(LEDGER_KEY, ledger));
+        return world.clock.after(
+          lastsMs,
+          () => world.read(LEDGER_KEY).state === 'deleted' && stored.set(LEDGER_KEY, ledger),
+        );
       default:
         if (kind === 'lose every record') stored.delete(KUBECONFIG_KEY);
         return stored.delete(LEDGER_KEY) && world.judge.ledgerLost();

@@ -12,7 +12,11 @@ import type { Process, World } from './world.js';
 
 export const EPOCH = Date.UTC(2030, 0, 1);
 
-const unavailable = new ProblemError({ type: 'StoreUnavailable', message: 'The store does not answer.', next: 'Bring it back, then start again.' });
+const unavailable = new ProblemError({
+  type: 'StoreUnavailable',
+  message: 'The store does not answer.',
+  next: 'Bring it back, then start again.',
+});
 const ok = <T>(value: T): Answer<T> => ({ ok: true, value });
 const one = (spec: unknown): Resource[] => [{ id: 'one', spec }];
 
@@ -22,7 +26,8 @@ export function bootIdOf({ name, boot }: Machine): string {
 
 function resource(world: World, machine: Machine, name: string): Resource[] {
   if (name === 'machineStatus') return one({ stage: machine.stage === 'maintenance' ? 'maintenance' : 'booting' });
-  if (name === 'etcdMember') return world.machines.isHealthy(machine) ? one({ memberID: machine.data!.members.get(machine) }) : [];
+  if (name === 'etcdMember')
+    return world.machines.isHealthy(machine) ? one({ memberID: machine.data!.members.get(machine) }) : [];
   if (name !== 'discoveredMembers' || !world.discovery) return [];
   const listed = world.machines.all.filter(({ configured }) => configured);
   return listed.map(({ name: id, address }) => ({ id, spec: { machineType: 'controlplane', addresses: [address] } }));
@@ -35,7 +40,12 @@ export function stepFor(world: World, process: Process): Step {
   const looks = new Map<Machine, { at: number; boot: number }>();
 
   async function storeCall<T>(kind: 'read' | 'write', effect: () => T): Promise<T> {
-    const result = await world.call(process, kind, () => (world.storeDownUntil > clock.now ? undefined : effect()), undefined);
+    const result = await world.call(
+      process,
+      kind,
+      () => (world.storeDownUntil > clock.now ? undefined : effect()),
+      undefined,
+    );
     if (result === undefined) throw unavailable;
     return result;
   }
@@ -86,15 +96,28 @@ export function stepFor(world: World, process: Process): Step {
     read: (target, names) =>
       ask(target, (machine) => {
         const resources = Object.fromEntries(names.map((name) => [name, resource(world, machine, name)]));
-        return ok({ resources: resources as Record<(typeof names)[number], Resource[]>, certificate: { fingerprint: 'f', notBefore: 0 } });
+        return ok({
+          resources: resources as Record<(typeof names)[number], Resource[]>,
+          certificate: { fingerprint: 'f', notBefore: 0 },
+        });
       }),
-    etcdService: (target) => ask(target, ({ stage, data }) => ok({ state: stage === 'mounting' ? 'Waiting' : data ? 'Running' : 'Preparing', gaveUpJoining: false })),
+    etcdService: (target) =>
+      ask(target, ({ stage, data }) =>
+        ok({ state: stage === 'mounting' ? 'Waiting' : data ? 'Running' : 'Preparing', gaveUpJoining: false }),
+      ),
     // The mount point of a volume that is not mounted yet may well list as empty.
     etcdDirectory: (target) => ask(target, ({ stage, data }) => ok(data && stage === 'up' ? 'data' : 'empty')),
     etcdMembers: (target) =>
       ask(target, (machine) => {
         if (!machines.isHealthy(machine)) return fault('silent');
-        return ok([...machine.data!.members].map(([{ name, address }, id]) => ({ id, hostname: name, peerAddresses: [address], learner: false })));
+        return ok(
+          [...machine.data!.members].map(([{ name, address }, id]) => ({
+            id,
+            hostname: name,
+            peerAddresses: [address],
+            learner: false,
+          })),
+        );
       }),
     bootId: (target) =>
       ask(target, (machine) => {
@@ -113,7 +136,7 @@ export function stepFor(world: World, process: Process): Step {
     memo: {},
     now: () => EPOCH + clock.now,
     // A sleep may always take longer than was asked, and long ones keep the looks few.
-    sleep: (ms) => new Promise((resolve) => world.later(process, ms + clock.random() * 12_000 | 0, resolve)),
+    sleep: (ms) => new Promise((resolve) => world.later(process, (ms + clock.random() * 12_000) | 0, resolve)),
     // Row 1 is the store's own error, which the polling takes as a reason to wait.
     waiting({ reason }) {
       if (reason.startsWith('the store')) rowsReached.add(1);

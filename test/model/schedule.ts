@@ -6,7 +6,16 @@ import fc from 'fast-check';
  */
 export const PROCESS_FAULTS = ['crash', 'freeze', 'stall', 'lose', 'late'] as const;
 /** With these alone, the cluster must come up with nobody's help. */
-const HARMLESS = { crash: 4, freeze: 4, lose: 3, late: 1, reset: 2, 'store outage': 2, silence: 1, 'unsynced clock': 1 };
+const HARMLESS = {
+  crash: 4,
+  freeze: 4,
+  lose: 3,
+  late: 1,
+  reset: 2,
+  'store outage': 2,
+  silence: 1,
+  'unsynced clock': 1,
+};
 const HARMFUL = {
   'another run': 9,
   retire: 4,
@@ -54,15 +63,22 @@ function weighted<Name extends string>(weights: Record<Name, number>): Name[] {
 }
 
 function faults(kinds: Kind[], maxLength = 10): fc.Arbitrary<Fault[]> {
-  const fault = fc.record<Fault>({
-    waitMs: fc.constantFrom(0, 0, 0, 0, 0, 1000, 5000, 20_000, 60_000),
-    at: fc.oneof(fc.constantFrom('once', 'once', 'write', 'bootstrap'), fc.constantFrom('once', 'write', 'bootstrap'), fc.nat(32)),
-    taken: fc.boolean(),
-    kind: fc.constantFrom(...kinds),
-    node: fc.nat(5),
-    omits: fc.oneof(fc.constant(0), fc.constant(0), fc.nat(31)),
-    lastsMs: fc.constantFrom(0, 3000, 8000, 20_000, 45_000, 120_000),
-  }, { noNullPrototype: true });
+  const fault = fc.record<Fault>(
+    {
+      waitMs: fc.constantFrom(0, 0, 0, 0, 0, 1000, 5000, 20_000, 60_000),
+      at: fc.oneof(
+        fc.constantFrom('once', 'once', 'write', 'bootstrap'),
+        fc.constantFrom('once', 'write', 'bootstrap'),
+        fc.nat(32),
+      ),
+      taken: fc.boolean(),
+      kind: fc.constantFrom(...kinds),
+      node: fc.nat(5),
+      omits: fc.oneof(fc.constant(0), fc.constant(0), fc.nat(31)),
+      lastsMs: fc.constantFrom(0, 3000, 8000, 20_000, 45_000, 120_000),
+    },
+    { noNullPrototype: true },
+  );
   return fc.array(fault, { minLength: 1, maxLength, size: 'max' });
 }
 
@@ -73,14 +89,27 @@ function family(list: fc.Arbitrary<Fault[]>, starts: Schedule['start'][]): fc.Ar
 
 const ALL: Kind[] = [...weighted(HARMLESS), ...weighted(HARMFUL)];
 
-const RACES = weighted({ 'another run': 4, 'lose the ledger': 3, retire: 2, wipe: 1, 'wipe all': 1, reboot: 1, 'lose quorum': 1, freeze: 1 });
+const RACES = weighted({
+  'another run': 4,
+  'lose the ledger': 3,
+  retire: 2,
+  wipe: 1,
+  'wipe all': 1,
+  reboot: 1,
+  'lose quorum': 1,
+  freeze: 1,
+});
 
 /** The first run sleeps through all that follows, and wakes up with what it saw before. */
 const overtaken = fc
   .tuple(faults(['stall', 'stall', 'freeze'], 1), faults(RACES, 6), fc.constantFrom(20_000, 45_000, 120_000))
   .map(([[first], rest, lastsMs]): Fault[] => [
     { ...first!, waitMs: 0, lastsMs },
-    ...rest.map((fault): Fault => ({ ...fault, at: 'once', waitMs: fault.waitMs === 0 ? fault.node * 2000 : fault.waitMs / 2 })),
+    ...rest.map((fault): Fault => ({
+      ...fault,
+      at: 'once',
+      waitMs: fault.waitMs === 0 ? fault.node * 2000 : fault.waitMs / 2,
+    })),
   ]);
 
 export const schedules: fc.Arbitrary<Schedule> = fc.oneof(

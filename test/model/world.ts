@@ -23,7 +23,9 @@ export class World {
   readonly judge = new Judge();
   readonly machines: Machines;
   readonly trace: string[] = [];
-  readonly stored = new Map<string, StoreRead>(Object.entries(STORED).map(([key, fields]) => [key, { state: 'present', version: 1, fields }]));
+  readonly stored = new Map<string, StoreRead>(
+    Object.entries(STORED).map(([key, fields]) => [key, { state: 'present', version: 1, fields }]),
+  );
   readonly #versions = new Map<string, StoreRead>();
   storeDownUntil = 0;
   /** Whether each control plane lists all the others that have a config. */

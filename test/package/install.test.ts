@@ -15,7 +15,8 @@ const scratch = scratchFolders();
 const newCli = clis();
 
 /** npm tells a script about its own project, which would steer the installs. The user's registry settings stay. */
-const PROJECT_SETTINGS = /^(npm_(package|lifecycle|command|config_(local_)?prefix)|GIT_(DIR|WORK_TREE|INDEX_FILE)$|INIT_CWD$)/i;
+const PROJECT_SETTINGS =
+  /^(npm_(package|lifecycle|command|config_(local_)?prefix)|GIT_(DIR|WORK_TREE|INDEX_FILE)$|INIT_CWD$)/i;
 const env = {
   ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !PROJECT_SETTINGS.test(name))),
   npm_config_prefer_offline: 'true',
@@ -25,7 +26,13 @@ const env = {
 };
 
 async function run(cwd: string, program: string, ...args: string[]): Promise<string> {
-  const done = promisify(execFile)(program, args, { cwd, env, timeout: LIMIT_MS, killSignal: 'SIGKILL', maxBuffer: 2 ** 24 });
+  const done = promisify(execFile)(program, args, {
+    cwd,
+    env,
+    timeout: LIMIT_MS,
+    killSignal: 'SIGKILL',
+    maxBuffer: 2 ** 24,
+  });
   // tsc reports on stdout, which the error's own message leaves out.
   return (await done.catch((error) => Promise.reject(new Error(`${error.message}\n${error.stdout}`)))).stdout;
 }
@@ -51,26 +58,55 @@ async function expectWorkingInstall(source: string): Promise<void> {
 
   writeFileSync(join(project, 'consumer.ts'), readFileSync(new URL('consumer.txt', import.meta.url)));
   const tsc = join(ROOT, 'node_modules', 'typescript', 'bin', 'tsc');
-  await run(project, process.execPath, tsc, '--strict', '--skipLibCheck', '--module', 'nodenext', '--target', 'es2022', '--types', 'node', 'consumer.ts');
+  await run(
+    project,
+    process.execPath,
+    tsc,
+    '--strict',
+    '--skipLibCheck',
+    '--module',
+    'nodenext',
+    '--target',
+    'es2022',
+    '--types',
+    'node',
+    'consumer.ts',
+  );
   const printed = await run(project, process.execPath, 'consumer.js', sharedTemporal().address);
-  expect(JSON.parse(printed)).toEqual({ valid: true, prefix: 'talos/consumer', cancelled: false, refusal: 'InvalidSpec' });
-  expect(await run(project, process.execPath, '--print', "require('talos-firstboot/cluster.schema.json').title")).toContain('cluster.yaml');
+  expect(JSON.parse(printed)).toEqual({
+    valid: true,
+    prefix: 'talos/consumer',
+    cancelled: false,
+    refusal: 'InvalidSpec',
+  });
+  expect(
+    await run(project, process.execPath, '--print', "require('talos-firstboot/cluster.schema.json').title"),
+  ).toContain('cluster.yaml');
 }
 
-test.concurrent('installed from npm pack, the demo passes, and a program can use the schema, the types and the client', async () => {
-  const copy = copyOfWorkingTree([]);
-  // npm runs `prepare` even with --ignore-scripts before version 11, and the copy is already built.
-  await run(copy, 'npm', 'pkg', 'delete', 'scripts.prepare');
-  const [{ filename, files }] = JSON.parse(await run(copy, 'npm', 'pack', '--json'));
-  expect(files.filter(({ path }: { path: string }) => /^(src|test|bench)\//.test(path))).toEqual([]);
-  await expectWorkingInstall(join(copy, filename));
-}, LIMIT_MS);
+test.concurrent(
+  'installed from npm pack, the demo passes, and a program can use the schema, the types and the client',
+  async () => {
+    const copy = copyOfWorkingTree([]);
+    // npm runs `prepare` even with --ignore-scripts before version 11, and the copy is already built.
+    await run(copy, 'npm', 'pkg', 'delete', 'scripts.prepare');
+    const [{ filename, files }] = JSON.parse(await run(copy, 'npm', 'pack', '--json'));
+    expect(files.filter(({ path }: { path: string }) => /^(src|test|bench)\//.test(path))).toEqual([]);
+    await expectWorkingInstall(join(copy, filename));
+  },
+  LIMIT_MS,
+);
 
-test.concurrent('installed from a git URL, which builds it, the same holds', async () => {
-  const repository = copyOfWorkingTree(['dist']);
-  const git = (...args: string[]) => run(repository, 'git', '-c', 'user.name=test', '-c', 'user.email=test@example.com', ...args);
-  await git('init', '--quiet');
-  await git('add', '--all');
-  await git('commit', '--quiet', '--no-gpg-sign', '--no-verify', '--message', 'The working tree');
-  await expectWorkingInstall(`git+${pathToFileURL(repository).href}`);
-}, LIMIT_MS);
+test.concurrent(
+  'installed from a git URL, which builds it, the same holds',
+  async () => {
+    const repository = copyOfWorkingTree(['dist']);
+    const git = (...args: string[]) =>
+      run(repository, 'git', '-c', 'user.name=test', '-c', 'user.email=test@example.com', ...args);
+    await git('init', '--quiet');
+    await git('add', '--all');
+    await git('commit', '--quiet', '--no-gpg-sign', '--no-verify', '--message', 'The working tree');
+    await expectWorkingInstall(`git+${pathToFileURL(repository).href}`);
+  },
+  LIMIT_MS,
+);

@@ -32,9 +32,16 @@ function addRecord(name: string, { version: _version, ...record }: Record<string
   add(`records/format-${String(record['formatVersion'])}/${name}`, JSON.stringify(record), 2);
 }
 
-async function addHistory(name: string, starting: WorkflowHandle | Promise<WorkflowHandle>, expected = 'COMPLETED'): Promise<void> {
+async function addHistory(
+  name: string,
+  starting: WorkflowHandle | Promise<WorkflowHandle>,
+  expected = 'COMPLETED',
+): Promise<void> {
   const handle = await starting;
-  const error = await handle.result().then(() => undefined, (thrown: unknown) => thrown);
+  const error = await handle.result().then(
+    () => undefined,
+    (thrown: unknown) => thrown,
+  );
   const status = (await handle.describe()).status.name;
   if (status !== expected) throw new Error(`${name} ended as ${status}.`, { cause: error });
   add(`histories/${set}/${name}`, historyToJSON(await handle.fetchHistory()));
@@ -73,12 +80,19 @@ async function recordAll(service: Service, lab: Lab, caddy: TestCaddy): Promise<
   addRecord('audit', await lab.get(`audit/${(await service.store.list(lab.path('audit'))).at(-1)}`));
 
   // A first boot starts groups only for hundreds of nodes, so this one is given a child's job directly.
-  const [job] = (await child('w2').fetchHistory()).events![0]!.workflowExecutionStartedEventAttributes!.input!.payloads!;
+  const [job] = (await child('w2').fetchHistory()).events![0]!.workflowExecutionStartedEventAttributes!.input!
+    .payloads!;
   await addHistory('provision-group', start('provisionGroup', [JSON.parse(Buffer.from(job!.data!).toString())]));
   await addHistory('first-boot-under-another-id', start('firstBoot'));
   await addHistory('verify-cluster', start('verifyCluster'));
   await addHistory('renew-credentials', start('renewCredentials'));
-  await addHistory('publish-ingress', start('publishIngress', { ...spec, ingress: { ...caddy.ingress, routes: [{ host: 'app.example', nodePort: 30_080, tls: 'off' }] } }));
+  await addHistory(
+    'publish-ingress',
+    start('publishIngress', {
+      ...spec,
+      ingress: { ...caddy.ingress, routes: [{ host: 'app.example', nodePort: 30_080, tls: 'off' }] },
+    }),
+  );
 
   await lab.pin('cp1', lab.config('cp1', { patch: { machine: { sysctls: { 'vm.swappiness': '7' } } } }));
   await lab.pin('w1', lab.config('w1', { patch: { machine: { env: { A: 'b' } } } }));
@@ -86,7 +100,10 @@ async function recordAll(service: Service, lab: Lab, caddy: TestCaddy): Promise<
   await addHistory('roll-config', lab.start('rollConfig'));
 
   lab.machine('cp1').wipe();
-  await addHistory('retire-bootstrap', service.start('retireBootstrap', { spec, expectedGeneration: 1, reason: 'The disks were replaced.' }, lab.id));
+  await addHistory(
+    'retire-bootstrap',
+    service.start('retireBootstrap', { spec, expectedGeneration: 1, reason: 'The disks were replaced.' }, lab.id),
+  );
   addRecord('ledger-retired', await lab.ledger());
 }
 

@@ -5,20 +5,26 @@ import { auditRecordSchema } from '../../src/domain/audit.js';
 import { decideBootstrap } from '../../src/domain/bootstrap/decision.js';
 import { type Attempt, viewOfRecord, withAttempt } from '../../src/domain/bootstrap/record.js';
 
-const stored = (name: string) => JSON.parse(readFileSync(new URL(`records/format-1/${name}.json`, import.meta.url), 'utf8'));
+const stored = (name: string) =>
+  JSON.parse(readFileSync(new URL(`records/format-1/${name}.json`, import.meta.url), 'utf8'));
 const { target } = stored('ledger-claimed');
 
 test.each([
   ['claimed', { row: 12, action: 'wait' }],
   ['confirmed', { row: 8, type: 'ClusterLost' }],
   ['retired', { row: 11, action: 'call' }],
-])('a %s ledger record of format 1 opens whole, and still decides what an empty control plane gets', (state, decision) => {
-  const record = stored(`ledger-${state}`);
-  const ledger = viewOfRecord(record, 1, record.cluster);
-  expect(ledger).toEqual({ state: 'present', version: 1, record: { ...record, state } });
-  const controlPlanes = [{ ...target, state: 'empty', discovered: [], gaveUpJoining: false }];
-  expect(decideBootstrap({ ledger, controlPlanes, target, kubeconfigStored: false, now: Date.now(), resendMs: 1 })).toMatchObject(decision);
-});
+])(
+  'a %s ledger record of format 1 opens whole, and still decides what an empty control plane gets',
+  (state, decision) => {
+    const record = stored(`ledger-${state}`);
+    const ledger = viewOfRecord(record, 1, record.cluster);
+    expect(ledger).toEqual({ state: 'present', version: 1, record: { ...record, state } });
+    const controlPlanes = [{ ...target, state: 'empty', discovered: [], gaveUpJoining: false }];
+    expect(
+      decideBootstrap({ ledger, controlPlanes, target, kubeconfigStored: false, now: Date.now(), resendMs: 1 }),
+    ).toMatchObject(decision);
+  },
+);
 
 test('a record that is full drops refusals, and keeps each call that may have landed', () => {
   const attempt = (outcome: Attempt['outcome']): Attempt => ({ ...stored('ledger-claimed').attempts[0], outcome });
@@ -28,5 +34,9 @@ test('a record that is full drops refusals, and keeps each call that may have la
 });
 
 test('an audit record of format 1 opens whole', () => {
-  expect(auditRecordSchema.parse(stored('audit'))).toEqual({ ...stored('audit'), formatVersion: 1, outcome: 'succeeded' });
+  expect(auditRecordSchema.parse(stored('audit'))).toEqual({
+    ...stored('audit'),
+    formatVersion: 1,
+    outcome: 'succeeded',
+  });
 });

@@ -16,7 +16,10 @@ const texts = new Map(
 );
 const startOf = (text: string) => JSON.parse(text).events[0].workflowExecutionStartedEventAttributes;
 
-Runtime.install({ logger: new DefaultLogger('ERROR', () => {}), telemetryOptions: { logging: { filter: { core: 'ERROR', other: 'ERROR' }, forward: {} } } });
+Runtime.install({
+  logger: new DefaultLogger('ERROR', () => {}),
+  telemetryOptions: { logging: { filter: { core: 'ERROR', other: 'ERROR' }, forward: {} } },
+});
 
 /** The error of each history that does not replay against the built workflows. */
 async function replayErrors(histories: [name: string, text: string][]): Promise<Record<string, string>> {

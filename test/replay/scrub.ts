@@ -12,5 +12,7 @@ export function anonymous(value: unknown, key = ''): unknown {
   if (/identity$|^startedBy$/i.test(key)) return 'recorder';
   if (key === 'stackTrace') return '';
   if (key !== 'data') return value.replace(PATH, '/path');
-  return Buffer.from(Buffer.from(value, 'base64').toString('latin1').replace(PATH, '/path'), 'latin1').toString('base64');
+  return Buffer.from(Buffer.from(value, 'base64').toString('latin1').replace(PATH, '/path'), 'latin1').toString(
+    'base64',
+  );
 }

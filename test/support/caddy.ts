@@ -68,5 +68,8 @@ export async function customCertificate(host: string, days = 90): Promise<{ cert
   const extensions = [new x509.SubjectAlternativeNameExtension([{ type: 'dns', value: host }])];
   const request = { name: 'CN=custom', keys, signingAlgorithm, notBefore, notAfter, extensions };
   const certificate = await x509.X509CertificateGenerator.createSelfSigned(request, webcrypto as Crypto);
-  return { certificate: certificate.toString(), key: KeyObject.from(keys.privateKey).export({ type: 'pkcs8', format: 'pem' }).toString() };
+  return {
+    certificate: certificate.toString(),
+    key: KeyObject.from(keys.privateKey).export({ type: 'pkcs8', format: 'pem' }).toString(),
+  };
 }

@@ -69,14 +69,18 @@ export class Cli {
   startOnTerminal(args: readonly string[], options: CliOptions = {}): CliProcess {
     const words = [process.execPath, CLI, ...args].map((word) => `'${word.replaceAll("'", "'\\''")}'`);
     const command = `stty cols 120 rows 40; exec ${words.join(' ')}`;
-    return this.spawn('script', ['-qefc', command, '/dev/null'], { ...options, env: { TERM: 'xterm', ...options.env } });
+    return this.spawn('script', ['-qefc', command, '/dev/null'], {
+      ...options,
+      env: { TERM: 'xterm', ...options.env },
+    });
   }
 
   /** Any program, in this environment. */
   spawn(program: string, args: readonly string[], { env, cwd = this.folder }: CliOptions = {}): CliProcess {
     const child = spawn(program, args, { cwd, env: { ...this.env, ...env } });
     const seen = { stdout: '', stderr: '' };
-    for (const name of ['stdout', 'stderr'] as const) child[name].setEncoding('utf8').on('data', (chunk) => (seen[name] += chunk));
+    for (const name of ['stdout', 'stderr'] as const)
+      child[name].setEncoding('utf8').on('data', (chunk) => (seen[name] += chunk));
     child.stdin.on('error', () => {});
     let over = false;
     const ended = once(child, 'close').then(([code]): CliResult => {

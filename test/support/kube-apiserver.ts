@@ -16,12 +16,17 @@ export interface KubeApiserver {
   stop(): Promise<void>;
 }
 
-const flags = (values: Record<string, string | number>): string[] => Object.entries(values).map(([name, value]) => `--${name}=${value}`);
+const flags = (values: Record<string, string | number>): string[] =>
+  Object.entries(values).map(([name, value]) => `--${name}=${value}`);
 
 async function launch(): Promise<KubeApiserver | string> {
   const folder = await mkdtemp(join(tmpdir(), 'firstboot-kube-'));
   const { pem, files } = await privateCa(folder);
-  const [client, peer, port] = [`http://127.0.0.1:${await freePort()}`, `http://127.0.0.1:${await freePort()}`, await freePort()];
+  const [client, peer, port] = [
+    `http://127.0.0.1:${await freePort()}`,
+    `http://127.0.0.1:${await freePort()}`,
+    await freePort(),
+  ];
   const server = `https://127.0.0.1:${port}`;
   const etcdFlags = {
     'data-dir': join(folder, 'etcd'),
@@ -73,7 +78,8 @@ async function launch(): Promise<KubeApiserver | string> {
     await Promise.all(services.map((service) => service.ended));
     await rm(folder, { recursive: true, force: true });
   };
-  const ready = async (): Promise<boolean> => (await api.request('/readyz')).ok && (await api.request('/api/v1/namespaces/default')).ok;
+  const ready = async (): Promise<boolean> =>
+    (await api.request('/readyz')).ok && (await api.request('/api/v1/namespaces/default')).ok;
   await until(() => failure ?? ready()).catch(() => (failure = 'It never got ready.'));
   if (failure === undefined) return { kubeconfig, api, stop };
   await stop();

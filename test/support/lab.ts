@@ -57,7 +57,10 @@ export class Lab {
 
   async open(): Promise<this> {
     const { controlPlanes = 1, workers = 0, version, times, running, nodes } = this.#options;
-    const names = [...Array.from({ length: controlPlanes }, (_, i) => `cp${i + 1}`), ...Array.from({ length: workers }, (_, i) => `w${i + 1}`)];
+    const names = [
+      ...Array.from({ length: controlPlanes }, (_, i) => `cp${i + 1}`),
+      ...Array.from({ length: workers }, (_, i) => `w${i + 1}`),
+    ];
     await this.put('talosconfig', { talosconfig: this.configs.talosconfig });
     const machines = [];
     for (const name of names) machines.push(await this.#declare(name, nodes?.[name]));
@@ -66,7 +69,10 @@ export class Lab {
       version,
       times,
       running,
-      machines: machines.map((machine, index) => ({ ...(configured && { config: this.texts.get(names[index]!) }), ...machine })),
+      machines: machines.map((machine, index) => ({
+        ...(configured && { config: this.texts.get(names[index]!) }),
+        ...machine,
+      })),
     });
     return this;
   }
@@ -151,7 +157,10 @@ export class Lab {
   }
 
   async close(): Promise<void> {
-    await this.service.client.workflow.getHandle(this.id).terminate().catch(() => {});
+    await this.service.client.workflow
+      .getHandle(this.id)
+      .terminate()
+      .catch(() => {});
     await this.sim?.stop();
   }
 }

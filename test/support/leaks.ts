@@ -20,14 +20,18 @@ function encodingsOf(text: string): string[] {
 }
 
 function* piecesOf(text: string): Generator<string> {
-  for (const [word] of text.toLowerCase().matchAll(WORDS)) for (let at = 0; at + PIECE <= word.length; at += 1) yield word.slice(at, at + PIECE);
+  for (const [word] of text.toLowerCase().matchAll(WORDS))
+    for (let at = 0; at + PIECE <= word.length; at += 1) yield word.slice(at, at + PIECE);
 }
 
 export class Secrets {
   readonly #pieces = new Map<string, string>();
 
   /** Returns the secret. Without one it makes one of letters alone, which is the hardest to tell from prose. */
-  mark(name: string, secret = [...randomBytes(24)].map((byte) => String.fromCodePoint(97 + (byte % 26))).join('')): string {
+  mark(
+    name: string,
+    secret = [...randomBytes(24)].map((byte) => String.fromCodePoint(97 + (byte % 26))).join(''),
+  ): string {
     const decoded = Buffer.from(secret, 'base64').toString();
     const body = (decoded.includes('-----BEGIN') ? decoded : secret).replace(/-----[A-Z0-9 ]+-----/g, '');
     for (const form of encodingsOf(body)) for (const piece of piecesOf(form)) this.#pieces.set(piece, name);
@@ -37,8 +41,10 @@ export class Secrets {
   /** Marks every key and token in a machine config, a secrets bundle, a talosconfig or a kubeconfig. */
   markFields(name: string, yaml: string): void {
     const visit = (value: unknown, path: string[]): void => {
-      if (typeof value === 'string' && SECRET_FIELD.test(path.at(-1) ?? '')) this.mark(`${name} ${path.join('.')}`, value);
-      else if (typeof value === 'object') for (const [key, inner] of Object.entries(value ?? {})) visit(inner, [...path, key]);
+      if (typeof value === 'string' && SECRET_FIELD.test(path.at(-1) ?? ''))
+        this.mark(`${name} ${path.join('.')}`, value);
+      else if (typeof value === 'object')
+        for (const [key, inner] of Object.entries(value ?? {})) visit(inner, [...path, key]);
     };
     for (const document of parseAllDocuments(yaml)) visit(document.toJS(), []);
   }
@@ -57,7 +63,10 @@ export class Secrets {
 /** All text in a value, with bytes such as Temporal's payloads decoded. */
 export function textOf(value: unknown): string {
   if (ArrayBuffer.isView(value)) return Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString();
-  if (typeof value === 'object' && value !== null) return Object.entries(value).map(([key, inner]) => `${key}: ${textOf(inner)}`).join('\n');
+  if (typeof value === 'object' && value !== null)
+    return Object.entries(value)
+      .map(([key, inner]) => `${key}: ${textOf(inner)}`)
+      .join('\n');
   return String(value);
 }
 
@@ -69,7 +78,8 @@ function unlessGone<T>(read: () => T): T | undefined {
   }
 }
 
-export type Place = 'history' | 'heartbeat' | 'status' | 'log' | 'arguments' | 'environment' | 'file' | 'record' | 'alert';
+export type Place =
+  'history' | 'heartbeat' | 'status' | 'log' | 'arguments' | 'environment' | 'file' | 'record' | 'alert';
 
 /** What has been seen in each place. */
 export class Exposure {
@@ -85,7 +95,9 @@ export class Exposure {
 
   /** Such as "the file content in log". */
   leaks(secrets: Secrets): string[] {
-    return [...this.#seen.keys()].flatMap((place) => secrets.foundIn(this.text(place)).map((name) => `${name} in ${place}`)).toSorted();
+    return [...this.#seen.keys()]
+      .flatMap((place) => secrets.foundIn(this.text(place)).map((name) => `${name} in ${place}`))
+      .toSorted();
   }
 
   /** The children of a process as they are now, and each file with a name that one of them was handed. */
@@ -98,7 +110,11 @@ export class Exposure {
       this.add('environment', environment);
       for (const [, descriptor] of commandLine.matchAll(/\/dev\/fd\/(\d+)/g)) {
         const path = unlessGone(() => readlinkSync(`/proc/${pid}/fd/${descriptor}`));
-        if (path && !path.endsWith('(deleted)')) this.add('file', unlessGone(() => readFileSync(path, 'latin1')));
+        if (path && !path.endsWith('(deleted)'))
+          this.add(
+            'file',
+            unlessGone(() => readFileSync(path, 'latin1')),
+          );
       }
     }
   }
@@ -114,8 +130,10 @@ export class Exposure {
     const { raw } = await handle.describe();
     this.add('heartbeat', textOf(raw.pendingActivities));
     this.add('status', textOf([raw.workflowExecutionInfo?.memo, raw.workflowExecutionInfo?.searchAttributes]));
-    for (const query of ['status', '__temporal_workflow_metadata']) this.add('status', textOf(await handle.query(query)));
-    for (const { workflowId, runId } of raw.pendingChildren ?? []) await this.addPending(client, client.workflow.getHandle(workflowId!, runId!));
+    for (const query of ['status', '__temporal_workflow_metadata'])
+      this.add('status', textOf(await handle.query(query)));
+    for (const { workflowId, runId } of raw.pendingChildren ?? [])
+      await this.addPending(client, client.workflow.getHandle(workflowId!, runId!));
   }
 
   /** The history of a run, which holds its result or failure, and those of its children. */

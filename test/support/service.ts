@@ -53,7 +53,13 @@ export class Service {
   async open({ env, workerEnv = {} }: ServiceOptions = {}): Promise<this> {
     this.home = await mkdtemp(join(tmpdir(), 'firstboot-service-'));
     const address = env?.['TEMPORAL_ADDRESS'] ?? sharedTemporal().address;
-    this.env = { TEMPORAL_ADDRESS: address, FIRSTBOOT_TASK_QUEUE: this.taskQueue, FIRSTBOOT_HOME: this.home, FIRSTBOOT_LOG_LEVEL: 'debug', ...env };
+    this.env = {
+      TEMPORAL_ADDRESS: address,
+      FIRSTBOOT_TASK_QUEUE: this.taskQueue,
+      FIRSTBOOT_HOME: this.home,
+      FIRSTBOOT_LOG_LEVEL: 'debug',
+      ...env,
+    };
     this.#workerEnv = workerEnv;
     this.store = openStore(this.env);
     [this.client] = await Promise.all([temporalClient(address, env?.['TEMPORAL_NAMESPACE']), this.addWorker()]);

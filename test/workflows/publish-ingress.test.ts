@@ -50,7 +50,11 @@ afterEach(async () => {
 
 const specWith = (routes: object[], more = {}) => ({
   ...it.spec,
-  ingress: { ...caddy.ingress, healthInterval: '200ms', routes: routes.map((route) => ({ host: HOST, nodePort, tls: 'off', ...route })) },
+  ingress: {
+    ...caddy.ingress,
+    healthInterval: '200ms',
+    routes: routes.map((route) => ({ host: HOST, nodePort, tls: 'off', ...route })),
+  },
   ...more,
 });
 const publish = (routes: object[], more = {}) => service.run('publishIngress', specWith(routes, more));
@@ -72,7 +76,12 @@ async function answers(host = HOST): Promise<string> {
 
 function askSecurely(host: string) {
   return until(async () => {
-    const socket = connect({ host: '127.0.0.1', port: portOf(caddy.ingress.httpsListen), servername: host, rejectUnauthorized: false });
+    const socket = connect({
+      host: '127.0.0.1',
+      port: portOf(caddy.ingress.httpsListen),
+      servername: host,
+      rejectUnauthorized: false,
+    });
     await once(socket, 'secureConnect');
     const { issuer, fingerprint256, subjectAltName } = socket.getPeerX509Certificate()!;
     socket.write(`GET / HTTP/1.0\r\nHost: ${host}\r\n\r\n`);
@@ -82,22 +91,36 @@ function askSecurely(host: string) {
 
 async function addSite(host: string): Promise<Record<string, unknown>> {
   const config = await caddy.config();
-  const routes = [{ match: [{ host: [host] }], handle: [{ handler: 'static_response', body: 'theirs' }] }, { handle: [{ handler: 'static_response', body: 'rest' }], terminal: true }];
-  setAt(config, ['apps', 'http', 'servers', 'theirs'], { listen: [caddy.ingress.httpListen], automatic_https: { skip: [host] }, routes });
+  const routes = [
+    { match: [{ host: [host] }], handle: [{ handler: 'static_response', body: 'theirs' }] },
+    { handle: [{ handler: 'static_response', body: 'rest' }], terminal: true },
+  ];
+  setAt(config, ['apps', 'http', 'servers', 'theirs'], {
+    listen: [caddy.ingress.httpListen],
+    automatic_https: { skip: [host] },
+    routes,
+  });
   await caddy.load(config);
   return config;
 }
 
 test('requests are spread over the Ready nodes, which a node leaves and rejoins while a request is in flight', async () => {
   const routes = [{ host: 'App.Example.com' }];
-  expect(await publish(routes)).toMatchObject({ action: 'loaded', routes: [{ host: HOST, upstreamCount: 3 }], warnings: [] });
+  expect(await publish(routes)).toMatchObject({
+    action: 'loaded',
+    routes: [{ host: HOST, upstreamCount: 3 }],
+    warnings: [],
+  });
   expect(await answers('APP.example.com')).toBe('cp1,w1,w2');
   expect(await publish(routes)).toMatchObject({ action: 'unchanged', changes: [] });
 
   const inFlight = ask(HOST, '/held');
   const release = await until(() => held);
   it.sim.kubernetes().node('w1').forcedReady = false;
-  expect(await differences(routes)).toEqual({ known: true, differences: [`Caddy sends ${HOST} to ${it.node('w1').address}:${nodePort}, which the plan does not`] });
+  expect(await differences(routes)).toEqual({
+    known: true,
+    differences: [`Caddy sends ${HOST} to ${it.node('w1').address}:${nodePort}, which the plan does not`],
+  });
   const withdrawn = await publish([...routes, { host: 'one.example.com', nodes: ['w1'] }]);
   it.sim.kubernetes().node('w1').forcedReady = undefined;
   release();
@@ -128,7 +151,9 @@ test("the operator's sites and another cluster's routes share the port, and stay
   const ours = [{ host: '*.example.com', nodes: ['w1'] }, { role: 'controlplane' }, { host: 'shop.example.com' }];
   const other = { cluster: 'other', store: { prefix: `talos/${it.name}` } };
   const theirs = [{ host: 'other.example.com', nodes: ['w2'] }];
-  expect((await publish(ours)).warnings).toEqual(['shop.example.com is withheld: Caddy already serves that host for a site of its own.']);
+  expect((await publish(ours)).warnings).toEqual([
+    'shop.example.com is withheld: Caddy already serves that host for a site of its own.',
+  ]);
   await publish(theirs, other);
   const hosts = ['any.example.com', HOST, 'shop.example.com', 'other.example.com', 'example.org'];
   expect(await Promise.all(hosts.map((host) => ask(host)))).toEqual(['w1', 'cp1', 'theirs', 'w2', 'rest']);
@@ -150,9 +175,16 @@ test('each kind of TLS serves its own certificate, and no key reaches the histor
   for (const pair of [await customCertificate('*.example.com'), await customCertificate('*.example.com', 80)]) {
     await it.put('tls/_.example.com', pair);
     const run = await service.start('publishIngress', specWith(routes));
-    expect((await run.result()).warnings).toEqual([expect.stringMatching(/^missing.example.com is withheld: .* does not exist/)]);
-    expect(await askSecurely('any.example.com')).toMatchObject({ fingerprint256: new X509Certificate(pair.certificate).fingerprint256, body: 'w1' });
-    const history = JSON.stringify(await run.fetchHistory(), (key, value) => (key === 'data' && typeof value === 'string' ? atob(value) : value));
+    expect((await run.result()).warnings).toEqual([
+      expect.stringMatching(/^missing.example.com is withheld: .* does not exist/),
+    ]);
+    expect(await askSecurely('any.example.com')).toMatchObject({
+      fingerprint256: new X509Certificate(pair.certificate).fingerprint256,
+      body: 'w1',
+    });
+    const history = JSON.stringify(await run.fetchHistory(), (key, value) =>
+      key === 'data' && typeof value === 'string' ? atob(value) : value,
+    );
     expect(history).toContain('missing.example.com');
     expect(history + service.log()).not.toContain(pair.key.split('\n')[2]);
   }
@@ -170,7 +202,10 @@ test('a refused load, or a Kubernetes or Caddy that cannot be read, leaves the o
   await publish([{}]);
   const before = await caddy.config();
   servers.push(await serve('127.0.0.1', portOf(caddy.ingress.httpsListen), 'squatter'));
-  expect(await failureOf(publish([{ tls: 'internal' }]))).toMatchObject({ type: 'IngressRefused', message: expect.stringContaining('address already in use') });
+  expect(await failureOf(publish([{ tls: 'internal' }]))).toMatchObject({
+    type: 'IngressRefused',
+    message: expect.stringContaining('address already in use'),
+  });
 
   const hurry = { timeouts: { reach: '1ms' } };
   await it.sim.setKubernetesApi('off');
@@ -182,7 +217,10 @@ test('a refused load, or a Kubernetes or Caddy that cannot be read, leaves the o
   expect(await answers()).toBe('cp1,w1,w2');
 
   await caddy.stop();
-  expect(await failureOf(publish([{}], hurry))).toMatchObject({ type: 'IngressUnavailable', message: expect.stringContaining('connection refused') });
+  expect(await failureOf(publish([{}], hurry))).toMatchObject({
+    type: 'IngressUnavailable',
+    message: expect.stringContaining('connection refused'),
+  });
 });
 
 test('an edit between the read and the load is kept, and endless edits end the run', async () => {

@@ -20,7 +20,12 @@ function unresolved({ node, row }: Decision, reason: string, waited: string): Pr
     : row === 7
       ? 'Bring back the control planes that are named, or restore their quorum; see: talosctl service etcd. Then start again.'
       : 'See why with: talosctl service etcd, and: talosctl logs etcd. Then start again.';
-  return { type: 'EtcdUnresolved', ...(node && { node }), message: `Waited ${waited} for ${reason}. No other node was bootstrapped, and no data was touched.`, next };
+  return {
+    type: 'EtcdUnresolved',
+    ...(node && { node }),
+    message: `Waited ${waited} for ${reason}. No other node was bootstrapped, and no data was touched.`,
+    next,
+  };
 }
 
 function waitFor(decision: Decision, reason = decision.reason): Look<never> {
@@ -32,17 +37,28 @@ function waitFor(decision: Decision, reason = decision.reason): Look<never> {
 async function confirm(step: Step, input: ClusterInput, { ledger, controlPlanes }: Situation): Promise<boolean> {
   const record = recordOf(ledger);
   const nodes = distinctNodes(controlPlanes);
-  const addresses = (list: typeof nodes): string => list.map(({ address }) => address).toSorted().join();
+  const addresses = (list: typeof nodes): string =>
+    list
+      .map(({ address }) => address)
+      .toSorted()
+      .join();
   if (record?.state === 'confirmed' && addresses(record.controlPlanes) === addresses(nodes)) return true;
   const confirmedAt = record?.confirmedAt ?? new Date(step.now()).toISOString();
-  const confirmed = { ...(record ?? blankRecord(input.core.cluster)), state: 'confirmed' as const, controlPlanes: nodes, confirmedAt };
+  const confirmed = {
+    ...(record ?? blankRecord(input.core.cluster)),
+    state: 'confirmed' as const,
+    controlPlanes: nodes,
+    confirmedAt,
+  };
   return replaceLedger(step, ledgerKey(input), confirmed, ledger);
 }
 
 /** A retry that finds the record confirmed still owes the answer that its own run earned. */
 function outcomeOf(step: Step, decision: Decision, { ledger }: Situation): BootstrapOutcome {
   if (decision.action === 'confirm') return decision.result;
-  return recordOf(ledger)?.attempts.some((attempt) => attempt.runId === step.runId && mayHaveLanded(attempt)) ? 'performed' : 'already';
+  return recordOf(ledger)?.attempts.some((attempt) => attempt.runId === step.runId && mayHaveLanded(attempt))
+    ? 'performed'
+    : 'already';
 }
 
 /**
@@ -56,7 +72,11 @@ export function bootstrapOnce(step: Step, input: ClusterInput): Promise<Bootstra
   let idle = false;
   const pause = (ms: number): Promise<void> =>
     idle && credentials
-      ? pauseForMembers(step, core, credentials, { controlPlanes: core.controlPlanes, wanted: 1, ms: Math.max(ms, FULL_LOOK_MS) })
+      ? pauseForMembers(step, core, credentials, {
+          controlPlanes: core.controlPlanes,
+          wanted: 1,
+          ms: Math.max(ms, FULL_LOOK_MS),
+        })
       : step.sleep(ms);
 
   return poll(step, { budget: core.timeouts.etcd, leastMs: 500, pause }, async (): Promise<Look<BootstrapOutcome>> => {
@@ -82,10 +102,20 @@ export function bootstrapOnce(step: Step, input: ClusterInput): Promise<Bootstra
         }
         if (result.outcome === 'refused') {
           const next = 'Correct its config or the talosconfig, then start again.';
-          throw new ProblemError(nodeProblem('InvalidConfig', decision.target, `refused the bootstrap call: ${result.reason}. Nothing changed on it`, next));
+          throw new ProblemError(
+            nodeProblem(
+              'InvalidConfig',
+              decision.target,
+              `refused the bootstrap call: ${result.reason}. Nothing changed on it`,
+              next,
+            ),
+          );
         }
         idle = result.outcome === 'accepted';
-        return waitFor(decision, `etcd to start on ${decision.target.name} (${decision.target.address}): ${result.reason}`);
+        return waitFor(
+          decision,
+          `etcd to start on ${decision.target.name} (${decision.target.address}): ${result.reason}`,
+        );
       }
     }
   });

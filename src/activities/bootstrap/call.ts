@@ -1,6 +1,13 @@
 import type { TalosCredentials } from '../../adapters/talos/port.js';
 import { type Situation, undeclaredControlPlanes } from '../../domain/bootstrap/decision.js';
-import { type Attempt, blankRecord, distinctNodes, type LedgerRecord, recordOf, withAttempt } from '../../domain/bootstrap/record.js';
+import {
+  type Attempt,
+  blankRecord,
+  distinctNodes,
+  type LedgerRecord,
+  recordOf,
+  withAttempt,
+} from '../../domain/bootstrap/record.js';
 import { toMs } from '../../domain/duration.js';
 import { controlTarget } from '../support/calls.js';
 import type { Step } from '../support/step.js';
@@ -13,7 +20,8 @@ export type CallOutcome = Required<Pick<Attempt, 'outcome' | 'reason'>>;
 
 const LEAST_PERMISSION_MS = 10_000;
 
-export const KUBECONFIG_STORED = 'a kubeconfig for this cluster is stored, but the ledger has no record of that cluster';
+export const KUBECONFIG_STORED =
+  'a kubeconfig for this cluster is stored, but the ledger has no record of that cluster';
 
 /** How long a look at the machines permits a call. */
 export function permissionMs(callTimeout: string): number {
@@ -24,10 +32,18 @@ export function permissionMs(callTimeout: string): number {
  * Looks once more, now that the claim is written. The look that led to the claim may be older than a ledger that was
  * lost meanwhile, which resets the version and so passes the compare-and-set.
  */
-async function objection(step: Step, input: ClusterInput, credentials: TalosCredentials, claim: Claim, attempt: Attempt): Promise<string | undefined> {
+async function objection(
+  step: Step,
+  input: ClusterInput,
+  credentials: TalosCredentials,
+  claim: Claim,
+  attempt: Attempt,
+): Promise<string | undefined> {
   const lookedAt = step.now();
   const evidence = await gatherEvidence(step, input.core, credentials, claim.controlPlanes);
-  const unchanged = evidence.every((it) => it.state === 'empty' && (it.address !== claim.target.address || it.bootId === claim.target.bootId));
+  const unchanged = evidence.every(
+    (it) => it.state === 'empty' && (it.address !== claim.target.address || it.bootId === claim.target.bootId),
+  );
   if (!unchanged || undeclaredControlPlanes(evidence).length > 0) return 'the control planes changed after the claim';
   // A kubeconfig is stored only once the record is confirmed, so in the first generation it is from a lost record.
   const recordWasLost = claim.generation === 1 && (await isKubeconfigStored(step, input));
@@ -36,7 +52,9 @@ async function objection(step: Step, input: ClusterInput, credentials: TalosCred
   if (last?.at !== attempt.at || last.runId !== attempt.runId) return 'the ledger changed after the claim';
   if (recordWasLost) return KUBECONFIG_STORED;
   // Talos takes no fencing token, so a process that was frozen must not act on what it saw before.
-  return step.now() - lookedAt > permissionMs(input.core.timeouts.call) ? 'the look at the control planes grew too old' : undefined;
+  return step.now() - lookedAt > permissionMs(input.core.timeouts.call)
+    ? 'the look at the control planes grew too old'
+    : undefined;
 }
 
 /** Records the call by compare-and-set, then makes it. Undefined if another run wrote first. */
@@ -50,7 +68,13 @@ export async function claimAndCall(
   const key = ledgerKey(input);
   const record = recordOf(ledger) ?? blankRecord(key.cluster);
   const attempt: Attempt = { at: new Date(step.now()).toISOString(), runId: step.runId, outcome: 'unknown' };
-  const claim: Claim = { ...record, state: 'claimed', controlPlanes: distinctNodes(controlPlanes), target, attempts: withAttempt(record.attempts, attempt) };
+  const claim: Claim = {
+    ...record,
+    state: 'claimed',
+    controlPlanes: distinctNodes(controlPlanes),
+    target,
+    attempts: withAttempt(record.attempts, attempt),
+  };
   if (!(await replaceLedger(step, key, claim, ledger))) return undefined;
 
   const reason = await objection(step, input, credentials, claim, attempt);

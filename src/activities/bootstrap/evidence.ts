@@ -22,12 +22,15 @@ async function examineDisk(step: Step, target: AuthenticatedTarget, discovered: 
   const service = await step.talos.etcdService(target);
   if (!service.ok) return unknown(`its etcd service does not show (${service.reason})`);
   const { state, gaveUpJoining } = service.value;
-  if (STATES_BEFORE_MOUNT.includes(state)) return unknown('its etcd service has not started, and waits for time sync, the network or its disk');
+  if (STATES_BEFORE_MOUNT.includes(state))
+    return unknown('its etcd service has not started, and waits for time sync, the network or its disk');
   const [directory, bootId] = await Promise.all([step.talos.etcdDirectory(target), step.talos.bootId(target)]);
   if (!directory.ok) return unknown(`its etcd directory cannot be listed (${directory.reason})`);
   if (directory.value === 'data') return { state: 'data' };
   if (!STATES_AT_REST.includes(state)) return unknown(`its etcd service is in the state ${state}`);
-  return bootId.ok ? { state: 'empty', bootId: bootId.value, discovered, gaveUpJoining } : unknown(`its boot id cannot be read (${bootId.reason})`);
+  return bootId.ok
+    ? { state: 'empty', bootId: bootId.value, discovered, gaveUpJoining }
+    : unknown(`its boot id cannot be read (${bootId.reason})`);
 }
 
 async function examine(step: Step, target: AuthenticatedTarget): Promise<EtcdEvidence> {
@@ -43,15 +46,33 @@ async function examine(step: Step, target: AuthenticatedTarget): Promise<EtcdEvi
 }
 
 /** Asks each control plane directly. */
-export function gatherEvidence(step: Step, site: Site, credentials: TalosCredentials, controlPlanes: readonly NodeRef[]): Promise<ControlPlaneEvidence[]> {
+export function gatherEvidence(
+  step: Step,
+  site: Site,
+  credentials: TalosCredentials,
+  controlPlanes: readonly NodeRef[],
+): Promise<ControlPlaneEvidence[]> {
   return Promise.all(
-    controlPlanes.map(async ({ name, address }) => ({ name, address, ...(await examine(step, controlTarget(step, site, address, credentials))) })),
+    controlPlanes.map(async ({ name, address }) => ({
+      name,
+      address,
+      ...(await examine(step, controlTarget(step, site, address, credentials))),
+    })),
   );
 }
 
 /** How many control planes have a healthy etcd. It starts no process, so it can be asked often. */
-async function countMembers(step: Step, site: Site, credentials: TalosCredentials, controlPlanes: readonly NodeRef[]): Promise<number> {
-  const answers = await Promise.all(controlPlanes.map(({ address }) => step.talos.read(controlTarget(step, site, address, credentials), ['etcdMember'])));
+async function countMembers(
+  step: Step,
+  site: Site,
+  credentials: TalosCredentials,
+  controlPlanes: readonly NodeRef[],
+): Promise<number> {
+  const answers = await Promise.all(
+    controlPlanes.map(({ address }) =>
+      step.talos.read(controlTarget(step, site, address, credentials), ['etcdMember']),
+    ),
+  );
   return answers.filter((answer) => answer.ok && answer.value.resources.etcdMember.length > 0).length;
 }
 

@@ -31,17 +31,38 @@ export function retire(step: Step, { core, request }: { core: Core; request: Ret
     const { credentials } = await readTalosconfig(step, core);
     const ledger = await readLedger(step, key);
     if (ledger.state === 'conflict') {
-      throw new ProblemError(refusalProblem({ row: 2, action: 'refuse', type: 'LedgerConflict', reason: `the ledger record ${ledger.reason}` }, ledger));
+      throw new ProblemError(
+        refusalProblem(
+          { row: 2, action: 'refuse', type: 'LedgerConflict', reason: `the ledger record ${ledger.reason}` },
+          ledger,
+        ),
+      );
     }
     const record = recordOf(ledger);
-    const evidence = await gatherEvidence(step, core, credentials, distinctNodes(core.controlPlanes, record?.controlPlanes ?? []));
+    const evidence = await gatherEvidence(
+      step,
+      core,
+      credentials,
+      distinctNodes(core.controlPlanes, record?.controlPlanes ?? []),
+    );
     const controlPlanes = await Promise.all(evidence.map((it) => atItsLease(step, core, it)));
-    const decision = decideRetirement({ cluster: core.cluster, record, controlPlanes, request, runId: step.runId, now: step.now() });
+    const decision = decideRetirement({
+      cluster: core.cluster,
+      record,
+      controlPlanes,
+      request,
+      runId: step.runId,
+      now: step.now(),
+    });
     if (decision.action === 'refuse') throwIfAny(decision.problems);
     else if (decision.action === 'keep' || (await replaceLedger(step, key, decision.record, ledger))) {
       return { done: { cluster: core.cluster, state: 'retired', generation: decision.record.generation } };
     }
-    const contended: Problem = { type: 'LedgerConflict', message: 'Another run keeps writing the ledger.', next: 'Let it end, then run: firstboot plan' };
+    const contended: Problem = {
+      type: 'LedgerConflict',
+      message: 'Another run keeps writing the ledger.',
+      next: 'Let it end, then run: firstboot plan',
+    };
     return { reason: 'another run that is writing the ledger', timeout: () => contended };
   });
 }

@@ -33,14 +33,19 @@ export async function isKubeconfigStored(step: Step, { core, identity }: Cluster
 }
 
 export function isListed(address: string, evidence: readonly ControlPlaneEvidence[]): boolean {
-  return evidence.some((it) => it.state === 'member' && (it.members?.some(({ peerAddresses }) => peerAddresses.includes(address)) ?? true));
+  return evidence.some(
+    (it) => it.state === 'member' && (it.members?.some(({ peerAddresses }) => peerAddresses.includes(address)) ?? true),
+  );
 }
 
 /** A control plane that has left both the spec and a running etcd is no longer ours, whoever has its address now. */
 function withoutDeparted(core: Core, evidence: ControlPlaneEvidence[]): ControlPlaneEvidence[] {
   if (!evidence.some(({ state }) => state === 'member')) return evidence;
   const declared = new Set(core.controlPlanes.map(({ address }) => address));
-  return evidence.filter(({ address, state }) => declared.has(address) || state === 'member' || state === 'data' || isListed(address, evidence));
+  return evidence.filter(
+    ({ address, state }) =>
+      declared.has(address) || state === 'member' || state === 'data' || isListed(address, evidence),
+  );
 }
 
 export interface Assessment {
@@ -59,18 +64,33 @@ export interface Assessing {
  * Reads the store, then the machines, and decides. In that order, whatever another run does after the read changes the
  * record's version, so a write that rests on this assessment fails its compare-and-set.
  */
-export async function assess(step: Step, input: ClusterInput, { credentials, forecast, inMaintenance }: Assessing): Promise<Assessment> {
+export async function assess(
+  step: Step,
+  input: ClusterInput,
+  { credentials, forecast, inMaintenance }: Assessing,
+): Promise<Assessment> {
   const { core } = input;
   // The kubeconfig is stored after the record, so it is read before it.
   const kubeconfigStored = await isKubeconfigStored(step, input);
   const ledger = await readLedger(step, ledgerKey(input));
-  const asked = ledger.state === 'conflict' ? [] : distinctNodes(core.controlPlanes, recordOf(ledger)?.controlPlanes ?? []);
-  const evidence = await gatherEvidence(step, core, credentials, asked.filter(({ address }) => !inMaintenance?.has(address)));
-  const known = asked.filter(({ address }) => inMaintenance?.has(address)).map((node) => ({ ...node, state: 'maintenance' as const }));
+  const asked =
+    ledger.state === 'conflict' ? [] : distinctNodes(core.controlPlanes, recordOf(ledger)?.controlPlanes ?? []);
+  const evidence = await gatherEvidence(
+    step,
+    core,
+    credentials,
+    asked.filter(({ address }) => !inMaintenance?.has(address)),
+  );
+  const known = asked
+    .filter(({ address }) => inMaintenance?.has(address))
+    .map((node) => ({ ...node, state: 'maintenance' as const }));
   const situation: Situation = {
     ledger,
     controlPlanes: withoutDeparted(core, [...evidence, ...known]),
-    target: core.controlPlanes.find(({ name }) => name === core.bootstrapNode) ?? { name: core.bootstrapNode, address: '' },
+    target: core.controlPlanes.find(({ name }) => name === core.bootstrapNode) ?? {
+      name: core.bootstrapNode,
+      address: '',
+    },
     kubeconfigStored,
     now: step.now(),
     resendMs: toMs(core.timeouts.bootstrapResend),

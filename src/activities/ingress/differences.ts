@@ -11,7 +11,9 @@ export async function ingressDifferences(step: Step, spec: Spec): Promise<Ingres
   if (!spec.ingress) return { known: true, differences: [] };
   try {
     const seen = await survey(step, ingressSiteOf(spec, spec.ingress));
-    return 'source' in seen ? { known: false, reason: `${seen.source} cannot be read: ${seen.reason}` } : { known: true, differences: seen.differences };
+    return 'source' in seen
+      ? { known: false, reason: `${seen.source} cannot be read: ${seen.reason}` }
+      : { known: true, differences: seen.differences };
   } catch (error) {
     if (!(error instanceof ProblemError)) throw error;
     const clause = error.problems[0].message.replace(/\.$/, '');

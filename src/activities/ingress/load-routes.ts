@@ -16,7 +16,8 @@ export function loadRoutes(step: Step, site: IngressSite): Promise<IngressResult
   /** Set once a load has, or may have, gone in. */
   let changes: string[] | undefined;
 
-  const unchanged = (): string => (changes ? 'Caddy may have taken the new routes, but that could not be confirmed.' : 'Caddy was left as it is.');
+  const unchanged = (): string =>
+    changes ? 'Caddy may have taken the new routes, but that could not be confirmed.' : 'Caddy was left as it is.';
   const waitFor = ({ source, reason }: Unreadable): Look<never> => ({
     reason: `${source}: ${reason}`,
     timeout: (waited) => ({
@@ -36,7 +37,16 @@ export function loadRoutes(step: Step, site: IngressSite): Promise<IngressResult
   };
   const done = (routes: PlannedRoute[]): Look<IngressResult> => {
     const warnings = warningsOf(ingress, routes, step.now());
-    return { done: { cluster, caddyAdmin, action: changes ? 'loaded' : 'unchanged', routes: routes.map(resultOf), changes: changes ?? [], warnings } };
+    return {
+      done: {
+        cluster,
+        caddyAdmin,
+        action: changes ? 'loaded' : 'unchanged',
+        routes: routes.map(resultOf),
+        changes: changes ?? [],
+        warnings,
+      },
+    };
   };
 
   // Two clusters on one schedule would otherwise meet again at every try.
@@ -57,7 +67,8 @@ export function loadRoutes(step: Step, site: IngressSite): Promise<IngressResult
       });
     }
     changes = seen.differences;
-    if (load.state === 'unknown') return waitFor({ source: `Caddy at ${caddyAdmin} to answer the load`, reason: load.reason });
+    if (load.state === 'unknown')
+      return waitFor({ source: `Caddy at ${caddyAdmin} to answer the load`, reason: load.reason });
     const after = await survey(step, site, seen.plan);
     if ('source' in after) return waitFor(after);
     return after.differences.length === 0 ? done(after.routes) : contended();

@@ -6,7 +6,13 @@ import { toMs } from '../../domain/duration.js';
 import { configDifferences } from '../../domain/ingress/differences.js';
 import type { Json } from '../../domain/ingress/entries.js';
 import { mergeConfig } from '../../domain/ingress/merge.js';
-import { type Certificate, certificateKeyOf, type IngressSite, type PlannedRoute, planRoutes } from '../../domain/ingress/plan.js';
+import {
+  type Certificate,
+  certificateKeyOf,
+  type IngressSite,
+  type PlannedRoute,
+  planRoutes,
+} from '../../domain/ingress/plan.js';
 import type { IngressRoute } from '../../domain/spec/ingress.js';
 import { secretPath } from '../../domain/spec/views.js';
 import { withKubernetes } from '../support/calls.js';
@@ -36,12 +42,19 @@ export function caddyCall(step: Step, site: IngressSite): CaddyCall {
 }
 
 /** A store that gives no answer throws: only a certificate that is certainly unusable withholds its route. */
-async function readCertificate(step: Step, site: IngressSite, route: IngressRoute): Promise<[string, Certificate | string]> {
+async function readCertificate(
+  step: Step,
+  site: IngressSite,
+  route: IngressRoute,
+): Promise<[string, Certificate | string]> {
   const key = certificateKeyOf(route);
   const read = await step.store.read(secretPath(site, key));
   const missing = read.state === 'absent' ? 'does not exist' : 'is deleted';
   const certificate = read.state === 'present' ? certificateFor(route.host, read.fields, step.now()) : missing;
-  return [route.host, typeof certificate === 'string' ? `its certificate at ${pathText(site, key)} ${certificate}` : certificate];
+  return [
+    route.host,
+    typeof certificate === 'string' ? `its certificate at ${pathText(site, key)} ${certificate}` : certificate,
+  ];
 }
 
 async function readPlan(step: Step, site: IngressSite): Promise<PlannedRoute[] | Unreadable> {

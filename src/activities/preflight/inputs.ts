@@ -37,7 +37,11 @@ export async function checkPins(step: Step, spec: Spec): Promise<Problem[]> {
     // A denial is about the login, not about each node.
     const [problem] = problems;
     if (!problem || problem.type === 'StoreDenied' || problem.type === 'StoreMisconfigured') return problems;
-    return sharers.map((node) => ({ ...problem, node: node.name, message: problem.message.replace(label(sharers[0]), () => label(node)) }));
+    return sharers.map((node) => ({
+      ...problem,
+      node: node.name,
+      message: problem.message.replace(label(sharers[0]), () => label(node)),
+    }));
   });
   const problems = found.flat();
   await collecting(problems, () => readPinnedManifest(step, spec));
@@ -49,11 +53,32 @@ function validationProblems(node: SpecNode, validation: Validation, tool: string
     case 'valid':
       return [];
     case 'invalid':
-      return [nodeProblem('InvalidConfig', node, `has a config that talosctl validate refuses: ${validation.reasons.join('; ')}`, FIX_CONFIG)];
+      return [
+        nodeProblem(
+          'InvalidConfig',
+          node,
+          `has a config that talosctl validate refuses: ${validation.reasons.join('; ')}`,
+          FIX_CONFIG,
+        ),
+      ];
     case 'unknown-kind':
-      return [nodeProblem('ToolMissing', node, `has a config with a ${validation.kind} document, which talosctl ${tool} does not know: it is too old, or the kind is misspelt`, INSTALL_TALOSCTL)];
+      return [
+        nodeProblem(
+          'ToolMissing',
+          node,
+          `has a config with a ${validation.kind} document, which talosctl ${tool} does not know: it is too old, or the kind is misspelt`,
+          INSTALL_TALOSCTL,
+        ),
+      ];
     case 'none':
-      return [nodeProblem('WorkerFault', node, `has a config that could not be validated: ${validation.reason}`, "Check the worker's talosctl, then start again.")];
+      return [
+        nodeProblem(
+          'WorkerFault',
+          node,
+          `has a config that could not be validated: ${validation.reason}`,
+          "Check the worker's talosctl, then start again.",
+        ),
+      ];
   }
 }
 
@@ -67,14 +92,21 @@ export interface CheckedConfigs {
 export async function checkConfigs(step: Step, spec: Spec): Promise<CheckedConfigs> {
   const tool = await step.talos.checkTool();
   const facts = new Map<string, ConfigFacts>();
-  const problems = await mapBounded(grouped(spec.nodes, (node) => node.configDigest), READS_AT_ONCE, async (sharers) => {
-    const text = await readPinnedConfig(step, spec, sharers[0]);
-    const yaml = parseSecretYaml(text);
-    if (!yaml.parsed) return sharers.map((node) => nodeProblem('InvalidConfig', node, `has a config that is not YAML (${yaml.where})`, FIX_CONFIG));
-    facts.set(sharers[0].configDigest, factsOf(yaml.documents));
-    const validation = await step.talos.validate(text, { lane: spec.cluster, signal: step.signal });
-    return sharers.flatMap((node) => validationProblems(node, validation, tool));
-  });
+  const problems = await mapBounded(
+    grouped(spec.nodes, (node) => node.configDigest),
+    READS_AT_ONCE,
+    async (sharers) => {
+      const text = await readPinnedConfig(step, spec, sharers[0]);
+      const yaml = parseSecretYaml(text);
+      if (!yaml.parsed)
+        return sharers.map((node) =>
+          nodeProblem('InvalidConfig', node, `has a config that is not YAML (${yaml.where})`, FIX_CONFIG),
+        );
+      facts.set(sharers[0].configDigest, factsOf(yaml.documents));
+      const validation = await step.talos.validate(text, { lane: spec.cluster, signal: step.signal });
+      return sharers.flatMap((node) => validationProblems(node, validation, tool));
+    },
+  );
   const nodes = spec.nodes.flatMap((node) => {
     const found = facts.get(node.configDigest);
     return found ? [{ node, facts: found }] : [];
@@ -82,14 +114,22 @@ export async function checkConfigs(step: Step, spec: Spec): Promise<CheckedConfi
   return { nodes, problems: problems.flat() };
 }
 
-export function identityOf({ clusterId, clusterName, endpoint, kubernetesCa }: ConfigFacts): ClusterIdentity | undefined {
+export function identityOf({
+  clusterId,
+  clusterName,
+  endpoint,
+  kubernetesCa,
+}: ConfigFacts): ClusterIdentity | undefined {
   const kubernetesCaFingerprint = caFingerprint(kubernetesCa);
   if (!clusterId || !endpoint || !kubernetesCaFingerprint) return undefined;
   return { idHash: sha256(clusterId), clusterName: clusterName ?? '', endpoint, kubernetesCaFingerprint };
 }
 
 /** The facts of the bootstrap node's pinned config, which speaks for the cluster. */
-export async function readClusterFacts(step: Pick<Step, 'store'>, core: Core): Promise<{ facts: ConfigFacts; identity: ClusterIdentity }> {
+export async function readClusterFacts(
+  step: Pick<Step, 'store'>,
+  core: Core,
+): Promise<{ facts: ConfigFacts; identity: ClusterIdentity }> {
   const node = core.controlPlanes.find(({ name }) => name === core.bootstrapNode);
   const yaml = node && parseSecretYaml(await readPinnedConfig(step, core, node));
   const facts = factsOf(yaml?.parsed ? yaml.documents : []);

@@ -23,9 +23,15 @@ function distinct(problems: Problem[]): Problem[] {
   return [...new Map(problems.map((problem) => [`${problem.type}${problem.message}`, problem])).values()];
 }
 
-function planNodes(spec: Spec, configs: CheckedConfigs | undefined, found: ReadonlyMap<SpecNode, Found> | undefined): PlannedNode[] {
+function planNodes(
+  spec: Spec,
+  configs: CheckedConfigs | undefined,
+  found: ReadonlyMap<SpecNode, Found> | undefined,
+): PlannedNode[] {
   const facts = new Map(configs?.nodes.map((it) => [it.node, it.facts]));
-  return spec.nodes.map((node) => planNode(node, facts.get(node), found?.get(node) ?? { state: 'not-examined' }, matchDiskExpression));
+  return spec.nodes.map((node) =>
+    planNode(node, facts.get(node), found?.get(node) ?? { state: 'not-examined' }, matchDiskExpression),
+  );
 }
 
 async function checkAllConfigs(step: Step, spec: Spec): Promise<CheckedConfigs> {
@@ -45,14 +51,25 @@ async function ledgerPermissionProblems(step: Step, input: ClusterInput): Promis
 }
 
 /** Refusals that only repeat a problem which preflight has already named. */
-const EXPLAINED_BY: Partial<Record<ProblemType, ProblemType>> = { ForeignNode: 'ForeignNode', LedgerMissing: 'KubeconfigInvalid' };
+const EXPLAINED_BY: Partial<Record<ProblemType, ProblemType>> = {
+  ForeignNode: 'ForeignNode',
+  LedgerMissing: 'KubeconfigInvalid',
+};
 
-async function foreseeBootstrap(step: Step, input: ClusterInput, credentials: TalosCredentials, planned: PlannedNode[], problems: Problem[]): Promise<BootstrapPlan> {
+async function foreseeBootstrap(
+  step: Step,
+  input: ClusterInput,
+  credentials: TalosCredentials,
+  planned: PlannedNode[],
+  problems: Problem[],
+): Promise<BootstrapPlan> {
   const atLeases = planned.filter(({ plan }) => plan.answersAt !== undefined && plan.answersAt !== plan.address);
   const inMaintenance = new Set(atLeases.map(({ plan }) => plan.address));
   const { situation, decision } = await assess(step, input, { credentials, forecast: true, inMaintenance });
-  if (decision.action === 'refuse' && !problems.some(({ type }) => type === EXPLAINED_BY[decision.type])) problems.push(refusalProblem(decision, situation.ledger));
-  if (decision.action === 'call' || decision.action === 'confirm') problems.push(...(await ledgerPermissionProblems(step, input)));
+  if (decision.action === 'refuse' && !problems.some(({ type }) => type === EXPLAINED_BY[decision.type]))
+    problems.push(refusalProblem(decision, situation.ledger));
+  if (decision.action === 'call' || decision.action === 'confirm')
+    problems.push(...(await ledgerPermissionProblems(step, input)));
   return bootstrapPlanOf(situation, decision);
 }
 
@@ -62,7 +79,12 @@ async function examine(step: Step, spec: Spec): Promise<Plan> {
   const talosconfig = await collecting(problems, () => readTalosconfig(step, spec));
   const blank = { cluster: spec.cluster, bootstrap: UNKNOWN_BOOTSTRAP, etcdRunning: false, warnings: [] };
   // Until every pin holds, no process is started and no machine is contacted.
-  if (!pinsHold) return { ...blank, nodes: planNodes(spec, undefined, undefined).map(({ plan }) => plan), problems: distinct(problems) };
+  if (!pinsHold)
+    return {
+      ...blank,
+      nodes: planNodes(spec, undefined, undefined).map(({ plan }) => plan),
+      problems: distinct(problems),
+    };
 
   const core = coreOf(spec);
   const late: Problem[] = [];
@@ -84,9 +106,18 @@ async function examine(step: Step, spec: Spec): Promise<Plan> {
   const [configs, found] = await Promise.all([checking, surveyMachines(step, spec, credentials, hopeless)]);
   const planned = planNodes(spec, configs, found);
   const nodes = planned.map(({ plan }) => plan);
-  problems.push(...configs.problems, ...(configs.problems.length > 0 ? [] : late), ...planned.flatMap((node) => node.problems), ...twinProblems(nodes));
+  problems.push(
+    ...configs.problems,
+    ...(configs.problems.length > 0 ? [] : late),
+    ...planned.flatMap((node) => node.problems),
+    ...twinProblems(nodes),
+  );
 
-  const bootstrap = input && credentials && ledgerReadable && (await collecting(problems, () => foreseeBootstrap(step, input, credentials, planned, problems)));
+  const bootstrap =
+    input &&
+    credentials &&
+    ledgerReadable &&
+    (await collecting(problems, () => foreseeBootstrap(step, input, credentials, planned, problems)));
   const faulty = new Set(problems.map(({ node }) => node));
   return {
     cluster: spec.cluster,

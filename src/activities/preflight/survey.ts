@@ -12,32 +12,50 @@ import type { Step } from '../support/step.js';
 const RETRY_MS = 1000;
 const MOST_NAMED = 50;
 
-async function findAt(step: Step, spec: Spec, node: SpecNode, address: string, credentials: TalosCredentials | undefined): Promise<Found> {
+async function findAt(
+  step: Step,
+  spec: Spec,
+  node: SpecNode,
+  address: string,
+  credentials: TalosCredentials | undefined,
+): Promise<Found> {
   if (!credentials) {
     const sighting = await observeInsecurely(step, insecureTarget(step, spec, address));
     return sighting.state === 'maintenance' ? sighting : { state: 'not-examined' };
   }
-  const sighting = await observeNode(step, target(step, spec, address, credentials), [...CONVERGENCE, 'version', 'etcdMember']);
+  const sighting = await observeNode(step, target(step, spec, address, credentials), [
+    ...CONVERGENCE,
+    'version',
+    'etcdMember',
+  ]);
   if (sighting.state === 'unknown') return { state: 'unreachable', reason: sighting.reason };
   if (sighting.state !== 'ours') return sighting;
   const digest = configDigestOf(sighting.resources.activeConfig);
   if (digest === undefined) return { state: 'unreachable', reason: 'it does not report its config' };
   const { resources } = sighting;
   const converged = convergenceOf(resources, node.configDigest).state === 'converged';
-  return { state: 'configured', digest, converged, talosVersion: versionOf(resources.version), etcdMember: resources.etcdMember.length > 0 };
+  return {
+    state: 'configured',
+    digest,
+    converged,
+    talosVersion: versionOf(resources.version),
+    etcdMember: resources.etcdMember.length > 0,
+  };
 }
 
 /** The final address has the first word: once the node is there, whoever holds its old lease is of no interest. */
 async function find(step: Step, spec: Spec, node: SpecNode, credentials: TalosCredentials | undefined): Promise<Found> {
   const final = await findAt(step, spec, node, node.address, credentials);
   const lease = node.maintenanceAddress;
-  if (lease === undefined || lease === node.address || final.state === 'configured' || final.state === 'foreign') return final;
+  if (lease === undefined || lease === node.address || final.state === 'configured' || final.state === 'foreign')
+    return final;
   const atLease = await observeInsecurely(step, insecureTarget(step, spec, lease));
   if (final.state === 'maintenance') {
     const same = atLease.state === 'maintenance' && sameHardware(atLease.machine.identity, final.machine.identity);
     return same || isIdentified(node.identity, final.machine.identity) ? final : { state: 'address-taken' };
   }
-  if (atLease.state === 'maintenance' || final.state !== 'unreachable') return atLease.state === 'maintenance' ? atLease : final;
+  if (atLease.state === 'maintenance' || final.state !== 'unreachable')
+    return atLease.state === 'maintenance' ? atLease : final;
   const reason = atLease.state === 'foreign' ? 'a configured machine answers' : atLease.reason;
   return { state: 'unreachable', reason: `${final.reason}; at its lease ${lease}, ${reason}` };
 }
@@ -67,7 +85,7 @@ export async function surveyMachines(
 ): Promise<Map<SpecNode, Found>> {
   const deadline = step.startedAt + toMs(spec.timeouts.reach);
   const found = new Map<SpecNode, Found>();
-  for (let pending = spec.nodes; ; ) {
+  for (let pending = spec.nodes; ;) {
     await Promise.all(pending.map(async (node) => found.set(node, await find(step, spec, node, credentials))));
     const settled = new Map(found);
     deferWorkers(spec, settled);

@@ -26,9 +26,14 @@ function trialIsOver(step: Step, { settings }: Roll, sent: Sent | undefined): bo
 }
 
 function unseen(step: Step, roll: Roll, node: RollNode, { state, reason }: NoSight, sent: Sent | undefined): Wait {
-  if (state === 'maintenance') throw notBack(node, 'is in maintenance mode and has lost its config. A roll installs no machine');
+  if (state === 'maintenance')
+    throw notBack(node, 'is in maintenance mode and has lost its config. A roll installs no machine');
   if (state === 'foreign') throw new ProblemError(foreignProblem(node));
-  if (trialIsOver(step, roll, sent)) throw notBack(node, `stopped answering after it tried its new config (${reason}). That was not committed, so Talos rolls it back`);
+  if (trialIsOver(step, roll, sent))
+    throw notBack(
+      node,
+      `stopped answering after it tried its new config (${reason}). That was not committed, so Talos rolls it back`,
+    );
   if (!sent) return waitFor(node, 'reach', 'checking', `its Talos API: ${reason}`);
   return waitFor(node, 'converge', sent.what === 'reboot' ? 'rebooting' : 'applying', `its Talos API: ${reason}`);
 }
@@ -40,14 +45,21 @@ async function awaitEarlierCall(turn: Turn, sent: Sent): Promise<Wait | undefine
   if (sent.what === 'reboot' && seen.bootId !== sent.bootId) {
     // The config was read before the boot id, and may be the earlier boot's.
     const again = await sight(step, target, node.configDigest, stored.record);
-    if (again.state !== 'ours' || again.active === node.configDigest) return waitFor(node, 'converge', 'booting', 'it to report its config');
+    if (again.state !== 'ours' || again.active === node.configDigest)
+      return waitFor(node, 'converge', 'booting', 'it to report its config');
     if (ours) throw notBack(node, `rebooted, but runs a config that is not its pin (its digest is ${again.active})`);
   }
-  if (ours && trialIsOver(step, turn, sent)) throw notBack(node, 'did not keep answering with the tried config until it could be committed, and runs its earlier one');
+  if (ours && trialIsOver(step, turn, sent))
+    throw notBack(
+      node,
+      'did not keep answering with the tried config until it could be committed, and runs its earlier one',
+    );
   const patience = sent.what === 'reboot' || sent.what === 'try' ? toMs(site.timeouts.call) : RESEND_LIVE_MS;
   // A second try would make the tried config the one to roll back to, so a run sends only one.
   if (step.now() >= sent.at + patience && !(ours && sent.what === 'try')) return undefined;
-  return sent.what === 'reboot' ? waitFor(node, 'converge', 'rebooting', 'it to reboot') : waitFor(node, 'converge', 'applying', 'it to report its pinned config');
+  return sent.what === 'reboot'
+    ? waitFor(node, 'converge', 'rebooting', 'it to reboot')
+    : waitFor(node, 'converge', 'applying', 'it to report its pinned config');
 }
 
 async function awaitReturn(turn: Turn): Promise<Wait | undefined> {
@@ -57,7 +69,14 @@ async function awaitReturn(turn: Turn): Promise<Wait | undefined> {
   if (node.role === 'controlplane') {
     const evidence = await gatherEvidence(step, site, target.credentials, [node]);
     const [laggard] = laggards(evidence, new Map([[node.address, node.clusterAddress]]));
-    if (laggard) return waitFor(node, 'converge', 'rejoining', `its vote in etcd: ${laggard.reason}`, `${laggard.remedy}. Then run: firstboot up`);
+    if (laggard)
+      return waitFor(
+        node,
+        'converge',
+        'rejoining',
+        `its vote in etcd: ${laggard.reason}`,
+        `${laggard.remedy}. Then run: firstboot up`,
+      );
   }
   return readmit(turn, gates.ready);
 }
@@ -81,7 +100,13 @@ export async function advance(step: Step, roll: Roll, node: RollNode, learnt: Tu
   const pin = node.configDigest;
   const [{ credentials }, stored] = await Promise.all([readTalosconfig(step, site), readRecord(step, site, node)]);
   const { record } = stored;
-  if (record?.state === 'closed' && record.sent && record.runId === step.runId && record.digest === pin && node.mode !== 'staged') {
+  if (
+    record?.state === 'closed' &&
+    record.sent &&
+    record.runId === step.runId &&
+    record.digest === pin &&
+    node.mode !== 'staged'
+  ) {
     return { done: actionOf(record) };
   }
   const target = (node.role === 'controlplane' ? controlTarget : workerTarget)(step, site, node.address, credentials);

@@ -35,22 +35,36 @@ const NODES_AT_ONCE = 32;
 /** Paths and peers over all nodes, which keeps the plan of a thousand well below Temporal's limit on a payload. */
 const MOST_ENTRIES = 2000;
 
-function shownPeers({ add, remove, update }: PeerChanges, names: Record<string, string>, most: number): Pick<NodeChange, 'peers'> {
-  const shown = <Peer extends PeerRef>(peers: Peer[]): Peer[] => peers.slice(0, most).map((peer) => ({ ...peer, name: names[peer.publicKey] }));
+function shownPeers(
+  { add, remove, update }: PeerChanges,
+  names: Record<string, string>,
+  most: number,
+): Pick<NodeChange, 'peers'> {
+  const shown = <Peer extends PeerRef>(peers: Peer[]): Peer[] =>
+    peers.slice(0, most).map((peer) => ({ ...peer, name: names[peer.publicKey] }));
   const lists = [add, remove, update];
   if (lists.every(({ length }) => length === 0)) return {};
   const more = lists.reduce((sum, { length }) => sum + Math.max(0, length - most), 0);
   return { peers: { add: shown(add), remove: shown(remove), update: shown(update), more } };
 }
 
-async function changeOf(step: Step, { spec, peerNames }: ForeseeInput, node: SpecNode, seen: Sight, problems: Problem[]): Promise<NodeChange | undefined> {
+async function changeOf(
+  step: Step,
+  { spec, peerNames }: ForeseeInput,
+  node: SpecNode,
+  seen: Sight,
+  problems: Problem[],
+): Promise<NodeChange | undefined> {
   const debt = debtOf(seen, node.configDigest);
   if (debt === 'none') return undefined;
   const ailing = node.role === 'controlplane' && !seen.etcdMember;
   const known = { mode: node.mode, resumed: seen.record?.state === 'open', ...(ailing && { ailing }) };
   if (debt !== 'config') {
     const staged = debt === 'save' && seen.savedText !== undefined && !sentFor(seen.record, node.configDigest);
-    const diff = diffConfigs(documentsOf(seen.activeText) ?? [], documentsOf((staged && seen.savedText) || seen.activeText) ?? []);
+    const diff = diffConfigs(
+      documentsOf(seen.activeText) ?? [],
+      documentsOf((staged && seen.savedText) || seen.activeText) ?? [],
+    );
     return { ...known, ...diff, effect: staged ? 'live' : 'finish', reboot: debt === 'reboot' };
   }
   const judged = judge(node, seen, await readPinnedConfig(step, spec, node), spec.mesh?.clusterTraffic ?? false);
@@ -67,15 +81,29 @@ async function changeOf(step: Step, { spec, peerNames }: ForeseeInput, node: Spe
 }
 
 /** What the guard would say now. Only the first control plane meets the cluster as it is: the rest meet it mended. */
-async function quorumProblems(step: Step, input: ForeseeInput, credentials: TalosCredentials, changes: Map<string, NodeChange>): Promise<Problem[]> {
+async function quorumProblems(
+  step: Step,
+  input: ForeseeInput,
+  credentials: TalosCredentials,
+  changes: Map<string, NodeChange>,
+): Promise<Problem[]> {
   const { spec } = input;
   const controlPlanes = spec.nodes.filter(({ role }) => role === 'controlplane');
-  const plans = controlPlanes.map(({ name, address, role }): RollNodePlan => ({ name, address, role, state: 'configured', action: 'update', change: changes.get(name) }));
+  const plans = controlPlanes.map(({ name, address, role }): RollNodePlan => ({
+    name,
+    address,
+    role,
+    state: 'configured',
+    action: 'update',
+    change: changes.get(name),
+  }));
   const ordered = inRollOrder(plans, 'controlplane');
   const rekeyed = ordered.filter(({ change }) => change?.rekey === 'own').map(({ name }) => name);
   if (rekeyed.length > 1) {
     const message = `The mesh keys of ${listOf(rekeyed)} would change together, which cuts etcd's members off from each other.`;
-    return [{ type: 'QuorumAtRisk', message, next: "Rotate one control plane's key at a time, with: firstboot mesh rotate" }];
+    return [
+      { type: 'QuorumAtRisk', message, next: "Rotate one control plane's key at a time, with: firstboot mesh rotate" },
+    ];
   }
   const guarded = ordered.flatMap((node, index) => {
     const { reboot, rekey, effect, resumed } = node.change ?? {};
@@ -107,7 +135,10 @@ export function foreseeRoll(step: Step, input: ForeseeInput): Promise<Forecast> 
       return { name: node.name, change, problems };
     });
     const changes = new Map(found.flatMap(({ name, change }) => (change ? [[name, change] as const] : [])));
-    const problems = [...found.flatMap((it) => it.problems), ...(await quorumProblems(step, input, credentials, changes))];
+    const problems = [
+      ...found.flatMap((it) => it.problems),
+      ...(await quorumProblems(step, input, credentials, changes)),
+    ];
     return { changes: [...changes], problems };
   });
 }

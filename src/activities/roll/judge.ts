@@ -10,7 +10,9 @@ export function judge(node: SpecNode, seen: Sight, pinnedText: string, onMesh: b
   if (!pinned) throw new ProblemError(nodeProblem('InvalidConfig', node, 'has a config that is not YAML', FIX_CONFIG));
   if (!live) {
     const evidence = 'runs a config that firstboot cannot parse, so the change cannot be checked';
-    throw new ProblemError(nodeProblem('ConfigDrift', node, evidence, 'Correct it with talosctl edit machineconfig, then start again.'));
+    throw new ProblemError(
+      nodeProblem('ConfigDrift', node, evidence, 'Correct it with talosctl edit machineconfig, then start again.'),
+    );
   }
   return judgeChange({ node, live, pinned, talosVersion: seen.talosVersion, onMesh });
 }

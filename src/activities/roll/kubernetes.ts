@@ -18,17 +18,26 @@ export interface KubernetesNames {
 }
 
 /** Lists the Nodes once for the whole roll. An API that is down is no failure yet: the change may be what mends it. */
-export function findKubernetesNames(step: Step, { site, members }: { site: KubeconfigSite; members: Member[] }): Promise<KubernetesNames> {
+export function findKubernetesNames(
+  step: Step,
+  { site, members }: { site: KubeconfigSite; members: Member[] },
+): Promise<KubernetesNames> {
   return despiteOutages(step, site.timeouts.reach, async () => {
     const nodes = await withKubernetes(step, site, readNodes);
     if (!nodes.ok) return { names: [], noneReady: false };
     const { declared } = matchNodes(members, nodes.value);
-    const names = declared.flatMap(({ member, node }): KubernetesNames['names'] => (node ? [[member.name, node.name]] : []));
+    const names = declared.flatMap(({ member, node }): KubernetesNames['names'] =>
+      node ? [[member.name, node.name]] : [],
+    );
     return { names, noneReady: !nodes.value.some(({ ready }) => ready) };
   });
 }
 
-async function findNode(api: KubernetesApi, node: RollNode, afresh: boolean): Promise<KubernetesAnswer<NodeObject | undefined>> {
+async function findNode(
+  api: KubernetesApi,
+  node: RollNode,
+  afresh: boolean,
+): Promise<KubernetesAnswer<NodeObject | undefined>> {
   if (node.kubernetesName !== undefined && !afresh) {
     const known = await readNode(api, node.kubernetesName);
     if (!known.ok || known.value) return known;
@@ -42,10 +51,18 @@ async function findNode(api: KubernetesApi, node: RollNode, afresh: boolean): Pr
 /** Cordons a worker and evicts its pods. Undefined once it is empty. */
 export function drain({ step, site, node }: Turn): Promise<Wait | undefined> {
   return withKubernetes(step, site, async (api) => {
-    const next = 'It stays cordoned until a roll finishes it. Let its pods move, or raise roll.drainTimeout, then run: firstboot up';
+    const next =
+      'It stays cordoned until a roll finishes it. Let its pods move, or raise roll.drainTimeout, then run: firstboot up';
     const waiting = (reason: string): Wait => waitFor(node, 'drain', 'draining', reason, next);
     const found = await findNode(api, node, false);
-    if (!found.ok) return waitFor(node, 'drain', 'draining', `the Kubernetes API: ${found.reason}`, 'Check that the worker reaches the API, then run: firstboot up');
+    if (!found.ok)
+      return waitFor(
+        node,
+        'drain',
+        'draining',
+        `the Kubernetes API: ${found.reason}`,
+        'Check that the worker reaches the API, then run: firstboot up',
+      );
     if (!found.value) return undefined;
     if (!found.value.cordoned) {
       const cordon = await setCordon(api, found.value, true);
@@ -62,14 +79,21 @@ export function readmit({ step, site, node, seen }: Turn, ready: boolean): Promi
   return withKubernetes(step, site, async (api) => {
     const waiting = (reason: string): Wait => waitFor(node, 'converge', 'rejoining', reason);
     // A Node stays Ready for a while after its machine has gone down, and only its boot id tells.
-    const isBack = (it: NodeObject | undefined): boolean => it?.ready === true && (seen.bootId === undefined || it.bootId === seen.bootId);
+    const isBack = (it: NodeObject | undefined): boolean =>
+      it?.ready === true && (seen.bootId === undefined || it.bootId === seen.bootId);
     const known = await findNode(api, node, false);
     if (!known.ok) return waiting(`the Kubernetes API: ${known.reason}`);
     if (ready && !isBack(known.value)) {
       // A new hostname is a new Node, which only the list of all shows.
       const renamed = known.value && node.mayBeRenamed ? await findNode(api, node, true) : undefined;
       if (!renamed?.ok || !isBack(renamed.value)) {
-        return waiting(!known.value ? 'its Node to register' : known.value.ready ? 'its Node to report the new boot' : 'its Node to be Ready');
+        return waiting(
+          !known.value
+            ? 'its Node to register'
+            : known.value.ready
+              ? 'its Node to report the new boot'
+              : 'its Node to be Ready',
+        );
       }
     }
     if (!known.value?.cordonedByUs) return undefined;

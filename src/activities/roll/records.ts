@@ -25,7 +25,13 @@ export async function readRecord(step: Step, site: Site, node: NodeRef): Promise
 }
 
 /** False if another attempt has written since `stored` was read. The loser sends nothing, and looks afresh. */
-export async function writeRecord(step: Step, site: Site, node: NodeRef, stored: StoredRecord, record: RollRecord): Promise<boolean> {
+export async function writeRecord(
+  step: Step,
+  site: Site,
+  node: NodeRef,
+  stored: StoredRecord,
+  record: RollRecord,
+): Promise<boolean> {
   const write = await step.store.write(secretPath(site, rollRecordKey(node)), record, stored.version);
   if (write.state === 'written') Object.assign(stored, { record, version: write.version });
   return write.state === 'written';

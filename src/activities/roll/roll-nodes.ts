@@ -15,17 +15,21 @@ async function rollNode(step: Step, roll: Roll, node: RollNode): Promise<RollAct
   const { reach, converge } = roll.site.timeouts;
   const budgets: Record<Budget, string> = { reach, converge, drain: roll.settings.drainTimeout };
   const learnt = { needsReboot: false };
-  for (let budget: Budget = 'reach'; ; ) {
+  for (let budget: Budget = 'reach'; ;) {
     const spent: string = `${node.address} ${budget}`;
     const startedAt: number = step.now() - Number(step.memo[spent] ?? 0);
     const current: Budget = budget;
-    const next: RollAction | { budget: Budget } = await poll({ ...step, startedAt }, { budget: budgets[current] }, async (): Promise<Look<RollAction | { budget: Budget }>> => {
-      const progress = await advance(step, roll, node, learnt);
-      step.memo[spent] = step.now() - startedAt;
-      if ('done' in progress || progress.budget === current) return progress;
-      step.waiting({ reason: progress.reason, phase: progress.phase });
-      return { done: { budget: progress.budget } };
-    });
+    const next: RollAction | { budget: Budget } = await poll(
+      { ...step, startedAt },
+      { budget: budgets[current] },
+      async (): Promise<Look<RollAction | { budget: Budget }>> => {
+        const progress = await advance(step, roll, node, learnt);
+        step.memo[spent] = step.now() - startedAt;
+        if ('done' in progress || progress.budget === current) return progress;
+        step.waiting({ reason: progress.reason, phase: progress.phase });
+        return { done: { budget: progress.budget } };
+      },
+    );
     if (typeof next === 'string') return next;
     budget = next.budget;
   }

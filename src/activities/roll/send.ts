@@ -13,7 +13,10 @@ import { judge } from './judge.js';
 import { drain } from './kubernetes.js';
 import { note, type Turn, type Wait, waitFor } from './turn.js';
 
-async function guard({ step, site, node, target, seen, controlPlanes, settings }: Turn, down: boolean): Promise<Wait | undefined> {
+async function guard(
+  { step, site, node, target, seen, controlPlanes, settings }: Turn,
+  down: boolean,
+): Promise<Wait | undefined> {
   if (node.role !== 'controlplane' || (!down && !seen.etcdMember)) return undefined;
   const evidence = await gatherEvidence(step, site, target.credentials, controlPlanes);
   const risk = quorumRisk(node, evidence, { down, allowDowntime: settings.allowDowntime });
@@ -22,7 +25,11 @@ async function guard({ step, site, node, target, seen, controlPlanes, settings }
 }
 
 /** Sends the pinned config, always in a mode that cannot reboot the node. Undefined where it may have been taken. */
-async function apply(turn: Turn, options: ApplyOptions & { mode: 'no-reboot' | 'staged' | 'try' }, undo?: () => Promise<unknown>): Promise<Wait | undefined> {
+async function apply(
+  turn: Turn,
+  options: ApplyOptions & { mode: 'no-reboot' | 'staged' | 'try' },
+  undo?: () => Promise<unknown>,
+): Promise<Wait | undefined> {
   const { step, site, node, target } = turn;
   const result = await step.talos.apply(target, await readPinnedConfig(step, site, node), options);
   if (result.outcome !== 'refused') return undefined;
@@ -31,7 +38,14 @@ async function apply(turn: Turn, options: ApplyOptions & { mode: 'no-reboot' | '
     if (node.mode !== 'auto' || turn.sendOnly) throw new ProblemError(rebootRefusal(node, []));
     turn.learnt.needsReboot = true;
   } else if (result.why !== 'busy' && result.why !== 'not-reached') {
-    throw new ProblemError(nodeProblem('InvalidConfig', node, `refused its config, and runs the one that it had: ${result.reason}`, FIX_CONFIG));
+    throw new ProblemError(
+      nodeProblem(
+        'InvalidConfig',
+        node,
+        `refused its config, and runs the one that it had: ${result.reason}`,
+        FIX_CONFIG,
+      ),
+    );
   }
   return waitFor(node, 'reach', 'applying', `it to take its config: ${result.reason}`);
 }
@@ -44,7 +58,12 @@ export async function stage(turn: Turn): Promise<Wait | undefined> {
   if (refused) return refused;
   const saved = await step.talos.read(target, ['persistentConfig']);
   if (saved.ok && configDigestOf(saved.value.resources.persistentConfig) === node.configDigest) return undefined;
-  return waitFor(node, 'converge', 'applying', `it to report its config as saved${saved.ok ? '' : `: ${saved.reason}`}`);
+  return waitFor(
+    node,
+    'converge',
+    'applying',
+    `it to report its config as saved${saved.ok ? '' : `: ${saved.reason}`}`,
+  );
 }
 
 /**
@@ -60,10 +79,16 @@ export async function reboot(turn: Turn): Promise<Wait> {
   }
   const bootId = await step.talos.bootId(target);
   if (!bootId.ok) return waitFor(node, 'reach', 'checking', `its boot id: ${bootId.reason}`);
-  const held = (await guard(turn, true)) ?? (await stage(turn)) ?? (await note(turn, { what: 'reboot', bootId: bootId.value }));
+  const held =
+    (await guard(turn, true)) ?? (await stage(turn)) ?? (await note(turn, { what: 'reboot', bootId: bootId.value }));
   if (held) return held;
   const answer = await step.talos.reboot(target);
-  return waitFor(node, 'converge', 'rebooting', answer.ok ? 'it to reboot' : `it to reboot, after a call without a reply (${answer.reason})`);
+  return waitFor(
+    node,
+    'converge',
+    'rebooting',
+    answer.ok ? 'it to reboot' : `it to reboot, after a call without a reply (${answer.reason})`,
+  );
 }
 
 async function applyLive(turn: Turn, { effect, rekey }: Judgement): Promise<Wait> {
@@ -72,7 +97,10 @@ async function applyLive(turn: Turn, { effect, rekey }: Judgement): Promise<Wait
   const what = effect === 'try' ? 'try' : 'live';
   // A peer's new key touches only the link to that peer, which is down already.
   const risk = rekey === 'peer' ? undefined : await guard(turn, rekey === 'own' && controlPlanes.length > 1);
-  const options = what === 'try' ? { mode: what, tryTimeoutMs: toMs(settings.tryTimeout) } as const : { mode: 'no-reboot' } as const;
+  const options =
+    what === 'try'
+      ? ({ mode: what, tryTimeoutMs: toMs(settings.tryTimeout) } as const)
+      : ({ mode: 'no-reboot' } as const);
   const held = risk ?? (await note(turn, { what })) ?? (await apply(turn, options, () => note(turn, undefined, state)));
   return held ?? waitFor(node, 'converge', 'applying', 'it to report its pinned config');
 }

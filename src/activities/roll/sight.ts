@@ -24,7 +24,12 @@ export interface NoSight {
 
 const NAMES = [...CONVERGENCE, 'persistentConfig', 'version', 'etcdMember'] as const;
 
-export async function sight(step: Step, target: AuthenticatedTarget, pin: string, record: RollRecord | undefined): Promise<Sight | NoSight> {
+export async function sight(
+  step: Step,
+  target: AuthenticatedTarget,
+  pin: string,
+  record: RollRecord | undefined,
+): Promise<Sight | NoSight> {
   const sighting = await observeNode(step, target, NAMES);
   if (sighting.state === 'unknown') return { state: 'unknown', reason: sighting.reason };
   if (sighting.state === 'maintenance') return { state: 'maintenance', reason: 'it is in maintenance mode' };
@@ -33,7 +38,8 @@ export async function sight(step: Step, target: AuthenticatedTarget, pin: string
   const [activeText, savedText] = [configOf(resources.activeConfig), configOf(resources.persistentConfig)];
   if (activeText === undefined) return { state: 'unknown', reason: 'it does not report its config' };
   // Read after the stage: an unchanged boot id then proves that the stage was this boot's.
-  const bootId = record?.state === 'open' && record.sent?.what === 'reboot' ? await step.talos.bootId(target) : undefined;
+  const bootId =
+    record?.state === 'open' && record.sent?.what === 'reboot' ? await step.talos.bootId(target) : undefined;
   if (bootId && !bootId.ok) return { state: 'unknown', reason: bootId.reason };
   return {
     state: 'ours',

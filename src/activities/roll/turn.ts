@@ -47,19 +47,44 @@ export function consoleHint({ address }: Pick<RollNode, 'address'>): string {
   return `Look at its console, or at: talosctl dmesg -e ${address} -n ${address}. Once it is back, or its config is corrected, run: firstboot up`;
 }
 
-const TIMEOUT_TYPES: Record<Budget, ProblemType> = { reach: 'NodeUnreachable', drain: 'DrainTimeout', converge: 'ConvergenceTimeout' };
+const TIMEOUT_TYPES: Record<Budget, ProblemType> = {
+  reach: 'NodeUnreachable',
+  drain: 'DrainTimeout',
+  converge: 'ConvergenceTimeout',
+};
 
 /** `reason` completes "waiting for". */
 export function waitFor(node: RollNode, budget: Budget, phase: string, reason: string, next = consoleHint(node)): Wait {
-  const verb = { reach: 'was not changed', drain: 'was not drained, and so was not rebooted', converge: 'did not come back' }[budget];
-  return { budget, phase, reason, timeout: (waited) => nodeProblem(TIMEOUT_TYPES[budget], node, `${verb}: waited ${waited} for ${reason}`, next) };
+  const verb = {
+    reach: 'was not changed',
+    drain: 'was not drained, and so was not rebooted',
+    converge: 'did not come back',
+  }[budget];
+  return {
+    budget,
+    phase,
+    reason,
+    timeout: (waited) => nodeProblem(TIMEOUT_TYPES[budget], node, `${verb}: waited ${waited} for ${reason}`, next),
+  };
 }
 
 /** Records a debt before it arises. Returns a wait if another attempt has got in first. */
-export async function note(turn: Turn, sent: Omit<Sent, 'at'> | undefined, state: RollRecord['state'] = 'open'): Promise<Wait | undefined> {
+export async function note(
+  turn: Turn,
+  sent: Omit<Sent, 'at'> | undefined,
+  state: RollRecord['state'] = 'open',
+): Promise<Wait | undefined> {
   const { step, site, node, stored, seen } = turn;
-  const ailing = stored.record?.state === 'open' ? stored.record.ailing : node.role === 'controlplane' && !seen.etcdMember;
-  const record = { formatVersion: 1 as const, state, digest: node.configDigest, runId: step.runId, ailing, ...(sent && { sent: { ...sent, at: step.now() } }) };
+  const ailing =
+    stored.record?.state === 'open' ? stored.record.ailing : node.role === 'controlplane' && !seen.etcdMember;
+  const record = {
+    formatVersion: 1 as const,
+    state,
+    digest: node.configDigest,
+    runId: step.runId,
+    ailing,
+    ...(sent && { sent: { ...sent, at: step.now() } }),
+  };
   if (await writeRecord(step, site, node, stored, record)) return undefined;
   return waitFor(node, 'reach', 'checking', 'another attempt that works on it to end', 'Start again.');
 }

@@ -41,7 +41,8 @@ function failureOf(error: unknown, context: Context): Error {
       ? new CancelledFailure('Cancelled.')
       : ApplicationFailure.create({ type: 'Interrupted', message: 'The worker stopped.', nextRetryDelay: 100 });
   }
-  if (error instanceof ProblemError) return ApplicationFailure.nonRetryable(error.message, error.type, { problems: error.problems });
+  if (error instanceof ProblemError)
+    return ApplicationFailure.nonRetryable(error.message, error.type, { problems: error.problems });
   // The message of an unexpected error may quote whatever was being handled.
   const { summary, frames } = safeToShow(error);
   context.log.error('Unexpected error in an activity', { error: summary, frames });
@@ -59,10 +60,13 @@ export function asActivity<Input, Output>(
     const earlier: Heartbeat | undefined = context.info.heartbeatDetails;
     const state: Heartbeat = earlier ?? { startedAt: Date.now(), memo: {} };
     const reports = reporter((waiting) => watch && ports.runs.report(watch, waiting));
-    const ticker = setInterval(() => {
-      context.heartbeat(state);
-      reports.flush();
-    }, (heartbeatTimeoutMs || 10_000) / 4);
+    const ticker = setInterval(
+      () => {
+        context.heartbeat(state);
+        reports.flush();
+      },
+      (heartbeatTimeoutMs || 10_000) / 4,
+    );
     // Whatever an activity has started ends with it, also when one of several parallel reads has thrown.
     const ending = sharedAbort();
     const end = (): void => ending.abort(new CancelledFailure('The activity has ended.'));
@@ -79,7 +83,8 @@ export function asActivity<Input, Output>(
           now: () => Date.now(),
           sleep: (ms) => sleep(ms, ending.signal),
           waiting(waiting) {
-            if (state.waitingFor !== waiting.reason) context.log.debug('Waiting', { ...watch?.subject, waitingFor: waiting.reason });
+            if (state.waitingFor !== waiting.reason)
+              context.log.debug('Waiting', { ...watch?.subject, waitingFor: waiting.reason });
             state.waitingFor = waiting.reason;
             reports.offer(waiting);
           },

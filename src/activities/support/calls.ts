@@ -15,17 +15,35 @@ export function target(step: Step, site: Site, address: string, credentials: Tal
 }
 
 /** For calls that the whole cluster waits on, which must not queue behind a call to each of its workers. */
-export function controlTarget(step: Step, site: Site, address: string, credentials: TalosCredentials): AuthenticatedTarget {
+export function controlTarget(
+  step: Step,
+  site: Site,
+  address: string,
+  credentials: TalosCredentials,
+): AuthenticatedTarget {
   return { ...target(step, site, address, credentials), lane: `${site.cluster}/control` };
 }
 
-export function nodeTarget(step: Step, site: Site, role: Role, address: string, credentials: TalosCredentials): AuthenticatedTarget {
+export function nodeTarget(
+  step: Step,
+  site: Site,
+  role: Role,
+  address: string,
+  credentials: TalosCredentials,
+): AuthenticatedTarget {
   return (role === 'controlplane' ? controlTarget : target)(step, site, address, credentials);
 }
 
 /** Connects to Kubernetes with the stored kubeconfig for the length of `use`. */
-export async function withKubernetes<T>(step: Step, site: KubeconfigSite, use: (api: KubernetesApi) => Promise<T>): Promise<T> {
-  const api = step.kubernetes(await readKubeconfig(step, site), { timeoutMs: toMs(site.timeouts.call), signal: step.signal });
+export async function withKubernetes<T>(
+  step: Step,
+  site: KubeconfigSite,
+  use: (api: KubernetesApi) => Promise<T>,
+): Promise<T> {
+  const api = step.kubernetes(await readKubeconfig(step, site), {
+    timeoutMs: toMs(site.timeouts.call),
+    signal: step.signal,
+  });
   try {
     return await use(api);
   } finally {

@@ -25,11 +25,14 @@ export function convergenceOf(resources: Reading<(typeof CONVERGENCE)[number]>['
   if (installPhase === 'failed') return { state: 'install-failed' };
   if (installPhase === 'waiting-for-reboot') return waiting('installing', 'the reboot that ends its install');
   if (installPhase === 'installing') return waiting('installing', 'its install to finish');
-  if (installPhase !== 'installed') return waiting('installing', 'its install to begin, which needs a disk that matches its selector');
+  if (installPhase !== 'installed')
+    return waiting('installing', 'its install to begin, which needs a disk that matches its selector');
 
   const stage = stageOf(resources.machineStatus);
   if (stage === 'installing') return waiting('installing', 'its install to finish');
   if (stage !== 'booting' && stage !== 'running') return waiting('booting', `it to leave the stage "${stage}"`);
   const cri = resources.cri[0]?.spec;
-  return at(cri, 'running') === true && at(cri, 'healthy') === true ? { state: 'converged' } : waiting('booting', 'its container runtime to be healthy');
+  return at(cri, 'running') === true && at(cri, 'healthy') === true
+    ? { state: 'converged' }
+    : waiting('booting', 'its container runtime to be healthy');
 }

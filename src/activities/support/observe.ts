@@ -1,5 +1,13 @@
 import { digestOf } from '../../adapters/digest.js';
-import type { AuthenticatedTarget, FaultKind, Reading, Resource, ResourceName, ServerCertificate, Target } from '../../adapters/talos/port.js';
+import type {
+  AuthenticatedTarget,
+  FaultKind,
+  Reading,
+  Resource,
+  ResourceName,
+  ServerCertificate,
+  Target,
+} from '../../adapters/talos/port.js';
 import { at, textAt } from '../../domain/config/tree.js';
 import { canonicalMac, canonicalUuid } from '../../domain/identity.js';
 import { diskSchema } from '../../domain/preflight/disks.js';
@@ -12,8 +20,25 @@ export type Sighting<Name extends ResourceName> =
   | { state: 'foreign' }
   | { state: 'unknown'; kind: FaultKind; reason: string };
 
-const HARDWARE = ['machineStatus', 'systemInformation', 'links', 'disks', 'systemDisk', 'version', 'timeStatus'] as const;
-const STAGES = ['booting', 'installing', 'maintenance', 'running', 'rebooting', 'shutting down', 'resetting', 'upgrading'];
+const HARDWARE = [
+  'machineStatus',
+  'systemInformation',
+  'links',
+  'disks',
+  'systemDisk',
+  'version',
+  'timeStatus',
+] as const;
+const STAGES = [
+  'booting',
+  'installing',
+  'maintenance',
+  'running',
+  'rebooting',
+  'shutting down',
+  'resetting',
+  'upgrading',
+];
 
 /** Faults after which the machine may be in maintenance mode or another cluster's, which an insecure read tells apart. */
 const NOT_OUR_CERTIFICATE: FaultKind[] = ['unknown-authority', 'server-certificate-dates'];
@@ -37,12 +62,19 @@ export function configDigestOf(config: Resource[]): string | undefined {
   return text === undefined ? undefined : digestOf(text);
 }
 
-function machineOf(address: string, reading: Reading<(typeof HARDWARE)[number]>, certificate: ServerCertificate, now: number): Machine | undefined {
+function machineOf(
+  address: string,
+  reading: Reading<(typeof HARDWARE)[number]>,
+  certificate: ServerCertificate,
+  now: number,
+): Machine | undefined {
   const { systemInformation, links, disks, systemDisk, version, timeStatus } = reading.resources;
   const parsedDisks = diskSchema.array().safeParse(disks.map(({ spec }) => spec)).data;
   // A link with a kind is virtual, and its address is random.
   const physical = links.filter(({ spec }) => !textAt(spec, 'kind'));
-  const macs = physical.flatMap(({ spec }) => ['permanentAddr', 'hardwareAddr'].map((field) => canonicalMac(textAt(spec, field) ?? '')));
+  const macs = physical.flatMap(({ spec }) =>
+    ['permanentAddr', 'hardwareAddr'].map((field) => canonicalMac(textAt(spec, field) ?? '')),
+  );
   const synced = at(timeStatus[0]?.spec, 'synced');
   return (
     parsedDisks && {
@@ -63,18 +95,31 @@ function machineOf(address: string, reading: Reading<(typeof HARDWARE)[number]>,
 }
 
 /** What answers at an address without credentials. `foreign` here means only that it is configured. */
-export async function observeInsecurely(step: Pick<Step, 'talos' | 'now'>, target: Target): Promise<Exclude<Sighting<never>, { state: 'ours' }>> {
+export async function observeInsecurely(
+  step: Pick<Step, 'talos' | 'now'>,
+  target: Target,
+): Promise<Exclude<Sighting<never>, { state: 'ours' }>> {
   const answer = await step.talos.read({ ...target, credentials: undefined }, HARDWARE);
   if (!answer.ok) {
-    return answer.kind === 'certificate-required' ? { state: 'foreign' } : { state: 'unknown', kind: answer.kind, reason: answer.reason };
+    return answer.kind === 'certificate-required'
+      ? { state: 'foreign' }
+      : { state: 'unknown', kind: answer.kind, reason: answer.reason };
   }
   const stage = stageOf(answer.value.resources.machineStatus);
-  if (stage !== 'maintenance') return { state: 'unknown', kind: 'other', reason: `it has no config of ours yet, and its stage is ${stage}` };
-  const machine = answer.value.certificate && machineOf(target.address, answer.value, answer.value.certificate, step.now());
-  return machine ? { state: 'maintenance', machine } : { state: 'unknown', kind: 'unreadable', reason: 'its list of disks is not readable' };
+  if (stage !== 'maintenance')
+    return { state: 'unknown', kind: 'other', reason: `it has no config of ours yet, and its stage is ${stage}` };
+  const machine =
+    answer.value.certificate && machineOf(target.address, answer.value, answer.value.certificate, step.now());
+  return machine
+    ? { state: 'maintenance', machine }
+    : { state: 'unknown', kind: 'unreadable', reason: 'its list of disks is not readable' };
 }
 
-async function observeOnce<Name extends ResourceName>(step: Step, target: AuthenticatedTarget, names: readonly Name[]): Promise<Sighting<Name>> {
+async function observeOnce<Name extends ResourceName>(
+  step: Step,
+  target: AuthenticatedTarget,
+  names: readonly Name[],
+): Promise<Sighting<Name>> {
   const answer = await step.talos.read(target, names);
   if (answer.ok) return { state: 'ours', resources: answer.value.resources };
   const unknown = { state: 'unknown', kind: answer.kind, reason: answer.reason } as const;
@@ -84,7 +129,11 @@ async function observeOnce<Name extends ResourceName>(step: Step, target: Authen
 }
 
 /** What a node is now, with the named resources if it is ours. */
-export async function observeNode<Name extends ResourceName>(step: Step, target: AuthenticatedTarget, names: readonly Name[]): Promise<Sighting<Name>> {
+export async function observeNode<Name extends ResourceName>(
+  step: Step,
+  target: AuthenticatedTarget,
+  names: readonly Name[],
+): Promise<Sighting<Name>> {
   const sighting = await observeOnce(step, target, names);
   // A machine that takes our config between the two reads looks foreign, so that takes a second round.
   return sighting.state === 'foreign' ? observeOnce(step, target, names) : sighting;

@@ -22,7 +22,13 @@ export function pathText(site: Pick<Site, 'store'>, key: string): string {
 }
 
 /** The first of `fields` that a key holds. Undefined only where the store says that the key is absent. */
-export async function findText(step: Stores, site: Site, key: string, fields: string[], version?: number): Promise<StoredText | undefined> {
+export async function findText(
+  step: Stores,
+  site: Site,
+  key: string,
+  fields: string[],
+  version?: number,
+): Promise<StoredText | undefined> {
   const read = await step.store.read(secretPath(site, key), version);
   const where = pathText(site, key);
   if (read.state === 'absent') return undefined;
@@ -34,13 +40,28 @@ export async function findText(step: Stores, site: Site, key: string, fields: st
     });
   }
   const field = fields.find((name) => typeof read.fields[name] === 'string');
-  return { text: field ? String(read.fields[field]) : '', version: read.version, field: field ?? '', fields: read.fields };
+  return {
+    text: field ? String(read.fields[field]) : '',
+    version: read.version,
+    field: field ?? '',
+    fields: read.fields,
+  };
 }
 
-export async function readText(step: Stores, site: Site, key: string, fields: string[], version?: number): Promise<StoredText> {
+export async function readText(
+  step: Stores,
+  site: Site,
+  key: string,
+  fields: string[],
+  version?: number,
+): Promise<StoredText> {
   const found = await findText(step, site, key, fields, version);
   if (found?.field) return found;
-  const what = found ? `has no text field "${fields.join('" or "')}"` : version ? `has no version ${version}` : 'does not exist';
+  const what = found
+    ? `has no text field "${fields.join('" or "')}"`
+    : version
+      ? `has no version ${version}`
+      : 'does not exist';
   throw new ProblemError({
     type: 'SecretMissing',
     message: `${pathText(site, key)} ${what} in ${step.store.location}.`,
@@ -75,7 +96,12 @@ export async function readPinnedConfig(step: Stores, site: Site, node: Pin): Pro
   const bytes = Buffer.byteLength(text);
   if (bytes > MAX_CONFIG_BYTES) {
     const message = `The config of ${label(node)} at ${where} is ${bytes} bytes; the limit is 4 MiB.`;
-    throw new ProblemError({ type: 'InvalidConfig', node: node.name, message, next: 'Move large manifests out of it, then start again.' });
+    throw new ProblemError({
+      type: 'InvalidConfig',
+      node: node.name,
+      message,
+      next: 'Move large manifests out of it, then start again.',
+    });
   }
   const digest = digestOf(text);
   if (digest === node.configDigest) return text;
@@ -109,7 +135,10 @@ export function kubeconfigInvalid(site: KubeconfigSite, fault: string): ProblemE
   });
 }
 
-export async function findKubeconfig(step: Stores, site: KubeconfigSite): Promise<(StoredText & { kubeconfig: Kubeconfig }) | undefined> {
+export async function findKubeconfig(
+  step: Stores,
+  site: KubeconfigSite,
+): Promise<(StoredText & { kubeconfig: Kubeconfig }) | undefined> {
   const stored = await findText(step, site, site.kubeconfig.key, ['kubeconfig', 'config']);
   if (!stored) return undefined;
   const kubeconfig = stored.field ? parseKubeconfig(stored.text) : 'has no text field "kubeconfig"';

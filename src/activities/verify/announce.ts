@@ -4,7 +4,15 @@ import { toMs } from '../../domain/duration.js';
 import { WEBHOOK_KEY } from '../../domain/spec/alerts.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { secretPath, type Site } from '../../domain/spec/views.js';
-import { type AlertStatus, asDelivered, type Change, changesIn, mergeChanges, messageOf, withSighting } from '../../domain/verify/alert-log.js';
+import {
+  type AlertStatus,
+  asDelivered,
+  type Change,
+  changesIn,
+  mergeChanges,
+  messageOf,
+  withSighting,
+} from '../../domain/verify/alert-log.js';
 import { problemsIn, type VerifyReport } from '../../domain/verify/report.js';
 import { pathText } from '../support/secrets.js';
 import type { Step } from '../support/step.js';
@@ -42,7 +50,13 @@ function fromStore<T>(step: Step, work: () => Promise<T>): Promise<Attempt<T>> {
  * Merges the stored log with the worker's, by compare-and-set. With `sendingUntil` it also claims the undelivered
  * changes for this run, unless another run is sending; without, it gives up this run's claim.
  */
-async function syncLog(step: Step, site: Site, memory: Memory, see: (changes: Change[]) => Change[], sendingUntil?: number): Promise<'ours' | 'busy'> {
+async function syncLog(
+  step: Step,
+  site: Site,
+  memory: Memory,
+  see: (changes: Change[]) => Change[],
+  sendingUntil?: number,
+): Promise<'ours' | 'busy'> {
   const path = secretPath(site, LOG_KEY);
   for (let tries = 0; tries < MOST_WRITES; tries += 1) {
     const read = await step.store.read(path);
@@ -55,7 +69,10 @@ async function syncLog(step: Step, site: Site, memory: Memory, see: (changes: Ch
     const sender = busy ? fields['sender'] : claims ? { runId: step.runId, until: sendingUntil } : undefined;
     const same = !claims && holder !== step.runId && JSON.stringify(changes) === JSON.stringify(stored);
     const record = { formatVersion: 1, changes, ...(sender !== undefined && { sender }) };
-    if (same || (await step.store.write(path, record, read.state === 'absent' ? 0 : read.version)).state === 'written') {
+    if (
+      same ||
+      (await step.store.write(path, record, read.state === 'absent' ? 0 : read.version)).state === 'written'
+    ) {
       memory.changes = mergeChanges(memory.changes, changes);
       return busy ? 'busy' : 'ours';
     }
@@ -68,14 +85,23 @@ async function deliver(step: Step, cluster: string, url: URL, memory: Memory): P
   const { changes } = memory;
   for (const [index, change] of changes.entries()) {
     if (change.delivered) continue;
-    const delivery = await postWebhook(url, messageOf(cluster, change, changes[index - 1]?.state ?? 'healthy'), step.signal);
-    if (!delivery.delivered) return `The webhook did not take an alert: ${delivery.reason}. The next verify sends it again.`;
+    const delivery = await postWebhook(
+      url,
+      messageOf(cluster, change, changes[index - 1]?.state ?? 'healthy'),
+      step.signal,
+    );
+    if (!delivery.delivered)
+      return `The webhook did not take an alert: ${delivery.reason}. The next verify sends it again.`;
     memory.changes = mergeChanges(memory.changes, [asDelivered(change)]);
   }
   return undefined;
 }
 
-async function alert(step: Step, { site, alerts, report, carried, budget }: AnnounceInput, memory: Memory): Promise<AlertStatus | undefined> {
+async function alert(
+  step: Step,
+  { site, alerts, report, carried, budget }: AnnounceInput,
+  memory: Memory,
+): Promise<AlertStatus | undefined> {
   const key = alerts?.webhookKey ?? WEBHOOK_KEY;
   const end = step.startedAt + toMs(budget);
   const webhook = await fromStore(step, () => step.store.read(secretPath(site, key)));
@@ -103,7 +129,8 @@ async function alert(step: Step, { site, alerts, report, carried, budget }: Anno
       ? `No alert is sent, since ${pathText(site, key)} has no http or https URL in the field "url".`
       : `Alerts wait for a run that can read the webhook's URL: ${webhook.finding.message}`;
   } else if ((!claim.ok || claim.value === 'ours') && memory.changes.some(({ delivered }) => !delivered)) {
-    trouble = (await until(step, end - STORE_LIMIT_MS, (limited) => deliver(limited, site.cluster, url, memory))) ?? trouble;
+    trouble =
+      (await until(step, end - STORE_LIMIT_MS, (limited) => deliver(limited, site.cluster, url, memory))) ?? trouble;
     if (claim.ok) await fromStore(step, () => syncLog(step, site, memory, (changes) => changes));
   }
   return { changes: memory.changes, ...(trouble !== undefined && { trouble }) };

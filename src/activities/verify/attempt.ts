@@ -6,7 +6,13 @@ import type { Step } from '../support/step.js';
 export type Attempt<T> = { ok: true; value: T } | { ok: false; finding: Finding };
 
 /** These say that something could not be asked. Any other problem is an answer. */
-const NO_ANSWER: ProblemType[] = ['StoreUnavailable', 'StoreDenied', 'StoreMisconfigured', 'ToolMissing', 'WorkerFault'];
+const NO_ANSWER: ProblemType[] = [
+  'StoreUnavailable',
+  'StoreDenied',
+  'StoreMisconfigured',
+  'ToolMissing',
+  'WorkerFault',
+];
 
 /** Gives `work` a step whose signal also ends at a time. */
 export async function until<T>(step: Step, deadline: number, work: (limited: Step) => Promise<T>): Promise<T> {

@@ -34,5 +34,7 @@ export async function readTalosAuthority(step: Pick<Ports, 'store'>, core: Core)
     message: `Neither ${pathText(core, BUNDLE_KEY)} nor a control plane's pinned config gives the key of the Talos CA. No talosconfig was issued.`,
     next: 'Store the secrets bundle there, in the field "secrets", or run: firstboot prepare',
   };
-  throw new ProblemError(problems.find(({ type }) => type === 'StoreDenied' || type === 'StoreMisconfigured') ?? missing);
+  throw new ProblemError(
+    problems.find(({ type }) => type === 'StoreDenied' || type === 'StoreMisconfigured') ?? missing,
+  );
 }

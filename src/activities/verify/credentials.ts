@@ -11,7 +11,13 @@ import type { Core } from '../../domain/spec/views.js';
 import { type Expiry, isAboutToExpire } from '../../domain/verify/lifetimes.js';
 import { blockedBy, failed, type Finding, unknown } from '../../domain/verify/report.js';
 import { identityOf } from '../preflight/inputs.js';
-import { kubeconfigInvalid, readKubeconfig, readPinnedConfig, readTalosconfig, talosconfigProblem } from '../support/secrets.js';
+import {
+  kubeconfigInvalid,
+  readKubeconfig,
+  readPinnedConfig,
+  readTalosconfig,
+  talosconfigProblem,
+} from '../support/secrets.js';
 import type { Step } from '../support/step.js';
 import { type Attempt, attempt } from './attempt.js';
 
@@ -38,7 +44,13 @@ export function pinnedOf(config: string): Attempt<Pinned> {
   const facts = factsOf(documents);
   const identity = identityOf(facts);
   if (!identity) {
-    return { ok: false, finding: unknown("The pinned config lacks the cluster's id, endpoint or Kubernetes CA.", 'See what is wrong with: firstboot plan') };
+    return {
+      ok: false,
+      finding: unknown(
+        "The pinned config lacks the cluster's id, endpoint or Kubernetes CA.",
+        'See what is wrong with: firstboot plan',
+      ),
+    };
   }
   const main = mainDocument(documents);
   const aggregator = textAt(documentsOfKind(documents, 'KubeAggregatorCAConfig')[0], 'issuingCA.cert');
@@ -48,7 +60,11 @@ export function pinnedOf(config: string): Attempt<Pinned> {
     ['etcd-ca', textAt(main, 'cluster.etcd.ca.crt')],
     ['aggregator-ca', aggregator ?? textAt(main, 'cluster.aggregatorCA.crt')],
   ];
-  const authorities = certificates.flatMap(([name, text]) => certificatesIn(text).slice(0, 1).map((it) => expiryOf(name, it)));
+  const authorities = certificates.flatMap(([name, text]) =>
+    certificatesIn(text)
+      .slice(0, 1)
+      .map((it) => expiryOf(name, it)),
+  );
   return { ok: true, value: { facts, identity, authorities } };
 }
 
@@ -59,12 +75,20 @@ export function expiryFindings(expiries: readonly Expiry[], now: number): Findin
       const left = Date.parse(notAfter) - now;
       const when = left > 0 ? `expires in ${formatDuration(left)}, on ${notAfter}` : `expired on ${notAfter}`;
       if (!credential.endsWith('-ca')) return failed(`The stored ${credential} ${when}.`, RENEW);
-      return failed(`The certificate authority ${credential} ${when}.`, 'firstboot does not renew a CA. See: talosctl rotate-ca --help');
+      return failed(
+        `The certificate authority ${credential} ${when}.`,
+        'firstboot does not renew a CA. See: talosctl rotate-ca --help',
+      );
     });
 }
 
 /** `otherFault` is asked only of a credential that has not expired. */
-function usable<T>(read: Attempt<T>, expiry: Expiry | undefined, now: number, otherFault: (value: T) => Finding | undefined): Attempt<T> {
+function usable<T>(
+  read: Attempt<T>,
+  expiry: Expiry | undefined,
+  now: number,
+  otherFault: (value: T) => Finding | undefined,
+): Attempt<T> {
   if (!read.ok || !expiry) return read;
   const finding = Date.parse(expiry.notAfter) <= now ? expiryFindings([expiry], now)[0] : otherFault(read.value);
   return finding ? { ok: false, finding } : read;
@@ -77,19 +101,26 @@ export async function readInputs(step: Step, core: Core): Promise<Inputs> {
     attempt(step, 'the store', () => readTalosconfig(step, core)),
     attempt(step, 'the store', () => readKubeconfig(step, core)),
   ]);
-  const pinned: Attempt<Pinned> = config.ok ? pinnedOf(config.value) : { ok: false, finding: blockedBy(config.finding) };
+  const pinned: Attempt<Pinned> = config.ok
+    ? pinnedOf(config.value)
+    : { ok: false, finding: blockedBy(config.finding) };
   const talosExpiry = talosconfig.ok ? expiryOf('talosconfig', talosconfig.value.client) : undefined;
   const kubeExpiry = kubeconfig.ok ? expiryOf('kubeconfig', kubeconfig.value.client) : undefined;
   const now = step.now();
   return {
     pinned,
     talosconfig: usable(talosconfig, talosExpiry, now, (value) => {
-      const [fault] = talosconfigFaults(value, pinned.ok ? pinned.value.facts : { machineCa: value.credentials.ca, acceptedCas: [] }, now);
+      const [fault] = talosconfigFaults(
+        value,
+        pinned.ok ? pinned.value.facts : { machineCa: value.credentials.ca, acceptedCas: [] },
+        now,
+      );
       const problem = fault === undefined ? undefined : talosconfigProblem(core, fault);
       return problem && failed(problem.message, problem.next);
     }),
     kubeconfig: usable(kubeconfig, kubeExpiry, now, ({ authorities }) => {
-      if (!pinned.ok || authorities.map(fingerprintOf).includes(pinned.value.identity.kubernetesCaFingerprint)) return undefined;
+      if (!pinned.ok || authorities.map(fingerprintOf).includes(pinned.value.identity.kubernetesCaFingerprint))
+        return undefined;
       const [problem] = kubeconfigInvalid(core, "has another CA than this cluster's").problems;
       return failed(problem.message, problem.next);
     }),

@@ -10,7 +10,8 @@ import { attempt } from './attempt.js';
 
 /** A report holds no more findings of one check, and each comparison parses two configs. */
 const MOST_COMPARISONS = 100;
-const RESTORE = 'To bring it back to its pin, run: firstboot up. To keep the change, make it in the cluster file first.';
+const RESTORE =
+  'To bring it back to its pin, run: firstboot up. To keep the change, make it in the cluster file first.';
 
 interface Difference {
   how: string;
@@ -21,7 +22,8 @@ function describe(liveText: string, pinnedText: string): Difference {
   const [live, pinned] = [parseSecretYaml(liveText), parseSecretYaml(pinnedText)];
   if (!live.parsed || !pinned.parsed) return { how: ', and one of the two is not YAML', next: RESTORE };
   const { kind, paths } = diffConfigs(live.documents, pinned.documents);
-  if (kind === 'cosmetic') return { how: ' only in comments, order or layout', next: 'To restore the pinned text, run: firstboot up' };
+  if (kind === 'cosmetic')
+    return { how: ' only in comments, order or layout', next: 'To restore the pinned text, run: firstboot up' };
   if (kind === 'changed') return { how: ` at ${paths.join(', ')}`, next: RESTORE };
   return {
     how: ` only in Kubernetes image versions, as after talosctl upgrade-k8s, at ${paths.join(', ')}`,
@@ -42,7 +44,8 @@ export class DriftCheck {
 
   /** `saved` is the config that the node has saved during this boot, if it has. */
   async findings(node: SpecNode, active: string | undefined, saved: string | undefined): Promise<Finding[]> {
-    if (active === undefined) return [nodeFinding('unknown', node, 'did not report its config', 'Run again: firstboot verify')];
+    if (active === undefined)
+      return [nodeFinding('unknown', node, 'did not report its config', 'Run again: firstboot verify')];
     const digest = digestOf(active);
     const atNextBoot = saved === undefined ? digest : digestOf(saved);
     const findings: Finding[] = [];
@@ -54,7 +57,9 @@ export class DriftCheck {
     const isPin = atNextBoot === node.configDigest;
     const evidence = `has ${isPin ? 'its pinned config' : 'a config that is not its pin'} staged, which takes effect at its next reboot`;
     const on = `-e ${node.address} -n ${node.address}`;
-    const next = isPin ? `When the cluster can spare it, run: talosctl reboot ${on}` : `Before it reboots, see: talosctl get machineconfig persistent ${on}`;
+    const next = isPin
+      ? `When the cluster can spare it, run: talosctl reboot ${on}`
+      : `Before it reboots, see: talosctl get machineconfig persistent ${on}`;
     return [...findings, nodeFinding('fail', node, evidence, next)];
   }
 
@@ -62,10 +67,14 @@ export class DriftCheck {
     const key = `${digest} ${node.configDigest}`;
     const known = this.#differences.get(key);
     if (known) return known;
-    if (this.#differences.size >= MOST_COMPARISONS) return Promise.resolve({ how: '', next: 'See the paths with: firstboot plan' });
+    if (this.#differences.size >= MOST_COMPARISONS)
+      return Promise.resolve({ how: '', next: 'See the paths with: firstboot plan' });
     // The digests have proved the drift, so a pin that cannot be read only costs the paths.
-    const difference = attempt(this.#step, 'the store', () => readPinnedConfig(this.#step, this.#site, node)).then((pin) =>
-      pin.ok ? describe(active, pin.value) : { how: ', which the store does not give for a comparison', next: 'See why with: firstboot plan' },
+    const difference = attempt(this.#step, 'the store', () => readPinnedConfig(this.#step, this.#site, node)).then(
+      (pin) =>
+        pin.ok
+          ? describe(active, pin.value)
+          : { how: ', which the store does not give for a comparison', next: 'See why with: firstboot plan' },
     );
     this.#differences.set(key, difference);
     return difference;

@@ -14,7 +14,12 @@ const VERDICT_MS = 5000;
 const MOST_TRIES = 2;
 
 /** `talosctl health`, through a second control plane if the first gives no verdict. */
-export async function checkTalosHealth(step: Step, spec: Spec, credentials: TalosCredentials, deadline: number): Promise<Finding[]> {
+export async function checkTalosHealth(
+  step: Step,
+  spec: Spec,
+  credentials: TalosCredentials,
+  deadline: number,
+): Promise<Finding[]> {
   const members = membersOf(spec);
   let finding = unknown('No time was left for talosctl health.', 'Run again: firstboot verify');
   for (const through of controlPlanesOf(spec).slice(0, MOST_TRIES)) {
@@ -26,7 +31,12 @@ export async function checkTalosHealth(step: Step, spec: Spec, credentials: Talo
     const next = `See: talosctl health -e ${through.address} -n ${through.address}`;
     if (result.verdict === 'unhealthy') {
       const [first] = membersMentioned(result, members);
-      return [{ ...failed(`talosctl health is still waiting for ${describeCheck(result, members)}.`, next), ...(first && { node: first.name }) }];
+      return [
+        {
+          ...failed(`talosctl health is still waiting for ${describeCheck(result, members)}.`, next),
+          ...(first && { node: first.name }),
+        },
+      ];
     }
     finding = unknown(`talosctl health through ${label(through)} gave no verdict: ${result.reason}.`, next);
   }

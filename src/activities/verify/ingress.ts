@@ -8,7 +8,12 @@ export function checkIngress(step: Step, spec: Spec): Promise<Finding[]> {
   if (!spec.ingress) return Promise.resolve([]);
   return checking(step, 'Caddy', async () => {
     const result = await ingressDifferences(step, spec);
-    if (!result.known) return [unknown(`The ingress cannot be compared with its plan: ${result.reason}.`, 'See why with: firstboot ingress')];
-    return result.differences.map((difference) => failed(`The ingress differs from its plan: ${difference}.`, 'Publish the routes again with: firstboot ingress'));
+    if (!result.known)
+      return [
+        unknown(`The ingress cannot be compared with its plan: ${result.reason}.`, 'See why with: firstboot ingress'),
+      ];
+    return result.differences.map((difference) =>
+      failed(`The ingress differs from its plan: ${difference}.`, 'Publish the routes again with: firstboot ingress'),
+    );
   });
 }

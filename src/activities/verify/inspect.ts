@@ -37,14 +37,17 @@ const CUT_OFF = unknown(
   'Neither any node nor Kubernetes answers: the whole cluster is down, or the worker is cut off from it.',
   "Check the worker's route to the nodes, then their power.",
 );
-const HEALTH_NOT_RUN = unknown('talosctl health was not run, since it would only wait for what is already reported.', 'Deal with that, then run: firstboot verify');
+const HEALTH_NOT_RUN = unknown(
+  'talosctl health was not run, since it would only wait for what is already reported.',
+  'Deal with that, then run: firstboot verify',
+);
 
 /** Why the talosconfig is not known to work. One node that takes it is proof. */
 function talosconfigFindings(spec: Spec, visits: readonly Visit[]): Finding[] {
   const rejecting = visits.filter(({ contact }) => contact === 'rejects').map(({ node }) => label(node));
   if (rejecting.length > 0) {
     const message = `The talosconfig at ${pathText(spec, spec.talosconfigKey)} is refused by ${listOf(rejecting)}.`;
-    return [failed(message, "Check their clocks, and that it has the role os:admin and is from their CA.")];
+    return [failed(message, 'Check their clocks, and that it has the role os:admin and is from their CA.')];
   }
   return visits.some(({ contact }) => contact === 'ours') ? [] : (visits[0]?.nodes.map(blockedBy) ?? []);
 }
@@ -89,7 +92,9 @@ async function runChecks(step: Step, spec: Spec, deadline: number): Promise<Veri
     ? nodes
     : wouldWait
       ? [HEALTH_NOT_RUN]
-      : await checking(step, 'talosctl health', () => checkTalosHealth(step, spec, talosconfig.value.credentials, deadline));
+      : await checking(step, 'talosctl health', () =>
+          checkTalosHealth(step, spec, talosconfig.value.credentials, deadline),
+        );
 
   const found: Record<CheckName, Finding[]> = {
     nodes,
@@ -103,11 +108,19 @@ async function runChecks(step: Step, spec: Spec, deadline: number): Promise<Veri
     mesh: visits.flatMap((visit) => visit.mesh),
     ingress: await ingress,
   };
-  return reportOf(spec.cluster, step.startedAt, checksOf(spec).map((check) => resultOf(check, found[check])), expiries);
+  return reportOf(
+    spec.cluster,
+    step.startedAt,
+    checksOf(spec).map((check) => resultOf(check, found[check])),
+    expiries,
+  );
 }
 
 /** Makes every check, and changes nothing. Whatever has not answered when the budget ends is unknown. */
-export async function inspectCluster(step: Step, { spec, budget }: { spec: Spec; budget: string }): Promise<VerifyReport> {
+export async function inspectCluster(
+  step: Step,
+  { spec, budget }: { spec: Spec; budget: string },
+): Promise<VerifyReport> {
   const lockHolder = async (): Promise<string | undefined> => {
     const type = await step.runs.runningType(lockId(spec.cluster));
     return type !== undefined && LOCKING_TYPES.includes(type) ? type : undefined;
@@ -117,7 +130,9 @@ export async function inspectCluster(step: Step, { spec, budget }: { spec: Spec;
 
   const deadline = step.startedAt + toMs(budget);
   const call = toMs(spec.timeouts.call) > toMs(LONGEST_CALL) ? LONGEST_CALL : spec.timeouts.call;
-  const report = await until(step, deadline, (limited) => runChecks(limited, { ...spec, timeouts: { ...spec.timeouts, call } }, deadline));
+  const report = await until(step, deadline, (limited) =>
+    runChecks(limited, { ...spec, timeouts: { ...spec.timeouts, call } }, deadline),
+  );
   const after = await lockHolder();
   return after === undefined ? report : changingReport(spec, step.startedAt, after);
 }

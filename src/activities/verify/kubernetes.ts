@@ -35,8 +35,14 @@ async function look(step: Step, spec: Spec, kubeconfig: Kubeconfig): Promise<Kub
 
   const why = ({ reason, status }: Extract<KubernetesAnswer<unknown>, { ok: false }>): Finding =>
     status === 401 || status === 403
-      ? failed(`Kubernetes refuses the kubeconfig at ${pathText(spec, spec.kubeconfig.key)} (${reason}).`, 'Remove that key with its metadata, then run: firstboot up')
-      : unknown(`The Kubernetes API at ${kubeconfig.server} cannot be read: ${reason}.`, 'Check that the worker reaches that endpoint, and that it leads to the control planes.');
+      ? failed(
+          `Kubernetes refuses the kubeconfig at ${pathText(spec, spec.kubeconfig.key)} (${reason}).`,
+          'Remove that key with its metadata, then run: firstboot up',
+        )
+      : unknown(
+          `The Kubernetes API at ${kubeconfig.server} cannot be read: ${reason}.`,
+          'Check that the worker reaches that endpoint, and that it leads to the control planes.',
+        );
   return {
     answered: [uid, nodes].some((answer) => answer.ok || answer.status !== undefined),
     uid: uid.ok ? uid.value : why(uid),
@@ -48,6 +54,8 @@ async function look(step: Step, spec: Spec, kubeconfig: Kubeconfig): Promise<Kub
 
 /** An API that the worker cannot reach is unknown: `talosctl health` judges it from inside the cluster. */
 export async function viewKubernetes(step: Step, spec: Spec, kubeconfig: Attempt<Kubeconfig>): Promise<KubernetesView> {
-  const view = kubeconfig.ok ? await attempt(step, 'the Kubernetes API', () => look(step, spec, kubeconfig.value)) : kubeconfig;
+  const view = kubeconfig.ok
+    ? await attempt(step, 'the Kubernetes API', () => look(step, spec, kubeconfig.value))
+    : kubeconfig;
   return view.ok ? view.value : unread(view.finding);
 }

@@ -45,16 +45,32 @@ function unread(node: SpecNode, contact: Visit['contact'], finding: Finding): Vi
 function notOurs(node: SpecNode, sighting: Exclude<Sighting<never>, { state: 'ours' }>): Visit {
   const fail = (evidence: string, next: string): Finding => nodeFinding('fail', node, evidence, next);
   if (sighting.state === 'maintenance') {
-    return unread(node, 'other', fail('is in maintenance mode: it was reset, or lost its install', 'See what would bring it back with: firstboot plan'));
+    return unread(
+      node,
+      'other',
+      fail(
+        'is in maintenance mode: it was reset, or lost its install',
+        'See what would bring it back with: firstboot plan',
+      ),
+    );
   }
-  if (sighting.state === 'foreign') return unread(node, 'other', fail('belongs to another cluster', 'Check which machine has this address now.'));
+  if (sighting.state === 'foreign')
+    return unread(node, 'other', fail('belongs to another cluster', 'Check which machine has this address now.'));
   const { kind, reason } = sighting;
   const see = `talosctl version -e ${node.address} -n ${node.address}`;
   if (DOWN.includes(kind)) {
-    return unread(node, kind === 'silent' ? 'silent' : 'other', fail(`is unreachable: ${reason}`, `Check its power, network and console, then: ${see}`));
+    return unread(
+      node,
+      kind === 'silent' ? 'silent' : 'other',
+      fail(`is unreachable: ${reason}`, `Check its power, network and console, then: ${see}`),
+    );
   }
   if (BAD_CERTIFICATE.includes(kind)) return unread(node, 'other', fail(`cannot be trusted: ${reason}`, `See: ${see}`));
-  return unread(node, REJECTS.includes(kind) ? 'rejects' : 'other', nodeFinding('unknown', node, `cannot be read: ${reason}`, `See: ${see}`));
+  return unread(
+    node,
+    REJECTS.includes(kind) ? 'rejects' : 'other',
+    nodeFinding('unknown', node, `cannot be read: ${reason}`, `See: ${see}`),
+  );
 }
 
 function meshFindings(spec: Spec, node: SpecNode, resources: Reading<ResourceName>['resources']): Finding[] {
@@ -62,16 +78,36 @@ function meshFindings(spec: Spec, node: SpecNode, resources: Reading<ResourceNam
   if (!mesh) return [];
   const [differences, next] =
     mesh.type === 'wireguard'
-      ? [linkDifferences(spec, node, resources.links.find(({ id }) => id === mesh.interface)?.spec), 'See what differs from the pins with: firstboot plan']
-      : [kubeSpanDifferences(spec, node, resources.kubeSpanPeers.map((peer) => peer.spec)), `See: talosctl get kubespanpeerstatuses -e ${node.address} -n ${node.address}`];
-  return differences.length === 0 ? [] : [nodeFinding('fail', node, `differs from the mesh's plan: ${differences.join('; ')}`, next)];
+      ? [
+          linkDifferences(spec, node, resources.links.find(({ id }) => id === mesh.interface)?.spec),
+          'See what differs from the pins with: firstboot plan',
+        ]
+      : [
+          kubeSpanDifferences(
+            spec,
+            node,
+            resources.kubeSpanPeers.map((peer) => peer.spec),
+          ),
+          `See: talosctl get kubespanpeerstatuses -e ${node.address} -n ${node.address}`,
+        ];
+  return differences.length === 0
+    ? []
+    : [nodeFinding('fail', node, `differs from the mesh's plan: ${differences.join('; ')}`, next)];
 }
 
-async function visit(step: Step, spec: Spec, node: SpecNode, credentials: TalosCredentials, drift: DriftCheck): Promise<Visit> {
-  const look = (): Promise<Sighting<ResourceName>> => observeNode(step, target(step, spec, node.address, credentials), wanted(spec, node));
+async function visit(
+  step: Step,
+  spec: Spec,
+  node: SpecNode,
+  credentials: TalosCredentials,
+  drift: DriftCheck,
+): Promise<Visit> {
+  const look = (): Promise<Sighting<ResourceName>> =>
+    observeNode(step, target(step, spec, node.address, credentials), wanted(spec, node));
   let sighting = await look();
   // One dropped connection is no reason to wake anybody. A silent node has already had its time.
-  if (sighting.state === 'unknown' && sighting.kind !== 'silent') sighting = await step.sleep(SECOND_LOOK_MS).then(look);
+  if (sighting.state === 'unknown' && sighting.kind !== 'silent')
+    sighting = await step.sleep(SECOND_LOOK_MS).then(look);
   if (sighting.state !== 'ours') return notOurs(node, sighting);
 
   const { resources } = sighting;
@@ -82,7 +118,17 @@ async function visit(step: Step, spec: Spec, node: SpecNode, credentials: TalosC
   return {
     node,
     contact: 'ours',
-    nodes: stage === 'running' ? [] : [nodeFinding(stage === 'unknown' ? 'unknown' : 'fail', node, `is in the stage "${stage}", not "running"`, see)],
+    nodes:
+      stage === 'running'
+        ? []
+        : [
+            nodeFinding(
+              stage === 'unknown' ? 'unknown' : 'fail',
+              node,
+              `is in the stage "${stage}", not "running"`,
+              see,
+            ),
+          ],
     config: await drift.findings(node, active, configOf(resources.persistentConfig)),
     mesh: meshFindings(spec, node, resources),
     etcdMemberId: controlPlane ? textAt(resources.etcdMember[0]?.spec, 'memberID')?.padStart(16, '0') : undefined,
@@ -96,7 +142,9 @@ export function visitNodes(step: Step, spec: Spec, credentials: TalosCredentials
   const drift = new DriftCheck(step, spec);
   return Promise.all(
     spec.nodes.map(async (node) => {
-      const visited = await attempt(step, label(node), () => limiter.run(node.role, step.signal, () => visit(step, spec, node, credentials, drift)));
+      const visited = await attempt(step, label(node), () =>
+        limiter.run(node.role, step.signal, () => visit(step, spec, node, credentials, drift)),
+      );
       return visited.ok ? visited.value : unread(node, 'silent', { ...blockedBy(visited.finding), node: node.name });
     }),
   );

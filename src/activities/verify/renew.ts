@@ -13,7 +13,14 @@ import { readClusterFacts } from '../preflight/inputs.js';
 import { mintKubeconfig } from '../store-kubeconfig.js';
 import { controlTarget } from '../support/calls.js';
 import { type Look, poll } from '../support/poll.js';
-import { kubeconfigInvalid, pathText, readTalosconfig, readText, TALOSCONFIG_FIELDS, talosconfigProblem } from '../support/secrets.js';
+import {
+  kubeconfigInvalid,
+  pathText,
+  readTalosconfig,
+  readText,
+  TALOSCONFIG_FIELDS,
+  talosconfigProblem,
+} from '../support/secrets.js';
 import type { Step } from '../support/step.js';
 import { readTalosAuthority } from './authority.js';
 
@@ -59,7 +66,9 @@ function renew<Parsed extends Talosconfig | Kubeconfig>(step: Step, core: Core, 
     const ours = fingerprint === step.memo['fingerprint'];
     if (ours || step.now() < renewAt(expiry)) {
       const action = !ours ? 'unchanged' : step.memo['expired'] ? 'recovered' : 'renewed';
-      return { done: { action, key, fingerprint, notAfter: expiry.notAfter, renewAt: new Date(renewAt(expiry)).toISOString() } };
+      return {
+        done: { action, key, fingerprint, notAfter: expiry.notAfter, renewAt: new Date(renewAt(expiry)).toISOString() },
+      };
     }
     if (afterWrite) return waiting('other writers to leave it alone');
 
@@ -75,10 +84,17 @@ function renew<Parsed extends Talosconfig | Kubeconfig>(step: Step, core: Core, 
       return waiting(`the new one to work: ${fault}`);
     }
 
-    Object.assign(step.memo, { fingerprint: fingerprintOf(candidate.client), expired: Date.parse(expiry.notAfter) <= step.now() });
+    Object.assign(step.memo, {
+      fingerprint: fingerprintOf(candidate.client),
+      expired: Date.parse(expiry.notAfter) <= step.now(),
+    });
     // Whoever reads a copy in another field must not be left with the old one.
     const fields = Object.entries(stored.fields).map(([field, value]) => [field, value === stored.text ? text : value]);
-    await step.store.write(secretPath(core, key), { ...Object.fromEntries(fields), ...(name === 'kubeconfig' && { kubeconfig: text }) }, stored.version);
+    await step.store.write(
+      secretPath(core, key),
+      { ...Object.fromEntries(fields), ...(name === 'kubeconfig' && { kubeconfig: text }) },
+      stored.version,
+    );
     return look(true);
   };
   return poll(step, { budget: core.timeouts.reach, leastMs: 1000 }, look);
@@ -95,7 +111,8 @@ export function renewTalosconfig(step: Step, core: Core): Promise<Renewal> {
     invalid,
     async mint({ authorities, roles, client }) {
       const authority = await readTalosAuthority(step, core);
-      if (!authorities.map(fingerprintOf).includes(caFingerprint(authority.crt) ?? '')) throw invalid('belongs to another cluster, and was left as it is');
+      if (!authorities.map(fingerprintOf).includes(caFingerprint(authority.crt) ?? ''))
+        throw invalid('belongs to another cluster, and was left as it is');
       if (!roles.includes('os:admin')) throw invalid('lacks the role os:admin, and was left as it is');
       const ttlMs = Math.max(lifetimeOf(expiryOf('talosconfig', client)) - BACKDATING_MS, LEAST_TALOSCONFIG_LIFE_MS);
       return issueCredentials(authority, { roles, ttlMs, now: step.now() });
@@ -125,7 +142,8 @@ export function renewKubeconfig(step: Step, core: Core): Promise<Renewal> {
     invalid,
     async mint({ authorities }) {
       const { identity } = await readClusterFacts(step, core);
-      if (!authorities.map(fingerprintOf).includes(identity.kubernetesCaFingerprint)) throw invalid("has another CA than this cluster's");
+      if (!authorities.map(fingerprintOf).includes(identity.kubernetesCaFingerprint))
+        throw invalid("has another CA than this cluster's");
       return mintKubeconfig(step, { core, identity }, (await readTalosconfig(step, core)).credentials);
     },
     replace: kubeconfigWith,

@@ -35,7 +35,11 @@ function decode(text: string): unknown {
 }
 
 /** Text in place of an answer says why there is none. */
-async function send(adminUrl: string, call: CaddyCall, load?: { body: string; etag: string }): Promise<Answer | string> {
+async function send(
+  adminUrl: string,
+  call: CaddyCall,
+  load?: { body: string; etag: string },
+): Promise<Answer | string> {
   call.signal?.throwIfAborted();
   // Caddy restarts its admin server with every load, so a connection is never used twice.
   const dispatcher = new Agent({ connect: { timeout: call.timeoutMs } });
@@ -46,7 +50,10 @@ async function send(adminUrl: string, call: CaddyCall, load?: { body: string; et
     const response = await request(`${adminUrl}/config/`, {
       dispatcher,
       method: load ? 'POST' : 'GET',
-      headers: { origin: new URL(adminUrl).origin, ...(load && { 'content-type': 'application/json', 'if-match': load.etag }) },
+      headers: {
+        origin: new URL(adminUrl).origin,
+        ...(load && { 'content-type': 'application/json', 'if-match': load.etag }),
+      },
       body: load?.body ?? null,
     });
     const body = decode(await response.body.text());
@@ -56,7 +63,9 @@ async function send(adminUrl: string, call: CaddyCall, load?: { body: string; et
     call.signal?.throwIfAborted();
     const code = errorCode(error) ?? '';
     if (code === 'ECONNREFUSED') return 'connection refused';
-    return code !== 'UND_ERR_DESTROYED' && /^[A-Z][A-Z_0-9]+$/.test(code) ? `the connection failed (${code})` : 'no answer';
+    return code !== 'UND_ERR_DESTROYED' && /^[A-Z][A-Z_0-9]+$/.test(code)
+      ? `the connection failed (${code})`
+      : 'no answer';
   } finally {
     clearTimeout(timer);
     call.signal?.removeEventListener('abort', end);
@@ -82,7 +91,10 @@ export async function readCaddy(adminUrl: string, call: CaddyCall): Promise<Cadd
   const { status, body, etag } = answer;
   if (status !== 200) return { ok: false, reason: reasonOf(answer) };
   if (typeof etag !== 'string' || !/^"\/config\/ \w+"$/.test(etag) || !(body === null || isMap(body))) {
-    return { ok: false, reason: "it does not answer as Caddy's admin API does from version 2.6, with a config and its Etag" };
+    return {
+      ok: false,
+      reason: "it does not answer as Caddy's admin API does from version 2.6, with a config and its Etag",
+    };
   }
   return { ok: true, config: body ?? {}, etag };
 }

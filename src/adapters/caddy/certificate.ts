@@ -30,7 +30,9 @@ function isFor(leaf: X509Certificate, host: string): boolean {
  * "its certificate ...", and is safe to show.
  */
 export function certificateFor(host: string, fields: Record<string, unknown>, now: number): Certificate | string {
-  const [chainText, keyText] = [CHAIN_FIELDS, KEY_FIELDS].map((names) => names.map((name) => fields[name]).find((value) => typeof value === 'string'));
+  const [chainText, keyText] = [CHAIN_FIELDS, KEY_FIELDS].map((names) =>
+    names.map((name) => fields[name]).find((value) => typeof value === 'string'),
+  );
   if (chainText === undefined || keyText === undefined) return 'needs the text fields "certificate" and "key"';
   const chain = certificatesIn(cleanPem(chainText));
   if (chain.length === 0) return 'is not a PEM certificate';

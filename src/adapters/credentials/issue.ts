@@ -24,7 +24,11 @@ export function authorityOf(crt: string | undefined, key: string | undefined): A
   return certificate && isKeyOf(certificate, authority.key) ? authority : undefined;
 }
 
-function algorithmOf({ asymmetricKeyType, asymmetricKeyDetails }: KeyObject): { name: string; hash?: string; namedCurve?: string } {
+function algorithmOf({ asymmetricKeyType, asymmetricKeyDetails }: KeyObject): {
+  name: string;
+  hash?: string;
+  namedCurve?: string;
+} {
   if (asymmetricKeyType === 'ed25519') return { name: 'Ed25519' };
   if (asymmetricKeyType === 'rsa') return { name: 'RSASSA-PKCS1-v1_5', hash: 'SHA-256' };
   return { name: 'ECDSA', hash: 'SHA-256', namedCurve: CURVES[asymmetricKeyDetails?.namedCurve ?? ''] };
@@ -38,7 +42,13 @@ export async function issueCredentials(
   const { subtle } = webcrypto;
   const caKey = createPrivateKey(authority.key.replaceAll(TALOS_LABEL, 'PRIVATE KEY'));
   const signingAlgorithm = algorithmOf(caKey);
-  const signingKey = await subtle.importKey('pkcs8', caKey.export({ type: 'pkcs8', format: 'der' }), signingAlgorithm, false, ['sign']);
+  const signingKey = await subtle.importKey(
+    'pkcs8',
+    caKey.export({ type: 'pkcs8', format: 'der' }),
+    signingAlgorithm,
+    false,
+    ['sign'],
+  );
   const pair = (await subtle.generateKey('Ed25519', true, ['sign', 'verify'])) as webcrypto.CryptoKeyPair;
   const certificate = await x509.X509CertificateGenerator.create({
     serialNumber: `01${randomBytes(15).toString('hex')}`,

@@ -22,7 +22,10 @@ export function parseKubeconfig(text: string): Kubeconfig | string {
   if (!yaml.parsed) return `is not YAML (${yaml.where})`;
   const [document] = yaml.documents;
   const named = (kind: string, name: string | undefined): unknown =>
-    at(listAt(document, `${kind}s`).find((entry) => textAt(entry, 'name') === name), kind);
+    at(
+      listAt(document, `${kind}s`).find((entry) => textAt(entry, 'name') === name),
+      kind,
+    );
   const context = textAt(document, 'current-context');
   const clusterName = textAt(named('context', context), 'cluster');
   if (context === undefined || clusterName === undefined) return 'has no current context';

@@ -28,7 +28,10 @@ export function talosconfigWith(text: string, context: string, { crt, key }: Cli
 export function kubeconfigWith(text: string, context: string, { crt, key }: Client): string | undefined {
   const yaml = parseSecretYaml(text);
   const [document] = yaml.parsed ? yaml.documents : [];
-  const user = textAt(listAt(document, 'contexts').find((entry) => textAt(entry, 'name') === context), 'context.user');
+  const user = textAt(
+    listAt(document, 'contexts').find((entry) => textAt(entry, 'name') === context),
+    'context.user',
+  );
   const index = listAt(document, 'users').findIndex((entry) => textAt(entry, 'name') === user);
   return withFields(text, ['users', index, 'user'], { 'client-certificate-data': crt, 'client-key-data': key });
 }

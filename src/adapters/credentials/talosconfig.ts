@@ -4,7 +4,16 @@ import type { ConfigFacts } from '../../domain/config/facts.js';
 import { at, isMap, textAt } from '../../domain/config/tree.js';
 import type { TalosCredentials } from '../talos/port.js';
 import { parseSecretYaml } from '../yaml.js';
-import { caFingerprint, certificatesIn, fingerprintOf, isKeyOf, isSignedBy, toBase64, toPem, validityOf } from './certificates.js';
+import {
+  caFingerprint,
+  certificatesIn,
+  fingerprintOf,
+  isKeyOf,
+  isSignedBy,
+  toBase64,
+  toPem,
+  validityOf,
+} from './certificates.js';
 
 export interface Talosconfig {
   context: string;
@@ -38,8 +47,11 @@ export function talosconfigFaults(
   now: number,
 ): string[] {
   const accepted = [config.machineCa, ...config.acceptedCas].flatMap(certificatesIn);
-  const trusts = talosconfig.authorities.some((authority) => fingerprintOf(authority) === caFingerprint(config.machineCa));
-  if (!trusts || !isSignedBy(talosconfig.client, accepted)) return ["belongs to another cluster: its CA is not the config's machine.ca"];
+  const trusts = talosconfig.authorities.some(
+    (authority) => fingerprintOf(authority) === caFingerprint(config.machineCa),
+  );
+  if (!trusts || !isSignedBy(talosconfig.client, accepted))
+    return ["belongs to another cluster: its CA is not the config's machine.ca"];
   const { notBefore, notAfter } = validityOf(talosconfig.client);
   return [
     ...(notAfter <= now ? [`expired on ${new Date(notAfter).toISOString()}`] : []),
@@ -48,7 +60,11 @@ export function talosconfigFaults(
   ];
 }
 
-export function renderTalosconfig(context: string, { ca, crt, key }: TalosCredentials, endpoints: string[] = []): string {
+export function renderTalosconfig(
+  context: string,
+  { ca, crt, key }: TalosCredentials,
+  endpoints: string[] = [],
+): string {
   const entry = { endpoints, ca: toBase64(ca), crt: toBase64(crt), key: toBase64(key) };
   return stringify({ context, contexts: { [context]: entry } }, { lineWidth: 0 });
 }

@@ -41,7 +41,10 @@ function transportReason(error: unknown): string {
 
 export function connectKubernetes(kubeconfig: Kubeconfig, call: KubernetesCall): KubernetesApi {
   const { ca, crt: cert, key, server } = kubeconfig;
-  const dispatcher = new Agent({ connections: 8, connect: { ca, cert, key, rejectUnauthorized: true, timeout: call.timeoutMs } });
+  const dispatcher = new Agent({
+    connections: 8,
+    connect: { ca, cert, key, rejectUnauthorized: true, timeout: call.timeoutMs },
+  });
   return {
     async request(path, { method = 'GET', body, contentType = 'application/json' } = {}) {
       call.signal?.throwIfAborted();

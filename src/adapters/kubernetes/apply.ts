@@ -23,7 +23,9 @@ type Outcome = { state: 'applied' } | { state: 'waiting' | 'rejected' | 'unreach
 /** A pin is the reviewed intent, so it takes its fields over from any other manager. */
 const APPLY_QUERY = 'fieldManager=firstboot&force=true&fieldValidation=Strict';
 
-const resourceList = z.object({ resources: z.array(z.object({ name: z.string(), kind: z.string(), namespaced: z.boolean() })) });
+const resourceList = z.object({
+  resources: z.array(z.object({ name: z.string(), kind: z.string(), namespaced: z.boolean() })),
+});
 type Discovery = (apiVersion: string) => Promise<KubernetesAnswer<z.output<typeof resourceList>>>;
 
 export function describeObject({ kind, namespace, name }: ManifestObject): string {
@@ -32,7 +34,8 @@ export function describeObject({ kind, namespace, name }: ManifestObject): strin
 
 /** Whether `definition` is the CRD of `object`. */
 export function defines(definition: ManifestObject, object: ManifestObject): boolean {
-  if (definition.kind !== 'CustomResourceDefinition' || textAt(definition.body, 'spec.names.kind') !== object.kind) return false;
+  if (definition.kind !== 'CustomResourceDefinition' || textAt(definition.body, 'spec.names.kind') !== object.kind)
+    return false;
   return object.apiVersion.startsWith(`${textAt(definition.body, 'spec.group')}/`);
 }
 
@@ -47,22 +50,34 @@ const groupPath = (apiVersion: string): string => `${apiVersion.includes('/') ? 
 async function applyOne(api: KubernetesApi, discover: Discovery, object: ManifestObject): Promise<Outcome> {
   const { apiVersion, kind, name, body } = object;
   const served = await discover(apiVersion);
-  if (!served.ok && served.status !== 404) return { state: served.status ? 'waiting' : 'unreachable', reason: served.reason };
-  const resource = served.ok ? served.value.resources.find((it) => it.kind === kind && !it.name.includes('/')) : undefined;
+  if (!served.ok && served.status !== 404)
+    return { state: served.status ? 'waiting' : 'unreachable', reason: served.reason };
+  const resource = served.ok
+    ? served.value.resources.find((it) => it.kind === kind && !it.name.includes('/'))
+    : undefined;
   if (!resource) return { state: 'waiting', reason: `the kind ${kind} of ${apiVersion} is not served` };
 
   const namespace = resource.namespaced ? (object.namespace ?? 'default') : undefined;
   const parts = [...(namespace ? ['namespaces', namespace] : []), resource.name, name].map(encodeURIComponent);
   const given = at(body, 'metadata');
   // What a server once set, in a manifest that was exported from a cluster, holds for that cluster alone.
-  const { namespace: _given, uid: _uid, resourceVersion: _version, managedFields: _managed, ...metadata } = isMap(given) ? given : {};
+  const {
+    namespace: _given,
+    uid: _uid,
+    resourceVersion: _version,
+    managedFields: _managed,
+    ...metadata
+  } = isMap(given) ? given : {};
   const answer = await api.request(`${groupPath(apiVersion)}/${parts.join('/')}?${APPLY_QUERY}`, {
     method: 'PATCH',
     contentType: 'application/apply-patch+yaml',
     body: Buffer.from(toJson({ ...body, metadata: { ...metadata, ...(namespace && { namespace }) } })),
   });
   // The answer is the object as the server now holds it, which makes it the read back.
-  if (answer.ok) return textAt(answer.value, 'metadata.name') === name ? { state: 'applied' } : { state: 'waiting', reason: 'its answer was unexpected' };
+  if (answer.ok)
+    return textAt(answer.value, 'metadata.name') === name
+      ? { state: 'applied' }
+      : { state: 'waiting', reason: 'its answer was unexpected' };
   if (answer.status === undefined) return { state: 'unreachable', reason: answer.reason };
   const { final, reason } = refusalOf(answer.status, answer.body, body);
   return { state: final ? 'rejected' : 'waiting', reason };

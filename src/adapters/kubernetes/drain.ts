@@ -69,21 +69,38 @@ function mustLeave({ metadata, status }: Pod): boolean {
   return !metadata.ownerReferences.some(({ kind, controller }) => controller && kind === 'DaemonSet');
 }
 
-async function evict(api: KubernetesApi, { metadata: { name, namespace, uid, deletionTimestamp } }: Pod): Promise<string> {
+async function evict(
+  api: KubernetesApi,
+  { metadata: { name, namespace, uid, deletionTimestamp } }: Pod,
+): Promise<string> {
   if (deletionTimestamp) return 'is terminating';
-  const answer = await api.request(`/api/v1/namespaces/${encodeURIComponent(namespace)}/pods/${encodeURIComponent(name)}/eviction`, {
-    method: 'POST',
-    // A StatefulSet's pod comes back elsewhere under the same name, and the UID keeps that one from being evicted.
-    body: { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name, namespace }, deleteOptions: { preconditions: { uid } } },
-  });
+  const answer = await api.request(
+    `/api/v1/namespaces/${encodeURIComponent(namespace)}/pods/${encodeURIComponent(name)}/eviction`,
+    {
+      method: 'POST',
+      // A StatefulSet's pod comes back elsewhere under the same name, and the UID keeps that one from being evicted.
+      body: {
+        apiVersion: 'policy/v1',
+        kind: 'Eviction',
+        metadata: { name, namespace },
+        deleteOptions: { preconditions: { uid } },
+      },
+    },
+  );
   if (answer.ok || answer.status === 404 || answer.status === 409) return 'is terminating';
   return answer.status === 429 ? 'is held by its disruption budget' : `could not be evicted (${answer.reason})`;
 }
 
 /** Asks every pod that must leave a node to do so, and returns a clause for each that is still there. */
 export async function evictPods(api: KubernetesApi, nodeName: string): Promise<KubernetesAnswer<string[]>> {
-  const pods = await readList(api, `/api/v1/pods?fieldSelector=${encodeURIComponent(`spec.nodeName=${nodeName}`)}`, podSchema);
+  const pods = await readList(
+    api,
+    `/api/v1/pods?fieldSelector=${encodeURIComponent(`spec.nodeName=${nodeName}`)}`,
+    podSchema,
+  );
   if (!pods.ok) return pods;
-  const left = pods.value.filter(mustLeave).map(async (pod) => `${pod.metadata.namespace}/${pod.metadata.name} ${await evict(api, pod)}`);
+  const left = pods.value
+    .filter(mustLeave)
+    .map(async (pod) => `${pod.metadata.namespace}/${pod.metadata.name} ${await evict(api, pod)}`);
   return { ok: true, value: await Promise.all(left) };
 }

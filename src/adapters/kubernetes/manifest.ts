@@ -36,11 +36,18 @@ function plainValue(text: string): unknown {
 }
 
 function documentsIn(text: string): unknown[] | string {
-  const options = { schema: 'failsafe', resolveKnownTags: false, merge: true, uniqueKeys: false, logLevel: 'silent' } as const;
+  const options = {
+    schema: 'failsafe',
+    resolveKnownTags: false,
+    merge: true,
+    uniqueKeys: false,
+    logLevel: 'silent',
+  } as const;
   const documents = parseAllDocuments(text, options);
   // The parser's own messages quote the source.
   const [error] = documents.flatMap((document) => document.errors);
-  if (error) return `is not YAML (line ${error.linePos?.[0].line ?? 1}: ${error.code.toLowerCase().replaceAll('_', ' ')})`;
+  if (error)
+    return `is not YAML (line ${error.linePos?.[0].line ?? 1}: ${error.code.toLowerCase().replaceAll('_', ' ')})`;
   let notFiniteAt: number | undefined;
   for (const document of documents) {
     visit(document, {
@@ -55,7 +62,8 @@ function documentsIn(text: string): unknown[] | string {
       },
     });
   }
-  if (notFiniteAt !== undefined) return `has a number that JSON cannot hold, on line ${text.slice(0, notFiniteAt).split('\n').length}`;
+  if (notFiniteAt !== undefined)
+    return `has a number that JSON cannot hold, on line ${text.slice(0, notFiniteAt).split('\n').length}`;
   try {
     const values = documents.map((document): unknown => document.toJS({ maxAliasCount: MOST_ALIASES }));
     toJson(values);
@@ -69,7 +77,8 @@ function flatten(document: unknown): unknown[] {
   if (document === null || (isMap(document) && Object.keys(document).length === 0)) return [];
   const kind = at(document, 'kind');
   const items = at(document, 'items');
-  if (typeof kind !== 'string' || !kind.endsWith('List') || !(Array.isArray(items) || items === null)) return [document];
+  if (typeof kind !== 'string' || !kind.endsWith('List') || !(Array.isArray(items) || items === null))
+    return [document];
   // The items of a typed list, such as a ConfigMapList, may leave their type out.
   const type = { apiVersion: at(document, 'apiVersion'), kind: kind.slice(0, -'List'.length) };
   return listAt(document, 'items').flatMap((item) => flatten(isMap(item) ? { ...type, ...item } : item));
@@ -107,7 +116,10 @@ export function parseManifest(text: string): ManifestObject[] | string {
 export function toJson(value: unknown): string {
   if (typeof value === 'bigint') return String(value);
   if (Array.isArray(value)) return `[${value.map(toJson).join(',')}]`;
-  if (isMap(value)) return `{${Object.entries(value).map(([key, inner]) => `${toJson(key)}:${toJson(inner)}`).join(',')}}`;
+  if (isMap(value))
+    return `{${Object.entries(value)
+      .map(([key, inner]) => `${toJson(key)}:${toJson(inner)}`)
+      .join(',')}}`;
   const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
   return JSON.stringify(value ?? null).replace(/[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g, escape);
 }

@@ -10,10 +10,16 @@ export async function read<T>(api: KubernetesApi, path: string, schema: z.ZodTyp
   const answer = await api.request(path);
   if (!answer.ok) return answer;
   const parsed = schema.safeParse(answer.value);
-  return parsed.success ? { ok: true, value: parsed.data } : { ok: false, reason: 'its answer was cut short or unexpected' };
+  return parsed.success
+    ? { ok: true, value: parsed.data }
+    : { ok: false, reason: 'its answer was cut short or unexpected' };
 }
 
-export async function readList<T>(api: KubernetesApi, path: string, item: z.ZodType<T>): Promise<KubernetesAnswer<T[]>> {
+export async function readList<T>(
+  api: KubernetesApi,
+  path: string,
+  item: z.ZodType<T>,
+): Promise<KubernetesAnswer<T[]>> {
   const page = z.object({ metadata: z.object({ continue: z.string().optional() }).optional(), items: z.array(item) });
   const items: T[] = [];
   let next: string | undefined;
@@ -43,17 +49,15 @@ const node = z
       })
       .optional(),
   })
-  .transform(
-    ({ metadata, spec, status }): KubernetesNode => ({
-      name: metadata.name,
-      addresses: (status?.addresses ?? []).flatMap(({ address }) => canonicalAddress(address) ?? []),
-      controlPlane: metadata.labels?.['node-role.kubernetes.io/control-plane'] !== undefined,
-      ready: status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false,
-      cordoned: spec?.unschedulable ?? false,
-      bootId: status?.nodeInfo?.bootID,
-      annotations: metadata.annotations ?? {},
-    }),
-  );
+  .transform(({ metadata, spec, status }): KubernetesNode => ({
+    name: metadata.name,
+    addresses: (status?.addresses ?? []).flatMap(({ address }) => canonicalAddress(address) ?? []),
+    controlPlane: metadata.labels?.['node-role.kubernetes.io/control-plane'] !== undefined,
+    ready: status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false,
+    cordoned: spec?.unschedulable ?? false,
+    bootId: status?.nodeInfo?.bootID,
+    annotations: metadata.annotations ?? {},
+  }));
 
 export function readNodes(api: KubernetesApi): Promise<KubernetesAnswer<KubernetesNode[]>> {
   return readList(api, '/api/v1/nodes', node);
@@ -64,21 +68,27 @@ const daemonSet = z
   .object({
     metadata: z.object({ generation: count }),
     status: z
-      .object({ observedGeneration: count, desiredNumberScheduled: count, updatedNumberScheduled: count, numberAvailable: count })
+      .object({
+        observedGeneration: count,
+        desiredNumberScheduled: count,
+        updatedNumberScheduled: count,
+        numberAvailable: count,
+      })
       .prefault({}),
   })
-  .transform(
-    ({ metadata, status }): DaemonSetRollout => ({
-      exists: true,
-      observed: status.observedGeneration >= metadata.generation,
-      desired: status.desiredNumberScheduled,
-      updated: status.updatedNumberScheduled,
-      available: status.numberAvailable,
-    }),
-  );
+  .transform(({ metadata, status }): DaemonSetRollout => ({
+    exists: true,
+    observed: status.observedGeneration >= metadata.generation,
+    desired: status.desiredNumberScheduled,
+    updated: status.updatedNumberScheduled,
+    available: status.numberAvailable,
+  }));
 
 /** `reference` is `<namespace>/<name>`. */
-export async function readDaemonSet(api: KubernetesApi, reference: string): Promise<KubernetesAnswer<DaemonSetRollout>> {
+export async function readDaemonSet(
+  api: KubernetesApi,
+  reference: string,
+): Promise<KubernetesAnswer<DaemonSetRollout>> {
   const [namespace, name] = reference.split('/').map(encodeURIComponent);
   const answer = await read(api, `/apis/apps/v1/namespaces/${namespace}/daemonsets/${name}`, daemonSet);
   return !answer.ok && answer.status === 404 ? { ok: true, value: { exists: false } } : answer;
@@ -87,5 +97,9 @@ export async function readDaemonSet(api: KubernetesApi, reference: string): Prom
 /** The UID of kube-system, which is new in every etcd cluster and so tells a replaced cluster from the recorded one. */
 export function readClusterUid(api: KubernetesApi): Promise<KubernetesAnswer<string>> {
   const namespace = z.object({ metadata: z.object({ uid: z.string().min(1).max(64) }) });
-  return read(api, '/api/v1/namespaces/kube-system', namespace.transform(({ metadata }) => metadata.uid));
+  return read(
+    api,
+    '/api/v1/namespaces/kube-system',
+    namespace.transform(({ metadata }) => metadata.uid),
+  );
 }

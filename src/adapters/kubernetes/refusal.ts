@@ -18,7 +18,8 @@ const CAUSES: Record<string, string> = {
   FieldValueTypeInvalid: 'has the wrong type',
 };
 
-const SCHEMA_FAULT = /(?:^|\s)(\.(?:[^\s[:]|\[(?:"(?:[^"\\]|\\.)*"|[^\]"])*\])+): (field not declared|expected|duplicate|element)/g;
+const SCHEMA_FAULT =
+  /(?:^|\s)(\.(?:[^\s[:]|\[(?:"(?:[^"\\]|\\.)*"|[^\]"])*\])+): (field not declared|expected|duplicate|element)/g;
 const SCHEMA_FAULTS: Record<string, string> = {
   'field not declared': 'is not a known field',
   expected: 'has the wrong type',
@@ -31,7 +32,10 @@ const UNREADABLE = /failed to create typed patch object|failed to convert (new|m
 
 function pathsIn(value: unknown, path = ''): string[] {
   if (Array.isArray(value)) return [path, ...value.flatMap((item) => pathsIn(item, `${path}[]`))];
-  return [path, ...(isMap(value) ? Object.entries(value).flatMap(([key, inner]) => pathsIn(inner, `${path}.${key}`)) : [])];
+  return [
+    path,
+    ...(isMap(value) ? Object.entries(value).flatMap(([key, inner]) => pathsIn(inner, `${path}.${key}`)) : []),
+  ];
 }
 
 /** A path is taken from the message only if the object has it, so a quoted value cannot pass for one. */
@@ -48,7 +52,9 @@ function validationFaults(status: unknown): string[] {
     const field = textAt(cause, 'field');
     if (field === undefined || field === '<nil>') return [];
     const immutable = textAt(cause, 'message')?.endsWith('field is immutable');
-    return [`${field.slice(0, 200)} ${immutable ? 'cannot be changed' : (CAUSES[textAt(cause, 'reason') ?? ''] ?? 'is not valid')}`];
+    return [
+      `${field.slice(0, 200)} ${immutable ? 'cannot be changed' : (CAUSES[textAt(cause, 'reason') ?? ''] ?? 'is not valid')}`,
+    ];
   });
 }
 
@@ -59,10 +65,15 @@ export function refusalOf(code: number, status: unknown, object: unknown): Refus
   if ([400, 413, 422].includes(code) || UNREADABLE.test(message)) {
     const faults = [...new Set([...validationFaults(status), ...schemaFaults(message, object)])];
     if (faults.length > 0) return { final: true, reason: listOf(faults) };
-    if (message.includes('illegal base64')) return { final: true, reason: 'a field that takes base64 holds other text' };
-    return { final: true, reason: code === 413 ? 'it is too large' : `it is not valid, and the server names no field (HTTP ${code})` };
+    if (message.includes('illegal base64'))
+      return { final: true, reason: 'a field that takes base64 holds other text' };
+    return {
+      final: true,
+      reason: code === 413 ? 'it is too large' : `it is not valid, and the server names no field (HTTP ${code})`,
+    };
   }
-  if (code === 403 && message.includes('violates PodSecurity')) return { final: true, reason: "it breaks its namespace's pod security" };
+  if (code === 403 && message.includes('violates PodSecurity'))
+    return { final: true, reason: "it breaks its namespace's pod security" };
   const webhook = /failed calling webhook "([a-z0-9.-]+)"/.exec(message)?.[1];
   if (webhook) return { final: false, reason: `the admission webhook ${webhook} does not answer` };
   const noNamespace = code === 404 && textAt(status, 'details.kind') === 'namespaces';

@@ -27,7 +27,7 @@ export function namelessFile(content: string): number {
   const bytes = Buffer.from(content);
   try {
     // Positioned writes leave the offset at 0, which matters where opening /dev/fd/N shares it.
-    for (let done = 0; done < bytes.length; ) done += writeSync(descriptor, bytes, done, bytes.length - done, done);
+    for (let done = 0; done < bytes.length;) done += writeSync(descriptor, bytes, done, bytes.length - done, done);
     return descriptor;
   } catch (error) {
     closeSync(descriptor);

@@ -1,7 +1,13 @@
 import { createHash, X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { connect as connectTcp } from 'node:net';
-import { connect as connectTls, type ConnectionOptions, createSecureContext, type SecureContext, type TLSSocket } from 'node:tls';
+import {
+  connect as connectTls,
+  type ConnectionOptions,
+  createSecureContext,
+  type SecureContext,
+  type TLSSocket,
+} from 'node:tls';
 import { textAt } from '../../domain/config/tree.js';
 import { fault } from './faults.js';
 import type { Answer, Fault, FaultKind, ServerCertificate, TalosCredentials, Target } from './port.js';
@@ -29,7 +35,9 @@ const contexts = new WeakMap<TalosCredentials, SecureContext>();
 /** Making one costs as much as a handshake. */
 function contextOf(credentials: TalosCredentials): SecureContext {
   const { ca, crt: cert, key } = credentials;
-  const context = contexts.get(credentials) ?? createSecureContext({ ca, cert, key: key.replaceAll('ED25519 PRIVATE KEY', 'PRIVATE KEY') });
+  const context =
+    contexts.get(credentials) ??
+    createSecureContext({ ca, cert, key: key.replaceAll('ED25519 PRIVATE KEY', 'PRIVATE KEY') });
   contexts.set(credentials, context);
   return context;
 }
@@ -51,11 +59,17 @@ export function certificateOf(socket: TLSSocket): ServerCertificate | undefined 
   const certificate = socket.getPeerX509Certificate();
   if (!certificate) return undefined;
   const publicKey = certificate.publicKey.export({ type: 'spki', format: 'der' });
-  return { fingerprint: createHash('sha256').update(publicKey).digest('base64'), notBefore: Date.parse(certificate.validFrom) };
+  return {
+    fingerprint: createHash('sha256').update(publicKey).digest('base64'),
+    notBefore: Date.parse(certificate.validFrom),
+  };
 }
 
 /** Opens TLS to a node's API for the length of `use`, within the target's time limit. */
-export async function withConnection<T>(target: Target, use: (socket: TLSSocket) => Promise<Answer<T>>): Promise<Answer<T>> {
+export async function withConnection<T>(
+  target: Target,
+  use: (socket: TLSSocket) => Promise<Answer<T>>,
+): Promise<Answer<T>> {
   target.signal?.throwIfAborted();
   const tcp = connectTcp({ host: target.address, port: TALOS_PORT, noDelay: true });
   let tls: TLSSocket | undefined;

@@ -20,7 +20,10 @@ const environment = talosEnvironment();
 /** Evaluates the CEL disk selector of Talos 1.14 for a machine that has no system disk yet. */
 export function matchDiskExpression(expression: string, disk: Disk): boolean | undefined {
   try {
-    const result: unknown = environment.evaluate(expression, { disk: { ...disk, size: new UnsignedInt(BigInt(disk.size)) }, system_disk: false });
+    const result: unknown = environment.evaluate(expression, {
+      disk: { ...disk, size: new UnsignedInt(BigInt(disk.size)) },
+      system_disk: false,
+    });
     return typeof result === 'boolean' ? result : undefined;
   } catch {
     return undefined;

@@ -21,7 +21,9 @@ const { root } = protobuf.parse(`
 `);
 const Request = root.lookupType('Request');
 const Reply = root.lookupType('Reply');
-const reply = z.object({ resource: z.object({ metadata: z.object({ id: z.string() }), spec: z.object({ yaml: z.string() }) }) });
+const reply = z.object({
+  resource: z.object({ metadata: z.object({ id: z.string() }), spec: z.object({ yaml: z.string() }) }),
+});
 
 const FRAME_HEADER = 5;
 const MAX_REPLY_BYTES = 64 * 1024 * 1024;
@@ -36,10 +38,12 @@ function frame(message: Uint8Array): Buffer {
 export function decodeResources(body: Buffer): Resource[] | undefined {
   const resources: Resource[] = [];
   try {
-    for (let at = 0; at < body.length; ) {
+    for (let at = 0; at < body.length;) {
       const end = at + FRAME_HEADER + body.readUInt32BE(at + 1);
       if (body[at] !== 0 || end > body.length) return undefined;
-      const { metadata, spec } = reply.parse(Reply.toObject(Reply.decode(body.subarray(at + FRAME_HEADER, end)))).resource;
+      const { metadata, spec } = reply.parse(
+        Reply.toObject(Reply.decode(body.subarray(at + FRAME_HEADER, end))),
+      ).resource;
       const yaml = parseSecretYaml(spec.yaml);
       if (!yaml.parsed) return undefined;
       resources.push({ id: metadata.id, spec: yaml.documents[0] });
@@ -94,7 +98,9 @@ export function grpcReader(): ResourceReader {
     limiter.run(target.lane, target.signal, () =>
       withConnection(target, async (socket) => {
         const certificate = target.credentials ? undefined : certificateOf(socket);
-        const session = connect(`https://${hostAndPort(target.address, TALOS_PORT)}`, { createConnection: () => socket });
+        const session = connect(`https://${hostAndPort(target.address, TALOS_PORT)}`, {
+          createConnection: () => socket,
+        });
         session.on('error', () => {});
         try {
           return readingOf(names, await Promise.all(names.map((name) => request(session, name))), certificate);

@@ -57,7 +57,9 @@ function readTable(stdout: string): Record<string, string>[] | undefined {
 
 const flag = z.enum(['true', 'false']).transform((text) => text === 'true');
 const memberId = z.string().regex(MEMBER_ID);
-const memberRows = z.array(z.object({ ID: memberId, HOSTNAME: z.string().regex(/^[\w.-]*$/), 'PEER URLS': z.string(), LEARNER: flag }));
+const memberRows = z.array(
+  z.object({ ID: memberId, HOSTNAME: z.string().regex(/^[\w.-]*$/), 'PEER URLS': z.string(), LEARNER: flag }),
+);
 const statusRows = z.tuple([z.object({ MEMBER: memberId, LEADER: memberId, LEARNER: flag })]);
 
 export function readMembers(stdout: string): EtcdMember[] | undefined {
@@ -71,5 +73,7 @@ export function readMembers(stdout: string): EtcdMember[] | undefined {
 
 export function readStatus(stdout: string): EtcdStatus | undefined {
   const [row] = statusRows.safeParse(readTable(stdout)).data ?? [];
-  return row && { memberId: row.MEMBER, leaderId: /^0+$/.test(row.LEADER) ? undefined : row.LEADER, learner: row.LEARNER };
+  return (
+    row && { memberId: row.MEMBER, leaderId: /^0+$/.test(row.LEADER) ? undefined : row.LEADER, learner: row.LEARNER }
+  );
 }

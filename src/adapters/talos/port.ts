@@ -148,9 +148,7 @@ export interface HealthCheck {
 }
 
 export type HealthResult =
-  | { verdict: 'healthy' }
-  | ({ verdict: 'unhealthy' } & HealthCheck)
-  | { verdict: 'none'; reason: string };
+  { verdict: 'healthy' } | ({ verdict: 'unhealthy' } & HealthCheck) | { verdict: 'none'; reason: string };
 
 /** A method throws only the signal's reason, or ToolMissing. */
 export interface Talos {

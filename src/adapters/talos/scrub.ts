@@ -8,7 +8,9 @@ const MOST_CHARACTERS = 240;
 const PLAIN_WORD = /^[(']?\.?[A-Za-z]+(?:[.'/-][A-Za-z]+|\[\d*\])*[)',.:;]{0,2}$/;
 const FIELD_NAME = /^[A-Za-z][A-Za-z0-9]{0,39}$/;
 const HARMLESS = new Set(
-  'a an and are be can cannot config for in install invalid is key machine must name no not of on or set should the to valid version'.split(' '),
+  'a an and are be can cannot config for in install invalid is key machine must name no not of on or set should the to valid version'.split(
+    ' ',
+  ),
 );
 
 function scalarsOf(value: unknown): string[] {
@@ -18,16 +20,24 @@ function scalarsOf(value: unknown): string[] {
 }
 
 function pathsOf(value: unknown, path: string): string[] {
-  if (Array.isArray(value) && value.some(isMap)) return value.filter(isMap).flatMap((item) => pathsOf(item, `${path}[]`));
+  if (Array.isArray(value) && value.some(isMap))
+    return value.filter(isMap).flatMap((item) => pathsOf(item, `${path}[]`));
   if (!isMap(value) || Object.keys(value).length === 0) return [path];
   // YAML reads a value in braces as a key that has no value.
-  return Object.entries(value).flatMap(([key, inner]) => pathsOf(inner, `${path}.${FIELD_NAME.test(key) && inner !== null ? key : '…'}`));
+  return Object.entries(value).flatMap(([key, inner]) =>
+    pathsOf(inner, `${path}.${FIELD_NAME.test(key) && inner !== null ? key : '…'}`),
+  );
 }
 
 function unknownFields(snippet: string): string {
   const parsed = parseSecretYaml(snippet.split(/\n\s*\n(?=\S)|\nUsage:/)[0] ?? '');
   const paths = parsed.parsed ? parsed.documents.filter(isMap).flatMap((document) => pathsOf(document, '')) : [];
-  return `unknown fields: ${paths.slice(0, MOST_REASONS).map((path) => path.slice(1)).join(', ') || 'not shown'}`;
+  return `unknown fields: ${
+    paths
+      .slice(0, MOST_REASONS)
+      .map((path) => path.slice(1))
+      .join(', ') || 'not shown'
+  }`;
 }
 
 function scrubLine(line: string, values: string): string {
@@ -40,8 +50,14 @@ function scrubLine(line: string, values: string): string {
     return !values.includes(bare.length < 6 ? ` ${spaced} ` : spaced);
   };
   const position = /\bline (\d{1,7})\b/.exec(line)?.[1];
-  const words = line.replace(/"(?:[^"\\]|\\.)*"?|`[^`]*`?|\(?line \d+\)?:?/g, ' … ').trim().split(/\s+/);
-  const text = words.map((word) => (isSafe(word) ? word : '…')).join(' ').replace(/…( …)+/g, '…');
+  const words = line
+    .replace(/"(?:[^"\\]|\\.)*"?|`[^`]*`?|\(?line \d+\)?:?/g, ' … ')
+    .trim()
+    .split(/\s+/);
+  const text = words
+    .map((word) => (isSafe(word) ? word : '…'))
+    .join(' ')
+    .replace(/…( …)+/g, '…');
   return (position ? `line ${position}: ${text.replace(/^… /, '')}` : text).slice(0, MOST_CHARACTERS);
 }
 

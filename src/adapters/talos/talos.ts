@@ -56,11 +56,19 @@ export function createTalos(options: TalosOptions = {}): Talos {
       return validationOf(await talosctl.run(args, { ...call, timeoutMs: OFFLINE_TIMEOUT_MS }), config);
     },
     async apply(target, config, applyOptions) {
-      const args = ['apply-config', '--file', { secret: config }, ...applyFlags(applyOptions), ...targetArguments(target)];
+      const args = [
+        'apply-config',
+        '--file',
+        { secret: config },
+        ...applyFlags(applyOptions),
+        ...targetArguments(target),
+      ];
       return applyResultOf(await talosctl.run(args, target), config);
     },
     async bootstrap(target) {
-      return bootstrapResultOf(await talosctl.run(['bootstrap', ...targetArguments(target)], { ...target, skipQueue: true }));
+      return bootstrapResultOf(
+        await talosctl.run(['bootstrap', ...targetArguments(target)], { ...target, skipQueue: true }),
+      );
     },
     bootId: (target) => talosctl.ask(target, ['read', '/proc/sys/kernel/random/boot_id'], readBootId),
     async reboot(target) {

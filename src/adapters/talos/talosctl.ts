@@ -20,7 +20,14 @@ export const INSTALL_TALOSCTL =
 
 export function targetArguments({ address, credentials }: Target): Arguments {
   if (!credentials) return ['--insecure', '--nodes', address];
-  return ['--talosconfig', { secret: renderTalosconfig('firstboot', credentials) }, '--endpoints', address, '--nodes', address];
+  return [
+    '--talosconfig',
+    { secret: renderTalosconfig('firstboot', credentials) },
+    '--endpoints',
+    address,
+    '--nodes',
+    address,
+  ];
 }
 
 /** Runs talosctl, a bounded number at a time. A time limit starts with the process, not in the queue. */
@@ -43,7 +50,11 @@ export class Talosctl {
       });
     const result = await (call.skipQueue ? start() : this.#limiter.run(call.lane, call.signal, start));
     if (result.ended === 'not-started') {
-      throw new ProblemError({ type: 'ToolMissing', message: 'talosctl cannot be found or started.', next: INSTALL_TALOSCTL });
+      throw new ProblemError({
+        type: 'ToolMissing',
+        message: 'talosctl cannot be found or started.',
+        next: INSTALL_TALOSCTL,
+      });
     }
     if (result.ended !== 'exit') return fault(result.ended === 'timeout' ? 'silent' : 'interrupted');
     return result.stderr.includes('Signal received') ? fault('interrupted') : { ok: true, value: result };

@@ -11,13 +11,21 @@ export interface Exit {
 }
 
 /** These end a connection before any request is written to it. */
-const BEFORE_SENDING: FaultKind[] = ['refused', 'unknown-authority', 'wrong-name', 'fingerprint-mismatch', 'certificate-required'];
+const BEFORE_SENDING: FaultKind[] = [
+  'refused',
+  'unknown-authority',
+  'wrong-name',
+  'fingerprint-mismatch',
+  'certificate-required',
+];
 
 export function validationOf(run: Answer<Exit>, config: string): Validation {
   if (!run.ok) return { verdict: 'none', reason: run.reason };
   const { code, stdout, stderr } = run.value;
   if (code === 0) {
-    return /is valid for \w+ mode/.test(stdout + stderr) ? { verdict: 'valid' } : { verdict: 'none', reason: fault('unreadable').reason };
+    return /is valid for \w+ mode/.test(stdout + stderr)
+      ? { verdict: 'valid' }
+      : { verdict: 'none', reason: fault('unreadable').reason };
   }
   if (code !== 1 || stderr.trim() === '') return { verdict: 'none', reason: fault('interrupted').reason };
   const kind = /"([A-Z][A-Za-z0-9]{0,59})" "v\w+": not registered/.exec(stderr)?.[1];
@@ -46,12 +54,15 @@ export function applyResultOf(run: Answer<Exit>, config: string): ApplyResult {
   if (status?.code === 'InvalidArgument' || status?.message.startsWith('failed to parse config')) {
     return { outcome: 'refused', why: 'invalid', reason: scrubReasons(stderr, config).join('; ') };
   }
-  if (status?.code === 'FailedPrecondition') return { outcome: 'refused', why: 'busy', reason: 'it is busy with another apply' };
+  if (status?.code === 'FailedPrecondition')
+    return { outcome: 'refused', why: 'busy', reason: 'it is busy with another apply' };
   if (kind === 'unimplemented' || /invalid argument "\w+" for "-m, --mode"/.test(stderr)) {
     return { outcome: 'refused', why: 'mode', reason: 'this Talos or talosctl does not take that mode' };
   }
   if (kind === 'denied') return { outcome: 'refused', why: 'denied', reason };
-  return BEFORE_SENDING.includes(kind) ? { outcome: 'refused', why: 'not-reached', reason } : { outcome: 'unknown', reason };
+  return BEFORE_SENDING.includes(kind)
+    ? { outcome: 'refused', why: 'not-reached', reason }
+    : { outcome: 'unknown', reason };
 }
 
 const BOOTSTRAP_ANSWERS: [RegExp, BootstrapResult][] = [
@@ -60,7 +71,10 @@ const BOOTSTRAP_ANSWERS: [RegExp, BootstrapResult][] = [
   [/^machine type is not set/, { outcome: 'not-yet', reason: 'it has not loaded its config yet' }],
   [/^bootstrap is not allowed during unattended install/, { outcome: 'not-yet', reason: 'it is still installing' }],
   [/^etcd data directory is not empty/, { outcome: 'exists', reason: 'its etcd directory is not empty' }],
-  [/^bootstrap (can only be performed|is only available) on/, { outcome: 'refused', reason: 'it is not a control plane' }],
+  [
+    /^bootstrap (can only be performed|is only available) on/,
+    { outcome: 'refused', reason: 'it is not a control plane' },
+  ],
   [/^etcd is not configured/, { outcome: 'refused', reason: 'its config has no etcd CA' }],
   [/^not authorized/, { outcome: 'refused', reason: fault('denied').reason }],
 ];
@@ -112,13 +126,21 @@ export function healthResultOf(run: Answer<Exit>): HealthResult {
   }
   const lines = stderr.trimEnd().split('\n');
   const finalError = lines.pop() ?? '';
-  const lastEntry = lines.slice(Math.max(0, lines.findLastIndex((line) => line.startsWith('waiting for ')))).join('\n');
+  const lastEntry = lines
+    .slice(
+      Math.max(
+        0,
+        lines.findLastIndex((line) => line.startsWith('waiting for ')),
+      ),
+    )
+    .join('\n');
   const check = healthCheckOf(lastEntry);
   if (!check || finalError.startsWith('waiting for ') || statusIn(finalError)?.code !== 'DeadlineExceeded') {
     return { verdict: 'none', reason: faultOfStderr(check ? finalError : stderr).reason };
   }
   if (lastEntry.includes('PermissionDenied')) return { verdict: 'none', reason: fault('denied').reason };
   // A check that has not reported a reason has not failed: time ran out while it was being made.
-  if (/: (\.\.\.|OK|SKIP)$/.test(lastEntry)) return { verdict: 'none', reason: `time ran out while checking ${check.check}` };
+  if (/: (\.\.\.|OK|SKIP)$/.test(lastEntry))
+    return { verdict: 'none', reason: `time ran out while checking ${check.check}` };
   return { verdict: 'unhealthy', ...check };
 }

@@ -54,7 +54,9 @@ export class TemporalRuns implements Runs {
 
   async startedBy(workflowId: string, runId: string): Promise<string | undefined> {
     const request = { namespace: this.#client.options.namespace, execution: { workflowId, runId }, maximumPageSize: 1 };
-    const page = await this.#limited(() => this.#client.workflowService.getWorkflowExecutionHistory(request)).catch(() => {});
+    const page = await this.#limited(() => this.#client.workflowService.getWorkflowExecutionHistory(request)).catch(
+      () => {},
+    );
     return page?.history?.events?.[0]?.workflowExecutionStartedEventAttributes?.identity || undefined;
   }
 

@@ -13,11 +13,14 @@ export async function registerSearchAttributes(client: Client): Promise<boolean>
   const { connection } = client;
   if (!(connection instanceof Connection)) return false;
   const operator = connection.operatorService;
-  const registered = async (): Promise<Record<string, number>> => (await operator.listSearchAttributes({ namespace })).customAttributes;
+  const registered = async (): Promise<Record<string, number>> =>
+    (await operator.listSearchAttributes({ namespace })).customAttributes;
   try {
     return await client.withDeadline(Date.now() + 3000, async () => {
       const before = await registered();
-      const searchAttributes = Object.fromEntries(NAMES.filter((name) => !(name in before)).map((name) => [name, KEYWORD]));
+      const searchAttributes = Object.fromEntries(
+        NAMES.filter((name) => !(name in before)).map((name) => [name, KEYWORD]),
+      );
       const missing = Object.keys(searchAttributes).length > 0;
       // Another worker may register them at the same moment, so the list has the last word.
       if (missing) await operator.addSearchAttributes({ namespace, searchAttributes }).catch(() => {});

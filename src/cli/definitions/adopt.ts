@@ -13,7 +13,10 @@ export const ADOPT_COMMANDS: readonly CommandDefinition[] = [
     arguments: [['[addresses...]', 'machines in maintenance mode, control planes first']],
     options: [
       ['--cluster <name>', "the cluster's name", 'lab'],
-      ['--control-planes <count>', 'how many of the first addresses are control planes (default: 3 of 3 or more, else 1)'],
+      [
+        '--control-planes <count>',
+        'how many of the first addresses are control planes (default: 3 of 3 or more, else 1)',
+      ],
       NEW_FILE,
     ],
     examples: ['firstboot init', 'firstboot init --cluster prod 192.0.2.11 192.0.2.12 192.0.2.13 192.0.2.21'],
@@ -36,7 +39,10 @@ export const ADOPT_COMMANDS: readonly CommandDefinition[] = [
       ['--controlplane <ip...>', 'for talosctl gen config: the control planes, each IP or NAME=IP'],
       ['--worker <ip...>', 'for talosctl gen config: the workers, each IP or NAME=IP'],
     ],
-    examples: ['firstboot import talos/talconfig.yaml', 'firstboot import _out --controlplane 192.0.2.11 --worker 192.0.2.21 192.0.2.22'],
+    examples: [
+      'firstboot import talos/talconfig.yaml',
+      'firstboot import _out --controlplane 192.0.2.11 --worker 192.0.2.21 192.0.2.22',
+    ],
     load: async () => (await import('../import.js')).importFiles,
   },
   {
@@ -64,7 +70,12 @@ export const ADOPT_COMMANDS: readonly CommandDefinition[] = [
     name: 'doctor',
     summary: 'Check Temporal, the worker, the secret store and talosctl',
     description: 'It says how to mend what it finds, and changes nothing.',
-    arguments: [['[file]', "a cluster.yaml or a lock file, to check that cluster's keys (default: the one in this folder, if any)"]],
+    arguments: [
+      [
+        '[file]',
+        "a cluster.yaml or a lock file, to check that cluster's keys (default: the one in this folder, if any)",
+      ],
+    ],
     examples: ['firstboot doctor', 'firstboot doctor cluster.yaml --json'],
     load: async () => (await import('../doctor.js')).doctor,
   },

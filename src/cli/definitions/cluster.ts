@@ -1,6 +1,9 @@
 import { type CommandDefinition, FILE_ARGUMENT } from './definition.js';
 
-const CLUSTER_ARGUMENT = ['[cluster]', "a cluster's name, cluster.yaml or lock file (default: the file in this folder)"] as const;
+const CLUSTER_ARGUMENT = [
+  '[cluster]',
+  "a cluster's name, cluster.yaml or lock file (default: the file in this folder)",
+] as const;
 const SOURCE_ARGUMENT = ['[file]', 'a cluster.yaml (default: the one in this folder)'] as const;
 const YES_OPTION = ['-y, --yes', 'approve the plan without being asked; needed where there is no terminal'] as const;
 
@@ -8,7 +11,8 @@ export const CLUSTER_COMMANDS: readonly CommandDefinition[] = [
   {
     name: 'up',
     summary: 'Prepare, plan, ask, and bring the cluster to its file',
-    description: 'It builds a new cluster, adds nodes and rolls changed configs. Ctrl-C detaches, and the same command attaches again.',
+    description:
+      'It builds a new cluster, adds nodes and rolls changed configs. Ctrl-C detaches, and the same command attaches again.',
     arguments: [FILE_ARGUMENT],
     options: [YES_OPTION],
     examples: ['firstboot up cluster.yaml', 'firstboot up cluster.lock.json --yes --json'],
@@ -60,7 +64,8 @@ export const CLUSTER_COMMANDS: readonly CommandDefinition[] = [
   {
     name: 'retire',
     summary: 'Permit one rebuild of a lost cluster with its secrets',
-    description: 'It writes to the ledger and to no machine, and refuses while a control plane may still hold etcd data.',
+    description:
+      'It writes to the ledger and to no machine, and refuses while a control plane may still hold etcd data.',
     arguments: [FILE_ARGUMENT],
     options: [
       ['--reason <text>', 'why, for the record'],

@@ -4,7 +4,8 @@ export const OPERATE_COMMANDS: readonly CommandDefinition[] = [
   {
     name: 'verify',
     summary: 'Check a running cluster against its pins, and change nothing',
-    description: 'It exits 0 when every check passes, 2 when one fails, and 3 when none fails but one could not be made.',
+    description:
+      'It exits 0 when every check passes, 2 when one fails, and 3 when none fails but one could not be made.',
     arguments: [FILE_ARGUMENT],
     examples: ['firstboot verify', 'firstboot verify cluster.lock.json --json'],
     load: async () => (await import('../verify.js')).verify,
@@ -22,13 +23,18 @@ export const OPERATE_COMMANDS: readonly CommandDefinition[] = [
       ['--resume', 'resume them'],
       ['--delete', 'delete them'],
     ],
-    examples: ['firstboot schedule cluster.yaml --every 5m', 'firstboot schedule --pause', 'firstboot schedule lab --delete'],
+    examples: [
+      'firstboot schedule cluster.yaml --every 5m',
+      'firstboot schedule --pause',
+      'firstboot schedule lab --delete',
+    ],
     load: async () => (await import('../schedule.js')).schedule,
   },
   {
     name: 'renew',
     summary: 'Renew the stored talosconfig and kubeconfig if they are due',
-    description: 'A credential is due with a third of its life left, or less. The new one is tried before it is stored.',
+    description:
+      'A credential is due with a third of its life left, or less. The new one is tried before it is stored.',
     arguments: [FILE_ARGUMENT],
     examples: ['firstboot renew'],
     load: async () => (await import('../renew.js')).renew,

@@ -4,7 +4,8 @@ export const SERVICE_COMMANDS: readonly CommandDefinition[] = [
   {
     name: 'demo',
     summary: 'Boot a cluster of five simulated machines',
-    description: 'It uses none of your settings or state, and leaves nothing behind. On a terminal it stays up until Ctrl-C.',
+    description:
+      'It uses none of your settings or state, and leaves nothing behind. On a terminal it stays up until Ctrl-C.',
     examples: ['firstboot demo'],
     load: async () => (await import('../demo.js')).demo,
   },
@@ -26,7 +27,8 @@ export const SERVICE_COMMANDS: readonly CommandDefinition[] = [
   {
     name: 'worker',
     summary: 'Run a worker for your own Temporal server',
-    description: 'It takes its settings from the environment, waits for a server that is not up yet, and drains on SIGTERM.',
+    description:
+      'It takes its settings from the environment, waits for a server that is not up yet, and drains on SIGTERM.',
     examples: ['TEMPORAL_ADDRESS=temporal:7233 BAO_ADDR=https://bao:8200 firstboot worker'],
     load: async () => (await import('../worker.js')).worker,
   },

@@ -22,7 +22,10 @@ export interface Change {
 
 export function requireApprover({ out }: Session, yes: boolean): void {
   if (yes || out.interactive) return;
-  throw new UsageError('There is no terminal on which to ask for approval. Nothing was stored or changed.', 'Look at firstboot plan, then add --yes.');
+  throw new UsageError(
+    'There is no terminal on which to ask for approval. Nothing was stored or changed.',
+    'Look at firstboot plan, then add --yes.',
+  );
 }
 
 async function agrees({ session, yes }: Change, question: string): Promise<boolean> {
@@ -30,13 +33,23 @@ async function agrees({ session, yes }: Change, question: string): Promise<boole
 }
 
 function updatesOf({ nodes }: RollPlan): string {
-  return JSON.stringify(nodes.filter(({ action }) => action === 'update').map(({ name, liveDigest, change }) => [name, liveDigest, change?.effect]));
+  return JSON.stringify(
+    nodes
+      .filter(({ action }) => action === 'update')
+      .map(({ name, liveDigest, change }) => [name, liveDigest, change?.effect]),
+  );
 }
 
 /** A roll works out its own changes, and a person may take long to answer, so after an answer they are looked at again. */
 export async function approve(change: Change, plan: RollPlan, ifNot = 'No machine was changed.'): Promise<void> {
   if (!(await agrees(change, 'Go ahead?'))) {
-    throw new RunFailure([{ type: 'Cancelled', message: `The plan was not approved. ${ifNot}`, next: 'To go ahead, run the command again and answer y.' }]);
+    throw new RunFailure([
+      {
+        type: 'Cancelled',
+        message: `The plan was not approved. ${ifNot}`,
+        next: 'To go ahead, run the command again and answer y.',
+      },
+    ]);
   }
   if (change.yes || !plan.nodes.some(({ action }) => action === 'update')) return;
   if (updatesOf(await fetchPlan(change.session, change.temporal, change.spec)) === updatesOf(plan)) return;
@@ -59,7 +72,9 @@ export async function attach<Result>(change: Change, type: string): Promise<Resu
   const same = await hasSpec(temporal, holder, spec);
   const which = `the ${running} run ${workflowId}, started at ${startTime.toISOString()}`;
   if (!same) {
-    session.out.warn(`The cluster is held by ${which}, which has another spec than this one. This one is planned once it has ended.`);
+    session.out.warn(
+      `The cluster is held by ${which}, which has another spec than this one. This one is planned once it has ended.`,
+    );
     if (!(await agrees(change, 'Let that run go on to its end?'))) throw busy(spec.cluster);
   }
   session.out.note(`Attaching to ${which}.`);
@@ -88,7 +103,11 @@ export async function soundPlan({ session, temporal, spec }: Change): Promise<Ro
 }
 
 /** Runs a changing workflow, held to what the plan showed. */
-export function runApproved<Result>({ session, temporal, spec }: Change, type: string, plan: RollPlan): Promise<Result> {
+export function runApproved<Result>(
+  { session, temporal, spec }: Change,
+  type: string,
+  plan: RollPlan,
+): Promise<Result> {
   return runHolder<Result>(session, temporal, { type, spec, input: approvedSpec(spec, plan) });
 }
 
@@ -99,7 +118,9 @@ export async function repinSchedules({ session, temporal, spec }: Change): Promi
     if (ids.length > 0) session.out.note(`Updated the schedules ${ids.join(', ')}.`);
     return ids;
   } catch {
-    session.out.warn('The schedules could not be updated, so any that exist still check the old pins. Run: firstboot schedule');
+    session.out.warn(
+      'The schedules could not be updated, so any that exist still check the old pins. Run: firstboot schedule',
+    );
     return [];
   }
 }

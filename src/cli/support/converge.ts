@@ -24,14 +24,23 @@ export async function converge(change: Change): Promise<Converged> {
 
   const { spec } = change;
   const plan = await soundPlan(change);
-  const besides = [spec.cni.manifestKey !== undefined && 'apply the CNI manifest', spec.ingress && 'publish the ingress'].filter(Boolean);
+  const besides = [
+    spec.cni.manifestKey !== undefined && 'apply the CNI manifest',
+    spec.ingress && 'publish the ingress',
+  ].filter(Boolean);
   if (hasChanges(plan) || besides.length > 0) {
     change.session.out.note(paint('bold', `This will ${[planSummary(plan), ...besides].join(', then ')}.`));
     await approve(change, plan);
   }
-  const roll = plan.nodes.some(({ action }) => action === 'update') ? await runApproved<RollResult>(change, 'rollConfig', plan) : undefined;
+  const roll = plan.nodes.some(({ action }) => action === 'update')
+    ? await runApproved<RollResult>(change, 'rollConfig', plan)
+    : undefined;
   if (roll && !roll.converged) {
-    return { state: 'staged', roll, notInstalled: plan.nodes.filter(({ action }) => action === 'apply').map(({ name }) => name) };
+    return {
+      state: 'staged',
+      roll,
+      notInstalled: plan.nodes.filter(({ action }) => action === 'apply').map(({ name }) => name),
+    };
   }
   return { state: 'healthy', roll, boot: await runApproved<FirstBootResult>(change, 'firstBoot', plan) };
 }
@@ -42,10 +51,17 @@ export function healthyLines(boot: FirstBootResult, roll?: RollResult): Line[] {
     return names.length > 0 ? [`${verb} ${listOf(names)}.`] : [];
   };
   const rolled = roll?.nodes ?? [];
-  const done = [...named(boot.nodes, 'applied', 'Installed'), ...named(rolled, 'updated', 'Updated'), ...named(rolled, 'rebooted', 'Updated and rebooted')];
+  const done = [
+    ...named(boot.nodes, 'applied', 'Installed'),
+    ...named(rolled, 'updated', 'Updated'),
+    ...named(rolled, 'rebooted', 'Updated and rebooted'),
+  ];
   return [
     ...warningLines([...new Set([...(roll?.warnings ?? []), ...(boot.warnings ?? [])])]),
-    [paint('green', `${boot.cluster} is healthy`), `: ${count(boot.nodes.length, 'node')} at ${boot.kubeconfig.endpoint}; ${BOOTSTRAP[boot.bootstrap]}.`],
+    [
+      paint('green', `${boot.cluster} is healthy`),
+      `: ${count(boot.nodes.length, 'node')} at ${boot.kubeconfig.endpoint}; ${BOOTSTRAP[boot.bootstrap]}.`,
+    ],
     ...(done.length > 0 ? done : ['No node was changed.']),
   ];
 }

@@ -29,7 +29,11 @@ export async function refuseUsage(error: CommanderError & { command?: string }, 
 }
 
 /** Runs a command to its end or its interruption, prints what came of it, cleans up and exits. */
-export async function execute(definition: CommandDefinition, args: string[], options: { json?: unknown }): Promise<never> {
+export async function execute(
+  definition: CommandDefinition,
+  args: string[],
+  options: { json?: unknown },
+): Promise<never> {
   const out = new Output(Boolean(options.json), process.env);
   const stop = sharedAbort();
   const cleanups: (() => Promise<void>)[] = [];
@@ -41,7 +45,8 @@ export async function execute(definition: CommandDefinition, args: string[], opt
     process.on('uncaughtException', reject);
     for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
       process.on(name, () => {
-        if (name === 'SIGINT' && Date.now() - (firstSignalAt ??= Date.now()) > SAME_KEYPRESS_MS) process.exit(EXIT.interrupted);
+        if (name === 'SIGINT' && Date.now() - (firstSignalAt ??= Date.now()) > SAME_KEYPRESS_MS)
+          process.exit(EXIT.interrupted);
         const next = advice ?? 'Running it again is safe.';
         const interruption = new RunFailure([{ type: 'Interrupted', message: 'The command was stopped.', next }]);
         // The terminal has echoed ^C, which the next line overwrites.
@@ -59,14 +64,19 @@ export async function execute(definition: CommandDefinition, args: string[], opt
     signal: stop.signal,
     defer(cleanup) {
       let done: Promise<void> | undefined;
-      const once = (): Promise<void> => (done ??= Promise.resolve().then(cleanup).then(() => {}));
+      const once = (): Promise<void> =>
+        (done ??= Promise.resolve()
+          .then(cleanup)
+          .then(() => {}));
       cleanups.push(once);
       return once;
     },
     whenInterrupted: (text) => void (advice = text),
     untilStopped() {
       staysUp = true;
-      return new Promise((resolve) => (stop.signal.aborted ? resolve() : stop.signal.addEventListener('abort', () => resolve())));
+      return new Promise((resolve) =>
+        stop.signal.aborted ? resolve() : stop.signal.addEventListener('abort', () => resolve()),
+      );
     },
   };
 

@@ -54,6 +54,8 @@ export function troublesOf(error: unknown): readonly Trouble[] {
 }
 
 /** What `--json` prints for a failure. */
-export function errorDocument(problems: readonly Trouble[]): { error: { type?: string; message?: string; problems: readonly Trouble[] } } {
+export function errorDocument(problems: readonly Trouble[]): {
+  error: { type?: string; message?: string; problems: readonly Trouble[] };
+} {
   return { error: { type: problems[0]?.type, message: problems[0]?.message, problems } };
 }

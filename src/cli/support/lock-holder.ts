@@ -60,9 +60,16 @@ export function busy(cluster: string): ProblemError {
 }
 
 /** Follows a run that outlives this command. */
-export async function attend<Result>(session: Session, temporal: Temporal, cluster: string, handle: WorkflowHandle): Promise<Result> {
+export async function attend<Result>(
+  session: Session,
+  temporal: Temporal,
+  cluster: string,
+  handle: WorkflowHandle,
+): Promise<Result> {
   const fate = temporal.embedded ? 'It pauses while no firstboot command runs a worker' : 'It goes on';
-  session.whenInterrupted(`The run was not cancelled. ${fate}. The same command attaches to it again. To stop it: firstboot cancel ${cluster}`);
+  session.whenInterrupted(
+    `The run was not cancelled. ${fate}. The same command attaches to it again. To stop it: firstboot cancel ${cluster}`,
+  );
   try {
     return await followRun<Result>(session, temporal, handle);
   } finally {
@@ -89,12 +96,17 @@ async function startHolder(
 }
 
 /** Starts a changing workflow and follows it. If the same one has just been started for the same spec, it follows that. */
-export async function runHolder<Result>(session: Session, temporal: Temporal, request: { type: string; spec: Spec; input: unknown }): Promise<Result> {
+export async function runHolder<Result>(
+  session: Session,
+  temporal: Temporal,
+  request: { type: string; spec: Spec; input: unknown },
+): Promise<Result> {
   const { cluster } = request.spec;
   let handle = await startHolder(session, temporal, request);
   if (!handle) {
     const holder = await findHolder(temporal, cluster);
-    if (holder?.description.type !== request.type || !(await hasSpec(temporal, holder, request.spec))) throw busy(cluster);
+    if (holder?.description.type !== request.type || !(await hasSpec(temporal, holder, request.spec)))
+      throw busy(cluster);
     handle = holder.handle;
   }
   return attend<Result>(session, temporal, cluster, handle);

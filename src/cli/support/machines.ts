@@ -48,13 +48,15 @@ function requireLoopback(file: ClusterFile): void {
       [['nodes', index, 'maintenanceAddress'], node.maintenanceAddress],
     ]),
   ];
-  const next = 'Only loopback addresses are simulated. Rehearse with a copy of the file, in a folder and under a name of its own, that has addresses such as 127.0.10.11.';
+  const next =
+    'Only loopback addresses are simulated. Rehearse with a copy of the file, in a folder and under a name of its own, that has addresses such as 127.0.10.11.';
   const outside = addresses.filter(([, address]) => address !== undefined && !isLoopback(address));
   throwIfAny(outside.map(([path]) => ({ ...file.problemAt({ path, message: 'is not a loopback address' }), next })));
 }
 
 function sizeMeeting(condition: string | undefined): number | undefined {
-  const [, operator = '', amount, prefix = '', binary] = /^([<>=]*)\s*([\d.]+)\s*([kmgtp]?)(i?)b?$/i.exec(condition?.trim() ?? '') ?? [];
+  const [, operator = '', amount, prefix = '', binary] =
+    /^([<>=]*)\s*([\d.]+)\s*([kmgtp]?)(i?)b?$/i.exec(condition?.trim() ?? '') ?? [];
   const bytes = Number(amount) * (binary ? 1024 : 1000) ** (prefix ? 'kmgtp'.indexOf(prefix.toLowerCase()) + 1 : 0);
   return bytes ? Math.round(bytes * ({ '>': 1.1, '<': 0.9 }[operator] ?? 1)) : undefined;
 }
@@ -74,9 +76,12 @@ function diskMeeting(selector: unknown): DeclaredDisk {
   };
 }
 
-async function installOf({ content, folder }: ClusterFile, node: FileNode): Promise<{ disk?: string | undefined; selector?: unknown }> {
+async function installOf(
+  { content, folder }: ClusterFile,
+  node: FileNode,
+): Promise<{ disk?: string | undefined; selector?: unknown }> {
   if (node.config === undefined) {
-    const chosen = node.installDisk ?? node.installDiskSelector ? node : content;
+    const chosen = (node.installDisk ?? node.installDiskSelector) ? node : content;
     return { disk: chosen.installDisk, selector: chosen.installDiskSelector };
   }
   const file = await readText(resolve(folder, node.config.replaceAll('\\', '/')), MAX_CONFIG_BYTES);
@@ -97,7 +102,13 @@ export async function declaredMachines(file: ClusterFile): Promise<Map<string, D
   const machines = new Map<string, DeclaredMachine>();
   for (const node of file.content.nodes) {
     const { uuid, mac, serial } = node.identity ?? {};
-    machines.set(node.name, { address: node.maintenanceAddress ?? node.address.address, disks: [await diskOf(file, node)], uuid, mac, serial });
+    machines.set(node.name, {
+      address: node.maintenanceAddress ?? node.address.address,
+      disks: [await diskOf(file, node)],
+      uuid,
+      mac,
+      serial,
+    });
   }
   return machines;
 }
@@ -106,7 +117,10 @@ export async function declaredMachines(file: ClusterFile): Promise<Map<string, D
 export function listenRefusal(error: unknown, addresses: readonly string[]): unknown {
   const code = errorCode(error);
   if (code === 'EADDRINUSE') {
-    return new UsageError(`Something already listens on port 50000 at one of ${listOf(addresses)}.`, 'If it is another firstboot simulate, use that one or stop it. Otherwise choose other addresses.');
+    return new UsageError(
+      `Something already listens on port 50000 at one of ${listOf(addresses)}.`,
+      'If it is another firstboot simulate, use that one or stop it. Otherwise choose other addresses.',
+    );
   }
   if (code !== 'EADDRNOTAVAIL') return error;
   return new UsageError(

@@ -90,7 +90,8 @@ export class Output {
     let left = width;
     const parts = spansOf(line).map((span) => {
       const whole = printable(typeof span === 'string' ? span : span.text);
-      const text = whole.length <= left ? whole : left > 0 ? `${whole.slice(0, left - 1).replace(/\p{Cs}$/u, '')}…` : '';
+      const text =
+        whole.length <= left ? whole : left > 0 ? `${whole.slice(0, left - 1).replace(/\p{Cs}$/u, '')}…` : '';
       left -= whole.length;
       return typeof span === 'string' || !text ? text : colours[span.colour](text);
     });

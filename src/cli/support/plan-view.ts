@@ -33,7 +33,11 @@ function identityText({ identity, state, answersAt, address }: RollNodePlan): st
 }
 
 function changeLines({ kind, paths, peers }: NodeChange): string[] {
-  const names = (list: readonly PeerRef[]): string => listOf(list.map((peer) => peer.name ?? peer.address ?? peer.publicKey), 20);
+  const names = (list: readonly PeerRef[]): string =>
+    listOf(
+      list.map((peer) => peer.name ?? peer.address ?? peer.publicKey),
+      20,
+    );
   const verbs = (['add', 'remove', 'update'] as const).filter((verb) => peers?.[verb].length);
   return [
     ...(paths.length > 0 ? paths : [`no setting differs (${kind})`]),
@@ -52,7 +56,11 @@ function changesOf(nodes: readonly RollNodePlan[]): Line[] {
     group.names.push(name);
     groups.set(JSON.stringify(lines), group);
   }
-  return [...groups.values()].flatMap(({ names, lines }) => ['', paint('bold', `Changes on ${listOf(names)}:`), ...lines.map((line) => `  ${line}`)]);
+  return [...groups.values()].flatMap(({ names, lines }) => [
+    '',
+    paint('bold', `Changes on ${listOf(names)}:`),
+    ...lines.map((line) => `  ${line}`),
+  ]);
 }
 
 export function hasChanges({ nodes, bootstrap }: RollPlan): boolean {
@@ -64,7 +72,11 @@ export function planSummary({ nodes }: RollPlan): string {
   const [installs, updates] = [having(({ action }) => action === 'apply'), having(({ action }) => action === 'update')];
   const parts = [
     installs > 0 && `erase ${count(installs, 'disk')} and install Talos there`,
-    updates > 0 && `update ${count(updates, 'node')}, with ${count(having(({ change }) => change?.reboot), 'reboot')}`,
+    updates > 0 &&
+      `update ${count(updates, 'node')}, with ${count(
+        having(({ change }) => change?.reboot),
+        'reboot',
+      )}`,
   ];
   return parts.filter(Boolean).join(', and ') || 'send no node a config';
 }

@@ -12,7 +12,12 @@ const OPTIONAL_PROGRAMS = ['helm', 'sops'] as const;
 
 /** Prepares a file. Only prepare can tell whether it needs helm or sops, so each is installed when it is missed. */
 export async function prepareFile(session: Session, file: ClusterFile): Promise<Prepared> {
-  const request = { file, store: useStore(session), talosctl: await useProgram(session, 'talosctl'), signal: session.signal };
+  const request = {
+    file,
+    store: useStore(session),
+    talosctl: await useProgram(session, 'talosctl'),
+    signal: session.signal,
+  };
   const untried = new Set(OPTIONAL_PROGRAMS);
   for (;;) {
     try {
@@ -32,10 +37,16 @@ export async function prepareFile(session: Session, file: ClusterFile): Promise<
 
 export function preparedText({ spec, stored, secrets, lockPath, lockChanged }: Prepared): string {
   const configs = stored.filter(({ what }) => what === 'config').length;
-  const others = stored.filter(({ what }) => what !== 'config').map(({ what }) => {
-    const names = { secrets: `${secrets === 'generated' ? 'new' : 'its'} secrets`, mesh: 'mesh keys', cni: 'the CNI manifest' };
-    return what in names ? names[what as keyof typeof names] : `the ${what}`;
-  });
+  const others = stored
+    .filter(({ what }) => what !== 'config')
+    .map(({ what }) => {
+      const names = {
+        secrets: `${secrets === 'generated' ? 'new' : 'its'} secrets`,
+        mesh: 'mesh keys',
+        cni: 'the CNI manifest',
+      };
+      return what in names ? names[what as keyof typeof names] : `the ${what}`;
+    });
   const all = [...others, ...(configs > 0 ? [count(configs, 'config')] : [])];
   const near = relative('.', lockPath);
   const lock = near.startsWith('..') ? lockPath : near;

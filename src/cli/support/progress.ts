@@ -51,7 +51,11 @@ export class Progress {
 
   #draw(): void {
     const status = this.#status;
-    const lines: Line[] = !status ? [] : this.#brief ? [headline(status, Date.now())] : statusLines(status, Date.now(), screen());
+    const lines: Line[] = !status
+      ? []
+      : this.#brief
+        ? [headline(status, Date.now())]
+        : statusLines(status, Date.now(), screen());
     if (this.#silent()) lines.push(paint('yellow', SILENT));
     if (lines.length > 0) this.#out.draw(lines);
   }
@@ -63,12 +67,17 @@ export class Progress {
   }
 
   #tell(status: RunStatus): void {
-    const state = (it: { phase: string; waitingFor?: string | undefined }): string => [it.phase, waitingText(it.waitingFor)].filter(Boolean).join(', ');
+    const state = (it: { phase: string; waitingFor?: string | undefined }): string =>
+      [it.phase, waitingText(it.waitingFor)].filter(Boolean).join(', ');
     const nodes = this.#brief ? [] : status.nodes.filter(({ phase }) => phase !== 'pending');
     const changed = nodes.filter((node) => this.#isNews(`node ${node.name}`, state(node)));
-    const lines = changed.length > MOST_CHANGES ? [`nodes: ${tally(status.nodes)}`] : changed.map((node) => `${node.name}: ${state(node)}`);
+    const lines =
+      changed.length > MOST_CHANGES
+        ? [`nodes: ${tally(status.nodes)}`]
+        : changed.map((node) => `${node.name}: ${state(node)}`);
     const worthTelling = !this.#brief || status.waitingFor !== undefined;
-    if (worthTelling && this.#isNews('run', state(status))) lines.push(`${status.cluster ?? status.workflow}: ${state(status)}`);
+    if (worthTelling && this.#isNews('run', state(status)))
+      lines.push(`${status.cluster ?? status.workflow}: ${state(status)}`);
     const elapsed = formatDuration(Math.max(0, Date.now() - Date.parse(status.startedAt)));
     this.#out.note(...lines.map((line) => `[${elapsed}] ${line}`));
   }

@@ -7,8 +7,16 @@ import type { Temporal } from './temporal.js';
 import { count, paint, table, warningLines } from './text.js';
 
 /** Runs publishIngress. A route that is withheld is a finding. */
-export async function publish(session: Session, temporal: Temporal, spec: Spec): Promise<Required<Omit<Outcome, 'raw'>>> {
-  const result = await runWorkflow<IngressResult>(session, temporal, { type: 'publishIngress', cluster: spec.cluster, input: spec });
+export async function publish(
+  session: Session,
+  temporal: Temporal,
+  spec: Spec,
+): Promise<Required<Omit<Outcome, 'raw'>>> {
+  const result = await runWorkflow<IngressResult>(session, temporal, {
+    type: 'publishIngress',
+    cluster: spec.cluster,
+    input: spec,
+  });
   const { routes, action, caddyAdmin, warnings } = result;
   const rows = routes.map((route) => {
     if (route.state === 'withheld') return [route.host, paint('yellow', route.state), route.reason];

@@ -38,7 +38,9 @@ function failureOf({ cause }: WorkflowFailedError, workflowId: string): RunFailu
   const details = (cause instanceof ApplicationFailure && cause.details?.[0]) || {};
   const { problems, ...rest } = details as { problems?: Trouble[] };
   if (problems?.length) return new RunFailure(problems, rest);
-  return new RunFailure([{ type: 'WorkerFault', message: `The run ${workflowId} ended without a result (${cause?.name}).`, next }]);
+  return new RunFailure([
+    { type: 'WorkerFault', message: `The run ${workflowId} ended without a result (${cause?.name}).`, next },
+  ]);
 }
 
 /** Throws a RunFailure for a run that has no result. It outlasts an outage of the server, as the run does. */
@@ -82,7 +84,9 @@ export async function followRun<Result>(
   const watch = async (): Promise<void> => {
     for (let nodes = 0; !ended; await sleep(QUERY_GAP_MS + nodes * QUERY_GAP_PER_NODE_MS)) {
       const status = await statusOf(temporal, handle);
-      const actual = status?.runsAs ? await statusOf(temporal, temporal.client.workflow.getHandle(status.runsAs)) : status;
+      const actual = status?.runsAs
+        ? await statusOf(temporal, temporal.client.workflow.getHandle(status.runsAs))
+        : status;
       if (!ended) progress.show(actual);
       nodes = actual?.nodes.length ?? nodes;
     }
@@ -113,7 +117,9 @@ export async function runWorkflow<Result>(
     workflowExecutionTimeout: '25h',
   });
   let ended = false;
-  session.defer(() => ended || client.withDeadline(Date.now() + 2000, () => handle.terminate('Its command was stopped')));
+  session.defer(
+    () => ended || client.withDeadline(Date.now() + 2000, () => handle.terminate('Its command was stopped')),
+  );
   try {
     return await followRun<Result>(session, temporal, handle, { brief: true });
   } finally {

@@ -40,13 +40,18 @@ export function tally(nodes: readonly NodeStatus[]): string {
 
 /** The nodes that most need a look: failed, then waiting control planes, then whatever has waited longest. */
 function mostUrgent(nodes: readonly NodeStatus[], room: number): NodeStatus[] {
-  const rank = (node: NodeStatus): number => (node.phase === 'failed' ? 0 : !node.waitingFor ? 3 : node.role === 'controlplane' ? 1 : 2);
+  const rank = (node: NodeStatus): number =>
+    node.phase === 'failed' ? 0 : !node.waitingFor ? 3 : node.role === 'controlplane' ? 1 : 2;
   const chosen = new Set(nodes.toSorted((a, b) => rank(a) - rank(b) || a.since.localeCompare(b.since)).slice(0, room));
   return nodes.filter((node) => chosen.has(node));
 }
 
 /** A headline and a line for each node, or for as many as the screen holds. */
-export function statusLines(status: RunStatus, now: number, screen: Screen = { columns: Infinity, rows: Infinity }): Line[] {
+export function statusLines(
+  status: RunStatus,
+  now: number,
+  screen: Screen = { columns: Infinity, rows: Infinity },
+): Line[] {
   const room = Math.max(1, screen.rows - 3);
   const shown = status.nodes.length > room ? mostUrgent(status.nodes, room - 1) : status.nodes;
   const rows = shown.map((node) => [
@@ -59,5 +64,9 @@ export function statusLines(status: RunStatus, now: number, screen: Screen = { c
   ]);
   const onShow = new Set(shown);
   const hidden = status.nodes.filter((node) => !onShow.has(node));
-  return [headline(status, now), ...columns(rows), ...(hidden.length > 0 ? [`  and ${hidden.length} more: ${tally(hidden)}`] : [])];
+  return [
+    headline(status, now),
+    ...columns(rows),
+    ...(hidden.length > 0 ? [`  and ${hidden.length} more: ${tally(hidden)}`] : []),
+  ];
 }

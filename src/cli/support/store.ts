@@ -19,7 +19,10 @@ export function useStore(session: Session): SecretStore {
 export async function adviseBackup({ env, out }: Session): Promise<void> {
   if (!usesFileStore(env)) return;
   const home = firstbootHome(env);
-  const first = await writeFile(join(home, 'backup-advised'), '', { flag: 'wx', mode: 0o600 }).then(() => true, () => false);
+  const first = await writeFile(join(home, 'backup-advised'), '', { flag: 'wx', mode: 0o600 }).then(
+    () => true,
+    () => false,
+  );
   if (!first) return;
   out.warn(`${join(home, 'store')} now holds this cluster's root keys, unencrypted. Back it up, and keep it private.`);
 }

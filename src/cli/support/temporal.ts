@@ -1,7 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { hostname, userInfo } from 'node:os';
 import { Client, isGrpcServiceError, ServiceError } from '@temporalio/client';
-import { connectClient, TemporalError, temporalSettings, type TemporalSettings } from '../../adapters/temporal/connection.js';
+import {
+  connectClient,
+  TemporalError,
+  temporalSettings,
+  type TemporalSettings,
+} from '../../adapters/temporal/connection.js';
 import { Lease } from '../../operations/embedded/lease.js';
 import { embeddedEnvironment, embeddedPaths, workerIdentity } from '../../operations/embedded/settings.js';
 import { taskQueue } from '../../settings.js';
@@ -41,7 +46,9 @@ const POLLER_SILENCE_S = 90;
 
 async function isPolled(client: Client, name: string): Promise<boolean | undefined> {
   const request = { namespace: client.options.namespace, taskQueue: { name }, taskQueueType: 1 };
-  const asked = client.withDeadline(Date.now() + CALL_LIMIT_MS, () => client.workflowService.describeTaskQueue(request));
+  const asked = client.withDeadline(Date.now() + CALL_LIMIT_MS, () =>
+    client.workflowService.describeTaskQueue(request),
+  );
   const pollers = (await asked.catch(() => undefined))?.pollers;
   return pollers?.some(({ lastAccessTime }) => Date.now() / 1000 - Number(lastAccessTime?.seconds) < POLLER_SILENCE_S);
 }
@@ -87,7 +94,10 @@ async function startOwnWorker(session: Session, address: string): Promise<string
   return queue;
 }
 
-async function embedded(session: Session, request: TemporalRequest): Promise<{ temporal: Temporal; lost: Promise<never> }> {
+async function embedded(
+  session: Session,
+  request: TemporalRequest,
+): Promise<{ temporal: Temporal; lost: Promise<never> }> {
   const { env, out, signal } = session;
   const identity = request.worker === 'none' ? undefined : workerIdentity(env);
   const lease = new Lease(embeddedPaths(env));
@@ -109,7 +119,8 @@ async function embedded(session: Session, request: TemporalRequest): Promise<{ t
     async needWorker(known) {
       if (alone) return;
       const resumed = await lease.startWorker({ env: { ...env }, talosctl: await useProgram(session, 'talosctl') });
-      for (const id of resumed.filter((it) => it !== known)) out.note(`The interrupted run ${id} goes on now that a worker is running.`);
+      for (const id of resumed.filter((it) => it !== known))
+        out.note(`The interrupted run ${id} goes on now that a worker is running.`);
     },
   };
   return { temporal, lost: lease.lost };

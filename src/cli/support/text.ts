@@ -28,7 +28,9 @@ export function spansOf(line: Line): readonly Span[] {
 }
 
 export function plain(line: Line): string {
-  return spansOf(line).map((span) => printable(typeof span === 'string' ? span : span.text)).join('');
+  return spansOf(line)
+    .map((span) => printable(typeof span === 'string' ? span : span.text))
+    .join('');
 }
 
 /** Rows in aligned columns. */
@@ -37,7 +39,8 @@ export function columns(rows: readonly (readonly Span[])[]): Span[][] {
   for (const row of rows) row.forEach((cell, at) => (widths[at] = Math.max(widths[at] ?? 0, plain(cell).length)));
   return rows.map((row) => {
     const last = row.findLastIndex((cell) => plain(cell) !== '');
-    const gap = (cell: Span, at: number): string => ' '.repeat(at === last ? 0 : (widths[at] ?? 0) - plain(cell).length + 2);
+    const gap = (cell: Span, at: number): string =>
+      ' '.repeat(at === last ? 0 : (widths[at] ?? 0) - plain(cell).length + 2);
     return row.slice(0, last + 1).flatMap((cell, at) => [cell, gap(cell, at)]);
   });
 }

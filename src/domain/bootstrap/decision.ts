@@ -49,7 +49,9 @@ function describe(controlPlanes: readonly ControlPlaneEvidence[]): string {
 export function undeclaredControlPlanes(controlPlanes: readonly ControlPlaneEvidence[]): string[] {
   const declared = new Set(controlPlanes.map(({ address }) => address));
   const discovered = controlPlanes.flatMap((it) => (it.state === 'empty' ? it.discovered : []));
-  return [...new Set(discovered.filter((addresses) => !addresses.some((it) => declared.has(it))).map((it) => it.join('/')))];
+  return [
+    ...new Set(discovered.filter((addresses) => !addresses.some((it) => declared.has(it))).map((it) => it.join('/'))),
+  ];
 }
 
 function decideClaimed(record: LedgerRecord, target: NodeRef & { bootId: string }, situation: Situation): Decision {
@@ -71,7 +73,9 @@ function decideClaimed(record: LedgerRecord, target: NodeRef & { bootId: string 
   }
   const unsure = record.attempts.findLast(({ outcome }) => outcome === 'unknown' || outcome === 'exists');
   if (unsure && situation.now - Date.parse(unsure.at) < situation.resendMs) {
-    return wait(`etcd to start on ${label(target)}: the outcome of its bootstrap call is unknown, and it is too early to call again`);
+    return wait(
+      `etcd to start on ${label(target)}: the outcome of its bootstrap call is unknown, and it is too early to call again`,
+    );
   }
   if (last?.outcome === 'not-yet' && age < Math.min(250 * record.attempts.length, MOST_NOT_YET_PAUSE_MS)) {
     return wait(`${label(target)} to take the bootstrap call: ${last.reason}`);
@@ -85,14 +89,26 @@ function decideAllEmpty(situation: Situation): Decision {
   const record = recordOf(situation.ledger);
   const refuse = (row: number, type: Refusal, reason: string): Decision => ({ row, action: 'refuse', type, reason });
   if (record?.state === 'confirmed') {
-    return refuse(8, 'ClusterLost', `the ledger says that this cluster was bootstrapped, but ${describe(controlPlanes)}`);
+    return refuse(
+      8,
+      'ClusterLost',
+      `the ledger says that this cluster was bootstrapped, but ${describe(controlPlanes)}`,
+    );
   }
   const undeclared = undeclaredControlPlanes(controlPlanes);
   if (undeclared.length > 0) {
-    return refuse(9, 'IncompleteSpec', `discovery lists a control plane that the spec does not declare: ${undeclared.join(', ')}`);
+    return refuse(
+      9,
+      'IncompleteSpec',
+      `discovery lists a control plane that the spec does not declare: ${undeclared.join(', ')}`,
+    );
   }
   if (!record && situation.kubeconfigStored) {
-    return refuse(10, 'LedgerMissing', `a kubeconfig for this cluster is stored, but the ledger has no record of it, and ${describe(controlPlanes)}`);
+    return refuse(
+      10,
+      'LedgerMissing',
+      `a kubeconfig for this cluster is stored, but the ledger has no record of it, and ${describe(controlPlanes)}`,
+    );
   }
   const { name, address } = situation.target;
   const evidence = controlPlanes.find((it) => it.address === address);
@@ -113,9 +129,16 @@ export function decideBootstrap(situation: Situation): Decision {
   const state = recordOf(ledger)?.state;
 
   const foreign = those('foreign');
-  if (foreign[0]) return { row: 3, action: 'refuse', type: 'ForeignNode', reason: describe(foreign), node: foreign[0].name };
+  if (foreign[0])
+    return { row: 3, action: 'refuse', type: 'ForeignNode', reason: describe(foreign), node: foreign[0].name };
   const split = separateClusters(controlPlanes);
-  if (split) return { row: 3, action: 'refuse', type: 'SplitBrain', reason: `the control planes form separate etcd clusters: ${split}` };
+  if (split)
+    return {
+      row: 3,
+      action: 'refuse',
+      type: 'SplitBrain',
+      reason: `the control planes form separate etcd clusters: ${split}`,
+    };
 
   const holders = those('member', 'data');
   if (state === 'retired' && holders[0]) {
@@ -126,11 +149,17 @@ export function decideBootstrap(situation: Situation): Decision {
   const members = those('member');
   if (members.length > 0) {
     if (state === 'confirmed') return { row: 5, action: 'done', reason: describe(members) };
-    return { row: 6, action: 'confirm', result: state === 'claimed' ? 'performed' : 'adopted', reason: describe(members) };
+    return {
+      row: 6,
+      action: 'confirm',
+      result: state === 'claimed' ? 'performed' : 'adopted',
+      reason: describe(members),
+    };
   }
 
   const unsettled = situation.forecast ? those('data', 'unknown') : those('data', 'unknown', 'maintenance');
-  if (unsettled[0]) return { row: 7, action: 'wait', reason: `etcd to settle: ${describe(unsettled)}`, node: unsettled[0].name };
+  if (unsettled[0])
+    return { row: 7, action: 'wait', reason: `etcd to settle: ${describe(unsettled)}`, node: unsettled[0].name };
   if (!controlPlanes.some(({ address }) => address === situation.target.address)) {
     return { row: 7, action: 'wait', reason: `${label(situation.target)} to be read`, node: situation.target.name };
   }

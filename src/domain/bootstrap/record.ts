@@ -56,7 +56,11 @@ export type LedgerView =
   | { state: 'absent'; version: 0 }
   | { state: 'present'; version: number; record: LedgerRecord };
 
-export function viewOfRecord(fields: unknown, version: number, cluster: string): Extract<LedgerView, { state: 'conflict' | 'present' }> {
+export function viewOfRecord(
+  fields: unknown,
+  version: number,
+  cluster: string,
+): Extract<LedgerView, { state: 'conflict' | 'present' }> {
   const format = at(fields, 'formatVersion');
   if (typeof format === 'number' && format > LEDGER_FORMAT) {
     return { state: 'conflict', reason: `has format ${format}, which only a newer firstboot can read` };
@@ -80,7 +84,15 @@ export function distinctNodes(...lists: (readonly NodeRef[])[]): NodeRef[] {
 }
 
 export function blankRecord(cluster: string): LedgerRecord {
-  return { formatVersion: LEDGER_FORMAT, cluster, state: 'confirmed', generation: 1, controlPlanes: [], attempts: [], retirements: [] };
+  return {
+    formatVersion: LEDGER_FORMAT,
+    cluster,
+    state: 'confirmed',
+    generation: 1,
+    controlPlanes: [],
+    attempts: [],
+    retirements: [],
+  };
 }
 
 /** A node that refuses for hours must not grow the record without bound, so its oldest refusal makes room. */

@@ -36,19 +36,33 @@ const UNCHANGED = 'The ledger is unchanged.';
 function objectionTo(evidence: ControlPlaneEvidence, gone: readonly string[]): Problem[] {
   const base = { node: evidence.name, message: `${describeEvidence(evidence)}. ${UNCHANGED}` };
   if (evidence.state === 'member' || evidence.state === 'data') {
-    return [{ type: 'OldClusterPresent', ...base, next: 'To keep that cluster, run firstBoot. To give it up, reset the machine and retire again.' }];
+    return [
+      {
+        type: 'OldClusterPresent',
+        ...base,
+        next: 'To keep that cluster, run firstBoot. To give it up, reset the machine and retire again.',
+      },
+    ];
   }
   const declaredGone = gone.some((it) => it === evidence.name || canonicalAddress(it) === evidence.address);
   if (evidence.state === 'empty' || evidence.state === 'maintenance' || declaredGone) return [];
   const type = evidence.state === 'foreign' ? 'ForeignNode' : 'EtcdUnresolved';
-  return [{ type, ...base, next: `Bring it back. Only if its disk is gone for good, run: firstboot retire --gone ${evidence.address}` }];
+  return [
+    {
+      type,
+      ...base,
+      next: `Bring it back. Only if its disk is gone for good, run: firstboot retire --gone ${evidence.address}`,
+    },
+  ];
 }
 
 /** A call that was taken in this boot can still start etcd, however late: it may be pulling its image. */
 function pendingCall(record: LedgerRecord | undefined, controlPlanes: readonly ControlPlaneEvidence[]): Problem[] {
   if (record?.state !== 'claimed' || !record.target) return [];
   const { target, attempts } = record;
-  const sameBoot = controlPlanes.some((it) => it.address === target.address && it.state === 'empty' && it.bootId === target.bootId);
+  const sameBoot = controlPlanes.some(
+    (it) => it.address === target.address && it.state === 'empty' && it.bootId === target.bootId,
+  );
   if (!sameBoot || !attempts.some(mayHaveLanded)) return [];
   return [
     {
@@ -61,8 +75,7 @@ function pendingCall(record: LedgerRecord | undefined, controlPlanes: readonly C
 }
 
 export type RetirementDecision =
-  | { action: 'refuse'; problems: Problem[] }
-  | { action: 'keep' | 'write'; record: LedgerRecord };
+  { action: 'refuse'; problems: Problem[] } | { action: 'keep' | 'write'; record: LedgerRecord };
 
 export interface RetirementSituation {
   cluster: string;
@@ -81,7 +94,10 @@ export function decideRetirement(situation: RetirementSituation): RetirementDeci
   }
   if (generation !== request.expectedGeneration) {
     const message = `The ledger is at generation ${generation}, not ${request.expectedGeneration}. ${UNCHANGED}`;
-    return { action: 'refuse', problems: [{ type: 'LedgerConflict', message, next: 'Look at the cluster as it is now with: firstboot plan' }] };
+    return {
+      action: 'refuse',
+      problems: [{ type: 'LedgerConflict', message, next: 'Look at the cluster as it is now with: firstboot plan' }],
+    };
   }
   const problems = [
     ...controlPlanes.flatMap((evidence) => objectionTo(evidence, request.gone)),
@@ -89,10 +105,23 @@ export function decideRetirement(situation: RetirementSituation): RetirementDeci
   ];
   if (problems.length > 0) return { action: 'refuse', problems };
 
-  const retirement: Retirement = { at: new Date(now).toISOString(), runId: situation.runId, reason: request.reason, gone: request.gone };
+  const retirement: Retirement = {
+    at: new Date(now).toISOString(),
+    runId: situation.runId,
+    reason: request.reason,
+    gone: request.gone,
+  };
   if (record && record.state !== 'retired') {
     const { state, target, attempts, confirmedAt, kubeSystemUid } = record;
-    retirement.earlier = { generation, state, controlPlanes: record.controlPlanes, target, attempts, confirmedAt, kubeSystemUid };
+    retirement.earlier = {
+      generation,
+      state,
+      controlPlanes: record.controlPlanes,
+      target,
+      attempts,
+      confirmedAt,
+      kubeSystemUid,
+    };
   }
   return {
     action: 'write',

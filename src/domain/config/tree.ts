@@ -5,7 +5,9 @@ export function isMap(value: unknown): value is Record<string, unknown> {
 }
 
 export function at(value: unknown, path: string): unknown {
-  return path.split('.').reduce((inner, key) => (isMap(inner) && Object.hasOwn(inner, key) ? inner[key] : undefined), value);
+  return path
+    .split('.')
+    .reduce((inner, key) => (isMap(inner) && Object.hasOwn(inner, key) ? inner[key] : undefined), value);
 }
 
 export function textAt(value: unknown, path: string): string | undefined {

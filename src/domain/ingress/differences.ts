@@ -14,12 +14,17 @@ interface Site {
 
 function sitesOf(config: Json, cluster: string): Map<string, Site> {
   const sites = new Map<string, Site>();
-  const lists = serversOf(config).flatMap(([, server]) => ['routes', CONNECTIONS].map((path) => ({ place: server['listen'], items: listAt(server, path) })));
+  const lists = serversOf(config).flatMap(([, server]) =>
+    ['routes', CONNECTIONS].map((path) => ({ place: server['listen'], items: listAt(server, path) })),
+  );
   for (const { place, items } of [...lists, { place: undefined, items: listAt(config, POLICIES) }]) {
     for (const item of items) {
       const tag = tagOf(item);
       if (tag?.cluster !== cluster) continue;
-      const site = sites.get(tag.subject) ?? { upstreams: [], settings: [`automated: ${textsAt(config, AUTOMATED).includes(tag.subject)}`] };
+      const site = sites.get(tag.subject) ?? {
+        upstreams: [],
+        settings: [`automated: ${textsAt(config, AUTOMATED).includes(tag.subject)}`],
+      };
       const upstreams = listAt(listAt(item, 'handle')[0], 'upstreams');
       site.upstreams.push(...upstreams.flatMap((upstream) => textAt(upstream, 'dial') ?? []));
       site.settings.push(canonical([place, item]).replace(canonical(upstreams), ''));
@@ -41,7 +46,9 @@ function siteDifferences(host: string, live: Site | undefined, planned: Site | u
   return [
     ...(lacking.length > 0 ? [`Caddy does not send ${host} to ${listOf(lacking)}`] : []),
     ...(extra.length > 0 ? [`Caddy sends ${host} to ${listOf(extra)}, which the plan does not`] : []),
-    ...(canonical(live.settings.toSorted()) === canonical(planned.settings.toSorted()) ? [] : [`Caddy has other settings or another certificate for ${host}`]),
+    ...(canonical(live.settings.toSorted()) === canonical(planned.settings.toSorted())
+      ? []
+      : [`Caddy has other settings or another certificate for ${host}`]),
   ];
 }
 
@@ -54,6 +61,11 @@ export function configDifferences(live: Json, planned: Json, cluster: string): s
   const more = differences.length - MOST_DIFFERENCES;
   if (more > 0) return [...differences.slice(0, MOST_DIFFERENCES), `Caddy differs in ${more} more ways`];
   if (differences.length > 0) return differences;
-  const sameCertificates = canonical(listAt(live, CERTIFICATES).filter(idOf)) === canonical(listAt(planned, CERTIFICATES).filter(idOf));
-  return [sameCertificates ? "Caddy has the cluster's entries in another order" : "Caddy's copy of a custom certificate differs from the store's"];
+  const sameCertificates =
+    canonical(listAt(live, CERTIFICATES).filter(idOf)) === canonical(listAt(planned, CERTIFICATES).filter(idOf));
+  return [
+    sameCertificates
+      ? "Caddy has the cluster's entries in another order"
+      : "Caddy's copy of a custom certificate differs from the store's",
+  ];
 }

@@ -41,7 +41,11 @@ export function textsAt(value: unknown, path: string): string[] {
 export function hostsOf(item: unknown): string[] {
   const tag = tagOf(item);
   if (tag) return [tag.subject];
-  return [...listAt(item, 'match').flatMap((set) => textsAt(set, 'host')), ...textsAt(item, 'match.sni'), ...textsAt(item, 'subjects')];
+  return [
+    ...listAt(item, 'match').flatMap((set) => textsAt(set, 'host')),
+    ...textsAt(item, 'match.sni'),
+    ...textsAt(item, 'subjects'),
+  ];
 }
 
 /** Whether an entry leaves no host to those after it. A route does so only if it is terminal: others may be middleware. */

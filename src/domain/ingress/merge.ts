@@ -21,20 +21,27 @@ interface Merge {
 
 /** The operator's automation policy for a host, if there is one. */
 function operatorPolicy(config: Json, host: string): 'exact' | 'wider' | undefined {
-  const subjects = listAt(config, POLICIES).filter((policy) => !tagOf(policy)).map(hostsOf);
+  const subjects = listAt(config, POLICIES)
+    .filter((policy) => !tagOf(policy))
+    .map(hostsOf);
   if (subjects.some((names) => names.includes(host))) return 'exact';
   return subjects.some((names) => names.length === 0 || names.some((name) => covers(name, host))) ? 'wider' : undefined;
 }
 
 /** Why a route cannot go into this Caddy. */
 function obstacle({ config, cluster, ingress }: Merge, { host, tls }: IngressRoute): string | undefined {
-  const routes = [ingress.httpListen, ingress.httpsListen].flatMap((listen) => listAt(findServer(config, listen), 'routes'));
+  const routes = [ingress.httpListen, ingress.httpsListen].flatMap((listen) =>
+    listAt(findServer(config, listen), 'routes'),
+  );
   const policies = listAt(config, POLICIES).filter(tagOf);
-  const rival = [...routes, ...policies].find((item) => tagOf(item)?.cluster !== cluster && hostsOf(item).includes(host));
+  const rival = [...routes, ...policies].find(
+    (item) => tagOf(item)?.cluster !== cluster && hostsOf(item).includes(host),
+  );
   const owner = tagOf(rival)?.cluster;
   if (rival) return `Caddy already serves that host for ${owner ? `the cluster ${owner}` : 'a site of its own'}`;
   const policy = operatorPolicy(config, host);
-  if (tls === 'internal' && policy === 'exact') return "Caddy's own config chooses that host's issuer: use tls: auto to follow it";
+  if (tls === 'internal' && policy === 'exact')
+    return "Caddy's own config chooses that host's issuer: use tls: auto to follow it";
   if (tls === 'auto' && isWildcard(host) && !policy) {
     return 'a wildcard certificate needs a DNS challenge: give Caddy an automation policy for that host, or use tls: custom or internal';
   }
@@ -54,25 +61,39 @@ function editServers({ config, cluster, ingress }: Merge, published: Published[]
   const secure = published.filter(({ route }) => route.tls !== 'off');
   const http = published.length > 0 ? serverFor(config, 'http', ingress.httpListen) : undefined;
   const https = secure.length > 0 ? serverFor(config, 'https', ingress.httpsListen) : undefined;
-  const operators = serversOf(config).flatMap(([, server]) => listAt(server, 'routes').filter((route) => !tagOf(route)).flatMap(hostsOf));
+  const operators = serversOf(config).flatMap(([, server]) =>
+    listAt(server, 'routes')
+      .filter((route) => !tagOf(route))
+      .flatMap(hostsOf),
+  );
   // A host that is withheld, or that is served on the other port only, must not fall to a wildcard's upstreams.
   const named = [...new Set([...ingress.routes.map(({ host }) => host), ...operators])].sort();
-  const match = (host: string, hidden: boolean): Json => matcher(host, named.filter((name) => covers(host, name)), hidden);
+  const match = (host: string, hidden: boolean): Json =>
+    matcher(
+      host,
+      named.filter((name) => covers(host, name)),
+      hidden,
+    );
   const port = portOf(ingress.httpsListen);
   const shownPort = port === 443 || port === standardPort(config, 'https') ? undefined : port;
   const hidden = http !== undefined && hostsTurnTlsOn(config, http);
   const plainRoutes = published.map((it) => {
     const { host, tls } = it.route;
-    return tls === 'off' ? proxyRoute(cluster, ingress, it, match(host, hidden)) : redirectRoute(cluster, host, match(host, hidden), shownPort);
+    return tls === 'off'
+      ? proxyRoute(cluster, ingress, it, match(host, hidden))
+      : redirectRoute(cluster, host, match(host, hidden), shownPort);
   });
-  const secureRoutes = secure.map((it) => proxyRoute(cluster, ingress, it, { ...match(it.route.host, false), protocol: 'https' }));
+  const secureRoutes = secure.map((it) =>
+    proxyRoute(cluster, ingress, it, { ...match(it.route.host, false), protocol: 'https' }),
+  );
 
   for (const [name, server] of serversOf(config)) {
     const wanted = [...(server === http ? plainRoutes : []), ...(server === https ? secureRoutes : [])];
     const had = listAt(server, 'routes').length;
     editList(server, 'routes', (list) => withEntries(list, cluster, wanted));
     editConnections(server, name, cluster, server === https ? secure.map((it) => connectionPolicy(cluster, it)) : []);
-    if (had > 0 && listAt(server, 'routes').length === 0 && idOf(server)?.startsWith(sharedId('server:'))) removeServer(config, name);
+    if (had > 0 && listAt(server, 'routes').length === 0 && idOf(server)?.startsWith(sharedId('server:')))
+      removeServer(config, name);
   }
 }
 
@@ -83,19 +104,37 @@ function managedHosts(config: Json, isOwner: (cluster: string) => boolean): stri
 }
 
 function editTls({ config, cluster, ingress }: Merge, published: Published[], managedBefore: string[]): void {
-  const certificates = new Map(published.flatMap(({ certificate }) => (certificate ? [[certificate.fingerprint, certificate] as const] : [])));
-  editList(config, CERTIFICATES, (list) => withEntries(list, cluster, [...certificates.values()].map((it) => loadedCertificate(cluster, it))));
+  const certificates = new Map(
+    published.flatMap(({ certificate }) => (certificate ? [[certificate.fingerprint, certificate] as const] : [])),
+  );
+  editList(config, CERTIFICATES, (list) =>
+    withEntries(
+      list,
+      cluster,
+      [...certificates.values()].map((it) => loadedCertificate(cluster, it)),
+    ),
+  );
 
   const managed = published.filter(({ route }) => route.tls === 'auto' || route.tls === 'internal');
   const anyManaged = managedHosts(config, () => true);
   const internal = managed.flatMap(({ route }) => (route.tls === 'internal' ? route.host : []));
-  const ofOtherClusters = listAt(config, POLICIES).filter((policy) => (tagOf(policy)?.cluster ?? cluster) !== cluster).flatMap(hostsOf);
+  const ofOtherClusters = listAt(config, POLICIES)
+    .filter((policy) => (tagOf(policy)?.cluster ?? cluster) !== cluster)
+    .flatMap(hostsOf);
   // `auto` follows the operator's policy, unless a cluster's wildcard would come before that.
   const ownIssuer = managed.filter(({ route: { host, tls } }) => {
     const policy = tls === 'auto' ? operatorPolicy(config, host) : undefined;
-    return policy === 'wider' ? [...internal, ...ofOtherClusters].some((name) => covers(name, host)) : policy === undefined;
+    return policy === 'wider'
+      ? [...internal, ...ofOtherClusters].some((name) => covers(name, host))
+      : policy === undefined;
   });
-  editList(config, POLICIES, (list) => withEntries(list, cluster, ownIssuer.map((it) => automationPolicy(cluster, ingress, it))));
+  editList(config, POLICIES, (list) =>
+    withEntries(
+      list,
+      cluster,
+      ownIssuer.map((it) => automationPolicy(cluster, ingress, it)),
+    ),
+  );
 
   // These names cannot carry an `@id`, so each is owned through its connection policy.
   const gone = new Set(managedBefore.filter((host) => !anyManaged.includes(host)));
@@ -105,7 +144,12 @@ function editTls({ config, cluster, ingress }: Merge, published: Published[], ma
 }
 
 /** Returns the config to load, and the plan with each route withheld that this Caddy cannot take. */
-export function mergeConfig(live: Json, cluster: string, ingress: Ingress, plan: readonly PlannedRoute[]): { config: Json; routes: PlannedRoute[] } {
+export function mergeConfig(
+  live: Json,
+  cluster: string,
+  ingress: Ingress,
+  plan: readonly PlannedRoute[],
+): { config: Json; routes: PlannedRoute[] } {
   const merge: Merge = { config: JSON.parse(JSON.stringify(live)), cluster, ingress };
   const routes = plan.map((planned): PlannedRoute => {
     const withheld = 'withheld' in planned ? undefined : obstacle(merge, planned.route);
@@ -113,6 +157,10 @@ export function mergeConfig(live: Json, cluster: string, ingress: Ingress, plan:
   });
   const published = routes.filter((planned) => 'upstreams' in planned);
   editServers(merge, published);
-  editTls(merge, published, managedHosts(live, (owner) => owner === cluster));
+  editTls(
+    merge,
+    published,
+    managedHosts(live, (owner) => owner === cluster),
+  );
   return { config: merge.config, routes };
 }

@@ -38,7 +38,10 @@ export function certificateKeyOf(route: IngressRoute): string {
   return route.certificateKey ?? `tls/${route.host.replace('*', '_')}`;
 }
 
-export function candidatesOf<Node extends Pick<Member, 'name' | 'role'>>(route: IngressRoute, nodes: readonly Node[]): Node[] {
+export function candidatesOf<Node extends Pick<Member, 'name' | 'role'>>(
+  route: IngressRoute,
+  nodes: readonly Node[],
+): Node[] {
   const names = route.nodes && new Set(route.nodes);
   return nodes.filter(({ name, role }) => (route.role ?? role) === role && (names?.has(name) ?? true));
 }
@@ -49,13 +52,18 @@ export function planRoutes(
   live: readonly KubernetesNode[],
   certificates: ReadonlyMap<string, Certificate | string>,
 ): PlannedRoute[] {
-  const ready = new Set(matchNodes(nodes, live).declared.flatMap(({ member, node }) => (node?.ready ? member.name : [])));
+  const ready = new Set(
+    matchNodes(nodes, live).declared.flatMap(({ member, node }) => (node?.ready ? member.name : [])),
+  );
   return ingress.routes.map((route) => {
     const certificate = certificates.get(route.host);
     if (typeof certificate === 'string') return { route, withheld: certificate };
     const candidates = candidatesOf(route, nodes);
-    const addresses = candidates.flatMap((node) => (ready.has(node.name) ? ((route.mesh ? node.meshAddress : node.address) ?? []) : []));
-    if (addresses.length === 0) return { route, withheld: `none of its nodes is Ready (${listOf(candidates.map(({ name }) => name))})` };
+    const addresses = candidates.flatMap((node) =>
+      ready.has(node.name) ? ((route.mesh ? node.meshAddress : node.address) ?? []) : [],
+    );
+    if (addresses.length === 0)
+      return { route, withheld: `none of its nodes is Ready (${listOf(candidates.map(({ name }) => name))})` };
     // Sorted, so that reordering the nodes of a spec is no reason for a load.
     return { route, certificate, upstreams: addresses.map((address) => hostAndPort(address, route.nodePort)).sort() };
   });
@@ -65,7 +73,13 @@ export function resultOf(planned: PlannedRoute): RouteResult {
   const { host, tls } = planned.route;
   if ('withheld' in planned) return { host, tls, state: 'withheld', reason: planned.withheld };
   const { upstreams } = planned;
-  return { host, tls, state: 'published', upstreams: upstreams.slice(0, MOST_UPSTREAMS_SHOWN), upstreamCount: upstreams.length };
+  return {
+    host,
+    tls,
+    state: 'published',
+    upstreams: upstreams.slice(0, MOST_UPSTREAMS_SHOWN),
+    upstreamCount: upstreams.length,
+  };
 }
 
 const EXPIRY_NOTICE_MS = 14 * 86_400_000;
@@ -78,8 +92,13 @@ export function warningsOf(ingress: Ingress, routes: readonly PlannedRoute[], no
     if (notAfter - now > EXPIRY_NOTICE_MS) return [];
     return `The certificate of ${planned.route.host} expires at ${new Date(notAfter).toISOString()}, and the route is withheld from then on.`;
   });
-  if (routes.some((planned) => 'upstreams' in planned && planned.certificate) && !PROTECTED_ADMIN.test(ingress.caddyAdmin)) {
-    warnings.push(`Certificate keys travel to and from ${ingress.caddyAdmin} without TLS. Reach it over loopback, https or an encrypted network.`);
+  if (
+    routes.some((planned) => 'upstreams' in planned && planned.certificate) &&
+    !PROTECTED_ADMIN.test(ingress.caddyAdmin)
+  ) {
+    warnings.push(
+      `Certificate keys travel to and from ${ingress.caddyAdmin} without TLS. Reach it over loopback, https or an encrypted network.`,
+    );
   }
   return warnings;
 }

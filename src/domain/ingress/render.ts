@@ -62,7 +62,13 @@ export function automationPolicy(cluster: string, ingress: Ingress, { route }: P
   const acme = {
     module: 'acme',
     ...(ingress.acmeEmail && { email: ingress.acmeEmail }),
-    challenges: { http: { alternate_port: portOf(ingress.httpListen) }, 'tls-alpn': { alternate_port: portOf(ingress.httpsListen) } },
+    challenges: {
+      http: { alternate_port: portOf(ingress.httpListen) },
+      'tls-alpn': { alternate_port: portOf(ingress.httpsListen) },
+    },
   };
-  return entry(cluster, 'issuer', route.host, { subjects: [route.host], issuers: [route.tls === 'internal' ? { module: 'internal' } : acme] });
+  return entry(cluster, 'issuer', route.host, {
+    subjects: [route.host],
+    issuers: [route.tls === 'internal' ? { module: 'internal' } : acme],
+  });
 }

@@ -11,9 +11,12 @@ export function ingressIssues({ ingress, nodes, mesh }: Spec): SpecIssue[] {
   }
   const names = new Set(nodes.map(({ name }) => name));
   for (const [index, route] of ingress.routes.entries()) {
-    const add = (message: string, ...field: PropertyKey[]): number => issues.push({ path: ['ingress', 'routes', index, ...field], message });
-    if (ingress.routes.findIndex(({ host }) => host === route.host) < index) add(`repeats "${route.host}": give each host one route`, 'host');
-    if (route.certificateKey !== undefined && route.tls !== 'custom') add('is only read with tls: custom', 'certificateKey');
+    const add = (message: string, ...field: PropertyKey[]): number =>
+      issues.push({ path: ['ingress', 'routes', index, ...field], message });
+    if (ingress.routes.findIndex(({ host }) => host === route.host) < index)
+      add(`repeats "${route.host}": give each host one route`, 'host');
+    if (route.certificateKey !== undefined && route.tls !== 'custom')
+      add('is only read with tls: custom', 'certificateKey');
     if (route.mesh && mesh?.type !== 'wireguard') add('needs a mesh of type wireguard', 'mesh');
     const unknown = [...(route.nodes ?? []).entries()].filter(([, name]) => !names.has(name));
     for (const [place] of unknown) add('must be the name of a declared node', 'nodes', place);

@@ -44,7 +44,9 @@ function servesTls(config: Json, server: Json, port: number): boolean {
   if (listAt(server, 'tls_connection_policies').length > 0) return true;
   if (!hostsTurnTlsOn(config, server)) return false;
   const skipped = textsAt(server, 'automatic_https.skip');
-  const hosts = listAt(server, 'routes').flatMap((route) => listAt(route, 'match').flatMap((set) => textsAt(set, 'host')));
+  const hosts = listAt(server, 'routes').flatMap((route) =>
+    listAt(route, 'match').flatMap((set) => textsAt(set, 'host')),
+  );
   return listensOnlyOn(server, standardPort(config, 'https')) || hosts.some((host) => !skipped.includes(host));
 }
 
@@ -69,11 +71,15 @@ export function serverFor(config: Json, scheme: Scheme, listen: string): Json {
       message: `ingress.${scheme}Listen is ${listen}, but ${evidence}. Caddy was left as it is.`,
       next: `Set ingress.${scheme}Listen to ${advice}, then run: firstboot ingress`,
     });
-  if (scheme === 'https' && port === standardPort(config, 'http')) throw refusal('Caddy serves no TLS on its HTTP port', 'another port');
+  if (scheme === 'https' && port === standardPort(config, 'http'))
+    throw refusal('Caddy serves no TLS on its HTTP port', 'another port');
   const found = findServer(config, listen);
   if (found) {
     if (servesTls(config, found, port) === (scheme === 'https')) return found;
-    throw refusal(`the server that Caddy has there speaks ${scheme === 'https' ? 'plain HTTP' : 'TLS'}`, 'another port');
+    throw refusal(
+      `the server that Caddy has there speaks ${scheme === 'https' ? 'plain HTTP' : 'TLS'}`,
+      'another port',
+    );
   }
   // Joining that server would publish the routes more widely than asked, and one beside it would take its traffic.
   if (socketsOn(config, listen).some(({ address }) => address === '')) {

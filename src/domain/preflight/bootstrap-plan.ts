@@ -4,15 +4,26 @@ import { describeEvidence } from '../etcd.js';
 import type { BootstrapPlan } from '../plan.js';
 import { label } from '../problems.js';
 
-export const UNKNOWN_BOOTSTRAP: BootstrapPlan = { action: 'unknown', evidence: [], reason: 'it cannot be foreseen until the problems are mended' };
+export const UNKNOWN_BOOTSTRAP: BootstrapPlan = {
+  action: 'unknown',
+  evidence: [],
+  reason: 'it cannot be foreseen until the problems are mended',
+};
 
 function outlook(decision: Decision): Pick<BootstrapPlan, 'action' | 'reason' | 'target'> {
   switch (decision.action) {
     case 'call':
-      return { action: 'bootstrap', target: decision.target.name, reason: `no control plane holds etcd data, so ${label(decision.target)} is bootstrapped once` };
+      return {
+        action: 'bootstrap',
+        target: decision.target.name,
+        reason: `no control plane holds etcd data, so ${label(decision.target)} is bootstrapped once`,
+      };
     case 'confirm':
       return decision.result === 'adopted'
-        ? { action: 'adopt', reason: 'etcd is running and the ledger has no record of it, so it is recorded and left as it is' }
+        ? {
+            action: 'adopt',
+            reason: 'etcd is running and the ledger has no record of it, so it is recorded and left as it is',
+          }
         : { action: 'none', reason: 'etcd is running after an earlier bootstrap call' };
     case 'done':
       return { action: 'none', reason: 'etcd is running, as the ledger says' };
@@ -28,7 +39,10 @@ export function bootstrapPlanOf({ ledger, controlPlanes }: Situation, decision: 
   return {
     ...outlook(decision),
     row: decision.row,
-    ledger: { state: ledger.state === 'present' ? ledger.record.state : ledger.state, generation: record?.generation ?? 0 },
+    ledger: {
+      state: ledger.state === 'present' ? ledger.record.state : ledger.state,
+      generation: record?.generation ?? 0,
+    },
     evidence: controlPlanes.map(describeEvidence),
   };
 }

@@ -21,7 +21,10 @@ export const diskSchema = z.object({
   bus_path: text,
   sub_system: text,
   transport: text,
-  symlinks: z.array(z.string()).nullish().transform((links) => links ?? []),
+  symlinks: z
+    .array(z.string())
+    .nullish()
+    .transform((links) => links ?? []),
 });
 
 export type Disk = z.output<typeof diskSchema>;
@@ -45,11 +48,16 @@ export function globMatches(pattern: string, subject: string): boolean {
 }
 
 function sizeMatches(condition: string, size: number): boolean | undefined {
-  const [, operator = '==', count, prefix = '', binary] = /^(>=|<=|>|<|==)?\s*([\d.,]+)\s*(?:([kmgtpe])(i)?)?b?$/i.exec(condition.trim()) ?? [];
+  const [, operator = '==', count, prefix = '', binary] =
+    /^(>=|<=|>|<|==)?\s*([\d.,]+)\s*(?:([kmgtpe])(i)?)?b?$/i.exec(condition.trim()) ?? [];
   if (count === undefined) return undefined;
   const power = prefix === '' ? 0 : 'kmgtpe'.indexOf(prefix.toLowerCase()) + 1;
   const bytes = Math.floor(Number(count.replaceAll(',', '')) * (binary ? 1024 : 1000) ** power);
-  return (operator.includes('=') && size === bytes) || (operator.includes('>') && size > bytes) || (operator.includes('<') && size < bytes);
+  return (
+    (operator.includes('=') && size === bytes) ||
+    (operator.includes('>') && size > bytes) ||
+    (operator.includes('<') && size < bytes)
+  );
 }
 
 function selectorMatches(selector: Record<string, unknown>, disk: Disk): boolean | undefined {
@@ -59,7 +67,14 @@ function selectorMatches(selector: Record<string, unknown>, disk: Disk): boolean
     hdd: disk.rotational,
     ssd: !disk.rotational,
   };
-  const globbed: Record<string, string> = { uuid: disk.uuid, wwid: disk.wwid, model: disk.model, serial: disk.serial, modalias: disk.modalias, busPath: disk.bus_path };
+  const globbed: Record<string, string> = {
+    uuid: disk.uuid,
+    wwid: disk.wwid,
+    model: disk.model,
+    serial: disk.serial,
+    modalias: disk.modalias,
+    busPath: disk.bus_path,
+  };
   const results = Object.keys(selector).map((field) => {
     const wanted = textAt(selector, field);
     if (wanted === undefined) return true;
@@ -74,7 +89,9 @@ function selectorMatches(selector: Record<string, unknown>, disk: Disk): boolean
 
 export function describeDisk(disk: Disk): string {
   const size = disk.size >= 1e9 ? `${Math.round(disk.size / 1e9)} GB` : `${Math.round(disk.size / 1e6)} MB`;
-  const traits = [disk.transport === 'usb' && 'usb', disk.cdrom && 'cdrom', disk.readonly && 'read-only'].filter(Boolean);
+  const traits = [disk.transport === 'usb' && 'usb', disk.cdrom && 'cdrom', disk.readonly && 'read-only'].filter(
+    Boolean,
+  );
   return `${disk.dev_path} (${[size, ...traits].join(', ')})`;
 }
 
@@ -96,9 +113,12 @@ export function chooseInstallDisk(
   if (install.by === 'nothing') return refuse('has a config that names no install disk');
   const verdicts = disks.map((disk) => {
     if (install.by === 'path') return disk.dev_path === install.path || disk.symlinks.includes(install.path);
-    return install.by === 'selector' ? selectorMatches(install.selector, disk) : matchExpression(install.expression, disk);
+    return install.by === 'selector'
+      ? selectorMatches(install.selector, disk)
+      : matchExpression(install.expression, disk);
   });
-  if (verdicts.includes(undefined)) return refuse('has a disk selector that firstboot cannot evaluate', 'Simplify its selector');
+  if (verdicts.includes(undefined))
+    return refuse('has a disk selector that firstboot cannot evaluate', 'Simplify its selector');
   const matches = disks.filter((_, index) => verdicts[index]);
   const [disk] = matches;
   if (!disk) {
@@ -106,11 +126,20 @@ export function chooseInstallDisk(
     return refuse(shown ? `has no ${install.path}` : 'has no disk that its config selects');
   }
   if (matches.length > 1) {
-    return refuse(`has ${matches.length} disks that match its selector: ${listOf(matches.map((it) => it.dev_path))}`, 'Narrow its selector');
+    return refuse(
+      `has ${matches.length} disks that match its selector: ${listOf(matches.map((it) => it.dev_path))}`,
+      'Narrow its selector',
+    );
   }
-  const kinds = [...(disk.transport === 'usb' ? (['usb'] as const) : []), ...(disk.readonly || disk.cdrom ? (['readonly'] as const) : [])];
+  const kinds = [
+    ...(disk.transport === 'usb' ? (['usb'] as const) : []),
+    ...(disk.readonly || disk.cdrom ? (['readonly'] as const) : []),
+  ];
   const kind = kinds.find((it) => !allowed.includes(it));
   if (!kind) return { found: true, disk };
   const what = kind === 'usb' ? 'a USB disk, which may be the boot stick' : 'read-only';
-  return refuse(`would be installed on ${disk.dev_path}, ${kind === 'usb' ? '' : 'which is '}${what}`, `Set its install disk, or give it allowDisk: [${kind}]`);
+  return refuse(
+    `would be installed on ${disk.dev_path}, ${kind === 'usb' ? '' : 'which is '}${what}`,
+    `Set its install disk, or give it allowDisk: [${kind}]`,
+  );
 }

@@ -34,11 +34,27 @@ export function versionProblems(node: SpecNode, facts: ConfigFacts, talosVersion
   if (!talos) return [];
   const name = `Talos v${talos.join('.')}`;
   if (compareVersions(talos, [1, 12, 0]) < 0) {
-    return [nodeProblem('InvalidConfig', node, `runs ${name}, and firstboot needs 1.12 or newer`, 'Boot it from a newer image, then start again.')];
+    return [
+      nodeProblem(
+        'InvalidConfig',
+        node,
+        `runs ${name}, and firstboot needs 1.12 or newer`,
+        'Boot it from a newer image, then start again.',
+      ),
+    ];
   }
   return [...new Set(Object.values(facts.kubernetesVersions))].flatMap((version) => {
     const accepted = refusedKubernetes(talosVersion, version);
-    return accepted ? [nodeProblem('InvalidConfig', node, `runs ${name}, which takes Kubernetes ${accepted}, but its config has ${version}`, FIX_CONFIG)] : [];
+    return accepted
+      ? [
+          nodeProblem(
+            'InvalidConfig',
+            node,
+            `runs ${name}, which takes Kubernetes ${accepted}, but its config has ${version}`,
+            FIX_CONFIG,
+          ),
+        ]
+      : [];
   });
 }
 
@@ -46,7 +62,14 @@ function identityProblems(node: SpecNode, machine: Machine): Problem[] {
   const mismatches = identityMismatches(node.identity, machine.identity);
   if (mismatches.length === 0) return [];
   const evidence = `is not the machine that answers at ${machine.at}: ${mismatches.join('; ')}`;
-  return [nodeProblem('WrongMachine', node, evidence, "Check the DHCP leases, correct the node's address or identity, and start again.")];
+  return [
+    nodeProblem(
+      'WrongMachine',
+      node,
+      evidence,
+      "Check the DHCP leases, correct the node's address or identity, and start again.",
+    ),
+  ];
 }
 
 function approvalProblems(node: SpecNode, disk: Disk): Problem[] {
@@ -56,7 +79,12 @@ function approvalProblems(node: SpecNode, disk: Disk): Problem[] {
 }
 
 /** Whether this machine may be given this node's config. */
-export function judgeMachine(node: SpecNode, facts: ConfigFacts | undefined, machine: Machine, matcher: ExpressionMatcher): MachineVerdict {
+export function judgeMachine(
+  node: SpecNode,
+  facts: ConfigFacts | undefined,
+  machine: Machine,
+  matcher: ExpressionMatcher,
+): MachineVerdict {
   const problems = identityProblems(node, machine);
   const warnings: string[] = [];
   // The disks of the wrong machine say nothing about this node.
@@ -64,7 +92,8 @@ export function judgeMachine(node: SpecNode, facts: ConfigFacts | undefined, mac
 
   problems.push(...versionProblems(node, facts, machine.talosVersion));
   // An unsynced clock is no reason to refuse: the config may be what gives the machine a time server.
-  if (machine.clockSynced === false) warnings.push('its clock is not in sync, and etcd and the kubelet start only once it is');
+  if (machine.clockSynced === false)
+    warnings.push('its clock is not in sync, and etcd and the kubelet start only once it is');
   else if (machine.clockAheadMs > MOST_CLOCK_SKEW_MS) {
     const evidence = `has a clock that is at least ${formatDuration(machine.clockAheadMs)} ahead of the worker's, so its certificates would not be accepted`;
     problems.push(nodeProblem('ClockSkew', node, evidence, 'Correct whichever clock is wrong, then start again.'));
@@ -74,9 +103,12 @@ export function judgeMachine(node: SpecNode, facts: ConfigFacts | undefined, mac
     ? chooseInstallDisk({ by: 'path', path: machine.systemDisk }, machine.disks, ['usb', 'readonly'], matcher)
     : chooseInstallDisk(facts.install, machine.disks, node.allowDisk ?? [], matcher);
   if (!choice.found) {
-    problems.push(nodeProblem('InstallDiskProblem', node, choice.evidence, `${choice.remedy}, then run: firstboot prepare`));
+    problems.push(
+      nodeProblem('InstallDiskProblem', node, choice.evidence, `${choice.remedy}, then run: firstboot prepare`),
+    );
     return { problems, warnings, disk: undefined };
   }
-  if (machine.systemDisk) warnings.push(`Talos is already on ${machine.systemDisk} and stays there, whichever disk the config names`);
+  if (machine.systemDisk)
+    warnings.push(`Talos is already on ${machine.systemDisk} and stays there, whichever disk the config names`);
   return { problems: [...problems, ...approvalProblems(node, choice.disk)], warnings, disk: choice.disk };
 }

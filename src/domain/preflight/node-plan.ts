@@ -34,11 +34,16 @@ export function unreachableProblem(node: NodeRef, reason: string): Problem {
     'NodeUnreachable',
     node,
     `cannot be read: ${reason}`,
-    "Check that it is on, has this address, and that the worker reaches its port 50000. If it is installing, let it finish. Then start again.",
+    'Check that it is on, has this address, and that the worker reaches its port 50000. If it is installing, let it finish. Then start again.',
   );
 }
 
-function planMachine(node: SpecNode, facts: ConfigFacts | undefined, machine: Machine, matcher: ExpressionMatcher): Omit<PlannedNode, 'plan'> & { plan: Partial<NodePlan> } {
+function planMachine(
+  node: SpecNode,
+  facts: ConfigFacts | undefined,
+  machine: Machine,
+  matcher: ExpressionMatcher,
+): Omit<PlannedNode, 'plan'> & { plan: Partial<NodePlan> } {
   const { problems, warnings, disk } = judgeMachine(node, facts, machine, matcher);
   return {
     problems,
@@ -47,14 +52,39 @@ function planMachine(node: SpecNode, facts: ConfigFacts | undefined, machine: Ma
       answersAt: machine.at,
       identity: machine.identity,
       talosVersion: machine.talosVersion,
-      ...(disk && { disk: { path: disk.dev_path, sizeBytes: disk.size, model: disk.model, serial: disk.serial, transport: disk.transport } }),
+      ...(disk && {
+        disk: {
+          path: disk.dev_path,
+          sizeBytes: disk.size,
+          model: disk.model,
+          serial: disk.serial,
+          transport: disk.transport,
+        },
+      }),
     },
   };
 }
 
-export function planNode(node: SpecNode, facts: ConfigFacts | undefined, found: Found, matcher: ExpressionMatcher): PlannedNode {
-  const planned = (state: NodePlan['state'], action: NodePlan['action'], problems: Problem[] = [], more: Partial<NodePlan> = {}): PlannedNode => ({
-    plan: { name: node.name, address: node.address, role: node.role, state, action: problems.length > 0 ? 'refuse' : action, ...more },
+export function planNode(
+  node: SpecNode,
+  facts: ConfigFacts | undefined,
+  found: Found,
+  matcher: ExpressionMatcher,
+): PlannedNode {
+  const planned = (
+    state: NodePlan['state'],
+    action: NodePlan['action'],
+    problems: Problem[] = [],
+    more: Partial<NodePlan> = {},
+  ): PlannedNode => ({
+    plan: {
+      name: node.name,
+      address: node.address,
+      role: node.role,
+      state,
+      action: problems.length > 0 ? 'refuse' : action,
+      ...more,
+    },
     problems,
     warnings: [],
   });
@@ -72,7 +102,8 @@ export function planNode(node: SpecNode, facts: ConfigFacts | undefined, found: 
       return planned('foreign', 'refuse', [foreignProblem(node)]);
     case 'address-taken': {
       const evidence = `is to move here from ${node.maintenanceAddress}, but a machine in maintenance mode that is not known to be it holds this address`;
-      const next = 'Free the address. If that machine is this node, declare its identity or remove maintenanceAddress. Then start again.';
+      const next =
+        'Free the address. If that machine is this node, declare its identity or remove maintenanceAddress. Then start again.';
       return planned('maintenance', 'refuse', [nodeProblem('WrongMachine', node, evidence, next)]);
     }
     case 'unreachable':
@@ -92,6 +123,15 @@ export function twinProblems(plans: readonly NodePlan[]): Problem[] {
     const key = JSON.stringify(plan.identity);
     const twin = seen.get(key);
     seen.set(key, twin ?? plan);
-    return twin ? [nodeProblem('WrongMachine', plan, `is the same machine as ${label(twin)}`, 'Declare each machine once, then start again.')] : [];
+    return twin
+      ? [
+          nodeProblem(
+            'WrongMachine',
+            plan,
+            `is the same machine as ${label(twin)}`,
+            'Declare each machine once, then start again.',
+          ),
+        ]
+      : [];
   });
 }

@@ -39,15 +39,30 @@ export function judgeChange({ node, live, pinned, talosVersion, onMesh }: Change
   const peers = peerChanges(live, pinned);
   const problems = refusalsOf(node, live, pinned);
   const late = differences.filter((it) => needsReboot(it, talosVersion)).map(({ path }) => path);
-  const effects = { auto: late.length > 0 ? 'reboot' : 'live', 'no-reboot': 'live', reboot: 'reboot', staged: 'stage', try: 'try' } as const;
+  const effects = {
+    auto: late.length > 0 ? 'reboot' : 'live',
+    'no-reboot': 'live',
+    reboot: 'reboot',
+    staged: 'stage',
+    try: 'try',
+  } as const;
   const effect = effects[node.mode];
-  if (problems.length === 0 && late.length > 0 && (effect === 'live' || effect === 'try')) problems.push(rebootRefusal(node, late));
+  if (problems.length === 0 && late.length > 0 && (effect === 'live' || effect === 'try'))
+    problems.push(rebootRefusal(node, late));
 
   // A link is down until both its ends have the new key, so no node can be waited for before all have changed.
   const rekey = onMesh && effect !== 'stage' ? rekeyOf(differences, peers) : undefined;
   if (rekey && (effect === 'reboot' || differences.some(({ kind }) => kind !== 'WireguardConfig'))) {
-    const evidence = "would get a new key of the mesh that carries the cluster's traffic together with a reboot or another change";
-    problems.push(nodeProblem('InvalidConfig', node, evidence, 'Take the other change back and set its mode to auto, then run: firstboot up'));
+    const evidence =
+      "would get a new key of the mesh that carries the cluster's traffic together with a reboot or another change";
+    problems.push(
+      nodeProblem(
+        'InvalidConfig',
+        node,
+        evidence,
+        'Take the other change back and set its mode to auto, then run: firstboot up',
+      ),
+    );
   }
   return { effect, differences, peers, rekey, problems };
 }

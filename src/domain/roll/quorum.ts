@@ -20,7 +20,11 @@ export interface Disruption {
  * Why a control plane may not be changed now. The votes are counted from etcd's own member list, so a machine that has
  * never joined does not count, and a member that was wiped or taken out of the spec counts as one that is down.
  */
-export function quorumRisk(node: NodeRef, evidence: readonly ControlPlaneEvidence[], { down, allowDowntime }: Disruption): QuorumRisk | undefined {
+export function quorumRisk(
+  node: NodeRef,
+  evidence: readonly ControlPlaneEvidence[],
+  { down, allowDowntime }: Disruption,
+): QuorumRisk | undefined {
   const risk = (why: string, next: string, final = false): QuorumRisk => ({
     reason: `etcd to hold quorum without it: ${why}`,
     problem: nodeProblem('QuorumAtRisk', node, `cannot be ${down ? 'taken down' : 'changed'} now: ${why}`, next),
@@ -33,8 +37,14 @@ export function quorumRisk(node: NodeRef, evidence: readonly ControlPlaneEvidenc
   if (split) return risk(`the control planes form separate etcd clusters: ${split}`, 'Run: firstboot verify', true);
 
   // Only a member that has a leader can list the members.
-  const answering = evidence.flatMap((it) => (it.state === 'member' && it.members ? [{ ...it, members: it.members }] : []));
-  const voters = [...new Map(answering.flatMap(({ members }) => members.filter(({ learner }) => !learner).map((it) => [it.id, it] as const))).values()];
+  const answering = evidence.flatMap((it) =>
+    it.state === 'member' && it.members ? [{ ...it, members: it.members }] : [],
+  );
+  const voters = [
+    ...new Map(
+      answering.flatMap(({ members }) => members.filter(({ learner }) => !learner).map((it) => [it.id, it] as const)),
+    ).values(),
+  ];
   const isVoter = ({ memberId }: { memberId: string }): boolean => voters.some(({ id }) => id === memberId);
   const others = answering.filter((it) => it.address !== node.address && isVoter(it));
   const quorum = Math.floor(voters.length / 2) + 1;
@@ -49,9 +59,15 @@ export function quorumRisk(node: NodeRef, evidence: readonly ControlPlaneEvidenc
     if (it.state !== 'member') return [describeEvidence(it)];
     return it.members ? [] : [`${label(it)} cannot list etcd's members`];
   });
-  const missing = voters.filter(({ id }) => !answering.some(({ memberId }) => memberId === id)).map((it) => `${it.hostname || 'a member'} ${it.id}`);
-  const count = voters.length === 0 ? 'no control plane has a working etcd' : `etcd needs ${quorum} of its ${voters.length} votes, and the others hold ${others.length}`;
+  const missing = voters
+    .filter(({ id }) => !answering.some(({ memberId }) => memberId === id))
+    .map((it) => `${it.hostname || 'a member'} ${it.id}`);
+  const count =
+    voters.length === 0
+      ? 'no control plane has a working etcd'
+      : `etcd needs ${quorum} of its ${voters.length} votes, and the others hold ${others.length}`;
   const details = [...ailing, ...(missing.length > 0 ? [`not seen to vote: ${missing.join(', ')}`] : [])];
-  const next = 'Bring the other control planes back, or remove a member that is gone for good with talosctl etcd remove-member. Then run: firstboot up';
+  const next =
+    'Bring the other control planes back, or remove a member that is gone for good with talosctl etcd remove-member. Then run: firstboot up';
   return risk(details.length > 0 ? `${count} (${details.join('; ')})` : count, next);
 }

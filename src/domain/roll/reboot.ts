@@ -6,7 +6,13 @@ const LIVE = new Set(
   `ca acceptedCAs time certSANs install network sysfs sysctls logging controlPlane kubelet kernel registries pods
   seccompProfiles nodeLabels nodeAnnotations nodeTaints`.split(/\s+/),
 );
-const LIVE_FEATURES = new Set(['kubernetesTalosAPIAccess', 'kubePrism', 'hostDNS', 'imageCache', 'nodeAddressSortAlgorithm']);
+const LIVE_FEATURES = new Set([
+  'kubernetesTalosAPIAccess',
+  'kubePrism',
+  'hostDNS',
+  'imageCache',
+  'nodeAddressSortAlgorithm',
+]);
 
 /**
  * Whether a difference takes effect only after a reboot. Talos 1.14 accepts every change as live and does not say which

@@ -11,7 +11,9 @@ export const rollRecordSchema = z.object({
   digest: z.string(),
   runId: z.string(),
   /** The last call that changes what the node runs, whether or not it arrived. */
-  sent: z.object({ what: z.enum(['live', 'try', 'commit', 'reboot']), at: z.number(), bootId: z.string().optional() }).optional(),
+  sent: z
+    .object({ what: z.enum(['live', 'try', 'commit', 'reboot']), at: z.number(), bootId: z.string().optional() })
+    .optional(),
   /** A control plane that had no working etcd before the roll touched it. A live change is not held to mend that. */
   ailing: z.boolean(),
 });
@@ -41,7 +43,10 @@ export interface Standing {
 /**
  * What a node still needs. `save`: it runs its pin, but would boot into another config. `return`: only to be seen back.
  */
-export function debtOf({ active, saved, bootId, record }: Standing, pin: string): 'config' | 'reboot' | 'save' | 'return' | 'none' {
+export function debtOf(
+  { active, saved, bootId, record }: Standing,
+  pin: string,
+): 'config' | 'reboot' | 'save' | 'return' | 'none' {
   if (active !== pin) return 'config';
   const sent = sentFor(record, pin);
   if (sent?.what === 'reboot' && sent.bootId === bootId) return 'reboot';

@@ -27,20 +27,29 @@ const SECRETS: [paths: string[], kind?: string, inDocument?: string][] = [
 /** The same key is PEM in one layout and base64 of PEM in the other. */
 function bare(text: string): string {
   const compact = text.replace(/\s/g, '');
-  return /^LS0t([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$/.test(compact) ? bare(atob(compact)) : compact;
+  return /^LS0t([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$/.test(compact)
+    ? bare(atob(compact))
+    : compact;
 }
 
 /** A text, or each `secret` within an encryption config. */
 function secretsIn(value: unknown): string[] {
   if (typeof value === 'string') return value === '' ? [] : [bare(value)];
-  const inner = Array.isArray(value) ? value.map((item): [string, unknown] => ['', item]) : isMap(value) ? Object.entries(value) : [];
+  const inner = Array.isArray(value)
+    ? value.map((item): [string, unknown] => ['', item])
+    : isMap(value)
+      ? Object.entries(value)
+      : [];
   return inner.flatMap(([key, item]) => (typeof item === 'object' || key === 'secret' ? secretsIn(item) : []));
 }
 
 function changedSecrets(live: Documents, pinned: Documents): string[] {
   return SECRETS.flatMap(([paths, kind = '', inDocument = '']) => {
     const held = (documents: Documents): string => {
-      const values = [...paths.map((path) => at(mainDocument(documents), path)), at(documentsOfKind(documents, kind)[0], inDocument)];
+      const values = [
+        ...paths.map((path) => at(mainDocument(documents), path)),
+        at(documentsOfKind(documents, kind)[0], inDocument),
+      ];
       return values.flatMap(secretsIn).toSorted().join();
     };
     return held(live) === held(pinned) ? [] : paths.slice(0, 1);
@@ -58,15 +67,22 @@ function downgrades(live: Record<string, string>, pinned: Record<string, string>
 export function refusalsOf(node: NodeRef, live: Documents, pinned: Documents): Problem[] {
   const [before, after] = [factsOf(live), factsOf(pinned)];
   const refusal = (evidence: string, next: string): Problem => nodeProblem('InvalidConfig', node, evidence, next);
-  const roleOf = (type: string | undefined): string => (type === 'controlplane' || type === 'init' ? 'control plane' : 'worker');
+  const roleOf = (type: string | undefined): string =>
+    type === 'controlplane' || type === 'init' ? 'control plane' : 'worker';
   if (roleOf(before.type) !== roleOf(after.type)) {
     const next = 'Put its role back. To change a role, reset the machine with talosctl reset, then run: firstboot up';
-    return [refusal(`is a ${roleOf(before.type)}, and its pinned config would change its role to ${roleOf(after.type)}`, next)];
+    return [
+      refusal(
+        `is a ${roleOf(before.type)}, and its pinned config would change its role to ${roleOf(after.type)}`,
+        next,
+      ),
+    ];
   }
   const problems: Problem[] = [];
   const secrets = changedSecrets(live, pinned);
   if (secrets.length > 0) {
-    const next = "Render its config from the running cluster's secrets (firstboot prepare). To replace a CA, use: talosctl rotate-ca";
+    const next =
+      "Render its config from the running cluster's secrets (firstboot prepare). To replace a CA, use: talosctl rotate-ca";
     problems.push(refusal(`has a pinned config that would change the cluster's secrets (${listOf(secrets)})`, next));
   }
   const older = downgrades(before.kubernetesVersions, after.kubernetesVersions);

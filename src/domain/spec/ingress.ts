@@ -20,7 +20,10 @@ const hostSchema = z
 const listenSchema = z.string().transform((text, context) => {
   const listen = parseListen(text.trim());
   if (listen) return formatListen(listen);
-  context.addIssue({ code: 'custom', message: 'must be a port, with or without an IP address, such as ":443" or "192.0.2.1:443"' });
+  context.addIssue({
+    code: 'custom',
+    message: 'must be a port, with or without an IP address, such as ":443" or "192.0.2.1:443"',
+  });
   return z.NEVER;
 });
 
@@ -49,7 +52,10 @@ const routeSchema = z.strictObject({
   healthPath: z
     .string()
     .trim()
-    .regex(/^\/(?!\/)([\w.~!$&'()*+,;=:@/?-]|%[0-9A-Fa-f]{2}){0,500}$/, 'must be a path such as "/healthz", with special characters percent-encoded')
+    .regex(
+      /^\/(?!\/)([\w.~!$&'()*+,;=:@/?-]|%[0-9A-Fa-f]{2}){0,500}$/,
+      'must be a path such as "/healthz", with special characters percent-encoded',
+    )
     .optional(),
 });
 

@@ -36,7 +36,9 @@ export function issuesOf(error: z.ZodError): SpecIssue[] {
       return issue.keys.map((key) => ({ path: [...issue.path, key.slice(0, 60)], message: 'is not a known field' }));
     }
     const message = issue.message.endsWith('received undefined') ? 'is required' : issue.message;
-    return [{ path: issue.path, message: message.replace(/^(Invalid \w+|Too \w+): expected (\w+ to be )?/, 'must be ') }];
+    return [
+      { path: issue.path, message: message.replace(/^(Invalid \w+|Too \w+): expected (\w+ to be )?/, 'must be ') },
+    ];
   });
 }
 
@@ -68,7 +70,10 @@ export function checkSpec(input: unknown): SpecCheck {
 }
 
 export function fieldName(path: readonly PropertyKey[]): string {
-  return path.map((part) => (typeof part === 'number' ? `[${part}]` : `.${String(part)}`)).join('').replace(/^\./, '');
+  return path
+    .map((part) => (typeof part === 'number' ? `[${part}]` : `.${String(part)}`))
+    .join('')
+    .replace(/^\./, '');
 }
 
 export function specProblems(issues: readonly SpecIssue[]): Problem[] {

@@ -8,7 +8,9 @@ function repeatedNames(spec: Spec): SpecIssue[] {
   return spec.nodes.flatMap(({ name }, index) => {
     const repeated = seen.has(name);
     seen.add(name);
-    return repeated ? [{ path: ['nodes', index, 'name'], message: `repeats "${name}": give each node its own name` }] : [];
+    return repeated
+      ? [{ path: ['nodes', index, 'name'], message: `repeats "${name}": give each node its own name` }]
+      : [];
   });
 }
 
@@ -29,7 +31,8 @@ function repeatedAddresses(spec: Spec): SpecIssue[] {
 
 function controlPlaneIssues(spec: Spec): SpecIssue[] {
   const names = spec.nodes.filter((node) => node.role === 'controlplane').map((node) => node.name);
-  if (names.length === 0) return [{ path: ['nodes'], message: 'must hold at least one node whose role is controlplane' }];
+  if (names.length === 0)
+    return [{ path: ['nodes'], message: 'must hold at least one node whose role is controlplane' }];
   if (names.length > MAX_CONTROL_PLANES) {
     return [{ path: ['nodes'], message: `has ${names.length} control planes; the limit is ${MAX_CONTROL_PLANES}` }];
   }
@@ -41,19 +44,29 @@ function keyIssues(spec: Spec): SpecIssue[] {
   const issues: SpecIssue[] = spec.nodes.flatMap((node, index) =>
     isStoreKey(node.configKey)
       ? []
-      : [{ path: ['nodes', index, 'name'], message: 'cannot be part of a store key: rename the node or set configKey' }],
+      : [
+          {
+            path: ['nodes', index, 'name'],
+            message: 'cannot be part of a store key: rename the node or set configKey',
+          },
+        ],
   );
   const inputs = [spec.talosconfigKey, 'secrets', spec.cni.manifestKey, ...spec.nodes.map((node) => node.configKey)];
   if (inputs.includes(spec.kubeconfig.key)) {
     issues.push({ path: ['kubeconfig', 'key'], message: 'names a key that holds something else: choose another' });
   }
   if (spec.cni.manifestKey !== undefined && spec.cni.manifestDigest === undefined) {
-    issues.push({ path: ['cni', 'manifestDigest'], message: 'is required with manifestKey: only a pinned manifest is applied' });
+    issues.push({
+      path: ['cni', 'manifestDigest'],
+      message: 'is required with manifestKey: only a pinned manifest is applied',
+    });
   }
   return issues;
 }
 
 /** The rules that span fields. */
 export function crossFieldIssues(spec: Spec): SpecIssue[] {
-  return [repeatedNames, repeatedAddresses, controlPlaneIssues, keyIssues, meshIssues, ingressIssues].flatMap((rule) => rule(spec));
+  return [repeatedNames, repeatedAddresses, controlPlaneIssues, keyIssues, meshIssues, ingressIssues].flatMap((rule) =>
+    rule(spec),
+  );
 }

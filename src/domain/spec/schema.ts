@@ -2,7 +2,8 @@ import { z } from 'zod';
 import { addressSchema } from '../address.js';
 import { identitySchema } from '../identity.js';
 import { alertsSchema } from './alerts.js';
-import { durationSchema,
+import {
+  durationSchema,
   clusterNameSchema,
   digestOrEmptySchema,
   digestSchema,
@@ -61,7 +62,9 @@ export const specSchema = z.strictObject({
   talosconfigKey: storeKeySchema.default('talosconfig'),
   nodes: z.array(nodeSchema).min(1, 'must list at least one node'),
   bootstrapNode: lineSchema.optional(),
-  kubeconfig: z.strictObject({ key: storeKeySchema.default('kubeconfig'), context: lineSchema.optional() }).prefault({}),
+  kubeconfig: z
+    .strictObject({ key: storeKeySchema.default('kubeconfig'), context: lineSchema.optional() })
+    .prefault({}),
   cni: z
     .strictObject({
       daemonSet: daemonSetSchema.optional(),

@@ -55,7 +55,9 @@ export function withSighting(changes: readonly Change[], seen: Omit<Change, 'del
     return characters.length > MOST_REASON_LENGTH ? `${characters.slice(0, MOST_REASON_LENGTH).join('')}...` : reason;
   });
   const more = seen.reasons.length - shown.length;
-  return mergeChanges(changes, [{ ...seen, delivered: false, reasons: more > 0 ? [...shown, `And ${more} more.`] : shown }]);
+  return mergeChanges(changes, [
+    { ...seen, delivered: false, reasons: more > 0 ? [...shown, `And ${more} more.`] : shown },
+  ]);
 }
 
 export interface AlertMessage extends Omit<Change, 'delivered'> {
@@ -71,7 +73,11 @@ function escapeForSlack(text: string): string {
   return text.replaceAll('&', '&amp;').replaceAll('<', '&lt;').replaceAll('>', '&gt;');
 }
 
-export function messageOf(cluster: string, { delivered: _, ...change }: Change, previous: Change['state']): AlertMessage {
+export function messageOf(
+  cluster: string,
+  { delivered: _, ...change }: Change,
+  previous: Change['state'],
+): AlertMessage {
   const headline = `Cluster ${cluster} is ${change.state}${change.state === 'healthy' ? ' again' : ''}, as of ${change.at}.`;
   const text = escapeForSlack([headline, ...change.reasons.map((reason) => `- ${reason}`)].join('\n'));
   return { text, mrkdwn: false, cluster, previous, ...change };

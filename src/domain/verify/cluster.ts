@@ -17,7 +17,8 @@ export function kubernetesFindings(members: readonly Member[], nodes: readonly K
   );
   const own = declared.flatMap(({ member, node }) => {
     const fail = (evidence: string, next: string): Finding[] => [nodeFinding('fail', member, evidence, next)];
-    if (!node) return fail('is not a Kubernetes node', `See: talosctl logs kubelet -e ${member.address} -n ${member.address}`);
+    if (!node)
+      return fail('is not a Kubernetes node', `See: talosctl logs kubelet -e ${member.address} -n ${member.address}`);
     if (!node.ready) return fail('is not Ready in Kubernetes', `See: kubectl describe node ${node.name}`);
     return node.cordoned ? fail('is cordoned', `Once work on it is over, run: kubectl uncordon ${node.name}`) : [];
   });
@@ -28,20 +29,36 @@ export function cniFindings(daemonSet: string, rollout: DaemonSetRollout): Findi
   const shortfall = rolloutShortfall(rollout);
   if (!shortfall) return [];
   const [namespace, name] = daemonSet.split('/');
-  return [failed(`The CNI's DaemonSet ${daemonSet} has not rolled out: ${shortfall}.`, `See: kubectl -n ${namespace} describe daemonset ${name}`)];
+  return [
+    failed(
+      `The CNI's DaemonSet ${daemonSet} has not rolled out: ${shortfall}.`,
+      `See: kubectl -n ${namespace} describe daemonset ${name}`,
+    ),
+  ];
 }
 
 /** `uid` is that of the namespace kube-system, or why it could not be read. */
-export function identityFindings(ledger: Exclude<LedgerView, { state: 'unreadable' }>, uid: string | Finding): Finding[] {
+export function identityFindings(
+  ledger: Exclude<LedgerView, { state: 'unreadable' }>,
+  uid: string | Finding,
+): Finding[] {
   const record = 'If this is the cluster that you mean, record it with: firstboot up';
-  if (ledger.state === 'conflict') return [failed(`The ledger record ${ledger.reason}.`, 'Restore its last good version in the store.')];
+  if (ledger.state === 'conflict')
+    return [failed(`The ledger record ${ledger.reason}.`, 'Restore its last good version in the store.')];
   if (ledger.state === 'absent') {
     return [failed('The ledger has no record of this cluster.', `Check FIRSTBOOT_LEDGER_PATH. ${record}`)];
   }
   const { state, kubeSystemUid } = ledger.record;
-  if (state !== 'confirmed') return [failed(`The ledger record of this cluster is ${state}, not confirmed.`, 'Finish its first boot with: firstboot up')];
+  if (state !== 'confirmed')
+    return [
+      failed(
+        `The ledger record of this cluster is ${state}, not confirmed.`,
+        'Finish its first boot with: firstboot up',
+      ),
+    ];
   if (typeof uid !== 'string') return [blockedBy(uid)];
-  if (kubeSystemUid === undefined) return [unknown('The ledger record holds no kube-system UID to compare with.', record)];
+  if (kubeSystemUid === undefined)
+    return [unknown('The ledger record holds no kube-system UID to compare with.', record)];
   if (kubeSystemUid === uid) return [];
   return [
     failed(

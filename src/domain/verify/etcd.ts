@@ -16,19 +16,37 @@ export function etcdCommand(command: string, { address }: Member): string {
 }
 
 function membershipFindings(declared: readonly Member[], views: readonly EtcdView[]): Finding[] {
-  const lists = views.flatMap(({ node, memberId, members }) => (typeof members === 'string' ? [] : [{ node, memberId, members }]));
+  const lists = views.flatMap(({ node, memberId, members }) =>
+    typeof members === 'string' ? [] : [{ node, memberId, members }],
+  );
   const [reference] = lists;
   if (!reference) return [];
   const see = `See: ${etcdCommand('etcd members', reference.node)}`;
   const split = separateClusters(lists.map(({ node, ...view }) => ({ ...node, ...view, state: 'member' })));
   if (split) {
-    return [failed(`The control planes form separate etcd clusters: ${split}.`, `Choose the one to keep, and reset the others' nodes. ${see}`)];
+    return [
+      failed(
+        `The control planes form separate etcd clusters: ${split}.`,
+        `Choose the one to keep, and reset the others' nodes. ${see}`,
+      ),
+    ];
   }
 
-  const ids = (members: readonly EtcdMember[]): string => members.map(({ id }) => id).toSorted().join();
+  const ids = (members: readonly EtcdMember[]): string =>
+    members
+      .map(({ id }) => id)
+      .toSorted()
+      .join();
   const findings = lists
     .filter(({ members }) => ids(members) !== ids(reference.members))
-    .map(({ node }) => nodeFinding('fail', node, `reports other etcd members than ${reference.node.name}`, `See: ${etcdCommand('etcd members', node)}`));
+    .map(({ node }) =>
+      nodeFinding(
+        'fail',
+        node,
+        `reports other etcd members than ${reference.node.name}`,
+        `See: ${etcdCommand('etcd members', node)}`,
+      ),
+    );
   const unclaimed = new Set(reference.members);
   for (const node of declared) {
     const ownId = views.find((view) => view.node.name === node.name)?.memberId;
@@ -41,17 +59,25 @@ function membershipFindings(declared: readonly Member[], views: readonly EtcdVie
   }
   for (const { id, hostname, peerAddresses } of unclaimed) {
     const message = `etcd has the member ${hostname || id} (${listOf(peerAddresses)}), which is no control plane of the spec.`;
-    findings.push(failed(message, `Declare it, or if it is gone for good run: ${etcdCommand(`etcd remove-member ${id}`, reference.node)}`));
+    findings.push(
+      failed(
+        message,
+        `Declare it, or if it is gone for good run: ${etcdCommand(`etcd remove-member ${id}`, reference.node)}`,
+      ),
+    );
   }
   return findings;
 }
 
 function leaderFindings(views: readonly EtcdView[]): Finding[] {
-  const known = views.flatMap(({ node, status }) => (typeof status === 'string' ? [] : [{ node, leaderId: status.leaderId }]));
+  const known = views.flatMap(({ node, status }) =>
+    typeof status === 'string' ? [] : [{ node, leaderId: status.leaderId }],
+  );
   const reference = known.find(({ leaderId }) => leaderId !== undefined);
   return known.flatMap(({ node, leaderId }) => {
     if (leaderId !== undefined && leaderId === reference?.leaderId) return [];
-    const evidence = leaderId === undefined ? 'has no etcd leader' : `follows another etcd leader than ${reference?.node.name}`;
+    const evidence =
+      leaderId === undefined ? 'has no etcd leader' : `follows another etcd leader than ${reference?.node.name}`;
     return [nodeFinding('fail', node, evidence, `See: ${etcdCommand('etcd status', node)}`)];
   });
 }
@@ -61,7 +87,14 @@ export function etcdFindings(declared: readonly Member[], views: readonly EtcdVi
   const unread = views.flatMap(({ node, members, status }) => {
     const reason = [members, status].find((answer) => typeof answer === 'string');
     if (reason === undefined) return [];
-    return [nodeFinding('unknown', node, `did not tell the state of its etcd: ${reason}`, `See: ${etcdCommand('service etcd', node)}`)];
+    return [
+      nodeFinding(
+        'unknown',
+        node,
+        `did not tell the state of its etcd: ${reason}`,
+        `See: ${etcdCommand('service etcd', node)}`,
+      ),
+    ];
   });
   return [...membershipFindings(declared, views), ...leaderFindings(views), ...unread];
 }

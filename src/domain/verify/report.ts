@@ -69,7 +69,11 @@ export function blockedBy(cause: Finding): Finding {
 }
 
 export function checksOf(spec: Pick<Spec, 'cni' | 'mesh' | 'ingress'>): CheckName[] {
-  const optional: Partial<Record<CheckName, unknown>> = { cni: spec.cni.daemonSet, mesh: spec.mesh, ingress: spec.ingress };
+  const optional: Partial<Record<CheckName, unknown>> = {
+    cni: spec.cni.daemonSet,
+    mesh: spec.mesh,
+    ingress: spec.ingress,
+  };
   return CHECKS.filter((check) => !(check in optional) || optional[check] !== undefined);
 }
 
@@ -95,7 +99,12 @@ export function resultOf(check: CheckName, found: readonly Finding[]): CheckResu
   return { check, outcome: findings[0]?.outcome ?? 'pass', findings };
 }
 
-export function reportOf(cluster: string, checkedAt: number, checks: CheckResult[], expiries: Expiry[] = []): VerifyReport {
+export function reportOf(
+  cluster: string,
+  checkedAt: number,
+  checks: CheckResult[],
+  expiries: Expiry[] = [],
+): VerifyReport {
   const any = (wanted: Outcome): boolean => checks.some(({ outcome }) => outcome === wanted);
   const state = any('fail') ? 'degraded' : any('unknown') ? 'inconclusive' : 'healthy';
   return { cluster, state, checkedAt: new Date(checkedAt).toISOString(), checks, expiries };
@@ -103,7 +112,11 @@ export function reportOf(cluster: string, checkedAt: number, checks: CheckResult
 
 /** The report of a run in which no check could be made. */
 export function blindReport(spec: Spec, checkedAt: number, why: Finding): VerifyReport {
-  return reportOf(spec.cluster, checkedAt, checksOf(spec).map((check) => resultOf(check, [blockedBy(why)])));
+  return reportOf(
+    spec.cluster,
+    checkedAt,
+    checksOf(spec).map((check) => resultOf(check, [blockedBy(why)])),
+  );
 }
 
 export function changingReport(spec: Spec, checkedAt: number, heldBy: string): VerifyReport {

@@ -7,7 +7,18 @@ import { type Kubeconfig, renderKubeconfig } from '../../adapters/credentials/ku
 import { type Environment, userHome } from '../../adapters/home.js';
 import type { SecretStore } from '../../adapters/store/secret-store.js';
 import { at, listAt, textAt } from '../../domain/config/tree.js';
-import { type Edit, edited, firstUsable, leftAlone, type OwnFile, readOwnFile, type Saved, unreadable, whileLocked, writeOwnFile } from './own-file.js';
+import {
+  type Edit,
+  edited,
+  firstUsable,
+  leftAlone,
+  type OwnFile,
+  readOwnFile,
+  type Saved,
+  unreadable,
+  whileLocked,
+  writeOwnFile,
+} from './own-file.js';
 
 export interface StoredKubeconfig {
   text: string;
@@ -59,7 +70,11 @@ export function writeKubeconfig({ text, kubeconfig }: StoredKubeconfig, path: st
       listAt(file.content, 'clusters').every((entry) => isOurCluster(at(entry, 'cluster'), kubeconfig)) &&
       listAt(file.content, 'users').every((entry) => isOurUser(at(entry, 'user'), kubeconfig));
     if (!ours && file.text !== text) {
-      throw leftAlone(path, 'holds the keys of another cluster or user', 'Add --merge to keep both, or remove it first.');
+      throw leftAlone(
+        path,
+        'holds the keys of another cluster or user',
+        'Add --merge to keep both, or remove it first.',
+      );
     }
     return { path, context: kubeconfig.context, changed: await writeOwnFile(file, text), current: true, notes: [] };
   });
@@ -85,7 +100,8 @@ class Chain {
       const other = this.#find(kind, candidate);
       return !other || isOurs(other.value);
     });
-    if (name !== wanted) this.notes.push(`Another ${kind} has the name "${wanted}" and was kept. This one is "${name}".`);
+    if (name !== wanted)
+      this.notes.push(`Another ${kind} has the name "${wanted}" and was kept. This one is "${name}".`);
     const found = this.#find(kind, name);
     const section = `${kind}s`;
     if (!found) {
@@ -133,6 +149,12 @@ export function mergeKubeconfig({ kubeconfig }: StoredKubeconfig, listed: readon
     const texts = [...chain.edits].map(([file, edits]) => [file, edited(file, edits)] as const);
     for (const [file, text] of texts) await writeOwnFile(file, text);
     const where = texts.at(-1)?.[0].path ?? path;
-    return { path: where, context, changed: texts.length > 0, current: (current ?? context) === context, notes: chain.notes };
+    return {
+      path: where,
+      context,
+      changed: texts.length > 0,
+      current: (current ?? context) === context,
+      notes: chain.notes,
+    };
   });
 }

@@ -8,7 +8,18 @@ import { parseSecretYaml } from '../../adapters/yaml.js';
 import { at, isMap, listAt, textAt } from '../../domain/config/tree.js';
 import { ProblemError } from '../../domain/problems.js';
 import type { Site } from '../../domain/spec/views.js';
-import { type Edit, edited, firstUsable, leftAlone, type OwnFile, readOwnFile, type Saved, unreadable, whileLocked, writeOwnFile } from './own-file.js';
+import {
+  type Edit,
+  edited,
+  firstUsable,
+  leftAlone,
+  type OwnFile,
+  readOwnFile,
+  type Saved,
+  unreadable,
+  whileLocked,
+  writeOwnFile,
+} from './own-file.js';
 
 export interface UsableTalosconfig {
   text: string;
@@ -39,7 +50,11 @@ export function withEndpoints(text: string, site: Site, controlPlanes: readonly 
   };
 }
 
-export async function storedTalosconfig(store: SecretStore, site: Site, controlPlanes: readonly string[]): Promise<UsableTalosconfig> {
+export async function storedTalosconfig(
+  store: SecretStore,
+  site: Site,
+  controlPlanes: readonly string[],
+): Promise<UsableTalosconfig> {
   const { text } = await readText({ store }, site, site.talosconfigKey, TALOSCONFIG_FIELDS);
   return withEndpoints(text, site, controlPlanes);
 }
@@ -53,7 +68,8 @@ export function talosconfigPath(env: Environment): string {
 async function readTalosFile(path: string): Promise<OwnFile> {
   const file = await readOwnFile(path);
   const { contexts } = file.content;
-  const known = contexts === undefined ? Object.keys(file.content).every((key) => key === 'context') : isMap(contexts ?? {});
+  const known =
+    contexts === undefined ? Object.keys(file.content).every((key) => key === 'context') : isMap(contexts ?? {});
   if (!known) throw unreadable(path, 'is not a talosconfig');
   return file;
 }
@@ -61,7 +77,9 @@ async function readTalosFile(path: string): Promise<OwnFile> {
 /** The roles are in the subject, so a reader's certificate never takes the place of an admin's. */
 function isOurs(entry: unknown, { credentials, client }: Talosconfig): boolean {
   const [certificate] = certificatesIn(textAt(entry, 'crt'));
-  return caFingerprint(textAt(entry, 'ca')) === caFingerprint(credentials.ca) && certificate?.subject === client.subject;
+  return (
+    caFingerprint(textAt(entry, 'ca')) === caFingerprint(credentials.ca) && certificate?.subject === client.subject
+  );
 }
 
 /** Replaces only an earlier talosconfig of the same cluster and roles. */
@@ -69,7 +87,11 @@ export function writeTalosconfig({ text, talosconfig }: UsableTalosconfig, path:
   return whileLocked(path, async () => {
     const file = await readTalosFile(path);
     if (file.text !== text && ![...contextsOf(file.content).values()].every((entry) => isOurs(entry, talosconfig))) {
-      throw leftAlone(path, 'holds the keys of another cluster or role', 'Add --merge to keep both, or remove it first.');
+      throw leftAlone(
+        path,
+        'holds the keys of another cluster or role',
+        'Add --merge to keep both, or remove it first.',
+      );
     }
     return { path, context: talosconfig.context, changed: await writeOwnFile(file, text), current: true, notes: [] };
   });
@@ -94,7 +116,8 @@ export function mergeTalosconfig({ talosconfig, entry }: UsableTalosconfig, path
       if (listAt(old, 'endpoints').length === 0) edits.push([['contexts', context, 'endpoints'], entry['endpoints']]);
     }
     const changed = await writeOwnFile(file, edited(file, edits));
-    const notes = context === wanted ? [] : [`Another context has the name "${wanted}" and was kept. This one is "${context}".`];
+    const notes =
+      context === wanted ? [] : [`Another context has the name "${wanted}" and was kept. This one is "${context}".`];
     return { path, context, changed, current: (current ?? context) === context, notes };
   });
 }

@@ -15,5 +15,10 @@ export function failed(name: string, error: unknown): Check {
   if (error instanceof TemporalError) return { name, state: 'fail', found: error.message };
   if (!(error instanceof ProblemError)) throw error;
   const [{ message, next }, ...rest] = error.problems;
-  return { name, state: 'fail', found: message + (rest.length > 0 ? ` There are ${rest.length} more problems.` : ''), next };
+  return {
+    name,
+    state: 'fail',
+    found: message + (rest.length > 0 ? ` There are ${rest.length} more problems.` : ''),
+    next,
+  };
 }

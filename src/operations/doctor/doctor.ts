@@ -13,6 +13,10 @@ export interface Subject {
 }
 
 export async function checkSetup(env: Environment, subject?: Subject): Promise<Check[]> {
-  const checks = await Promise.all([checkTemporal(env), checkStore(env, subject?.spec), checkTalosctl(env, subject?.talosVersion)]);
+  const checks = await Promise.all([
+    checkTemporal(env),
+    checkStore(env, subject?.spec),
+    checkTalosctl(env, subject?.talosVersion),
+  ]);
   return checks.flat();
 }

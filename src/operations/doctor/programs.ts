@@ -10,7 +10,8 @@ import { type Check, failed } from './check.js';
 /** Where a command would find a program without installing it. */
 export function locate(name: ProgramName, env: Environment): { path: string; onPath: boolean } | undefined {
   const onPath = findOnPath(name, env['PATH'] ?? '');
-  const path = onPath ?? findOnPath(join(firstbootCache(env), 'programs', `${name}-${pinnedProgram(name).version}`, 'bin', name));
+  const path =
+    onPath ?? findOnPath(join(firstbootCache(env), 'programs', `${name}-${pinnedProgram(name).version}`, 'bin', name));
   return path === undefined ? undefined : { path, onPath: onPath !== undefined };
 }
 
@@ -32,7 +33,12 @@ export async function checkTalosctl(env: Environment, talosVersion: string | und
     const [have = 0, wanted = 0] = [version, talosVersion].map((text) => parseVersion(text)?.[1]);
     if (have >= wanted) return { name, state: 'pass', found: `${version}, at ${found.path}.` };
     const next = INSTALL_TALOSCTL.replace("the worker's ", '');
-    return { name, state: 'fail', found: `${found.path} is ${version}, and cannot render for Talos ${talosVersion}.`, next };
+    return {
+      name,
+      state: 'fail',
+      found: `${found.path} is ${version}, and cannot render for Talos ${talosVersion}.`,
+      next,
+    };
   } catch (error) {
     return failed(name, error);
   }

@@ -18,7 +18,9 @@ const ACTIVITY_TASKS = 2;
 
 async function pollersOf(client: Client, name: string, taskQueueType: number): Promise<string[] | undefined> {
   const request = { namespace: client.options.namespace, taskQueue: { name }, taskQueueType };
-  const asked = client.withDeadline(Date.now() + CALL_LIMIT_MS, () => client.workflowService.describeTaskQueue(request));
+  const asked = client.withDeadline(Date.now() + CALL_LIMIT_MS, () =>
+    client.workflowService.describeTaskQueue(request),
+  );
   return (await asked.catch(() => undefined))?.pollers
     .filter(({ lastAccessTime }) => Date.now() / 1000 - Number(lastAccessTime?.seconds) < POLLER_SILENCE_S)
     .map(({ identity }) => identity ?? '');
@@ -27,7 +29,9 @@ async function pollersOf(client: Client, name: string, taskQueueType: number): P
 async function checkWorker(client: Client, env: Environment): Promise<Check> {
   const queue = taskQueue(env);
   const name = 'worker';
-  const [workflows, activities] = await Promise.all([WORKFLOW_TASKS, ACTIVITY_TASKS].map((type) => pollersOf(client, queue, type)));
+  const [workflows, activities] = await Promise.all(
+    [WORKFLOW_TASKS, ACTIVITY_TASKS].map((type) => pollersOf(client, queue, type)),
+  );
   if (!workflows || !activities) {
     const next = `Ask with a login that may: temporal task-queue describe --task-queue ${queue}`;
     return { name, state: 'unknown', found: `Temporal does not say who polls the task queue ${queue}.`, next };
@@ -36,10 +40,19 @@ async function checkWorker(client: Client, env: Environment): Promise<Check> {
   const remote = activities.filter((identity) => !identity.endsWith(`@${hostname()}`));
   if (remote.length > 0 && usesFileStore(env)) {
     const found = `${listOf(remote, 5)} polls ${queue} from another host, and the secrets here are in local files.`;
-    return { name, state: 'warn', found, next: "Set BAO_ADDR or VAULT_ADDR to the worker's store, unless it shares this FIRSTBOOT_HOME." };
+    return {
+      name,
+      state: 'warn',
+      found,
+      next: "Set BAO_ADDR or VAULT_ADDR to the worker's store, unless it shares this FIRSTBOOT_HOME.",
+    };
   }
   if (workflows.length > 0 && activities.length > 0) {
-    return { name, state: 'pass', found: `The task queue ${queue} was polled in the last ${POLLER_SILENCE_S} s by ${listOf(workflows, 5)}.` };
+    return {
+      name,
+      state: 'pass',
+      found: `The task queue ${queue} was polled in the last ${POLLER_SILENCE_S} s by ${listOf(workflows, 5)}.`,
+    };
   }
   const next = 'Start one with the same TEMPORAL_* settings and FIRSTBOOT_TASK_QUEUE: firstboot worker';
   return { name, state: 'fail', found: `No worker is polling the task queue ${queue}, so runs would wait.`, next };
@@ -50,7 +63,10 @@ async function checkEmbedded(env: Environment): Promise<Check[]> {
   const home = firstbootHome(env);
   const writable = await nearestExisting(home)
     .then((folder) => access(`${folder}/.`, constants.W_OK | constants.X_OK))
-    .then(() => true, () => false);
+    .then(
+      () => true,
+      () => false,
+    );
   const program = locate(name, env);
   const next = 'Set FIRSTBOOT_HOME to a folder that this user can write to, or TEMPORAL_ADDRESS to a server.';
   const server: Omit<Check, 'name'> = !writable
@@ -58,7 +74,10 @@ async function checkEmbedded(env: Environment): Promise<Check[]> {
     : program
       ? { state: 'pass', found: `Embedded: commands start ${program.path}, with its database in ${home}.` }
       : notInstalled(name);
-  return [{ name, ...server }, { name: 'worker', state: 'pass', found: 'Embedded: commands start one. Schedules need: firstboot serve' }];
+  return [
+    { name, ...server },
+    { name: 'worker', state: 'pass', found: 'Embedded: commands start one. Schedules need: firstboot serve' },
+  ];
 }
 
 export async function checkTemporal(env: Environment): Promise<Check[]> {

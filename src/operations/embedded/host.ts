@@ -102,7 +102,9 @@ export class Host {
     if (request.call === 'worker') return this.#worker?.identity;
     if (request.call === 'startWorker') return this.#startWorker(request.input);
     this.#scratch ??= request.input.scratch;
-    this.#server ??= startEmbeddedServer(this.#paths, request.input.temporal).then((server) => this.#watch('server', server));
+    this.#server ??= startEmbeddedServer(this.#paths, request.input.temporal).then((server) =>
+      this.#watch('server', server),
+    );
     const { address, uiUrl } = await this.#server;
     return { address, uiUrl };
   }
@@ -114,7 +116,9 @@ export class Host {
     if (this.#stopping) return [];
     this.#worker ??= {
       identity,
-      running: import('./worker.js').then(async (it) => this.#watch('worker', await it.startEmbeddedWorker(request, address, this.#paths.log))),
+      running: import('./worker.js').then(async (it) =>
+        this.#watch('worker', await it.startEmbeddedWorker(request, address, this.#paths.log)),
+      ),
     };
     if (this.#worker.identity !== identity) {
       throw new ProblemError({

@@ -6,7 +6,17 @@ import { startService } from '../../adapters/process/run.js';
 import { TemporalError } from '../../adapters/temporal/connection.js';
 import { sleep } from '../../adapters/time.js';
 import { throwIfAny } from '../../domain/problems.js';
-import { type Calls, dial, onMessage, type Reply, type Request, send, type ServerRequest, socketPath, type WorkerRequest } from './protocol.js';
+import {
+  type Calls,
+  dial,
+  onMessage,
+  type Reply,
+  type Request,
+  send,
+  type ServerRequest,
+  socketPath,
+  type WorkerRequest,
+} from './protocol.js';
 import type { EmbeddedPaths } from './settings.js';
 
 const HOST_PROGRAM = fileURLToPath(new URL('host-main.js', import.meta.url));
@@ -54,7 +64,9 @@ export class Lease {
     } catch (error) {
       const code = errorCode(error);
       if (!code || signal.aborted) throw error;
-      throw new TemporalError(`${folder} cannot hold the embedded Temporal server (${code}). Set FIRSTBOOT_HOME to a folder that you can write.`);
+      throw new TemporalError(
+        `${folder} cannot hold the embedded Temporal server (${code}). Set FIRSTBOOT_HOME to a folder that you can write.`,
+      );
     }
     throw new TemporalError(`The embedded Temporal server did not start. See ${log}`);
   }
@@ -78,7 +90,9 @@ export class Lease {
     this.#waiting = [];
     this.#closed = new Promise((resolve) => socket.once('close', () => resolve(undefined)));
     this.lost = this.#closed.then(() => {
-      throw new TemporalError(`The embedded Temporal server has ended. Run the same command again to carry on. See ${this.#paths.log}`);
+      throw new TemporalError(
+        `The embedded Temporal server has ended. Run the same command again to carry on. See ${this.#paths.log}`,
+      );
     });
     this.lost.catch(() => {});
     onMessage<Reply>(socket, (reply) => this.#waiting.shift()?.(reply));

@@ -25,7 +25,9 @@ async function awaitEnd({ pid, port }: LastServer, database: string): Promise<vo
   const deadline = Date.now() + ORPHAN_PATIENCE_MS;
   while (pid !== undefined && isAlive(pid) && (await isListening(port))) {
     if (Date.now() > deadline) {
-      throw new TemporalError(`An earlier Temporal server, process ${pid}, still has ${database}. End it with: kill ${pid}`);
+      throw new TemporalError(
+        `An earlier Temporal server, process ${pid}, still has ${database}. End it with: kill ${pid}`,
+      );
     }
     await sleep(100);
   }
@@ -33,7 +35,9 @@ async function awaitEnd({ pid, port }: LastServer, database: string): Promise<vo
 
 /** Starts the server on its database, and on the ports that it had last where they are free, so that links last. */
 export async function startEmbeddedServer(paths: EmbeddedPaths, path: string): Promise<DevServer> {
-  const last = await readFile(paths.server, 'utf8').then((text) => lastServerSchema.parse(JSON.parse(text))).catch(() => undefined);
+  const last = await readFile(paths.server, 'utf8')
+    .then((text) => lastServerSchema.parse(JSON.parse(text)))
+    .catch(() => undefined);
   if (last) await awaitEnd(last, paths.database);
   const reuse = last && !(await isListening(last.port)) && !(await isListening(last.uiPort));
   const options = { path, databaseFile: paths.database, dynamicConfig: FAST_SETTINGS };
@@ -43,6 +47,7 @@ export async function startEmbeddedServer(paths: EmbeddedPaths, path: string): P
   const portOf = (address = ''): number => Number(address.split(':').at(-1));
   const ports = { port: portOf(server.address), uiPort: portOf(server.uiUrl) };
   await writeFile(paths.server, JSON.stringify({ pid: server.pid, ...ports }));
-  const forgetPid = (): Promise<void> => writeFile(paths.server, JSON.stringify(ports)).catch(() => rm(paths.server, { force: true }));
+  const forgetPid = (): Promise<void> =>
+    writeFile(paths.server, JSON.stringify(ports)).catch(() => rm(paths.server, { force: true }));
   return { ...server, stop: () => server.stop().then(forgetPid) };
 }

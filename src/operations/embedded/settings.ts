@@ -13,7 +13,12 @@ export interface EmbeddedPaths {
 }
 
 export function pathsIn(folder: string): EmbeddedPaths {
-  return { folder, database: join(folder, 'temporal.db'), server: join(folder, 'server.json'), log: join(folder, 'worker.log') };
+  return {
+    folder,
+    database: join(folder, 'temporal.db'),
+    server: join(folder, 'server.json'),
+    log: join(folder, 'worker.log'),
+  };
 }
 
 export function embeddedPaths(env: Environment): EmbeddedPaths {

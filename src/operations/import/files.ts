@@ -72,7 +72,9 @@ function decryptedValues(sealed: unknown, plain: unknown): string[] {
   }
   if (!isMap(sealed) || !isMap(plain)) return [];
   // Of topf's template data, only an address or a MAC can reach cluster.yaml. A shorter value would match by chance.
-  return Object.keys(plain).flatMap((key) => decryptedValues(sealed[key], plain[key]).filter((value) => key !== 'data' || value.length >= 7));
+  return Object.keys(plain).flatMap((key) =>
+    decryptedValues(sealed[key], plain[key]).filter((value) => key !== 'data' || value.length >= 7),
+  );
 }
 
 export interface InventoryFile {
@@ -91,7 +93,10 @@ export async function readInventory(path: string): Promise<InventoryFile> {
 }
 
 /** A note on the keys that the file's own tool does not read, since their authors expect an effect. */
-export function unknownKeys(tool: string, places: [where: string, value: unknown, known: readonly string[]][]): string[] {
+export function unknownKeys(
+  tool: string,
+  places: [where: string, value: unknown, known: readonly string[]][],
+): string[] {
   const found = places.flatMap(([where, value, known]) =>
     Object.keys(isMap(value) ? value : {})
       .filter((key) => !known.includes(key) && !/^(x-|[._$])/.test(key))

@@ -51,7 +51,9 @@ function refuseOptions(kind: SourceKind, options: SourceOptions): void {
   throwIfAny([
     ...misplaced
       .filter(([, given, kinds]) => given && !kinds.includes(kind))
-      .map(([flag, , kinds]) => refusal(`${flag} is for the files of ${kinds.join(' or ')}, and these are ${kind}'s.`, 'Leave it out.')),
+      .map(([flag, , kinds]) =>
+        refusal(`${flag} is for the files of ${kinds.join(' or ')}, and these are ${kind}'s.`, 'Leave it out.'),
+      ),
     ...(absent ? [refusal('--secrets names no file.', 'Check the path.')] : []),
   ]);
 }
@@ -70,8 +72,14 @@ async function readSource(source: string, options: SourceOptions): Promise<Inven
     return readTalosctl(dirname(source), options);
   }
   const file = await readInventory(source);
-  const has = (key: string): boolean => [file.content, ...listAt(file.content, 'nodes')].some((it) => Object.hasOwn(Object(it), key));
-  const kind = has('clusterEndpoint') || has('host') ? 'topf' : has('ipAddress') || has('hostname') || has('clusterName') ? 'talhelper' : undefined;
+  const has = (key: string): boolean =>
+    [file.content, ...listAt(file.content, 'nodes')].some((it) => Object.hasOwn(Object(it), key));
+  const kind =
+    has('clusterEndpoint') || has('host')
+      ? 'topf'
+      : has('ipAddress') || has('hostname') || has('clusterName')
+        ? 'talhelper'
+        : undefined;
   if (!kind) throw new ProblemError(refusal(`${source} is not a file of talhelper or topf.`, WHAT_TO_NAME));
   refuseOptions(kind, options);
   return kind === 'topf' ? readTopf(file, options) : readTalhelper(file, options);
@@ -79,10 +87,16 @@ async function readSource(source: string, options: SourceOptions): Promise<Inven
 
 /** Talos takes any text as a cluster's name, where firstboot's goes into ids and store paths. */
 function nameOf(inventory: Inventory, given: string | undefined): string {
-  const plain = inventory.cluster.normalize('NFKD').replace(/\p{M}/gu, '').replace(/[^\w.-]+/g, '-').replace(/^[._-]+|-+$/g, '');
+  const plain = inventory.cluster
+    .normalize('NFKD')
+    .replace(/\p{M}/gu, '')
+    .replace(/[^\w.-]+/g, '-')
+    .replace(/^[._-]+|-+$/g, '');
   const name = clusterNameSchema.safeParse(given ?? plain.slice(0, 63));
   if (name.success) return name.data;
-  throw new ProblemError(refusal(`The cluster's name ${name.error.issues[0]?.message}.`, 'Give one with: --cluster NAME'));
+  throw new ProblemError(
+    refusal(`The cluster's name ${name.error.issues[0]?.message}.`, 'Give one with: --cluster NAME'),
+  );
 }
 
 /** Each message names its field, without the place in a file that the user has not seen. */
@@ -103,7 +117,9 @@ function withExtras(bare: Draft, { vip }: Resolved, notes: string[]): Draft {
   for (const [field, value] of Object.entries({ endpoint, vip, talosVersion, kubernetesVersion })) {
     if (value === undefined) continue;
     const tried: Draft = { ...draft, extras: [...draft.extras, [field, value]] };
-    const [objection] = hidden.some((secret) => value.includes(secret)) ? ['it is kept encrypted.'] : objectionsTo(tried);
+    const [objection] = hidden.some((secret) => value.includes(secret))
+      ? ['it is kept encrypted.']
+      : objectionsTo(tried);
     if (objection === undefined) draft = tried;
     else notes.push(`${field} was left out, which changes no config: ${objection}`);
   }
@@ -111,10 +127,18 @@ function withExtras(bare: Draft, { vip }: Resolved, notes: string[]): Draft {
 }
 
 function revealed({ inventory: { hidden }, cluster, nodes }: Draft): string[] {
-  const shown = { 'cluster name': [cluster], 'node names': nodes.map((it) => it.name), addresses: nodes.map((it) => it.address) };
-  const fields = Object.entries(shown).filter(([, values]) => values.some((value) => hidden.some((secret) => value.includes(secret))));
+  const shown = {
+    'cluster name': [cluster],
+    'node names': nodes.map((it) => it.name),
+    addresses: nodes.map((it) => it.address),
+  };
+  const fields = Object.entries(shown).filter(([, values]) =>
+    values.some((value) => hidden.some((secret) => value.includes(secret))),
+  );
   if (fields.length === 0) return [];
-  return [`cluster.yaml needs these in clear, and you keep them encrypted: ${fields.map(([name]) => name).join(', ')}. Mind that before you commit it.`];
+  return [
+    `cluster.yaml needs these in clear, and you keep them encrypted: ${fields.map(([name]) => name).join(', ')}. Mind that before you commit it.`,
+  ];
 }
 
 export async function importCluster(request: ImportRequest): Promise<Imported> {
@@ -124,18 +148,28 @@ export async function importCluster(request: ImportRequest): Promise<Imported> {
   const inventory = { ...read, hidden: read.hidden.filter((value) => value !== '') };
   const cluster = nameOf(inventory, request.cluster);
   const resolved = await resolveInventory(inventory, request.addresses ?? []);
-  const isHidden = (mac: string): boolean => inventory.hidden.some((secret) => secret.toLowerCase().replaceAll('-', ':').includes(mac));
+  const isHidden = (mac: string): boolean =>
+    inventory.hidden.some((secret) => secret.toLowerCase().replaceAll('-', ':').includes(mac));
   const nodes = resolved.nodes.map((node) => (node.mac && isHidden(node.mac) ? { ...node, mac: undefined } : node));
 
   const bare: Draft = { path, inventory, cluster, extras: [], secrets: resolved.secrets, nodes, remarks: [] };
-  throwIfAny(objectionsTo(bare).map((it) => refusal(`${inventory.source} gives no valid cluster: ${it}`, 'Correct it there, and import again.')));
+  throwIfAny(
+    objectionsTo(bare).map((it) =>
+      refusal(`${inventory.source} gives no valid cluster: ${it}`, 'Correct it there, and import again.'),
+    ),
+  );
   const notes = [...inventory.notes, ...resolved.notes, ...revealed(bare)];
-  if (request.cluster === undefined && cluster !== inventory.cluster) notes.push(`firstboot calls the cluster ${cluster}. Its name in Talos stays as it is.`);
-  if (nodes.some((node, index) => node.mac !== resolved.nodes[index]?.mac)) notes.push('MAC addresses that are kept encrypted were left out of identity.');
+  if (request.cluster === undefined && cluster !== inventory.cluster)
+    notes.push(`firstboot calls the cluster ${cluster}. Its name in Talos stays as it is.`);
+  if (nodes.some((node, index) => node.mac !== resolved.nodes[index]?.mac))
+    notes.push('MAC addresses that are kept encrypted were left out of identity.');
   const draft = withExtras(bare, resolved, notes);
   await createFile(path, clusterText({ ...draft, remarks: notes }));
 
-  const missing = listOf(resolved.missing.map((file) => oneLine(file)), 3);
+  const missing = listOf(
+    resolved.missing.map((file) => oneLine(file)),
+    3,
+  );
   const render = `Not rendered yet: ${missing}. If they are elsewhere, import with --rendered FOLDER. Otherwise run: ${inventory.renderCommand}`;
   return {
     path,

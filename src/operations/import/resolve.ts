@@ -39,19 +39,28 @@ const FILES_AT_ONCE = 4;
 
 const namesOf = (nodes: readonly { name: string }[]): string => listOf(nodes.map(({ name }) => oneLine(name)));
 
-function givenAddresses(texts: readonly string[], nodes: readonly InventoryNode[], problems: Problem[]): Map<string, string> {
+function givenAddresses(
+  texts: readonly string[],
+  nodes: readonly InventoryNode[],
+  problems: Problem[],
+): Map<string, string> {
   const given = new Map<string, string>();
   for (const text of texts) {
     const name = text.slice(0, Math.max(0, text.lastIndexOf('='))).trim();
     const address = addressSchema.safeParse(text.slice(text.lastIndexOf('=') + 1)).data;
     if (address && nodes.some((node) => node.name === name)) given.set(name, address);
-    else problems.push(refusal(`--address "${oneLine(text, 80)}" must be NAME=IP.`, `The names are ${namesOf(nodes)}.`));
+    else
+      problems.push(refusal(`--address "${oneLine(text, 80)}" must be NAME=IP.`, `The names are ${namesOf(nodes)}.`));
   }
   return given;
 }
 
 /** Only a whole bundle is named. Otherwise prepare recovers one from a control plane's config. */
-async function checkSecrets(path: string | undefined, configs: Rendered[], into: Pick<Resolved, 'notes' | 'toDo'>): Promise<string | undefined> {
+async function checkSecrets(
+  path: string | undefined,
+  configs: Rendered[],
+  into: Pick<Resolved, 'notes' | 'toDo'>,
+): Promise<string | undefined> {
   if (path === undefined) return undefined;
   const documents = await documentsAt(path);
   if (typeof documents === 'string') {
@@ -60,11 +69,15 @@ async function checkSecrets(path: string | undefined, configs: Rendered[], into:
   }
   const [bundle] = documents;
   if (!textAt(bundle, 'certs.os.key') || /\$\{?\w|\bref\+\w+:/.test(JSON.stringify(bundle))) {
-    into.notes.push(`${path} is not a whole secrets bundle, or holds variables. The secrets are recovered from a control plane's config.`);
+    into.notes.push(
+      `${path} is not a whole secrets bundle, or holds variables. The secrets are recovered from a control plane's config.`,
+    );
     return undefined;
   }
   if (configs.some(({ facts }) => facts.clusterId !== undefined && facts.clusterId !== textAt(bundle, 'cluster.id'))) {
-    into.toDo.push(`The rendered configs were made with other secrets than ${path}. Find out which the machines have, and keep those.`);
+    into.toDo.push(
+      `The rendered configs were made with other secrets than ${path}. Find out which the machines have, and keep those.`,
+    );
   }
   return path;
 }
@@ -72,32 +85,50 @@ async function checkSecrets(path: string | undefined, configs: Rendered[], into:
 function hasNoCni({ documents }: Rendered): boolean {
   const main = mainDocument(documents);
   const kinds = documents.map((document) => at(document, 'kind'));
-  const none = kinds.includes('KubeNetworkConfig') ? !kinds.includes('KubeFlannelCNIConfig') : textAt(main, 'cluster.network.cni.name') === 'none';
+  const none = kinds.includes('KubeNetworkConfig')
+    ? !kinds.includes('KubeFlannelCNIConfig')
+    : textAt(main, 'cluster.network.cni.name') === 'none';
   const manifests = listAt(main, 'cluster.inlineManifests').length + listAt(main, 'cluster.extraManifests').length;
   return none && manifests === 0 && !kinds.some((kind) => String(kind).endsWith('ManifestConfig'));
 }
 
-function findingsOf(inventory: Inventory, nodes: readonly ImportedNode[], rendered: ReadonlyMap<string, Rendered>): Pick<Resolved, 'notes' | 'toDo'> {
+function findingsOf(
+  inventory: Inventory,
+  nodes: readonly ImportedNode[],
+  rendered: ReadonlyMap<string, Rendered>,
+): Pick<Resolved, 'notes' | 'toDo'> {
   const where = (test: (config: Rendered, node: ImportedNode) => unknown, say: (names: string) => string): string[] => {
     const found = nodes.filter((node) => [rendered.get(node.config)].some((config) => config && test(config, node)));
     return found.length > 0 ? [say(namesOf(found))] : [];
   };
   const wanted = inventory.kubernetesVersion?.replace(/^v/i, '');
-  const stale = ({ facts }: Rendered): unknown => inventory.renderCommand && wanted && (facts.kubernetesVersions['kubelet']?.replace(/^v/, '') ?? wanted) !== wanted;
+  const stale = ({ facts }: Rendered): unknown =>
+    inventory.renderCommand && wanted && (facts.kubernetesVersions['kubelet']?.replace(/^v/, '') ?? wanted) !== wanted;
   const statics = nodes.filter((node) => node.isStatic);
   return {
     toDo: [
-      ...where(({ facts }, node) => facts.type !== node.role, (names) => `The config of ${names} is not of the node's role. Correct it, or render it again.`),
-      ...where(({ facts }) => facts.install.by === 'nothing', (names) => `The config of ${names} names no install disk, which a new machine needs.`),
+      ...where(
+        ({ facts }, node) => facts.type !== node.role,
+        (names) => `The config of ${names} is not of the node's role. Correct it, or render it again.`,
+      ),
+      ...where(
+        ({ facts }) => facts.install.by === 'nothing',
+        (names) => `The config of ${names} names no install disk, which a new machine needs.`,
+      ),
     ],
     notes: [
-      ...where(stale, (names) => `The config of ${names} has another Kubernetes version than ${inventory.source}, and may be stale.`),
+      ...where(
+        stale,
+        (names) => `The config of ${names} has another Kubernetes version than ${inventory.source}, and may be stale.`,
+      ),
       ...where(
         (config, node) => node.role === 'controlplane' && hasNoCni(config),
         () => 'The configs install no CNI. A first boot waits for one: set cni, or install it while the run waits.',
       ),
       ...(statics.length > 0
-        ? [`The address of ${namesOf(statics)} is static. If a machine has another in maintenance mode, set its maintenanceAddress.`]
+        ? [
+            `The address of ${namesOf(statics)} is static. If a machine has another in maintenance mode, set its maintenanceAddress.`,
+          ]
         : []),
     ],
   };
@@ -108,7 +139,11 @@ export async function resolveInventory(inventory: Inventory, addresses: readonly
   const missing = paths.filter((path) => !isFile(path));
   const rendered = new Map<string, Rendered>();
   const found: Pick<Resolved, 'notes' | 'toDo'> = { notes: [], toDo: [] };
-  const read = await mapBounded(paths.filter(isFile), FILES_AT_ONCE, async (path) => [path, await documentsAt(path)] as const);
+  const read = await mapBounded(
+    paths.filter(isFile),
+    FILES_AT_ONCE,
+    async (path) => [path, await documentsAt(path)] as const,
+  );
   for (const [path, documents] of read) {
     if (typeof documents === 'string') found.toDo.push(documents);
     else rendered.set(path, { documents, facts: factsOf(documents) });
@@ -118,7 +153,8 @@ export async function resolveInventory(inventory: Inventory, addresses: readonly
     const config = rendered.get(node.config);
     return config ? configLinks(config.documents) : node.links;
   };
-  const vipsOf = (node: InventoryNode): string[] => rendered.get(node.config)?.facts.vips ?? node.links.flatMap((link) => link.vips);
+  const vipsOf = (node: InventoryNode): string[] =>
+    rendered.get(node.config)?.facts.vips ?? node.links.flatMap((link) => link.vips);
   const vips = [...new Set(inventory.nodes.flatMap(vipsOf))];
   const problems: Problem[] = [];
   const given = givenAddresses(addresses, inventory.nodes, problems);
@@ -126,14 +162,28 @@ export async function resolveInventory(inventory: Inventory, addresses: readonly
     const links = linksOf(node);
     const written = addressSchema.safeParse(node.address?.replace(/\/\d+$/, '') ?? '').data;
     const statics = staticAddresses(links, vips);
-    const address = given.get(node.name) ?? (written && !vips.includes(written) ? written : statics.length === 1 ? statics[0] : undefined);
+    const address =
+      given.get(node.name) ??
+      (written && !vips.includes(written) ? written : statics.length === 1 ? statics[0] : undefined);
     if (address === undefined) {
-      const why = statics.length > 1 ? `has several addresses: ${listOf(statics)}` : written ? 'is listed under the VIP' : 'has no IP address';
+      const why =
+        statics.length > 1
+          ? `has several addresses: ${listOf(statics)}`
+          : written
+            ? 'is listed under the VIP'
+            : 'has no IP address';
       const message = `${oneLine(node.name)} ${why}. firstboot needs the machine's own, and looks up no name.`;
       problems.push(refusal(message, `Import again with: --address ${shellWord(`${oneLine(node.name)}=IP`)}`));
     }
     const isStatic = links.some((link) => link.addresses.includes(address ?? ''));
-    return { name: node.name, role: node.role, address: address ?? '', config: node.config, mac: macAt(links, address ?? ''), isStatic };
+    return {
+      name: node.name,
+      role: node.role,
+      address: address ?? '',
+      config: node.config,
+      mac: macAt(links, address ?? ''),
+      isStatic,
+    };
   });
   throwIfAny(problems);
 

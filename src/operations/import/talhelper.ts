@@ -53,20 +53,29 @@ class Fields {
     if (text === undefined) return this.refuse(`${field} is required, as text`);
     return this.tryFill(text, ({ variable, locked }) => {
       if (locked) this.problems.set(locked.message, locked);
-      else this.refuse(`${field} uses $${variable}, which is unset or empty`, 'Export it, or name its file with --env-file PATH.');
+      else
+        this.refuse(
+          `${field} uses $${variable}, which is unset or empty`,
+          'Export it, or name its file with --env-file PATH.',
+        );
     });
   }
 
   optional(content: unknown, field: string): string | undefined {
     const leftOut = ({ variable, locked }: UnsetVariable): void => {
-      this.notes.push(`${field} was left out: it uses $${variable}, which ${locked ? 'sops cannot decrypt' : 'is unset or empty'}.`);
+      this.notes.push(
+        `${field} was left out: it uses $${variable}, which ${locked ? 'sops cannot decrypt' : 'is unset or empty'}.`,
+      );
     };
     return this.tryFill(textAt(content, field) ?? '', leftOut) || undefined;
   }
 }
 
 function roleOf(fields: Fields, node: unknown, where: string): Role | undefined {
-  const text = fields.needed(at(node, 'controlPlane') === undefined ? 'false' : textAt(node, 'controlPlane'), `${where}.controlPlane`);
+  const text = fields.needed(
+    at(node, 'controlPlane') === undefined ? 'false' : textAt(node, 'controlPlane'),
+    `${where}.controlPlane`,
+  );
   if (text === undefined) return undefined;
   if (/^(true|yes|y|on)$/i.test(text)) return 'controlplane';
   return /^(false|no|n|off)$/i.test(text) ? 'worker' : fields.refuse(`${where}.controlPlane must be true or false`);
@@ -91,28 +100,50 @@ function nodesOf(fields: Fields, content: unknown, cluster: string, rendered: st
     if (hostname === undefined || ipAddress === undefined || role === undefined) return [];
     // A node's value replaces the whole of its role's.
     const defaults = at(content, role === 'controlplane' ? 'controlPlane' : 'worker');
-    const template = fields.needed(textAt(node, 'filenameTmpl') ?? textAt(defaults, 'filenameTmpl') ?? FILE_NAME, 'filenameTmpl');
-    const name = fileName(template ?? '', { ClusterName: cluster, Hostname: hostname, IPAddress: ipAddress, Role: role });
+    const template = fields.needed(
+      textAt(node, 'filenameTmpl') ?? textAt(defaults, 'filenameTmpl') ?? FILE_NAME,
+      'filenameTmpl',
+    );
+    const name = fileName(template ?? '', {
+      ClusterName: cluster,
+      Hostname: hostname,
+      IPAddress: ipAddress,
+      Role: role,
+    });
     if (name === undefined && cluster !== '') {
-      fields.refuse(`the filenameTmpl of ${where} has more than .ClusterName, .Hostname, .IPAddress and .Role`, 'Simplify it.');
+      fields.refuse(
+        `the filenameTmpl of ${where} has more than .ClusterName, .Hostname, .IPAddress and .Role`,
+        'Simplify it.',
+      );
     }
     const interfaces = listAt(at(node, 'networkInterfaces') === undefined ? defaults : node, 'networkInterfaces');
     const links = interfaceLinks(interfaces, (text) => fields.tryFill(text));
-    const addresses = ipAddress.split(',').map((address) => address.trim()).filter(Boolean);
-    if (addresses.length <= 1) return [{ name: hostname, role, address: addresses[0], config: join(rendered, name ?? ''), links }];
+    const addresses = ipAddress
+      .split(',')
+      .map((address) => address.trim())
+      .filter(Boolean);
+    if (addresses.length <= 1)
+      return [{ name: hostname, role, address: addresses[0], config: join(rendered, name ?? ''), links }];
     if (!/^(true|yes|y|on)$/i.test(textAt(node, 'ignoreHostname') ?? '')) {
       fields.notes.push(
         `${oneLine(hostname)} lists ${addresses.length} addresses, so they are ${addresses.length} nodes with one hostname. ` +
           'Set ignoreHostname and render again; or, if they are one machine, keep one of these nodes.',
       );
     }
-    return addresses.map((address, count) => ({ name: `${hostname}-${count + 1}`, role, address, config: join(rendered, name ?? ''), links }));
+    return addresses.map((address, count) => ({
+      name: `${hostname}-${count + 1}`,
+      role,
+      address,
+      config: join(rendered, name ?? ''),
+      links,
+    }));
   });
 }
 
 function renderCommand(path: string, { rendered, secrets, envFiles = [] }: SourceOptions): string {
   const folder = dirname(path);
-  const flag = (name: string, value: string | undefined): string[] => (value ? [name, shellWord(relative(folder, value) || '.')] : []);
+  const flag = (name: string, value: string | undefined): string[] =>
+    value ? [name, shellWord(relative(folder, value) || '.')] : [];
   return [
     ...(relative('.', folder) === '' ? [] : ['cd', shellWord(folder), '&&']),
     'talhelper genconfig',
@@ -123,7 +154,10 @@ function renderCommand(path: string, { rendered, secrets, envFiles = [] }: Sourc
   ].join(' ');
 }
 
-export async function readTalhelper({ path, content, hidden }: InventoryFile, options: SourceOptions): Promise<Inventory> {
+export async function readTalhelper(
+  { path, content, hidden }: InventoryFile,
+  options: SourceOptions,
+): Promise<Inventory> {
   const folder = dirname(path);
   const beside = (stem: string): string[] => ENDINGS.map((ending) => join(folder, stem + ending)).filter(isFile);
   const variables = new Variables(options.env);
@@ -134,7 +168,9 @@ export async function readTalhelper({ path, content, hidden }: InventoryFile, op
   const cluster = fields.needed(textAt(content, 'clusterName'), 'clusterName') ?? '';
   const nodes = nodesOf(fields, content, cluster, rendered);
   throwIfAny([...fields.problems.values()]);
-  const [endpoint, talosVersion, kubernetesVersion] = ['endpoint', 'talosVersion', 'kubernetesVersion'].map((it) => fields.optional(content, it));
+  const [endpoint, talosVersion, kubernetesVersion] = ['endpoint', 'talosVersion', 'kubernetesVersion'].map((it) =>
+    fields.optional(content, it),
+  );
   // Of several, talhelper takes the last.
   const secrets = options.secrets ?? beside('talsecret').at(-1);
   const lacking =
@@ -158,7 +194,11 @@ export async function readTalhelper({ path, content, hidden }: InventoryFile, op
         ['at the top', content, CLUSTER_KEYS],
         ['in controlPlane', content['controlPlane'], ROLE_KEYS],
         ['in worker', content['worker'], ROLE_KEYS],
-        ...listAt(content, 'nodes').map((node, index): [string, unknown, string[]] => [`in nodes[${index}]`, node, NODE_KEYS]),
+        ...listAt(content, 'nodes').map((node, index): [string, unknown, string[]] => [
+          `in nodes[${index}]`,
+          node,
+          NODE_KEYS,
+        ]),
       ]),
     ],
     toDo: secrets ? [] : [lacking],

@@ -19,7 +19,8 @@ export function clusterText({ path, inventory, cluster, extras, secrets, nodes, 
     const way = relative(dirname(resolve(path)), resolve(file)) || '.';
     return /^[~\s]/.test(way) && !isAbsolute(way) ? `./${way}` : way;
   };
-  const field = (name: string, file: string | undefined): string[] => (file ? [`${name}: ${scalar(fromFile(file))}`] : []);
+  const field = (name: string, file: string | undefined): string[] =>
+    file ? [`${name}: ${scalar(fromFile(file))}`] : [];
   const nodeLines = (node: ImportedNode): string[] => [
     `  - name: ${scalar(node.name)}`,
     `    role: ${node.role}`,
@@ -38,8 +39,16 @@ export function clusterText({ path, inventory, cluster, extras, secrets, nodes, 
     ...remarks.flatMap((remark) => ['#', ...comment(remark)]),
     `cluster: ${scalar(cluster)}`,
     '',
-    ...(extras.length > 0 ? ['# These change no config that is already rendered.', ...extras.map(([name, value]) => `${name}: ${scalar(value)}`), ''] : []),
-    secrets ? "# The cluster's keys. prepare copies them into the secret store." : "# prepare recovers the cluster's keys from a control plane's config.",
+    ...(extras.length > 0
+      ? [
+          '# These change no config that is already rendered.',
+          ...extras.map(([name, value]) => `${name}: ${scalar(value)}`),
+          '',
+        ]
+      : []),
+    secrets
+      ? "# The cluster's keys. prepare copies them into the secret store."
+      : "# prepare recovers the cluster's keys from a control plane's config.",
     ...field('secrets', secrets),
     ...field('talosconfig', inventory.talosconfig),
     '',

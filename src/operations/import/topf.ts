@@ -41,8 +41,11 @@ function secretsOf({ path, content }: InventoryFile): string | undefined {
 
 async function providedNodes(rendered: string, nodes: readonly InventoryNode[]): Promise<string> {
   const listed = new Set(nodes.map(({ config }) => basename(config)));
-  const others = (await readdir(rendered).catch(() => [])).filter((name) => name.endsWith('.yaml') && !listed.has(name));
-  const hint = others.length > 0 ? ` Their configs may be ${listOf(others.map((name) => oneLine(name)))} in ${rendered}.` : '';
+  const others = (await readdir(rendered).catch(() => [])).filter(
+    (name) => name.endsWith('.yaml') && !listed.has(name),
+  );
+  const hint =
+    others.length > 0 ? ` Their configs may be ${listOf(others.map((name) => oneLine(name)))} in ${rendered}.` : '';
   return `nodesProvider is a program, and import runs none. Add its nodes to the file.${hint}`;
 }
 
@@ -67,16 +70,30 @@ export async function readTopf(file: InventoryFile, options: SourceOptions): Pro
     const name = needed(textAt(node, 'host'), `nodes[${index}].host`);
     const role = ROLES.get(textAt(node, 'role')?.toLowerCase().replace(/[-_ ]/g, '') ?? '');
     needed(role, `nodes[${index}].role`, 'must be control-plane or worker');
-    return { name, role: role ?? 'worker', address: textAt(node, 'ip') ?? name, config: join(rendered, `${name}.yaml`), links: [] };
+    return {
+      name,
+      role: role ?? 'worker',
+      address: textAt(node, 'ip') ?? name,
+      config: join(rendered, `${name}.yaml`),
+      links: [],
+    };
   });
   const provided = content['nodesProvider'] === undefined ? [] : [await providedNodes(rendered, nodes)];
   if (provided.length > 0 && nodes.length === 0) {
-    problems.push(refusal(`${path} has its nodes from nodesProvider, and import runs no program.`, `Run topf render, then: firstboot import ${shellWord(rendered)}`));
+    problems.push(
+      refusal(
+        `${path} has its nodes from nodesProvider, and import runs no program.`,
+        `Run topf render, then: firstboot import ${shellWord(rendered)}`,
+      ),
+    );
   }
   throwIfAny(problems);
 
   const secrets = options.secrets ?? secretsOf(file);
-  const why = content['secretsProvider'] === undefined ? 'No secrets file was found' : 'secretsProvider is a program, and import runs none';
+  const why =
+    content['secretsProvider'] === undefined
+      ? 'No secrets file was found'
+      : 'secretsProvider is a program, and import runs none';
   if (!secrets) notes.push(`${why}. The secrets are recovered from a control plane's config.`);
   return {
     kind: 'topf',
@@ -94,7 +111,11 @@ export async function readTopf(file: InventoryFile, options: SourceOptions): Pro
       ...notes,
       ...unknownKeys('topf', [
         ['at the top', content, CLUSTER_KEYS],
-        ...listAt(content, 'nodes').map((node, index): [string, unknown, string[]] => [`in nodes[${index}]`, node, NODE_KEYS]),
+        ...listAt(content, 'nodes').map((node, index): [string, unknown, string[]] => [
+          `in nodes[${index}]`,
+          node,
+          NODE_KEYS,
+        ]),
       ]),
     ],
     toDo: provided,

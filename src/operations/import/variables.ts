@@ -26,7 +26,8 @@ export class Variables {
   readonly #known = new Map<string, Variable>();
 
   constructor(env: Readonly<Record<string, string | undefined>>) {
-    for (const [name, value] of Object.entries(env)) if (value !== undefined) this.#known.set(name, { value, encrypted: false });
+    for (const [name, value] of Object.entries(env))
+      if (value !== undefined) this.#known.set(name, { value, encrypted: false });
   }
 
   /** A later file wins, also over the environment. One that cannot be decrypted fails only the fields that use it. */
@@ -61,17 +62,20 @@ export class Variables {
 
   /** Throws UnsetVariable. As in talhelper, an empty value is no value. */
   substitute(text: string): string {
-    return text.replace(REFERENCE, (_, bare?: string, braced?: string, colon?: string, operator?: string, other = '') => {
-      const name = bare ?? braced;
-      if (name === undefined) return '$';
-      const variable = this.#known.get(name);
-      if (variable && 'locked' in variable) throw new UnsetVariable(name, variable.locked);
-      const set = colon ? Boolean(variable?.value) : variable !== undefined;
-      if (operator === '+') return set ? this.substitute(String(other)) : '';
-      if (operator && !set) return this.substitute(String(other));
-      if (!variable?.value) throw new UnsetVariable(name);
-      if (variable.encrypted) this.revealed.add(variable.value);
-      return variable.value;
-    });
+    return text.replace(
+      REFERENCE,
+      (_, bare?: string, braced?: string, colon?: string, operator?: string, other = '') => {
+        const name = bare ?? braced;
+        if (name === undefined) return '$';
+        const variable = this.#known.get(name);
+        if (variable && 'locked' in variable) throw new UnsetVariable(name, variable.locked);
+        const set = colon ? Boolean(variable?.value) : variable !== undefined;
+        if (operator === '+') return set ? this.substitute(String(other)) : '';
+        if (operator && !set) return this.substitute(String(other));
+        if (!variable?.value) throw new UnsetVariable(name);
+        if (variable.encrypted) this.revealed.add(variable.value);
+        return variable.value;
+      },
+    );
   }
 }

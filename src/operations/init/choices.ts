@@ -19,7 +19,9 @@ export function kubernetesFor(talosVersion: string): string {
 /** Oldest first: a machine refuses a config that was made for a newer Talos than it runs. */
 export function talosVersionsOf(machines: readonly Machine[]): string[] {
   const order = (text: string): Version => parseVersion(text) ?? [0, 0, 0];
-  return [...new Set(machines.flatMap((machine) => machine.talosVersion ?? []))].sort((a, b) => compareVersions(order(a), order(b)));
+  return [...new Set(machines.flatMap((machine) => machine.talosVersion ?? []))].sort((a, b) =>
+    compareVersions(order(a), order(b)),
+  );
 }
 
 export interface DiskOffer {

@@ -42,16 +42,27 @@ function badInput(message: string, next = 'Nothing was written.'): Problem {
 }
 
 function addressesOf(given: readonly string[]): string[] {
-  const parsed = given.flatMap((text) => text.split(/[\s,;]+/).filter(Boolean)).map((text) => ({ text, ...addressSchema.safeParse(text) }));
+  const parsed = given
+    .flatMap((text) => text.split(/[\s,;]+/).filter(Boolean))
+    .map((text) => ({ text, ...addressSchema.safeParse(text) }));
   const addresses = parsed.flatMap(({ data }) => data ?? []);
   const repeated = new Set(addresses.filter((address, index) => addresses.indexOf(address) < index));
   const notAFile = 'Nothing was written. To name the file, use: --output PATH';
   throwIfAny([
     ...parsed.flatMap(({ text, error }) =>
-      error ? [badInput(`"${oneLine(text, 60)}" ${error.issues[0]?.message}.`, /\.ya?ml$/i.test(text) ? notAFile : undefined)] : [],
+      error
+        ? [
+            badInput(
+              `"${oneLine(text, 60)}" ${error.issues[0]?.message}.`,
+              /\.ya?ml$/i.test(text) ? notAFile : undefined,
+            ),
+          ]
+        : [],
     ),
     ...[...repeated].map((address) => badInput(`${address} is given twice.`)),
-    ...(addresses.length > MAX_NODES ? [badInput(`There are ${addresses.length} addresses; the limit is ${MAX_NODES}.`)] : []),
+    ...(addresses.length > MAX_NODES
+      ? [badInput(`There are ${addresses.length} addresses; the limit is ${MAX_NODES}.`)]
+      : []),
   ]);
   return addresses;
 }
@@ -104,10 +115,18 @@ function warningsOf(nodes: readonly NodeDraft[], machines: readonly Machine[]): 
   const several = nodes.filter(({ seen }) => seen?.disks.alternatives.length).map(({ name }) => name);
   const controlPlanes = nodes.filter(({ role }) => role === 'controlplane').length;
   return [
-    ...(machines.length > 0 && !oldest ? [`No machine tells its Talos version. Check talosVersion, which is ${EXAMPLE_TALOS}.`] : []),
-    ...(newer.length > 0 ? [`The machines run Talos ${listOf([oldest ?? '', ...newer])}. talosVersion is the oldest.`] : []),
-    ...(several.length > 0 ? [`There is more than one fit disk in ${listOf(several)}. Check installDisk: it is erased.`] : []),
-    ...(controlPlanes % 2 === 0 ? [`${controlPlanes} control planes survive no more failures than ${controlPlanes - 1}.`] : []),
+    ...(machines.length > 0 && !oldest
+      ? [`No machine tells its Talos version. Check talosVersion, which is ${EXAMPLE_TALOS}.`]
+      : []),
+    ...(newer.length > 0
+      ? [`The machines run Talos ${listOf([oldest ?? '', ...newer])}. talosVersion is the oldest.`]
+      : []),
+    ...(several.length > 0
+      ? [`There is more than one fit disk in ${listOf(several)}. Check installDisk: it is erased.`]
+      : []),
+    ...(controlPlanes % 2 === 0
+      ? [`${controlPlanes} control planes survive no more failures than ${controlPlanes - 1}.`]
+      : []),
   ];
 }
 
@@ -129,13 +148,18 @@ export async function init(request: InitRequest): Promise<Initialized> {
   const addresses = addressesOf(request.addresses);
   const example = addresses.length === 0;
   const exampleCount = Math.min((request.controlPlanes || 1) + 1, MAX_CONTROL_PLANES + 1);
-  const listed = named(example ? Array.from({ length: exampleCount }, (_, index) => `192.0.2.${11 + index}`) : addresses, request.controlPlanes ?? (example ? 1 : undefined));
+  const listed = named(
+    example ? Array.from({ length: exampleCount }, (_, index) => `192.0.2.${11 + index}`) : addresses,
+    request.controlPlanes ?? (example ? 1 : undefined),
+  );
   await refuseExisting(path);
 
   const machines = await survey(request, addresses);
   const nodes = listed.map((node, index): NodeDraft => {
     const machine = machines[index];
-    return machine ? { ...node, seen: { disks: offerDisks(machine), uuid: ownUuid(machine, machines), macs: machine.identity.macs } } : node;
+    return machine
+      ? { ...node, seen: { disks: offerDisks(machine), uuid: ownUuid(machine, machines), macs: machine.identity.macs } }
+      : node;
   });
   const text = clusterText({ cluster: name.data, talosVersion: talosVersionsOf(machines)[0] ?? EXAMPLE_TALOS, nodes });
   await createFile(path, text);
@@ -144,10 +168,15 @@ export async function init(request: InitRequest): Promise<Initialized> {
     path,
     cluster: name.data,
     example,
-    nodes: nodes.map(({ seen, ...node }) => ({ ...node, installDisk: seen ? seen.disks.chosen?.dev_path : '/dev/sda' })),
+    nodes: nodes.map(({ seen, ...node }) => ({
+      ...node,
+      installDisk: seen ? seen.disks.chosen?.dev_path : '/dev/sda',
+    })),
     warnings: warningsOf(nodes, machines),
     toDo: [
-      ...diskless.map((node) => `${label(node)} has no writable disk of 6 GiB or more that is not USB. Set its installDisk.`),
+      ...diskless.map(
+        (node) => `${label(node)} has no writable disk of 6 GiB or more that is not USB. Set its installDisk.`,
+      ),
       ...objectionsTo(text, path).filter((message) => !message.includes('installDisk is required')),
     ],
   };

@@ -8,8 +8,10 @@ const UNPRINTABLE = /[\p{C}\u2028\u2029]/gu;
 
 /** A YAML value that reads back as this very text. */
 export function scalar(text: string): string {
-  const readsBack = (version: '1.1' | '1.2'): boolean => parseDocument(text, { version, logLevel: 'silent' }).toJS() === text;
-  if (/^[\w./][\w./:@+-]*(?<!:)$/.test(text) && !/^\d+(:\d+)+$/.test(text) && readsBack('1.1') && readsBack('1.2')) return text;
+  const readsBack = (version: '1.1' | '1.2'): boolean =>
+    parseDocument(text, { version, logLevel: 'silent' }).toJS() === text;
+  if (/^[\w./][\w./:@+-]*(?<!:)$/.test(text) && !/^\d+(:\d+)+$/.test(text) && readsBack('1.1') && readsBack('1.2'))
+    return text;
   const escaped = (character: string): string => `\\U${(character.codePointAt(0) ?? 0).toString(16).padStart(8, '0')}`;
   return JSON.stringify(text).replace(UNPRINTABLE, escaped);
 }

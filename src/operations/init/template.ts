@@ -21,7 +21,10 @@ export interface Draft {
 function about(disk: Disk): string {
   const summary = describeDisk(disk).slice(disk.dev_path.length + 2, -1);
   const serial = disk.serial && `serial ${disk.serial}`;
-  return [summary, disk.model, serial].map((part) => oneLine(part, 40)).filter(Boolean).join(', ');
+  return [summary, disk.model, serial]
+    .map((part) => oneLine(part, 40))
+    .filter(Boolean)
+    .join(', ');
 }
 
 function diskLines({ chosen, alternatives, unfit }: DiskOffer): string[] {
@@ -39,7 +42,9 @@ function identityLines(uuid: string | undefined, [mac, ...others]: string[]): st
   return [
     'identity: # Only this machine gets the config.',
     ...(uuid ? [`  uuid: ${scalar(uuid)}`] : []),
-    ...(mac ? [`  mac: ${scalar(mac)}${others.length > 0 ? ' # A VIP or static address goes on this link.' : ''}`] : []),
+    ...(mac
+      ? [`  mac: ${scalar(mac)}${others.length > 0 ? ' # A VIP or static address goes on this link.' : ''}`]
+      : []),
     ...others.map((other) => `  # mac: ${scalar(other)}`),
   ];
 }
@@ -48,7 +53,10 @@ function nodeLines({ name, role, address, seen }: NodeDraft): string[] {
   const details = seen
     ? [...diskLines(seen.disks), ...identityLines(seen.uuid, seen.macs)]
     : [`installDisk: /dev/sda # Erased. List the disks with: talosctl get disks --insecure --nodes ${address}`];
-  return [`  - name: ${name}`, ...[`role: ${role}`, `address: ${scalar(address)}`, ...details].map((line) => `    ${line}`)];
+  return [
+    `  - name: ${name}`,
+    ...[`role: ${role}`, `address: ${scalar(address)}`, ...details].map((line) => `    ${line}`),
+  ];
 }
 
 export function clusterText({ cluster, talosVersion, nodes }: Draft): string {
@@ -70,12 +78,9 @@ export function clusterText({ cluster, talosVersion, nodes }: Draft): string {
     '# schematic: <the Image Factory id of the boot image, if it has extensions>',
     '',
     '# Talos merge patches, inline or files, under all, controlplane or worker.',
-    ...[
-      'patches:',
-      '  controlplane:',
-      '    - cluster:',
-      '        allowSchedulingOnControlPlanes: true',
-    ].map((line) => (nodes.some((node) => node.role === 'worker') ? `# ${line}` : line)),
+    ...['patches:', '  controlplane:', '    - cluster:', '        allowSchedulingOnControlPlanes: true'].map((line) =>
+      nodes.some((node) => node.role === 'worker') ? `# ${line}` : line,
+    ),
     '',
     '# A name becomes the hostname. An address must stay the same: reserve it in DHCP, or make it static by',
     '# giving it a prefix length and adding gateway.',

@@ -15,17 +15,25 @@ export async function planRoll(run: Run, spec: Spec): Promise<RollPlan> {
   const configured = configuredPart(spec, plan);
   if (configured.nodes.length === 0) return plan;
   const peerNames = Object.fromEntries(spec.nodes.flatMap(({ name, mesh }) => (mesh ? [[mesh.publicKey, name]] : [])));
-  const forecast = await run.step('foreseeRoll', { spec: configured, peerNames, etcdRunning: plan.etcdRunning }, {
-    summary: `Compare ${configured.nodes.length} configured nodes with their pins`,
-    waitingFor: 'the live config of each configured node',
-    budget: spec.timeouts.reach,
-  });
+  const forecast = await run.step(
+    'foreseeRoll',
+    { spec: configured, peerNames, etcdRunning: plan.etcdRunning },
+    {
+      summary: `Compare ${configured.nodes.length} configured nodes with their pins`,
+      waitingFor: 'the live config of each configured node',
+      budget: spec.timeouts.reach,
+    },
+  );
   const changes = new Map(forecast.changes);
   const refused = new Set(forecast.problems.map(({ node }) => node));
   const nodes = plan.nodes.map((node): RollNodePlan => {
     if (node.state !== 'configured') return node;
     const change = changes.get(node.name);
-    return { ...node, action: node.action === 'refuse' || refused.has(node.name) ? 'refuse' : change ? 'update' : 'none', change };
+    return {
+      ...node,
+      action: node.action === 'refuse' || refused.has(node.name) ? 'refuse' : change ? 'update' : 'none',
+      change,
+    };
   });
   return { ...plan, nodes, problems: [...plan.problems, ...forecast.problems] };
 }

@@ -44,15 +44,23 @@ export class Rolling {
       return;
     }
     await storeKubeconfig(this.#run, this.#spec, identity);
-    const { names, noneReady } = await this.#run.step('findKubernetesNames', { site: this.#site(), members: membersOf(this.#spec) }, {
-      summary: 'Find the Node of each machine',
-      waitingFor: "the list of Kubernetes's nodes",
-      budget: this.#spec.timeouts.reach,
-    });
+    const { names, noneReady } = await this.#run.step(
+      'findKubernetesNames',
+      { site: this.#site(), members: membersOf(this.#spec) },
+      {
+        summary: 'Find the Node of each machine',
+        waitingFor: "the list of Kubernetes's nodes",
+        budget: this.#spec.timeouts.reach,
+      },
+    );
     this.#kubernetesNames = new Map(names);
     // With a single node, an earlier roll may itself be why none is Ready.
-    this.#gates = { etcd: true, ready: !noneReady || (nodes.length === 1 && nodes.some(({ change }) => change?.resumed)) };
-    if (!this.#gates.ready) this.#warnings.push('No Kubernetes node was Ready before the roll, so none was awaited as Ready.');
+    this.#gates = {
+      etcd: true,
+      ready: !noneReady || (nodes.length === 1 && nodes.some(({ change }) => change?.resumed)),
+    };
+    if (!this.#gates.ready)
+      this.#warnings.push('No Kubernetes node was Ready before the roll, so none was awaited as Ready.');
   }
 
   /** Rolls these batches in their order, and fails after the first in which a node fails. */
@@ -73,7 +81,12 @@ export class Rolling {
       sendOnly,
       batches: batches.map((batch) => batch.flatMap((node) => this.#rollNode(node) ?? [])),
     };
-    const who = only ? label(only) : listOf(all.map(({ name }) => name), 5);
+    const who = only
+      ? label(only)
+      : listOf(
+          all.map(({ name }) => name),
+          5,
+        );
     const outcomes = await this.#run.step('rollNodes', input, {
       summary: `Bring ${who} to the pinned config${all.some(({ change }) => change?.reboot) ? ', with a reboot' : ''}`,
       waitingFor: `${only ? 'it' : who} to take the pinned config`,
@@ -89,21 +102,41 @@ export class Rolling {
     }
     const problems = outcomes.flatMap((outcome) => ('problems' in outcome ? outcome.problems : []));
     if (problems.length === 0) return;
-    const untouched = this.#plan.nodes.filter(({ name }) => !this.#actions.has(name) && !ended.has(name)).map(({ name }) => name);
+    const untouched = this.#plan.nodes
+      .filter(({ name }) => !this.#actions.has(name) && !ended.has(name))
+      .map(({ name }) => name);
     const rest = untouched.length > 0 ? ` The roll stopped there, and left ${listOf(untouched)} untouched.` : '';
     throw failureOf(problems.map((problem) => ({ ...problem, message: problem.message + rest })));
   }
 
   result(): RollResult {
-    const nodes = this.#plan.nodes.map(({ name, address }) => ({ name, address, action: this.#actions.get(name) ?? 'unchanged' }));
-    const those = (wanted: RollAction): string[] => nodes.filter(({ action }) => action === wanted).map(({ name }) => name);
+    const nodes = this.#plan.nodes.map(({ name, address }) => ({
+      name,
+      address,
+      action: this.#actions.get(name) ?? 'unchanged',
+    }));
+    const those = (wanted: RollAction): string[] =>
+      nodes.filter(({ action }) => action === wanted).map(({ name }) => name);
     const [staged, skipped] = [those('staged'), those('skipped')];
     const warnings = [
       ...this.#warnings,
-      ...(staged.length > 0 ? [`Staged, and not converged before a reboot: ${listOf(staged)}. To reboot them in order, set their mode to reboot and run: firstboot up`] : []),
-      ...(skipped.length > 0 ? [`Skipped, since they are in maintenance mode or wait for bootstrap: ${listOf(skipped)}. A first boot takes them on: firstboot up`] : []),
+      ...(staged.length > 0
+        ? [
+            `Staged, and not converged before a reboot: ${listOf(staged)}. To reboot them in order, set their mode to reboot and run: firstboot up`,
+          ]
+        : []),
+      ...(skipped.length > 0
+        ? [
+            `Skipped, since they are in maintenance mode or wait for bootstrap: ${listOf(skipped)}. A first boot takes them on: firstboot up`,
+          ]
+        : []),
     ];
-    return { cluster: this.#spec.cluster, nodes, converged: staged.length === 0, ...(warnings.length > 0 && { warnings }) };
+    return {
+      cluster: this.#spec.cluster,
+      nodes,
+      converged: staged.length === 0,
+      ...(warnings.length > 0 && { warnings }),
+    };
   }
 
   #site(): ReturnType<typeof siteOf> & Pick<Spec, 'kubeconfig'> {
@@ -113,7 +146,9 @@ export class Rolling {
   #rollNode({ name, change }: RollNodePlan): RollNode | undefined {
     const node = this.#nodes.get(name);
     const mayBeRenamed = change?.resumed === true || (change?.paths.some((path) => NAMING_PATHS.test(path)) ?? false);
-    return node && { ...node, ...memberOf(this.#spec, node), kubernetesName: this.#kubernetesNames.get(name), mayBeRenamed };
+    return (
+      node && { ...node, ...memberOf(this.#spec, node), kubernetesName: this.#kubernetesNames.get(name), mayBeRenamed }
+    );
   }
 
   /** No action means that the roll stopped before this node's turn. */
@@ -121,6 +156,9 @@ export class Rolling {
     const atPin = action !== undefined && action !== 'staged' && action !== 'skipped';
     if (action) this.#actions.set(name, action);
     this.#run.node(name, action ?? 'pending');
-    this.#audit.node(name, { action: action ?? 'untouched', after: (atPin ? this.#nodes.get(name)?.configDigest : liveDigest) ?? null });
+    this.#audit.node(name, {
+      action: action ?? 'untouched',
+      after: (atPin ? this.#nodes.get(name)?.configDigest : liveDigest) ?? null,
+    });
   }
 }

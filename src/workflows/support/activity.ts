@@ -20,7 +20,12 @@ const BACKSTOP_MS = 30 * 60_000;
 const MOST_ATTEMPTS = 10;
 
 /** Runs an activity with a timeout, a heartbeat and a bound on retries, which only a lost worker or a bug uses up. */
-export function activity<Name extends StepName>(name: Name, input: StepInput<Name>, plan: ActivityPlan, watch?: Watch): Promise<StepOutput<Name>> {
+export function activity<Name extends StepName>(
+  name: Name,
+  input: StepInput<Name>,
+  plan: ActivityPlan,
+  watch?: Watch,
+): Promise<StepOutput<Name>> {
   return scheduleActivity(name, watch ? [input, watch] : [input], {
     summary: escapeMarkdown(plan.summary).slice(0, 190),
     startToCloseTimeout: toMs(plan.budget) + BACKSTOP_MS,

@@ -16,7 +16,9 @@ export class Audit {
 
   constructor(spec: Spec) {
     this.#spec = spec;
-    this.#nodes = new Map(spec.nodes.map(({ name, address }) => [name, { name, address, before: null, after: null, action: 'untouched' }]));
+    this.#nodes = new Map(
+      spec.nodes.map(({ name, address }) => [name, { name, address, before: null, after: null, action: 'untouched' }]),
+    );
   }
 
   /** Takes the digests that the nodes start from, and records the run as running, so that even a terminated one shows. */
@@ -49,18 +51,32 @@ export class Audit {
     await this.#begun;
     const failure = problem && { type: problem.type, message: problem.message };
     // A run that has already waited out the store does not wait for it again.
-    await this.#write({ outcome, failure, endedAt: new Date().toISOString() }, problem?.type === 'StoreUnavailable' ? '1ms' : '30s');
+    await this.#write(
+      { outcome, failure, endedAt: new Date().toISOString() },
+      problem?.type === 'StoreUnavailable' ? '1ms' : '30s',
+    );
   }
 
   /** A record that cannot be written is logged, and does not change the outcome of work that is already done. */
   async #write(state: Pick<AuditRecord, 'outcome' | 'failure' | 'endedAt'>, budget: string): Promise<void> {
     const { workflowType, workflowId, runId, startTime, parent } = workflowInfo();
     const { cluster } = this.#spec;
-    const record = { formatVersion: 1 as const, cluster, workflow: workflowType, runId, startedAt: startTime.toISOString(), notes: this.#notes, nodes: [...this.#nodes.values()], ...state };
+    const record = {
+      formatVersion: 1 as const,
+      cluster,
+      workflow: workflowType,
+      runId,
+      startedAt: startTime.toISOString(),
+      notes: this.#notes,
+      nodes: [...this.#nodes.values()],
+      ...state,
+    };
     const origin = { workflowId: parent?.workflowId ?? workflowId, runId: parent?.runId ?? runId };
     try {
       const plan = { summary: `Write the audit record: ${state.outcome}`, budget };
-      await CancellationScope.nonCancellable(() => activity('writeAudit', { site: siteOf(this.#spec), record, origin, budget }, plan));
+      await CancellationScope.nonCancellable(() =>
+        activity('writeAudit', { site: siteOf(this.#spec), record, origin, budget }, plan),
+      );
     } catch (error) {
       log.error('The audit record was not written', { cluster, cause: problemsOf(error)[0]?.message });
     }

@@ -20,6 +20,9 @@ export async function provisionChild(job: NodeJob): Promise<NodeOutcome> {
   } catch (error) {
     if (!isAlreadyRunning(error)) return { name: node.name, problems: problemsOf(error, node.name) };
     const next = `See whose it is with: temporal workflow describe --workflow-id ${workflowId}. Let it end, then start again.`;
-    return { name: node.name, problems: [nodeProblem('ClusterBusy', node, 'is being provisioned by another run', next)] };
+    return {
+      name: node.name,
+      problems: [nodeProblem('ClusterBusy', node, 'is being provisioned by another run', next)],
+    };
   }
 }

@@ -10,7 +10,11 @@ export function problemsOf(error: unknown, node?: string): Problem[] {
   if (error instanceof ProblemError) return [...error.problems];
   if (isCancellation(error) || !(error instanceof TemporalFailure)) throw error;
   let deepest: Error = error;
-  for (let cause: Error | undefined = error; cause; cause = cause instanceof TemporalFailure ? cause.cause : undefined) {
+  for (
+    let cause: Error | undefined = error;
+    cause;
+    cause = cause instanceof TemporalFailure ? cause.cause : undefined
+  ) {
     const problems = cause instanceof ApplicationFailure ? listAt(cause.details?.[0], 'problems') : [];
     if (problems.length > 0) return problems as Problem[];
     deepest = cause;
@@ -28,7 +32,10 @@ export function problemsOf(error: unknown, node?: string): Problem[] {
 /** The one failure that a run ends in. `details` adds fields beside `problems`. */
 export function failureOf(problems: readonly Problem[], details: Record<string, unknown> = {}): ApplicationFailure {
   const type = problems[0]?.type ?? 'WorkerFault';
-  return ApplicationFailure.nonRetryable(describeProblems(problems), type, { problems: problems.slice(0, MOST_PROBLEMS), ...details });
+  return ApplicationFailure.nonRetryable(describeProblems(problems), type, {
+    problems: problems.slice(0, MOST_PROBLEMS),
+    ...details,
+  });
 }
 
 /** Waits for all, so that none is left running, and then fails with the problems of all that failed. */

@@ -10,7 +10,12 @@ import type { Run } from './run.js';
  * Runs a changing workflow's body while it holds the id `cluster/<name>`, and leaves its audit record. Under any other
  * id, the workflow starts itself with the same input under that one.
  */
-export async function underLock<Result>(run: Run, spec: Spec, input: unknown, body: (audit: Audit) => Promise<Result>): Promise<Result> {
+export async function underLock<Result>(
+  run: Run,
+  spec: Spec,
+  input: unknown,
+  body: (audit: Audit) => Promise<Result>,
+): Promise<Result> {
   const { workflowId, workflowType } = workflowInfo();
   const lock = lockId(spec.cluster);
   if (workflowId === lock) {

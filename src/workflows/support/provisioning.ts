@@ -29,9 +29,15 @@ export class Provisioning {
     this.#run = run;
     this.#audit = audit;
     this.#spec = spec;
-    this.#installs = new Map(plan.nodes.map(({ name, answersAt: at, identity, disk }) => [name, at && identity && disk ? { at, identity, disk: disk.path } : undefined]));
+    this.#installs = new Map(
+      plan.nodes.map(({ name, answersAt: at, identity, disk }) => [
+        name,
+        at && identity && disk ? { at, identity, disk: disk.path } : undefined,
+      ]),
+    );
     const converged = new Set(plan.nodes.filter((node) => node.converged).map(({ name }) => name));
-    for (const node of spec.nodes) if (converged.has(node.name)) this.#settle(node, { name: node.name, action: 'unchanged' });
+    for (const node of spec.nodes)
+      if (converged.has(node.name)) this.#settle(node, { name: node.name, action: 'unchanged' });
   }
 
   installs(node: SpecNode): boolean {
@@ -41,8 +47,12 @@ export class Provisioning {
   /** Provisions these nodes at once, and fails when all have ended if any has failed. */
   async all(nodes: readonly SpecNode[]): Promise<void> {
     const jobs = nodes.filter(({ name }) => !this.#outcomes.has(name)).map((node) => this.#start(node));
-    if (jobs.length <= MOST_DIRECT_CHILDREN) await allEnded(jobs.map(async (job) => this.#settle(job.node, await provisionChild(job))));
-    else await allEnded(Array.from({ length: Math.ceil(jobs.length / GROUP_SIZE) }, (_, index) => this.#group(jobs, index)));
+    if (jobs.length <= MOST_DIRECT_CHILDREN)
+      await allEnded(jobs.map(async (job) => this.#settle(job.node, await provisionChild(job))));
+    else
+      await allEnded(
+        Array.from({ length: Math.ceil(jobs.length / GROUP_SIZE) }, (_, index) => this.#group(jobs, index)),
+      );
     throwIfAny(this.#problems(nodes));
   }
 
@@ -85,7 +95,11 @@ export class Provisioning {
   #start(node: SpecNode): NodeJob {
     const { workflowId, runId } = workflowInfo();
     const install = this.#installs.get(node.name);
-    this.#run.node(node.name, install ? 'applying' : 'checking', install ? 'it to take its config' : 'it to report its pinned config');
+    this.#run.node(
+      node.name,
+      install ? 'applying' : 'checking',
+      install ? 'it to take its config' : 'it to report its pinned config',
+    );
     if (install) this.#audit.node(node.name, { action: 'started' });
     return { site: siteOf(this.#spec), node, install, peers: this.#spec.nodes.length, reportTo: { workflowId, runId } };
   }
@@ -93,7 +107,10 @@ export class Provisioning {
   #settle(node: SpecNode, outcome: NodeOutcome): void {
     this.#outcomes.set(node.name, outcome);
     this.#run.node(node.name, 'action' in outcome ? 'converged' : 'failed');
-    this.#audit.node(node.name, 'action' in outcome ? { action: outcome.action, after: node.configDigest } : { action: 'failed' });
+    this.#audit.node(
+      node.name,
+      'action' in outcome ? { action: outcome.action, after: node.configDigest } : { action: 'failed' },
+    );
   }
 
   async #group(all: NodeJob[], index: number): Promise<void> {
@@ -103,7 +120,10 @@ export class Provisioning {
       args: [jobs],
       parentClosePolicy: ParentClosePolicy.TERMINATE,
       staticSummary: `Provision ${jobs.length} workers, group ${index + 1}`,
-    }).catch((error: unknown) => jobs.map(({ node }): NodeOutcome => ({ name: node.name, problems: problemsOf(error, node.name) })));
-    for (const [position, job] of jobs.entries()) this.#settle(job.node, outcomes[position] ?? { name: job.node.name, problems: [] });
+    }).catch((error: unknown) =>
+      jobs.map(({ node }): NodeOutcome => ({ name: node.name, problems: problemsOf(error, node.name) })),
+    );
+    for (const [position, job] of jobs.entries())
+      this.#settle(job.node, outcomes[position] ?? { name: job.node.name, problems: [] });
   }
 }

@@ -52,7 +52,9 @@ export class Run {
     const { workflowType, startTime } = workflowInfo();
     this.#status = { workflow: workflowType, phase: 'starting', startedAt: startTime.toISOString(), problems: [] };
     setHandler(statusQuery, () => this.status(), { description: 'The phase, and what each node waits for' });
-    setHandler(progressSignal, (updates) => this.#take(updates), { description: 'Sent by activities, to keep the status current' });
+    setHandler(progressSignal, (updates) => this.#take(updates), {
+      description: 'Sent by activities, to keep the status current',
+    });
   }
 
   /** Names the cluster and the nodes on show. */
@@ -68,7 +70,8 @@ export class Run {
   async open(cluster: string, nodes: readonly (NodeRef & { role: Role })[] = []): Promise<void> {
     this.show(cluster, nodes);
     this.#searchable = await local.canSetSearchAttributes();
-    if (this.#searchable) upsertSearchAttributes([{ key: { name: CLUSTER_ATTRIBUTE, type: 'KEYWORD' }, value: cluster }]);
+    if (this.#searchable)
+      upsertSearchAttributes([{ key: { name: CLUSTER_ATTRIBUTE, type: 'KEYWORD' }, value: cluster }]);
   }
 
   phase(phase: string, waitingFor?: string): void {
@@ -81,7 +84,12 @@ export class Run {
   /** A node with something to wait for takes its activities' reports; one without has settled, and ignores late ones. */
   node(name: string, phase: string, waitingFor?: string): void {
     const node = this.#nodes.get(name);
-    if (node) Object.assign(node, { phase, waitingFor, open: waitingFor !== undefined }, phase !== node.phase && { since: new Date().toISOString() });
+    if (node)
+      Object.assign(
+        node,
+        { phase, waitingFor, open: waitingFor !== undefined },
+        phase !== node.phase && { since: new Date().toISOString() },
+      );
     this.#redraw();
   }
 
@@ -107,7 +115,8 @@ export class Run {
   end(phase: 'done' | 'failed' | 'cancelled', problems: Problem[] = []): void {
     this.#status.problems = problems;
     const failed = new Set(problems.map(({ node }) => node));
-    for (const { name, phase: last, open } of this.#nodes.values()) this.node(name, failed.has(name) ? 'failed' : open ? 'stopped' : last);
+    for (const { name, phase: last, open } of this.#nodes.values())
+      this.node(name, failed.has(name) ? 'failed' : open ? 'stopped' : last);
     this.phase(phase);
     setCurrentDetails(renderDetails(this.status()));
   }
@@ -118,7 +127,10 @@ export class Run {
     return {
       ...this.#status,
       waitingFor: steps.map(({ reason }) => reason).join(', and for ') || this.#status.waitingFor,
-      nodes: [...this.#nodes.values()].map(({ open: _, ...node }) => ({ ...node, waitingFor: node.waitingFor ?? byStep.get(node.name) })),
+      nodes: [...this.#nodes.values()].map(({ open: _, ...node }) => ({
+        ...node,
+        waitingFor: node.waitingFor ?? byStep.get(node.name),
+      })),
     };
   }
 

@@ -29,17 +29,32 @@ test('a store that never answers ends with the budget, as one unknown', async ()
 
 test('of a thousand nodes, those that answered are judged when time runs out for the rest, in a small report', async () => {
   const { talosconfig } = clusterConfigs({ endpoint: '127.9.9.9' });
-  const store = { read: async ({ key }: { key: string }) => (key.endsWith('/talosconfig') ? { state: 'present', version: 1, fields: { talosconfig } } : { state: 'absent' }) };
-  const resources = { machineStatus: [{ id: 'machine', spec: { stage: 'rebooting' } }], activeConfig: [], persistentConfig: [] };
-  const talos = { read: ({ address }: { address: string }) => (address === nodes[1]!.address ? Promise.resolve({ ok: true, value: { resources } }) : never()) };
+  const store = {
+    read: async ({ key }: { key: string }) =>
+      key.endsWith('/talosconfig') ? { state: 'present', version: 1, fields: { talosconfig } } : { state: 'absent' },
+  };
+  const resources = {
+    machineStatus: [{ id: 'machine', spec: { stage: 'rebooting' } }],
+    activeConfig: [],
+    persistentConfig: [],
+  };
+  const talos = {
+    read: ({ address }: { address: string }) =>
+      address === nodes[1]!.address ? Promise.resolve({ ok: true, value: { resources } }) : never(),
+  };
   const report = await inspectCluster(stepWith({ store, talos }), { spec, budget: '5s' });
 
-  expect(report.checks[0]?.findings.slice(0, 2)).toMatchObject([{ outcome: 'fail', node: 'n1' }, { outcome: 'unknown', node: 'n0' }]);
+  expect(report.checks[0]?.findings.slice(0, 2)).toMatchObject([
+    { outcome: 'fail', node: 'n1' },
+    { outcome: 'unknown', node: 'n0' },
+  ]);
   expect(JSON.stringify(report).length).toBeLessThan(100_000);
 });
 
 test('a cancellation is passed on, and is no report', async () => {
   const cancel = new AbortController();
   const read = (): Promise<never> => (cancel.abort(new Error('Cancelled.')), never());
-  await expect(inspectCluster(stepWith({ store: { read } }, cancel.signal), { spec, budget: '1m' })).rejects.toThrow('Cancelled.');
+  await expect(inspectCluster(stepWith({ store: { read } }, cancel.signal), { spec, budget: '1m' })).rejects.toThrow(
+    'Cancelled.',
+  );
 });

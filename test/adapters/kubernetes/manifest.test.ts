@@ -30,9 +30,13 @@ test.each([
 });
 
 test('lists are opened and empty documents are passed over, also in a file from Windows', () => {
-  const lists = 'kind: List\napiVersion: v1\nitems:\n- {apiVersion: v1, kind: SecretList, items: [{metadata: {name: b, namespace: c}}]}\n';
+  const lists =
+    'kind: List\napiVersion: v1\nitems:\n- {apiVersion: v1, kind: SecretList, items: [{metadata: {name: b, namespace: c}}]}\n';
   const text = `---\n# nothing\n---\n${head}data:\n  a: |\n    b\n---\n{}\n---\n${lists}---\nkind: List\nitems:\n...\n`;
-  expect(objects(text).map(({ kind, namespace, name }) => [kind, namespace, name])).toEqual([['ConfigMap', undefined, 'a'], ['Secret', 'c', 'b']]);
+  expect(objects(text).map(({ kind, namespace, name }) => [kind, namespace, name])).toEqual([
+    ['ConfigMap', undefined, 'a'],
+    ['Secret', 'c', 'b'],
+  ]);
   expect(objects(`\ufeff${text.replaceAll('\n', '\r\n')}`)).toEqual(objects(text));
 });
 

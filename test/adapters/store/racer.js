@@ -7,7 +7,7 @@ const store = openStore(process.env);
 const path = { mount: 'secret', key };
 console.log('ready');
 await once(process.stdin.resume(), 'end');
-for (let won = 0; won < Number(rounds); ) {
+for (let won = 0; won < Number(rounds);) {
   const found = await store.read(path);
   const write = await store.write(path, { names: [...(found.fields?.names ?? []), name] }, found.version ?? 0);
   if (write.state !== 'written') continue;

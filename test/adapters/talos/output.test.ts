@@ -5,11 +5,24 @@ import protobuf from 'protobufjs';
 import { gatherEvidence } from '../../../src/activities/bootstrap/evidence.js';
 import type { Step } from '../../../src/activities/support/step.js';
 import { decodeResources } from '../../../src/adapters/talos/grpc-reader.js';
-import { readBootId, readDirectory, readMembers, readResources, readService, readStatus } from '../../../src/adapters/talos/output.js';
+import {
+  readBootId,
+  readDirectory,
+  readMembers,
+  readResources,
+  readService,
+  readStatus,
+} from '../../../src/adapters/talos/output.js';
 import type { Talos } from '../../../src/adapters/talos/port.js';
 import { createTalos } from '../../../src/adapters/talos/talos.js';
 import { Talosctl, targetArguments } from '../../../src/adapters/talos/talosctl.js';
-import { applyResultOf, bootstrapResultOf, type Exit, healthResultOf, validationOf } from '../../../src/adapters/talos/verdicts.js';
+import {
+  applyResultOf,
+  bootstrapResultOf,
+  type Exit,
+  healthResultOf,
+  validationOf,
+} from '../../../src/adapters/talos/verdicts.js';
 import type { Site } from '../../../src/domain/spec/views.js';
 import { freshRange } from '../../support/addresses.js';
 import { clusterConfigs } from '../../support/configs.js';
@@ -35,7 +48,13 @@ const exit = (code: number, stderr: string, stdout = '') => ({ ok: true, value: 
 let sim: Awaited<ReturnType<typeof start>>;
 
 beforeAll(async () => {
-  sim = await start({ running: true, machines: addresses.map((address, i) => ({ address, config: configs.config({ role: 'controlplane', hostname: `cp${i}` }) })) });
+  sim = await start({
+    running: true,
+    machines: addresses.map((address, i) => ({
+      address,
+      config: configs.config({ role: 'controlplane', hostname: `cp${i}` }),
+    })),
+  });
   for (const [name, command] of Object.entries(COMMANDS)) {
     const answer = await new Talosctl('talosctl').run([...command.split(' '), ...targetArguments(target)], target);
     if (!answer.ok) throw new Error(answer.reason);
@@ -49,20 +68,29 @@ const unexpected = fc.oneof(
   fc.gen().map((pick) => {
     const lines = Object.values(printed).flatMap(({ stdout, stderr }) => (stdout + stderr).split('\n').slice(0, 6));
     const line = fc.tuple(fc.constantFrom(...lines), fc.nat(200), fc.constantFrom('\n', '\n', '\r\n', ''));
-    return pick(() => fc.array(line, { maxLength: 5 })).map(([text, length, end]) => text.slice(0, length) + end).join('');
+    return pick(() => fc.array(line, { maxLength: 5 }))
+      .map(([text, length, end]) => text.slice(0, length) + end)
+      .join('');
   }),
 );
 
 describe('output that is cut short', () => {
   test('gives the whole answer or none, for a service, a boot id and a status', () => {
-    for (const [read, { stdout }] of [[readService, printed.service], [readBootId, printed.bootId], [readStatus, printed.status]] as const) {
+    for (const [read, { stdout }] of [
+      [readService, printed.service],
+      [readBootId, printed.bootId],
+      [readStatus, printed.status],
+    ] as const) {
       expect(read(stdout)).toBeDefined();
       for (const cut of cutsOf(stdout)) expect([undefined, read(stdout)]).toContainEqual(read(cut));
     }
   });
 
   test('gives no list when it ends within an entry, and never an entry that was not printed', () => {
-    for (const [read, { stdout }, end] of [[readMembers, printed.members, /\n$/], [readResources, printed.links, /^$|\n\}\n?$/]] as const) {
+    for (const [read, { stdout }, end] of [
+      [readMembers, printed.members, /\n$/],
+      [readResources, printed.links, /^$|\n\}\n?$/],
+    ] as const) {
       const whole: unknown[] = read(stdout) ?? [];
       expect(whole.length).toBeGreaterThan(1);
       for (const cut of cutsOf(stdout).filter((text) => read(text))) {
@@ -74,12 +102,16 @@ describe('output that is cut short', () => {
   test('is never healthy before the last check has passed, and never unhealthy', () => {
     const { code, stderr } = printed.health;
     expect(healthResultOf(exit(code, stderr))).toEqual({ verdict: 'healthy' });
-    const verdicts = cutsOf(stderr.trimEnd()).flatMap((cut) => [0, 1, 2].map((status) => healthResultOf(exit(status, cut)).verdict));
+    const verdicts = cutsOf(stderr.trimEnd()).flatMap((cut) =>
+      [0, 1, 2].map((status) => healthResultOf(exit(status, cut)).verdict),
+    );
     expect(new Set(verdicts)).toEqual(new Set(['none']));
   });
 
   test('never turns a refused bootstrap into one that was accepted or may be sent again soon', () => {
-    const outcomes = [...cutsOf(printed.bootstrap.stderr), printed.bootstrap.stderr].map((cut) => bootstrapResultOf(exit(printed.bootstrap.code, cut)).outcome);
+    const outcomes = [...cutsOf(printed.bootstrap.stderr), printed.bootstrap.stderr].map(
+      (cut) => bootstrapResultOf(exit(printed.bootstrap.code, cut)).outcome,
+    );
     expect([...new Set(outcomes)]).toEqual(['unknown', 'exists']);
   });
 });
@@ -99,16 +131,24 @@ describe('a listing of the etcd directory that is cut short', () => {
     const site = { cluster: 'lab', timeouts: { call: '1m' } } as Site;
     for (const address of addresses.slice(1)) sim.machine(address).powerOff();
     await sim.until(() => !sim.machine(target.address).etcd.healthy);
-    const stateWith = async (port: Talos) => (await gatherEvidence({ talos: port } as Step, site, target.credentials, [{ name: 'cp0', address: target.address }]))[0]?.state;
+    const stateWith = async (port: Talos) =>
+      (
+        await gatherEvidence({ talos: port } as Step, site, target.credentials, [
+          { name: 'cp0', address: target.address },
+        ])
+      )[0]?.state;
     expect([await stateWith(real), await stateWith(talos)]).toEqual(['data', 'unknown']);
   });
 
-  test.each(['Canceled', 'Unavailable', 'DeadlineExceeded', 'Unknown'] as const)('is not empty when its stream ends in %s', async (code) => {
-    for (const side of ['before', 'after']) {
-      sim.intercept({ method: 'List', times: 1, [side]: () => ({ code, message: 'cut' }) });
-      expect(await createTalos().etcdDirectory(target)).not.toEqual({ ok: true, value: 'empty' });
-    }
-  });
+  test.each(['Canceled', 'Unavailable', 'DeadlineExceeded', 'Unknown'] as const)(
+    'is not empty when its stream ends in %s',
+    async (code) => {
+      for (const side of ['before', 'after']) {
+        sim.intercept({ method: 'List', times: 1, [side]: () => ({ code, message: 'cut' }) });
+        expect(await createTalos().etcdDirectory(target)).not.toEqual({ ok: true, value: 'empty' });
+      }
+    },
+  );
 });
 
 describe('unexpected output', () => {
@@ -127,26 +167,52 @@ describe('unexpected output', () => {
   });
 
   test('is never quoted in a reason', () => {
-    const codes = fc.constantFrom('Unavailable', 'Unknown', 'Internal', 'PermissionDenied', 'FailedPrecondition', 'DeadlineExceeded', 'Marked');
-    const property = fc.property(codes, fc.constantFrom('', 'waiting for Marked: x\n', 'waiting for apid to be ready: x\n'), fc.nat(2), (name, before, code) => {
-      const run = exit(code, `${before}rpc error: code = ${name} desc = Marked\n`, 'Marked\n');
-      expect(JSON.stringify([bootstrapResultOf(run), applyResultOf(run, 'a: b'), healthResultOf(run)])).not.toContain('Marked');
-    });
+    const codes = fc.constantFrom(
+      'Unavailable',
+      'Unknown',
+      'Internal',
+      'PermissionDenied',
+      'FailedPrecondition',
+      'DeadlineExceeded',
+      'Marked',
+    );
+    const property = fc.property(
+      codes,
+      fc.constantFrom('', 'waiting for Marked: x\n', 'waiting for apid to be ready: x\n'),
+      fc.nat(2),
+      (name, before, code) => {
+        const run = exit(code, `${before}rpc error: code = ${name} desc = Marked\n`, 'Marked\n');
+        expect(JSON.stringify([bootstrapResultOf(run), applyResultOf(run, 'a: b'), healthResultOf(run)])).not.toContain(
+          'Marked',
+        );
+      },
+    );
     fc.assert(property, RUNS);
   });
 });
 
 describe("a node's own answer", () => {
-  const field = (number: number, ...content: Uint8Array[]): Uint8Array => protobuf.Writer.create().uint32(number * 8 + 2).bytes(Buffer.concat(content)).finish();
+  const field = (number: number, ...content: Uint8Array[]): Uint8Array =>
+    protobuf.Writer.create()
+      .uint32(number * 8 + 2)
+      .bytes(Buffer.concat(content))
+      .finish();
   const framed = ({ id, spec }: { id: string; spec: unknown }): Buffer => {
-    const message = field(1, field(1, field(3, Buffer.from(id))), field(2, field(2, Buffer.from(JSON.stringify(spec)))));
+    const message = field(
+      1,
+      field(1, field(3, Buffer.from(id))),
+      field(2, field(2, Buffer.from(JSON.stringify(spec)))),
+    );
     const header = Buffer.alloc(5);
     header.writeUInt32BE(message.length, 1);
     return Buffer.concat([header, message]);
   };
 
   test('decodes whole, and not at all when it ends within a message', () => {
-    const resource = fc.record({ id: fc.string({ minLength: 1 }), spec: fc.record({ text: fc.string(), flag: fc.boolean() }) });
+    const resource = fc.record({
+      id: fc.string({ minLength: 1 }),
+      spec: fc.record({ text: fc.string(), flag: fc.boolean() }),
+    });
     const property = fc.property(fc.array(resource, { minLength: 1, maxLength: 3 }), fc.nat(), (resources, seed) => {
       const frames = resources.map(framed);
       const body = Buffer.concat(frames);
@@ -157,7 +223,12 @@ describe("a node's own answer", () => {
   });
 
   test('is never an empty list when it is noise', () => {
-    const noise = fc.uint8Array({ minLength: 1 }).chain((bytes) => fc.constantFrom(Buffer.from(bytes), Buffer.from([0, 0, 0, 0, bytes.length, ...bytes])));
-    fc.assert(fc.property(noise, (body) => decodeResources(body) === undefined), RUNS);
+    const noise = fc
+      .uint8Array({ minLength: 1 })
+      .chain((bytes) => fc.constantFrom(Buffer.from(bytes), Buffer.from([0, 0, 0, 0, bytes.length, ...bytes])));
+    fc.assert(
+      fc.property(noise, (body) => decodeResources(body) === undefined),
+      RUNS,
+    );
   });
 });

@@ -17,15 +17,28 @@ const [grpc, talosctl] = [createTalos({ reads: 'grpc' }), createTalos({ reads: '
 async function agreed<Name extends ResourceName>(target: Target, names: Name[]) {
   const [direct, printed] = await Promise.all([grpc.read(target, names), talosctl.read(target, names)]);
   // The time of a KubeSpan handshake moves between two reads.
-  const timeless = (answer: object): unknown => JSON.parse(JSON.stringify(answer), (key, value: unknown) => (key === 'lastHandshakeTime' ? typeof value : value));
+  const timeless = (answer: object): unknown =>
+    JSON.parse(JSON.stringify(answer), (key, value: unknown) => (key === 'lastHandshakeTime' ? typeof value : value));
   expect(timeless(direct)).toEqual(timeless(printed));
   return direct;
 }
 
 describe.each(['1.12', '1.14'] as const)('on Talos %s, the direct reader and the talosctl reader agree', (version) => {
   const range = freshRange();
-  const [ours, peer, worker, blank, foreign, down, silent, installing] = [1, 2, 3, 4, 5, 6, 7, 8].map(range.at) as [string, string, string, string, string, string, string, string];
-  const configs = clusterConfigs({ endpoint: range.at(100), patch: { machine: { network: { kubespan: { enabled: true } } } } });
+  const [ours, peer, worker, blank, foreign, down, silent, installing] = [1, 2, 3, 4, 5, 6, 7, 8].map(range.at) as [
+    string,
+    string,
+    string,
+    string,
+    string,
+    string,
+    string,
+    string,
+  ];
+  const configs = clusterConfigs({
+    endpoint: range.at(100),
+    patch: { machine: { network: { kubespan: { enabled: true } } } },
+  });
   const as = (address: string, talosconfig = configs.talosconfig): Target => targetAt(address, talosconfig);
   const insecurely = (address: string): Target => ({ ...as(address), credentials: undefined });
   let sim: Awaited<ReturnType<typeof start>>;
@@ -39,7 +52,13 @@ describe.each(['1.12', '1.14'] as const)('on Talos %s, the direct reader and the
         { address: peer, config: configs.config({ role: 'controlplane', hostname: 'cp2' }) },
         { address: worker, config: configs.config({ role: 'worker', hostname: 'w1' }) },
         { address: foreign, config: clusterConfigs({ endpoint: range.at(101) }).config({ role: 'controlplane' }) },
-        { address: blank, disks: [{ name: 'sda', serial: '0123', model: 'no' }, { name: 'sdb', transport: 'usb', size: 2 ** 44 }] },
+        {
+          address: blank,
+          disks: [
+            { name: 'sda', serial: '0123', model: 'no' },
+            { name: 'sdb', transport: 'usb', size: 2 ** 44 },
+          ],
+        },
         { address: down, off: true },
         { address: silent, faults: { silent: true } },
         { address: installing, faults: { installHeld: true } },
@@ -55,25 +74,42 @@ describe.each(['1.12', '1.14'] as const)('on Talos %s, the direct reader and the
 
   test('on a worker', async () => {
     const answer = await agreed(as(worker), ['activeConfig', 'etcdMember', 'machineStatus']);
-    expect(answer).toMatchObject({ value: { resources: { activeConfig: [{ spec: sim.machine(worker).config }], etcdMember: [] } } });
+    expect(answer).toMatchObject({
+      value: { resources: { activeConfig: [{ spec: sim.machine(worker).config }], etcdMember: [] } },
+    });
   });
 
   test('on every resource and the certificate of a machine in maintenance mode', async () => {
     expect(await agreed(insecurely(blank), PUBLIC)).toMatchObject({
-      value: { resources: { machineStatus: [{ spec: { stage: 'maintenance' } }] }, certificate: { fingerprint: sim.machine(blank).certFingerprint } },
+      value: {
+        resources: { machineStatus: [{ spec: { stage: 'maintenance' } }] },
+        certificate: { fingerprint: sim.machine(blank).certFingerprint },
+      },
     });
   });
 
   test('on a machine that is installing', async () => {
-    await grpc.apply(insecurely(installing), configs.config({ role: 'controlplane', hostname: 'cp3', unattended: version === '1.14' }), { mode: 'auto' });
+    await grpc.apply(
+      insecurely(installing),
+      configs.config({ role: 'controlplane', hostname: 'cp3', unattended: version === '1.14' }),
+      { mode: 'auto' },
+    );
     await sim.until(() => sim.journal.eventsOf('installing', installing).length > 0);
-    const expected = version === '1.12' ? { kind: 'refused' } : { value: { resources: { unattendedInstall: [{ spec: { phase: 'installing' } }] } } };
-    expect(await agreed(as(installing), ['unattendedInstall', 'persistentConfig', 'machineStatus'])).toMatchObject(expected);
+    const expected =
+      version === '1.12'
+        ? { kind: 'refused' }
+        : { value: { resources: { unattendedInstall: [{ spec: { phase: 'installing' } }] } } };
+    expect(await agreed(as(installing), ['unattendedInstall', 'persistentConfig', 'machineStatus'])).toMatchObject(
+      expected,
+    );
   });
 
   test('that the reader role sees the stage and not the config', async () => {
     const reader = as(ours, configs.talosconfigFor({ roles: ['os:reader'] }));
-    expect([await agreed(reader, ['machineStatus']), await agreed(reader, ['machineStatus', 'activeConfig'])]).toMatchObject([{ ok: true }, { kind: 'denied' }]);
+    expect([
+      await agreed(reader, ['machineStatus']),
+      await agreed(reader, ['machineStatus', 'activeConfig']),
+    ]).toMatchObject([{ ok: true }, { kind: 'denied' }]);
     expect(await agreed(insecurely(blank), ['activeConfig'])).toMatchObject({ kind: 'denied' });
   });
 
@@ -84,7 +120,11 @@ describe.each(['1.12', '1.14'] as const)('on Talos %s, the direct reader and the
     ['a configured node, asked without credentials', () => insecurely(foreign), 'certificate-required'],
     ['a machine that is down', () => as(down), 'refused'],
     ['a machine that never answers', () => ({ ...as(silent), timeoutMs: 500 }), 'silent'],
-    ['an expired client certificate', () => as(ours, configs.talosconfigFor({ lifetimeMs: -3_600_000 })), 'client-rejected'],
+    [
+      'an expired client certificate',
+      () => as(ours, configs.talosconfigFor({ lifetimeMs: -3_600_000 })),
+      'client-rejected',
+    ],
   ])('on %s', async (_what, target, kind) => {
     const answer = await agreed(target(), ['machineStatus']);
     const bare = await new Talosctl('talosctl').ask(target(), ['get', 'machinestatus'], () => true);
@@ -95,10 +135,16 @@ describe.each(['1.12', '1.14'] as const)('on Talos %s, the direct reader and the
   });
 
   test('on a node whose certificate lacks the address that was dialled', async () => {
-    const [alias, relay] = [range.at(50), createServer((socket) => pipeline(socket, connect(50_000, worker), socket, () => {}))];
+    const [alias, relay] = [
+      range.at(50),
+      createServer((socket) => pipeline(socket, connect(50_000, worker), socket, () => {})),
+    ];
     await once(relay.listen(50_000, alias), 'listening');
     try {
-      const answers = [await agreed(as(alias), ['machineStatus']), await new Talosctl('talosctl').ask(as(alias), ['get', 'machinestatus'], () => true)];
+      const answers = [
+        await agreed(as(alias), ['machineStatus']),
+        await new Talosctl('talosctl').ask(as(alias), ['get', 'machinestatus'], () => true),
+      ];
       expect(answers).toMatchObject([{ kind: 'wrong-name' }, { kind: 'wrong-name' }]);
     } finally {
       relay.close();
@@ -110,7 +156,11 @@ describe.each(['1.12', '1.14'] as const)('on Talos %s, the direct reader and the
     [{ code: 'Canceled', message: 'cut' }, 'interrupted'],
     [{ code: 'Internal', message: 'broken' }, 'other'],
   ] as const)('that a list that ends in %j is no list', async (verdict, kind) => {
-    const remove = sim.intercept({ method: 'cosi.List', when: ({ subject }) => subject === RESOURCES.etcdMember[1], after: () => verdict });
+    const remove = sim.intercept({
+      method: 'cosi.List',
+      when: ({ subject }) => subject === RESOURCES.etcdMember[1],
+      after: () => verdict,
+    });
     const answer = await agreed(as(ours), ['etcdMember']).finally(remove);
     expect(answer).toMatchObject({ ok: false, kind });
   });

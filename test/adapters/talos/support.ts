@@ -7,7 +7,12 @@ import { startSimulator } from '../../../src/simulator/simulator.js';
 export const RUNS = { seed: Number(process.env['FIRSTBOOT_TEST_SEED'] ?? 1), numRuns: 500 };
 
 export function targetAt(address: string, talosconfig: string): AuthenticatedTarget {
-  return { address, credentials: (parseTalosconfig(talosconfig) as Talosconfig).credentials, timeoutMs: 60_000, lane: address };
+  return {
+    address,
+    credentials: (parseTalosconfig(talosconfig) as Talosconfig).credentials,
+    timeoutMs: 60_000,
+    lane: address,
+  };
 }
 
 /** Every proper prefix, the empty one included. */

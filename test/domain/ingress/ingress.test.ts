@@ -9,9 +9,23 @@ import { parseSpec } from '../../../src/domain/spec/parse.js';
 import { customCertificate } from '../../support/caddy.js';
 
 const HOST = 'app.example.com';
-const input = (routes: object[], more = {}) => ({ caddyAdmin: 'http://127.0.0.1:2019', routes: routes.map((it) => ({ host: HOST, nodePort: 30_080, ...it })), ...more });
+const input = (routes: object[], more = {}) => ({
+  caddyAdmin: 'http://127.0.0.1:2019',
+  routes: routes.map((it) => ({ host: HOST, nodePort: 30_080, ...it })),
+  ...more,
+});
 const node = { name: 'cp1', role: 'controlplane' as const, address: '2001:db8::1' };
-const live = [{ name: 'a', addresses: [node.address], controlPlane: true, ready: true, cordoned: false, bootId: '', annotations: {} }];
+const live = [
+  {
+    name: 'a',
+    addresses: [node.address],
+    controlPlane: true,
+    ready: true,
+    cordoned: false,
+    bootId: '',
+    annotations: {},
+  },
+];
 
 function merge(routes: object[], more = {}, config = {}) {
   const ingress = ingressSchema.parse(input(routes, more));
@@ -32,18 +46,40 @@ test.each([
 
 test('a repeated host, an unknown node, an empty role and a missing mesh are each named', () => {
   const spec = parseSpec({ cluster: 'lab', nodes: [{ ...node, configDigest: '0'.repeat(64) }] });
-  const ingress = ingressSchema.parse(input([{ nodes: ['cp1', 'w9'] }, { host: 'APP.example.com.', role: 'worker', mesh: true }]));
-  expect(ingressIssues({ ...spec, ingress }).map(({ path }) => path.slice(2).join('.'))).toEqual(['0.nodes.1', '1.host', '1.mesh', '1.role']);
+  const ingress = ingressSchema.parse(
+    input([{ nodes: ['cp1', 'w9'] }, { host: 'APP.example.com.', role: 'worker', mesh: true }]),
+  );
+  expect(ingressIssues({ ...spec, ingress }).map(({ path }) => path.slice(2).join('.'))).toEqual([
+    '0.nodes.1',
+    '1.host',
+    '1.mesh',
+    '1.role',
+  ]);
 });
 
 test('upstreams are IPv6 or mesh addresses, and a wildcard without a DNS challenge is withheld', () => {
-  const { routes, config } = merge([{}, { host: 'mesh.example.com', mesh: true, tls: 'off' }, { host: '*.example.com' }], { acmeEmail: 'ops@example.com' });
-  expect(routes).toMatchObject([{ upstreams: ['[2001:db8::1]:30080'] }, { upstreams: ['10.210.0.1:30080'] }, { withheld: expect.stringContaining('DNS challenge') }]);
-  expect(listAt(config, POLICIES)).toMatchObject([{ subjects: [HOST], issuers: [{ module: 'acme', email: 'ops@example.com' }] }]);
+  const { routes, config } = merge(
+    [{}, { host: 'mesh.example.com', mesh: true, tls: 'off' }, { host: '*.example.com' }],
+    { acmeEmail: 'ops@example.com' },
+  );
+  expect(routes).toMatchObject([
+    { upstreams: ['[2001:db8::1]:30080'] },
+    { upstreams: ['10.210.0.1:30080'] },
+    { withheld: expect.stringContaining('DNS challenge') },
+  ]);
+  expect(listAt(config, POLICIES)).toMatchObject([
+    { subjects: [HOST], issuers: [{ module: 'acme', email: 'ops@example.com' }] },
+  ]);
 });
 
 test("routes join the operator's TLS server, and leave it as it was", () => {
-  const config = { apps: { http: { servers: { theirs: { listen: [':443'], routes: [{ match: [{ host: ['shop.example.com'] }], handle: [] }] } } } } };
+  const config = {
+    apps: {
+      http: {
+        servers: { theirs: { listen: [':443'], routes: [{ match: [{ host: ['shop.example.com'] }], handle: [] }] } },
+      },
+    },
+  };
   const joined = merge([{}], {}, config).config;
   expect(listAt(joined, 'apps.http.servers.theirs.routes')).toHaveLength(2);
   expect(merge([], {}, joined).config).toEqual(config);
@@ -52,7 +88,11 @@ test("routes join the operator's TLS server, and leave it as it was", () => {
 });
 
 test('a certificate that is expired, for another host or without its key is unusable, and one from Windows is the same', async () => {
-  const [good, expired, other] = await Promise.all([customCertificate(HOST), customCertificate(HOST, -1), customCertificate('example.org')]);
+  const [good, expired, other] = await Promise.all([
+    customCertificate(HOST),
+    customCertificate(HOST, -1),
+    customCertificate('example.org'),
+  ]);
   const check = (fields: Record<string, unknown>) => certificateFor(HOST, fields, Date.now());
   expect([expired, other, { ...good, key: other.key }, {}].map(check)).toEqual([
     expect.stringMatching(/^expired at/),

@@ -6,8 +6,12 @@ import { quorumRisk } from '../../../src/domain/roll/quorum.js';
 import type { RollNodePlan } from '../../../src/domain/roll/types.js';
 
 const node = { name: 'cp1', address: '192.0.2.1', mode: 'auto' } as const;
-const main = (machine: object = {}, cluster: object = {}) => ({ machine: { type: 'controlplane', ...machine }, cluster });
-const judge = (live: unknown[], pinned: unknown[], more: Partial<ChangeInput> = {}) => judgeChange({ node, live, pinned, talosVersion: 'v1.12.6', onMesh: false, ...more });
+const main = (machine: object = {}, cluster: object = {}) => ({
+  machine: { type: 'controlplane', ...machine },
+  cluster,
+});
+const judge = (live: unknown[], pinned: unknown[], more: Partial<ChangeInput> = {}) =>
+  judgeChange({ node, live, pinned, talosVersion: 'v1.12.6', onMesh: false, ...more });
 
 describe('a change', () => {
   test.each([
@@ -18,7 +22,9 @@ describe('a change', () => {
     ['the base runtime spec', [main({ baseRuntimeSpecOverrides: { a: 1 } })], 'reboot', 'live'],
     ['an EnvironmentConfig', [main(), { kind: 'EnvironmentConfig' }], 'live', 'reboot'],
   ])('to %s reboots where that Talos needs it', (_, pinned, older, newer) => {
-    expect(['v1.13.9', 'v1.14.0-rc.1'].map((talosVersion) => judge([main()], pinned, { talosVersion }).effect)).toEqual([older, newer]);
+    expect(['v1.13.9', 'v1.14.0-rc.1'].map((talosVersion) => judge([main()], pinned, { talosVersion }).effect)).toEqual(
+      [older, newer],
+    );
   });
 
   test.each([
@@ -27,7 +33,9 @@ describe('a change', () => {
     ['cluster.etcd.ca.crt', main({}, { etcd: { ca: { crt: 'b' } } })],
     ['cluster.secretboxEncryptionSecret', main({}, { secretboxEncryptionSecret: 'b' })],
   ])('of %s is refused', (what, pinned) => {
-    expect(judge([main()], [pinned]).problems).toMatchObject([{ type: 'InvalidConfig', message: expect.stringContaining(what) }]);
+    expect(judge([main()], [pinned]).problems).toMatchObject([
+      { type: 'InvalidConfig', message: expect.stringContaining(what) },
+    ]);
   });
 
   test('to the layout of Talos 1.14 is refused only if a secret changes on the way', () => {
@@ -36,14 +44,20 @@ describe('a change', () => {
     const moved = (secret: string) => [
       main(),
       { kind: 'KubeAPIServerCAConfig', issuingCA: { key: pem } },
-      { kind: 'KubeEtcdEncryptionConfig', config: { resources: [{ providers: [{ secretbox: { keys: [{ name: 'key2', secret }] } }] }] } },
+      {
+        kind: 'KubeEtcdEncryptionConfig',
+        config: { resources: [{ providers: [{ secretbox: { keys: [{ name: 'key2', secret }] } }] }] },
+      },
     ];
     expect([judge(live, moved('box')).problems.length, judge(live, moved('other')).problems.length]).toEqual([0, 1]);
   });
 
   test('of Kubernetes may go up but not down, by number', () => {
     const at = (tag: string) => [main({}, { apiServer: { image: `k:${tag}` } })];
-    expect([judge(at('v1.34.9'), at('v1.34.10')).problems.length, judge(at('v1.34.10'), at('v1.34.9')).problems.length]).toEqual([0, 1]);
+    expect([
+      judge(at('v1.34.9'), at('v1.34.10')).problems.length,
+      judge(at('v1.34.10'), at('v1.34.9')).problems.length,
+    ]).toEqual([0, 1]);
   });
 
   test('of a mesh key that carries cluster traffic must come alone', () => {
@@ -58,11 +72,23 @@ describe('a change', () => {
 describe('the quorum guard', () => {
   /** A letter for each control plane: Healthy, Down, Wiped, Learner, New, or Mute, which cannot list the members. */
   function evidenceOf(states: string): ControlPlaneEvidence[] {
-    const all = states.split('').map((state, index) => ({ state, id: `${index}`, name: `cp${index + 1}`, address: `192.0.2.${index + 1}` }));
-    const members = all.filter(({ state }) => state !== 'N').map(({ state, id, name, address }) => ({ id, hostname: name, peerAddresses: [address], learner: state === 'L' }));
+    const all = states
+      .split('')
+      .map((state, index) => ({ state, id: `${index}`, name: `cp${index + 1}`, address: `192.0.2.${index + 1}` }));
+    const members = all
+      .filter(({ state }) => state !== 'N')
+      .map(({ state, id, name, address }) => ({
+        id,
+        hostname: name,
+        peerAddresses: [address],
+        learner: state === 'L',
+      }));
     return all.map(({ state, id, name, address }) => {
-      if (state === 'H' || state === 'M') return { name, address, state: 'member', memberId: id, members: state === 'H' ? members : undefined };
-      return state === 'D' ? { name, address, state: 'unknown', reason: 'no answer' } : { name, address, state: state === 'L' ? 'data' : 'maintenance' };
+      if (state === 'H' || state === 'M')
+        return { name, address, state: 'member', memberId: id, members: state === 'H' ? members : undefined };
+      return state === 'D'
+        ? { name, address, state: 'unknown', reason: 'no answer' }
+        : { name, address, state: state === 'L' ? 'data' : 'maintenance' };
     });
   }
 
@@ -87,11 +113,17 @@ describe('the quorum guard', () => {
   });
 });
 
-test.each([1, 7, 100])('1,000 workers in batches of %d take at most 40 activities, with an unfinished one alone and first', (size) => {
-  const workers = Array.from({ length: 1000 }, (_, index) => ({ name: `w${index}`, change: { resumed: index === 500 } }) as RollNodePlan);
-  const legs = legsOf(workers, size);
-  expect(legs.length).toBeLessThanOrEqual(40);
-  expect(legs[0]?.[0]?.map(({ name }) => name)).toEqual(['w500']);
-  expect(Math.max(...legs.flat().map(({ length }) => length))).toBe(size);
-  expect(new Set(legs.flat(2)).size).toBe(1000);
-});
+test.each([1, 7, 100])(
+  '1,000 workers in batches of %d take at most 40 activities, with an unfinished one alone and first',
+  (size) => {
+    const workers = Array.from(
+      { length: 1000 },
+      (_, index) => ({ name: `w${index}`, change: { resumed: index === 500 } }) as RollNodePlan,
+    );
+    const legs = legsOf(workers, size);
+    expect(legs.length).toBeLessThanOrEqual(40);
+    expect(legs[0]?.[0]?.map(({ name }) => name)).toEqual(['w500']);
+    expect(Math.max(...legs.flat().map(({ length }) => length))).toBe(size);
+    expect(new Set(legs.flat(2)).size).toBe(1000);
+  },
+);

@@ -1,12 +1,26 @@
 import { execFileSync } from 'node:child_process';
-import { chmodSync, existsSync, lstatSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import {
+  chmodSync,
+  existsSync,
+  lstatSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { parse } from 'yaml';
 import { parseKubeconfig, renderKubeconfig } from '../../../src/adapters/credentials/kubeconfig.js';
 import { openStore } from '../../../src/adapters/store/open.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
-import { kubeconfigPaths, mergeKubeconfig, type StoredKubeconfig, writeKubeconfig } from '../../../src/operations/credentials/kubeconfig.js';
+import {
+  kubeconfigPaths,
+  mergeKubeconfig,
+  type StoredKubeconfig,
+  writeKubeconfig,
+} from '../../../src/operations/credentials/kubeconfig.js';
 import { mergeTalosconfig, withEndpoints, writeTalosconfig } from '../../../src/operations/credentials/talosconfig.js';
 import { fromBase64, issue, YEAR_MS } from '../../../src/simulator/pki.js';
 import { clis } from '../../support/cli.js';
@@ -17,7 +31,10 @@ import { refusalOf } from '../prepare/support.js';
 const scratch = scratchFolders();
 const newCli = clis();
 const [ours, theirs] = [1, 2].map(() => clusterConfigs({ endpoint: '192.0.2.11' })) as [ClusterConfigs, ClusterConfigs];
-const SPEC = { cluster: 'lab', nodes: [{ name: 'cp1', role: 'controlplane', address: '192.0.2.11', configDigest: '0'.repeat(64) }] };
+const SPEC = {
+  cluster: 'lab',
+  nodes: [{ name: 'cp1', role: 'controlplane', address: '192.0.2.11', configDigest: '0'.repeat(64) }],
+};
 const read = (path: string): string => readFileSync(path, 'utf8');
 const modeOf = (path: string): number => statSync(path).mode & 0o777;
 
@@ -30,8 +47,20 @@ function file(text?: string): string {
 function kubeconfigOf({ secrets }: ClusterConfigs, name = 'lab'): StoredKubeconfig {
   const { k8s } = parse(secrets).certs;
   const ca = { crt: fromBase64(k8s.crt), key: fromBase64(k8s.key) };
-  const { crt, key } = issue(ca, { usage: 'client', commonName: 'admin', organizations: ['system:masters'], lifetimeMs: YEAR_MS });
-  const fields = { context: `admin@${name}`, clusterName: name, server: 'https://192.0.2.11:6443', ca: ca.crt, crt, key };
+  const { crt, key } = issue(ca, {
+    usage: 'client',
+    commonName: 'admin',
+    organizations: ['system:masters'],
+    lifetimeMs: YEAR_MS,
+  });
+  const fields = {
+    context: `admin@${name}`,
+    clusterName: name,
+    server: 'https://192.0.2.11:6443',
+    ca: ca.crt,
+    crt,
+    key,
+  };
   const text = renderKubeconfig(fields as StoredKubeconfig['kubeconfig']);
   const kubeconfig = parseKubeconfig(text);
   if (typeof kubeconfig === 'string') throw new Error(kubeconfig);
@@ -57,7 +86,10 @@ users: []
 describe('the commands', () => {
   test('print, write and merge what is stored, with no lock file and no server', async () => {
     const cli = newCli();
-    cli.write('cluster.yaml', 'cluster: lab\nnodes: [{ name: cp1, role: controlplane, address: 192.0.2.11, config: cp1.yaml }]\n');
+    cli.write(
+      'cluster.yaml',
+      'cluster: lab\nnodes: [{ name: cp1, role: controlplane, address: 192.0.2.11, config: cp1.yaml }]\n',
+    );
     const early = await cli.run(['kubeconfig', '--output', 'kubeconfig']);
     expect([early.code, early.stderr]).toEqual([1, expect.stringMatching(/SecretMissing[^]*firstboot up/)]);
     expect(readdirSync(cli.folder)).toEqual(['cluster.yaml']);
@@ -72,8 +104,19 @@ describe('the commands', () => {
       cli.run(['kubeconfig', '--merge']),
       cli.run(['talosconfig', '--merge']),
     ]);
-    expect([printed.stdout, cli.read('kubeconfig'), modeOf(join(cli.folder, 'kubeconfig'))]).toEqual([text, text, 0o600]);
-    expect(written.json()).toEqual({ cluster: 'lab', path: 'kubeconfig', context: 'admin@lab', changed: true, current: true, notes: [] });
+    expect([printed.stdout, cli.read('kubeconfig'), modeOf(join(cli.folder, 'kubeconfig'))]).toEqual([
+      text,
+      text,
+      0o600,
+    ]);
+    expect(written.json()).toEqual({
+      cluster: 'lab',
+      path: 'kubeconfig',
+      context: 'admin@lab',
+      changed: true,
+      current: true,
+      notes: [],
+    });
     expect(merged.map(({ code }) => code)).toEqual([0, 0]);
     expect(parseKubeconfig(read(join(cli.env.HOME!, '.kube/config')))).toMatchObject({ context: 'admin@lab' });
     const info = execFileSync('talosctl', ['config', 'info', '-o', 'json'], { env: cli.env, encoding: 'utf8' });
@@ -108,8 +151,14 @@ describe('a kubeconfig', () => {
     expect(await mergeKubeconfig(stored, [path])).toMatchObject({ changed: true, current: false, notes: [] });
     const once = read(target);
     expect(once.startsWith(OWN.slice(0, OWN.indexOf('contexts')))).toBe(true);
-    expect(parseKubeconfig(once.replace('current-context: work', 'current-context: admin@lab'))).toMatchObject({ key: stored.kubeconfig.key });
-    expect([lstatSync(path).isSymbolicLink(), modeOf(target), readdirSync(join(target, '..'))]).toEqual([true, 0o600, ['config']]);
+    expect(parseKubeconfig(once.replace('current-context: work', 'current-context: admin@lab'))).toMatchObject({
+      key: stored.kubeconfig.key,
+    });
+    expect([lstatSync(path).isSymbolicLink(), modeOf(target), readdirSync(join(target, '..'))]).toEqual([
+      true,
+      0o600,
+      ['config'],
+    ]);
     expect(await mergeKubeconfig(stored, [path])).toMatchObject({ changed: false });
     expect(read(target)).toBe(once);
   });
@@ -151,7 +200,10 @@ describe('a kubeconfig', () => {
     ['hunter2\n', /is not one YAML map/],
   ])('leaves the file %j alone, and does not quote it', async (text, cause) => {
     const path = file(text);
-    for (const attempt of [() => mergeKubeconfig(kubeconfigOf(ours), [path]), () => writeKubeconfig(kubeconfigOf(ours), path)]) {
+    for (const attempt of [
+      () => mergeKubeconfig(kubeconfigOf(ours), [path]),
+      () => writeKubeconfig(kubeconfigOf(ours), path),
+    ]) {
       const { message } = await refusalOf(attempt());
       expect(message).toMatch(cause);
       expect(message).not.toContain('hunter2');
@@ -175,9 +227,15 @@ describe('a talosconfig', () => {
   test("never takes the place of another cluster's or of another role's", async () => {
     const path = file(`# Mine\n${theirs.talosconfig}`);
     const admin = talosconfigOf(ours.talosconfig);
-    expect(await mergeTalosconfig(admin, path)).toMatchObject({ context: 'lab-2', current: false, notes: [expect.stringContaining('was kept')] });
+    expect(await mergeTalosconfig(admin, path)).toMatchObject({
+      context: 'lab-2',
+      current: false,
+      notes: [expect.stringContaining('was kept')],
+    });
     expect(await mergeTalosconfig(admin, path)).toMatchObject({ context: 'lab-2', changed: false });
-    expect(await mergeTalosconfig(talosconfigOf(ours.talosconfigFor({ roles: ['os:reader'] })), path)).toMatchObject({ context: 'lab-3' });
+    expect(await mergeTalosconfig(talosconfigOf(ours.talosconfigFor({ roles: ['os:reader'] })), path)).toMatchObject({
+      context: 'lab-3',
+    });
     expect(read(path)).toMatch(/^# Mine\n/);
     expect(parse(read(path)).contexts.lab).toEqual(parse(theirs.talosconfig).contexts.lab);
     expect((await refusalOf(writeTalosconfig(admin, path))).message).toContain('Add --merge');
@@ -190,10 +248,16 @@ describe('a talosconfig', () => {
     expect(parse(read(path)).contexts).toEqual({ lab: { ...parse(renewed).contexts.lab, endpoints: ['192.0.2.99'] } });
   });
 
-  test.each(['', '# Nothing yet\n', 'context: ""\ncontexts: {}\n'])('is merged into the empty file %j', async (text) => {
-    const path = file(text);
-    expect(await mergeTalosconfig(talosconfigOf(ours.talosconfig), path)).toMatchObject({ context: 'lab', current: true });
-    expect(parse(read(path))).toMatchObject({ context: 'lab', contexts: { lab: { endpoints: ['192.0.2.11'] } } });
-    expect(read(path).includes('# Nothing yet')).toBe(text.startsWith('#'));
-  });
+  test.each(['', '# Nothing yet\n', 'context: ""\ncontexts: {}\n'])(
+    'is merged into the empty file %j',
+    async (text) => {
+      const path = file(text);
+      expect(await mergeTalosconfig(talosconfigOf(ours.talosconfig), path)).toMatchObject({
+        context: 'lab',
+        current: true,
+      });
+      expect(parse(read(path))).toMatchObject({ context: 'lab', contexts: { lab: { endpoints: ['192.0.2.11'] } } });
+      expect(read(path).includes('# Nothing yet')).toBe(text.startsWith('#'));
+    },
+  );
 });

@@ -44,10 +44,18 @@ test('a worker on another host is a warning while the secrets are in local files
   const stop = new AbortController();
   const request = { namespace: 'default', taskQueue: { name: env.FIRSTBOOT_TASK_QUEUE }, identity: '7@afar' };
   // The server refuses a long poll that has no deadline.
-  const ask = () => client.withDeadline(Date.now() + 70_000, () => client.workflowService.pollActivityTaskQueue(request));
+  const ask = () =>
+    client.withDeadline(Date.now() + 70_000, () => client.workflowService.pollActivityTaskQueue(request));
   const poll = client.withAbortSignal(stop.signal, ask).catch(() => {});
-  const warning = await until(async () => (await checkTemporal(env)).find(({ state }) => state === 'warn'), 60_000).finally(() => stop.abort());
-  expect(warning).toMatchObject({ name: 'worker', found: expect.stringContaining('7@afar'), next: expect.stringContaining('VAULT_ADDR') });
+  const warning = await until(
+    async () => (await checkTemporal(env)).find(({ state }) => state === 'warn'),
+    60_000,
+  ).finally(() => stop.abort());
+  expect(warning).toMatchObject({
+    name: 'worker',
+    found: expect.stringContaining('7@afar'),
+    next: expect.stringContaining('VAULT_ADDR'),
+  });
   await poll;
   await client.connection.close();
 });
@@ -56,13 +64,23 @@ test('what depends on a server that is down is unknown, and a missing program is
   const address = `127.0.0.1:${await freePort()}`;
   const cli = newCli({ TEMPORAL_ADDRESS: address, VAULT_ADDR: `http://${address}`, VAULT_TOKEN: 'hunter2', PATH: '' });
   const run = await cli.run(['doctor', '--json']);
-  expect(states(run.json().checks)).toEqual({ temporal: 'fail', worker: 'unknown', store: 'fail', permissions: 'unknown', ledger: 'unknown', talosctl: 'warn' });
+  expect(states(run.json().checks)).toEqual({
+    temporal: 'fail',
+    worker: 'unknown',
+    store: 'fail',
+    permissions: 'unknown',
+    ledger: 'unknown',
+    talosctl: 'warn',
+  });
   expect(run.stdout + run.stderr).not.toContain('hunter2');
   expect(readdirSync(cli.env.HOME!)).toEqual([]);
 });
 
 test("a talosctl older than the file's Talos fails", async () => {
-  expect(await checkTalosctl(process.env, 'v1.99.0')).toMatchObject({ state: 'fail', found: expect.stringContaining('cannot render for Talos v1.99.0') });
+  expect(await checkTalosctl(process.env, 'v1.99.0')).toMatchObject({
+    state: 'fail',
+    found: expect.stringContaining('cannot render for Talos v1.99.0'),
+  });
 });
 
 test("on Vault, the operator's policy passes, the worker's cannot prepare, and other paths fail", async () => {

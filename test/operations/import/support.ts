@@ -12,11 +12,14 @@ import { refusalOf, Workplace } from '../prepare/support.js';
 export const scratch = scratchFolders();
 export const fixture = (name: string): string => readFileSync(new URL(`fixtures/${name}`, import.meta.url), 'utf8');
 export const configs = clusterConfigs({ endpoint: '192.0.2.10', name: 'orchard' });
-export const link = (address: string, more: object = {}) => ({ machine: { network: { interfaces: [{ interface: 'eth0', addresses: [`${address}/24`], ...more }] } } });
+export const link = (address: string, more: object = {}) => ({
+  machine: { network: { interfaces: [{ interface: 'eth0', addresses: [`${address}/24`], ...more }] } },
+});
 export const worker = configs.config({ role: 'worker' });
 
 export const ageKey = execFileSync('age-keygen', { encoding: 'utf8', stdio: 'pipe', env: process.env });
-export const encrypt = (path: string): unknown => execFileSync('sops', ['-e', '-i', '--age', /age1\w+/.exec(ageKey)![0], path], { env: process.env });
+export const encrypt = (path: string): unknown =>
+  execFileSync('sops', ['-e', '-i', '--age', /age1\w+/.exec(ageKey)![0], path], { env: process.env });
 afterEach(() => {
   delete process.env['SOPS_AGE_KEY'];
 });

@@ -13,13 +13,25 @@ const APPLE = '{ hostname: apple, ipAddress: 192.0.2.11, controlPlane: true }';
 
 describe('talhelper', () => {
   const rendered = {
-    'talos/clusterconfig/controlplane-apple.yaml': configs.config({ role: 'controlplane', hostname: 'apple', patch: link('192.0.2.11', { vip: { ip: '192.0.2.10' } }) }),
-    'talos/clusterconfig/pear.yaml': configs.config({ role: 'controlplane', hostname: 'pear', patch: link('192.0.2.12') }),
+    'talos/clusterconfig/controlplane-apple.yaml': configs.config({
+      role: 'controlplane',
+      hostname: 'apple',
+      patch: link('192.0.2.11', { vip: { ip: '192.0.2.10' } }),
+    }),
+    'talos/clusterconfig/pear.yaml': configs.config({
+      role: 'controlplane',
+      hostname: 'pear',
+      patch: link('192.0.2.12'),
+    }),
     'talos/clusterconfig/orchard-plum.yaml': worker,
   };
 
   test('an import goes through prepare with the rendered configs unchanged, and leaves no plaintext of the secrets', async () => {
-    const project = new Project({ 'talos/talconfig.yaml': fixture('talconfig.yaml'), 'talos/clusterconfig/talosconfig': configs.talosconfig, ...rendered });
+    const project = new Project({
+      'talos/talconfig.yaml': fixture('talconfig.yaml'),
+      'talos/clusterconfig/talosconfig': configs.talosconfig,
+      ...rendered,
+    });
     encrypt(project.write('talos/talsecret.sops.yaml', configs.secrets));
     process.env['SOPS_AGE_KEY'] = ageKey;
     const files = () => readdirSync(project.folder, { recursive: true }).map(String).sort();
@@ -31,7 +43,11 @@ describe('talhelper', () => {
     expect(notes).toContainEqual(expect.stringMatching(/apple, pear is static.*maintenanceAddress/));
     expect(files()).toEqual([...before, 'cluster.yaml'].sort());
     expect(readFileSync(project.path, 'utf8')).not.toContain(configs.clusterId);
-    expect(await project.content()).toMatchObject({ secrets: 'talos/talsecret.sops.yaml', talosconfig: 'talos/clusterconfig/talosconfig', vip: '192.0.2.10' });
+    expect(await project.content()).toMatchObject({
+      secrets: 'talos/talsecret.sops.yaml',
+      talosconfig: 'talos/clusterconfig/talosconfig',
+      vip: '192.0.2.10',
+    });
 
     const { spec, secrets } = await project.prepared();
     const [apple, pear, plum] = Object.values(rendered).map(digestOf);
@@ -65,21 +81,28 @@ describe('talhelper', () => {
 
   test('a file as Windows saves it gives the same cluster', async () => {
     const clean = new Project({ 'talconfig.yaml': fixture('talconfig.yaml') });
-    const windows = new Project({ 'talconfig.yaml': Buffer.from(`\uFEFF${fixture('talconfig.yaml').replaceAll('\n', '\r\n')}`, 'utf16le') });
+    const windows = new Project({
+      'talconfig.yaml': Buffer.from(`\uFEFF${fixture('talconfig.yaml').replaceAll('\n', '\r\n')}`, 'utf16le'),
+    });
     await Promise.all([clean.import(), windows.import()]);
     expect(await windows.content()).toEqual(await clean.content());
   });
 
   test('a file that was pasted from a page gives the same cluster', async () => {
     const clean = new Project({ 'talconfig.yaml': talconfig(APPLE) });
-    const pasted = new Project({ 'talconfig.yaml': `\`\`\`yaml\n${talconfig(APPLE).replace(': ', ':\u00a0')}\`\`\`\n` });
+    const pasted = new Project({
+      'talconfig.yaml': `\`\`\`yaml\n${talconfig(APPLE).replace(': ', ':\u00a0')}\`\`\`\n`,
+    });
     await Promise.all([clean.import(), pasted.import()]);
     expect(await pasted.content()).toEqual(await clean.content());
   });
 
   test('an encrypted variable is used where it is needed and named, and is left out where it is not', async () => {
     const files = {
-      'talconfig.yaml': talconfig('{ hostname: apple, ipAddress: "${IP}", controlPlane: "${CP}" }', 'endpoint: https://k8s.${DOMAIN}:6443\ndomain: ${UNSET}'),
+      'talconfig.yaml': talconfig(
+        '{ hostname: apple, ipAddress: "${IP}", controlPlane: "${CP}" }',
+        'endpoint: https://k8s.${DOMAIN}:6443\ndomain: ${UNSET}',
+      ),
       'talenv.yaml': '---\nIP: 192.0.2.99\nCP: true # a comment\n',
     };
     const project = new Project(files);
@@ -117,21 +140,36 @@ describe('talhelper', () => {
       'talconfig.yaml': talconfig(`${APPLE}, { hostname: plum, ipAddress: 192.0.2.21 }`, 'kubernetesVersion: v1.30.1'),
       'talsecret.yaml': configs.secrets,
       'talsecret.yml': configs.secrets.replace(configs.clusterId, 'another'),
-      'out/orchard-apple.yaml': configs.config({ role: 'controlplane', patch: { cluster: { network: { cni: { name: 'none' } } } } }),
+      'out/orchard-apple.yaml': configs.config({
+        role: 'controlplane',
+        patch: { cluster: { network: { cni: { name: 'none' } } } },
+      }),
       'out/orchard-plum.yaml': configs.config({ role: 'controlplane' }),
     });
     const { toDo, notes } = await project.import('.', { rendered: join(project.folder, 'out') });
-    expect(toDo).toEqual([expect.stringMatching(/other secrets than .*talsecret.yml/), expect.stringContaining("plum is not of the node's role")]);
+    expect(toDo).toEqual([
+      expect.stringMatching(/other secrets than .*talsecret.yml/),
+      expect.stringContaining("plum is not of the node's role"),
+    ]);
     expect(notes).toEqual([expect.stringContaining('may be stale'), expect.stringContaining('install no CNI')]);
   });
 
   test.each([
-    [talconfig('{ hostname: apple, ipAddress: "${IP}" }'), /nodes\[0\].ipAddress uses \$IP, which is unset.*--env-file/],
-    [talconfig('{ hostname: apple, ipAddress: apple.example, controlPlane: true }'), /apple has no IP address.*--address apple=IP/],
+    [
+      talconfig('{ hostname: apple, ipAddress: "${IP}" }'),
+      /nodes\[0\].ipAddress uses \$IP, which is unset.*--env-file/,
+    ],
+    [
+      talconfig('{ hostname: apple, ipAddress: apple.example, controlPlane: true }'),
+      /apple has no IP address.*--address apple=IP/,
+    ],
     [talconfig('{ hostname: apple, ipAddress: 192.0.2.11, controlPlane: ture }'), /controlPlane must be true or false/],
     [talconfig('{ hostname: plum, ipAddress: 192.0.2.21 }'), /at least one node whose role is controlplane/],
     [talconfig(`${APPLE}, { hostname: pear, ipAddress: 192.0.2.11 }`), /192.0.2.11 is also an address of apple/],
-    [talconfig(APPLE, 'controlPlane: { filenameTmpl: "{{ if .Role }}a{{ end }}" }'), /filenameTmpl of nodes\[0\] has more than/],
+    [
+      talconfig(APPLE, 'controlPlane: { filenameTmpl: "{{ if .Role }}a{{ end }}" }'),
+      /filenameTmpl of nodes\[0\] has more than/,
+    ],
     [talconfig(APPLE, 'clusterName: again'), /talconfig.yaml:2:1: "clusterName" is repeated/],
     ['name: something else\n', /is not a file of talhelper or topf/],
     ['', /the file is empty/],
@@ -139,12 +177,18 @@ describe('talhelper', () => {
     expect(await new Project({ 'talconfig.yaml': text }).refusal()).toMatch(cause);
   });
 
-  test("names stay text, an address can be given, and a version that cluster.yaml refuses is only left out", async () => {
+  test('names stay text, an address can be given, and a version that cluster.yaml refuses is only left out', async () => {
     const name = 'no: #"1"';
-    const text = talconfig(`{ hostname: '${name}', ipAddress: a.example, controlPlane: true }, { hostname: 007, ipAddress: "2001:DB8::1" }`, 'talosVersion: v1.6.7');
+    const text = talconfig(
+      `{ hostname: '${name}', ipAddress: a.example, controlPlane: true }, { hostname: 007, ipAddress: "2001:DB8::1" }`,
+      'talosVersion: v1.6.7',
+    );
     const project = new Project({ 'talconfig.yaml': text.replace('orchard', 'Büro Nord') });
     const { notes } = await project.import('.', { addresses: [`${name}=192.0.2.11`] });
-    expect(await project.content()).toMatchObject({ cluster: 'Buro-Nord', nodes: [{ name }, { name: '007', address: { address: '2001:db8::1' } }] });
+    expect(await project.content()).toMatchObject({
+      cluster: 'Buro-Nord',
+      nodes: [{ name }, { name: '007', address: { address: '2001:db8::1' } }],
+    });
     expect(notes).toContainEqual(expect.stringMatching(/talosVersion was left out.*v1.9.0 or newer/));
   });
 });

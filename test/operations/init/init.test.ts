@@ -31,7 +31,14 @@ async function machines(...each: Partial<Machines[number]>[]) {
 }
 
 function request(addresses: string[], more: Partial<InitRequest> = {}): InitRequest {
-  return { path: join(scratch(), 'cluster.yaml'), cluster: 'lab', addresses, talos: createTalos(), timeoutMs: 60_000, ...more };
+  return {
+    path: join(scratch(), 'cluster.yaml'),
+    cluster: 'lab',
+    addresses,
+    talos: createTalos(),
+    timeoutMs: 60_000,
+    ...more,
+  };
 }
 
 const GB = 1e9;
@@ -39,8 +46,22 @@ const STICK = { name: 'sda', transport: 'usb', size: 16 * GB };
 
 test('the file holds the disks, identities and version that the machines report, and they get no changing call', async () => {
   const { sim, addresses } = await machines(
-    { disks: [STICK, { name: 'sr0', cdrom: true }, { name: 'loop0' }, { name: 'sdb', size: 50 * GB, rotational: true }, { name: 'nvme0n1', size: 500 * GB }] },
-    { disks: [{ name: 'vdb', size: 900 * GB }, { name: 'vda', size: 40 * GB, model: 'Odd\ninstallDisk: /dev/vdb\u001b[2J' }], mac: '52:54:00:12:34:56' },
+    {
+      disks: [
+        STICK,
+        { name: 'sr0', cdrom: true },
+        { name: 'loop0' },
+        { name: 'sdb', size: 50 * GB, rotational: true },
+        { name: 'nvme0n1', size: 500 * GB },
+      ],
+    },
+    {
+      disks: [
+        { name: 'vdb', size: 900 * GB },
+        { name: 'vda', size: 40 * GB, model: 'Odd\ninstallDisk: /dev/vdb\u001b[2J' },
+      ],
+      mac: '52:54:00:12:34:56',
+    },
     { version: '1.13' },
     {},
   );
@@ -52,10 +73,21 @@ test('the file holds the disks, identities and version that the machines report,
 
   const text = cli.read('cluster.yaml');
   const { content } = parseClusterFile(text, 'cluster.yaml');
-  expect(content).toMatchObject({ cluster: 'prod', endpoint: `https://${addresses[0]}:6443`, talosVersion: expect.stringMatching(/^v1\.12\./) });
-  expect(content.nodes.map((node) => [node.name, node.role])).toEqual([['cp1', 'controlplane'], ['cp2', 'controlplane'], ['cp3', 'controlplane'], ['w1', 'worker']]);
+  expect(content).toMatchObject({
+    cluster: 'prod',
+    endpoint: `https://${addresses[0]}:6443`,
+    talosVersion: expect.stringMatching(/^v1\.12\./),
+  });
+  expect(content.nodes.map((node) => [node.name, node.role])).toEqual([
+    ['cp1', 'controlplane'],
+    ['cp2', 'controlplane'],
+    ['cp3', 'controlplane'],
+    ['w1', 'worker'],
+  ]);
   expect(content.nodes.slice(0, 2).map((node) => node.installDisk)).toEqual(['/dev/nvme0n1', '/dev/vda']);
-  expect(content.nodes.map((node) => node.identity)).toEqual(addresses.map((at) => ({ uuid: sim.machine(at).uuid, mac: sim.machine(at).mac })));
+  expect(content.nodes.map((node) => node.identity)).toEqual(
+    addresses.map((at) => ({ uuid: sim.machine(at).uuid, mac: sim.machine(at).mac })),
+  );
   expect(text).toMatch(/# installDisk: \/dev\/sdb # 50 GB/);
   expect(text).toMatch(/# Passed over: \/dev\/sda \(16 GB, usb/);
   expect(text).not.toContain('\u001b');
@@ -71,7 +103,9 @@ test('a machine with only its boot stick gets no disk, and a UUID that machines 
   const { addresses } = await machines({ uuid }, { uuid, disks: [STICK] });
   const asked = request([addresses.join(',')]);
   expect((await init(asked)).toDo).toEqual([expect.stringMatching(/^w1 .* not USB. Set its installDisk/)]);
-  expect((await refusalOf(readClusterFile(asked.path))).problems).toMatchObject([{ message: expect.stringContaining('nodes[1].installDisk is required') }]);
+  expect((await refusalOf(readClusterFile(asked.path))).problems).toMatchObject([
+    { message: expect.stringContaining('nodes[1].installDisk is required') },
+  ]);
   expect(readFileSync(asked.path, 'utf8')).not.toContain(uuid);
 });
 
@@ -81,7 +115,11 @@ test('machines that are off or configured are each named, and nothing is written
   const asked = request(addresses);
   expect((await refusalOf(init(asked))).problems).toMatchObject([
     { type: 'NodeUnreachable', message: expect.stringContaining(addresses[1]!) },
-    { type: 'ForeignNode', message: expect.stringContaining(addresses[2]!), next: expect.stringContaining('firstboot import') },
+    {
+      type: 'ForeignNode',
+      message: expect.stringContaining(addresses[2]!),
+      next: expect.stringContaining('firstboot import'),
+    },
   ]);
   expect(existsSync(asked.path)).toBe(false);
 });
@@ -112,12 +150,28 @@ test.each<[string[], Partial<InitRequest>, RegExp]>([
   expect((await refusalOf(init(request(addresses, { ...more, talos })))).message).toMatch(cause);
 });
 
-test.each(['v1.12.6', 'v1.13.9', 'v1.14.0-rc.1'])('Talos %s accepts the Kubernetes version that is proposed for it', (talos) => {
-  expect(refusedKubernetes(talos, kubernetesFor(talos))).toBeUndefined();
-});
+test.each(['v1.12.6', 'v1.13.9', 'v1.14.0-rc.1'])(
+  'Talos %s accepts the Kubernetes version that is proposed for it',
+  (talos) => {
+    expect(refusedKubernetes(talos, kubernetesFor(talos))).toBeUndefined();
+  },
+);
 
 test('any text reads back as itself from a value, and changes nothing from a comment', () => {
-  const tricky = fc.constantFrom('no', '1e3', '007', '0o17', '~', '.inf', '1:30', 'a:', '2001:db8::', '2024-01-01', '\u0085', '\u2028a: b');
+  const tricky = fc.constantFrom(
+    'no',
+    '1e3',
+    '007',
+    '0o17',
+    '~',
+    '.inf',
+    '1:30',
+    'a:',
+    '2001:db8::',
+    '2024-01-01',
+    '\u0085',
+    '\u2028a: b',
+  );
   const property = fc.property(fc.oneof(tricky, fc.string({ unit: 'binary' }), fc.string()), (text) => {
     const yaml = [...comment(text), `key: ${scalar(text)}`].join('\n');
     expect([parse(yaml), parse(yaml, { version: '1.1' })]).toEqual([{ key: text }, { key: text }]);

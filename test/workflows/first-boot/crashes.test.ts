@@ -21,7 +21,9 @@ async function started<Server extends { stop(): Promise<void> }>(starting: Promi
 }
 
 function expectOneOfEach(it: Lab): void {
-  expect(it.sim.journal.acceptedApplies.map(({ machine }) => machine).toSorted()).toEqual(it.spec.nodes.map(({ address }) => address).toSorted());
+  expect(it.sim.journal.acceptedApplies.map(({ machine }) => machine).toSorted()).toEqual(
+    it.spec.nodes.map(({ address }) => address).toSorted(),
+  );
   expect([it.sim.journal.acceptedBootstraps.length, it.sim.clustersFormed]).toEqual([1, 1]);
 }
 
@@ -61,64 +63,85 @@ async function expectToSurvive(it: Lab, strike: () => Promise<unknown>): Promise
 
 const LONG_MS = 480_000;
 
-test.concurrent('a run finishes although its worker is killed in each phase in turn, once with the reply to the bootstrap lost', async () => {
-  const own = await ownService();
-  await expectToSurvive(await lab({ workers: 1 }, own), () => own.replaceWorker());
-}, LONG_MS);
+test.concurrent(
+  'a run finishes although its worker is killed in each phase in turn, once with the reply to the bootstrap lost',
+  async () => {
+    const own = await ownService();
+    await expectToSurvive(await lab({ workers: 1 }, own), () => own.replaceWorker());
+  },
+  LONG_MS,
+);
 
-test.concurrent('a run finishes although the Temporal server is killed in each phase in turn', async () => {
-  const temporal = await started(startPrivateTemporal());
-  await expectToSurvive(await lab({ workers: 1 }, await ownService({ env: { TEMPORAL_ADDRESS: temporal.address } })), () => temporal.restart());
-}, LONG_MS);
+test.concurrent(
+  'a run finishes although the Temporal server is killed in each phase in turn',
+  async () => {
+    const temporal = await started(startPrivateTemporal());
+    await expectToSurvive(
+      await lab({ workers: 1 }, await ownService({ env: { TEMPORAL_ADDRESS: temporal.address } })),
+      () => temporal.restart(),
+    );
+  },
+  LONG_MS,
+);
 
-test.concurrent('a run finishes although the store is down in each phase in turn', async () => {
-  const vault = await started(startVault('file'));
-  const it = await lab({ workers: 1 }, await ownService({ env: vault.env() }));
-  let back: Promise<unknown> = Promise.resolve();
-  await expectToSurvive(it, async () => {
+test.concurrent(
+  'a run finishes although the store is down in each phase in turn',
+  async () => {
+    const vault = await started(startVault('file'));
+    const it = await lab({ workers: 1 }, await ownService({ env: vault.env() }));
+    let back: Promise<unknown> = Promise.resolve();
+    await expectToSurvive(it, async () => {
+      await back;
+      await vault.kill();
+      back = new Promise((resolve) => setTimeout(resolve, 1000)).then(() => vault.restart());
+    });
     await back;
-    await vault.kill();
-    back = new Promise((resolve) => setTimeout(resolve, 1000)).then(() => vault.restart());
-  });
-  await back;
-}, LONG_MS);
+  },
+  LONG_MS,
+);
 
-test.concurrent('a worker that is killed between the claim and the call is followed by one that finishes, with nobody to help', async () => {
-  const own = await ownService();
-  const it = await lab({ configured: true, spec: { timeouts: { bootstrapResend: '2s' } } }, own);
-  let killed = false;
-  it.sim.intercept({
-    method: 'ServiceList',
-    async before() {
-      if (killed || !(await it.ledger())) return;
-      killed = true;
-      await own.replaceWorker();
-    },
-  });
-  expect(await it.boot()).toMatchObject({ bootstrap: 'performed' });
-  expect((await it.ledger()).attempts.map(({ outcome }) => outcome)).toEqual(['unknown', 'accepted']);
-  expect(it.sim.journal.bootstraps).toHaveLength(1);
-});
+test.concurrent(
+  'a worker that is killed between the claim and the call is followed by one that finishes, with nobody to help',
+  async () => {
+    const own = await ownService();
+    const it = await lab({ configured: true, spec: { timeouts: { bootstrapResend: '2s' } } }, own);
+    let killed = false;
+    it.sim.intercept({
+      method: 'ServiceList',
+      async before() {
+        if (killed || !(await it.ledger())) return;
+        killed = true;
+        await own.replaceWorker();
+      },
+    });
+    expect(await it.boot()).toMatchObject({ bootstrap: 'performed' });
+    expect((await it.ledger()).attempts.map(({ outcome }) => outcome)).toEqual(['unknown', 'accepted']);
+    expect(it.sim.journal.bootstraps).toHaveLength(1);
+  },
+);
 
-test.concurrent('a worker that is killed in the middle of a call leaves no talosctl and no file, and is timed out in 10 s', async () => {
-  const temporary = scratch();
-  const own = await ownService({ workerEnv: { TMPDIR: temporary, HOME: temporary } });
-  const it = await lab({ spec: { timeouts: { call: '10m' } } }, own);
-  const { address } = it.node('cp1');
-  it.sim.intercept({ method: 'ApplyConfiguration', times: 1, before: () => 'hang' });
-  const run = await it.start();
-  await it.sim.until(() => it.sim.journal.applies.length === 1, 120_000);
-  expect(talosctlsFor(address)).toHaveLength(1);
-  const { raw } = await own.client.workflow.getHandle(`node/${address}`).describe();
-  expect(Number(raw.pendingActivities![0]!.activityOptions!.heartbeatTimeout!.seconds)).toBe(10);
+test.concurrent(
+  'a worker that is killed in the middle of a call leaves no talosctl and no file, and is timed out in 10 s',
+  async () => {
+    const temporary = scratch();
+    const own = await ownService({ workerEnv: { TMPDIR: temporary, HOME: temporary } });
+    const it = await lab({ spec: { timeouts: { call: '10m' } } }, own);
+    const { address } = it.node('cp1');
+    it.sim.intercept({ method: 'ApplyConfiguration', times: 1, before: () => 'hang' });
+    const run = await it.start();
+    await it.sim.until(() => it.sim.journal.applies.length === 1, 120_000);
+    expect(talosctlsFor(address)).toHaveLength(1);
+    const { raw } = await own.client.workflow.getHandle(`node/${address}`).describe();
+    expect(Number(raw.pendingActivities![0]!.activityOptions!.heartbeatTimeout!.seconds)).toBe(10);
 
-  await own.worker.signal('SIGKILL');
-  await until(() => talosctlsFor(address).length === 0, 30_000);
-  expect(await readdir(temporary)).toEqual([]);
-  await own.addWorker();
-  expect(await run.result()).toMatchObject({ healthy: true });
-  expectOneOfEach(it);
-});
+    await own.worker.signal('SIGKILL');
+    await until(() => talosctlsFor(address).length === 0, 30_000);
+    expect(await readdir(temporary)).toEqual([]);
+    await own.addWorker();
+    expect(await run.result()).toMatchObject({ healthy: true });
+    expectOneOfEach(it);
+  },
+);
 
 test.concurrent('SIGTERM drains a worker in the middle of a wait, and the next one carries on', async () => {
   const own = await ownService();
@@ -134,40 +157,69 @@ test.concurrent('SIGTERM drains a worker in the middle of a wait, and the next o
   expectOneOfEach(it);
 });
 
-test.concurrent('a finished run that is reset, at its start or just before the bootstrap, applies nothing and bootstraps nothing', async () => {
-  const it = await lab({ workers: 1 });
-  const run = await it.start();
-  await run.result();
-  const { events } = await run.fetchHistory();
-  const { runId } = await run.describe();
-  const scheduled = events!.find((event) => event.activityTaskScheduledEventAttributes?.activityType?.name === 'bootstrapOnce');
-  const afterPreflight = events!.find((event) => event.startChildWorkflowExecutionInitiatedEventAttributes);
-  const points = [4, afterPreflight!.startChildWorkflowExecutionInitiatedEventAttributes!.workflowTaskCompletedEventId, scheduled!.activityTaskScheduledEventAttributes!.workflowTaskCompletedEventId];
-  it.sim.journal.clear();
-  for (const eventId of points) {
-    const reset = await temporalCli(service, ['workflow', 'reset', '--workflow-id', it.id, '--run-id', runId, '--event-id', String(eventId), '--reason', 'test']);
-    expect(reset).toMatchObject({ exitCode: 0 });
-    expect(await service.client.workflow.getHandle(it.id).result()).toMatchObject({ bootstrap: 'already' });
-  }
-  expect(it.sim.journal.changing).toEqual([]);
-});
+test.concurrent(
+  'a finished run that is reset, at its start or just before the bootstrap, applies nothing and bootstraps nothing',
+  async () => {
+    const it = await lab({ workers: 1 });
+    const run = await it.start();
+    await run.result();
+    const { events } = await run.fetchHistory();
+    const { runId } = await run.describe();
+    const scheduled = events!.find(
+      (event) => event.activityTaskScheduledEventAttributes?.activityType?.name === 'bootstrapOnce',
+    );
+    const afterPreflight = events!.find((event) => event.startChildWorkflowExecutionInitiatedEventAttributes);
+    const points = [
+      4,
+      afterPreflight!.startChildWorkflowExecutionInitiatedEventAttributes!.workflowTaskCompletedEventId,
+      scheduled!.activityTaskScheduledEventAttributes!.workflowTaskCompletedEventId,
+    ];
+    it.sim.journal.clear();
+    for (const eventId of points) {
+      const reset = await temporalCli(service, [
+        'workflow',
+        'reset',
+        '--workflow-id',
+        it.id,
+        '--run-id',
+        runId,
+        '--event-id',
+        String(eventId),
+        '--reason',
+        'test',
+      ]);
+      expect(reset).toMatchObject({ exitCode: 0 });
+      expect(await service.client.workflow.getHandle(it.id).result()).toMatchObject({ bootstrap: 'already' });
+    }
+    expect(it.sim.journal.changing).toEqual([]);
+  },
+);
 
-test.concurrent('two starts at once in two namespaces make one call, and a start after the database is lost makes none', async () => {
-  const temporal = await started(startPrivateTemporal());
-  const first = await ownService({ env: { TEMPORAL_ADDRESS: temporal.address } });
-  await temporalCli(first, ['operator', 'namespace', 'create', '--namespace', 'second']);
-  const second = await ownService({ env: { TEMPORAL_ADDRESS: temporal.address, TEMPORAL_NAMESPACE: 'second', FIRSTBOOT_HOME: first.home } });
-  const it = await lab({ controlPlanes: 2, configured: true }, first);
-  const sameNamespace = first.run('firstBoot', it.spec).catch((error) => error.cause.type);
-  const results = await Promise.all([sameNamespace, first.run('firstBoot', it.spec).catch((error) => error.cause.type), until(() => second.run('firstBoot', it.spec, it.id))]);
-  expect(results.filter((result) => result === 'ClusterBusy')).toHaveLength(1);
-  expect(results.filter((result) => result.healthy)).toHaveLength(2);
-  expect([it.sim.journal.bootstraps.length, it.sim.clustersFormed]).toEqual([1, 1]);
+test.concurrent(
+  'two starts at once in two namespaces make one call, and a start after the database is lost makes none',
+  async () => {
+    const temporal = await started(startPrivateTemporal());
+    const first = await ownService({ env: { TEMPORAL_ADDRESS: temporal.address } });
+    await temporalCli(first, ['operator', 'namespace', 'create', '--namespace', 'second']);
+    const second = await ownService({
+      env: { TEMPORAL_ADDRESS: temporal.address, TEMPORAL_NAMESPACE: 'second', FIRSTBOOT_HOME: first.home },
+    });
+    const it = await lab({ controlPlanes: 2, configured: true }, first);
+    const sameNamespace = first.run('firstBoot', it.spec).catch((error) => error.cause.type);
+    const results = await Promise.all([
+      sameNamespace,
+      first.run('firstBoot', it.spec).catch((error) => error.cause.type),
+      until(() => second.run('firstBoot', it.spec, it.id)),
+    ]);
+    expect(results.filter((result) => result === 'ClusterBusy')).toHaveLength(1);
+    expect(results.filter((result) => result.healthy)).toHaveLength(2);
+    expect([it.sim.journal.bootstraps.length, it.sim.clustersFormed]).toEqual([1, 1]);
 
-  await second.worker.signal('SIGKILL');
-  await temporal.restart({ loseDatabase: true });
-  it.sim.journal.clear();
-  const run = await until(() => it.start());
-  expect(await run.result()).toMatchObject({ bootstrap: 'already' });
-  expect(it.sim.journal.changing).toEqual([]);
-});
+    await second.worker.signal('SIGKILL');
+    await temporal.restart({ loseDatabase: true });
+    it.sim.journal.clear();
+    const run = await until(() => it.start());
+    expect(await run.result()).toMatchObject({ bootstrap: 'already' });
+    expect(it.sim.journal.changing).toEqual([]);
+  },
+);

@@ -61,7 +61,10 @@ test('a mount that is missing or not KV v2 is StoreMisconfigured before anything
 
 test('a worker that may read the ledger but not write it is refused before any disk is erased', async () => {
   await vault.putPolicy('reader', 'path "secret/data/*" { capabilities = ["read"] }');
-  const it = await lab({}, await ownService({ env: vault.env(), workerEnv: vault.env(await vault.createToken(['reader'])) }));
+  const it = await lab(
+    {},
+    await ownService({ env: vault.env(), workerEnv: vault.env(await vault.createToken(['reader'])) }),
+  );
   await expectRefusal(it, 'StoreDenied', /may not write the ledger/);
 });
 

@@ -18,18 +18,29 @@ describe.each(['1.12', '1.14'] as const)('on Talos %s', (version) => {
 
     const foreseen = await plan(it);
     expect(foreseen.problems).toEqual([]);
-    expect(foreseen.nodes.map(({ action, change }) => [action, change?.effect, change?.reboot, change?.paths])).toEqual([
-      ['update', 'live', false, ['machine.sysctls']],
-      ['update', 'reboot', true, ['machine.env']],
-      ['update', 'live', false, ['machine.sysctls']],
-      ['update', 'reboot', true, ['machine.sysctls']],
-      ['update', 'stage', false, ['machine.env']],
-      ['update', 'try', false, ['machine.sysctls']],
-    ]);
-    expect(it.sim.journal.calls.filter(({ method, changing }) => changing || method === 'ApplyConfiguration')).toEqual([]);
+    expect(foreseen.nodes.map(({ action, change }) => [action, change?.effect, change?.reboot, change?.paths])).toEqual(
+      [
+        ['update', 'live', false, ['machine.sysctls']],
+        ['update', 'reboot', true, ['machine.env']],
+        ['update', 'live', false, ['machine.sysctls']],
+        ['update', 'reboot', true, ['machine.sysctls']],
+        ['update', 'stage', false, ['machine.env']],
+        ['update', 'try', false, ['machine.sysctls']],
+      ],
+    );
+    expect(it.sim.journal.calls.filter(({ method, changing }) => changing || method === 'ApplyConfiguration')).toEqual(
+      [],
+    );
 
     const result = await roll(it);
-    expect(actionsOf(result)).toEqual({ cp1: 'updated', w1: 'rebooted', w2: 'updated', w3: 'rebooted', w4: 'staged', w5: 'updated' });
+    expect(actionsOf(result)).toEqual({
+      cp1: 'updated',
+      w1: 'rebooted',
+      w2: 'updated',
+      w3: 'rebooted',
+      w4: 'staged',
+      w5: 'updated',
+    });
     expect(result.converged).toBe(false);
     expect(['cp1', 'w1', 'w2', 'w3', 'w4', 'w5'].map((name) => sentTo(it, name))).toEqual([
       ['no-reboot'],
@@ -43,13 +54,22 @@ describe.each(['1.12', '1.14'] as const)('on Talos %s', (version) => {
     expect([it.machine('w4').config, it.machine('w4').savedConfig]).toEqual([oldConfig, it.texts.get('w4')]);
     expect(it.sim.journal.applies.filter(({ insecure }) => insecure)).toEqual([]);
     const history = await it.service.client.workflow.getHandle(it.id).fetchHistory();
-    const payloads = JSON.stringify(history, (_, value) => (typeof value === 'string' ? value + Buffer.from(value, 'base64').toString() : value));
+    const payloads = JSON.stringify(history, (_, value) =>
+      typeof value === 'string' ? value + Buffer.from(value, 'base64').toString() : value,
+    );
     expect(payloads).toContain('machine.env');
     expect(payloads + it.service.log()).not.toContain(CANARY.slice(-8));
 
     it.sim.journal.clear();
-    expect((await plan(it)).nodes.flatMap(({ name, change }) => (change ? [[name, change.effect]] : []))).toEqual([['w4', 'staged']]);
-    expect(actionsOf(await roll(it))).toMatchObject({ w1: 'unchanged', w3: 'unchanged', w4: 'staged', w5: 'unchanged' });
+    expect((await plan(it)).nodes.flatMap(({ name, change }) => (change ? [[name, change.effect]] : []))).toEqual([
+      ['w4', 'staged'],
+    ]);
+    expect(actionsOf(await roll(it))).toMatchObject({
+      w1: 'unchanged',
+      w3: 'unchanged',
+      w4: 'staged',
+      w5: 'unchanged',
+    });
     expect(it.sim.journal.changing).toEqual([]);
 
     await it.pin('w4', oldConfig ?? '');
@@ -57,23 +77,33 @@ describe.each(['1.12', '1.14'] as const)('on Talos %s', (version) => {
     expect(runsItsPin(it, 'w4')).toBe(true);
   });
 
-  test.concurrent('a change that needs a reboot is refused in the modes no-reboot and try, before any node is changed', async () => {
-    const it = await lab({ version, workers: 2, running: true });
-    await repin(it, ['cp1'], LIVE);
-    await repin(it, ['w1'], NEEDS_REBOOT, 'no-reboot');
-    await repin(it, ['w2'], NEEDS_REBOOT, 'try');
-    const { problems } = await failureOf(roll(it));
-    expect(problems.map(({ type, node }) => [type, node])).toEqual([['InvalidConfig', 'w1'], ['InvalidConfig', 'w2']]);
-    expect(problems[0]?.message).toContain('needs a reboot (machine.env). Nothing was applied');
-    expect(it.sim.journal.changing).toEqual([]);
-  });
+  test.concurrent(
+    'a change that needs a reboot is refused in the modes no-reboot and try, before any node is changed',
+    async () => {
+      const it = await lab({ version, workers: 2, running: true });
+      await repin(it, ['cp1'], LIVE);
+      await repin(it, ['w1'], NEEDS_REBOOT, 'no-reboot');
+      await repin(it, ['w2'], NEEDS_REBOOT, 'try');
+      const { problems } = await failureOf(roll(it));
+      expect(problems.map(({ type, node }) => [type, node])).toEqual([
+        ['InvalidConfig', 'w1'],
+        ['InvalidConfig', 'w2'],
+      ]);
+      expect(problems[0]?.message).toContain('needs a reboot (machine.env). Nothing was applied');
+      expect(it.sim.journal.changing).toEqual([]);
+    },
+  );
 
   test.concurrent('a node that stops answering after a try is not committed, and rolls back', async () => {
     const it = await lab({ version, workers: 2, running: true, spec: { roll: { tryTimeout: '4s' } } });
     const oldConfig = it.machine('w1').config;
     await repin(it, ['w1', 'w2'], LIVE, 'try');
     const machine = it.node('w1').address;
-    it.sim.intercept({ machine, when: () => countOf(it, 'config-changed', 'w1') > countOf(it, 'rolled-back', 'w1'), before: () => 'drop' });
+    it.sim.intercept({
+      machine,
+      when: () => countOf(it, 'config-changed', 'w1') > countOf(it, 'rolled-back', 'w1'),
+      before: () => 'drop',
+    });
     expect(await failureOf(roll(it))).toMatchObject({ type: 'ConvergenceTimeout', problems: [{ node: 'w1' }] });
     await until(() => countOf(it, 'rolled-back', 'w1'));
     expect([sentTo(it, 'w1'), sentTo(it, 'w2')]).toEqual([['try'], []]);
@@ -81,35 +111,50 @@ describe.each(['1.12', '1.14'] as const)('on Talos %s', (version) => {
   });
 });
 
-test.concurrent('a try that a stopped roll left uncommitted is committed by the next, and a plan in between cancels nothing', async () => {
-  const it = await lab({ running: true, spec: { roll: { tryTimeout: '1h' } } });
-  await repin(it, ['cp1'], LIVE, 'try');
-  const first = await it.start('rollConfig');
-  await until(() => countOf(it, 'config-changed', 'cp1'));
-  await first.cancel();
-  await first.result().catch(() => {});
-  expect((await plan(it)).nodes[0]).toMatchObject({ action: 'update', change: { effect: 'finish', resumed: true } });
-  expect(sentTo(it, 'cp1')).toEqual(['try']);
-  expect(actionsOf(await roll(it, { roll: { tryTimeout: '6s' } }))).toEqual({ cp1: 'updated' });
-  expect([sentTo(it, 'cp1'), runsItsPin(it, 'cp1')]).toEqual([['try', 'no-reboot'], true]);
-});
+test.concurrent(
+  'a try that a stopped roll left uncommitted is committed by the next, and a plan in between cancels nothing',
+  async () => {
+    const it = await lab({ running: true, spec: { roll: { tryTimeout: '1h' } } });
+    await repin(it, ['cp1'], LIVE, 'try');
+    const first = await it.start('rollConfig');
+    await until(() => countOf(it, 'config-changed', 'cp1'));
+    await first.cancel();
+    await first.result().catch(() => {});
+    expect((await plan(it)).nodes[0]).toMatchObject({ action: 'update', change: { effect: 'finish', resumed: true } });
+    expect(sentTo(it, 'cp1')).toEqual(['try']);
+    expect(actionsOf(await roll(it, { roll: { tryTimeout: '6s' } }))).toEqual({ cp1: 'updated' });
+    expect([sentTo(it, 'cp1'), runsItsPin(it, 'cp1')]).toEqual([['try', 'no-reboot'], true]);
+  },
+);
 
-test.concurrent('other secrets and an older Kubernetes are problems in the plan, and stop the roll before any change', async () => {
-  const it = await lab({ workers: 2, running: true });
-  await repin(it, ['cp1'], LIVE);
-  await repin(it, ['w1'], { cluster: { token: 'abcdef.0123456789abcdef' } });
-  await repin(it, ['w2'], { machine: { kubelet: { image: 'ghcr.io/siderolabs/kubelet:v1.32.0' } } });
-  const { problems, nodes } = await plan(it);
-  expect(nodes.map(({ action }) => action)).toEqual(['update', 'refuse', 'refuse']);
-  expect(problems.map(({ message }) => message)).toEqual(expect.arrayContaining([expect.stringContaining('secrets (cluster.token)'), expect.stringContaining('downgrade Kubernetes')]));
-  expect((await failureOf(roll(it))).type).toBe('InvalidConfig');
-  expect(it.sim.journal.changing).toEqual([]);
-});
+test.concurrent(
+  'other secrets and an older Kubernetes are problems in the plan, and stop the roll before any change',
+  async () => {
+    const it = await lab({ workers: 2, running: true });
+    await repin(it, ['cp1'], LIVE);
+    await repin(it, ['w1'], { cluster: { token: 'abcdef.0123456789abcdef' } });
+    await repin(it, ['w2'], { machine: { kubelet: { image: 'ghcr.io/siderolabs/kubelet:v1.32.0' } } });
+    const { problems, nodes } = await plan(it);
+    expect(nodes.map(({ action }) => action)).toEqual(['update', 'refuse', 'refuse']);
+    expect(problems.map(({ message }) => message)).toEqual(
+      expect.arrayContaining([
+        expect.stringContaining('secrets (cluster.token)'),
+        expect.stringContaining('downgrade Kubernetes'),
+      ]),
+    );
+    expect((await failureOf(roll(it))).type).toBe('InvalidConfig');
+    expect(it.sim.journal.changing).toEqual([]);
+  },
+);
 
 test.concurrent('a config that is replaced in the store during the roll is sent to no node', async () => {
   const it = await lab({ workers: 1, running: true });
   await repin(it, ['cp1', 'w1'], LIVE);
-  it.sim.intercept({ method: 'ApplyConfiguration', times: 1, before: () => it.put('nodes/w1', { config: it.config('w1', { patch: NEEDS_REBOOT }) }) });
+  it.sim.intercept({
+    method: 'ApplyConfiguration',
+    times: 1,
+    before: () => it.put('nodes/w1', { config: it.config('w1', { patch: NEEDS_REBOOT }) }),
+  });
   expect((await failureOf(roll(it))).type).toBe('ConfigDigestMismatch');
   expect(sentTo(it, 'w1')).toEqual([]);
 });
@@ -119,6 +164,9 @@ test.concurrent('a control plane that has never been bootstrapped is rebooted wi
   await until(() => it.machine('cp1').converged);
   await repin(it, ['cp1'], NEEDS_REBOOT);
   const result = await until(async () => (await plan(it)).bootstrap.action === 'bootstrap').then(() => roll(it));
-  expect(result).toMatchObject({ nodes: [{ action: 'rebooted' }], warnings: [expect.stringContaining('etcd has not been seen running')] });
+  expect(result).toMatchObject({
+    nodes: [{ action: 'rebooted' }],
+    warnings: [expect.stringContaining('etcd has not been seen running')],
+  });
   expect(it.sim.journal.bootstraps).toEqual([]);
 });

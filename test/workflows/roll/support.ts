@@ -32,7 +32,9 @@ export function actionsOf({ nodes }: { nodes: { name: string; action: string }[]
 
 /** The calls that could change a machine through its Talos API, as the mode of an apply or the method. */
 export function sentTo(it: Lab, name: string): string[] {
-  const calls = it.sim.journal.changing.filter(({ api, machine }) => api === 'talos' && machine === it.node(name).address);
+  const calls = it.sim.journal.changing.filter(
+    ({ api, machine }) => api === 'talos' && machine === it.node(name).address,
+  );
   return calls.map(({ mode, method }) => mode ?? method);
 }
 

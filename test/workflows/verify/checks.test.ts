@@ -10,24 +10,47 @@ import { booted, editByHand, messages, outcomes, verify } from './support.js';
 
 const { lab, service } = harness();
 
-test.concurrent('a healthy cluster passes, with nothing changed or minted, and an undeclared node is named without talosctl health', async () => {
-  const it = await booted(lab({ controlPlanes: 3, workers: 20, running: true, spec: { cni: { daemonSet: 'kube-system/kube-flannel' } } }));
-  const report = await service.run('verifyCluster', it.spec, it.id);
+test.concurrent(
+  'a healthy cluster passes, with nothing changed or minted, and an undeclared node is named without talosctl health',
+  async () => {
+    const it = await booted(
+      lab({ controlPlanes: 3, workers: 20, running: true, spec: { cni: { daemonSet: 'kube-system/kube-flannel' } } }),
+    );
+    const report = await service.run('verifyCluster', it.spec, it.id);
 
-  expect(report.state).toBe('healthy');
-  expect(report.checks).toEqual(['nodes', 'config', 'etcd', 'identity', 'kubernetes', 'cni', 'health', 'credentials'].map((check) => ({ check, outcome: 'pass', findings: [] })));
-  expect(report.expiries.map(({ credential }: { credential: string }) => credential)).toEqual(['talosconfig', 'kubeconfig', 'talos-ca', 'kubernetes-ca', 'etcd-ca', 'aggregator-ca']);
-  expect(it.sim.journal.calls.filter(({ changing, method }) => changing || /Kubeconfig|Generate/.test(method))).toEqual([]);
-  expect(it.machine('w7').connections).toBeLessThanOrEqual(1);
-  expect(await it.get('state/alerts')).toBeUndefined();
+    expect(report.state).toBe('healthy');
+    expect(report.checks).toEqual(
+      ['nodes', 'config', 'etcd', 'identity', 'kubernetes', 'cni', 'health', 'credentials'].map((check) => ({
+        check,
+        outcome: 'pass',
+        findings: [],
+      })),
+    );
+    expect(report.expiries.map(({ credential }: { credential: string }) => credential)).toEqual([
+      'talosconfig',
+      'kubeconfig',
+      'talos-ca',
+      'kubernetes-ca',
+      'etcd-ca',
+      'aggregator-ca',
+    ]);
+    expect(
+      it.sim.journal.calls.filter(({ changing, method }) => changing || /Kubeconfig|Generate/.test(method)),
+    ).toEqual([]);
+    expect(it.machine('w7').connections).toBeLessThanOrEqual(1);
+    expect(await it.get('state/alerts')).toBeUndefined();
 
-  it.sim.kubernetes().addNode('stranger', it.range.at(200));
-  it.sim.journal.clear();
-  const failure = await failureOf(service.run('verifyCluster', it.spec));
-  expect(failure.type).toBe('ClusterDegraded');
-  expect(failure.problems[0]).toMatchObject({ node: 'stranger', message: expect.stringContaining('that the spec does not declare') });
-  expect(it.sim.journal.calls.map(({ method }) => method)).not.toContain('HealthCheck');
-});
+    it.sim.kubernetes().addNode('stranger', it.range.at(200));
+    it.sim.journal.clear();
+    const failure = await failureOf(service.run('verifyCluster', it.spec));
+    expect(failure.type).toBe('ClusterDegraded');
+    expect(failure.problems[0]).toMatchObject({
+      node: 'stranger',
+      message: expect.stringContaining('that the spec does not declare'),
+    });
+    expect(it.sim.journal.calls.map(({ method }) => method)).not.toContain('HealthCheck');
+  },
+);
 
 test.concurrent('drift names each node and its changed paths, and never a value', async () => {
   const it = await booted(lab({ workers: 4, running: true }));
@@ -49,17 +72,20 @@ test.concurrent('drift names each node and its changed paths, and never a value'
   expect(it.sim.journal.changing).toEqual([]);
 });
 
-test.concurrent('a control plane that is back in maintenance mode and a worker that is off are named, and get nothing', async () => {
-  const it = await booted(lab({ controlPlanes: 3, workers: 1, running: true }));
-  it.machine('cp2').wipe();
-  it.machine('w1').powerOff();
-  const report = await verify(it);
+test.concurrent(
+  'a control plane that is back in maintenance mode and a worker that is off are named, and get nothing',
+  async () => {
+    const it = await booted(lab({ controlPlanes: 3, workers: 1, running: true }));
+    it.machine('cp2').wipe();
+    it.machine('w1').powerOff();
+    const report = await verify(it);
 
-  expect(report.state).toBe('degraded');
-  expect(messages(report, 'nodes')).toMatch(/^cp2 .* is in maintenance mode.*\nw1 .* is unreachable/);
-  expect(outcomes(report)).toMatchObject({ nodes: 'fail', config: 'unknown', kubernetes: 'fail' });
-  expect([it.sim.journal.changing, it.machine('cp2').stage]).toEqual([[], 'maintenance']);
-});
+    expect(report.state).toBe('degraded');
+    expect(messages(report, 'nodes')).toMatch(/^cp2 .* is in maintenance mode.*\nw1 .* is unreachable/);
+    expect(outcomes(report)).toMatchObject({ nodes: 'fail', config: 'unknown', kubernetes: 'fail' });
+    expect([it.sim.journal.changing, it.machine('cp2').stage]).toEqual([[], 'maintenance']);
+  },
+);
 
 test.concurrent('a cluster that was replaced under the same secrets is noticed by its kube-system UID', async () => {
   const it = await booted(lab({ running: true }));
@@ -75,10 +101,12 @@ test.concurrent('a cluster that was replaced under the same secrets is noticed b
   expect(messages(report, 'identity')).toContain(`and the ledger records ${kubeSystemUid}`);
 });
 
-test.concurrent('one silent node is a failure, but silence all round is not laid at the nodes\' door', async () => {
+test.concurrent("one silent node is a failure, but silence all round is not laid at the nodes' door", async () => {
   const it = await booted(lab({ workers: 1, running: true }));
   it.machine('w1').setFaults({ silent: true });
-  expect(messages(await verify(it, { timeouts: { call: '8s' } }), 'nodes')).toMatch(/^w1 .* is unreachable: no answer\.$/);
+  expect(messages(await verify(it, { timeouts: { call: '8s' } }), 'nodes')).toMatch(
+    /^w1 .* is unreachable: no answer\.$/,
+  );
 
   it.machine('cp1').setFaults({ silent: true });
   await it.sim.setKubernetesApi('silent');
@@ -92,28 +120,54 @@ test.concurrent('a credential that has expired fails by itself, and no node is b
   await it.put('talosconfig', { talosconfig: it.configs.talosconfigFor({ lifetimeMs: -1000 }) });
   const failure = await failureOf(service.run('verifyCluster', it.spec));
 
-  expect(failure.problems).toEqual([{ type: 'ClusterDegraded', message: expect.stringContaining('The stored talosconfig expired on'), next: expect.stringContaining('firstboot renew') }]);
-  expect(outcomes(failure.details['report'] as never)).toEqual({ credentials: 'fail', nodes: 'unknown', config: 'unknown', etcd: 'unknown', health: 'unknown' });
+  expect(failure.problems).toEqual([
+    {
+      type: 'ClusterDegraded',
+      message: expect.stringContaining('The stored talosconfig expired on'),
+      next: expect.stringContaining('firstboot renew'),
+    },
+  ]);
+  expect(outcomes(failure.details['report'] as never)).toEqual({
+    credentials: 'fail',
+    nodes: 'unknown',
+    config: 'unknown',
+    etcd: 'unknown',
+    health: 'unknown',
+  });
 });
 
-test.concurrent('a config that was replaced in the store does not keep a cluster at its pins from passing', async () => {
-  const it = await booted(lab({ running: true }));
-  await it.put('nodes/cp1', { config: editByHand(it.texts.get('cp1')!) });
-  expect(outcomes(await verify(it))).toEqual({});
-});
+test.concurrent(
+  'a config that was replaced in the store does not keep a cluster at its pins from passing',
+  async () => {
+    const it = await booted(lab({ running: true }));
+    await it.put('nodes/cp1', { config: editByHand(it.texts.get('cp1')!) });
+    expect(outcomes(await verify(it))).toEqual({});
+  },
+);
 
-test.concurrent('health without a verdict and a Kubernetes out of reach are unknown, and only a check that Talos fails is a failure', async () => {
-  const it = await booted(lab({ running: true }));
-  const remove = it.sim.intercept({ method: 'HealthCheck', before: () => ({ code: 'Unavailable', message: 'gone' }) });
-  expect(outcomes(await verify(it))).toEqual({ health: 'unknown' });
+test.concurrent(
+  'health without a verdict and a Kubernetes out of reach are unknown, and only a check that Talos fails is a failure',
+  async () => {
+    const it = await booted(lab({ running: true }));
+    const remove = it.sim.intercept({
+      method: 'HealthCheck',
+      before: () => ({ code: 'Unavailable', message: 'gone' }),
+    });
+    expect(outcomes(await verify(it))).toEqual({ health: 'unknown' });
 
-  remove();
-  await it.sim.setKubernetesApi('off');
-  expect((await verify(it)).state).toBe('inconclusive');
+    remove();
+    await it.sim.setKubernetesApi('off');
+    expect((await verify(it)).state).toBe('inconclusive');
 
-  it.machine('cp1').setFaults({ nodeNotReady: true });
-  expect(outcomes(await verify(it, { timeouts: { health: '6s' } }))).toEqual({ health: 'fail', kubernetes: 'unknown', identity: 'unknown', credentials: 'unknown' });
-});
+    it.machine('cp1').setFaults({ nodeNotReady: true });
+    expect(outcomes(await verify(it, { timeouts: { health: '6s' } }))).toEqual({
+      health: 'fail',
+      kubernetes: 'unknown',
+      identity: 'unknown',
+      credentials: 'unknown',
+    });
+  },
+);
 
 test.concurrent('a WireGuard peer that was edited by hand is named, and its preshared key is not', async () => {
   const it = await lab({ workers: 1, spec: { mesh: { type: 'wireguard' } } });
@@ -124,7 +178,11 @@ test.concurrent('a WireGuard peer that was edited by hand is named, and its pres
   });
   const spec = parseSpec(it.spec);
   for (const [index, node] of spec.nodes.entries()) {
-    const link = wireguardDocument(spec.mesh as WireguardMesh, { address: node.mesh!.address, privateKey: keys[index]! }, plannedPeers(spec, node));
+    const link = wireguardDocument(
+      spec.mesh as WireguardMesh,
+      { address: node.mesh!.address, privateKey: keys[index]! },
+      plannedPeers(spec, node),
+    );
     const subnets = [`${node.address}/32`];
     const etcd = node.role === 'controlplane' ? { etcd: { advertisedSubnets: subnets } } : {};
     const patch = { machine: { kubelet: { nodeIP: { validSubnets: subnets } } }, cluster: etcd };
@@ -154,7 +212,10 @@ test.concurrent('a Caddy that differs from the plan is a failure, and one that c
   it.spec.ingress = { ...caddy.ingress, routes: [{ host: 'app.example.com', nodePort: 30_080, tls: 'off' }] };
   try {
     const report = await verify(it);
-    expect([outcomes(report), messages(report, 'ingress')]).toEqual([{ ingress: 'fail' }, expect.stringContaining('app.example.com')]);
+    expect([outcomes(report), messages(report, 'ingress')]).toEqual([
+      { ingress: 'fail' },
+      expect.stringContaining('app.example.com'),
+    ]);
     await service.run('publishIngress', it.spec);
     expect((await verify(it)).state).toBe('healthy');
   } finally {

@@ -26,7 +26,13 @@ const mintings = (it: Lab): number => it.sim.journal.calls.filter(({ method }) =
 async function age(it: Lab, days: number): Promise<void> {
   const { certs } = parse(it.configs.secrets);
   const aged = (ca: { crt: string; key: string }, organization: string) => {
-    const request = { usage: 'client' as const, commonName: 'admin', organizations: [organization], notBefore: Date.now() - toMs(`${days}d`), lifetimeMs: toMs('100d') };
+    const request = {
+      usage: 'client' as const,
+      commonName: 'admin',
+      organizations: [organization],
+      notBefore: Date.now() - toMs(`${days}d`),
+      lifetimeMs: toMs('100d'),
+    };
     const { crt, key } = issue({ crt: fromBase64(ca.crt), key: fromBase64(ca.key) }, request);
     return { crt: toBase64(crt), key: toBase64(key) };
   };
@@ -37,7 +43,10 @@ async function age(it: Lab, days: number): Promise<void> {
 
   const kubeconfig = parse((await it.get('kubeconfig')).kubeconfig);
   const { crt, key } = aged(certs.k8s, 'system:masters');
-  kubeconfig.users = [{ name: 'other', user: { token: 'theirs' } }, { name: kubeconfig.users.at(-1).name, user: { 'client-certificate-data': crt, 'client-key-data': key } }];
+  kubeconfig.users = [
+    { name: 'other', user: { token: 'theirs' } },
+    { name: kubeconfig.users.at(-1).name, user: { 'client-certificate-data': crt, 'client-key-data': key } },
+  ];
   await it.put('kubeconfig', { kubeconfig: stringify(kubeconfig), owner: 'platform' });
 }
 
@@ -53,17 +62,30 @@ test.concurrent('credentials are renewed once when due, and all else in their ke
   const result = await renew(it);
   expect(result).toMatchObject({ talosconfig: { action: 'renewed' }, kubeconfig: { action: 'renewed' } });
   expect(Math.round((Date.parse(result.talosconfig.notAfter) - Date.now()) / toMs('1d'))).toBe(100);
-  expect(await it.get('talosconfig')).toEqual({ config: expect.stringMatching(/^# Ours\.\n.*talos\.example\.com.*other\.example\.com/s), owner: 'platform', version: before[0].version + 2 });
-  expect(await it.get('kubeconfig')).toEqual({ kubeconfig: expect.stringContaining('token: theirs'), owner: 'platform', version: before[1].version + 2 });
+  expect(await it.get('talosconfig')).toEqual({
+    config: expect.stringMatching(/^# Ours\.\n.*talos\.example\.com.*other\.example\.com/s),
+    owner: 'platform',
+    version: before[0].version + 2,
+  });
+  expect(await it.get('kubeconfig')).toEqual({
+    kubeconfig: expect.stringContaining('token: theirs'),
+    owner: 'platform',
+    version: before[1].version + 2,
+  });
 
   expect(await renew(it)).toMatchObject({ talosconfig: { action: 'unchanged' }, kubeconfig: { action: 'unchanged' } });
   expect([mintings(it), (await verify(it)).state]).toEqual([1, 'healthy']);
 });
 
-test.concurrent.each(['the secrets bundle', 'the pinned config', 'the pinned config, past a bundle of another cluster'])('an expired talosconfig is recovered from %s', async (source) => {
+test.concurrent.each([
+  'the secrets bundle',
+  'the pinned config',
+  'the pinned config, past a bundle of another cluster',
+])('an expired talosconfig is recovered from %s', async (source) => {
   const it = await booted(lab({ running: true }));
   await it.put('talosconfig', { talosconfig: it.configs.talosconfigFor({ lifetimeMs: -1000 }) });
-  if (source.endsWith('another cluster')) await it.put('secrets', { secrets: clusterConfigs({ endpoint: it.range.at(251) }).secrets });
+  if (source.endsWith('another cluster'))
+    await it.put('secrets', { secrets: clusterConfigs({ endpoint: it.range.at(251) }).secrets });
   if (source === 'the secrets bundle') {
     await it.put('secrets', { secrets: it.configs.secrets });
     await it.put('nodes/cp1', { config: 'no longer the pin' });
@@ -73,36 +95,54 @@ test.concurrent.each(['the secrets bundle', 'the pinned config', 'the pinned con
   expect((await verify(it)).state).toBe('healthy');
 });
 
-test.concurrent('a new credential that does not work is not stored, is minted only once, and does not hold up the other', async () => {
-  const it = await booted(lab({ running: true }));
-  await age(it, 80);
-  const [talosconfig, { version }] = await Promise.all([it.get('talosconfig'), it.get('kubeconfig')]);
-  const remove = it.sim.intercept({ method: 'cosi.Get', before: () => ({ code: 'PermissionDenied', message: 'not authorized' }) });
-  expect(await failureOf(renew(it, { timeouts: { reach: '1ms' } }))).toMatchObject({ type: 'RenewalFailed', message: expect.stringContaining('not authorized') });
-  expect([await it.get('talosconfig'), (await it.get('kubeconfig')).version]).toEqual([talosconfig, version + 1]);
+test.concurrent(
+  'a new credential that does not work is not stored, is minted only once, and does not hold up the other',
+  async () => {
+    const it = await booted(lab({ running: true }));
+    await age(it, 80);
+    const [talosconfig, { version }] = await Promise.all([it.get('talosconfig'), it.get('kubeconfig')]);
+    const remove = it.sim.intercept({
+      method: 'cosi.Get',
+      before: () => ({ code: 'PermissionDenied', message: 'not authorized' }),
+    });
+    expect(await failureOf(renew(it, { timeouts: { reach: '1ms' } }))).toMatchObject({
+      type: 'RenewalFailed',
+      message: expect.stringContaining('not authorized'),
+    });
+    expect([await it.get('talosconfig'), (await it.get('kubeconfig')).version]).toEqual([talosconfig, version + 1]);
 
-  remove();
-  await age(it, 80);
-  const kubeconfig = await it.get('kubeconfig');
-  it.sim.journal.clear();
-  await it.sim.setKubernetesApi('off');
-  expect(await failureOf(renew(it, { timeouts: { reach: '2s' } }))).toMatchObject({ type: 'RenewalFailed', message: expect.stringContaining('connection refused') });
-  expect([await it.get('kubeconfig'), mintings(it)]).toEqual([kubeconfig, 1]);
-});
+    remove();
+    await age(it, 80);
+    const kubeconfig = await it.get('kubeconfig');
+    it.sim.journal.clear();
+    await it.sim.setKubernetesApi('off');
+    expect(await failureOf(renew(it, { timeouts: { reach: '2s' } }))).toMatchObject({
+      type: 'RenewalFailed',
+      message: expect.stringContaining('connection refused'),
+    });
+    expect([await it.get('kubeconfig'), mintings(it)]).toEqual([kubeconfig, 1]);
+  },
+);
 
-test.concurrent("a kubeconfig that somebody stores during the renewal wins, and another cluster's talosconfig is left", async () => {
-  const it = await booted(lab({ running: true }));
-  const { kubeconfig } = await it.get('kubeconfig');
-  await age(it, 80);
-  it.sim.intercept({ method: 'Kubeconfig', before: () => it.put('kubeconfig', { kubeconfig }) });
-  expect((await renew(it)).kubeconfig.action).toBe('unchanged');
-  expect((await it.get('kubeconfig')).kubeconfig).toBe(kubeconfig);
+test.concurrent(
+  "a kubeconfig that somebody stores during the renewal wins, and another cluster's talosconfig is left",
+  async () => {
+    const it = await booted(lab({ running: true }));
+    const { kubeconfig } = await it.get('kubeconfig');
+    await age(it, 80);
+    it.sim.intercept({ method: 'Kubeconfig', before: () => it.put('kubeconfig', { kubeconfig }) });
+    expect((await renew(it)).kubeconfig.action).toBe('unchanged');
+    expect((await it.get('kubeconfig')).kubeconfig).toBe(kubeconfig);
 
-  const talosconfig = clusterConfigs({ endpoint: it.range.at(251) }).talosconfigFor({ lifetimeMs: -1000 });
-  await it.put('talosconfig', { talosconfig });
-  expect(await failureOf(renew(it))).toMatchObject({ type: 'InvalidConfig', message: expect.stringContaining('belongs to another cluster') });
-  expect((await it.get('talosconfig')).talosconfig).toBe(talosconfig);
-});
+    const talosconfig = clusterConfigs({ endpoint: it.range.at(251) }).talosconfigFor({ lifetimeMs: -1000 });
+    await it.put('talosconfig', { talosconfig });
+    expect(await failureOf(renew(it))).toMatchObject({
+      type: 'InvalidConfig',
+      message: expect.stringContaining('belongs to another cluster'),
+    });
+    expect((await it.get('talosconfig')).talosconfig).toBe(talosconfig);
+  },
+);
 
 test.concurrent('no first kubeconfig is stored, since it would stand for a bootstrap', async () => {
   const it = await lab({ configured: true });
@@ -110,7 +150,7 @@ test.concurrent('no first kubeconfig is stored, since it would stand for a boots
   expect(await it.get('kubeconfig')).toBeUndefined();
 });
 
-test.concurrent("a kubeconfig that lasts seconds is kept renewed by a schedule that fires once an hour", async () => {
+test.concurrent('a kubeconfig that lasts seconds is kept renewed by a schedule that fires once an hour', async () => {
   const it = await booted(lab({ running: true }));
   const config = it.config('cp1', { patch: { cluster: { adminKubeconfig: { certLifetime: '12s' } } } });
   await it.pin('cp1', config);
@@ -125,7 +165,9 @@ test.concurrent("a kubeconfig that lasts seconds is kept renewed by a schedule t
   const ends = await Promise.all(
     [1, 2, 3].map(async (later) => {
       const read = await service.store.read(it.path('kubeconfig'), version + later);
-      return validityOf((parseKubeconfig(read.state === 'present' ? String(read.fields['kubeconfig']) : '') as Kubeconfig).client).notAfter;
+      return validityOf(
+        (parseKubeconfig(read.state === 'present' ? String(read.fields['kubeconfig']) : '') as Kubeconfig).client,
+      ).notAfter;
     }),
   );
   expect(Math.min(ends[1]! - ends[0]!, ends[2]! - ends[1]!)).toBeGreaterThanOrEqual(8000);
@@ -133,17 +175,23 @@ test.concurrent("a kubeconfig that lasts seconds is kept renewed by a schedule t
   await until(async () => (await run.describe()).status.name !== 'RUNNING', 60_000);
 });
 
-test.concurrent("a person's talosconfig has the role and lifetime that were asked for, with the real talosctl", async () => {
-  const it = await lab({ running: true });
-  const request = { store: service.store, spec: parseSpec(it.spec), roles: ['os:reader'], ttlMs: toMs('1h') };
-  const text = await issueTalosconfig(request);
-  const file = join(service.home, `${it.name}.talosconfig`);
-  await writeFile(file, text);
-  const get = (type: string) => promisify(execFile)('talosctl', ['--talosconfig', file, '--nodes', it.node('cp1').address, 'get', type]);
+test.concurrent(
+  "a person's talosconfig has the role and lifetime that were asked for, with the real talosctl",
+  async () => {
+    const it = await lab({ running: true });
+    const request = { store: service.store, spec: parseSpec(it.spec), roles: ['os:reader'], ttlMs: toMs('1h') };
+    const text = await issueTalosconfig(request);
+    const file = join(service.home, `${it.name}.talosconfig`);
+    await writeFile(file, text);
+    const get = (type: string) =>
+      promisify(execFile)('talosctl', ['--talosconfig', file, '--nodes', it.node('cp1').address, 'get', type]);
 
-  expect((await get('machinestatus')).stdout).toContain('running');
-  await expect(get('machineconfig')).rejects.toThrow('not authorized');
-  expect(Math.round((validityOf((parseTalosconfig(text) as Talosconfig).client).notAfter - Date.now()) / toMs('10m'))).toBe(6);
-  await expect(issueTalosconfig({ ...request, roles: ['root'] })).rejects.toThrow('Each role must be one of');
-  await expect(issueTalosconfig({ ...request, ttlMs: toMs('soon') })).rejects.toThrow('The lifetime must be');
-});
+    expect((await get('machinestatus')).stdout).toContain('running');
+    await expect(get('machineconfig')).rejects.toThrow('not authorized');
+    expect(
+      Math.round((validityOf((parseTalosconfig(text) as Talosconfig).client).notAfter - Date.now()) / toMs('10m')),
+    ).toBe(6);
+    await expect(issueTalosconfig({ ...request, roles: ['root'] })).rejects.toThrow('Each role must be one of');
+    await expect(issueTalosconfig({ ...request, ttlMs: toMs('soon') })).rejects.toThrow('The lifetime must be');
+  },
+);

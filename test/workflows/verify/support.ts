@@ -17,16 +17,22 @@ export async function booted(opening: Promise<Lab>): Promise<Lab> {
 
 /** The report of one verify, however it ends. */
 export function verify(it: Lab, changes: Partial<SpecInput> = {}): Promise<VerifyReport> {
-  return it.service.run('verifyCluster', { ...it.spec, ...changes }).catch((error) => error.cause?.details?.[0]?.report ?? Promise.reject(error));
+  return it.service
+    .run('verifyCluster', { ...it.spec, ...changes })
+    .catch((error) => error.cause?.details?.[0]?.report ?? Promise.reject(error));
 }
 
 /** The checks that did not pass. */
 export function outcomes({ checks }: VerifyReport): Record<string, string> {
-  return Object.fromEntries(checks.filter(({ outcome }) => outcome !== 'pass').map(({ check, outcome }) => [check, outcome]));
+  return Object.fromEntries(
+    checks.filter(({ outcome }) => outcome !== 'pass').map(({ check, outcome }) => [check, outcome]),
+  );
 }
 
 export function messages({ checks }: VerifyReport, name: string): string {
-  return checks.flatMap(({ check, findings }) => (check === name ? findings.map(({ message }) => message) : [])).join('\n');
+  return checks
+    .flatMap(({ check, findings }) => (check === name ? findings.map(({ message }) => message) : []))
+    .join('\n');
 }
 
 export function editByHand(config: string, value = 'by-hand'): string {
