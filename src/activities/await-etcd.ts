@@ -4,7 +4,7 @@ import { type Laggard, laggards } from '../domain/etcd-membership.js';
 import { separateClusters } from '../domain/etcd.js';
 import { type Problem, ProblemError, throwIfAny } from '../domain/problems.js';
 import type { Member, Site } from '../domain/spec/views.js';
-import { gatherEvidence, pauseForMembers } from './bootstrap/evidence.js';
+import { countMembers, gatherEvidence, pauseForMembers } from './bootstrap/evidence.js';
 import { type Look, poll } from './support/poll.js';
 import { readTalosconfig } from './support/secrets.js';
 import type { Step } from './support/step.js';
@@ -34,7 +34,11 @@ export function awaitEtcd(step: Step, { site, controlPlanes }: { site: Site; con
       : step.sleep(ms);
 
   return poll(step, { budget: site.timeouts.etcd, pause }, async (): Promise<Look<void>> => {
-    credentials ??= (await readTalosconfig(step, site)).credentials;
+    if (!credentials) {
+      credentials = (await readTalosconfig(step, site)).credentials;
+      // Just after a bootstrap the others are still joining, and a full look would start three processes for each.
+      if ((await countMembers(step, site, credentials, controlPlanes)) < controlPlanes.length) await pause(0);
+    }
     const evidence = await gatherEvidence(step, site, credentials, controlPlanes);
     const split = separateClusters(evidence);
     if (split) {

@@ -1,11 +1,12 @@
 import { caFingerprint, fingerprintOf, validityOf } from '../adapters/credentials/certificates.js';
 import { type Kubeconfig, parseKubeconfig, renderKubeconfig } from '../adapters/credentials/kubeconfig.js';
+import { readClusterUid } from '../adapters/kubernetes/reads.js';
 import type { TalosCredentials } from '../adapters/talos/port.js';
 import { label, type Problem } from '../domain/problems.js';
 import type { KubeconfigSummary } from '../domain/results.js';
 import { secretPath } from '../domain/spec/views.js';
 import type { ClusterInput } from './bootstrap/situation.js';
-import { controlTarget } from './support/calls.js';
+import { controlTarget, withKubernetes } from './support/calls.js';
 import { type Look, poll } from './support/poll.js';
 import { findKubeconfig, kubeconfigInvalid, readTalosconfig } from './support/secrets.js';
 import type { Step } from './support/step.js';
@@ -60,6 +61,12 @@ function isUsable({ client }: Kubeconfig, now: number): boolean {
   return notAfter - now > Math.min(3_600_000, (notAfter - notBefore) / 10);
 }
 
+/** Another server than the config's endpoint may be the operator's choice, so it stays for as long as it answers. */
+async function serverFor(step: Step, { core, identity }: ClusterInput, { server }: Kubeconfig): Promise<string> {
+  if (server === identity.endpoint) return server;
+  return (await withKubernetes(step, core, readClusterUid)).ok ? server : identity.endpoint;
+}
+
 /** Makes sure that the store holds a valid kubeconfig of this cluster, and reports the one that it reads back. */
 export function storeKubeconfig(step: Step, input: ClusterInput): Promise<KubeconfigSummary> {
   const { core } = input;
@@ -75,12 +82,12 @@ export function storeKubeconfig(step: Step, input: ClusterInput): Promise<Kubeco
   return poll(step, { budget: core.timeouts.reach, leastMs: 500 }, async (): Promise<Look<KubeconfigSummary>> => {
     const stored = await findOwnKubeconfig(step, input);
     const kept = stored && isUsable(stored.kubeconfig, step.now()) ? stored.kubeconfig : undefined;
-    if (kept && (context === undefined || kept.context === context)) return { done: summaryOf(key, kept) };
-
-    const next =
-      kept && context
-        ? { ...kept, context }
-        : await mintKubeconfig(step, input, (await readTalosconfig(step, core)).credentials);
+    const next = kept
+      ? { ...kept, context: context ?? kept.context, server: await serverFor(step, input, kept) }
+      : await mintKubeconfig(step, input, (await readTalosconfig(step, core)).credentials);
+    if (kept && typeof next !== 'string' && next.context === kept.context && next.server === kept.server) {
+      return { done: summaryOf(key, kept) };
+    }
     if (typeof next === 'string') return waiting(`a control plane to issue a kubeconfig: ${next}`);
     // Whoever wins the write, the one in the store is the one to report.
     await step.store.write(

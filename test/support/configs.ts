@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -69,8 +69,19 @@ interface Generated {
 
 let generated: Generated | undefined;
 
-/** The real talosctl runs once in a process, since its RSA key costs a second. Clusters differ by substitution. */
+/** The real talosctl runs once for all test files, since its RSA key costs a second. Clusters differ by substitution. */
 function generate(): Generated {
+  const shared = process.env['FIRSTBOOT_TEST_FOLDER'];
+  if (!shared) return runTalosctl();
+  const path = join(shared, 'generated.json');
+  if (!existsSync(path)) {
+    writeFileSync(`${path}.${process.pid}`, JSON.stringify(runTalosctl()), { mode: 0o600 });
+    renameSync(`${path}.${process.pid}`, path);
+  }
+  return JSON.parse(readFileSync(path, 'utf8'));
+}
+
+function runTalosctl(): Generated {
   const folder = mkdtempSync(join(tmpdir(), 'configs-'));
   try {
     const secrets = talosctl('gen', 'secrets', '-o', '-');

@@ -71,6 +71,8 @@ export default async function setup() {
   const folder = fs.mkdtempSync(join(tmpdir(), 'firstboot-tests-'));
   process.once('exit', () => fs.rmSync(folder, { recursive: true, force: true }));
 
+  process.env.FIRSTBOOT_TEST_FOLDER = folder;
+
   // Without these, the defaults lead to the user's own Temporal profile and root keys.
   process.env.TEMPORAL_CONFIG_FILE = join(folder, 'temporal.toml');
   fs.writeFileSync(process.env.TEMPORAL_CONFIG_FILE, '');

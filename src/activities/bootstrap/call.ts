@@ -45,8 +45,8 @@ async function objection(
     (it) => it.state === 'empty' && (it.address !== claim.target.address || it.bootId === claim.target.bootId),
   );
   if (!unchanged || undeclaredControlPlanes(evidence).length > 0) return 'the control planes changed after the claim';
-  // A kubeconfig is stored only once the record is confirmed, so in the first generation it is from a lost record.
-  const recordWasLost = claim.generation === 1 && (await isKubeconfigStored(step, input));
+  // A kubeconfig is stored only once the record is confirmed, so before any retirement it is from a lost record.
+  const recordWasLost = claim.retirements.length === 0 && (await isKubeconfigStored(step, input));
   const record = recordOf(await readLedger(step, ledgerKey(input)));
   const last = record?.state === 'claimed' ? record.attempts.at(-1) : undefined;
   if (last?.at !== attempt.at || last.runId !== attempt.runId) return 'the ledger changed after the claim';

@@ -62,7 +62,7 @@ export function gatherEvidence(
 }
 
 /** How many control planes have a healthy etcd. It starts no process, so it can be asked often. */
-async function countMembers(
+export async function countMembers(
   step: Step,
   site: Site,
   credentials: TalosCredentials,

@@ -167,10 +167,8 @@ test.concurrent(
     });
     expect(it.sim.journal.changing).toEqual([]);
     expect(await retire(it, 0)).toMatchObject({ generation: 1 });
-    expect(await service.run('planCluster', it.spec)).toMatchObject({
-      bootstrap: { action: 'bootstrap' },
-      problems: [],
-    });
+    // The stored kubeconfig names the earlier endpoint, which no longer answers.
+    expect(await it.boot()).toMatchObject({ bootstrap: 'performed', kubeconfig: { endpoint: it.configs.endpoint } });
   },
 );
 
