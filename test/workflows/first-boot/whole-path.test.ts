@@ -175,6 +175,18 @@ test.concurrent(
 describe('a bad spec', () => {
   const node = { name: 'cp1', role: 'controlplane', address: '127.0.0.2', configDigest: 'a'.repeat(64) };
   test.concurrent.each([
+    [
+      'a host that is declared twice',
+      {
+        cluster: 'x',
+        nodes: [node],
+        ingress: {
+          caddyAdmin: 'http://127.0.0.1:1',
+          routes: ['a.example.com', 'A.example.com'].map((host) => ({ host, nodePort: 30_080 })),
+        },
+      },
+      'ingress.routes[1].host',
+    ],
     ['nothing', undefined, 'The input must be a JSON object'],
     ['a misspelt field', { cluster: 'x', nodes: [node], timeout: {} }, 'timeout is not a known field'],
     [
