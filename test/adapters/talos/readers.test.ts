@@ -16,9 +16,13 @@ const [grpc, talosctl] = [createTalos({ reads: 'grpc' }), createTalos({ reads: '
 
 async function agreed<Name extends ResourceName>(target: Target, names: Name[]) {
   const [direct, printed] = await Promise.all([grpc.read(target, names), talosctl.read(target, names)]);
-  // The time of a KubeSpan handshake moves between two reads.
   const timeless = (answer: object): unknown =>
-    JSON.parse(JSON.stringify(answer), (key, value: unknown) => (key === 'lastHandshakeTime' ? typeof value : value));
+    JSON.parse(JSON.stringify(answer), (key, value: unknown) => {
+      // The time of a KubeSpan handshake moves between two reads.
+      if (key === 'lastHandshakeTime') return typeof value;
+      // talosctl prints a time without the trailing zeros of its fraction.
+      return typeof value === 'string' && /^\d{4}-\d\d-\d\dT[\d:.]+Z$/.test(value) ? Date.parse(value) : value;
+    });
   expect(timeless(direct)).toEqual(timeless(printed));
   return direct;
 }
