@@ -6,15 +6,13 @@ import type { Core, Member } from '../domain/spec/views.js';
 import type { Waiting } from '../domain/status.js';
 import { KUBECONFIG_IS_STORED } from './await-kubernetes.js';
 import { withKubernetes } from './support/calls.js';
-import { type Look, poll } from './support/poll.js';
+import { type Look, MOST_NAMED, poll } from './support/poll.js';
 import type { Step } from './support/step.js';
 
 export interface GateInput {
   core: Core;
   members: Member[];
 }
-
-const MOST_NAMED = 50;
 
 function waiting(reason: string, nodes?: Waiting['nodes']): Look<never> {
   const next =

@@ -9,8 +9,6 @@ import { type Look, poll } from './support/poll.js';
 import { readTalosconfig } from './support/secrets.js';
 import type { Step } from './support/step.js';
 
-const FULL_LOOK_MS = 3000;
-
 function problemOf({ name, reason, remedy }: Laggard, after = ''): Problem {
   return {
     type: 'EtcdUnresolved',
@@ -29,7 +27,7 @@ export function awaitEtcd(step: Step, { site, controlPlanes }: { site: Site; con
       ? pauseForMembers(step, site, credentials, {
           controlPlanes,
           wanted: controlPlanes.length,
-          ms: Math.max(ms, FULL_LOOK_MS),
+          ms,
         })
       : step.sleep(ms);
 

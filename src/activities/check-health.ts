@@ -4,7 +4,7 @@ import { label, listOf, type Problem } from '../domain/problems.js';
 import type { Member, NodeRef, Site } from '../domain/spec/views.js';
 import type { GateInput } from './await-cni.js';
 import { controlTarget } from './support/calls.js';
-import { type Look, poll } from './support/poll.js';
+import { type Look, MOST_NAMED, poll } from './support/poll.js';
 import { readTalosconfig } from './support/secrets.js';
 import type { Step } from './support/step.js';
 
@@ -39,7 +39,7 @@ export function runHealth(
     waitMs: run.waitMs,
     onWaiting(check) {
       const nodes = membersMentioned(check, run.members)
-        .slice(0, 50)
+        .slice(0, MOST_NAMED)
         .map(({ name }): [string, string] => [name, check.check]);
       step.waiting({ reason: describeCheck(check, run.members), nodes });
     },

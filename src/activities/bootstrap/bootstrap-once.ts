@@ -12,8 +12,6 @@ import { pauseForMembers } from './evidence.js';
 import { readLedger, replaceLedger } from './ledger.js';
 import { assess, type ClusterInput, ledgerKey } from './situation.js';
 
-const FULL_LOOK_MS = 3000;
-
 function unresolved({ node, row }: Decision, reason: string, waited: string): Problem {
   const next = /time sync/.test(reason)
     ? 'Give the node a time server that it can reach (machine.time.servers), then start again.'
@@ -75,7 +73,7 @@ export function bootstrapOnce(step: Step, input: ClusterInput): Promise<Bootstra
       ? pauseForMembers(step, core, credentials, {
           controlPlanes: core.controlPlanes,
           wanted: 1,
-          ms: Math.max(ms, FULL_LOOK_MS),
+          ms,
         })
       : step.sleep(ms);
 

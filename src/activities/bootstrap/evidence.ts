@@ -77,15 +77,18 @@ export async function countMembers(
 }
 
 const GLANCE_MS = 250;
+/** A full look starts three processes for each control plane, so two of them are at least this far apart. */
+const FULL_LOOK_MS = 3000;
 
-/** Pauses for up to `ms`, but no longer than it takes `wanted` of the control planes to have a healthy etcd. */
+/** The pause between two full looks. It ends early once `wanted` of the control planes have a healthy etcd. */
 export async function pauseForMembers(
   step: Step,
   site: Site,
   credentials: TalosCredentials,
   wait: { controlPlanes: readonly NodeRef[]; wanted: number; ms: number },
 ): Promise<void> {
-  const end = step.now() + wait.ms;
-  do await step.sleep(Math.min(wait.ms, Math.max(GLANCE_MS, (step.now() - step.startedAt) / 50)));
+  const ms = Math.max(wait.ms, FULL_LOOK_MS);
+  const end = step.now() + ms;
+  do await step.sleep(Math.min(ms, Math.max(GLANCE_MS, (step.now() - step.startedAt) / 50)));
   while (step.now() < end && (await countMembers(step, site, credentials, wait.controlPlanes)) < wait.wanted);
 }

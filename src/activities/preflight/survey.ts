@@ -7,10 +7,10 @@ import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { insecureTarget, target } from '../support/calls.js';
 import { CONVERGENCE, convergenceOf } from '../support/convergence.js';
 import { configDigestOf, observeInsecurely, observeNode, versionOf } from '../support/observe.js';
+import { MOST_NAMED } from '../support/poll.js';
 import type { Step } from '../support/step.js';
 
 const RETRY_MS = 1000;
-const MOST_NAMED = 50;
 
 async function findAt(
   step: Step,

@@ -17,6 +17,9 @@ export interface Polling {
   pause?: (ms: number) => Promise<void>;
 }
 
+/** How many nodes one wait lists, since each report is an event in the run's history. */
+export const MOST_NAMED = 50;
+
 const MOST_PAUSE_MS = 5000;
 /** Polling adds at most this share to a wait, so it is brisk for a short one and gentle for a long one. */
 const SHARE_OF_WAIT = 0.02;

@@ -29,10 +29,16 @@ export function caFingerprint(text: string | undefined): string | undefined {
   return certificatesIn(text).map(fingerprintOf)[0];
 }
 
+/** Talos's own label for a PKCS#8 Ed25519 key, which OpenSSL does not know. */
+export const TALOS_KEY_LABEL = 'ED25519 PRIVATE KEY';
+
+export function withStandardLabel(keyPem: string): string {
+  return keyPem.replaceAll(TALOS_KEY_LABEL, 'PRIVATE KEY');
+}
+
 export function isKeyOf(certificate: X509Certificate, keyPem: string): boolean {
   try {
-    // OpenSSL does not know the label that Talos gives a PKCS#8 Ed25519 key.
-    return certificate.checkPrivateKey(createPrivateKey(keyPem.replaceAll('ED25519 PRIVATE KEY', 'PRIVATE KEY')));
+    return certificate.checkPrivateKey(createPrivateKey(withStandardLabel(keyPem)));
   } catch {
     return false;
   }

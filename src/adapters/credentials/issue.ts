@@ -2,7 +2,7 @@
 import { createPrivateKey, type KeyObject, randomBytes, webcrypto } from 'node:crypto';
 import * as x509 from '@peculiar/x509';
 import type { TalosCredentials } from '../talos/port.js';
-import { certificatesIn, isKeyOf, toPem } from './certificates.js';
+import { certificatesIn, isKeyOf, TALOS_KEY_LABEL, toPem, withStandardLabel } from './certificates.js';
 
 /** A CA's certificate and key, as PEM. */
 export interface Authority {
@@ -14,8 +14,6 @@ export interface Authority {
 export const BACKDATING_MS = 60_000;
 
 const CURVES: Record<string, string> = { prime256v1: 'P-256', secp384r1: 'P-384', secp521r1: 'P-521' };
-/** Talos's own label for a PKCS#8 Ed25519 key, which OpenSSL does not know. */
-const TALOS_LABEL = 'ED25519 PRIVATE KEY';
 
 /** Takes PEM or its base64. Undefined unless the key is that of the certificate. */
 export function authorityOf(crt: string | undefined, key: string | undefined): Authority | undefined {
@@ -40,7 +38,7 @@ export async function issueCredentials(
   request: { roles: readonly string[]; ttlMs: number; now: number },
 ): Promise<TalosCredentials> {
   const { subtle } = webcrypto;
-  const caKey = createPrivateKey(authority.key.replaceAll(TALOS_LABEL, 'PRIVATE KEY'));
+  const caKey = createPrivateKey(withStandardLabel(authority.key));
   const signingAlgorithm = algorithmOf(caKey);
   const signingKey = await subtle.importKey(
     'pkcs8',
@@ -64,6 +62,6 @@ export async function issueCredentials(
       new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.clientAuth]),
     ],
   });
-  const key = x509.PemConverter.encode(await subtle.exportKey('pkcs8', pair.privateKey), TALOS_LABEL);
+  const key = x509.PemConverter.encode(await subtle.exportKey('pkcs8', pair.privateKey), TALOS_KEY_LABEL);
   return { ca: authority.crt, crt: `${certificate.toString('pem')}\n`, key: `${key}\n` };
 }

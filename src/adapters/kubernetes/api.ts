@@ -1,6 +1,6 @@
 import { Agent, type Dispatcher, request } from 'undici';
-import { textAt } from '../../domain/config/tree.js';
 import type { Kubeconfig } from '../credentials/kubeconfig.js';
+import { errorCode } from '../error-code.js';
 
 export type KubernetesAnswer<T> =
   | { ok: true; value: T }
@@ -34,7 +34,7 @@ function decode(text: string): unknown {
 }
 
 function transportReason(error: unknown): string {
-  const code = textAt(error, 'code') ?? '';
+  const code = errorCode(error) ?? '';
   if (code === 'ECONNREFUSED') return 'connection refused';
   return /^[A-Z][A-Z_0-9]+$/.test(code) ? `the connection failed (${code})` : 'no answer';
 }

@@ -8,7 +8,8 @@ import {
   type SecureContext,
   type TLSSocket,
 } from 'node:tls';
-import { textAt } from '../../domain/config/tree.js';
+import { withStandardLabel } from '../credentials/certificates.js';
+import { errorCode } from '../error-code.js';
 import { fault } from './faults.js';
 import type { Answer, Fault, FaultKind, ServerCertificate, TalosCredentials, Target } from './port.js';
 
@@ -25,7 +26,7 @@ const ERROR_CODES: [RegExp, FaultKind][] = [
 ];
 
 function faultOfError(error: unknown): Fault {
-  const code = textAt(error, 'code') ?? '';
+  const code = errorCode(error) ?? '';
   return fault(ERROR_CODES.find(([pattern]) => pattern.test(code))?.[1] ?? 'dropped');
 }
 
@@ -35,9 +36,7 @@ const contexts = new WeakMap<TalosCredentials, SecureContext>();
 /** Making one costs as much as a handshake. */
 function contextOf(credentials: TalosCredentials): SecureContext {
   const { ca, crt: cert, key } = credentials;
-  const context =
-    contexts.get(credentials) ??
-    createSecureContext({ ca, cert, key: key.replaceAll('ED25519 PRIVATE KEY', 'PRIVATE KEY') });
+  const context = contexts.get(credentials) ?? createSecureContext({ ca, cert, key: withStandardLabel(key) });
   contexts.set(credentials, context);
   return context;
 }
