@@ -1,11 +1,11 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, WorkflowNotFoundError } from '@temporalio/client';
 import { PROGRESS_SIGNAL, type ProgressUpdate, type Waiting, type Watch } from '../../domain/status.js';
-import { sleep } from '../time.js';
 import { registerSearchAttributes } from './search-attributes.js';
 
 /** What activities ask of Temporal itself. */
 export interface Runs {
-  /** Tells a run what one of its nodes or steps waits for. It never fails, and a report may be lost. */
+  /** Tells a run what one of its nodes or steps waits for. It never fails, and does not wait. */
   report(watch: Watch, waiting: Waiting): void;
   /** The identity that started a run. */
   startedBy(workflowId: string, runId: string): Promise<string | undefined>;
@@ -18,6 +18,8 @@ export interface Runs {
 const CALL_LIMIT_MS = 5000;
 const GATHER_MS = 100;
 const MOST_GAP_MS = 5000;
+/** These outlast the longest heartbeat timeout, after which the activity's next attempt reports afresh. */
+const MOST_FAILURES = 20;
 
 export class TemporalRuns implements Runs {
   readonly #client: Client;
@@ -42,12 +44,20 @@ export class TemporalRuns implements Runs {
   /** One signal carries all that has gathered, and a busy run gets them ever less often, to keep its history small. */
   async #send(workflowId: string, runId: string, updates: Map<string, ProgressUpdate>): Promise<void> {
     await sleep(GATHER_MS);
-    for (let sent = 1; updates.size > 0; sent += 1) {
-      const batch = [...updates.values()];
+    const handle = this.#client.workflow.getHandle(workflowId, runId);
+    for (let sent = 1, failures = 0; updates.size > 0 && failures < MOST_FAILURES; sent += 1) {
+      const batch = new Map(updates);
       updates.clear();
-      const handle = this.#client.workflow.getHandle(workflowId, runId);
-      await this.#limited(() => handle.signal(PROGRESS_SIGNAL, batch)).catch(() => {});
-      await sleep(Math.min(500 * sent, MOST_GAP_MS));
+      try {
+        await this.#limited(() => handle.signal(PROGRESS_SIGNAL, [...batch.values()]));
+        failures = 0;
+      } catch (error) {
+        if (error instanceof WorkflowNotFoundError) break;
+        // An activity reports a reason only once, so the run would go on showing an older one.
+        for (const [subject, update] of batch) if (!updates.has(subject)) updates.set(subject, update);
+        failures += 1;
+      }
+      await sleep(Math.min(500 * sent, MOST_GAP_MS), undefined, { ref: false });
     }
     this.#pending.delete(runId);
   }
