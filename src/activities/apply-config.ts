@@ -2,6 +2,7 @@ import { matchDiskExpression } from '../adapters/talos/disk-expression.js';
 import type { TalosCredentials, Target } from '../adapters/talos/port.js';
 import { parseSecretYaml } from '../adapters/yaml.js';
 import { factsOf } from '../domain/config/facts.js';
+import { toMs } from '../domain/duration.js';
 import { sameHardware } from '../domain/identity.js';
 import { FIX_CONFIG } from '../domain/preflight/configs.js';
 import { judgeMachine, type Machine } from '../domain/preflight/machine.js';
@@ -28,6 +29,8 @@ export type Applied = { action: 'applied'; certFingerprint: string } | { action:
 
 /** Long enough for a machine that took its config to close its insecure API. */
 const AFTER_LOST_REPLY_MS = 2000;
+/** A look this near the end of the budget counts as the last. */
+const LAST_LOOK_MS = 1000;
 
 async function send(
   step: Step,
@@ -74,9 +77,12 @@ async function look(step: Step, input: ApplyInput, credentials: TalosCredentials
       if (moved && leased) return moved;
       throw new ProblemError(foreignProblem(node));
     case 'unknown': {
-      if (moved) return moved;
+      if (moved && sighting.kind === 'refused') return moved;
       const arrived = leased && (await step.talos.read({ ...at, address: node.address }, ['machineStatus'])).ok;
-      if (arrived) return { done: { action: 'unchanged' } };
+      if (arrived) return moved ?? { done: { action: 'unchanged' } };
+      // Only a closed port shows that the config arrived. A silence that lasts may be a slow reboot, which has a longer
+      // budget in the next step.
+      if (moved && step.now() + LAST_LOOK_MS >= step.startedAt + toMs(site.timeouts.reach)) return moved;
       return {
         phase: 'applying',
         reason: `its Talos API: ${sighting.reason}`,

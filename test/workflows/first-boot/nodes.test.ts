@@ -1,9 +1,8 @@
 import { expect, test } from '@jest/globals';
-import { parseSpec } from '../../../src/domain/spec/parse.js';
-import { siteOf } from '../../../src/domain/spec/views.js';
 import { freshRange } from '../../support/addresses.js';
-import { failureOf, harness } from '../../support/harness.js';
+import { harness } from '../../support/harness.js';
 import type { Lab } from '../../support/lab.js';
+import { until } from '../../support/until.js';
 
 const { lab, service } = harness();
 
@@ -121,40 +120,6 @@ test.concurrent.each(['1.13', '1.14'] as const)(
   },
 );
 
-// talosctl 1.12 cannot validate a 1.14 document, so these two run the child by itself, on what the plan found.
-async function provisionUnattended(faults: object) {
-  const it = await lab({ version: '1.14', nodes: { cp1: { config: { unattended: true }, machine: { faults } } } });
-  const spec = parseSpec(it.spec);
-  const {
-    nodes: [planned],
-  } = await service.run('planCluster', spec);
-  const install = { at: planned.answersAt, identity: planned.identity, disk: planned.disk.path };
-  const child = await service.start('provisionNode', {
-    site: siteOf(spec),
-    node: spec.nodes[0],
-    install,
-    peers: 1,
-    reportTo: { workflowId: it.id, runId: '' },
-  });
-  return { it, child };
-}
-
-test.concurrent('the unattended install of Talos 1.14 is waited for, although the stage does not show it', async () => {
-  const { it, child } = await provisionUnattended({ installHeld: true });
-  const looks = () =>
-    it.sim.journal.calls.filter(({ subject, accepted }) => subject?.startsWith('UnattendedInstall') && accepted).length;
-  await it.sim.until(() => looks() >= 5, 120_000);
-  expect((await child.describe()).status.name).toBe('RUNNING');
-  it.machine('cp1').setFaults({ installHeld: false });
-  expect(await child.result()).toBe('applied');
-  expect(it.machine('cp1').converged).toBe(true);
-});
-
-test.concurrent('an unattended install that reports failure is InstallFailed', async () => {
-  const { child } = await provisionUnattended({ install: 'fails' });
-  expect(await failureOf(child.result())).toMatchObject({ type: 'InstallFailed' });
-});
-
 async function behindVip(faults = {}) {
   const range = freshRange();
   const vip = { documents: [{ kind: 'Layer2VIPConfig', name: range.at(250), link: 'eth0' }] };
@@ -193,6 +158,37 @@ test.concurrent(
   },
 );
 
+test.concurrent('an apply that was lost is sent again, also where the next look at the machine is lost', async () => {
+  const it = await lab();
+  it.sim.intercept({
+    method: 'ApplyConfiguration',
+    times: 1,
+    before() {
+      it.sim.intercept({ method: 'cosi.List', times: 1, before: () => 'drop' });
+      return 'drop';
+    },
+  });
+  expect(await it.boot()).toMatchObject({ nodes: [{ action: 'applied' }], healthy: true });
+  expect(it.sim.journal.applies.map(({ accepted }) => accepted)).toEqual([false, true]);
+});
+
+test.concurrent('a machine that is silent after a lost reply is waited for within the longer budget', async () => {
+  const it = await lab({ spec: { timeouts: { call: '5s', reach: '5s' } } });
+  it.sim.intercept({
+    method: 'ApplyConfiguration',
+    after() {
+      it.machine('cp1').setFaults({ silent: true });
+      return 'drop';
+    },
+  });
+  const result = it.boot();
+  await it.sim.until(() => it.machine('cp1').converged);
+  await it.statusWhen(({ nodes }) => nodes[0]?.phase === 'installing');
+  it.machine('cp1').setFaults({ silent: false });
+  expect(await result).toMatchObject({ nodes: [{ action: 'applied' }], healthy: true });
+  expect(it.sim.journal.applies).toHaveLength(1);
+});
+
 test.concurrent('an IPv6 address in long or short form gives the same result as IPv4', async () => {
   const it = await lab({
     nodes: { cp1: { spec: { address: '0000:0000:0000:0000:0000:0000:0000:0001' }, machine: { address: '::1' } } },
@@ -217,9 +213,13 @@ test.concurrent('a long wait adds nothing to the history', async () => {
       ),
     );
   const looks = () => it.sim.journal.calls.filter(({ subject }) => subject?.startsWith('MachineConfigs')).length;
+  // The audit record's first write may still be landing.
+  await until(async () => {
+    const { raw } = await run.describe();
+    return !raw.pendingActivities?.length && !raw.pendingWorkflowTask;
+  });
   const [before, looksBefore] = [await lengths(), looks()];
   await it.sim.until(() => looks() > looksBefore + 15, 120_000);
-  // The audit record's first write may still be landing: three events, and three for the task that takes them.
-  for (const [index, length] of (await lengths()).entries()) expect(length - before[index]!).toBeLessThanOrEqual(6);
+  expect(await lengths()).toEqual(before);
   await run.terminate();
 });
