@@ -121,7 +121,7 @@ test('a WireGuard link shows its key and live peers, and etcd moves onto it unle
       wireguard: { publicKey, listenPort: 51820, peers: [{ ...peers[0], endpoint: '192.0.2.9:1' }] },
     },
   ]);
-  expect(await lab.health('1s')).toMatchObject(failsWith('etcd member ips ["10.210.0.1"] are not subset'));
+  expect(await lab.stuckHealth()).toMatchObject(failsWith('etcd member ips ["10.210.0.1"] are not subset'));
   const subnets = [`${lab.at(1)}/32`];
   const patch = {
     cluster: { etcd: { advertisedSubnets: subnets } },

@@ -28,7 +28,7 @@ test('an empty control plane forms a second cluster, whatever its peers hold', a
   expect((await lab.on(2, 'bootstrap')).code).toBe(0);
   await lab.sim.until(() => lab.sim.machine(lab.at(2)).etcd.healthy);
   expect(lab.sim.clustersFormed).toBe(2);
-  expect(await lab.health('1s')).toMatchObject(
+  expect(await lab.stuckHealth()).toMatchObject(
     failsWith(`consistent across nodes: ${lab.at(2)}: expected to have ["cp1"] members, got ["cp2"]`),
   );
 });

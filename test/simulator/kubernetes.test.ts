@@ -8,7 +8,7 @@ const cilium = { apiVersion: 'apps/v1', kind: 'DaemonSet', metadata: { name: 'ci
 
 test('without a CNI, health blocks on Talos 1.12 until someone installs one', async () => {
   const lab = await startLab({ running: true, cluster: noCni });
-  expect(await lab.health('1s')).toMatchObject(
+  expect(await lab.stuckHealth()).toMatchObject(
     failsWith('report ready: some nodes are not ready: [cp1]\nhealthcheck error: rpc error: code = DeadlineExceeded'),
   );
   lab.sim.kubernetes().installCni();
@@ -96,7 +96,7 @@ test('a Node keeps its old boot id, and for a while its Ready condition, when it
 test('health names a Node that its lists leave out', async () => {
   const lab = await startLab({ running: true });
   lab.sim.kubernetes().addNode('stray', '192.0.2.99');
-  expect(await lab.health('1s')).toMatchObject(failsWith('unexpected nodes with IPs ["192.0.2.99"]'));
+  expect(await lab.stuckHealth()).toMatchObject(failsWith('unexpected nodes with IPs ["192.0.2.99"]'));
 });
 
 test('the API can be turned off and on again', async () => {

@@ -49,6 +49,8 @@ export interface Lab {
   /** The specs of `get`. */
   get(n: number, what: string): Promise<unknown[]>;
   health(timeout?: string): Promise<Output>;
+  /** Gives `health` ever longer, until it has had the time to reach the check that cannot pass. */
+  stuckHealth(): Promise<Output>;
   kubernetes(): Promise<
     (path: string, method?: string, body?: unknown, type?: string) => Promise<{ status: number; body: unknown }>
   >;
@@ -84,6 +86,12 @@ export async function startLab(options: LabOptions = {}): Promise<Lab> {
     const nodes = words.includes('-n') ? [] : ['-n', at(n)];
     return talosctl([...words, ...nodes, '-e', at(n), '--talosconfig', { secret: configs.talosconfig }, ...more]);
   };
+  const health: Lab['health'] = (timeout = '60s') =>
+    on(
+      1,
+      `health --wait-timeout ${timeout} --control-plane-nodes ${addresses.slice(0, controlPlanes).join()}`,
+      ...(workers > 0 ? ['--worker-nodes', addresses.slice(controlPlanes).join()] : []),
+    );
   return {
     sim,
     configs,
@@ -96,12 +104,13 @@ export async function startLab(options: LabOptions = {}): Promise<Lab> {
       if (code !== 0) throw new Error(stderr);
       return (JSON.parse(`[${stdout.replace(/^\}\n\{/gm, '},{')}]`) as { spec: unknown }[]).map(({ spec }) => spec);
     },
-    health: (timeout = '60s') =>
-      on(
-        1,
-        `health --wait-timeout ${timeout} --control-plane-nodes ${addresses.slice(0, controlPlanes).join()}`,
-        ...(workers > 0 ? ['--worker-nodes', addresses.slice(controlPlanes).join()] : []),
-      ),
+    health,
+    async stuckHealth() {
+      for (let seconds = 1; ; seconds *= 4) {
+        const output = await health(`${seconds}s`);
+        if (seconds > 60 || /^waiting for [^:]+: (?!(\.\.\.|OK|SKIP)$)/m.test(output.stderr)) return output;
+      }
+    },
     async kubernetes() {
       const kubeconfig: unknown = parse((await on(1, 'kubeconfig - --merge=false')).stdout);
       const [cluster, user] = [list(kubeconfig, 'clusters')[0], list(kubeconfig, 'users')[0]];

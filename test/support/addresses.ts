@@ -1,6 +1,10 @@
 import { randomInt } from 'node:crypto';
+import { mkdirSync } from 'node:fs';
+import { join } from 'node:path';
 
-let nextSubnet = randomInt(250);
+/** A range spans this many /24s, which hold 1,250 addresses. */
+const SUBNETS = 5;
+const drawn = new Set<string>();
 
 export interface AddressRange {
   /** The nth address, from 1. Past 250 it carries on in the next /24. */
@@ -11,15 +15,19 @@ export interface AddressRange {
   cidr: string;
 }
 
-/**
- * A loopback range that nobody else uses. The process id picks it, with a random part, so that runs side by side do
- * not meet: each of the 62,500 subnets is drawn only by processes whose ids agree modulo 250.
- */
+/** Whether this is the first claim on a name, among all the processes of one `npm test`. */
+function claim(name: string): boolean {
+  const folder = process.env['FIRSTBOOT_TEST_FOLDER'];
+  if (drawn.has(name)) return false;
+  drawn.add(name);
+  return !folder || mkdirSync(join(folder, `range-${name}`), { recursive: true }) !== undefined;
+}
+
+/** A loopback range that no other test has had. It is drawn at random, so that runs side by side seldom meet. */
 export function freshRange(): AddressRange {
-  const second = 2 + (process.pid % 250);
-  nextSubnet = (nextSubnet + 7) % 250;
-  const third = nextSubnet;
-  const at = (n: number): string => `127.${second}.${(third + Math.floor((n - 1) / 250)) % 256}.${1 + ((n - 1) % 250)}`;
+  const [second, third] = [randomInt(2, 255), SUBNETS * randomInt(255 / SUBNETS)];
+  if (!claim(`${second}.${third}`)) return freshRange();
+  const at = (n: number): string => `127.${second}.${third + Math.floor((n - 1) / 250)}.${1 + ((n - 1) % 250)}`;
   let taken = 0;
   return {
     at,

@@ -98,7 +98,10 @@ describe.each(['1.12', '1.14'] as const)('on Talos %s, the direct reader and the
       configs.config({ role: 'controlplane', hostname: 'cp3', unattended: version === '1.14' }),
       { mode: 'auto' },
     );
-    await sim.until(() => sim.journal.eventsOf('installing', installing).length > 0);
+    // The held install is the last change of state, but 1.14 goes on to start its services beside it.
+    await sim.until(
+      () => sim.journal.eventsOf(version === '1.12' ? 'installing' : 'services-up', installing).length > 0,
+    );
     const expected =
       version === '1.12'
         ? { kind: 'refused' }

@@ -6,7 +6,8 @@ const { lab, service } = harness();
 
 const retire = (it: Lab, expectedGeneration: number, more = {}) =>
   service.run('retireBootstrap', { spec: it.spec, expectedGeneration, reason: 'rebuilding the lab', ...more });
-const SHORT_ETCD = { timeouts: { etcd: '5s' } };
+// The state that ends each such wait is there from its first look, so the budget only bounds the number of looks.
+const SHORT_ETCD = { timeouts: { etcd: '1s' } };
 
 test.concurrent('a running cluster that firstboot did not build is adopted with no changing call', async () => {
   const it = await lab({ controlPlanes: 3, workers: 1, running: true });
@@ -42,11 +43,17 @@ test.concurrent('a clock that stays unsynced fails the run naming time sync, and
 });
 
 test.concurrent('one of three control planes that stops answering prevents the bootstrap, and is named', async () => {
-  const it = await lab({ controlPlanes: 3, configured: true });
-  it.sim.intercept({ method: 'List', machine: it.node('cp3').address, before: () => 'drop' });
-  const { problems } = await it.bootFailure(SHORT_ETCD);
-  expect(problems).toMatchObject([
-    { type: 'EtcdUnresolved', node: 'cp3', message: expect.stringContaining('cannot be read') },
+  const it = await lab({
+    controlPlanes: 3,
+    configured: true,
+    nodes: { cp1: { machine: { faults: { criHeld: true } } } },
+  });
+  const failure = it.bootFailure(SHORT_ETCD);
+  await it.statusWhen(({ phase }) => phase === 'nodes');
+  it.machine('cp3').powerOff();
+  it.machine('cp1').setFaults({ criHeld: false });
+  expect((await failure).problems).toMatchObject([
+    { type: 'EtcdUnresolved', node: 'cp3', message: expect.stringMatching(/cp3 .*cannot be read.*connection refused/) },
   ]);
   expect(it.sim.journal.bootstraps).toEqual([]);
   expect(await it.ledger()).toBeUndefined();

@@ -64,7 +64,7 @@ async function expectToSurvive(it: Lab, strike: () => Promise<unknown>): Promise
 const LONG_MS = 480_000;
 
 test.concurrent(
-  'a run finishes although its worker is killed in each phase in turn, once with the reply to the bootstrap lost',
+  'a run finishes although its worker is killed in each phase in turn',
   async () => {
     const own = await ownService();
     await expectToSurvive(await lab({ workers: 1 }, own), () => own.replaceWorker());
@@ -98,6 +98,18 @@ test.concurrent(
     await back;
   },
   LONG_MS,
+);
+
+test.concurrent(
+  'a node takes the bootstrap call, the reply is lost and the worker is killed: the run finishes with that one call',
+  async () => {
+    const own = await ownService();
+    const it = await lab({ configured: true }, own);
+    it.sim.intercept({ method: 'Bootstrap', after: () => own.replaceWorker().then(() => 'drop' as const) });
+    expect(await it.boot()).toMatchObject({ bootstrap: 'performed', healthy: true });
+    expect((await it.ledger()).attempts.map(({ outcome }) => outcome)).toEqual(['unknown']);
+    expect([it.sim.journal.bootstraps.length, it.sim.clustersFormed]).toEqual([1, 1]);
+  },
 );
 
 test.concurrent(

@@ -2,6 +2,8 @@ import { expect, test } from '@jest/globals';
 import { execa } from 'execa';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { parse, stringify } from 'yaml';
+import { fromBase64, issue, toBase64, YEAR_MS } from '../../../src/simulator/pki.js';
 import { harness } from '../../support/harness.js';
 import type { Lab } from '../../support/lab.js';
 import { talosctlsFor } from '../../support/processes.js';
@@ -101,7 +103,7 @@ test.concurrent('a cluster with kube-proxy and CoreDNS disabled passes', async (
 test.concurrent(
   'a check that Talos reports as failing is ClusterUnhealthy, naming the check and the node',
   async () => {
-    const it = await lab({ workers: 1, running: true, spec: { timeouts: { health: '1s' } } });
+    const it = await lab({ workers: 1, running: true, spec: { timeouts: { health: '15s' } } });
     it.sim.intercept({ method: 'HealthCheck', before: () => it.machine('w1').setFaults({ nodeNotReady: true }) });
     expect((await it.bootFailure()).problems).toMatchObject([
       { type: 'ClusterUnhealthy', node: 'w1', message: expect.stringContaining('all k8s nodes to report ready') },
@@ -150,12 +152,18 @@ test.concurrent(
     const renamed = await it.boot({ kubeconfig: { context: 'no' } });
     expect(renamed.kubeconfig).toEqual({ ...first.kubeconfig, context: 'no' });
 
-    const brief = await lab({
-      running: true,
-      configs: { patch: { cluster: { adminKubeconfig: { certLifetime: '8s' } } } },
+    const stored = parse((await it.get('kubeconfig')).kubeconfig);
+    const { k8s } = parse(it.configs.secrets).certs;
+    const ca = { crt: fromBase64(k8s.crt), key: fromBase64(k8s.key) };
+    const { crt, key } = issue(ca, {
+      usage: 'client',
+      organizations: ['system:masters'],
+      notBefore: Date.now() - 2 * YEAR_MS,
     });
-    const { kubeconfig } = await brief.boot();
-    await until(() => Date.now() > Date.parse(kubeconfig.notAfter));
-    expect((await brief.boot()).kubeconfig.clientFingerprint).not.toBe(kubeconfig.clientFingerprint);
+    stored.users[0].user = { 'client-certificate-data': toBase64(crt), 'client-key-data': toBase64(key) };
+    await it.put('kubeconfig', { kubeconfig: stringify(stored) });
+    const { kubeconfig } = await it.boot();
+    expect(kubeconfig.clientFingerprint).not.toBe(first.kubeconfig.clientFingerprint);
+    expect(Date.parse(kubeconfig.notAfter)).toBeGreaterThan(Date.now());
   },
 );

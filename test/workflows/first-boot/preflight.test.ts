@@ -254,7 +254,7 @@ test.concurrent(
   'a node that accepts the connection and never answers counts as unknown once the call times out',
   async () => {
     const it = await lab({ controlPlanes: 3, nodes: { cp3: { machine: { faults: { silent: true } } } } });
-    const texts = await expectRefusal(it, ['NodeUnreachable cp3'], { timeouts: { call: '5s', reach: '1s' } });
+    const texts = await expectRefusal(it, ['NodeUnreachable cp3'], { timeouts: { call: '12s', reach: '1s' } });
     expect(texts).toEqual([expect.stringContaining('no answer')]);
   },
 );
