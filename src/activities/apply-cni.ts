@@ -2,6 +2,7 @@ import type { KubernetesApi } from '../adapters/kubernetes/api.js';
 import { applyObjects, defines, describeObject, type Unapplied } from '../adapters/kubernetes/apply.js';
 import { type ManifestObject, parseManifest } from '../adapters/kubernetes/manifest.js';
 import { readClusterUid } from '../adapters/kubernetes/reads.js';
+import { IMMUTABLE } from '../adapters/kubernetes/refusal.js';
 import { listOf, type Problem, ProblemError, throwIfAny } from '../domain/problems.js';
 import { type Core, secretPath } from '../domain/spec/views.js';
 import { KUBECONFIG_IS_STORED } from './await-kubernetes.js';
@@ -13,8 +14,8 @@ import type { Step } from './support/step.js';
 export type CniOutcome = 'applied' | 'unchanged';
 
 const RECORD_KEY = 'state/cni';
-/** The server checks a custom resource against the old schema for a moment after its CRD has changed. */
-const SCHEMA_LAG_MS = 5000;
+/** The server checks a custom resource against the old schema after its CRD has changed, for longer when it is busy. */
+const SCHEMA_LAG_MS = 30_000;
 
 /** How far one attempt has come with one cluster. */
 interface Progress {
@@ -38,12 +39,16 @@ function tally({ objects, remaining }: Progress): string {
   return `${objects.length - remaining.length} of the manifest's ${objects.length} objects were applied.`;
 }
 
-function invalid(message: string): Problem {
-  return {
-    type: 'InvalidConfig',
-    message,
-    next: 'Correct the manifest and pin it (firstboot prepare). Then start again.',
-  };
+function invalid(message: string, next = 'Correct the manifest and pin it (firstboot prepare).'): Problem {
+  return { type: 'InvalidConfig', message, next: `${next} Then start again.` };
+}
+
+function rejection({ object, reason }: Unapplied, progress: Progress): Problem {
+  const replace = 'Delete that object with kubectl, so that it is created anew, or keep its old value in the manifest.';
+  return invalid(
+    `Kubernetes rejected ${describeObject(object)} of the CNI manifest: ${reason}. ${tally(progress)}`,
+    reason.includes(IMMUTABLE) ? replace : undefined,
+  );
 }
 
 async function readObjects(step: Step, core: Core): Promise<Progress> {
@@ -81,9 +86,8 @@ async function look(step: Step, core: Core, api: KubernetesApi, progress: Progre
     const custom = pass.rejected.every(({ object }) =>
       progress.objects.some((definition) => defines(definition, object)),
     );
-    const rejection = ({ object, reason }: Unapplied): Problem =>
-      invalid(`Kubernetes rejected ${describeObject(object)} of the CNI manifest: ${reason}. ${tally(progress)}`);
-    if (!custom || step.now() - progress.firstRejectedAt >= SCHEMA_LAG_MS) throwIfAny(pass.rejected.map(rejection));
+    if (!custom || step.now() - progress.firstRejectedAt >= SCHEMA_LAG_MS)
+      throwIfAny(pass.rejected.map((it) => rejection(it, progress)));
   }
   const held = [...pass.rejected, ...pass.waiting].map(({ object, reason }) => `${describeObject(object)} (${reason})`);
   if (held.length > 0) return waiting(`Kubernetes to take ${listOf(held, 3)}`, progress);

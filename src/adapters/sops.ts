@@ -1,7 +1,7 @@
 import { ProblemError } from '../domain/problems.js';
 import { run } from './process/run.js';
 
-export type SopsFormat = 'yaml' | 'json' | 'dotenv' | 'binary';
+type SopsFormat = 'yaml' | 'json' | 'dotenv' | 'binary';
 
 const TIMEOUT_MS = 120_000;
 
@@ -24,10 +24,11 @@ const CAUSES: Record<number, [cause: string, next: string]> = {
 };
 
 /** The plaintext, which touches no disk. `name` is for messages. */
-export async function decryptSops(text: string, name: string, format: SopsFormat = formatOf(text)): Promise<string> {
+export async function decryptSops(text: string, name: string, signal?: AbortSignal): Promise<string> {
+  const format = formatOf(text);
   const args = ['--decrypt', '--input-type', format, '--output-type', format, { secret: text }];
   // sops finds its keys through many variables: age's, GnuPG's and each cloud's.
-  const result = await run('sops', args, { timeoutMs: TIMEOUT_MS, env: process.env });
+  const result = await run('sops', args, { timeoutMs: TIMEOUT_MS, signal, env: process.env });
   if (result.ended === 'exit' && result.code === 0) return result.stdout;
   if (result.ended === 'not-started') {
     const message = `${name} is encrypted, and sops is not on PATH. Nothing was changed.`;

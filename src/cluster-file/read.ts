@@ -5,7 +5,7 @@ import { MAX_SPEC_BYTES, type Spec, type SpecIssue } from '../domain/spec/schema
 import { Conformer } from './conform.js';
 import { missingFields, repeatedValues } from './early-rules.js';
 import { fileIssues } from './rules.js';
-import { type ClusterContent, clusterFileSchema, clusterJsonSchema } from './schema.js';
+import { type ClusterContent, clusterFileSchema, clusterJsonSchema, isRendered } from './schema.js';
 import { type Fields, flawError, flawOf, flawProblem, schemaIssues } from './source.js';
 import { checkDraft, fileMeshIssues, storeKeyIssues } from './spec-rules.js';
 import { readText } from './text.js';
@@ -27,19 +27,35 @@ export interface ClusterFile {
   yamlAt(path: readonly PropertyKey[]): string;
 }
 
+const DISK_FIELDS = ['installDisk', 'installDiskSelector'] as const;
+/** Two keys for each tool, since one alone may be a slip in a cluster.yaml. */
+const KEYS_OF_OTHER_TOOLS = [
+  [/^clusterName:/m, /^[ -]+(ipAddress|host):/m],
+  [/^version: v1alpha1/m, /^machine:/m],
+];
+
 /** Text pasted from a page has no-break spaces where YAML needs plain ones, and may still have its code fence. */
 export function asTyped(text: string): string {
   const spaced = text.replace(/^[ \u00a0-]*(?:[\w<./-]+:[ \u00a0]+)?/gm, (start) => start.replaceAll('\u00a0', ' '));
   return spaced.replace(/^```\w* *$/gm, '');
 }
 
-/** An empty publicAddress could mean the default or none, and the wrong guess cuts the node off. */
-function emptyPublicAddresses(content: ClusterContent, fields: Fields): SpecIssue[] {
-  return content.nodes.flatMap((node, index) => {
-    const path = ['nodes', index, 'publicAddress'];
-    const empty = node.publicAddress === undefined && fields.has(fieldName(path));
-    return empty ? [{ path, message: 'is empty: write none for a node behind NAT, or remove the line' }] : [];
-  });
+/** An empty value counts as none, but for these a wrong default makes new secrets, erases a disk or cuts a node off. */
+function emptyFields(content: ClusterContent, fields: Fields): SpecIssue[] {
+  const empty = (path: PropertyKey[], value: unknown, advice: string): SpecIssue[] =>
+    value === undefined && fields.has(fieldName(path))
+      ? [{ path, message: `is empty: ${advice}, or remove the line` }]
+      : [];
+  const hasDefaultDisk = (content.installDisk ?? content.installDiskSelector) !== undefined;
+  return [
+    ...empty(['secrets'], content.secrets, "name the cluster's secrets bundle"),
+    ...content.nodes.flatMap((node, index) => [
+      ...empty(['nodes', index, 'publicAddress'], node.publicAddress, 'write none for a node behind NAT'),
+      ...(hasDefaultDisk && isRendered(node) ? DISK_FIELDS : []).flatMap((field) =>
+        empty(['nodes', index, field], node.installDisk ?? node.installDiskSelector, 'name the disk to erase'),
+      ),
+    ]),
+  ];
 }
 
 /** Checks the text of a cluster.yaml. It opens none of the files that the text names. */
@@ -66,7 +82,7 @@ export function parseClusterFile(text: string, path: string): ClusterFile {
     ...missingFields(data),
     ...fileIssues(content),
     ...fileMeshIssues(content),
-    ...emptyPublicAddresses(content, fields),
+    ...emptyFields(content, fields),
     ...(draft.valid ? storeKeyIssues(content, draft.spec) : draft.issues),
   ];
   if (!draft.valid || flaws.length + reader.flaws.length + issues.length > 0) throw refusal(issues);
@@ -86,9 +102,24 @@ export function parseClusterFile(text: string, path: string): ClusterFile {
   };
 }
 
+/** The message of each error in the text of a cluster.yaml. */
+export function errorsInClusterFile(text: string, path: string): string[] {
+  try {
+    parseClusterFile(text, path);
+    return [];
+  } catch (error) {
+    if (!(error instanceof ProblemError)) throw error;
+    return error.problems.map(({ message }) => message);
+  }
+}
+
 /** Throws a ProblemError of type InvalidSpec that holds every error, each with its file, line and column. */
 export async function readClusterFile(path: string): Promise<ClusterFile> {
   const file = await readText(path, MAX_SPEC_BYTES);
+  if (file.read && KEYS_OF_OTHER_TOOLS.some((keys) => keys.every((key) => key.test(file.text)))) {
+    const message = `${path} is a file of talhelper, topf or talosctl, not a cluster.yaml. Nothing was changed.`;
+    throw new ProblemError({ type: 'InvalidSpec', message, next: 'Write one from it with: firstboot import <file>' });
+  }
   if (file.read) return parseClusterFile(file.text, path);
   const next = file.missing ? 'Check the path, or write a new file with: firstboot init' : 'Name a cluster.yaml.';
   throw new ProblemError({ type: 'InvalidSpec', message: `${path} ${file.why}.`, next });

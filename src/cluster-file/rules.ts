@@ -145,20 +145,35 @@ function cniRules(cni: FileCni): Rule[] {
   ];
 }
 
+export function isEndpointOn({ endpoint = '', vip }: ClusterContent, { role, address }: FileNode): boolean {
+  const host = addressWithin(endpoint);
+  return role === 'controlplane' && host !== undefined && (host === address.address || host === vip);
+}
+
+/** Nothing else finds a wrong endpoint until the disks are erased and the nodes cannot reach each other. */
+function endpointRules(content: ClusterContent): Rule[] {
+  const { endpoint = '', nodes } = content;
+  const host = addressWithin(endpoint) ?? '';
+  const owner = nodes.find((node) => node.address.address === host);
+  const lessee = owner || host === content.vip ? undefined : nodes.find((node) => node.maintenanceAddress === host);
+  const faults: [unknown, string][] = [
+    [
+      owner?.role === 'worker',
+      `is the address of the worker ${owner?.name}: name a control plane, the VIP or a load balancer`,
+    ],
+    [lessee, `is the maintenanceAddress of ${lessee?.name}, which it gives up once it is configured: use its address`],
+    [endpoint.endsWith(':50000'), 'has the port of the Talos API: that of the Kubernetes API is 6443'],
+    [
+      !/:\d+$/.test(endpoint) && nodes.some((node) => isEndpointOn(content, node)),
+      `has no port, which means 443: write ${endpoint}:6443`,
+    ],
+  ];
+  return faults.map(([isBroken, message]) => [isBroken, ['endpoint'], message]);
+}
+
 export function fileIssues(content: ClusterContent): SpecIssue[] {
-  const endpoint = addressWithin(content.endpoint ?? '');
-  const owner = content.nodes.find((node) => node.address.address === endpoint);
-  const worker = owner?.role === 'worker' ? owner : undefined;
   return [
-    ...broken([
-      ...installRules(content),
-      ...versionRules(content),
-      [
-        worker,
-        ['endpoint'],
-        `is the address of the worker ${worker?.name}: name a control plane, the VIP or a load balancer`,
-      ],
-    ]),
+    ...broken([...installRules(content), ...versionRules(content), ...endpointRules(content)]),
     ...(typeof content.cni === 'string' ? [] : broken(cniRules(content.cni), ['cni'])),
     ...content.nodes.flatMap((node, index) => broken(nodeRules(content, node), ['nodes', index])),
     ...hostnameIssues(content),

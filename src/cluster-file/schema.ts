@@ -111,8 +111,10 @@ export function isRendered(node: FileNode): boolean {
   return node.config === undefined && node.configDigest === undefined;
 }
 
+let jsonSchemaOfFile: z.core.JSONSchema.JSONSchema | undefined;
+
 export function clusterJsonSchema(): z.core.JSONSchema.JSONSchema {
-  const schema = z.toJSONSchema(clusterFileSchema, {
+  jsonSchemaOfFile ??= z.toJSONSchema(clusterFileSchema, {
     io: 'input',
     target: 'draft-7',
     unrepresentable: 'any',
@@ -120,5 +122,5 @@ export function clusterJsonSchema(): z.core.JSONSchema.JSONSchema {
       if (jsonSchema.additionalProperties === false) jsonSchema.patternProperties = { '^x-': {} };
     },
   });
-  return { title: 'firstboot cluster.yaml', ...schema };
+  return { title: 'firstboot cluster.yaml', ...jsonSchemaOfFile };
 }

@@ -35,7 +35,7 @@ function decode(bytes: Uint8Array): string | undefined {
 }
 
 /** The text with LF line ends and no byte order mark. Undefined for bytes that are not text. */
-export function decodeText(bytes: Uint8Array): string | undefined {
+function decodeText(bytes: Uint8Array): string | undefined {
   const text = decode(bytes);
   if (text === undefined || text.includes('\0')) return undefined;
   return text.replace(/^\uFEFF+/gm, '').replace(/\r{0,2}\n|\r/g, '\n');
@@ -52,6 +52,8 @@ export async function readText(path: string, mostBytes: number): Promise<TextRea
   }
   if (bytes.length > mostBytes)
     return { read: false, missing: false, why: `is past the limit of ${mostBytes / MIB} MiB` };
+  if (bytes.toString('latin1', 0, 9) === '\0GITCRYPT')
+    return { read: false, missing: false, why: 'is encrypted, and needs git-crypt unlock' };
   const text = decodeText(bytes);
   return text === undefined
     ? { read: false, missing: false, why: 'is not text in UTF-8 or UTF-16' }

@@ -34,7 +34,7 @@ async function cluster() {
       cluster: name,
       nodes,
       cni: { manifestDigest: digestOf(manifest) },
-      timeouts: { cni: budget },
+      timeouts: { cni: budget, call: '2m' },
     });
     return applyCni(directStep(store), coreOf(spec));
   };
@@ -203,6 +203,14 @@ test('each rejection names the object and the field, and never a value', async (
     expect.stringContaining('Pod default/env of the CNI manifest: spec.containers[].env[].value has the wrong type.'),
   ]);
   expect(message).not.toMatch(/hunter2|8675309/);
+});
+
+test('a field that cannot be changed is met with the advice to delete its object', async () => {
+  const it = await cluster();
+  await it.apply(`${configMap('fixed', '{a: b}')}immutable: true\n`);
+  expect((await problemOf(it.apply(`${configMap('fixed', '{a: c}')}immutable: true\n`))).message).toMatch(
+    /ConfigMap fixed .*: data cannot be changed\..* Delete that object/,
+  );
 });
 
 test('a kind or a namespace that never comes is waited for by name, and holds no other object back', async () => {

@@ -143,12 +143,30 @@ describe('errors in cluster.yaml', () => {
         'mesh: {type: wireguard}\n',
       'nodes[1].publicAddress is none on cp1, w1, which could not reach each other',
     ],
+    ['secrets:\n', ":10:9: secrets is empty: name the cluster's secrets bundle"],
+    [
+      '  - {name: w1, role: worker, address: 192.0.2.21, installDisk: }\ninstallDisk: /dev/sda\n',
+      'name the disk to erase',
+    ],
     ['\tmode: auto\n', ':10:1: this is not valid YAML: a tab indents this line'],
     ['vip: !env VIP\n', 'this file has no template language'],
     ['vip: *gone\n', 'this alias has no anchor above it'],
     ['---\ncluster: b\n', 'a second document starts here'],
   ])('%j gives one error: %s', (addition, error) => {
     expect(errorsOf(MINIMAL + addition)).toEqual([expect.stringContaining(error)]);
+  });
+
+  test.each([
+    ['https://192.0.2.11', 'has no port, which means 443: write https://192.0.2.11:6443'],
+    ['https://192.0.2.10', 'has no port'],
+    ['kube.example.com:50000', 'has the port of the Talos API'],
+    ['192.0.2.201', 'is the maintenanceAddress of cp1'],
+    ['192.0.2.21', 'is the address of the worker w1'],
+  ])('refuse the endpoint %s, at which no API would answer', (endpoint, error) => {
+    const more = `    maintenanceAddress: 192.0.2.201\n${worker('name: w1, address: 192.0.2.21')}vip: 192.0.2.10\n`;
+    expect(errorsOf(MINIMAL.replace('https://192.0.2.11:6443', endpoint) + more)).toEqual([
+      expect.stringContaining(`c.yaml:2:11: endpoint ${error}`),
+    ]);
   });
 
   test('include missing fields and repeated addresses beside a bad value', () => {
@@ -192,6 +210,12 @@ describe('errors in cluster.yaml', () => {
     );
     const text = `mesh: {type: wireguard}\nx-w: &w {role: worker, installDisk: /dev/sda}\n${MINIMAL}${nodes.join('')}`;
     expect(contentOf(text).nodes).toHaveLength(1000);
+  });
+
+  test("point to import for another tool's file", async () => {
+    const others = ['talconfig.yaml', 'topf.yaml'].map((name) => join('test/operations/import/fixtures', name));
+    for (const path of [...others, saved('version: v1alpha1\nmachine: {}\n')])
+      await expect(readClusterFile(path)).rejects.toThrow('firstboot import');
   });
 
   test('name a file that is missing, empty, binary or past 1 MiB', async () => {

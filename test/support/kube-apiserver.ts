@@ -47,6 +47,9 @@ async function launch(): Promise<KubeApiserver | string> {
     'client-ca-file': files.ca,
     'authorization-mode': 'AlwaysAllow',
     'allow-privileged': 'true',
+    // Both cost processor time at the start, and serve only a server that has many clients.
+    'watch-cache': 'false',
+    'enable-priority-and-fairness': 'false',
     'service-cluster-ip-range': '10.96.0.0/24',
     'service-account-issuer': server,
     'service-account-key-file': files.cert,
@@ -54,7 +57,7 @@ async function launch(): Promise<KubeApiserver | string> {
   };
   const services = [
     startService(await ensureProgram('etcd'), flags(etcdFlags), { ETCD_UNSUPPORTED_ARCH: process.arch }),
-    startService(await ensureProgram('kube-apiserver'), flags(serverFlags)),
+    startService(await ensureProgram('kube-apiserver'), flags(serverFlags), { GOGC: '400' }),
   ];
   const kubeconfig = JSON.stringify({
     'current-context': 'test',

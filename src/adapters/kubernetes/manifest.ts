@@ -35,7 +35,8 @@ function plainValue(text: string): unknown {
   return numberOf(text) ?? text;
 }
 
-function documentsIn(text: string): unknown[] | string {
+/** Helm reads values this way too. Text in place of a result says what is wrong, and is safe to show. */
+export function kubernetesDocuments(text: string): unknown[] | string {
   const options = {
     schema: 'failsafe',
     resolveKnownTags: false,
@@ -102,7 +103,7 @@ function objectOf(body: unknown): ManifestObject | string {
 
 /** Text in place of a result completes "the manifest ...", and is safe to show. */
 export function parseManifest(text: string): ManifestObject[] | string {
-  const documents = documentsIn(text);
+  const documents = kubernetesDocuments(text);
   if (typeof documents === 'string') return documents;
   const objects: ManifestObject[] = [];
   for (const object of documents.flatMap(flatten).map(objectOf)) {
@@ -112,7 +113,7 @@ export function parseManifest(text: string): ManifestObject[] | string {
   return objects.length > 0 ? objects : 'holds no Kubernetes object';
 }
 
-/** JSON with every digit of a bigint. The server reads it as YAML, which folds or refuses the characters escaped here. */
+/** JSON with every digit of a bigint. The server reads it as YAML, which folds or refuses what is escaped here. */
 export function toJson(value: unknown): string {
   if (typeof value === 'bigint') return String(value);
   if (Array.isArray(value)) return `[${value.map(toJson).join(',')}]`;

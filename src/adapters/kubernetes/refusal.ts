@@ -8,6 +8,8 @@ export interface Refusal {
   reason: string;
 }
 
+export const IMMUTABLE = 'cannot be changed';
+
 const CAUSES: Record<string, string> = {
   FieldValueRequired: 'is required',
   FieldValueDuplicate: 'is repeated',
@@ -51,9 +53,11 @@ function validationFaults(status: unknown): string[] {
   return listAt(status, 'details.causes').flatMap((cause) => {
     const field = textAt(cause, 'field');
     if (field === undefined || field === '<nil>') return [];
-    const immutable = textAt(cause, 'message')?.endsWith('field is immutable');
+    const immutable = textAt(cause, 'message')?.match(
+      /field is immutable( when `immutable` is set)?$|cannot change roleRef$/,
+    );
     return [
-      `${field.slice(0, 200)} ${immutable ? 'cannot be changed' : (CAUSES[textAt(cause, 'reason') ?? ''] ?? 'is not valid')}`,
+      `${field.slice(0, 200)} ${immutable ? IMMUTABLE : (CAUSES[textAt(cause, 'reason') ?? ''] ?? 'is not valid')}`,
     ];
   });
 }

@@ -1,5 +1,7 @@
 // Other tools' files. What sops decrypts stays in memory.
 import { statSync } from 'node:fs';
+import { readdir } from 'node:fs/promises';
+import { join } from 'node:path';
 import { decryptSops, isSopsEncrypted } from '../../adapters/sops.js';
 import { parseSecretYaml } from '../../adapters/yaml.js';
 import { asTyped } from '../../cluster-file/read.js';
@@ -9,6 +11,10 @@ import { parseTree, shownKey, type Tree } from '../../cluster-file/tree.js';
 import { isMap } from '../../domain/config/tree.js';
 import { listOf, type Problem, ProblemError } from '../../domain/problems.js';
 import { MAX_CONFIG_BYTES } from '../../domain/spec/schema.js';
+
+const INVENTORIES = ['talconfig.yaml', 'talconfig.yml', 'topf.yaml', 'topf.yml'];
+const SEARCH_DEPTH = 4;
+const MOST_FOLDERS_A_LEVEL = 1000;
 
 export function refusal(message: string, next: string): Problem {
   return { type: 'InvalidSpec', message: `${message} Nothing was written.`, next };
@@ -25,10 +31,32 @@ function kindOf(path: string): 'file' | 'folder' | undefined {
 export const isFile = (path: string): boolean => kindOf(path) === 'file';
 export const isFolder = (path: string): boolean => kindOf(path) === 'folder';
 
+export function inventoriesIn(folder: string): string[] {
+  return INVENTORIES.map((name) => join(folder, name)).filter(isFile);
+}
+
+/** The inventories nearest below a folder, since a repository keeps its own in talos/ or the like. */
+export async function inventoriesBelow(top: string): Promise<string[]> {
+  let folders = [top];
+  for (let depth = 0; depth < SEARCH_DEPTH; depth++) {
+    const below = folders.map(async (folder) =>
+      (await readdir(folder, { withFileTypes: true }).catch(() => []))
+        .filter((entry) => entry.isDirectory() && !/^(\.|node_modules$)/.test(entry.name))
+        .map((entry) => join(folder, entry.name)),
+    );
+    folders = (await Promise.all(below)).flat().slice(0, MOST_FOLDERS_A_LEVEL);
+    const found = folders.flatMap(inventoriesIn);
+    if (found.length > 0) return found.toSorted();
+  }
+  return [];
+}
+
 export async function rawText(path: string): Promise<string> {
   const file = await readText(path, MAX_CONFIG_BYTES);
   if (file.read) return file.text;
-  throw new ProblemError(refusal(`${path} ${file.why}.`, 'Check the path.'));
+  throw new ProblemError(
+    refusal(`${path} ${file.why}.`, file.missing ? 'Check the path.' : 'Make it readable, or name another file.'),
+  );
 }
 
 export async function plainText(path: string): Promise<string> {

@@ -1,12 +1,12 @@
-// Writes a cluster.yaml that points at another tool's rendered configs and secrets. It calls no machine, and no program but sops.
-import { basename, dirname, join } from 'node:path';
-import { parseClusterFile } from '../../cluster-file/read.js';
+// Writes a cluster.yaml that points at another tool's rendered configs and secrets. It calls no machine.
+import { basename, dirname } from 'node:path';
+import { errorsInClusterFile } from '../../cluster-file/read.js';
 import { factsOf } from '../../domain/config/facts.js';
 import { listAt } from '../../domain/config/tree.js';
 import { listOf, ProblemError, throwIfAny } from '../../domain/problems.js';
 import { clusterNameSchema } from '../../domain/spec/fields.js';
 import { createFile, oneLine, refuseExisting } from '../init/new-file.js';
-import { documentsAt, isFile, isFolder, readInventory, refusal } from './files.js';
+import { documentsAt, inventoriesIn, isFile, isFolder, readInventory, refusal } from './files.js';
 import type { Inventory, SourceKind, SourceOptions } from './inventory.js';
 import { type ImportedNode, type Resolved, resolveInventory } from './resolve.js';
 import { readTalhelper } from './talhelper.js';
@@ -37,7 +37,6 @@ export interface Imported {
   toDo: string[];
 }
 
-const INVENTORIES = ['talconfig.yaml', 'talconfig.yml', 'topf.yaml', 'topf.yml'];
 const WHAT_TO_NAME = 'Name a talconfig.yaml, a topf.yaml, or the folder of talosctl gen config.';
 
 function refuseOptions(kind: SourceKind, options: SourceOptions): void {
@@ -60,7 +59,7 @@ function refuseOptions(kind: SourceKind, options: SourceOptions): void {
 
 async function readSource(source: string, options: SourceOptions): Promise<Inventory> {
   if (isFolder(source)) {
-    const [only, second] = INVENTORIES.map((name) => join(source, name)).filter(isFile);
+    const [only, second] = inventoriesIn(source);
     if (second) throw new ProblemError(refusal(`Both ${only} and ${second} exist.`, 'Name the one that is in use.'));
     if (only) return readSource(only, options);
     refuseOptions('talosctl', options);
@@ -101,13 +100,9 @@ function nameOf(inventory: Inventory, given: string | undefined): string {
 
 /** Each message names its field, without the place in a file that the user has not seen. */
 function objectionsTo(draft: Draft): string[] {
-  try {
-    parseClusterFile(clusterText(draft), draft.path);
-    return [];
-  } catch (error) {
-    if (!(error instanceof ProblemError)) throw error;
-    return error.problems.map(({ message }) => message.slice(draft.path.length).replace(/^:\d+:\d+: /, ''));
-  }
+  return errorsInClusterFile(clusterText(draft), draft.path).map((message) =>
+    message.slice(draft.path.length).replace(/^:\d+:\d+: /, ''),
+  );
 }
 
 /** Adds each optional field that cluster.yaml takes and that is no secret, and notes the others. */
@@ -137,7 +132,8 @@ function revealed({ inventory: { hidden }, cluster, nodes }: Draft): string[] {
   );
   if (fields.length === 0) return [];
   return [
-    `cluster.yaml needs these in clear, and you keep them encrypted: ${fields.map(([name]) => name).join(', ')}. Mind that before you commit it.`,
+    `cluster.yaml needs these in clear, and you keep them encrypted: ${fields.map(([name]) => name).join(', ')}. ` +
+      'Mind that before you commit it.',
   ];
 }
 
@@ -170,7 +166,9 @@ export async function importCluster(request: ImportRequest): Promise<Imported> {
     resolved.missing.map((file) => oneLine(file)),
     3,
   );
-  const render = `Not rendered yet: ${missing}. If they are elsewhere, import with --rendered FOLDER. Otherwise run: ${inventory.renderCommand}`;
+  const render =
+    `Not rendered yet: ${missing}. If they are elsewhere, import with --rendered FOLDER. ` +
+    `Otherwise run: ${inventory.renderCommand}`;
   return {
     path,
     from: inventory.kind,

@@ -1,4 +1,4 @@
-// From a tool's inventory to the fields of cluster.yaml. The rendered configs have the last word, since they are what runs.
+// From a tool's inventory to the fields of cluster.yaml. The rendered configs are what runs, so they decide.
 import { mapBounded } from '../../adapters/each.js';
 import { addressSchema } from '../../domain/address.js';
 import { type ConfigFacts, factsOf } from '../../domain/config/facts.js';
@@ -70,13 +70,15 @@ async function checkSecrets(
   const [bundle] = documents;
   if (!textAt(bundle, 'certs.os.key') || /\$\{?\w|\bref\+\w+:/.test(JSON.stringify(bundle))) {
     into.notes.push(
-      `${path} is not a whole secrets bundle, or holds variables. The secrets are recovered from a control plane's config.`,
+      `${path} is not a whole secrets bundle, or holds variables. ` +
+        "The secrets are recovered from a control plane's config.",
     );
     return undefined;
   }
   if (configs.some(({ facts }) => facts.clusterId !== undefined && facts.clusterId !== textAt(bundle, 'cluster.id'))) {
     into.toDo.push(
-      `The rendered configs were made with other secrets than ${path}. Find out which the machines have, and keep those.`,
+      `The rendered configs were made with other secrets than ${path}. ` +
+        'Find out which the machines have, and keep those.',
     );
   }
   return path;
@@ -127,7 +129,8 @@ function findingsOf(
       ),
       ...(statics.length > 0
         ? [
-            `The address of ${namesOf(statics)} is static. If a machine has another in maintenance mode, set its maintenanceAddress.`,
+            `The address of ${namesOf(statics)} is static. ` +
+              'If a machine has another in maintenance mode, set its maintenanceAddress.',
           ]
         : []),
     ],
@@ -173,7 +176,8 @@ export async function resolveInventory(inventory: Inventory, addresses: readonly
             ? 'is listed under the VIP'
             : 'has no IP address';
       const message = `${oneLine(node.name)} ${why}. firstboot needs the machine's own, and looks up no name.`;
-      problems.push(refusal(message, `Import again with: --address ${shellWord(`${oneLine(node.name)}=IP`)}`));
+      const first = missing.includes(node.config) ? 'Render first if its config has a static one, or import' : 'Import';
+      problems.push(refusal(message, `${first} again with: --address ${shellWord(`${oneLine(node.name)}=IP`)}`));
     }
     const isStatic = links.some((link) => link.addresses.includes(address ?? ''));
     return {

@@ -27,6 +27,7 @@ const FILE_NAME = '{{ .ClusterName }}-{{ .Hostname }}.yaml';
 class Fields {
   readonly problems = new Map<string, Problem>();
   readonly notes: string[] = [];
+  readonly toDo: string[] = [];
 
   constructor(
     readonly path: string,
@@ -125,9 +126,9 @@ function nodesOf(fields: Fields, content: unknown, cluster: string, rendered: st
     if (addresses.length <= 1)
       return [{ name: hostname, role, address: addresses[0], config: join(rendered, name ?? ''), links }];
     if (!/^(true|yes|y|on)$/i.test(textAt(node, 'ignoreHostname') ?? '')) {
-      fields.notes.push(
-        `${oneLine(hostname)} lists ${addresses.length} addresses, so they are ${addresses.length} nodes with one hostname. ` +
-          'Set ignoreHostname and render again; or, if they are one machine, keep one of these nodes.',
+      fields.toDo.push(
+        `${oneLine(hostname)} lists ${addresses.length} addresses, so they are ${addresses.length} nodes ` +
+          'with one hostname. Set ignoreHostname and render again; or, if they are one machine, keep only one.',
       );
     }
     return addresses.map((address, count) => ({
@@ -175,7 +176,8 @@ export async function readTalhelper(
   const secrets = options.secrets ?? beside('talsecret').at(-1);
   const lacking =
     'There is no talsecret.sops.yaml, and without one talhelper makes new secrets at every render. ' +
-    'Name yours with --secrets PATH. To make one: talhelper gensecret, with --from-configfile for a cluster that exists.';
+    'Name yours with --secrets PATH. To make one: talhelper gensecret, ' +
+    'with --from-configfile for a cluster that exists.';
   return {
     kind: 'talhelper',
     source: path,
@@ -201,6 +203,6 @@ export async function readTalhelper(
         ]),
       ]),
     ],
-    toDo: secrets ? [] : [lacking],
+    toDo: [...fields.toDo, ...(secrets ? [] : [lacking])],
   };
 }

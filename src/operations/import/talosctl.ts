@@ -6,8 +6,8 @@ import { type ConfigFacts, factsOf } from '../../domain/config/facts.js';
 import { at, isMap, listAt, mainDocument, textAt } from '../../domain/config/tree.js';
 import { listOf, ProblemError } from '../../domain/problems.js';
 import type { Role } from '../../domain/spec/fields.js';
-import { oneLine } from '../init/new-file.js';
-import { documentsAt, isFile, refusal } from './files.js';
+import { oneLine, shellWord } from '../init/new-file.js';
+import { documentsAt, inventoriesBelow, isFile, refusal } from './files.js';
 import type { Inventory, InventoryNode, SourceOptions } from './inventory.js';
 import { configLinks, staticAddresses } from './links.js';
 
@@ -129,9 +129,12 @@ export async function readTalosctl(folder: string, options: SourceOptions): Prom
   const first = configs.find((config) => config.role === 'controlplane');
   if (!first) {
     const message = `${folder} has no talconfig.yaml, no topf.yaml and no control plane's machine config.`;
-    throw new ProblemError(
-      refusal([message, ...unread].join(' '), 'Name the file or folder to import. To start anew, run: firstboot init'),
-    );
+    const commands = (await inventoriesBelow(folder)).map((path) => `firstboot import ${shellWord(oneLine(path))}`);
+    const next =
+      commands.length > 0
+        ? `Run${commands.length > 1 ? ' one of' : ''}: ${listOf(commands, 5)}`
+        : 'Name the file or folder to import. To start anew, run: firstboot init';
+    throw new ProblemError(refusal([message, ...unread].join(' '), next));
   }
   const talosconfig = [join(folder, 'talosconfig')].find(isFile);
   const list = (texts: readonly string[] = []): string[] =>
@@ -151,7 +154,8 @@ export async function readTalosctl(folder: string, options: SourceOptions): Prom
       throw new ProblemError(refusal(`The configs in ${folder} hold no machine's address.`, NAME_THEM));
     const whence = endpoints.length > 0 ? "the talosconfig's endpoints" : 'the Kubernetes endpoint';
     toDo.push(
-      `The control planes are a guess, from ${whence}. Check that they are all there, and that none is a load balancer.`,
+      `The control planes are a guess, from ${whence}. ` +
+        'Check that they are all there, and that none is a load balancer.',
     );
   }
   const nodes = nodesOf(configs, given);
@@ -182,12 +186,14 @@ export async function readTalosctl(folder: string, options: SourceOptions): Prom
     notes: [
       ...(unused.length > 0
         ? [
-            `No node uses ${listOf(unused)}. Name its machines with --controlplane or --worker, or add them to the file.`,
+            `No node uses ${listOf(unused)}. ` +
+              'Name its machines with --controlplane or --worker, or add them to the file.',
           ]
         : []),
       ...(patches.length > 0
         ? [
-            `Configs are used as they are, so ${listOf(patches.map((name) => oneLine(name)))} is not applied. To apply a patch: talosctl machineconfig patch`,
+            `Configs are used as they are, so ${listOf(patches.map((name) => oneLine(name)))} is not applied. ` +
+              'To apply a patch: talosctl machineconfig patch',
           ]
         : []),
     ],

@@ -30,8 +30,9 @@ export function clusterText({ path, inventory, cluster, extras, secrets, nodes, 
     ...field('    config', node.config),
   ];
   const origin = inventory.renderCommand
-    ? `Imported from ${fromFile(inventory.source)}. Patches, disks, images and networks stay there: ${inventory.kind} ` +
-      'renders the configs, and firstboot pins and applies them as they are. After a change, render again, then run: firstboot up'
+    ? `Imported from ${fromFile(inventory.source)}. Patches, disks, images and networks stay there: ` +
+      `${inventory.kind} renders the configs, and firstboot pins and applies them as they are. ` +
+      'After a change, render again, then run: firstboot up'
     : 'Imported from the files of talosctl gen config. firstboot pins and applies these configs as they are. ' +
       'After a change to one, run: firstboot up';
   return [

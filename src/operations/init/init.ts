@@ -2,7 +2,7 @@
 import { observeInsecurely } from '../../activities/support/observe.js';
 import { mapBounded } from '../../adapters/each.js';
 import type { Talos } from '../../adapters/talos/port.js';
-import { parseClusterFile } from '../../cluster-file/read.js';
+import { errorsInClusterFile } from '../../cluster-file/read.js';
 import { addressSchema } from '../../domain/address.js';
 import { label, listOf, type Problem, ProblemError, throwIfAny } from '../../domain/problems.js';
 import type { Machine } from '../../domain/preflight/machine.js';
@@ -85,7 +85,7 @@ async function ask({ talos, timeoutMs = 10_000, signal }: InitRequest, address: 
   if (sighting.state === 'foreign') {
     return {
       type: 'ForeignNode',
-      message: `${address} already has a Talos config, and tells nothing without that cluster's keys. Nothing was written.`,
+      message: `${address} already has a Talos config, and tells nothing without its keys. Nothing was written.`,
       next: 'To keep that cluster, run: firstboot import. Otherwise leave this address out, or reset the machine.',
     };
   }
@@ -130,17 +130,6 @@ function warningsOf(nodes: readonly NodeDraft[], machines: readonly Machine[]): 
   ];
 }
 
-/** The file is the user's to finish, so what cluster.yaml's own rules refuse is reported, and still written. */
-function objectionsTo(text: string, path: string): string[] {
-  try {
-    parseClusterFile(text, path);
-    return [];
-  } catch (error) {
-    if (!(error instanceof ProblemError)) throw error;
-    return error.problems.map(({ message }) => message);
-  }
-}
-
 export async function init(request: InitRequest): Promise<Initialized> {
   const { path } = request;
   const name = clusterNameSchema.safeParse(request.cluster);
@@ -177,7 +166,8 @@ export async function init(request: InitRequest): Promise<Initialized> {
       ...diskless.map(
         (node) => `${label(node)} has no writable disk of 6 GiB or more that is not USB. Set its installDisk.`,
       ),
-      ...objectionsTo(text, path).filter((message) => !message.includes('installDisk is required')),
+      // The file is the user's to finish, so what cluster.yaml's own rules refuse is reported, and still written.
+      ...errorsInClusterFile(text, path).filter((message) => !message.includes('installDisk is required')),
     ],
   };
 }

@@ -42,6 +42,7 @@ const HOW_TO_SUPPLY =
   'Check that the store settings name the store that this cluster was prepared with. Otherwise add ' +
   `"secrets: <file>" to cluster.yaml. A control plane's config gives that file: ` +
   'talosctl gen secrets --from-controlplane-config <config>';
+const IF_UNUSED = '. If no real machine has ever had its configs, as after a rehearsal, remove the lock file instead.';
 
 /** Text in place of a bundle completes "it ...". */
 function parseBundle(text: string): Bundle | string {
@@ -118,8 +119,8 @@ function storedBundle(context: Context, text: string | undefined, supplied: Inpu
   const differing = [...values].filter(([path, value]) => bundle.values.get(path) !== value).map(([path]) => path);
   if (differing.length === 0) return bundle;
   const message =
-    `differs from ${shelf.name(SECRETS_KEY)} in ${listOf(differing, 3)}. A cluster keeps its secrets. ` +
-    `Remove the line to use the stored ones; ${ANOTHER_CLUSTER}`;
+    `differs from ${shelf.name(SECRETS_KEY)} in ${listOf(differing, 3)}, and stored secrets are never replaced. ` +
+    "If the machines have the stored ones, remove the line. If they have the file's, set another store.prefix";
   throw new ProblemError(file.problemAt({ path: supplied.field, message }, 'InvalidConfig'));
 }
 
@@ -155,12 +156,13 @@ export async function planBundle(
   if (signs.length > 0) {
     // A prepare that runs at the same time writes the bundle first, and may have done so since it was read.
     if ((await shelf.read(SECRETS_KEY)).state !== 'absent') return planBundle(context, supplied, nodes);
+    const onlyTheLock = signs.length === 1 && existsSync(context.lockPath);
     throw new ProblemError({
       type: 'SecretMissing',
       message:
         `There is no secrets bundle at ${shelf.name(SECRETS_KEY)}, yet ${file.site.cluster} is not new: ` +
         `${signs.join(', and ')}. Nothing was generated or changed.`,
-      next: HOW_TO_SUPPLY,
+      next: onlyTheLock ? `${HOW_TO_SUPPLY}${IF_UNUSED}` : HOW_TO_SUPPLY,
     });
   }
   const made = await generator.newSecrets(contractOf(file.content));

@@ -3,6 +3,7 @@ import { readdir, readFile, stat } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { digestOf, sha256 } from '../../adapters/digest.js';
 import { type ChartRequest, renderChart } from '../../adapters/helm.js';
+import { kubernetesDocuments, parseManifest } from '../../adapters/kubernetes/manifest.js';
 import { parseSecretYaml } from '../../adapters/yaml.js';
 import type { FileCni } from '../../cluster-file/schema.js';
 import { MIB } from '../../cluster-file/text.js';
@@ -12,7 +13,7 @@ import { listOf, type Problem, ProblemError } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import type { Context } from './context.js';
 import type { Input, InputReader } from './inputs.js';
-import { cniDaemonSets, installable, manifestFault, objectsIn } from './manifest.js';
+import { cniDaemonSets, daemonSetName, installable } from './manifest.js';
 import { bringsOwnCni } from './patches.js';
 import { type PendingWrite, textIn } from './shelf.js';
 
@@ -20,7 +21,7 @@ const TALOS_DEFAULT = 'kube-system/kube-flannel';
 const MAX_MANIFEST_BYTES = 16 * MIB;
 
 export interface CniInputs {
-  manifest: Input | undefined;
+  manifest: string | undefined;
   values: Input[];
   /** The full path of a chart that is a folder or an archive. */
   localChart: string | undefined;
@@ -54,7 +55,7 @@ export async function readCniInputs(context: Context, reader: InputReader): Prom
   const single =
     values === undefined || Array.isArray(values) ? undefined : await reader.entry(['cni', 'values'], values);
   return {
-    manifest: await reader.file(['cni', 'manifest'], manifest, MAX_MANIFEST_BYTES),
+    manifest: await reader.text(['cni', 'manifest'], manifest, MAX_MANIFEST_BYTES),
     values: Array.isArray(values) ? await reader.list(['cni', 'values'], values) : single ? [single] : [],
     localChart,
   };
@@ -78,6 +79,7 @@ async function chartName(chart: string, localChart: string | undefined): Promise
 }
 
 function sortedKeys(_key: string, value: unknown): unknown {
+  if (typeof value === 'bigint') return [String(value)];
   if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
   return Object.fromEntries(Object.entries(value).toSorted(([a], [b]) => (a < b ? -1 : 1)));
 }
@@ -104,7 +106,10 @@ async function chartFields(
     throw refusal(context, 'chart', 'holds a file that cannot be read');
   });
   const digest = sha256(
-    JSON.stringify({ ...request, chart: content, values: values.map((it) => it.documents) }, sortedKeys),
+    JSON.stringify(
+      { ...request, chart: content, values: values.map(({ text }) => kubernetesDocuments(text)) },
+      sortedKeys,
+    ),
   );
   if (stored.manifest !== undefined && stored.inputs === pinOf(digest, stored.manifest)) {
     return { manifest: stored.manifest, inputs: stored.inputs };
@@ -123,13 +128,18 @@ function pinOf(inputs: string, manifest: string): string {
 }
 
 function daemonSetOf(context: Context, field: string, manifest: string): string | undefined {
-  const yaml = parseSecretYaml(manifest);
-  const objects = yaml.parsed ? objectsIn(yaml.documents) : [];
-  const fault = yaml.parsed ? manifestFault(objects) : `is not valid YAML (${yaml.where})`;
-  if (fault) throw refusal(context, field, `gives a manifest that ${fault}`);
+  // The first boot reads it with the same parser, but only after the disks have been erased.
+  const objects = parseManifest(manifest);
+  if (typeof objects === 'string') throw refusal(context, field, `gives a manifest that ${objects}`);
   const { daemonSet } = settingsOf(context);
-  if (daemonSet !== undefined) return daemonSet;
   const found = cniDaemonSets(objects);
+  if (
+    daemonSet &&
+    found.length > 0 &&
+    !objects.some((it) => it.kind === 'DaemonSet' && daemonSetName(it) === daemonSet)
+  )
+    context.warnings.add(`The first boot waits for ${daemonSet}, but the CNI manifest has ${listOf(found)}.`);
+  if (daemonSet !== undefined) return daemonSet;
   if (found.length > 1)
     throw refusal(context, 'daemonSet', `is required, to pick one of: ${listOf(found)}`, 'InvalidSpec');
   if (found.length === 0)
@@ -153,7 +163,7 @@ export async function planCni(context: Context, inputs: CniInputs, controlPlane:
       "The control planes' config still has Talos install Flannel. Set cluster.network.cni.name to none in it.",
     );
   }
-  if (!inputs.manifest && !chart && !manifestDigest)
+  if (inputs.manifest === undefined && !chart && !manifestDigest)
     return { cni: { daemonSet: daemonSet ?? (flannel ? TALOS_DEFAULT : undefined) } };
 
   const over = await shelf.read(key);
@@ -174,9 +184,10 @@ export async function planCni(context: Context, inputs: CniInputs, controlPlane:
     );
   }
   const kubernetesVersion = factsOf(controlPlane).kubernetesVersions['kube-apiserver'];
-  const fields: { manifest: string; inputs?: string } = inputs.manifest
-    ? { manifest: inputs.manifest.text }
-    : await chartFields(context, inputs, kubernetesVersion, stored);
+  const fields: { manifest: string; inputs?: string } =
+    inputs.manifest !== undefined
+      ? { manifest: inputs.manifest }
+      : await chartFields(context, inputs, kubernetesVersion, stored);
   const cni = pinned(chart ? 'chart' : 'manifest', fields.manifest);
   const unchanged = isStored(digestOf(fields.manifest)) && fields.inputs === stored.inputs;
   return unchanged ? { cni } : { cni, write: { what: 'cni', key, fields, over } };

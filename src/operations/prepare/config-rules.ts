@@ -1,5 +1,7 @@
 // What a finished config must agree with. Talos's own rules are left to `talosctl validate`.
+import { isEndpointOn } from '../../cluster-file/rules.js';
 import type { FileNode } from '../../cluster-file/schema.js';
+import { addressWithin } from '../../domain/address.js';
 import { type ConfigFacts, factsOf } from '../../domain/config/facts.js';
 import { mainDocument, textAt } from '../../domain/config/tree.js';
 import { definesLink, rangeConflicts, subnetsAdmitting } from '../../domain/mesh/config-rules.js';
@@ -7,7 +9,7 @@ import type { SpecIssue } from '../../domain/spec/schema.js';
 import { type Bundle, isOfBundle } from './bundle.js';
 import type { Context } from './context.js';
 import type { NodeInputs } from './inputs.js';
-import { declaredDisk } from './patches.js';
+import { declaredDisk, isGatewayOffLink } from './patches.js';
 
 export interface Draft {
   inputs: NodeInputs;
@@ -58,7 +60,8 @@ export function meshRangeIssues({ file }: Context, { documents }: Draft): SpecIs
 /** Each sentence completes "The config of <node> ...". */
 export function configCautions({ file }: Context, { inputs, documents }: Draft): string[] {
   const { node, given, sharedPatches } = inputs;
-  const { vip, talosVersion } = file.content;
+  const { vip, talosVersion, endpoint = '' } = file.content;
+  const port = textAt(mainDocument(documents), 'cluster.localAPIServerPort') ?? '6443';
   const image = textAt(mainDocument(documents), 'machine.install.image') ?? '';
   const everyLink = (node.gateway ?? (vip && node.role === 'controlplane')) && !node.interface && !node.identity?.mac;
   const checks: [unknown, string][] = given
@@ -67,9 +70,21 @@ export function configCautions({ file }: Context, { inputs, documents }: Draft):
         [factsOf(documents).hostname !== node.name, "has another hostname than the node's name, from a patch"],
         [!`${image}@`.includes(`:${talosVersion}@`), `installs an image whose tag is not ${talosVersion}`],
         [
+          isEndpointOn(file.content, node) && !endpoint.endsWith(`:${port}`),
+          `serves the Kubernetes API on port ${port}, which is not the endpoint's`,
+        ],
+        [isGatewayOffLink(node), "has a gateway outside the node's subnet: check it, and the prefix length"],
+        [
           everyLink,
           'puts its static address or the VIP on every physical link: with several, set interface or identity.mac',
         ],
       ];
   return checks.filter(([applies]) => applies).map(([, caution]) => caution);
+}
+
+/** For a new cluster only: a load balancer looks the same as a slip, and its owner need not be told at every run. */
+export function warnOfOutsideEndpoint({ file: { content }, warnings }: Context): void {
+  const address = addressWithin(content.endpoint ?? '');
+  if (address === undefined || content.nodes.some((node) => isEndpointOn(content, node))) return;
+  warnings.add(`The endpoint ${address} is neither a control plane nor the VIP, so a load balancer must answer there.`);
 }

@@ -49,10 +49,13 @@ function parsed(text: string): Loaded {
 export class InputReader {
   readonly problems: Problem[] = [];
   readonly #file: ClusterFile;
-  readonly #loaded = new Map<string, Loaded | ProblemError>();
+  readonly #signal: AbortSignal | undefined;
+  /** By path. Undefined for a file that has been refused, so that it is reported once. */
+  readonly #loaded = new Map<string, Omit<Input, 'field'> | undefined>();
 
-  constructor(file: ClusterFile) {
+  constructor(file: ClusterFile, signal: AbortSignal | undefined) {
     this.#file = file;
+    this.#signal = signal;
   }
 
   /** Relative to cluster.yaml, whose author may have used `~` or Windows's separator. */
@@ -61,17 +64,33 @@ export class InputReader {
     return existsSync(path) ? path : resolve(path.replaceAll('\\', '/'));
   }
 
-  async file(field: Field, written: string | undefined, mostBytes = MAX_CONFIG_BYTES): Promise<Input | undefined> {
+  /** A file's text, decrypted if it is encrypted. */
+  async text(field: Field, written: string | undefined, mostBytes: number): Promise<string | undefined> {
+    if (written === undefined) return undefined;
+    if (/^https?:\/\//i.test(written)) return this.refuse(field, 'is a URL: download it, and name the file');
+    const name = shownPath(written);
+    const read = await readText(this.pathOf(written), mostBytes);
+    if (!read.read) return this.refuse(field, `names ${name}, which ${read.why}`);
+    try {
+      return isSopsEncrypted(read.text) ? await decryptSops(read.text, name, this.#signal) : read.text;
+    } catch (error) {
+      if (!(error instanceof ProblemError)) throw error;
+      this.problems.push(...error.problems);
+      return undefined;
+    }
+  }
+
+  async file(field: Field, written: string | undefined): Promise<Input | undefined> {
     if (written === undefined) return undefined;
     const path = this.pathOf(written);
-    const known = this.#loaded.get(path);
-    const loaded = known ?? (await this.#load(path, shownPath(written), mostBytes));
-    this.#loaded.set(path, loaded);
-    if (typeof loaded !== 'string' && !(loaded instanceof ProblemError)) return { field, ...loaded };
-    if (known) return undefined;
-    if (typeof loaded === 'string') this.refuse(field, `names ${shownPath(written)}, which ${loaded}`);
-    else this.problems.push(...loaded.problems);
-    return undefined;
+    if (!this.#loaded.has(path)) {
+      const text = await this.text(field, written, MAX_CONFIG_BYTES);
+      const yaml = text === undefined ? undefined : parsed(text);
+      const loaded = typeof yaml === 'string' ? this.refuse(field, `names ${shownPath(written)}, which ${yaml}`) : yaml;
+      this.#loaded.set(path, loaded);
+    }
+    const loaded = this.#loaded.get(path);
+    return loaded && { field, ...loaded };
   }
 
   /** Each entry is YAML in place, YAML in a string, or the path of a file, with or without talosctl's `@`. */
@@ -100,17 +119,6 @@ export class InputReader {
   #inline(field: Field, text: string): Input | undefined {
     const loaded = parsed(text);
     return typeof loaded === 'string' ? this.refuse(field, loaded) : { field, ...loaded };
-  }
-
-  async #load(path: string, name: string, mostBytes: number): Promise<Loaded | ProblemError> {
-    const read = await readText(path, mostBytes);
-    if (!read.read) return read.why;
-    try {
-      return parsed(isSopsEncrypted(read.text) ? await decryptSops(read.text, name) : read.text);
-    } catch (error) {
-      if (error instanceof ProblemError) return error;
-      throw error;
-    }
   }
 }
 

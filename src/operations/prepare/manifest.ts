@@ -1,6 +1,6 @@
 // Kubernetes manifests: what `helm install` would do beyond `helm template`, and which DaemonSet is the CNI.
-import { isMap as isYamlMap, isNode, isScalar, parseDocument, stringify } from 'yaml';
-import { parseSecretYaml } from '../../adapters/yaml.js';
+import { isMap as isYamlMap, isNode, isScalar, isSeq, parseDocument, stringify, type YAMLMap } from 'yaml';
+import { kubernetesDocuments, type ManifestObject } from '../../adapters/kubernetes/manifest.js';
 import { at, isMap, listAt, textAt } from '../../domain/config/tree.js';
 
 const BUILT_IN_NAMESPACES = ['default', 'kube-system', 'kube-public', 'kube-node-lease'];
@@ -14,32 +14,22 @@ const CLUSTER_SCOPED = `
   .trim()
   .split(/\s+/);
 
-export function objectsIn(documents: readonly unknown[]): unknown[] {
-  return documents.flatMap((document) => {
-    const isList = textAt(document, 'kind')?.endsWith('List') && Array.isArray(at(document, 'items'));
-    return isList ? objectsIn(listAt(document, 'items')) : [document];
-  });
-}
-
-/** Completes "the manifest ...". */
-export function manifestFault(objects: readonly unknown[]): string | undefined {
-  if (objects.length === 0) return 'holds no Kubernetes object';
-  const index = objects.findIndex((object) =>
-    ['apiVersion', 'kind', 'metadata.name'].some((path) => !textAt(object, path)),
-  );
-  return index < 0 ? undefined : `has an object, number ${index + 1}, that lacks apiVersion, kind or metadata.name`;
-}
-
 function hooksOf(object: unknown): string[] {
   const annotations = at(object, 'metadata.annotations');
   const hooks = isMap(annotations) ? annotations['helm.sh/hook'] : undefined;
   return typeof hooks === 'string' ? hooks.split(',').map((hook) => hook.trim()) : [];
 }
 
+/** The `metadata` of a document's object, or of each object of a List, where it lacks the namespace that it needs. */
+function unplaced(node: unknown, clusterScoped: ReadonlySet<string>): YAMLMap[] {
+  if (!isYamlMap(node)) return [];
+  const [kind, items, metadata] = [String(node.get('kind')), node.get('items'), node.get('metadata')];
+  if (kind.endsWith('List') && isSeq(items)) return items.items.flatMap((item) => unplaced(item, clusterScoped));
+  return isYamlMap(metadata) && !metadata.get('namespace') && !clusterScoped.has(kind) ? [metadata] : [];
+}
+
 /** An edit of the text, since writing YAML again would respell numbers such as a file mode of 0400. */
-function withNamespace(text: string, namespace: string): string {
-  const metadata = parseDocument(text, { logLevel: 'silent' }).get('metadata', true);
-  if (!isYamlMap(metadata)) return text;
+function withNamespace(text: string, metadata: YAMLMap, namespace: string): string {
   const empty = metadata.items.find(({ key }) => isScalar(key) && key.value === 'namespace');
   const { key, value } = empty ?? metadata.items[0] ?? {};
   if (!isNode(key) || !key.range) return text;
@@ -64,9 +54,9 @@ function namespaceObject(name: string): string {
 export function installable(rendered: string, namespace: string): string {
   const parts = rendered
     .split(/^---[ \t]*$\n?/m)
-    .map((text) => ({ text: text.endsWith('\n') ? text : `${text}\n`, yaml: parseSecretYaml(text) }))
-    .filter(({ yaml }) => !yaml.parsed || yaml.documents.length > 0)
-    .map(({ text, yaml }) => ({ text, object: yaml.parsed ? yaml.documents[0] : undefined }))
+    .map((text) => ({ text: text.endsWith('\n') ? text : `${text}\n`, documents: kubernetesDocuments(text) }))
+    .filter(({ documents }) => typeof documents === 'string' || documents.some((document) => document !== null))
+    .map(({ text, documents }) => ({ text, object: typeof documents === 'string' ? undefined : documents[0] }))
     .filter(({ object }) => hooksOf(object).length === 0 || hooksOf(object).some((hook) => hook.endsWith('-install')));
   const clusterScoped = new Set([
     ...CLUSTER_SCOPED,
@@ -74,25 +64,30 @@ export function installable(rendered: string, namespace: string): string {
       textAt(object, 'spec.scope') === 'Cluster' ? (textAt(object, 'spec.names.kind') ?? []) : [],
     ),
   ]);
-  const texts = parts.map(({ text, object }) => {
-    const placed = !object || textAt(object, 'metadata.namespace') || clusterScoped.has(textAt(object, 'kind') ?? '');
-    return placed ? text : withNamespace(text, namespace);
-  });
+  const texts = parts.map(({ text }) =>
+    // From the last to the first, so that an edit moves no place that is still to be edited.
+    unplaced(parseDocument(text, { uniqueKeys: false, logLevel: 'silent' }).contents, clusterScoped).reduceRight(
+      (edited, metadata) => withNamespace(edited, metadata, namespace),
+      text,
+    ),
+  );
   const exists =
     BUILT_IN_NAMESPACES.includes(namespace) ||
     parts.some(({ object }) => textAt(object, 'kind') === 'Namespace' && textAt(object, 'metadata.name') === namespace);
   return [...(exists || texts.length === 0 ? [] : [namespaceObject(namespace)]), ...texts].join('---\n');
 }
 
-function installsCni(daemonSet: unknown): boolean {
-  const paths = listAt(daemonSet, 'spec.template.spec.volumes').map((volume) => textAt(volume, 'hostPath.path') ?? '');
+function installsCni({ body }: ManifestObject): boolean {
+  const paths = listAt(body, 'spec.template.spec.volumes').map((volume) => textAt(volume, 'hostPath.path') ?? '');
   return paths.some((path) => /^\/(etc|opt)\/cni(\/|$)/.test(path));
 }
 
 /** As `<namespace>/<name>`. Of several, only those that write to the host's CNI folders, if any does. */
-export function cniDaemonSets(objects: readonly unknown[]): string[] {
-  const all = objects.filter((object) => textAt(object, 'kind') === 'DaemonSet');
-  return (all.some(installsCni) ? all.filter(installsCni) : all).map(
-    (object) => `${textAt(object, 'metadata.namespace') ?? 'default'}/${textAt(object, 'metadata.name')}`,
-  );
+export function cniDaemonSets(objects: readonly ManifestObject[]): string[] {
+  const all = objects.filter(({ kind }) => kind === 'DaemonSet');
+  return (all.some(installsCni) ? all.filter(installsCni) : all).map(daemonSetName);
+}
+
+export function daemonSetName({ namespace = 'default', name }: ManifestObject): string {
+  return `${namespace}/${name}`;
 }

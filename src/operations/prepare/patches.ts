@@ -3,7 +3,7 @@ import type { ClusterContent, FileNode } from '../../cluster-file/schema.js';
 import { factsOf } from '../../domain/config/facts.js';
 import { at, documentsOfKind, listAt, mainDocument } from '../../domain/config/tree.js';
 import { compareVersions, parseVersion, type Version } from '../../domain/config/versions.js';
-import { hostRange } from '../../domain/mesh/range.js';
+import { contains, hostRange, rangeOf } from '../../domain/mesh/range.js';
 import type { Input, NodeInputs } from './inputs.js';
 
 /** The Image Factory's schematic with no additions. */
@@ -56,6 +56,12 @@ function linkOf({ interface: name, identity }: Pick<FileNode, 'interface' | 'ide
   return { deviceSelector: identity?.mac ? { hardwareAddr: identity.mac, physical: true } : { physical: true } };
 }
 
+/** Some hosters give a node such a gateway, which the kernel takes only beside a route to it. */
+export function isGatewayOffLink({ address: { address, prefixLength }, gateway }: FileNode): boolean {
+  if (!gateway || gateway.startsWith('fe80:')) return false;
+  return !contains(rangeOf(`${address}/${prefixLength}`), gateway);
+}
+
 /** Talos stops its default DHCP on a link that has any config, and on all links once there is a WireguardConfig. */
 function linkPatch(
   content: ClusterContent,
@@ -67,7 +73,10 @@ function linkPatch(
     machine: { network: { interfaces: [{ ...which, ...settings, vip }] } },
   });
   if (node.gateway) {
-    const routes = [{ network: address.includes(':') ? '::/0' : '0.0.0.0/0', gateway: node.gateway }];
+    const routes = [
+      ...(isGatewayOffLink(node) ? [{ network: hostRange(node.gateway) }] : []),
+      { network: address.includes(':') ? '::/0' : '0.0.0.0/0', gateway: node.gateway },
+    ];
     return link({ addresses: [`${address}/${prefixLength}`], routes });
   }
   if (!vip && content.mesh?.type !== 'wireguard') return undefined;

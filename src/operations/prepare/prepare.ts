@@ -15,6 +15,7 @@ import { parseSpec } from '../../domain/spec/parse.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { type BundleOrigin, planBundle } from './bundle.js';
 import { type CniInputs, planCni, readCniInputs } from './cni.js';
+import { warnOfOutsideEndpoint } from './config-rules.js';
 import type { Context } from './context.js';
 import { type Input, InputReader, type NodeInputs, readNodeInputs } from './inputs.js';
 import { planMesh } from './mesh.js';
@@ -86,8 +87,8 @@ async function previousLock({ file, lockPath }: Context): Promise<Spec | undefin
 }
 
 async function readInputs(context: Context): Promise<Inputs> {
-  const { file, shelf } = context;
-  const reader = new InputReader(file);
+  const { file, shelf, signal } = context;
+  const reader = new InputReader(file, signal);
   const inputs = {
     secrets: await reader.file(['secrets'], file.content.secrets),
     talosconfig: await reader.file(['talosconfig'], file.content.talosconfig),
@@ -100,6 +101,7 @@ async function readInputs(context: Context): Promise<Inputs> {
 
 async function plan(context: Context, inputs: Inputs, lock: Spec | undefined): Promise<Plan> {
   const { bundle, origin, write } = await planBundle(context, inputs.secrets, inputs.nodes);
+  if (origin === 'generated') warnOfOutsideEndpoint(context);
   const mesh = await planMesh(context, lock?.mesh?.type === 'wireguard');
   const configs = await renderConfigs(context, inputs.nodes, { bundle, mesh });
   const talosconfig = await planTalosconfig(context, inputs.talosconfig, bundle);

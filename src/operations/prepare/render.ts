@@ -23,8 +23,11 @@ function validationFaults(validation: Validation): string[] {
   switch (validation.verdict) {
     case 'valid':
       return [];
-    case 'invalid':
-      return [`is refused by talosctl validate: ${validation.reasons.join('; ')}`];
+    case 'invalid': {
+      const reasons = validation.reasons.join('; ');
+      const newer = reasons.startsWith('unknown fields') ? '. If a newer Talos has them, install a newer talosctl' : '';
+      return [`is refused by talosctl validate: ${reasons}${newer}`];
+    }
     case 'unknown-kind':
       return [`has the kind ${validation.kind}, which this talosctl does not know: install a newer one`];
     case 'none':

@@ -77,6 +77,11 @@ describe('topf', () => {
     expect(notes).toEqual([expect.stringContaining('secretsProvider')]);
   });
 
+  test('from the top of a repository, the refusal gives the command for the inventory below', async () => {
+    const project = new Project({ 'kubernetes/talos/topf.yaml': '', '.git/topf.yaml': '' });
+    expect(await project.refusal()).toMatch(/Run: firstboot import \S+\/kubernetes\/talos\/topf\.yaml$/);
+  });
+
   test('a folder with the files of both tools is refused, as is an option of another tool', async () => {
     const project = new Project({ 'topf.yaml': fixture('topf.yaml'), 'talconfig.yaml': fixture('talconfig.yaml') });
     expect(await project.refusal()).toMatch(/Both .* exist.*Name the one/);

@@ -177,6 +177,13 @@ describe('talhelper', () => {
     expect(await new Project({ 'talconfig.yaml': text }).refusal()).toMatch(cause);
   });
 
+  test('several addresses under one hostname may be one machine, which is left to do', async () => {
+    const project = new Project({
+      'talconfig.yaml': talconfig(APPLE.replace('192.0.2.11', '"192.0.2.11, 2001:db8::1"')),
+    });
+    expect((await project.import()).toDo).toContainEqual(expect.stringContaining('if they are one machine'));
+  });
+
   test('names stay text, an address can be given, and a version that cluster.yaml refuses is only left out', async () => {
     const name = 'no: #"1"';
     const text = talconfig(

@@ -6,9 +6,10 @@ import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { digestOf } from '../../../src/adapters/digest.js';
+import { type ManifestObject, parseManifest } from '../../../src/adapters/kubernetes/manifest.js';
 import { at, textAt } from '../../../src/domain/config/tree.js';
 import { scratchFolders } from '../../support/folders.js';
-import { cluster, documentsIn, refusalOf, Workplace } from './support.js';
+import { cluster, refusalOf, Workplace } from './support.js';
 
 const scratch = scratchFolders();
 const daemonSet = (name: string): string =>
@@ -43,19 +44,20 @@ describe('the CNI', () => {
     expect((await place.prepare(file)).stored).toEqual([]);
   });
 
-  test('a manifest with two likely DaemonSets, or with something that is no object, is refused', async () => {
+  test('a manifest with two likely DaemonSets, or with something that is no object, is refused, unless one is named', async () => {
     const place = await Workplace.withBundle(scratch());
     place.write('two.yaml', `${daemonSet('a')}---\n${daemonSet('b')}`);
-    place.write('values.yaml', 'ipam: {mode: kubernetes}\n');
+    place.write('values.yaml', 'ipam: {mode: kubernetes}\nipam: repeated, which kubectl takes\n');
     expect((await refusalOf(place.prepare(cluster({ cni: { manifest: 'two.yaml' } })))).message).toContain(
       'pick one of: net/a, net/b',
     );
     expect((await refusalOf(place.prepare(cluster({ cni: { manifest: 'values.yaml' } })))).message).toContain(
-      'lacks apiVersion, kind',
+      'without a valid apiVersion',
     );
-    expect(
-      (await place.prepare(cluster({ cni: { manifest: 'two.yaml', daemonSet: 'net/b' } }))).spec.cni.daemonSet,
-    ).toBe('net/b');
+    expect(await place.prepare(cluster({ cni: { manifest: 'two.yaml', daemonSet: 'net/c' } }))).toMatchObject({
+      spec: { cni: { daemonSet: 'net/c' } },
+      warnings: ['The first boot waits for net/c, but the CNI manifest has net/a, net/b.'],
+    });
   });
 
   test('a chart gives what an install would create: CRDs, objects in its namespace, install hooks', async () => {
@@ -64,7 +66,7 @@ describe('the CNI', () => {
       cluster({ cni: { chart: './chart', namespace: 'net', values: { mode: 'native' } } }),
     );
     const manifest = await place.text('cni', 'manifest');
-    const objects = documentsIn(manifest);
+    const objects = (parseManifest(manifest) as ManifestObject[]).map(({ body }) => body);
 
     expect(spec.cni).toEqual({ daemonSet: 'net/toynet-agent', manifestKey: 'cni', manifestDigest: digestOf(manifest) });
     expect(
@@ -80,6 +82,8 @@ describe('the CNI', () => {
       'Namespace - net',
       'Pool - default',
       'Secret net key',
+      'ServiceAccount net listed',
+      'ServiceAccount other placed',
     ]);
     expect(objects).toContainEqual(expect.objectContaining({ data: { mode: 'native', kubernetes: 'v1.34.3' } }));
     expect(manifest).toContain('defaultMode: 0400');
@@ -89,13 +93,13 @@ describe('the CNI', () => {
     const place = await withChart();
     const file = cluster({ cni: { chart: 'chart', values: ['values.yaml'] } });
     const pin = async (): Promise<string | undefined> => (await place.prepare(file)).spec.cni.manifestDigest;
-    place.write('values.yaml', 'mode: native\nother: 1\n');
+    place.write('values.yaml', 'mode: native\nother: yes\n');
     const first = await pin();
 
-    place.write('values.yaml', '# the same\r\nother: 1\r\nmode: "native"\r\n');
+    place.write('values.yaml', '# the same\r\nother: true\r\nmode: "native"\r\n');
     expect(await place.prepare(file)).toMatchObject({ stored: [], lockChanged: false });
 
-    place.write('values.yaml', 'mode: native\nother: 2\n');
+    place.write('values.yaml', 'mode: native\nother: "yes"\n');
     const second = await pin();
     appendFileSync(join(place.folder, 'chart', 'values.yaml'), 'more: true\n');
     expect(new Set([first, second, await pin()]).size).toBe(3);

@@ -129,6 +129,19 @@ describe('prepare', () => {
     expect(warnings).toEqual([expect.stringContaining('every physical link')]);
   });
 
+  test('gives a gateway outside the subnet a route, and warns of it and of an endpoint on another port', async () => {
+    const place = await Workplace.withBundle(scratch());
+    const nodes = [node('cp1', { address: '192.0.2.11/32', gateway: '198.51.100.1', interface: 'eth0' })];
+    const { warnings } = await place.prepare(cluster({ endpoint: '192.0.2.11:6433', nodes }));
+    expect(at((await place.config('cp1'))[0], 'machine.network.interfaces')).toMatchObject([
+      { routes: [{ network: '198.51.100.1/32' }, { network: '0.0.0.0/0', gateway: '198.51.100.1' }] },
+    ]);
+    expect(warnings).toEqual([
+      expect.stringContaining("has a gateway outside the node's subnet"),
+      expect.stringContaining("on port 6443, which is not the endpoint's"),
+    ]);
+  });
+
   test('refuses a Talos version that is newer than talosctl', async () => {
     const error = await refusalOf(new Workplace(scratch()).prepare(cluster({ talosVersion: 'v1.99.0' })));
     expect(error.message).toMatch(/^ToolMissing: talosctl is v1\.\d+\.\d+, and cannot render for Talos v1\.99\.0/);
@@ -159,11 +172,10 @@ describe('prepare', () => {
       [{ op: 'add', path: '/machine/token', value: 'hunter2hunter2' }],
       'write it as a merge patch',
     ],
-  ])('names the patch that has %s, once, without its values', async (_, patch, reason) => {
+  ])('names the patch that has %s, once, without its values', async (what, patch, reason) => {
     const place = await Workplace.withBundle(scratch());
-    const error = await refusalOf(
-      place.prepare(cluster({ patches: [labels({ a: 'b' }), patch], nodes: [node('cp1'), node('w1')] })),
-    );
+    const nodes = what === 'an unknown field' ? [node('cp1'), node('w1')] : [node('cp1')];
+    const error = await refusalOf(place.prepare(cluster({ patches: [labels({ a: 'b' }), patch], nodes })));
     expect(error.problems).toHaveLength(1);
     expect(error.message).toMatch(/cluster\.yaml:\d+:\d+: patches\[1\] is refused by talosctl/);
     expect(error.message).toContain(reason);
@@ -181,13 +193,16 @@ describe('prepare', () => {
   test('reports every missing or broken file at once, and shows no value that is not a file name', async () => {
     const place = new Workplace(scratch());
     place.write('broken.yaml', 'machine:\n  token: "hunter2\n');
-    const error = await refusalOf(
-      place.prepare(cluster({ secrets: 'hunter2', patches: ['gone.yaml', 'broken.yaml'] })),
-    );
+    place.write('locked.yaml', '\0GITCRYPT\0abc');
+    const patches = ['gone.yaml', 'broken.yaml', 'gone.yaml', 'locked.yaml'];
+    const cni = { manifest: 'https://user:hunter2@example.com/cni.yaml' };
+    const error = await refusalOf(place.prepare(cluster({ secrets: 'hunter2', patches, cni })));
     expect(error.problems.map(({ message }) => message.replace(/^.*?:\d+:\d+: /, ''))).toEqual([
       'secrets names a file, which does not exist.',
       'patches[0] names gone.yaml, which does not exist.',
       'patches[1] names broken.yaml, which is not valid YAML (line 3: missing char).',
+      'patches[3] names locked.yaml, which is encrypted, and needs git-crypt unlock.',
+      'cni.manifest is a URL: download it, and name the file.',
     ]);
   });
 

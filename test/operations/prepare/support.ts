@@ -3,10 +3,10 @@ import { dirname, join } from 'node:path';
 import { parseAllDocuments, stringify } from 'yaml';
 import { FileStore } from '../../../src/adapters/store/file-store.js';
 import type { SecretStore } from '../../../src/adapters/store/secret-store.js';
-import { ConfigGenerator } from '../../../src/adapters/talos/generate.js';
 import { type ClusterFile, readClusterFile } from '../../../src/cluster-file/read.js';
 import { ProblemError } from '../../../src/domain/problems.js';
 import { prepare, type Prepared } from '../../../src/operations/prepare/prepare.js';
+import { freshSecrets } from '../../support/configs.js';
 
 export function node(name: string, fields: object = {}): object {
   const worker = name.startsWith('w');
@@ -26,17 +26,11 @@ export function cluster(fields: object = {}): object {
   };
 }
 
-export async function newBundle(): Promise<string> {
-  const made = await new ConfigGenerator('talosctl').newSecrets('v1.12');
-  if (!made.made) throw new Error(made.reason);
-  return made.text;
-}
+let shared: string | undefined;
 
-let shared: Promise<string> | undefined;
-
-/** A bundle's RSA key takes seconds to generate, so the tests of one file share one. */
+/** talosctl takes seconds over a bundle's RSA key, so only the tests of generating one have it do that. */
 export function sharedBundle(): Promise<string> {
-  return (shared ??= newBundle());
+  return Promise.resolve((shared ??= freshSecrets()));
 }
 
 export function documentsIn(text: string): unknown[] {

@@ -14,6 +14,15 @@ data:
   mode: {{ .Values.mode | quote }}
   kubernetes: {{ .Capabilities.KubeVersion.Version }}
 ---
+apiVersion: v1
+kind: List
+items:
+  - { apiVersion: v1, kind: ServiceAccount, metadata: { name: placed, namespace: other } }
+  - apiVersion: v1
+    kind: ServiceAccount
+    metadata:
+      name: listed
+---
 apiVersion: toynet.example.com/v1
 kind: Pool
 metadata:
@@ -24,6 +33,7 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: {{ $.Release.Name }}-{{ . }}
+  labels: { app: first, app: repeated }
 spec:
   template:
     spec:
