@@ -1,6 +1,6 @@
 import { isMap } from '../domain/config/tree.js';
-import { ProblemError } from '../domain/problems.js';
 import { run } from './process/run.js';
+import { missingProgram } from './programs/missing.js';
 import { parseSecretYaml } from './yaml.js';
 
 export interface ChartRequest {
@@ -66,11 +66,8 @@ export async function renderChart(
   // helm prefers a folder of the chart's name to the repository, so it runs where there is none.
   const result = await run('helm', args, { timeoutMs: TIMEOUT_MS, signal, env, cwd: '/dev' });
   if (result.ended === 'not-started') {
-    throw new ProblemError({
-      type: 'ToolMissing',
-      message: 'The CNI is a chart, and helm is not on PATH. Nothing was changed.',
-      next: 'Install helm, then run: firstboot prepare',
-    });
+    const message = 'The CNI is a chart, and helm is not on PATH. Nothing was changed.';
+    throw missingProgram('helm', message, 'Install helm, then run: firstboot prepare');
   }
   if (result.ended !== 'exit') return { rendered: false, reason: 'helm did not finish' };
   if (result.code !== 0) return { rendered: false, reason: reasonOf(result.stderr, request.values) };

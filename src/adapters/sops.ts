@@ -1,5 +1,6 @@
 import { ProblemError } from '../domain/problems.js';
 import { run } from './process/run.js';
+import { missingProgram } from './programs/missing.js';
 
 type SopsFormat = 'yaml' | 'json' | 'dotenv' | 'binary';
 
@@ -32,7 +33,7 @@ export async function decryptSops(text: string, name: string, signal?: AbortSign
   if (result.ended === 'exit' && result.code === 0) return result.stdout;
   if (result.ended === 'not-started') {
     const message = `${name} is encrypted, and sops is not on PATH. Nothing was changed.`;
-    throw new ProblemError({ type: 'ToolMissing', message, next: 'Install sops and try again.' });
+    throw missingProgram('sops', message, 'Install sops and try again.');
   }
   const [cause, next] = (result.ended === 'exit' ? CAUSES[result.code] : undefined) ?? [
     result.ended === 'exit' ? `it exited with code ${result.code}` : 'it did not finish',

@@ -28,6 +28,8 @@ export interface PrepareRequest {
   store: SecretStore;
   /** Default: cluster.lock.json beside the file. */
   lockPath?: string | undefined;
+  /** Reads the lock file, and leaves it as it is. */
+  keepLock?: boolean | undefined;
   /** A name on PATH, or a path. */
   talosctl?: string | undefined;
   signal?: AbortSignal | undefined;
@@ -180,7 +182,7 @@ export async function prepare({
     if (secrets === 'stored' && shelf.changes.some(({ what }) => what === 'secrets')) secrets = planned.origin;
     if (!won) continue;
     const spec = planned.specWith(await storeConfigs(context, planned.configs));
-    const lockChanged = await writeSpecFile(lockPath, spec);
+    const lockChanged = !request.keepLock && (await writeSpecFile(lockPath, spec));
     const stored = shelf.changes.toSorted((a, b) => (a.key < b.key ? -1 : 1));
     return { spec, lockPath, lockChanged, stored, secrets, warnings: [...context.warnings] };
   }
