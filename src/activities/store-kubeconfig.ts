@@ -2,6 +2,7 @@ import { caFingerprint, fingerprintOf, validityOf } from '../adapters/credential
 import { type Kubeconfig, parseKubeconfig, renderKubeconfig } from '../adapters/credentials/kubeconfig.js';
 import { readClusterUid } from '../adapters/kubernetes/reads.js';
 import type { TalosCredentials } from '../adapters/talos/port.js';
+import type { ClusterIdentity } from '../domain/plan.js';
 import { label, type Problem } from '../domain/problems.js';
 import type { KubeconfigSummary } from '../domain/results.js';
 import { secretPath } from '../domain/spec/views.js';
@@ -26,7 +27,7 @@ export async function findOwnKubeconfig(
 /** A new kubeconfig from the first control plane that gives one, with the spec's context name; or why there is none. */
 export async function mintKubeconfig(
   step: Step,
-  { core, identity }: ClusterInput,
+  { core, identity }: Pick<ClusterInput, 'core'> & { identity: Pick<ClusterIdentity, 'kubernetesCaFingerprint'> },
   credentials: TalosCredentials,
 ): Promise<Kubeconfig | string> {
   const reasons: string[] = [];

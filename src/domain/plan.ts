@@ -1,6 +1,7 @@
 import type { Decision } from './bootstrap/decision.js';
 import type { MachineIdentity } from './identity.js';
 import { nodeProblem, type Problem } from './problems.js';
+import type { RollPlan } from './roll/types.js';
 import type { Role } from './spec/fields.js';
 import type { Spec } from './spec/schema.js';
 import type { NodeRef } from './spec/views.js';
@@ -72,19 +73,20 @@ export function driftProblem(node: NodeRef, liveDigest: string | undefined): Pro
   );
 }
 
-/** Holds a run to a plan: only the machines that it showed get a config, and only the disks that it showed are erased. */
-export function approvedSpec(spec: Spec, plan: Plan): Spec {
+/** Holds a run to a plan: only the machines, disks, changes and reboots that it showed. */
+export function approvedSpec(spec: Spec, plan: RollPlan): Spec {
   const planned = new Map(plan.nodes.map((node) => [node.name, node]));
   return {
     ...spec,
     nodes: spec.nodes.map((node) => {
-      const { action, identity, disk } = planned.get(node.name) ?? {};
-      if (action !== 'apply' || !identity || !disk) return { ...node, approved: { erase: null } };
+      const { action, identity, disk, liveDigest, change } = planned.get(node.name) ?? {};
+      const update = action === 'update' && liveDigest ? { from: liveDigest, reboot: change?.reboot ?? false } : null;
+      if (action !== 'apply' || !identity || !disk) return { ...node, approved: { erase: null, update } };
       const { uuid, serial, macs } = identity;
       return {
         ...node,
         identity: { ...node.identity, uuid, serial, mac: node.identity?.mac ?? macs[0] },
-        approved: { erase: disk.path },
+        approved: { erase: disk.path, update },
       };
     }),
   };

@@ -34,8 +34,15 @@ export const nodeSchema = z.strictObject({
   /** Kinds of install disk that are refused unless they are listed here. */
   allowDisk: z.array(z.enum(['usb', 'readonly'])).optional(),
   mesh: meshNodeSchema.optional(),
-  /** From a plan that a person has approved: the one disk that may be erased, or null for none. */
-  approved: z.strictObject({ erase: lineSchema.nullable() }).optional(),
+  /** From a plan that a person has approved. */
+  approved: z
+    .strictObject({
+      /** The one disk that may be erased, or null for none. */
+      erase: lineSchema.nullable(),
+      /** The config that a roll may replace and whether it may reboot the node, or null for no change. */
+      update: z.strictObject({ from: digestSchema, reboot: z.boolean() }).nullable().optional(),
+    })
+    .optional(),
 });
 
 export const timeoutsSchema = z.strictObject({
