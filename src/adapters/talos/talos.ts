@@ -1,5 +1,6 @@
 import { compareVersions, parseVersion, type Version } from '../../domain/config/versions.js';
 import { ProblemError } from '../../domain/problems.js';
+import { sha256 } from '../digest.js';
 import { grpcReader } from './grpc-reader.js';
 import { readBootId, readDirectory, readMembers, readService, readStatus } from './output.js';
 import type { ApplyOptions, HealthRequest, Talos } from './port.js';
@@ -9,6 +10,7 @@ import { applyResultOf, bootstrapResultOf, healthCheckOf, healthResultOf, valida
 
 const OLDEST_TALOSCTL: Version = [1, 12, 0];
 const OFFLINE_TIMEOUT_MS = 60_000;
+const MOST_REMEMBERED = 20_000;
 
 export interface TalosOptions {
   /** A name on PATH, or a path. */
@@ -48,12 +50,23 @@ async function clientVersion(talosctl: Talosctl): Promise<string> {
 
 export function createTalos(options: TalosOptions = {}): Talos {
   const talosctl = new Talosctl(options.talosctl ?? 'talosctl');
+  let tool: string | undefined;
+  /** Configs that passed, by digest. `up` asks for its plan and again for its run, and only the tool can change. */
+  const valid = new Set<string>();
   return {
     read: options.reads === 'talosctl' ? talosctlReader(talosctl) : grpcReader(),
-    checkTool: () => clientVersion(talosctl),
+    async checkTool() {
+      tool = await clientVersion(talosctl);
+      return tool;
+    },
     async validate(config, call) {
+      const key = tool && `${tool} ${sha256(config)}`;
+      if (key && valid.has(key)) return { verdict: 'valid' };
       const args = ['validate', '--config', { secret: config }, '--mode=metal'];
-      return validationOf(await talosctl.run(args, { ...call, timeoutMs: OFFLINE_TIMEOUT_MS }), config);
+      const validation = validationOf(await talosctl.run(args, { ...call, timeoutMs: OFFLINE_TIMEOUT_MS }), config);
+      if (valid.size >= MOST_REMEMBERED) valid.clear();
+      if (key && validation.verdict === 'valid') valid.add(key);
+      return validation;
     },
     async apply(target, config, applyOptions) {
       const args = [

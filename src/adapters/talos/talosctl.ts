@@ -18,6 +18,16 @@ export const INSTALL_TALOSCTL =
   'Install a talosctl that is at least as new as your Talos, from https://github.com/siderolabs/talos/releases, on the ' +
   "worker's PATH, then start again.";
 
+const ENVIRONMENT = {
+  // talosctl creates a config under HOME where it has been given none.
+  HOME: '/dev/null',
+  TALOSCONFIG: '/dev/null',
+  // Most of its life is start-up, where Go's collector and extra threads are a sixth of the cost.
+  GOGC: 'off',
+  GOMEMLIMIT: '128MiB',
+  GOMAXPROCS: '1',
+};
+
 export function targetArguments({ address, credentials }: Target): Arguments {
   if (!credentials) return ['--insecure', '--nodes', address];
   return [
@@ -45,8 +55,7 @@ export class Talosctl {
         timeoutMs: call.timeoutMs,
         signal: call.signal,
         onStderrLine: call.onStderrLine,
-        // talosctl creates a config under HOME where it has been given none.
-        env: { HOME: '/dev/null', TALOSCONFIG: '/dev/null' },
+        env: ENVIRONMENT,
       });
     const result = await (call.skipQueue ? start() : this.#limiter.run(call.lane, call.signal, start));
     if (result.ended === 'not-started') {
