@@ -1,6 +1,7 @@
 import { caFingerprint } from '../../adapters/credentials/certificates.js';
 import { sha256 } from '../../adapters/digest.js';
 import { mapBounded } from '../../adapters/each.js';
+import { parseManifest } from '../../adapters/kubernetes/manifest.js';
 import type { Validation } from '../../adapters/talos/port.js';
 import { INSTALL_TALOSCTL } from '../../adapters/talos/talosctl.js';
 import { parseSecretYaml } from '../../adapters/yaml.js';
@@ -11,7 +12,7 @@ import { label, nodeProblem, type Problem, ProblemError } from '../../domain/pro
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import type { Core } from '../../domain/spec/views.js';
 import { collecting } from '../support/poll.js';
-import { readPinnedConfig, readPinnedManifest } from '../support/secrets.js';
+import { pathText, readPinnedConfig, readPinnedManifest } from '../support/secrets.js';
 import type { Step } from '../support/step.js';
 
 const READS_AT_ONCE = 16;
@@ -44,7 +45,13 @@ export async function checkPins(step: Step, spec: Spec): Promise<Problem[]> {
     }));
   });
   const problems = found.flat();
-  await collecting(problems, () => readPinnedManifest(step, spec));
+  const manifest = await collecting(problems, () => readPinnedManifest(step, spec));
+  const objects = manifest === undefined ? [] : parseManifest(manifest);
+  if (typeof objects === 'string') {
+    const message = `The CNI manifest at ${pathText(spec, spec.cni.manifestKey ?? '')} ${objects}.`;
+    const next = 'Correct it and pin it again (firstboot prepare), then start again.';
+    problems.push({ type: 'InvalidConfig', message, next });
+  }
   return problems;
 }
 

@@ -1,6 +1,7 @@
 import { chmod, mkdir, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
+import { digestOf } from '../../../src/adapters/digest.js';
 import { approvedSpec } from '../../../src/domain/plan.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
 import { freshRange } from '../../support/addresses.js';
@@ -33,6 +34,15 @@ test.concurrent(
     expect(it.sim.journal.totalConnections).toBe(0);
   },
 );
+
+test.concurrent('a pinned CNI manifest that cannot be applied stops the run before any disk is erased', async () => {
+  const it = await lab();
+  const manifest = 'apiVersion: v1\nkind: Namespace\n';
+  await it.put('cni', { manifest });
+  expect(await expectRefusal(it, ['InvalidConfig'], { cni: { manifestDigest: digestOf(manifest) } })).toEqual([
+    expect.stringContaining('without a valid metadata.name'),
+  ]);
+});
 
 test.concurrent('a config that changes in the store after preflight reaches no node', async () => {
   const it = await lab({ workers: 1 });
