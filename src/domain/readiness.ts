@@ -1,3 +1,4 @@
+import { label } from './problems.js';
 import type { Member } from './spec/views.js';
 
 export interface KubernetesNode {
@@ -29,6 +30,15 @@ export function matchNodes(members: readonly Member[], nodes: readonly Kubernete
   }));
   const matched = new Set(declared.map(({ node }) => node));
   return { declared, undeclared: nodes.filter((node) => !matched.has(node)) };
+}
+
+/** A Node at a declared address is left from an earlier hostname, and resetting its machine would wipe a good node. */
+export function undeclaredWarning(node: Member, members: readonly Member[]): string {
+  const owner = members.find(({ address, clusterAddress }) => [address, clusterAddress].includes(node.address));
+  const remove = `kubectl delete node ${node.name}`;
+  return owner
+    ? `${label(node)} is a Node that ${owner.name} left behind under an earlier hostname. Remove it with: ${remove}`
+    : `${label(node)} is in the cluster but not in the spec, and was left as it is. To remove it, run talosctl reset on it, then: ${remove}`;
 }
 
 /** What is missing from a rollout, or undefined once it is complete. */

@@ -1,9 +1,9 @@
 import { type ClusterIdentity, driftProblem, type Plan } from '../domain/plan.js';
-import { label } from '../domain/problems.js';
+import { undeclaredWarning } from '../domain/readiness.js';
 import type { FirstBootResult } from '../domain/results.js';
 import { parseSpec } from '../domain/spec/parse.js';
 import type { Spec, SpecInput } from '../domain/spec/schema.js';
-import { controlPlanesOf, type Member } from '../domain/spec/views.js';
+import { controlPlanesOf, membersOf } from '../domain/spec/views.js';
 import { failureOf, together } from './support/failures.js';
 import { underLock } from './support/lock.js';
 import { Provisioning } from './support/provisioning.js';
@@ -49,7 +49,7 @@ export function firstBoot(input: SpecInput): Promise<FirstBootResult> {
       await checkHealth(run, spec, undeclared);
       for (const { name } of spec.nodes) run.node(name, 'healthy');
 
-      warnings.push(...undeclared.map(undeclaredWarning));
+      warnings.push(...undeclared.map((node) => undeclaredWarning(node, membersOf(spec))));
       return {
         cluster: spec.cluster,
         nodes: nodes.results(),
@@ -95,8 +95,4 @@ async function formEtcd(
     joined.push(node);
   }
   return bootstrap;
-}
-
-function undeclaredWarning(node: Member): string {
-  return `${label(node)} is in the cluster but not in the spec, and was left as it is. To remove it, run talosctl reset on it, then: kubectl delete node ${node.name}`;
 }

@@ -76,7 +76,7 @@ export function talosconfigProblem(site: Site, fault: string): Problem {
     type: 'InvalidConfig',
     message: `The talosconfig at ${pathText(site, site.talosconfigKey)} ${fault}.`,
     next: fault.startsWith('expired')
-      ? 'Run the workflow renewCredentials, which recovers it from the stored secrets bundle, then start again.'
+      ? 'Recover it from the stored secrets bundle with: firstboot renew (the workflow renewCredentials). Then start again.'
       : "Store an os:admin talosconfig made from this cluster's secrets, or run: firstboot prepare. Then start again.",
   };
 }
