@@ -3,11 +3,24 @@ import { execFileSync } from 'node:child_process';
 import { chmodSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
-import { fileURLToPath } from 'node:url';
+import { inputsDigest, isBuilt, root, stampPath } from './stamp.js';
 
-const root = dirname(dirname(fileURLToPath(import.meta.url)));
+// npm runs `prepare` twice for one install from git, and again for each pack.
+if (process.env.npm_lifecycle_event === 'prepare' && isBuilt()) process.exit(0);
+
+const inputs = inputsDigest();
 const dist = join(root, 'dist');
 const tsc = join(dirname(createRequire(import.meta.url).resolve('typescript/package.json')), 'bin', 'tsc');
+
+/**
+ * Each worker parses and copies the bundle's source map as it starts, and needs only the positions in it.
+ * @param {string} code @returns {string}
+ */
+function withoutSourceTexts(code) {
+  const start = code.lastIndexOf('base64,') + 'base64,'.length;
+  const { sourcesContent: _, ...map } = JSON.parse(Buffer.from(code.slice(start), 'base64').toString());
+  return code.slice(0, start) + Buffer.from(JSON.stringify(map)).toString('base64');
+}
 
 rmSync(dist, { recursive: true, force: true });
 execFileSync(process.execPath, [tsc, '-p', root], { stdio: 'inherit' });
@@ -23,4 +36,5 @@ const { code } = await bundleWorkflowCode({
   }),
   logger: new DefaultLogger('ERROR'),
 });
-writeFileSync(join(dist, 'workflow-bundle.js'), code);
+writeFileSync(join(dist, 'workflow-bundle.js'), withoutSourceTexts(code));
+writeFileSync(stampPath, inputs);

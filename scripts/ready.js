@@ -1,11 +1,9 @@
-// Installs the packages and builds, each only where it is missing or older than its inputs.
+// Installs the packages and builds, each only where it is missing or out of date.
 // It runs before any install, so it uses Node alone.
 import { execSync } from 'node:child_process';
-import { readdirSync, statSync } from 'node:fs';
-import { dirname, join } from 'node:path';
-import { fileURLToPath } from 'node:url';
-
-const root = dirname(dirname(fileURLToPath(import.meta.url)));
+import { statSync } from 'node:fs';
+import { join } from 'node:path';
+import { isBuilt, root } from './stamp.js';
 
 /** @param {string} path @returns {number} 0 for a missing file */
 const changedAt = (path) => statSync(join(root, path), { throwIfNoEntry: false })?.mtimeMs ?? 0;
@@ -19,7 +17,4 @@ function run(command) {
 if (changedAt('node_modules/.package-lock.json') < changedAt('package-lock.json')) {
   run('npm ci --include=dev --ignore-scripts');
 }
-const sources = readdirSync(join(root, 'src'), { recursive: true }).map((name) => join('src', String(name)));
-if (changedAt('dist/workflow-bundle.js') < Math.max(...['package-lock.json', ...sources].map(changedAt))) {
-  run('npm run build');
-}
+if (!isBuilt()) run('npm run build');

@@ -1,0 +1,24 @@
+// Tells whether dist was built from the sources as they are now. It runs before any install, so it uses Node alone.
+import { createHash } from 'node:crypto';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+export const root = dirname(dirname(fileURLToPath(import.meta.url)));
+export const stampPath = join(root, 'dist', '.inputs');
+
+/** @returns {string} */
+export function inputsDigest() {
+  const sources = readdirSync(join(root, 'src'), { recursive: true }).map((name) => join('src', String(name)));
+  const inputs = [...sources.filter((path) => path.endsWith('.ts')).sort(), 'scripts/build.js', 'tsconfig.json'];
+  const hash = createHash('sha256');
+  for (const path of [...inputs, 'package.json', 'package-lock.json'].filter((it) => existsSync(join(root, it)))) {
+    hash.update(`${path}\0${readFileSync(join(root, path), 'utf8')}\0`);
+  }
+  return hash.digest('hex');
+}
+
+/** @returns {boolean} */
+export function isBuilt() {
+  return existsSync(stampPath) && readFileSync(stampPath, 'utf8') === inputsDigest();
+}
