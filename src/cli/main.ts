@@ -2,6 +2,7 @@
 // Everything that this file imports is loaded for `--help`, so commands and their libraries are imported on use.
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
+import { favourStartUp } from '../operations/embedded/start-up.js';
 import { ADOPT_COMMANDS } from './definitions/adopt.js';
 import { CLUSTER_COMMANDS } from './definitions/cluster.js';
 import type { CommandDefinition } from './definitions/definition.js';
@@ -35,6 +36,7 @@ function add(program: Command, heading: string, definition: CommandDefinition): 
     });
   }
   command.action(async () => {
+    favourStartUp();
     const { execute } = await import('./support/execute.js');
     const options = command.opts();
     await execute(definition, command.args, { ...options, json: options['json'] ?? program.opts()['json'] });
