@@ -1,5 +1,6 @@
 import { importCluster } from '../operations/import/import.js';
 import { type Call, EXIT, type Outcome } from './support/call.js';
+import { withPrograms } from './support/store.js';
 import { count, paint, shellWord, table } from './support/text.js';
 
 interface Options {
@@ -13,8 +14,9 @@ interface Options {
   worker?: string[];
 }
 
-export async function importFiles({ args, options, env }: Call<Options>): Promise<Outcome> {
-  const result = await importCluster({
+export async function importFiles(call: Call<Options>): Promise<Outcome> {
+  const { args, options, env } = call;
+  const request = {
     source: args[0] ?? '.',
     path: options.output,
     cluster: options.cluster,
@@ -25,7 +27,8 @@ export async function importFiles({ args, options, env }: Call<Options>): Promis
     controlPlanes: options.controlplane,
     workers: options.worker,
     env,
-  });
+  };
+  const result = await withPrograms(call, () => importCluster(request));
   const { path, nodes, notes, toDo } = result;
   const rows = nodes.map(({ name, role, address, config }) => [name, role, address, config]);
   return {

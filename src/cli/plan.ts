@@ -4,7 +4,7 @@ import { type Call, EXIT, type Outcome } from './support/call.js';
 import { fetchPlan } from './support/changing.js';
 import { findHolder, isPaused } from './support/lock-holder.js';
 import { hasChanges, planLines, planSummary } from './support/plan-view.js';
-import { currentSpec } from './support/preparing.js';
+import { draftSpec } from './support/preparing.js';
 import { readSource } from './support/target.js';
 import { withTemporal } from './support/temporal.js';
 import { count, paint, problemLines, shellWord } from './support/text.js';
@@ -38,7 +38,7 @@ function verdict(plan: Plan, path: string): Required<Pick<Outcome, 'code' | 'lin
 
 export async function plan(call: Call): Promise<Outcome> {
   const source = await readSource(call.args[0]);
-  const spec = await currentSpec(call, source);
+  const spec = await draftSpec(call, source);
   return withTemporal(call, { worker: 'read-only' }, async (temporal) => {
     const holder = await findHolder(temporal, spec.cluster);
     if (holder?.running) {

@@ -22,6 +22,8 @@ const TIMES = {
   cni: 600,
 };
 
+const WATCH_MS = 300;
+
 function versionOf(file: ClusterFile): TalosVersion {
   const minor = parseVersion(file.content.talosVersion)?.slice(0, 2).join('.') ?? '1.12';
   const known = Object.keys(RELEASES);
@@ -38,15 +40,19 @@ function followFile(call: Call, path: string, simulator: Simulator, served: Set<
     for (const [name, machine] of await declaredMachines(await readClusterFile(path))) {
       if (served.has(name)) continue;
       served.add(name);
-      await simulator
-        .addMachine(machine)
-        .catch((error: unknown) => Promise.reject(listenRefusal(error, [machine.address])));
+      await simulator.addMachine(machine).catch((error: unknown) => {
+        served.delete(name);
+        throw listenRefusal(error, [machine.address]);
+      });
       call.out.note(`Simulating ${name} at ${machine.address}.`);
     }
   };
   const complain = (error: unknown): void =>
     call.out.note('The simulated machines stay as they are:', ...problemLines(troublesOf(error)));
-  watchFile(path, { interval: 300 }, () => void addNew().catch(complain));
+  const look = (): void => void addNew().catch(complain);
+  watchFile(path, { interval: WATCH_MS }, look);
+  // The watch misses a change that came before its own first look.
+  setTimeout(look, WATCH_MS);
   call.defer(() => unwatchFile(path));
 }
 

@@ -1,6 +1,11 @@
 import { createLogger, type Logger } from '../adapters/log.js';
 import { openStore } from '../adapters/store/open.js';
-import { connectClient, TemporalError, temporalSettings } from '../adapters/temporal/connection.js';
+import {
+  connectClient,
+  TemporalError,
+  temporalSettings,
+  TemporalUnreachable,
+} from '../adapters/temporal/connection.js';
 import { sleep } from '../adapters/time.js';
 import { ledgerPath, nodeReads } from '../settings.js';
 import { startWorker } from '../worker.js';
@@ -21,7 +26,7 @@ async function awaitTemporal({ env, signal }: Call, logger: Logger): Promise<boo
       return !signal.aborted;
     } catch (error) {
       if (!(error instanceof TemporalError)) throw error;
-      if (error.message.includes('cannot be reached')) unreachableAt = Date.now();
+      if (error instanceof TemporalUnreachable) unreachableAt = Date.now();
       else if (Date.now() - unreachableAt > NAMESPACE_PATIENCE_MS) throw error;
       logger.warn('Waiting for Temporal', { reason: error.message });
       await sleep(Math.min(250 * attempt, LONGEST_PAUSE_MS), signal).catch(() => {});

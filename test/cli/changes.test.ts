@@ -14,7 +14,7 @@ const addressesOf = ({ nodes }: Site): string[] => nodes.map(({ address }) => ad
 const lockOf = ({ cli }: Site) => JSON.parse(cli.read('cluster.lock.json'));
 
 test.concurrent(
-  'up adds a node to a grown file, rolls a changed one, repins the schedules, and stops at a staged node',
+  'up adds a node to a grown file, rolls a changed one that plan has left unpinned, repins the schedules, and stops at a staged node',
   async () => {
     const site = await newSite({ workers: 1, env: service.env });
     const { cli, sim } = site;
@@ -32,6 +32,18 @@ test.concurrent(
     sim.journal.clear();
     site.fields.patches = { worker: [{ machine: { sysctls: { 'vm.swappiness': '17' } } }] };
     site.save();
+    const pins = async () => [
+      cli.read('cluster.lock.json'),
+      await service.store.read({ mount: 'secret', key: `talos/${site.name}/nodes/w1` }),
+    ];
+    const scheduled = await pins();
+    expect(await cli.run(['plan'])).toMatchObject({
+      code: 2,
+      stdout: expect.stringContaining('Changes on w1, w2:\n  machine.sysctls\n'),
+      stderr: expect.stringContaining(`Stored 2 drafts under secret/talos/${site.name}/nodes/.plan`),
+    });
+    expect(await pins()).toEqual(scheduled);
+
     const asking = cli.startOnTerminal(['up']);
     await asking.shows(/update 2 nodes, with 0 reboots[^]*Go ahead/);
     const cp1 = sim.machine(site.address('cp1'));
@@ -44,7 +56,7 @@ test.concurrent(
     });
     cp1.editConfig(() => pinned);
 
-    const changed = await cli.run(['up', '--yes']);
+    const changed = await cli.run(['up', 'cluster.lock.json', '--yes']);
     expect(changed).toMatchObject({ code: 0, stdout: expect.stringContaining('Updated w1, w2.') });
     expect(changed.stderr).toMatch(/update, no reboot[^]*Changes on w1, w2:\n {2}machine\.sysctls\n/);
     expect(sentTo(site)).toEqual([site.address('w1'), site.address('w2')]);

@@ -2,7 +2,6 @@ import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
-import { freePort } from '../../src/adapters/free-port.js';
 import { findOnPath } from '../../src/adapters/process/find.js';
 import { pinnedProgram } from '../../src/adapters/programs/catalog.js';
 import { ADOPT_COMMANDS } from '../../src/cli/definitions/adopt.js';
@@ -12,8 +11,10 @@ import { SERVICE_COMMANDS } from '../../src/cli/definitions/service.js';
 import { troublesOf } from '../../src/cli/support/failure.js';
 import { clis } from '../support/cli.js';
 import { CLI } from '../support/worker.js';
+import { gates } from './gate.js';
 
 const newCli = clis();
+const newGate = gates();
 const COMMANDS = [...CLUSTER_COMMANDS, ...ADOPT_COMMANDS, ...OPERATE_COMMANDS, ...SERVICE_COMMANDS];
 const FILE =
   'cluster: lab\nendpoint: https://127.0.0.9:6443\ntalosVersion: v1.12.6\nkubernetesVersion: v1.34.3\nnodes:\n  - { name: cp1, role: controlplane, address: 127.0.0.9, installDisk: /dev/sda }\n';
@@ -108,7 +109,7 @@ test('prepare takes talosctl, and helm for a chart, from the program cache when 
 });
 
 test('a Temporal that cannot be reached is exit code 3, with its address', async () => {
-  const address = `127.0.0.1:${await freePort()}`;
+  const { address } = await newGate();
   const result = await newCli({ TEMPORAL_ADDRESS: address }).run(['status', 'lab', '--json']);
   expect(result.code).toBe(3);
   expect(result.json().error).toMatchObject({ type: 'TemporalUnavailable', message: expect.stringContaining(address) });

@@ -1,11 +1,12 @@
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { freePort } from '../../src/adapters/free-port.js';
 import { type Cli, clis } from '../support/cli.js';
 import { until } from '../support/until.js';
+import { gates } from './gate.js';
 import { sites } from './site.js';
 
 const newCli = clis();
+const newGate = gates();
 const newSite = sites();
 const UI = /Temporal web UI: (\S+)/;
 
@@ -23,7 +24,7 @@ test.concurrent(
     const [server] = servers(cli);
     const up = cli.start(['up', '--yes']);
     expect((await up.shows(UI))[1]).toBe((await serve.shows(UI))[1]);
-    await up.shows(/cp1: installing/);
+    await up.shows(/cp1: \w+, waiting for/);
 
     const otherStore = await cli.run(['serve'], { env: { FIRSTBOOT_LEDGER_PATH: 'secret/other' } });
     expect(otherStore).toMatchObject({
@@ -32,7 +33,7 @@ test.concurrent(
     });
     await serve.signal('SIGKILL');
     const follow = cli.start(['status', '--follow', '--json']);
-    await follow.shows(/cp1: installing/);
+    await follow.shows(/cp1: \w+, waiting for/);
     expect(servers(cli)).toEqual([server]);
     machine.setFaults({ installHeld: false });
     expect((await up.ended).code).toBe(0);
@@ -45,7 +46,7 @@ test.concurrent(
 test.concurrent(
   'commands that start at once get one server, in a deep folder and behind a proxy, and a killed host is replaced',
   async () => {
-    const proxy = `http://127.0.0.1:${await freePort()}`;
+    const proxy = `http://${(await newGate()).address}`;
     const cli = newCli({ http_proxy: proxy, https_proxy: proxy, grpc_proxy: proxy });
     const env = { FIRSTBOOT_HOME: join(cli.root, 'a folder with a long name '.repeat(5).trim()) };
     const all = [1, 2, 3].map(() => cli.start(['serve'], { env }));
@@ -56,8 +57,8 @@ test.concurrent(
     expect((await all[0]!.signal('SIGINT')).code).toBe(0);
 
     const hosts = () => cli.services().filter(({ command }) => command.includes('host-main'));
-    await until(() => hosts().length === 1);
-    process.kill(hosts()[0]!.pid, 'SIGKILL');
+    const [host] = await until(() => [hosts()].find(({ length }) => length === 1));
+    process.kill(host!.pid, 'SIGKILL');
     expect(await all[1]!.ended).toMatchObject({
       code: 3,
       stderr: expect.stringContaining('Run the same command again'),

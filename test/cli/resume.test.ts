@@ -23,7 +23,7 @@ async function holding(
 test.concurrent(
   'up killed in each phase, and run again, finishes with one config each and one bootstrap',
   async () => {
-    const site = await newSite({ controlPlanes: 3, workers: 1 });
+    const site = await newSite({ controlPlanes: 3, workers: 1, file: { timeouts: { reach: '10m' } } });
     const { cli, sim } = site;
     const phases: [Intercept, ('before' | 'after')?][] = [
       [{ method: 'cosi.List', when: (call) => call.insecure }],
@@ -33,8 +33,9 @@ test.concurrent(
       [{ method: 'GET', when: (call) => Boolean(call.subject?.includes('/nodes')) }],
       [{ method: 'HealthCheck' }],
     ];
-    for (const [match, stage] of phases) {
-      const up = cli.start(['up', '--yes']);
+    for (const [index, [match, stage]] of phases.entries()) {
+      // The lock file has the same spec, and needs no rendering.
+      const up = cli.start(['up', index === 0 ? 'cluster.yaml' : 'cluster.lock.json', '--yes']);
       const release = await holding(site, up, match, stage);
       await up.signal('SIGKILL');
       await until(() => cli.services().length === 0);
@@ -55,7 +56,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  'Ctrl-C pauses a run, and neither plan, status, a declined up nor cancel lets it install anything',
+  'Ctrl-C pauses a run, and neither plan, status, up with another file nor cancel lets it install anything',
   async () => {
     const site = await newSite();
     const { cli, sim } = site;
@@ -70,7 +71,12 @@ test.concurrent(
     site.save();
     const other = cli.startOnTerminal(['up']);
     await other.shows(/has another spec[^]*\[y\/N\]/);
-    const [plan, status] = await Promise.all([cli.run(['plan']), cli.run(['status', site.name, '--json'])]);
+    const [plan, status, unasked] = await Promise.all([
+      cli.run(['plan', 'cluster.lock.json']),
+      cli.run(['status', site.name, '--json']),
+      cli.run(['up', 'cluster.lock.json', '--yes', '--json']),
+    ]);
+    expect([unasked.code, unasked.json().error.type]).toEqual([1, 'ClusterBusy']);
     other.type('n\n');
     expect(await other.ended).toMatchObject({
       code: 1,

@@ -1,5 +1,5 @@
-import { chmodSync, cpSync, readFileSync } from 'node:fs';
-import { delimiter, dirname, join } from 'node:path';
+import { chmodSync, readFileSync } from 'node:fs';
+import { delimiter, dirname } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { stringify } from 'yaml';
 import { freshAddresses } from '../support/addresses.js';
@@ -27,16 +27,16 @@ test.concurrent(
       ['simulate', 'up', 'kubeconfig', 'verify'].map((name) => `firstboot ${name}`),
     );
     const cli = newCli();
-    cpSync('examples', join(cli.folder, 'examples'), {
-      recursive: true,
-      filter: (path) => !path.endsWith('.lock.json'),
-    });
+    // The example's addresses are fixed, and another run of the tests may be using them.
+    const subnet = freshAddresses(1)[0]!.replace(/\d+$/, '');
+    const example = 'examples/rehearsal/cluster.yaml';
+    cli.write(example, readFileSync(example, 'utf8').replaceAll('127.0.10.', subnet));
     const program = cli.write('bin/firstboot', `#!/bin/sh\nexec "${process.execPath}" "${CLI}" "$@"\n`);
     chmodSync(program, 0o755);
     const env = { PATH: [dirname(program), process.env.PATH].join(delimiter) };
     const result = await cli.spawn('bash', ['-ec', `trap 'kill $!' EXIT\n${commands}`], { env }).ended;
     expect(result).toMatchObject({ code: 0, stdout: expect.stringContaining('rehearsal is healthy: 5 nodes') });
-    expect(cli.read('kubeconfig')).toContain('server: https://127.0.10.11:6443');
+    expect(cli.read('kubeconfig')).toContain(`server: https://${subnet}11:6443`);
   },
   400_000,
 );

@@ -59,9 +59,11 @@ test('on an outside Temporal and Vault, plan, up, status and history agree, and 
   expect(await site.up('cluster.lock.json')).toMatchObject({ healthy: true, bootstrap: 'performed' });
   expectOneFirstBoot(site);
   const [after, status, history] = await Promise.all(
-    [['plan'], ['status', site.name], ['history', '--output', 'audit.json']].map((args) =>
-      cli.run([...args, '--json']),
-    ),
+    [
+      ['plan', 'cluster.lock.json'],
+      ['status', site.name],
+      ['history', '--output', 'audit.json'],
+    ].map((args) => cli.run([...args, '--json'])),
   );
   expect([after!.code, after!.json().bootstrap.action]).toEqual([0, 'none']);
   expect(status!.json()).toMatchObject({ state: 'succeeded', workflow: 'firstBoot', result: { healthy: true } });
@@ -106,17 +108,21 @@ test('a plan with a problem is exit code 2, and up stops at it', async () => {
   const { cli, sim } = await newSite({ env: service.env, file: { installDisk: '/dev/vda' } });
   const plan = await cli.run(['plan']);
   expect(plan).toMatchObject({ code: 2, stdout: expect.stringMatching(/InstallDiskProblem: cp1 .*\/dev\/vda/) });
-  const up = await cli.run(['up', '--yes', '--json']);
+  const up = await cli.run(['up', 'cluster.lock.json', '--yes', '--json']);
   expect([up.code, up.json().error.type]).toEqual([1, 'InstallDiskProblem']);
   expect(sim.journal.changing).toEqual([]);
 });
 
-test('with no worker polling, a command says so and waits', async () => {
+test('with no worker polling, a command says so, and waits until it is stopped or its patience ends', async () => {
   const { cli } = await newSite({ env: { ...service.env, FIRSTBOOT_TASK_QUEUE: `nobody-${randomUUID()}` } });
-  const plan = cli.start(['plan', '--json']);
+  const plan = cli.start(['plan', '--json'], { env: { FIRSTBOOT_WORKER_WAIT: '1h' } });
   await plan.shows(/No worker is polling the task queue nobody-.*firstboot worker/);
   const stopped = await plan.signal('SIGINT');
   expect([stopped.code, stopped.json().error.type]).toEqual([130, 'Interrupted']);
+  expect(await cli.run(['verify'], { env: { FIRSTBOOT_WORKER_WAIT: '1s' } })).toMatchObject({
+    code: 3,
+    stderr: expect.stringMatching(/TemporalUnavailable: No worker .* has answered for 1s.*firstboot doctor/),
+  });
 });
 
 test('a lost cluster is rebuilt only after retire, which needs its name', async () => {

@@ -1,16 +1,17 @@
-// The package as users get it. Both ways start from a copy, since packing rebuilds dist, which other tests are using.
+// The package as users get it. Both ways start from a copy, since packing may rebuild dist, which other tests use.
 import { execFile } from 'node:child_process';
-import { cpSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, test } from '@jest/globals';
+import { sha256 } from '../../src/adapters/digest.js';
 import { clis } from '../support/cli.js';
 import { scratchFolders } from '../support/folders.js';
 import { sharedTemporal } from '../support/temporal.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
-const LIMIT_MS = 600_000;
+const LIMIT_MS = 900_000;
 const scratch = scratchFolders();
 const newCli = clis();
 
@@ -44,34 +45,33 @@ function copyOfWorkingTree(without: string[]): string {
   return copy;
 }
 
-async function expectWorkingInstall(source: string): Promise<void> {
+/** The digest of each file of the installed package. */
+function contentsOf(folder: string): Record<string, string> {
+  const names = readdirSync(folder, { recursive: true, encoding: 'utf8' });
+  const files = names.filter((name) => !name.startsWith('node_modules') && statSync(join(folder, name)).isFile());
+  // The bundle names its modules by where they were at the build.
+  const digest = (name: string) =>
+    name.endsWith('workflow-bundle.js') ? '' : sha256(readFileSync(join(folder, name)));
+  return Object.fromEntries(files.map((name) => [name, digest(name)]));
+}
+
+async function expectDemoToPass(project: string): Promise<void> {
   const cli = newCli();
-  const project = join(cli.folder, 'my project');
-  mkdirSync(project);
-  writeFileSync(join(project, 'package.json'), JSON.stringify({ private: true, type: 'module' }));
-  await run(project, 'npm', 'install', source);
-  expect(existsSync(join(project, 'node_modules', 'typescript'))).toBe(false);
-
   const demo = await cli.spawn(join(project, 'node_modules', '.bin', 'firstboot'), ['demo', '--json']).ended;
-  expect(demo).toMatchObject({ code: 0 });
-  expect(demo.json()).toMatchObject({ healthy: true, received: { configs: 5, bootstraps: 1, etcdClusters: 1 } });
+  expect(demo).toMatchObject({ code: 0, stderr: expect.stringContaining('cp3: healthy') });
+  expect(demo.json()).toMatchObject({
+    healthy: true,
+    bootstrap: 'performed',
+    received: { configs: 5, bootstraps: 1, etcdClusters: 1 },
+  });
+  expect([...cli.services(), ...readdirSync(cli.env.TMPDIR!)]).toEqual([]);
+}
 
+async function expectUsableExports(project: string): Promise<void> {
   writeFileSync(join(project, 'consumer.ts'), readFileSync(new URL('consumer.txt', import.meta.url)));
   const tsc = join(ROOT, 'node_modules', 'typescript', 'bin', 'tsc');
-  await run(
-    project,
-    process.execPath,
-    tsc,
-    '--strict',
-    '--skipLibCheck',
-    '--module',
-    'nodenext',
-    '--target',
-    'es2022',
-    '--types',
-    'node',
-    'consumer.ts',
-  );
+  const flags = '--strict --skipLibCheck --module nodenext --target es2022 --types node'.split(' ');
+  await run(project, process.execPath, tsc, ...flags, 'consumer.ts');
   const printed = await run(project, process.execPath, 'consumer.js', sharedTemporal().address);
   expect(JSON.parse(printed)).toEqual({
     valid: true,
@@ -84,29 +84,41 @@ async function expectWorkingInstall(source: string): Promise<void> {
   ).toContain('cluster.yaml');
 }
 
-test.concurrent(
-  'installed from npm pack, the demo passes, and a program can use the schema, the types and the client',
-  async () => {
-    const copy = copyOfWorkingTree([]);
-    // npm runs `prepare` even with --ignore-scripts before version 11, and the copy is already built.
-    await run(copy, 'npm', 'pkg', 'delete', 'scripts.prepare');
-    const [{ filename, files }] = JSON.parse(await run(copy, 'npm', 'pack', '--json'));
-    expect(files.filter(({ path }: { path: string }) => /^(src|test|bench)\//.test(path))).toEqual([]);
-    await expectWorkingInstall(join(copy, filename));
-  },
-  LIMIT_MS,
-);
+async function packed(): Promise<string> {
+  const copy = copyOfWorkingTree([]);
+  const [{ filename, files }] = JSON.parse(await run(copy, 'npm', 'pack', '--json'));
+  expect(files.filter(({ path }: { path: string }) => /^(src|test|bench)\//.test(path))).toEqual([]);
+  return join(copy, filename);
+}
 
-test.concurrent(
-  'installed from a git URL, which builds it, the same holds',
+async function gitUrl(): Promise<string> {
+  const repository = copyOfWorkingTree(['dist']);
+  const git = (...args: string[]) =>
+    run(repository, 'git', '-c', 'user.name=test', '-c', 'user.email=test@example.com', ...args);
+  await git('init', '--quiet');
+  await git('add', '--all');
+  await git('commit', '--quiet', '--no-gpg-sign', '--no-verify', '--message', 'The working tree');
+  return `git+${pathToFileURL(repository).href}`;
+}
+
+test(
+  'installed from npm pack, or built from a git URL, it is the same package: the demo passes, and a program can use its exports',
   async () => {
-    const repository = copyOfWorkingTree(['dist']);
-    const git = (...args: string[]) =>
-      run(repository, 'git', '-c', 'user.name=test', '-c', 'user.email=test@example.com', ...args);
-    await git('init', '--quiet');
-    await git('add', '--all');
-    await git('commit', '--quiet', '--no-gpg-sign', '--no-verify', '--message', 'The working tree');
-    await expectWorkingInstall(`git+${pathToFileURL(repository).href}`);
+    const project = join(scratch(), 'my project');
+    const installed = join(project, 'node_modules', 'talos-firstboot');
+    mkdirSync(project);
+    writeFileSync(join(project, 'package.json'), JSON.stringify({ private: true, type: 'module' }));
+    await run(project, 'npm', 'install', await packed());
+    const fromPack = contentsOf(installed);
+    await Promise.all([expectDemoToPass(project), expectUsableExports(project)]);
+
+    // Only the package goes. Its dependencies are the same either way, and are most of an install.
+    rmSync(installed, { recursive: true });
+    await run(project, 'npm', 'install', `talos-firstboot@${await gitUrl()}`);
+    expect(readFileSync(join(project, 'package-lock.json'), 'utf8')).toContain('"resolved": "git+file:');
+    expect(existsSync(join(project, 'node_modules', 'typescript'))).toBe(false);
+    expect(contentsOf(installed)).toEqual(fromPack);
+    await expectDemoToPass(project);
   },
   LIMIT_MS,
 );

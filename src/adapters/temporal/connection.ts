@@ -18,6 +18,9 @@ export class TemporalError extends Error {
   override readonly name = 'TemporalError';
 }
 
+/** The server gave no answer, which waiting may mend. */
+export class TemporalUnreachable extends TemporalError {}
+
 const DEFAULT_ADDRESS = 'localhost:7233';
 const CONNECT_LIMIT_MS = 10_000;
 const CHECK = 'Check the TEMPORAL_* settings, then: temporal operator cluster health';
@@ -113,7 +116,7 @@ function refusal({ address, namespace, connectionOptions }: TemporalSettings, er
     return new TemporalError(`Temporal at ${address} refuses these credentials for "${namespace}". ${CHECK}`);
   }
   const how = connectionOptions.tls ? 'over TLS: it is down, or a certificate is not trusted' : 'without TLS';
-  return new TemporalError(`Temporal at ${address} cannot be reached ${how}. ${CHECK}`);
+  return new TemporalUnreachable(`Temporal at ${address} cannot be reached ${how}. ${CHECK}`);
 }
 
 /** Returns once the namespace has answered. The caller ends it with `client.connection.close()`. */

@@ -29,7 +29,8 @@ export const CLUSTER_COMMANDS: readonly CommandDefinition[] = [
   {
     name: 'plan',
     summary: 'Show what up would do, and every problem',
-    description: 'It changes no machine. A cluster.yaml is prepared first; with a lock file nothing is stored.',
+    description:
+      'It changes no machine and no pin. The first plan of a new cluster prepares it; later ones store only drafts.',
     arguments: [FILE_ARGUMENT],
     examples: ['firstboot plan cluster.yaml'],
     load: async () => (await import('../plan.js')).plan,

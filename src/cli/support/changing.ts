@@ -6,7 +6,7 @@ import type { Spec } from '../../domain/spec/schema.js';
 import { updateSchedules } from '../../operations/schedules.js';
 import { type Line, type Session, UsageError } from './call.js';
 import { RunFailure } from './failure.js';
-import { attend, busy, findHolder, hasSpec, runHolder } from './lock-holder.js';
+import { attend, busy, findHolder, hasSpec, isPaused, runHolder } from './lock-holder.js';
 import { planLines } from './plan-view.js';
 import { runWorkflow } from './runs.js';
 import type { Temporal } from './temporal.js';
@@ -72,9 +72,9 @@ export async function attach<Result>(change: Change, type: string): Promise<Resu
   const same = await hasSpec(temporal, holder, spec);
   const which = `the ${running} run ${workflowId}, started at ${startTime.toISOString()}`;
   if (!same) {
-    session.out.warn(
-      `The cluster is held by ${which}, which has another spec than this one. This one is planned once it has ended.`,
-    );
+    session.out.warn(`The cluster is held by ${which}, which has another spec. This one can be planned after it.`);
+    // The file may have been changed because that run was about to erase the wrong disk, so only a person resumes it.
+    if (change.yes && (await isPaused(temporal, holder))) throw busy(spec.cluster);
     if (!(await agrees(change, 'Let that run go on to its end?'))) throw busy(spec.cluster);
   }
   session.out.note(`Attaching to ${which}.`);

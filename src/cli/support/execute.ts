@@ -82,7 +82,8 @@ export async function execute(
 
   let code: ExitCode;
   try {
-    const outcome: Outcome = await Promise.race([cutShort, definition.load().then((handler) => handler(call))]);
+    const running = Promise.all([definition.load(), out.open()]).then(([handler]) => handler(call));
+    const outcome: Outcome = await Promise.race([cutShort, running]);
     out.result(outcome);
     code = outcome.code ?? EXIT.done;
   } catch (error) {

@@ -1,5 +1,5 @@
 import { createInterface } from 'node:readline';
-import { createLogUpdate } from 'log-update';
+import type { createLogUpdate } from 'log-update';
 import picocolors from 'picocolors';
 import type { Environment } from '../../adapters/home.js';
 import type { Line, Outcome } from './call.js';
@@ -15,7 +15,7 @@ export class Output {
   /** Whether there is a person to ask. */
   readonly interactive: boolean;
   readonly #colours: boolean;
-  readonly #frame = createLogUpdate(process.stderr, { showCursor: true });
+  #frame: ReturnType<typeof createLogUpdate> | undefined;
   #drawn = false;
   #answered = false;
   #closed = false;
@@ -26,6 +26,11 @@ export class Output {
     this.live = Boolean(process.stderr.isTTY) && capable;
     this.interactive = Boolean(process.stdin.isTTY && process.stderr.isTTY);
     this.#colours = capable && !env['NO_COLOR'];
+  }
+
+  /** Loads what `draw` needs, which a command without a terminal is spared. */
+  async open(): Promise<void> {
+    if (this.live) this.#frame = (await import('log-update')).createLogUpdate(process.stderr, { showCursor: true });
   }
 
   /** Progress, or advice. */
@@ -51,11 +56,13 @@ export class Output {
   draw(lines: readonly Line[]): void {
     if (this.#closed) return;
     this.#drawn = true;
-    this.#frame(lines.map((line) => this.#render(process.stderr, line, (process.stderr.columns || 80) - 1)).join('\n'));
+    this.#frame?.(
+      lines.map((line) => this.#render(process.stderr, line, (process.stderr.columns || 80) - 1)).join('\n'),
+    );
   }
 
   erase(): void {
-    if (this.#drawn) this.#frame.clear();
+    if (this.#drawn) this.#frame?.clear();
     this.#drawn = false;
   }
 

@@ -1,38 +1,26 @@
 import { relative } from 'node:path';
 import type { ClusterFile } from '../../cluster-file/read.js';
-import { ProblemError } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
-import { prepare, type Prepared } from '../../operations/prepare/prepare.js';
+import { secretPath } from '../../domain/spec/views.js';
+import { prepare, type Prepared, type PrepareRequest } from '../../operations/prepare/prepare.js';
 import type { Session } from './call.js';
-import { adviseBackup, useProgram, useStore } from './store.js';
+import { DRAFT_FOLDER, DraftStore } from './draft.js';
+import { adviseBackup, useProgram, useStore, withPrograms } from './store.js';
 import type { Source } from './target.js';
 import { count } from './text.js';
 
-const OPTIONAL_PROGRAMS = ['helm', 'sops'] as const;
+/** Only prepare can tell whether it needs helm or sops, so each is installed when it is missed. */
+async function prepareWith(session: Session, request: PrepareRequest): Promise<Prepared> {
+  const talosctl = await useProgram(session, 'talosctl');
+  const prepared = await withPrograms(session, () => prepare({ ...request, talosctl, signal: session.signal }));
+  session.out.warn(...prepared.warnings);
+  return prepared;
+}
 
-/** Prepares a file. Only prepare can tell whether it needs helm or sops, so each is installed when it is missed. */
 export async function prepareFile(session: Session, file: ClusterFile): Promise<Prepared> {
-  const request = {
-    file,
-    store: useStore(session),
-    talosctl: await useProgram(session, 'talosctl'),
-    signal: session.signal,
-  };
-  const untried = new Set(OPTIONAL_PROGRAMS);
-  for (;;) {
-    try {
-      const prepared = await prepare(request);
-      session.out.warn(...prepared.warnings);
-      await adviseBackup(session);
-      return prepared;
-    } catch (error) {
-      const missed = error instanceof ProblemError ? error.problems.filter(({ type }) => type === 'ToolMissing') : [];
-      const name = [...untried].find((it) => missed.some(({ message }) => message.includes(`${it} is not on PATH`)));
-      if (!name) throw error;
-      untried.delete(name);
-      await useProgram(session, name);
-    }
-  }
+  const prepared = await prepareWith(session, { file, store: useStore(session) });
+  await adviseBackup(session);
+  return prepared;
 }
 
 export function preparedText({ spec, stored, secrets, lockPath, lockChanged }: Prepared): string {
@@ -59,4 +47,22 @@ export async function currentSpec(session: Session, source: Source): Promise<Spe
   const prepared = await prepareFile(session, source.file);
   session.out.note(preparedText(prepared));
   return prepared.spec;
+}
+
+/** The same for a look, which moves no pin. A cluster with no talosconfig has none that is in use, and is prepared. */
+export async function draftSpec(session: Session, source: Source): Promise<Spec> {
+  if (source.kind === 'lock') return source.spec;
+  const { file } = source;
+  const real = useStore(session);
+  const talosconfig = await real.read(secretPath(file.site, file.site.talosconfigKey));
+  if (talosconfig.state === 'absent') return currentSpec(session, source);
+  const store = new DraftStore(real);
+  const { spec, drafts } = await store.publish((await prepareWith(session, { file, store, keepLock: true })).spec);
+  if (drafts > 0) {
+    const { mount, key } = secretPath(spec, DRAFT_FOLDER);
+    session.out.note(
+      `Stored ${count(drafts, 'draft')} under ${mount}/${key} for this plan. The pins and the lock file are unchanged.`,
+    );
+  }
+  return spec;
 }

@@ -8,8 +8,10 @@ import {
   type WorkflowHandle,
   WorkflowNotFoundError,
 } from '@temporalio/client';
+import { TemporalError } from '../../adapters/temporal/connection.js';
 import { sleep } from '../../adapters/time.js';
 import { captionsOf } from '../../client.js';
+import { formatDuration } from '../../domain/duration.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { type RunStatus, STATUS_QUERY } from '../../domain/status.js';
 import type { Session } from './call.js';
@@ -18,7 +20,8 @@ import { Progress } from './progress.js';
 import type { Temporal } from './temporal.js';
 
 const QUERY_LIMIT_MS = 5000;
-const QUERY_GAP_MS = 400;
+/** Each query costs the server and the worker a task, and a log needs fewer of them than a live view. */
+const QUERY_GAP_MS = { live: 400, plain: 1000 };
 /** An answer's cost grows with its nodes. */
 const QUERY_GAP_PER_NODE_MS = 4;
 /** Cancelled, unknown, deadline exceeded, resource exhausted, internal, unavailable. */
@@ -51,8 +54,7 @@ export async function resultOf<Result>(session: Session, handle: WorkflowHandle)
     } catch (error) {
       if (error instanceof WorkflowFailedError) throw failureOf(error, handle.workflowId);
       if (error instanceof WorkflowNotFoundError) {
-        const message = `Temporal no longer knows the run ${handle.workflowId}.`;
-        throw new RunFailure([{ type: 'TemporalUnavailable', message, next: 'Starting again is safe.' }]);
+        throw new TemporalError(`Temporal no longer knows the run ${handle.workflowId}. Starting again is safe.`);
       }
       if (!isTransient(error)) throw error;
       if (outages === 0) session.out.warn('Temporal does not answer. This waits for it, and Ctrl-C stops waiting.');
@@ -72,7 +74,15 @@ export interface FollowOptions {
   brief?: boolean;
 }
 
-/** Shows a run's progress on stderr until it ends. */
+function unserved({ address, taskQueue, patienceMs }: Temporal, brief: boolean): TemporalError {
+  return new TemporalError(
+    `No worker on the task queue ${taskQueue} at ${address} has answered for ${formatDuration(patienceMs)}. ` +
+      `${brief ? 'This command has given up' : 'The run stays open, and the same command attaches to it again'}. ` +
+      'See what is missing with: firstboot doctor',
+  );
+}
+
+/** Shows a run's progress on stderr until it ends, or until it has long had no worker. */
 export async function followRun<Result>(
   session: Session,
   temporal: Temporal,
@@ -80,27 +90,37 @@ export async function followRun<Result>(
   { brief = false }: FollowOptions = {},
 ): Promise<Result> {
   const progress = new Progress(session.out, brief);
+  const gap = QUERY_GAP_MS[session.out.live ? 'live' : 'plain'];
   let ended = false;
-  const watch = async (): Promise<void> => {
-    for (let nodes = 0; !ended; await sleep(QUERY_GAP_MS + nodes * QUERY_GAP_PER_NODE_MS)) {
+  const watch = async (): Promise<never> => {
+    // Most brief runs are over before anyone would wonder.
+    if (brief) await sleep(gap);
+    for (let nodes = 0, heardAt = Date.now(); !ended; await sleep(gap + nodes * QUERY_GAP_PER_NODE_MS)) {
       const status = await statusOf(temporal, handle);
       const actual = status?.runsAs
         ? await statusOf(temporal, temporal.client.workflow.getHandle(status.runsAs))
         : status;
       if (!ended) progress.show(actual);
       nodes = actual?.nodes.length ?? nodes;
+      if (status) heardAt = Date.now();
+      // A worker that polls and is too busy to answer is worth waiting for.
+      else if (Date.now() - heardAt > temporal.patienceMs && !(await temporal.hasWorker())) {
+        ended = true;
+        throw unserved(temporal, brief);
+      }
     }
+    return new Promise(() => {});
   };
-  void watch();
   try {
-    return await resultOf<Result>(session, handle);
+    return await Promise.race([resultOf<Result>(session, handle), watch()]);
   } finally {
+    const silent = ended || brief || session.signal.aborted;
     ended = true;
-    progress.end(brief || session.signal.aborted ? undefined : await statusOf(temporal, handle));
+    progress.end(silent ? undefined : await statusOf(temporal, handle));
   }
 }
 
-/** Runs a workflow that takes no lock, under an id of its own. If the command is interrupted, the run is ended too. */
+/** Runs a workflow that takes no lock, under an id of its own. The run does not outlive the command. */
 export async function runWorkflow<Result>(
   session: Session,
   temporal: Temporal,
@@ -116,13 +136,11 @@ export async function runWorkflow<Result>(
     // A queue that belongs to one command has no worker once that command is killed.
     workflowExecutionTimeout: '25h',
   });
-  let ended = false;
+  let succeeded = false;
   session.defer(
-    () => ended || client.withDeadline(Date.now() + 2000, () => handle.terminate('Its command was stopped')),
+    () => succeeded || client.withDeadline(Date.now() + 2000, () => handle.terminate('Its command has ended')),
   );
-  try {
-    return await followRun<Result>(session, temporal, handle, { brief: true });
-  } finally {
-    ended = !session.signal.aborted;
-  }
+  const result = await followRun<Result>(session, temporal, handle, { brief: true });
+  succeeded = true;
+  return result;
 }

@@ -4,6 +4,7 @@ import { firstbootHome } from '../../adapters/home.js';
 import { findOnPath } from '../../adapters/process/find.js';
 import type { ProgramName } from '../../adapters/programs/catalog.js';
 import { ensureProgram } from '../../adapters/programs/ensure.js';
+import { programsMissedIn } from '../../adapters/programs/missing.js';
 import { openStore, usesFileStore } from '../../adapters/store/open.js';
 import type { SecretStore } from '../../adapters/store/secret-store.js';
 import type { Session } from './call.js';
@@ -32,4 +33,19 @@ export async function useProgram({ env }: Session, name: ProgramName): Promise<s
   const path = await ensureProgram(name, env);
   if (!findOnPath(name)) process.env['PATH'] = [process.env['PATH'], dirname(path)].filter(Boolean).join(delimiter);
   return path;
+}
+
+/** Runs `work`, which must be safe to repeat, again after installing each program that it misses. */
+export async function withPrograms<Result>(session: Session, work: () => Promise<Result>): Promise<Result> {
+  const installed = new Set<ProgramName>();
+  for (;;) {
+    try {
+      return await work();
+    } catch (error) {
+      const name = programsMissedIn(error).find((it) => !installed.has(it));
+      if (!name) throw error;
+      installed.add(name);
+      await useProgram(session, name);
+    }
+  }
 }

@@ -1,18 +1,10 @@
-import { randomUUID } from 'node:crypto';
-import { hostname, userInfo } from 'node:os';
-import { Client, isGrpcServiceError, ServiceError } from '@temporalio/client';
-import {
-  connectClient,
-  TemporalError,
-  temporalSettings,
-  type TemporalSettings,
-} from '../../adapters/temporal/connection.js';
-import { Lease } from '../../operations/embedded/lease.js';
-import { embeddedEnvironment, embeddedPaths, workerIdentity } from '../../operations/embedded/settings.js';
+import { type Client, isGrpcServiceError, ServiceError } from '@temporalio/client';
+import { TemporalError, temporalSettings, type TemporalSettings } from '../../adapters/temporal/connection.js';
+import { formatDuration, toMs } from '../../domain/duration.js';
+import { pollersOf } from '../../operations/doctor/pollers.js';
 import { taskQueue } from '../../settings.js';
-import type { Session } from './call.js';
-import { useProgram } from './store.js';
-import { paint } from './text.js';
+import { type Session, UsageError } from './call.js';
+import { connect } from './connect.js';
 
 /**
  * The worker that a command needs of the embedded server. `shared` serves the task queue, and so resumes whatever was
@@ -28,9 +20,14 @@ export interface Temporal {
   address: string;
   /** Known only for the embedded server. */
   uiUrl: string | undefined;
+  /** How long to wait for a run that no worker answers for. */
+  patienceMs: number;
   /** Whether a worker serves the shared task queue. Undefined where the server does not say. */
   hasWorker(): Promise<boolean | undefined>;
-  /** Starts the shared embedded worker, or says so if an outside server has none. It names the runs that it resumes, but for `known`. */
+  /**
+   * Starts the shared embedded worker, or says so if an outside server has none. It names the runs that it resumes,
+   * but for `known`.
+   */
   needWorker(known?: string): Promise<void>;
 }
 
@@ -40,97 +37,36 @@ export interface TemporalRequest {
   scratch?: string;
 }
 
-const CALL_LIMIT_MS = 10_000;
-/** A server lists a poller for minutes after its last poll, and a live one polls at least once a minute. */
-const POLLER_SILENCE_S = 90;
-
-async function isPolled(client: Client, name: string): Promise<boolean | undefined> {
-  const request = { namespace: client.options.namespace, taskQueue: { name }, taskQueueType: 1 };
-  const asked = client.withDeadline(Date.now() + CALL_LIMIT_MS, () =>
-    client.workflowService.describeTaskQueue(request),
-  );
-  const pollers = (await asked.catch(() => undefined))?.pollers;
-  return pollers?.some(({ lastAccessTime }) => Date.now() / 1000 - Number(lastAccessTime?.seconds) < POLLER_SILENCE_S);
-}
-
-/** A container's user may have no name. */
-function userName(): string {
-  try {
-    return userInfo().username;
-  } catch {
-    return `uid ${process.getuid?.()}`;
-  }
-}
-
-/** The client's identity is who the audit record says started a run. By default it is a process id. */
-async function connect(session: Session, settings: TemporalSettings): Promise<Client> {
-  const { connection } = await connectClient(settings);
-  session.defer(() => connection.close());
-  return new Client({ connection, namespace: settings.namespace, identity: `${userName()}@${hostname()}` });
+function patienceOf({ env }: Session): number {
+  const patienceMs = toMs(env['FIRSTBOOT_WORKER_WAIT']?.trim() || '2m');
+  if (patienceMs > 0) return patienceMs;
+  throw new UsageError('FIRSTBOOT_WORKER_WAIT must be a duration with a unit.', 'Set it like 2m, or unset it.');
 }
 
 async function outside(session: Session, settings: TemporalSettings): Promise<Temporal> {
   const { address, namespace } = settings;
+  const patienceMs = patienceOf(session);
   const client = await connect(session, settings);
   const queue = taskQueue(session.env);
-  const hasWorker = (): Promise<boolean | undefined> => isPolled(client, queue);
+  const hasWorker = async (): Promise<boolean | undefined> => {
+    const pollers = await pollersOf(client, queue, 'workflows');
+    return pollers && pollers.length > 0;
+  };
   const needWorker = async (): Promise<void> => {
     if ((await hasWorker()) !== false) return;
     const where = `the task queue ${queue} in the namespace ${namespace} at ${address}`;
-    session.out.warn(`No worker is polling ${where}, so this waits for one. Start it with: firstboot worker`);
+    session.out.warn(
+      `No worker is polling ${where}, so this waits ${formatDuration(patienceMs)} for one. Start it with: firstboot worker`,
+    );
   };
-  return { client, taskQueue: queue, embedded: false, address, uiUrl: undefined, hasWorker, needWorker };
-}
-
-async function startOwnWorker(session: Session, address: string): Promise<string> {
-  const queue = `read-only/${randomUUID()}`;
-  const [{ startEmbeddedWorker }, talosctl] = await Promise.all([
-    import('../../operations/embedded/worker.js'),
-    useProgram(session, 'talosctl'),
-  ]);
-  const env = { ...session.env, FIRSTBOOT_TASK_QUEUE: queue, FIRSTBOOT_METRICS_ADDRESS: undefined };
-  const worker = await startEmbeddedWorker({ env, talosctl }, address);
-  session.defer(() => worker.stop());
-  return queue;
-}
-
-async function embedded(
-  session: Session,
-  request: TemporalRequest,
-): Promise<{ temporal: Temporal; lost: Promise<never> }> {
-  const { env, out, signal } = session;
-  const identity = request.worker === 'none' ? undefined : workerIdentity(env);
-  const lease = new Lease(embeddedPaths(env));
-  const program = await useProgram(session, 'temporal');
-  session.defer(() => lease.release());
-  const { address, uiUrl } = await lease.acquire({ temporal: program, scratch: request.scratch }, signal);
-  out.note(paint('dim', `Temporal web UI: ${uiUrl}`));
-  // The gRPC library would send even a loopback call to the user's proxy.
-  process.env['no_grpc_proxy'] = '127.0.0.1';
-  const client = await connect(session, temporalSettings(embeddedEnvironment(env, address)));
-  const alone = request.worker === 'read-only' && (await lease.worker()) !== identity;
-  const temporal: Temporal = {
-    client,
-    taskQueue: alone ? await startOwnWorker(session, address) : taskQueue(env),
-    embedded: true,
-    address,
-    uiUrl,
-    hasWorker: async () => (await lease.worker()) !== undefined,
-    async needWorker(known) {
-      if (alone) return;
-      const resumed = await lease.startWorker({ env: { ...env }, talosctl: await useProgram(session, 'talosctl') });
-      for (const id of resumed.filter((it) => it !== known))
-        out.note(`The interrupted run ${id} goes on now that a worker is running.`);
-    },
-  };
-  return { temporal, lost: lease.lost };
+  return { client, taskQueue: queue, embedded: false, address, uiUrl: undefined, patienceMs, hasWorker, needWorker };
 }
 
 function isTransportError(error: unknown): boolean {
   return error instanceof ServiceError || isGrpcServiceError(error);
 }
 
-/** Runs `body` on the configured Temporal server or, with none, the embedded one, which is held until the command ends. */
+/** Runs `body` on the configured Temporal server, or else on the embedded one, held until the command ends. */
 export async function withTemporal<Result>(
   session: Session,
   request: TemporalRequest,
@@ -139,7 +75,7 @@ export async function withTemporal<Result>(
   const settings = temporalSettings(session.env);
   const { temporal, lost } = settings.configured
     ? { temporal: await outside(session, settings), lost: new Promise<never>(() => {}) }
-    : await embedded(session, request);
+    : await (await import('./embedded.js')).embedded(session, request);
   try {
     if (request.worker !== 'none') await temporal.needWorker();
     return await Promise.race([lost, body(temporal)]);

@@ -8,30 +8,16 @@ import { connectClient, temporalSettings } from '../../adapters/temporal/connect
 import { listOf } from '../../domain/problems.js';
 import { taskQueue } from '../../settings.js';
 import { type Check, failed } from './check.js';
+import { POLLER_SILENCE_S, pollersOf } from './pollers.js';
 import { locate, notInstalled } from './programs.js';
-
-const CALL_LIMIT_MS = 10_000;
-/** A server lists a poller for minutes after its last poll, and a live one polls at least once a minute. */
-const POLLER_SILENCE_S = 90;
-const WORKFLOW_TASKS = 1;
-const ACTIVITY_TASKS = 2;
-
-async function pollersOf(client: Client, name: string, taskQueueType: number): Promise<string[] | undefined> {
-  const request = { namespace: client.options.namespace, taskQueue: { name }, taskQueueType };
-  const asked = client.withDeadline(Date.now() + CALL_LIMIT_MS, () =>
-    client.workflowService.describeTaskQueue(request),
-  );
-  return (await asked.catch(() => undefined))?.pollers
-    .filter(({ lastAccessTime }) => Date.now() / 1000 - Number(lastAccessTime?.seconds) < POLLER_SILENCE_S)
-    .map(({ identity }) => identity ?? '');
-}
 
 async function checkWorker(client: Client, env: Environment): Promise<Check> {
   const queue = taskQueue(env);
   const name = 'worker';
-  const [workflows, activities] = await Promise.all(
-    [WORKFLOW_TASKS, ACTIVITY_TASKS].map((type) => pollersOf(client, queue, type)),
-  );
+  const [workflows, activities] = await Promise.all([
+    pollersOf(client, queue, 'workflows'),
+    pollersOf(client, queue, 'activities'),
+  ]);
   if (!workflows || !activities) {
     const next = `Ask with a login that may: temporal task-queue describe --task-queue ${queue}`;
     return { name, state: 'unknown', found: `Temporal does not say who polls the task queue ${queue}.`, next };

@@ -1,19 +1,20 @@
 import { chmodSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, expect, test } from '@jest/globals';
-import { freePort } from '../../../src/adapters/free-port.js';
 import { openStore } from '../../../src/adapters/store/open.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
 import type { Check } from '../../../src/operations/doctor/check.js';
 import { checkTalosctl } from '../../../src/operations/doctor/programs.js';
 import { checkStore } from '../../../src/operations/doctor/store.js';
 import { checkTemporal } from '../../../src/operations/doctor/temporal.js';
+import { gates } from '../../cli/gate.js';
 import { clis } from '../../support/cli.js';
 import { sharedTemporal, temporalClient } from '../../support/temporal.js';
 import { until } from '../../support/until.js';
 import { startVault, type TestVault } from '../../support/vault.js';
 
 const newCli = clis();
+const newGate = gates();
 const states = (checks: Check[]) => Object.fromEntries(checks.map(({ name, state }) => [name, state]));
 let vault: TestVault | undefined;
 afterAll(() => vault?.stop());
@@ -61,7 +62,7 @@ test('a worker on another host is a warning while the secrets are in local files
 });
 
 test('what depends on a server that is down is unknown, and a missing program is not installed', async () => {
-  const address = `127.0.0.1:${await freePort()}`;
+  const { address } = await newGate();
   const cli = newCli({ TEMPORAL_ADDRESS: address, VAULT_ADDR: `http://${address}`, VAULT_TOKEN: 'hunter2', PATH: '' });
   const run = await cli.run(['doctor', '--json']);
   expect(states(run.json().checks)).toEqual({
