@@ -4,7 +4,7 @@ import { invalidSpec, parseSpec } from '../domain/spec/parse.js';
 import type { SpecInput } from '../domain/spec/schema.js';
 import { withRun } from './support/run.js';
 
-/** Loads the declared routes into Caddy. It takes no lock, so that a node is withdrawn even while a roll holds the cluster. */
+/** Loads the declared routes into Caddy. It takes no lock, so that a node is withdrawn even during a roll. */
 export function publishIngress(input: SpecInput): Promise<IngressResult> {
   return withRun(async (run) => {
     const spec = parseSpec(input);

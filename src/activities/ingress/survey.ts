@@ -1,4 +1,4 @@
-import { type CaddyCall, readCaddy } from '../../adapters/caddy/admin.js';
+import { askKeepsStreams, type CaddyCall, readCaddy } from '../../adapters/caddy/admin.js';
 import { certificateFor } from '../../adapters/caddy/certificate.js';
 import { mapBounded } from '../../adapters/each.js';
 import { readNodes } from '../../adapters/kubernetes/reads.js';
@@ -13,6 +13,7 @@ import {
   type PlannedRoute,
   planRoutes,
 } from '../../domain/ingress/plan.js';
+import { ProblemError } from '../../domain/problems.js';
 import type { IngressRoute } from '../../domain/spec/ingress.js';
 import { secretPath } from '../../domain/spec/views.js';
 import { withKubernetes } from '../support/calls.js';
@@ -69,15 +70,25 @@ async function readPlan(step: Step, site: IngressSite): Promise<PlannedRoute[] |
 }
 
 /**
- * Compares Caddy with the plan, which is read afresh unless it is given. Caddy is read first, so that of two runs at once
- * the one with the older view of the nodes also has the older Etag.
+ * Compares Caddy with the plan, which is read afresh unless it is given. Caddy is read first, so that of two runs at
+ * once the one with the older view of the nodes also has the older Etag.
  */
 export async function survey(step: Step, site: IngressSite, given?: PlannedRoute[]): Promise<Survey | Unreadable> {
   const { cluster, ingress } = site;
+  const source = `Caddy's admin API at ${ingress.caddyAdmin}`;
   const live = await readCaddy(ingress.caddyAdmin, caddyCall(step, site));
-  if (!live.ok) return { source: `Caddy's admin API at ${ingress.caddyAdmin}`, reason: live.reason };
+  if (!live.ok && live.denied) {
+    throw new ProblemError({
+      type: 'IngressUnavailable',
+      message: `${source} does not let firstboot in: ${live.reason}.`,
+      next: "Add that address to admin.origins in Caddy's config, or correct ingress.caddyAdmin. Then run: firstboot ingress",
+    });
+  }
+  if (!live.ok) return { source, reason: live.reason };
+  const keepsStreams = await askKeepsStreams(ingress.caddyAdmin, caddyCall(step, site));
+  if (typeof keepsStreams === 'string') return { source, reason: keepsStreams };
   const plan = given ?? (await readPlan(step, site));
   if (!Array.isArray(plan)) return plan;
-  const { config, routes } = mergeConfig(live.config, cluster, ingress, plan);
+  const { config, routes } = mergeConfig(live.config, { cluster, ingress, keepsStreams }, plan);
   return { etag: live.etag, plan, routes, config, differences: configDifferences(live.config, config, cluster) };
 }

@@ -8,7 +8,8 @@ export interface CaddyCall {
 }
 
 /** A config holds private keys. Every `reason` is safe to show. */
-export type CaddyRead = { ok: true; config: Record<string, unknown>; etag: string } | { ok: false; reason: string };
+export type CaddyRead =
+  { ok: true; config: Record<string, unknown>; etag: string } | { ok: false; reason: string; denied?: boolean };
 
 export type CaddyLoad =
   | { state: 'loaded' }
@@ -24,7 +25,17 @@ interface Answer {
   etag: unknown;
 }
 
+interface Request {
+  path: string;
+  headers?: Record<string, string>;
+  /** With a body the request is a POST. */
+  body?: string;
+}
+
 const MOST_REASON_LENGTH = 600;
+const MOST_READS = 3;
+const DROPPED = 'the connection was closed before the answer';
+const STREAM_PROBE = ':1 {\n\treverse_proxy :2 {\n\t\tstream_close_delay 1h\n\t}\n}\n';
 
 function decode(text: string): unknown {
   try {
@@ -38,7 +49,7 @@ function decode(text: string): unknown {
 async function send(
   adminUrl: string,
   call: CaddyCall,
-  load?: { body: string; etag: string },
+  { path, headers, body: sent }: Request,
 ): Promise<Answer | string> {
   call.signal?.throwIfAborted();
   // Caddy restarts its admin server with every load, so a connection is never used twice.
@@ -47,14 +58,11 @@ async function send(
   const timer = setTimeout(end, call.timeoutMs);
   call.signal?.addEventListener('abort', end);
   try {
-    const response = await request(`${adminUrl}/config/`, {
+    const response = await request(adminUrl + path, {
       dispatcher,
-      method: load ? 'POST' : 'GET',
-      headers: {
-        origin: new URL(adminUrl).origin,
-        ...(load && { 'content-type': 'application/json', 'if-match': load.etag }),
-      },
-      body: load?.body ?? null,
+      method: sent === undefined ? 'GET' : 'POST',
+      headers: { origin: new URL(adminUrl).origin, ...headers },
+      body: sent ?? null,
     });
     const body = decode(await response.body.text());
     // Older versions send the Etag as a trailer.
@@ -63,6 +71,7 @@ async function send(
     call.signal?.throwIfAborted();
     const code = errorCode(error) ?? '';
     if (code === 'ECONNREFUSED') return 'connection refused';
+    if (['ECONNRESET', 'EPIPE', 'UND_ERR_SOCKET'].includes(code)) return DROPPED;
     return code !== 'UND_ERR_DESTROYED' && /^[A-Z][A-Z_0-9]+$/.test(code)
       ? `the connection failed (${code})`
       : 'no answer';
@@ -70,6 +79,14 @@ async function send(
     clearTimeout(timer);
     call.signal?.removeEventListener('abort', end);
     await dispatcher.destroy();
+  }
+}
+
+/** For a request that changes nothing. Anyone's load can drop the connections that the admin server has just then. */
+async function ask(adminUrl: string, call: CaddyCall, question: Request): Promise<Answer | string> {
+  for (let reads = 1; ; reads++) {
+    const answer = await send(adminUrl, call, question);
+    if (answer !== DROPPED || reads === MOST_READS) return answer;
   }
 }
 
@@ -86,10 +103,10 @@ function reasonOf({ status, body }: Answer): string {
 
 /** The whole config, which is `{}` for a Caddy that has none. */
 export async function readCaddy(adminUrl: string, call: CaddyCall): Promise<CaddyRead> {
-  const answer = await send(adminUrl, call);
+  const answer = await ask(adminUrl, call, { path: '/config/' });
   if (typeof answer === 'string') return { ok: false, reason: answer };
   const { status, body, etag } = answer;
-  if (status !== 200) return { ok: false, reason: reasonOf(answer) };
+  if (status !== 200) return { ok: false, reason: reasonOf(answer), denied: status === 401 || status === 403 };
   if (typeof etag !== 'string' || !/^"\/config\/ \w+"$/.test(etag) || !(body === null || isMap(body))) {
     return {
       ok: false,
@@ -99,9 +116,21 @@ export async function readCaddy(adminUrl: string, call: CaddyCall): Promise<Cadd
   return { ok: true, config: body ?? {}, etag };
 }
 
+/**
+ * Whether Caddy knows `stream_close_delay`, as it does from 2.7. The API gives no version, but `/adapt` parses a config
+ * without loading it. Text in place of an answer says why there is none.
+ */
+export async function askKeepsStreams(adminUrl: string, call: CaddyCall): Promise<boolean | string> {
+  const headers = { 'content-type': 'text/caddyfile' };
+  const answer = await ask(adminUrl, call, { path: '/adapt', headers, body: STREAM_PROBE });
+  if (typeof answer === 'string') return answer;
+  return answer.status >= 500 ? reasonOf(answer) : answer.status === 200;
+}
+
 /** Replaces the whole config in one step, if it is still the one with this Etag. `/load` has no such condition. */
 export async function loadCaddy(adminUrl: string, config: object, etag: string, call: CaddyCall): Promise<CaddyLoad> {
-  const answer = await send(adminUrl, call, { body: JSON.stringify(config), etag });
+  const headers = { 'content-type': 'application/json', 'if-match': etag };
+  const answer = await send(adminUrl, call, { path: '/config/', headers, body: JSON.stringify(config) });
   if (typeof answer === 'string') return { state: 'unknown', reason: answer };
   if (answer.status === 200) return { state: 'loaded' };
   if (answer.status === 412) return { state: 'conflict' };

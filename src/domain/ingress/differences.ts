@@ -39,7 +39,10 @@ const shown = (text: string): string => (/^[\w.*:[\]-]{1,260}$/.test(text) ? tex
 
 function siteDifferences(host: string, live: Site | undefined, planned: Site | undefined): string[] {
   if (!planned) return [`Caddy has a route for ${shown(host)}, which is not in the plan`];
+  if (planned.upstreams.length === 0 && live?.upstreams.length !== 0)
+    return [`Caddy does not answer 503 for ${host}, which is withheld`];
   if (!live) return [`Caddy has no route for ${host}`];
+  if (live.upstreams.length === 0 && planned.upstreams.length > 0) return [`Caddy still withholds ${host}`];
   const [had, wanted] = [new Set(live.upstreams), new Set(planned.upstreams)];
   const lacking = planned.upstreams.filter((upstream) => !had.has(upstream));
   const extra = live.upstreams.filter((upstream) => !wanted.has(upstream)).map(shown);

@@ -4,8 +4,11 @@ import { covers } from './names.js';
 
 export type Json = Record<string, unknown>;
 
-/** `redirect` sends HTTP to HTTPS. `managed` and `custom` are connection policies, and `issuer` is an automation policy. */
-export type EntryKind = 'route' | 'redirect' | 'managed' | 'custom' | 'issuer' | 'certificate';
+/** `redirect` sends HTTP to HTTPS. */
+type RouteKind = 'route' | 'redirect' | 'withheld' | 'withheld-tls';
+
+/** `managed` and `custom` are connection policies, and `issuer` is an automation policy. */
+export type EntryKind = RouteKind | 'managed' | 'custom' | 'issuer' | 'certificate';
 
 export interface Tag {
   cluster: string;
@@ -48,7 +51,7 @@ export function hostsOf(item: unknown): string[] {
   ];
 }
 
-/** Whether an entry leaves no host to those after it. A route does so only if it is terminal: others may be middleware. */
+/** Whether an entry leaves no host to those after it. A route that is not terminal may be middleware. */
 export function catchesAll(item: unknown): boolean {
   const conditions = at(item, 'match') ?? at(item, 'subjects') ?? [];
   return Object.keys(conditions).length === 0 && (at(item, 'handle') === undefined || at(item, 'terminal') === true);
@@ -61,9 +64,9 @@ export function canonical(value: unknown): string {
 }
 
 /**
- * Makes `wanted` the cluster's entries in a list, and leaves the others in their order. An entry stays where it is while
- * that works, so that two clusters do not keep overtaking each other. It works after every host that the entry's wildcard
- * covers, and before whatever would take the entry's own host.
+ * Makes `wanted` the cluster's entries in a list, and leaves the others in their order. An entry stays where it is
+ * while that works, so that two clusters do not keep overtaking each other. It works after every host that the entry's
+ * wildcard covers, and before whatever would take the entry's own host.
  */
 export function withEntries(list: readonly unknown[], cluster: string, wanted: readonly Json[]): unknown[] {
   const ids = new Set(wanted.map(idOf));

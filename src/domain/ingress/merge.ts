@@ -1,10 +1,19 @@
 // Caddy's config with one cluster's routes as planned, and all else as it is.
 import { listAt } from '../config/tree.js';
-import type { Ingress, IngressRoute } from '../spec/ingress.js';
+import type { IngressRoute } from '../spec/ingress.js';
 import { editList, hostsOf, idOf, type Json, sharedId, tagOf, textsAt, withEntries } from './entries.js';
 import { covers, isWildcard, portOf } from './names.js';
 import type { PlannedRoute, Published } from './plan.js';
-import { automationPolicy, connectionPolicy, loadedCertificate, matcher, proxyRoute, redirectRoute } from './render.js';
+import {
+  automationPolicy,
+  connectionPolicy,
+  loadedCertificate,
+  matcher,
+  proxyRoute,
+  type Publisher,
+  redirectRoute,
+  withheldRoute,
+} from './render.js';
 import { findServer, hostsTurnTlsOn, removeServer, serverFor, serversOf, standardPort } from './servers.js';
 
 export const POLICIES = 'apps.tls.automation.policies';
@@ -12,11 +21,9 @@ export const CERTIFICATES = 'apps.tls.certificates.load_pem';
 export const AUTOMATED = 'apps.tls.certificates.automate';
 export const CONNECTIONS = 'tls_connection_policies';
 
-interface Merge {
+interface Merge extends Publisher {
   /** A copy, which is edited in place. */
   config: Json;
-  cluster: string;
-  ingress: Ingress;
 }
 
 /** The operator's automation policy for a host, if there is one. */
@@ -28,8 +35,8 @@ function operatorPolicy(config: Json, host: string): 'exact' | 'wider' | undefin
   return subjects.some((names) => names.length === 0 || names.some((name) => covers(name, host))) ? 'wider' : undefined;
 }
 
-/** Why a route cannot go into this Caddy. */
-function obstacle({ config, cluster, ingress }: Merge, { host, tls }: IngressRoute): string | undefined {
+/** Who else has a host in this Caddy. */
+function rivalFor({ config, cluster, ingress }: Merge, host: string): string | undefined {
   const routes = [ingress.httpListen, ingress.httpsListen].flatMap((listen) =>
     listAt(findServer(config, listen), 'routes'),
   );
@@ -38,8 +45,15 @@ function obstacle({ config, cluster, ingress }: Merge, { host, tls }: IngressRou
     (item) => tagOf(item)?.cluster !== cluster && hostsOf(item).includes(host),
   );
   const owner = tagOf(rival)?.cluster;
-  if (rival) return `Caddy already serves that host for ${owner ? `the cluster ${owner}` : 'a site of its own'}`;
-  const policy = operatorPolicy(config, host);
+  if (owner) return `the cluster ${owner}`;
+  return rival ? 'a site of its own' : undefined;
+}
+
+/** Why a route cannot go into this Caddy. */
+function obstacle(merge: Merge, { host, tls }: IngressRoute): string | undefined {
+  const rival = rivalFor(merge, host);
+  if (rival) return `Caddy already serves that host for ${rival}`;
+  const policy = operatorPolicy(merge.config, host);
   if (tls === 'internal' && policy === 'exact')
     return "Caddy's own config chooses that host's issuer: use tls: auto to follow it";
   if (tls === 'auto' && isWildcard(host) && !policy) {
@@ -57,9 +71,10 @@ function editConnections(server: Json, name: string, cluster: string, wanted: Js
   });
 }
 
-function editServers({ config, cluster, ingress }: Merge, published: Published[]): void {
+function editServers(merge: Merge, published: Published[], withheld: IngressRoute[]): void {
+  const { config, cluster, ingress } = merge;
   const secure = published.filter(({ route }) => route.tls !== 'off');
-  const http = published.length > 0 ? serverFor(config, 'http', ingress.httpListen) : undefined;
+  const http = published.length + withheld.length > 0 ? serverFor(config, 'http', ingress.httpListen) : undefined;
   const https = secure.length > 0 ? serverFor(config, 'https', ingress.httpsListen) : undefined;
   const operators = serversOf(config).flatMap(([, server]) =>
     listAt(server, 'routes')
@@ -80,12 +95,15 @@ function editServers({ config, cluster, ingress }: Merge, published: Published[]
   const plainRoutes = published.map((it) => {
     const { host, tls } = it.route;
     return tls === 'off'
-      ? proxyRoute(cluster, ingress, it, match(host, hidden))
+      ? proxyRoute(merge, it, match(host, hidden))
       : redirectRoute(cluster, host, match(host, hidden), shownPort);
   });
-  const secureRoutes = secure.map((it) =>
-    proxyRoute(cluster, ingress, it, { ...match(it.route.host, false), protocol: 'https' }),
-  );
+  const secureRoutes = secure.map((it) => proxyRoute(merge, it, { ...match(it.route.host, false), protocol: 'https' }));
+  for (const { host } of withheld) {
+    plainRoutes.push(withheldRoute(cluster, 'withheld', host, match(host, hidden)));
+    // Another route's wildcard certificate can let a client in. Hidden, the host gets no certificate of its own.
+    secureRoutes.push(withheldRoute(cluster, 'withheld-tls', host, { ...match(host, true), protocol: 'https' }));
+  }
 
   for (const [name, server] of serversOf(config)) {
     const wanted = [...(server === http ? plainRoutes : []), ...(server === https ? secureRoutes : [])];
@@ -146,21 +164,25 @@ function editTls({ config, cluster, ingress }: Merge, published: Published[], ma
 /** Returns the config to load, and the plan with each route withheld that this Caddy cannot take. */
 export function mergeConfig(
   live: Json,
-  cluster: string,
-  ingress: Ingress,
+  publisher: Publisher,
   plan: readonly PlannedRoute[],
 ): { config: Json; routes: PlannedRoute[] } {
-  const merge: Merge = { config: JSON.parse(JSON.stringify(live)), cluster, ingress };
+  const merge: Merge = { ...publisher, config: JSON.parse(JSON.stringify(live)) };
   const routes = plan.map((planned): PlannedRoute => {
     const withheld = 'withheld' in planned ? undefined : obstacle(merge, planned.route);
     return withheld === undefined ? planned : { route: planned.route, withheld };
   });
   const published = routes.filter((planned) => 'upstreams' in planned);
-  editServers(merge, published);
+  const withheld = routes.filter((planned) => 'withheld' in planned && !rivalFor(merge, planned.route.host));
+  editServers(
+    merge,
+    published,
+    withheld.map(({ route }) => route),
+  );
   editTls(
     merge,
     published,
-    managedHosts(live, (owner) => owner === cluster),
+    managedHosts(live, (owner) => owner === merge.cluster),
   );
   return { config: merge.config, routes };
 }

@@ -15,7 +15,16 @@ export function matcher(host: string, except: readonly string[], hidden: boolean
   return { host: [host], ...(not.length > 0 && { not }) };
 }
 
-export function proxyRoute(cluster: string, ingress: Ingress, { route, upstreams }: Published, match: Json): Json {
+/** Whose routes they are, and what the Caddy that gets them can do. */
+export interface Publisher {
+  cluster: string;
+  ingress: Ingress;
+  /** Whether Caddy can keep a WebSocket open past a load. One that cannot refuses the setting. */
+  keepsStreams: boolean;
+}
+
+export function proxyRoute(publisher: Publisher, { route, upstreams }: Published, match: Json): Json {
+  const { cluster, ingress, keepsStreams } = publisher;
   const active = route.healthPath !== undefined && {
     uri: route.healthPath,
     interval: `${toMs(ingress.healthInterval)}ms`,
@@ -27,14 +36,21 @@ export function proxyRoute(cluster: string, ingress: Ingress, { route, upstreams
     upstreams: upstreams.map((dial) => ({ dial })),
     load_balancing: {
       selection_policy: { policy: 'round_robin' },
-      try_duration: '10s',
-      try_interval: '50ms',
-      // Matches nothing, so only a failed dial is tried again: a request that breaks one node must not mark them all down.
+      // A try_duration brings a pause between tries, and a load ends each request that comes to one with a 502.
+      retries: 10,
+      // Matches nothing, so only a failed dial is tried again: a request that breaks one node must not break them all.
       retry_match: [{ not: [{}] }],
     },
     health_checks: { passive: { fail_duration: '10s', max_fails: 3 }, ...(active && { active }) },
+    ...(keepsStreams && { stream_close_delay: '1h' }),
   };
   return entry(cluster, 'route', route.host, { match: [match], handle: [proxy], terminal: true });
+}
+
+/** Caddy answers a host that has no route with an empty 200, which a client takes for success. */
+export function withheldRoute(cluster: string, kind: 'withheld' | 'withheld-tls', host: string, match: Json): Json {
+  const unavailable = { handler: 'static_response', status_code: 503 };
+  return entry(cluster, kind, host, { match: [match], handle: [unavailable], terminal: true });
 }
 
 /** `port` is left out for the standard one. */

@@ -30,8 +30,10 @@ function socketsOf(server: Json): { address: string; from: number; to: number }[
   });
 }
 
+/** To Caddy, a Unix socket or a descriptor is another port. */
 function listensOnlyOn(server: Json, port: number): boolean {
-  return socketsOf(server).every(({ from, to }) => from === port && to === port);
+  const onPort = socketsOf(server).filter(({ from, to }) => from === port && to === port);
+  return onPort.length === listAt(server, 'listen').length;
 }
 
 /** Whether a route with a host matcher makes Caddy get a certificate for that host, and turn TLS on for the server. */

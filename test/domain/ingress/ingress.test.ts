@@ -27,10 +27,14 @@ const live = [
   },
 ];
 
-function merge(routes: object[], more = {}, config = {}) {
+function merge(routes: object[], more = {}, config = {}, keepsStreams = true) {
   const ingress = ingressSchema.parse(input(routes, more));
   const nodes = [{ ...node, clusterAddress: node.address, meshAddress: '10.210.0.1' }];
-  return mergeConfig(config, 'lab', ingress, planRoutes({ ingress, nodes }, live, new Map()));
+  return mergeConfig(
+    config,
+    { cluster: 'lab', ingress, keepsStreams },
+    planRoutes({ ingress, nodes }, live, new Map()),
+  );
 }
 
 test.each([
@@ -85,6 +89,20 @@ test("routes join the operator's TLS server, and leave it as it was", () => {
   expect(merge([], {}, joined).config).toEqual(config);
   expect(() => merge([{}], { httpsListen: '127.0.0.1:443' }, config)).toThrow('on every interface');
   expect(() => merge([{}], { httpListen: ':443', httpsListen: ':8443' }, config)).toThrow('speaks TLS');
+});
+
+test('a Caddy before 2.7 gets no setting that it would refuse', () => {
+  expect(JSON.stringify(merge([{}]).config)).toContain('stream_close_delay');
+  expect(JSON.stringify(merge([{}], {}, {}, false).config)).not.toContain('stream_close_delay');
+});
+
+test('a plain route does not turn TLS on for a server that has a Unix socket besides port 80', () => {
+  const matchOn = (listen: string[]) => {
+    const { config } = merge([{ tls: 'off' }], {}, { apps: { http: { servers: { theirs: { listen } } } } });
+    return listAt(listAt(config, 'apps.http.servers.theirs.routes')[0], 'match')[0];
+  };
+  expect(matchOn([':80'])).toHaveProperty('host');
+  expect(matchOn([':80', 'unix//run/caddy.sock'])).not.toHaveProperty('host');
 });
 
 test('a certificate that is expired, for another host or without its key is unusable, and one from Windows is the same', async () => {

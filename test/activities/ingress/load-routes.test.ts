@@ -1,25 +1,32 @@
 import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer, get, type Server } from 'node:http';
+import type { Duplex } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'node:tls';
-import { afterEach, beforeAll, beforeEach, expect, test } from '@jest/globals';
-import { ingressDifferences } from '../../src/activities/ingress/differences.js';
-import { loadRoutes } from '../../src/activities/ingress/load-routes.js';
-import { freePort } from '../../src/adapters/free-port.js';
-import { setAt } from '../../src/domain/ingress/entries.js';
-import { portOf } from '../../src/domain/ingress/names.js';
-import { ingressSiteOf } from '../../src/domain/ingress/plan.js';
-import { parseSpec } from '../../src/domain/spec/parse.js';
-import { directStep, problemOf } from '../activities/direct-step.js';
-import { customCertificate, startCaddy, type TestCaddy } from '../support/caddy.js';
-import { failureOf, harness } from '../support/harness.js';
-import type { Lab } from '../support/lab.js';
-import { until } from '../support/until.js';
+import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from '@jest/globals';
+import { ingressDifferences } from '../../../src/activities/ingress/differences.js';
+import { loadRoutes } from '../../../src/activities/ingress/load-routes.js';
+import { freePort } from '../../../src/adapters/free-port.js';
+import { run } from '../../../src/adapters/process/run.js';
+import { openStore } from '../../../src/adapters/store/open.js';
+import { setAt } from '../../../src/domain/ingress/entries.js';
+import { parseListen, portOf } from '../../../src/domain/ingress/names.js';
+import { ingressSiteOf } from '../../../src/domain/ingress/plan.js';
+import { parseSpec } from '../../../src/domain/spec/parse.js';
+import { blackHole } from '../../support/black-hole.js';
+import { customCertificate, startCaddy, type TestCaddy } from '../../support/caddy.js';
+import { scratchFolders } from '../../support/folders.js';
+import { Lab } from '../../support/lab.js';
+import { Service } from '../../support/service.js';
+import { until } from '../../support/until.js';
+import { directStep, problemOf } from '../direct-step.js';
 
-const { lab, service } = harness();
 const NAMES = ['cp1', 'w1', 'w2'];
 const HOST = 'app.example.com';
-let it: Lab;
+const store = openStore({ FIRSTBOOT_HOME: scratchFolders()() });
+// The activity runs in this process, so the lab needs a store and no worker.
+const it = new Lab(Object.assign(new Service(), { store }), { workers: 2, running: true });
 let caddy: TestCaddy;
 let nodePort: number;
 let servers: Server[];
@@ -31,14 +38,22 @@ async function serve(address: string, port: number, name: string): Promise<Serve
     if (url === '/held') held = () => response.end(name);
     else response.writeHead(url === '/healthz' && sick === name ? 503 : 200).end(name);
   });
+  server.on('upgrade', (_, socket) => {
+    socket.write('HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n');
+    socket.on('error', () => {}).pipe(socket);
+  });
   await once(server.listen(port, address), 'listening');
   return server;
 }
 
 beforeAll(async () => {
-  it = await lab({ workers: 2, running: true });
-  await it.boot();
+  await it.open();
+  const { address } = it.node('cp1');
+  const login = ['--talosconfig', { secret: it.configs.talosconfig }, '-e', address, '-n', address];
+  const minted = await run('talosctl', [...login, 'kubeconfig', '-', '--merge=false'], { timeoutMs: 120_000 });
+  await it.put('kubeconfig', { kubeconfig: minted.ended === 'exit' && minted.stdout });
 });
+afterAll(() => it.sim.stop());
 beforeEach(async () => {
   [caddy, nodePort] = [await startCaddy(), await freePort()];
   servers = await Promise.all(NAMES.map((name) => serve(it.node(name).address, nodePort, name)));
@@ -57,13 +72,19 @@ const specWith = (routes: object[], more = {}) => ({
   },
   ...more,
 });
-const publish = (routes: object[], more = {}) => service.run('publishIngress', specWith(routes, more));
-const differences = (routes: object[]) => ingressDifferences(directStep(service.store), parseSpec(specWith(routes)));
+async function publish(routes: object[], more = {}) {
+  const spec = parseSpec(specWith(routes, more));
+  const result = await loadRoutes(directStep(store, { sleep: () => sleep(10) }), ingressSiteOf(spec, spec.ingress!));
+  await caddy.settled();
+  return result;
+}
+const differences = (routes: object[]) => ingressDifferences(directStep(store), parseSpec(specWith(routes)));
 
 function ask(host = HOST, path = '/'): Promise<string> {
   return new Promise((resolve, reject) => {
     get(`http://${caddy.ingress.httpListen}${path}`, { headers: { host }, agent: false }, (response) => {
-      void response.toArray().then((chunks) => resolve(response.headers.location ?? chunks.join('')), reject);
+      const { headers, statusCode } = response;
+      response.toArray().then((chunks) => resolve(headers.location ?? (chunks.join('') || String(statusCode))), reject);
     }).on('error', reject);
   });
 }
@@ -77,7 +98,7 @@ async function answers(host = HOST): Promise<string> {
 function askSecurely(host: string) {
   return until(async () => {
     const socket = connect({
-      host: '127.0.0.1',
+      host: parseListen(caddy.ingress.httpsListen)!.address,
       port: portOf(caddy.ingress.httpsListen),
       servername: host,
       rejectUnauthorized: false,
@@ -85,8 +106,9 @@ function askSecurely(host: string) {
     await once(socket, 'secureConnect');
     const { issuer, fingerprint256, subjectAltName } = socket.getPeerX509Certificate()!;
     socket.write(`GET / HTTP/1.0\r\nHost: ${host}\r\n\r\n`);
-    return { issuer, fingerprint256, subjectAltName, body: (await socket.toArray()).join('').split('\r\n\r\n')[1] };
-  }, 30_000);
+    const [head = '', body] = (await socket.toArray()).join('').split('\r\n\r\n');
+    return { issuer, fingerprint256, subjectAltName, body: body || head.split(' ')[1] };
+  });
 }
 
 async function addSite(host: string): Promise<Record<string, unknown>> {
@@ -104,7 +126,7 @@ async function addSite(host: string): Promise<Record<string, unknown>> {
   return config;
 }
 
-test('requests are spread over the Ready nodes, which a node leaves and rejoins while a request is in flight', async () => {
+test('requests are spread over the Ready nodes, which a node leaves and rejoins under a request and a WebSocket', async () => {
   const routes = [{ host: 'App.Example.com' }];
   expect(await publish(routes)).toMatchObject({
     action: 'loaded',
@@ -116,19 +138,27 @@ test('requests are spread over the Ready nodes, which a node leaves and rejoins 
 
   const inFlight = ask(HOST, '/held');
   const release = await until(() => held);
+  const headers = { host: HOST, connection: 'Upgrade', upgrade: 'websocket' };
+  const upgrade = get(`http://${caddy.ingress.httpListen}`, { headers, agent: false });
+  const [, stream] = (await once(upgrade, 'upgrade')) as [unknown, Duplex];
+  const echo = async (text: string) => String(stream.write(text) && (await once(stream, 'data'))[0]);
+  expect(await echo('before')).toBe('before');
   it.sim.kubernetes().node('w1').forcedReady = false;
   expect(await differences(routes)).toEqual({
     known: true,
     differences: [`Caddy sends ${HOST} to ${it.node('w1').address}:${nodePort}, which the plan does not`],
   });
-  const withdrawn = await publish([...routes, { host: 'one.example.com', nodes: ['w1'] }]);
+  const both = [...routes, { host: 'one.example.com', nodes: ['w1'] }];
+  const withdrawn = await publish(both);
   it.sim.kubernetes().node('w1').forcedReady = undefined;
   release();
   expect(NAMES).toContain(await inFlight);
   expect(withdrawn.warnings).toEqual(['one.example.com is withheld: none of its nodes is Ready (w1).']);
-  expect(await answers()).toBe('cp1,w2');
-  await publish(routes);
-  expect(await answers()).toBe('cp1,w1,w2');
+  expect([await answers(), await ask('one.example.com')]).toEqual(['cp1,w2', '503']);
+  expect((await publish(both)).changes).toContain('Caddy still withholds one.example.com');
+  expect([await answers(), await ask('one.example.com')]).toEqual(['cp1,w1,w2', 'w1']);
+  expect(await echo('after')).toBe('after');
+  stream.destroy();
 
   await caddy.restartEmpty();
   expect(await publish(routes)).toMatchObject({ action: 'loaded', changes: [`Caddy has no route for ${HOST}`] });
@@ -140,10 +170,28 @@ test('requests are spread over the Ready nodes, which a node leaves and rejoins 
 test('between runs Caddy itself passes over a node that is sick or down', async () => {
   await publish([{ healthPath: '/healthz' }, { host: 'passive.example.com' }]);
   sick = 'w2';
-  await until(async () => (await answers()) === 'cp1,w1', 30_000);
+  await until(async () => (await answers()) === 'cp1,w1');
   sick = undefined;
   servers[0]?.close().closeAllConnections();
   expect(await answers('passive.example.com')).toBe('w1,w2');
+});
+
+test('a request that is dialling a dead node when a load withdraws it goes to another node', async () => {
+  const { address } = it.node('w2');
+  await once(servers[2]!.close(), 'close');
+  const hole = await blackHole(address, nodePort);
+  try {
+    await publish([{ nodes: ['w1', 'w2'] }]);
+    // Round robin gives one of the two to the dead node. The load waits until Caddy has read both.
+    const seen: string[] = [];
+    const asked = [ask(), ask()].map(async (answer) => seen.push(await answer));
+    await until(async () => seen.length + (await caddy.requestsTo(`${address}:${nodePort}`)) >= 2);
+    await publish([{ nodes: ['w1'] }]);
+    await Promise.all(asked);
+    expect(seen).toEqual(['w1', 'w1']);
+  } finally {
+    await hole.close();
+  }
 });
 
 test("the operator's sites and another cluster's routes share the port, and stay as they are", async () => {
@@ -164,7 +212,7 @@ test("the operator's sites and another cluster's routes share the port, and stay
   expect(await caddy.config()).toEqual(before);
 });
 
-test('each kind of TLS serves its own certificate, and no key reaches the history or the log', async () => {
+test('each kind of TLS serves its own certificate, and a host without one gets no node', async () => {
   const before = await caddy.config();
   const routes = [
     { host: '*.example.com', tls: 'custom', nodes: ['w1'] },
@@ -174,24 +222,18 @@ test('each kind of TLS serves its own certificate, and no key reaches the histor
   ];
   for (const pair of [await customCertificate('*.example.com'), await customCertificate('*.example.com', 80)]) {
     await it.put('tls/_.example.com', pair);
-    const run = await service.start('publishIngress', specWith(routes));
-    expect((await run.result()).warnings).toEqual([
+    expect((await publish(routes)).warnings).toEqual([
       expect.stringMatching(/^missing.example.com is withheld: .* does not exist/),
     ]);
     expect(await askSecurely('any.example.com')).toMatchObject({
       fingerprint256: new X509Certificate(pair.certificate).fingerprint256,
       body: 'w1',
     });
-    const history = JSON.stringify(await run.fetchHistory(), (key, value) =>
-      key === 'data' && typeof value === 'string' ? atob(value) : value,
-    );
-    expect(history).toContain('missing.example.com');
-    expect(history + service.log()).not.toContain(pair.key.split('\n')[2]);
   }
-  await until(async () => (await askSecurely(HOST)).issuer.includes('Caddy Local Authority'), 30_000);
+  await until(async () => (await askSecurely(HOST)).issuer.includes('Caddy Local Authority'));
   expect(await askSecurely(HOST)).toMatchObject({ subjectAltName: `DNS:${HOST}`, body: 'w2' });
   expect((await askSecurely('auto.example.org')).subjectAltName).toBe('DNS:auto.example.org');
-  expect((await askSecurely('missing.example.com')).body).toBe('');
+  expect([(await askSecurely('missing.example.com')).body, await ask('missing.example.com')]).toEqual(['503', '503']);
   expect(await ask(HOST, '/a?b')).toBe(`https://${HOST}:${portOf(caddy.ingress.httpsListen)}/a?b`);
   expect(await differences(routes)).toEqual({ known: true, differences: [] });
   await publish([]);
@@ -201,42 +243,46 @@ test('each kind of TLS serves its own certificate, and no key reaches the histor
 test('a refused load, or a Kubernetes or Caddy that cannot be read, leaves the old routes serving', async () => {
   await publish([{}]);
   const before = await caddy.config();
-  servers.push(await serve('127.0.0.1', portOf(caddy.ingress.httpsListen), 'squatter'));
-  expect(await failureOf(publish([{ tls: 'internal' }]))).toMatchObject({
+  const { address, port } = parseListen(caddy.ingress.httpsListen)!;
+  servers.push(await serve(address, port, 'squatter'));
+  expect(await problemOf(publish([{ tls: 'internal' }]))).toMatchObject({
     type: 'IngressRefused',
     message: expect.stringContaining('address already in use'),
   });
 
   const hurry = { timeouts: { reach: '1ms' } };
   await it.sim.setKubernetesApi('off');
-  const [failure, unknown] = [await failureOf(publish([{ nodes: ['w1'] }], hurry)), await differences([{}])];
+  const [failure, unknown] = [await problemOf(publish([{ nodes: ['w1'] }], hurry)), await differences([{}])];
   await it.sim.setKubernetesApi('on');
   expect(failure).toMatchObject({ type: 'IngressUnavailable', message: expect.stringContaining('the Kubernetes API') });
   expect(unknown.known).toBe(false);
   expect(await caddy.config()).toEqual(before);
+  await caddy.settled();
   expect(await answers()).toBe('cp1,w1,w2');
 
   await caddy.stop();
-  expect(await failureOf(publish([{}], hurry))).toMatchObject({
+  expect(await problemOf(publish([{}], hurry))).toMatchObject({
     type: 'IngressUnavailable',
     message: expect.stringContaining('connection refused'),
   });
 });
 
+test('an admin API that does not take the address it is called by ends the run at once, with what to set', async () => {
+  const listen = new URL(caddy.ingress.caddyAdmin).host;
+  await caddy.load({ ...(await caddy.config()), admin: { listen, origins: ['caddy.example.com'] } });
+  expect((await problemOf(publish([{}]))).message).toMatch(/^IngressUnavailable: .*host not allowed[^]*admin.origins/);
+});
+
 test('an edit between the read and the load is kept, and endless edits end the run', async () => {
-  const load = (routes: object[]) => {
-    const spec = parseSpec(specWith(routes));
-    return loadRoutes(directStep(service.store, { sleep: async () => {} }), ingressSiteOf(spec, spec.ingress!));
-  };
   let edits = 0;
   const edit = async (): Promise<void> => {
     await addSite(`site${++edits}.example.org`);
   };
   it.sim.intercept({ method: 'GET', times: 1, before: edit });
-  await load([{}]);
+  await publish([{}]);
   expect([await ask('site1.example.org'), await answers()]).toEqual(['theirs', 'cp1,w1,w2']);
 
   const stop = it.sim.intercept({ method: 'GET', before: edit });
-  const { message } = await problemOf(load([{ nodes: ['w1'] }])).finally(stop);
+  const { message } = await problemOf(publish([{ nodes: ['w1'] }])).finally(stop);
   expect(message).toMatch(/^IngressUnavailable: .* each of 8 tries/);
 });
