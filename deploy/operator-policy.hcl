@@ -1,4 +1,4 @@
-# People who run `prepare` and `up`, for the mount "secret" and prefixes of the form talos/<cluster>.
+# People who run `prepare`, `put` and `up`, for the mount "secret" and prefixes of the form talos/<cluster>.
 # It includes all of policy.hcl, since `up` may run a worker of its own. It cannot delete.
 
 path "secret/data/talos/+/nodes/*"     { capabilities = ["create", "read", "update"] }
@@ -10,7 +10,7 @@ path "secret/data/talos/+/kubeconfig"  { capabilities = ["create", "read", "upda
 path "secret/data/talos/+/talosconfig" { capabilities = ["create", "read", "update"] }
 path "secret/data/talos/+/audit/*"     { capabilities = ["create", "read", "update"] }
 path "secret/data/talos/+/state/*"     { capabilities = ["create", "read", "update"] }
-path "secret/data/talos/+/tls/*"       { capabilities = ["read"] }
+path "secret/data/talos/+/tls/*"       { capabilities = ["create", "read", "update"] }
 
 # FIRSTBOOT_LEDGER_PATH
 path "secret/data/talos/_ledger/*" { capabilities = ["create", "read", "update"] }

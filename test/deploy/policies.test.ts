@@ -40,8 +40,8 @@ describe.each([
   { policy: 'firstboot-worker', writes: RECORDED, reads: [...PREPARED, 'lab/tls/www'], neither: ['lab/mesh', 'x'] },
   {
     policy: 'firstboot-operator',
-    writes: [...RECORDED, ...PREPARED, 'lab/mesh'],
-    reads: ['lab/tls/www'],
+    writes: [...RECORDED, ...PREPARED, 'lab/mesh', 'lab/tls/www'],
+    reads: [],
     neither: ['x'],
   },
 ])('$policy', ({ policy, writes, reads, neither }) => {
