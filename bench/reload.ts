@@ -1,0 +1,104 @@
+// npx tsx bench/reload.ts [--loads N]. It counts the requests that fail while a real Caddy takes firstboot's configs.
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { parseArgs } from 'node:util';
+import { execa } from 'execa';
+import { askKeepsStreams } from '../src/adapters/caddy/admin.js';
+import { certificateFor } from '../src/adapters/caddy/certificate.js';
+import { errorCode } from '../src/adapters/error-code.js';
+import { freePort } from '../src/adapters/free-port.js';
+import { ensureProgram } from '../src/adapters/programs/ensure.js';
+import { mergeConfig } from '../src/domain/ingress/merge.js';
+import { ingressSchema } from '../src/domain/spec/ingress.js';
+import { freshAddresses } from '../test/support/addresses.js';
+import { blackHole } from '../test/support/black-hole.js';
+import { customCertificate, startCaddy } from '../test/support/caddy.js';
+import { type Client, http1, http2, PLAIN_HOST, SECURE_HOST, slowToSend } from './reload-clients.js';
+
+const CLIENTS = 4;
+const PAUSE_MS = 100;
+
+const loads = Number(parseArgs({ options: { loads: { type: 'string', default: '100' } } }).values.loads);
+if (!Number.isInteger(loads) || loads < 1) throw new Error('--loads takes a whole number above zero.');
+const nodePort = await freePort();
+const [dead = '', ...addresses] = freshAddresses(4);
+const nodes = addresses.map((address) => createServer((_, response) => response.end('node')).listen(nodePort, address));
+await Promise.all(nodes.map((node) => once(node, 'listening')));
+const hole = await blackHole(dead, nodePort);
+const caddy = await startCaddy();
+const { caddyAdmin, httpListen, httpsListen } = caddy.ingress;
+const ingress = ingressSchema.parse({
+  ...caddy.ingress,
+  routes: [
+    { host: PLAIN_HOST, nodePort, tls: 'off' },
+    { host: SECURE_HOST, nodePort, tls: 'custom' },
+  ],
+});
+const certificate = certificateFor(SECURE_HOST, await customCertificate(SECURE_HOST), Date.now());
+const keepsStreams = (await askKeepsStreams(caddyAdmin, { timeoutMs: 60_000 })) === true;
+
+async function publish(ready: readonly string[]): Promise<void> {
+  if (typeof certificate === 'string') throw new Error(`The certificate ${certificate}.`);
+  const upstreams = ready.map((address) => `${address}:${nodePort}`);
+  const plan = ingress.routes.map((route) => ({ route, upstreams, ...(route.tls === 'custom' && { certificate }) }));
+  await caddy.load(mergeConfig(await caddy.config(), { cluster: 'bench', ingress, keepsStreams }, plan).config);
+}
+
+/** Clients ask without a pause, while one node leaves and returns. */
+async function measure(name: string, newClient: () => Client): Promise<void> {
+  await publish(addresses);
+  const outcomes = new Map<string, number>();
+  const over = new AbortController();
+  const asking = Array.from({ length: CLIENTS }, async () => {
+    const client = newClient();
+    while (!over.signal.aborted) {
+      const outcome = await client.ask().catch((error: unknown) => errorCode(error) ?? 'an error');
+      outcomes.set(outcome, (outcomes.get(outcome) ?? 0) + 1);
+    }
+    client.close();
+  });
+  for (let load = 1; load <= loads; load++) {
+    await sleep(PAUSE_MS);
+    await publish(addresses.slice(load % 2));
+  }
+  over.abort();
+  await Promise.all(asking);
+  report(name, outcomes);
+}
+
+function report(name: string, outcomes: Map<string, number>): void {
+  const total = [...outcomes.values()].reduce((sum, count) => sum + count, 0);
+  const causes = [...outcomes].flatMap(([outcome, count]) => (outcome === '200' ? [] : `${count} ${outcome}`));
+  console.log(`${name.padEnd(44)}${total - (outcomes.get('200') ?? 0)} of ${total} failed  ${causes.join(', ')}`);
+}
+
+/** One request each on forty connections, with one load at the moment that matters. */
+async function acrossOneLoad(name: string, before: readonly string[], ask: (loaded: Promise<void>) => Promise<string>) {
+  await publish(before);
+  const loaded = sleep(1000).then(() => publish(addresses.slice(1)));
+  const asked = Array.from({ length: 40 }, () => ask(loaded).catch((error: unknown) => errorCode(error) ?? 'an error'));
+  const outcomes = new Map<string, number>();
+  for (const outcome of await Promise.all(asked)) outcomes.set(outcome, (outcomes.get(outcome) ?? 0) + 1);
+  await loaded;
+  report(name, outcomes);
+}
+
+try {
+  const { stdout } = await execa(await ensureProgram('caddy'), ['version']);
+  const migrates = readFileSync('/proc/sys/net/ipv4/tcp_migrate_req', 'utf8').trim();
+  console.log(`Caddy ${stdout.split(' ')[0]}, net.ipv4.tcp_migrate_req=${migrates}, ${loads} loads`);
+  await measure('HTTP/2 over TLS', () => http2(httpsListen));
+  await measure('HTTP/1.1, a connection for each request', () => http1(httpListen, false));
+  await measure('HTTP/1.1, kept alive', () => http1(httpListen, true));
+  await acrossOneLoad('Dialling a dead node as it is withdrawn', [dead, ...addresses], () =>
+    http1(httpListen, false).ask(),
+  );
+  await acrossOneLoad('HTTP/1.1, connected before and sent after', addresses, (loaded) =>
+    slowToSend(httpListen, loaded),
+  );
+} finally {
+  await Promise.all([caddy.stop(), hole.close()]);
+  for (const node of nodes) node.close().closeAllConnections();
+}
