@@ -1,6 +1,9 @@
 storage "raft" {
   path    = "/openbao/file"
   node_id = "openbao"
+
+  # A machine config may have 4 MiB, and the default is 1 MiB.
+  max_entry_size = 8388608
 }
 
 # Only the compose network and the host's loopback reach this listener.
