@@ -7,6 +7,7 @@ import { Agent, request } from 'undici';
 import { freePort } from '../../src/adapters/free-port.js';
 import { startService, type Service } from '../../src/adapters/process/run.js';
 import { ensureProgram } from '../../src/adapters/programs/ensure.js';
+import { freshRange } from './addresses.js';
 
 /**
  * dev: `vault server -dev`. tls: the same under a private CA. file: keeps its data through kill() and restart().
@@ -37,7 +38,8 @@ export class TestVault {
   static async launch(kind: VaultKind): Promise<TestVault> {
     const vault = new TestVault(kind, await mkdtemp(join(tmpdir(), 'firstboot-vault-')));
     for (let tried = 1; ; tried++) {
-      vault.address = `${kind === 'tls' ? 'https' : 'http'}://127.0.0.1:${await freePort()}`;
+      // On an address of its own, nobody takes its port during a restart. The dev certificate is for 127.0.0.1.
+      vault.address = `${kind === 'tls' ? 'https://127.0.0.1' : `http://${freshRange().at(248)}`}:${await freePort()}`;
       vault.#clusterPort = await freePort();
       try {
         await vault.#run();
@@ -157,7 +159,7 @@ export class TestVault {
       return [...mode, '-dev-no-store-token', `-dev-root-token-id=${this.rootToken}`, `-dev-listen-address=${address}`];
     }
     const path = join(this.#folder, 'data');
-    const cluster = `127.0.0.1:${this.#clusterPort}`;
+    const cluster = `${new URL(this.address).hostname}:${this.#clusterPort}`;
     await mkdir(path, { recursive: true });
     const config = {
       storage: { [this.#kind]: this.#kind === 'raft' ? { path, performance_multiplier: '1' } : { path } },
@@ -192,7 +194,7 @@ export class TestVault {
   }
 }
 
-/** A real Vault on a free loopback port. It needs nothing of jest. */
+/** A real Vault on loopback. It needs nothing of jest. */
 export async function startVault(kind: VaultKind = 'dev'): Promise<TestVault> {
   const vault = await TestVault.launch(kind);
   await vault.initialise();

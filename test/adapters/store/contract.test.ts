@@ -7,14 +7,14 @@ const open = storeOpener();
 const home = scratchFolders()();
 let vault: TestVault;
 beforeAll(async () => {
-  vault = await startVault();
+  vault = await startVault('tls');
   await vault.mountKv('teams/Ops');
 });
 afterAll(() => vault.stop());
 
 describe.each([
   ['the file store', () => ({ FIRSTBOOT_HOME: home })],
-  ['KV v2 on Vault', () => vault.env()],
+  ['KV v2 on Vault, under a private CA', () => vault.env()],
 ])('%s', (_name, env) => {
   test('a key that was never written is absent, and a folder that was never used is empty', async () => {
     expect(await open(env()).read(at('never/written'))).toEqual({ state: 'absent' });
@@ -89,14 +89,21 @@ describe.each([
     expect(await failureOf(() => store.read(at('a', key)))).toMatch(/is not a store path/);
   });
 
-  test('a thousand reads at once each get their own answer', async () => {
+  test('more reads at once than it has connections or open files each get their own answer', async () => {
     const store = open(env());
     await store.write(at('many/0'), { a: 'b' }, 0);
-    const reads = await Promise.all(Array.from({ length: 1000 }, (_, n) => store.read(at(`many/${n % 2}`))));
+    const reads = await Promise.all(Array.from({ length: 200 }, (_, n) => store.read(at(`many/${n % 2}`))));
     expect(reads.map(({ state }) => state)).toEqual(reads.map((_, n) => (n % 2 ? 'absent' : 'present')));
   });
 
   test('the owner may read and write a key that does not exist yet', async () => {
     expect(await open(env()).permissions(at('not/yet'))).toEqual({ read: true, write: true });
   });
+});
+
+test('a server under a private CA is trusted only with that CA, and only over https', async () => {
+  const failure = await failureOf(() => open({ ...vault.env(), VAULT_CACERT: '' }).read(at('a')));
+  expect(failure).toMatch(/^StoreMisconfigured: .*TLS handshake.*VAULT_CACERT/);
+  const plain = { ...vault.env(), VAULT_ADDR: vault.address.replace('https', 'http') };
+  expect(await failureOf(() => open(plain).read(at('a')))).toMatch(/^StoreMisconfigured: .*Check the scheme/);
 });

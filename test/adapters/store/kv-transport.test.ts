@@ -47,19 +47,6 @@ test('a login, a write and a read follow the redirect of a standby', async () =>
   }
 });
 
-test('a server under a private CA is trusted only with that CA', async () => {
-  const secure = await startVault('tls');
-  try {
-    expect(await open(secure.env()).read(at('a'))).toEqual({ state: 'absent' });
-    const failure = await failureOf(() => open({ ...secure.env(), VAULT_CACERT: '' }).read(at('a')));
-    expect(failure).toMatch(/^StoreMisconfigured: .*TLS handshake.*VAULT_CACERT/);
-    const plain = { ...secure.env(), VAULT_ADDR: secure.address.replace('https', 'http') };
-    expect(await failureOf(() => open(plain).read(at('a')))).toMatch(/^StoreMisconfigured: .*Check the scheme/);
-  } finally {
-    await secure.stop();
-  }
-});
-
 test('a client certificate, a server name and the namespace go with every call', async () => {
   const { pem, files } = await privateCa(scratch());
   const seen: [IncomingHttpHeaders, number?][] = [];

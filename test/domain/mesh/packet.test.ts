@@ -40,10 +40,6 @@ test('a packet passes between two nodes with the generated keys and peers, towar
     [...asRoot, '--net', '--mount', '--pid', '--fork', '--kill-child', 'sh', ...script, ...addresses],
     { timeoutMs: 90_000, cwd: place.folder, env: { PATH: `${process.env['PATH']}:/usr/sbin:/sbin` } },
   );
-  expect(result).toEqual({
-    ended: 'exit',
-    code: 0,
-    stdout: '10.210.0.2 heard 10.210.0.1\n',
-    stderr: expect.any(String),
-  });
+  if (result.ended === 'exit' && result.code !== 0) throw new Error(result.stderr);
+  expect(result).toMatchObject({ ended: 'exit', stdout: '10.210.0.2 heard 10.210.0.1\n' });
 });

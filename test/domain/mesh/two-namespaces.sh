@@ -4,6 +4,10 @@
 # Arguments: node's path, then for a and for b the address on the shared wire and the mesh address with its length.
 set -eu
 node=$1
+if ! [ -r /dev/net/tun ] || ! [ -w /dev/net/tun ]; then
+  echo 'wireguard-go must open /dev/net/tun. Give it its usual mode, 0666, or run the tests as root.' >&2
+  exit 1
+fi
 mount -t tmpfs none /run
 ip netns add a
 ip netns add b

@@ -1,16 +1,21 @@
 import { readFile } from 'node:fs/promises';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, expect, test } from '@jest/globals';
+import { checkHealth } from '../../../src/activities/check-health.js';
+import { createTalos } from '../../../src/adapters/talos/talos.js';
+import { parseSpec } from '../../../src/domain/spec/parse.js';
+import { coreOf, membersOf } from '../../../src/domain/spec/views.js';
+import { directStep, problemOf } from '../../activities/direct-step.js';
 import { harness } from '../../support/harness.js';
 import { nodesListedBy } from '../../support/kubectl.js';
 import type { Lab } from '../../support/lab.js';
 import { startVault, type TestVault } from '../../support/vault.js';
 
+const POLICY = await readFile('deploy/policy.hcl', 'utf8');
 let vault: TestVault;
-const { lab, ownService } = harness(async () => {
+const { lab } = harness(async () => {
   vault = await startVault();
-  await vault.putPolicy('worker', await readFile('deploy/policy.hcl', 'utf8'));
-  return { env: vault.env(), workerEnv: vault.env(await vault.createToken(['worker'], { no_default_policy: true })) };
+  await vault.putPolicy('worker', POLICY);
+  return { env: vault.env(), workerEnv: await vault.createAppRole(['worker'], { token_no_default_policy: true }) };
 });
 afterAll(() => vault.stop());
 
@@ -19,9 +24,21 @@ async function expectRefusal(it: Lab, type: string, text: RegExp, changes = {}) 
   expect(it.sim.journal.changing).toEqual([]);
 }
 
-test('five machines become one healthy cluster with Vault, under the least-privilege policy', async () => {
+async function expectRefusalUnder(policy: string, ...refusal: Parameters<typeof expectRefusal>) {
+  await vault.putPolicy('worker', policy);
+  await expectRefusal(...refusal).finally(() => vault.putPolicy('worker', POLICY));
+}
+
+test('five machines become one healthy cluster under the least-privilege policy, with a token that ends mid-run', async () => {
   const it = await lab({ controlPlanes: 3, workers: 2 });
+  let ended = false;
+  const endToken = async (): Promise<void> => {
+    await vault.api('POST', 'sys/leases/revoke-prefix/auth/approle', { sync: true });
+    ended = true;
+  };
+  it.sim.intercept({ method: 'Bootstrap', times: 1, before: endToken });
   expect(await it.boot()).toMatchObject({ bootstrap: 'performed', healthy: true });
+  expect(ended).toBe(true);
   expect([it.sim.journal.applies.length, it.sim.journal.bootstraps.length, it.sim.clustersFormed]).toEqual([5, 1, 1]);
   const { data } = await vault.api(`GET`, `secret/data/talos/${it.name}/kubeconfig`);
   expect(await nodesListedBy(data.data.kubeconfig)).toHaveLength(5);
@@ -52,32 +69,37 @@ test('denied, sealed and soft-deleted each have their own failure, and none coun
   expect([await it.get('kubeconfig'), await it.ledger()]).toEqual([undefined, undefined]);
 });
 
-test('a mount that is missing or not KV v2 is StoreMisconfigured before anything is sent', async () => {
-  await vault.mountKv('old', 1);
-  const it = await lab({}, await ownService({ env: { ...vault.env(), FIRSTBOOT_LEDGER_PATH: 'old/ledger' } }));
-  await expectRefusal(it, 'StoreMisconfigured', /old/);
-  await expectRefusal(it, 'StoreMisconfigured', /nowhere/, { store: { mount: 'nowhere' } });
-});
-
 test('a worker that may read the ledger but not write it is refused before any disk is erased', async () => {
-  await vault.putPolicy('reader', 'path "secret/data/*" { capabilities = ["read"] }');
-  const it = await lab(
-    {},
-    await ownService({ env: vault.env(), workerEnv: vault.env(await vault.createToken(['reader'])) }),
-  );
-  await expectRefusal(it, 'StoreDenied', /may not write the ledger/);
-});
-
-test('a token that expires in the middle of a run is replaced by a fresh login', async () => {
-  const login = await vault.createAppRole(['worker'], { token_ttl: '2s', token_max_ttl: '3s' });
-  const it = await lab({}, await ownService({ env: vault.env(), workerEnv: login }));
-  it.sim.intercept({ method: 'Bootstrap', before: () => sleep(3500) });
-  expect(await it.boot()).toMatchObject({ bootstrap: 'performed', healthy: true });
+  const reader = POLICY.replace(/(_ledger.*)\[.*\]/, '$1["read"]');
+  await expectRefusalUnder(reader, await lab(), 'StoreDenied', /may not write the ledger/);
 });
 
 test('a store that is sealed during health is a store failure, not an unhealthy cluster', async () => {
   const it = await lab({ running: true, spec: { timeouts: { health: '6s' } } });
   it.sim.intercept({ method: 'HealthCheck', times: 1, before: () => vault.seal().then(() => 'drop' as const) });
-  const failure = await it.bootFailure().finally(() => vault.unseal());
+  // Time passes only in the pauses, so the budget cannot end before the store is read again.
+  let now = 0;
+  const clock = { startedAt: now, now: () => now, sleep: async (ms: number) => void (now += ms) };
+  const step = directStep(it.service.store, { ...clock, talos: createTalos() });
+  const spec = parseSpec(it.spec);
+  const health = checkHealth(step, { core: coreOf(spec), members: membersOf(spec) });
+  const failure = await problemOf(health).finally(() => vault.unseal());
   expect(failure).toMatchObject({ type: 'StoreUnavailable', message: expect.stringContaining('sealed') });
+});
+
+test('a mount that is missing, or a ledger that is not on KV v2, is StoreMisconfigured before anything is sent', async () => {
+  await vault.mountKv('configs');
+  const it = await lab({ spec: { store: { mount: 'configs' } } });
+  await expectRefusal(it, 'StoreMisconfigured', /nowhere/, { store: { mount: 'nowhere' } });
+
+  await vault.api('DELETE', 'sys/mounts/secret');
+  await vault.mountKv('secret', 1);
+  await expectRefusalUnder(
+    POLICY + POLICY.replaceAll('"secret/', '"configs/'),
+    it,
+    'StoreMisconfigured',
+    /"secret" as KV v1/,
+  );
+  await vault.api('DELETE', 'sys/mounts/secret');
+  await vault.mountKv('secret');
 });

@@ -3,11 +3,11 @@ import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { afterAll, beforeAll, expect, jest, test } from '@jest/globals';
 import { usesFileStore } from '../../../src/adapters/store/open.js';
 import { scratchFolders } from '../../support/folders.js';
 import { localServers } from '../../support/local-server.js';
+import { until } from '../../support/until.js';
 import { startVault, type TestVault } from '../../support/vault.js';
 import { at, failureOf, storeOpener } from './support.js';
 
@@ -16,14 +16,92 @@ const scratch = scratchFolders();
 const serve = localServers();
 const ABSENT = { state: 'absent' };
 let vault: TestVault;
+let scoped: Record<string, string>;
 beforeAll(async () => {
-  vault = await startVault();
+  vault = await startVault('file');
+  await vault.putPolicy('scoped', 'path "secret/data/mine/*" { capabilities = ["read"] }');
+  scoped = vault.env(await vault.createToken(['scoped']));
   await vault.putPolicy('reader', 'path "secret/data/a" { capabilities = ["read"] }');
 });
 afterAll(() => vault.stop());
 
-async function tokensOfLogins(method: string): Promise<string[]> {
-  const listing = vault.api<{ data: { keys: string[] } }>('GET', `sys/leases/lookup/auth/${method}/login?list=true`);
+test('a missing key is absent, also to a login that sees little', async () => {
+  expect(await open(scoped).read(at('mine/missing'))).toEqual({ state: 'absent' });
+});
+
+test.each(['delete', 'destroy'])('after a %s the key is deleted, not absent, and is still listed', async (action) => {
+  const store = open(vault.env());
+  await store.write(at(`gone/${action}`), { a: 'b' }, 0);
+  await vault.api('POST', `secret/${action}/gone/${action}`, { versions: [1] });
+  expect(await store.read(at(`gone/${action}`))).toEqual({ state: 'deleted', version: 1 });
+  expect(await store.write(at(`gone/${action}`), {}, 0)).toEqual({ state: 'conflict' });
+  expect(await store.list(at('gone'))).toContain(action);
+});
+
+test('a refusal names the capability that the policy lacks', async () => {
+  const store = open(scoped);
+  expect(await failureOf(() => store.read(at('theirs')))).toMatch(/^StoreDenied: .*"read" on secret\/data\/theirs/);
+  expect(await failureOf(() => store.write(at('mine/a'), {}, 0))).toMatch(/^StoreDenied: .*"update" on secret\/data/);
+  expect(await failureOf(() => store.list(at('mine')))).toMatch(/^StoreDenied: .*"list" on secret\/metadata\/mine\//);
+});
+
+test('a login with no policy is denied, and is not told that the mount is wrong', async () => {
+  const store = open(vault.env(await vault.createToken(['default'])));
+  expect(await failureOf(() => store.read(at('a')))).toMatch(/^StoreDenied: .*no policy for "secret"/);
+});
+
+test('a wrong token is named by its variable, never by its value', async () => {
+  const failure = await failureOf(() => open(vault.env('hvs.wrong')).read(at('a')));
+  expect(failure).toMatch(/^StoreDenied: .*refuses the token from VAULT_TOKEN/);
+  expect(failure).not.toContain('hvs.wrong');
+});
+
+test('a wrong mount is named, with the mounts that there are', async () => {
+  for (const env of [vault.env(), scoped]) {
+    const failure = await failureOf(() => open(env).read(at('a', 'secrets')));
+    expect(failure).toMatch(/^StoreMisconfigured: .*no mount "secrets".* It sees secret\//);
+  }
+  expect(await failureOf(() => open(scoped).read(at('a', 'secret/mine')))).toMatch(/inside the mount secret\//);
+});
+
+test('a mount that is not KV v2 is refused before anything is written, even if it was KV v2 a moment ago', async () => {
+  const store = open(vault.env());
+  await vault.mountKv('swapped');
+  await store.write(at('a', 'swapped'), {}, 0);
+  await vault.api('DELETE', 'sys/mounts/swapped');
+  await vault.mountKv('swapped', 1);
+  expect(await failureOf(() => store.write(at('a', 'swapped'), {}, 0))).toMatch(/^StoreMisconfigured: .*as KV v1/);
+  expect(await failureOf(() => store.read(at('a', 'swapped')))).toMatch(/^StoreMisconfigured: .*as KV v1/);
+  expect(await failureOf(() => store.read(at('a', 'cubbyhole')))).toMatch(/^StoreMisconfigured: .*cubbyhole engine/);
+  await expect(vault.api('GET', 'swapped/data/a')).rejects.toThrow('404');
+});
+
+test('a value past the size limit of the server names the setting', async () => {
+  const failure = await failureOf(() => open(vault.env()).write(at('big'), { config: 'x'.repeat(2 ** 21) }, 0));
+  expect(failure).toMatch(/^StoreMisconfigured: .*max_json_string_value_length/);
+});
+
+test('a sealed store is unavailable, and serves the same handle once it is unsealed', async () => {
+  const store = open(vault.env());
+  await vault.seal();
+  const failure = await failureOf(() => store.read(at('a')));
+  await vault.unseal();
+  expect(failure).toMatch(/^StoreUnavailable: .*is sealed.*vault operator unseal/);
+  expect(await store.read(at('a'))).toEqual({ state: 'absent' });
+});
+
+test('a killed server is unavailable, and has kept every write that it answered', async () => {
+  const store = open(vault.env());
+  await store.write(at('durable'), { b: 'c' }, 0);
+  await vault.kill();
+  const failure = await failureOf(() => store.read(at('durable')));
+  await vault.restart();
+  expect(failure).toMatch(/^StoreUnavailable: .*cannot be reached/);
+  expect(await store.read(at('durable'))).toMatchObject({ fields: { b: 'c' } });
+});
+
+async function leasesOf(source: string): Promise<string[]> {
+  const listing = vault.api<{ data: { keys: string[] } }>('GET', `sys/leases/lookup/auth/${source}?list=true`);
   return (await listing.catch(() => undefined))?.data.keys ?? [];
 }
 const revokeLogins = (method: string) => vault.api('POST', `sys/leases/revoke-prefix/auth/${method}`, { sync: true });
@@ -65,14 +143,32 @@ test('with no login set, the token that the CLI saved is used', async () => {
   expect(await open({ HOME, VAULT_ADDR: vault.address }).read(at('a'))).toEqual(ABSENT);
 });
 
-test('a token and a login that cannot be repeated both outlive their first lease while idle', async () => {
-  const stores = [
-    open(vault.env(await vault.createToken(['reader'], { ttl: '5s' }))),
-    open(await vault.createAppRole(['reader'], { token_ttl: '5s', secret_id_num_uses: 1 })),
-  ];
-  for (const store of stores) await store.read(at('a'));
-  await sleep(6000);
-  for (const store of stores) expect(await store.read(at('a'))).toEqual(ABSENT);
+test.each([
+  ['token/create', async () => vault.env(await vault.createToken(['reader'], { ttl: '1h' }))],
+  ['approle/login', () => vault.createAppRole(['reader'], { token_ttl: '1h', secret_id_num_uses: 1 })],
+])('a token from %s is renewed while idle, at half its life and again after that', async (source, login) => {
+  const store = open(await login());
+  // The first two half-hours pass at once.
+  const waits: number[] = [];
+  const realTimeout = setTimeout;
+  const timers = jest
+    .spyOn(globalThis, 'setTimeout')
+    .mockImplementation(((work: () => void, ms = 0, ...rest: []) =>
+      realTimeout(work, ms > 1_000_000 && waits.push(ms) <= 2 ? 0 : ms, ...rest)) as typeof setTimeout);
+  try {
+    await store.read(at('a'));
+    await until(() => waits.length === 3);
+  } finally {
+    timers.mockRestore();
+  }
+  expect(waits.slice(1)).toEqual([1_800_000, 1_800_000]);
+  const leases = await Promise.all(
+    (await leasesOf(source)).map((id) =>
+      vault.api<{ data: { last_renewal: unknown } }>('POST', 'sys/leases/lookup', { lease_id: `auth/${source}/${id}` }),
+    ),
+  );
+  expect(leases.filter(({ data }) => data.last_renewal)).toHaveLength(1);
+  expect(await store.read(at('a'))).toEqual(ABSENT);
 });
 
 test('many calls share one AppRole login, and one more when its token dies, but none for a refusal', async () => {
@@ -82,7 +178,7 @@ test('many calls share one AppRole login, and one more when its token dies, but 
     const reads = await Promise.all(Array.from({ length: 100 }, () => store.read(at('a'))));
     expect(reads).toEqual(reads.map(() => ABSENT));
     expect(await failureOf(() => store.read(at('b')))).toMatch(/denies this login permission/);
-    expect(await tokensOfLogins('approle')).toHaveLength(1);
+    expect(await leasesOf('approle/login')).toHaveLength(1);
   }
 });
 
