@@ -1,4 +1,4 @@
-import { decodeText, MIB, readText } from '../cluster-file/text.js';
+import { MIB, readText } from '../cluster-file/text.js';
 import { putSecret, type Slot, slotFor } from '../operations/put.js';
 import { type Call, type Outcome, UsageError } from './support/call.js';
 import { useStore } from './support/store.js';
@@ -29,7 +29,7 @@ async function readInput(call: Call, name: string): Promise<string> {
     if (bytes.length > MIB) throw new UsageError('The input is past the limit of 1 MiB.', 'Nothing was stored.');
     if (stdin.isTTY) break;
   }
-  return decodeText(bytes) ?? '';
+  return new TextDecoder().decode(bytes);
 }
 
 export async function put(call: Call<{ file?: string }>): Promise<Outcome> {
