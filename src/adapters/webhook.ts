@@ -1,5 +1,5 @@
 // A webhook's URL is a secret, so nothing here passes on a part of it, or an error that could quote it.
-import { Agent, request } from 'undici';
+import { Agent, type Dispatcher, EnvHttpProxyAgent, request } from 'undici';
 import { errorCode } from './error-code.js';
 import { sleep } from './time.js';
 
@@ -24,10 +24,12 @@ function loginOf({ username, password }: URL): Record<string, string> {
 
 /** The answer's status, or why there is none. A redirect is not followed: it could lead anywhere. */
 async function post(url: URL, body: string, signal: AbortSignal): Promise<number | string> {
-  const dispatcher = new Agent();
-  const end = (): void => void dispatcher.destroy();
+  let dispatcher: Dispatcher | undefined;
+  const end = (): void => void dispatcher?.destroy();
   const timer = setTimeout(end, CALL_LIMIT_MS);
   try {
+    // A proxy would read the URL of a plain http request. One for https goes through a tunnel.
+    dispatcher = url.protocol === 'https:' ? new EnvHttpProxyAgent({ httpProxy: '' }) : new Agent();
     const headers = { 'content-type': 'application/json', 'user-agent': 'firstboot', ...loginOf(url) };
     const response = await request(url.origin + url.pathname + url.search, {
       dispatcher,
