@@ -12,6 +12,8 @@ export interface AuditInput {
   budget: string;
 }
 
+const UNKNOWN = 'unknown';
+
 /** A run has one key. It is written at most once as `running`, and once with its outcome. */
 export function writeAudit(step: Step, { site, record, origin, budget }: AuditInput): Promise<void> {
   const path = secretPath(site, auditKey(record));
@@ -20,8 +22,9 @@ export function writeAudit(step: Step, { site, record, origin, budget }: AuditIn
       const stored = await step.store.read(path);
       const outcome = stored.state === 'present' ? textAt(stored.fields, 'outcome') : undefined;
       if (outcome === record.outcome || (outcome !== undefined && outcome !== 'running')) return;
-      const earlier = stored.state === 'present' ? textAt(stored.fields, 'startedBy') : undefined;
-      const startedBy = earlier ?? (await step.runs.startedBy(origin.workflowId, origin.runId)) ?? 'unknown';
+      const earlier = (stored.state === 'present' && textAt(stored.fields, 'startedBy')) || UNKNOWN;
+      const startedBy =
+        earlier === UNKNOWN ? ((await step.runs.startedBy(origin.workflowId, origin.runId)) ?? UNKNOWN) : earlier;
       const written = await step.store.write(
         path,
         { ...record, startedBy },
