@@ -2,7 +2,7 @@ import { Gauge, Registry } from 'prom-client';
 import { type Expiry, lifetimeOf } from '../domain/verify/lifetimes.js';
 import { CHECKS, CLUSTER_STATES, OUTCOMES, type VerifyReport } from '../domain/verify/report.js';
 
-/** The worker's Prometheus metrics. Each worker tells of the runs that it saw, and deploy/alerts.yml takes the newest. */
+/** Prometheus metrics. Each worker tells of the runs that it saw, and deploy/alerts.yml takes the newest. */
 export class Metrics {
   readonly registry = new Registry();
   readonly #checkedAt = new Map<string, number>();

@@ -3,6 +3,7 @@ import {
   type Client,
   ScheduleAlreadyRunning,
   type ScheduleDescription,
+  type ScheduleHandle,
   ScheduleNotFoundError,
   type ScheduleOptionsStartWorkflowAction,
   ScheduleOverlapPolicy,
@@ -62,6 +63,11 @@ function actionOf(
   };
 }
 
+/** A renew run goes by the spec and the interval that it began with, so a change to its schedule takes a new one. */
+function renewAfresh(handle: ScheduleHandle): Promise<void> {
+  return handle.trigger(ScheduleOverlapPolicy.TERMINATE_OTHER);
+}
+
 /** Without `everyMs` it keeps its timing. It stays paused if it is. */
 async function update(
   client: Client,
@@ -72,20 +78,24 @@ async function update(
 ): Promise<ScheduleChange | undefined> {
   const id = `${job}/${spec.cluster}`;
   let change: ScheduleChange | undefined;
-  const updating = client.schedule.getHandle(id).update((before) => {
+  const handle = client.schedule.getHandle(id);
+  const updating = handle.update((before) => {
     const interval = everyMs ?? intervalOf(before);
     const timing = everyMs === undefined ? before.spec : { intervals: [{ every: everyMs }] };
     // A renew run can work out the next start only of a plain interval.
     const plain = everyMs !== undefined || (!before.spec.intervals?.[0]?.offset && !before.spec.jitter);
     change = { id, action: 'updated', everyMs: interval, paused: before.state.paused };
+    const { [INTERVAL_MEMO]: _, ...memo } = before.action.memo ?? {};
     return {
       spec: timing,
-      action: { ...before.action, ...actionOf(job, spec, taskQueue, plain ? interval : undefined) },
+      action: { ...before.action, memo, ...actionOf(job, spec, taskQueue, plain ? interval : undefined) },
       policies: { ...before.policies, overlap: ScheduleOverlapPolicy.SKIP },
       state: before.state,
     };
   });
-  return orAbsent(updating.then(() => change));
+  const updated = await orAbsent(updating.then(() => change));
+  if (job === 'renew' && updated?.paused === false) await renewAfresh(handle);
+  return updated;
 }
 
 async function create(
@@ -125,17 +135,15 @@ async function change(
   const before = await describe(client, job, cluster);
   if (!before) return undefined;
   const handle = client.schedule.getHandle(before.scheduleId);
-  if (action === 'deleted') await orAbsent(handle.delete());
-  else
-    await (action === 'paused'
-      ? handle.pause('Paused by firstboot schedule')
-      : handle.unpause('Resumed by firstboot schedule'));
-  if (job === 'renew' && action === 'resumed') await handle.trigger(ScheduleOverlapPolicy.BUFFER_ONE);
-  // A renew run may be staying on for a short-lived credential. One that has ended meanwhile needs no cancelling.
-  if (job === 'renew' && action !== 'resumed') {
-    await Promise.allSettled(
-      before.info.runningActions.map(({ workflow }) => client.workflow.getHandle(workflow.workflowId).cancel()),
-    );
+  if (action === 'resumed') {
+    await handle.unpause('Resumed by firstboot schedule');
+    if (job === 'renew') await renewAfresh(handle);
+  } else {
+    await handle.pause('Paused by firstboot schedule');
+    // A renew run may be staying on for a short-lived credential. Only a paused schedule's list of runs is final.
+    const running = job === 'renew' ? (await handle.describe()).info.runningActions : [];
+    await Promise.allSettled(running.map(({ workflow }) => client.workflow.getHandle(workflow.workflowId).cancel()));
+    if (action === 'deleted') await orAbsent(handle.delete());
   }
   return { id: before.scheduleId, action, everyMs: intervalOf(before), paused: action === 'paused' };
 }
@@ -154,7 +162,7 @@ export function checkInterval(everyMs: number): number {
   });
 }
 
-/** Creates or updates the schedules. Without `everyMs`, those that exist keep their interval, and a new verify gets 15m. */
+/** Creates or updates the schedules. Without `everyMs`, those that exist keep their interval; a new verify gets 15m. */
 export async function scheduleCluster(
   client: Client,
   spec: Spec,

@@ -9,8 +9,6 @@ import { type Run, withRun } from './support/run.js';
 
 const LEAST_PAUSE_MS = 1000;
 const RETRY_MS = 10_000;
-/** Keeps the history short. */
-const ROUNDS_IN_A_RUN = 100;
 
 /**
  * Renews the stored talosconfig and kubeconfig when they are due. A scheduled run stays on for a credential that falls
@@ -23,7 +21,7 @@ export async function renewCredentials(input: SpecInput): Promise<RenewResult> {
     await run.open(spec.cluster);
     let result = await renewBoth(run, spec);
     let pauseMs = LEAST_PAUSE_MS;
-    for (let round = 0; round < ROUNDS_IN_A_RUN; round += 1) {
+    while (!workflowInfo().continueAsNewSuggested) {
       const due = Math.min(Date.parse(result.talosconfig.renewAt), Date.parse(result.kubeconfig.renewAt));
       if (intervalMs === undefined || due >= nextScheduledRun(Date.now(), intervalMs)) return result;
       run.phase('waiting', `the next renewal, which is due at ${new Date(due).toISOString()}`);
@@ -48,7 +46,7 @@ export async function renewCredentials(input: SpecInput): Promise<RenewResult> {
   return ended ?? makeContinueAsNewFunc<typeof renewCredentials>({ memo: { [INTERVAL_MEMO]: intervalMs } })(input);
 }
 
-/** The talosconfig comes first, since a kubeconfig is minted with it. One that could not be renewed may still do for that. */
+/** The talosconfig comes first, since it mints the kubeconfig. One that could not be renewed may still do for that. */
 async function renewBoth(run: Run, spec: Spec): Promise<RenewResult> {
   const plan = (name: string): Parameters<Run['step']>[2] => ({
     summary: `Renew the ${name} if it is due`,

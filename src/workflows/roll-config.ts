@@ -3,7 +3,7 @@ import { inRollOrder, legsOf } from '../domain/roll/order.js';
 import type { RollNodePlan, RollPlan, RollResult } from '../domain/roll/types.js';
 import { parseSpec } from '../domain/spec/parse.js';
 import type { SpecInput } from '../domain/spec/schema.js';
-import { planRoll } from './roll/plan.js';
+import { heldToApproval, planRoll } from './roll/plan.js';
 import { Rolling } from './roll/rolling.js';
 import { failureOf } from './support/failures.js';
 import { underLock } from './support/lock.js';
@@ -14,7 +14,7 @@ export function rollConfig(input: SpecInput): Promise<RollResult> {
   return withRun(async (run) => {
     const spec = parseSpec(input);
     return underLock(run, spec, input, async (audit) => {
-      const plan = await planRoll(run, spec);
+      const plan = heldToApproval(spec, await planRoll(run, spec));
       audit.begin(plan);
       const identity = approve(plan);
 

@@ -4,13 +4,14 @@ import { freePort } from '../../src/adapters/free-port.js';
 import { Metrics } from '../../src/adapters/metrics.js';
 import { serveMonitoring } from '../../src/adapters/monitoring-server.js';
 import { failed, reportOf, resultOf } from '../../src/domain/verify/report.js';
+import { freshRange } from '../support/addresses.js';
 import { localServers } from '../support/local-server.js';
 
 const serve = localServers();
 const idle = { metrics: new Metrics(), whyNotReady: () => Promise.resolve(undefined) };
 
 test('it serves the newest report, is live, and is ready only while the worker is', async () => {
-  const address = `127.0.0.1:${await freePort()}`;
+  const address = `${freshRange().at(1)}:${await freePort()}`;
   const metrics = new Metrics();
   let why: string | undefined = 'Temporal does not answer';
   const server = await serveMonitoring(` ${address} `, { metrics, whyNotReady: () => Promise.resolve(why) });

@@ -3,11 +3,14 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { randomBytes } from 'node:crypto';
-import { expect, test } from '@jest/globals';
+import { expect, jest, test } from '@jest/globals';
 import { newPrivateKey, publicKeyOf } from '../../src/adapters/wireguard.js';
+import { adopted } from '../workflows/verify/support.js';
 import { type Watched, watching } from './watched.js';
 
 const watch = watching();
+// The first test is a story of five watched runs.
+jest.setTimeout(600_000);
 
 /** Pins a mesh with new private and preshared keys, all marked. */
 async function pinMesh({ lab, secrets }: Watched, patch?: Record<string, unknown>): Promise<void> {
@@ -55,7 +58,7 @@ test.concurrent(
   async () => {
     const it = await watch(() => ({ workers: 1, running: true, spec: { roll: { allowDowntime: true } } }));
     const { lab, secrets } = it;
-    expect(await it.run('firstBoot')).toMatchObject({ bootstrap: 'adopted' });
+    await adopted(lab);
     await pinMesh(it);
     expect(await it.run('rollConfig')).toMatchObject({ converged: true });
 
@@ -106,7 +109,7 @@ test.concurrent(
       await lab.put('webhook', {
         url: `http://a:${secrets.mark('the webhook login')}@${host}/${secrets.mark('the webhook path')}`,
       });
-      await it.run('firstBoot');
+      await adopted(lab);
       lab.machine('cp1').editConfig((config) => config.replace(/content: \w+/, `content: ${secrets.mark('the edit')}`));
       for (status of [400, 200])
         expect(await it.run('verifyCluster')).toMatchObject({
@@ -131,7 +134,7 @@ test.concurrent(
   async () => {
     const it = await watch(() => ({ running: true }));
     const { lab, secrets } = it;
-    await it.run('firstBoot');
+    await adopted(lab);
     const expired = lab.configs.talosconfigFor({ lifetimeMs: -3_600_000 });
     secrets.markFields('the expired talosconfig', expired);
     await lab.put('talosconfig', { talosconfig: expired });

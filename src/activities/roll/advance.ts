@@ -4,14 +4,15 @@ import { foreignProblem } from '../../domain/preflight/node-plan.js';
 import { nodeProblem, ProblemError } from '../../domain/problems.js';
 import { debtOf, type RollRecord, type Sent, sentFor } from '../../domain/roll/record.js';
 import type { RollAction, RollNode } from '../../domain/roll/types.js';
+import { talosctlOn } from '../../domain/verify/report.js';
 import { gatherEvidence } from '../bootstrap/evidence.js';
-import { controlTarget, target as workerTarget } from '../support/calls.js';
+import { nodeTarget } from '../support/calls.js';
 import { readTalosconfig } from '../support/secrets.js';
 import type { Step } from '../support/step.js';
 import { readmit } from './kubernetes.js';
 import { readRecord } from './records.js';
 import { change, reboot, save } from './send.js';
-import { type NoSight, sight } from './sight.js';
+import { isUp, type NoSight, sight } from './sight.js';
 import { consoleHint, note, type Progress, type Roll, type Turn, type Wait, waitFor } from './turn.js';
 
 /** Sending a live config twice does no harm, so a lost one is made up for soon. */
@@ -67,16 +68,13 @@ async function awaitReturn(turn: Turn): Promise<Wait | undefined> {
   if (seen.convergence.state === 'waiting') return waitFor(node, 'converge', 'booting', seen.convergence.reason);
   if (!gates.etcd || (stored.record?.ailing && stored.record.sent?.what !== 'reboot')) return undefined;
   if (node.role === 'controlplane') {
+    const rejoining = (reason: string, remedy: string): Wait =>
+      waitFor(node, 'converge', 'rejoining', reason, `${remedy}. Then run: firstboot up`);
+    if (!seen.etcdMember)
+      return rejoining('its etcd to be healthy', `See why with: ${talosctlOn('service etcd', node)}`);
     const evidence = await gatherEvidence(step, site, target.credentials, [node]);
     const [laggard] = laggards(evidence, new Map([[node.address, node.clusterAddress]]));
-    if (laggard)
-      return waitFor(
-        node,
-        'converge',
-        'rejoining',
-        `its vote in etcd: ${laggard.reason}`,
-        `${laggard.remedy}. Then run: firstboot up`,
-      );
+    if (laggard) return rejoining(`its vote in etcd: ${laggard.reason}`, laggard.remedy);
   }
   return readmit(turn, gates.ready);
 }
@@ -94,7 +92,7 @@ async function finish(turn: Turn): Promise<Progress> {
   return (await awaitReturn(turn)) ?? (await note(turn, sent, 'closed')) ?? { done };
 }
 
-/** Looks at a node and takes its next step. All that it knows comes from the node and its record, so it resumes anywhere. */
+/** Looks at a node and takes its next step. It goes by the node and its record alone, so it resumes anywhere. */
 export async function advance(step: Step, roll: Roll, node: RollNode, learnt: Turn['learnt']): Promise<Progress> {
   const { site } = roll;
   const pin = node.configDigest;
@@ -109,11 +107,11 @@ export async function advance(step: Step, roll: Roll, node: RollNode, learnt: Tu
   ) {
     return { done: actionOf(record) };
   }
-  const target = (node.role === 'controlplane' ? controlTarget : workerTarget)(step, site, node.address, credentials);
+  const target = nodeTarget(step, site, node.role, node.address, credentials);
   const seen = await sight(step, target, pin, record);
   const sent = sentFor(record, pin);
   if (seen.state !== 'ours') return unseen(step, roll, node, seen, sent);
-  if (seen.stage !== 'running' && seen.stage !== 'booting') {
+  if (!isUp(seen.stage)) {
     return waitFor(node, sent ? 'converge' : 'reach', 'rebooting', `it to leave the stage "${seen.stage}"`);
   }
   const turn: Turn = { ...roll, step, node, target, stored, seen, learnt };

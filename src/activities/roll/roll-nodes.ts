@@ -10,6 +10,9 @@ export interface RollInput extends Roll {
   batches: RollNode[][];
 }
 
+/** A look may start several processes, and what it waits for takes a node many seconds. */
+const LOOK_EVERY_MS = 1000;
+
 /** Each budget counts the time spent in its own kind of wait, over all attempts. */
 async function rollNode(step: Step, roll: Roll, node: RollNode): Promise<RollAction> {
   const { reach, converge } = roll.site.timeouts;
@@ -21,7 +24,7 @@ async function rollNode(step: Step, roll: Roll, node: RollNode): Promise<RollAct
     const current: Budget = budget;
     const next: RollAction | { budget: Budget } = await poll(
       { ...step, startedAt },
-      { budget: budgets[current] },
+      { budget: budgets[current], leastMs: LOOK_EVERY_MS },
       async (): Promise<Look<RollAction | { budget: Budget }>> => {
         const progress = await advance(step, roll, node, learnt);
         step.memo[spent] = step.now() - startedAt;

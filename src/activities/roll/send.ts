@@ -3,6 +3,7 @@ import type { ApplyOptions } from '../../adapters/talos/port.js';
 import { toMs } from '../../domain/duration.js';
 import { FIX_CONFIG } from '../../domain/preflight/configs.js';
 import { nodeProblem, ProblemError, throwIfAny } from '../../domain/problems.js';
+import { unapprovedChange } from '../../domain/roll/approval.js';
 import { type Judgement, rebootRefusal } from '../../domain/roll/change.js';
 import { quorumRisk } from '../../domain/roll/quorum.js';
 import { sentFor } from '../../domain/roll/record.js';
@@ -12,6 +13,12 @@ import { readPinnedConfig } from '../support/secrets.js';
 import { judge } from './judge.js';
 import { drain } from './kubernetes.js';
 import { note, type Turn, type Wait, waitFor } from './turn.js';
+
+/** A roll may reach a node hours after its plan, so the approval is checked again on each look that sends. */
+function requireApproval({ node, seen }: Turn, reboots: boolean): void {
+  const problem = unapprovedChange(node, seen.active, reboots);
+  if (problem) throw new ProblemError(problem);
+}
 
 async function guard(
   { step, site, node, target, seen, controlPlanes, settings }: Turn,
@@ -51,7 +58,7 @@ async function apply(
 }
 
 /** Saves the pin for the next boot, and reads it back. Undefined once it is saved. */
-export async function stage(turn: Turn): Promise<Wait | undefined> {
+async function stage(turn: Turn): Promise<Wait | undefined> {
   const { step, node, target, seen } = turn;
   if (seen.saved === node.configDigest) return undefined;
   const refused = await apply(turn, { mode: 'staged' });
@@ -72,6 +79,7 @@ export async function stage(turn: Turn): Promise<Wait | undefined> {
  */
 export async function reboot(turn: Turn): Promise<Wait> {
   const { step, node, target, stored, gates } = turn;
+  requireApproval(turn, true);
   if (node.role === 'worker' && gates.etcd) {
     const open = stored.record?.state === 'open' && stored.record.digest === node.configDigest;
     const busy = (open ? undefined : await note(turn, undefined)) ?? (await drain(turn));
@@ -108,6 +116,7 @@ async function applyLive(turn: Turn, { effect, rekey }: Judgement): Promise<Wait
 /** Brings a node that runs another config a step nearer to its pin. Undefined once it is staged, in that mode. */
 export async function change(turn: Turn): Promise<Wait | undefined> {
   const { step, site, node, seen, onMesh, learnt } = turn;
+  requireApproval(turn, false);
   const judged = judge(node, seen, await readPinnedConfig(step, site, node), onMesh);
   throwIfAny(judged.problems);
   if (judged.effect === 'stage') return stage(turn);

@@ -24,6 +24,11 @@ export interface NoSight {
 
 const NAMES = [...CONVERGENCE, 'persistentConfig', 'version', 'etcdMember'] as const;
 
+/** In any other stage the node is on its way down, or is being installed, upgraded or reset. */
+export function isUp(stage: string): boolean {
+  return stage === 'running' || stage === 'booting';
+}
+
 export async function sight(
   step: Step,
   target: AuthenticatedTarget,
@@ -37,9 +42,10 @@ export async function sight(
   const { resources } = sighting;
   const [activeText, savedText] = [configOf(resources.activeConfig), configOf(resources.persistentConfig)];
   if (activeText === undefined) return { state: 'unknown', reason: 'it does not report its config' };
+  const stage = stageOf(resources.machineStatus);
   // Read after the stage: an unchanged boot id then proves that the stage was this boot's.
-  const bootId =
-    record?.state === 'open' && record.sent?.what === 'reboot' ? await step.talos.bootId(target) : undefined;
+  const rebooted = record?.state === 'open' && record.sent?.what === 'reboot';
+  const bootId = rebooted && isUp(stage) ? await step.talos.bootId(target) : undefined;
   if (bootId && !bootId.ok) return { state: 'unknown', reason: bootId.reason };
   return {
     state: 'ours',
@@ -49,7 +55,7 @@ export async function sight(
     active: digestOf(activeText),
     saved: savedText === undefined ? undefined : digestOf(savedText),
     bootId: bootId?.value,
-    stage: stageOf(resources.machineStatus),
+    stage,
     talosVersion: versionOf(resources.version),
     etcdMember: resources.etcdMember.length > 0,
     convergence: convergenceOf(resources, pin),

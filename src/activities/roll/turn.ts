@@ -4,6 +4,7 @@ import type { RollRecord, Sent } from '../../domain/roll/record.js';
 import type { Gates, RollAction, RollNode } from '../../domain/roll/types.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import type { Member } from '../../domain/spec/views.js';
+import { talosctlOn } from '../../domain/verify/report.js';
 import type { KubeconfigSite } from '../support/secrets.js';
 import type { Step } from '../support/step.js';
 import { type StoredRecord, writeRecord } from './records.js';
@@ -43,8 +44,8 @@ export interface Wait {
 
 export type Progress = Wait | { done: RollAction };
 
-export function consoleHint({ address }: Pick<RollNode, 'address'>): string {
-  return `Look at its console, or at: talosctl dmesg -e ${address} -n ${address}. Once it is back, or its config is corrected, run: firstboot up`;
+export function consoleHint(node: RollNode): string {
+  return `Look at its console, or at: ${talosctlOn('dmesg', node)}. Once it is back, or its config is corrected, run: firstboot up`;
 }
 
 const TIMEOUT_TYPES: Record<Budget, ProblemType> = {

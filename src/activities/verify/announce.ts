@@ -27,7 +27,7 @@ export interface AnnounceInput {
   budget: string;
 }
 
-/** What this worker knows of a cluster's alerts. It is all there is while the store is sealed, and is never written out. */
+/** What this worker knows of a cluster's alerts: all there is while the store is sealed. It is never written out. */
 interface Memory {
   /** `none` where the store has said that there is no webhook. */
   url?: URL | 'none';

@@ -32,7 +32,7 @@ export async function until<T>(step: Step, deadline: number, work: (limited: Ste
   }
 }
 
-/** Makes a finding of an expected failure, and of the end of the step's time, which a call to the store would outlast. */
+/** Makes a finding of an expected failure, and of the end of the step's time, which a store call would outlast. */
 export async function attempt<T>({ signal }: Step, what: string, work: () => Promise<T>): Promise<Attempt<T>> {
   const next = 'Check what the worker can reach, and its load. Then run: firstboot verify';
   const late: Attempt<T> = { ok: false, finding: unknown(`Time ran out while waiting for ${what}.`, next) };

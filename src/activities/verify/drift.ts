@@ -56,10 +56,9 @@ export class DriftCheck {
     if (atNextBoot === digest) return findings;
     const isPin = atNextBoot === node.configDigest;
     const evidence = `has ${isPin ? 'its pinned config' : 'a config that is not its pin'} staged, which takes effect at its next reboot`;
-    const on = `-e ${node.address} -n ${node.address}`;
     const next = isPin
-      ? `When the cluster can spare it, run: talosctl reboot ${on}`
-      : `Before it reboots, see: talosctl get machineconfig persistent ${on}`;
+      ? 'To reboot it with the guards of a roll, set its mode to reboot, then run: firstboot up'
+      : 'Before it reboots, see what differs with: firstboot plan';
     return [...findings, nodeFinding('fail', node, evidence, next)];
   }
 

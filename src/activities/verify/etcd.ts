@@ -1,8 +1,8 @@
 import type { TalosCredentials } from '../../adapters/talos/port.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { type Member, memberOf } from '../../domain/spec/views.js';
-import { etcdCommand, etcdFindings, type EtcdView } from '../../domain/verify/etcd.js';
-import { blockedBy, type Finding, nodeFinding } from '../../domain/verify/report.js';
+import { etcdFindings, type EtcdView } from '../../domain/verify/etcd.js';
+import { blockedBy, type Finding, nodeFinding, talosctlOn } from '../../domain/verify/report.js';
 import { controlTarget } from '../support/calls.js';
 import type { Step } from '../support/step.js';
 import type { Visit } from './nodes.js';
@@ -22,7 +22,7 @@ export async function checkEtcd(
   const absent = controlPlanes.flatMap(({ contact, nodes, member, etcdMemberId }) => {
     if (contact !== 'ours') return nodes.map(blockedBy);
     return etcdMemberId === undefined
-      ? [nodeFinding('fail', member, 'is not a healthy etcd member', `See: ${etcdCommand('service etcd', member)}`)]
+      ? [nodeFinding('fail', member, 'is not a healthy etcd member', `See: ${talosctlOn('service etcd', member)}`)]
       : [];
   });
 

@@ -3,7 +3,7 @@ import { toMs } from '../../domain/duration.js';
 import { label } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { controlPlanesOf, membersOf } from '../../domain/spec/views.js';
-import { failed, type Finding, unknown } from '../../domain/verify/report.js';
+import { failed, type Finding, talosctlOn, unknown } from '../../domain/verify/report.js';
 import { describeCheck, membersMentioned, runHealth } from '../check-health.js';
 import type { Step } from '../support/step.js';
 
@@ -28,7 +28,7 @@ export async function checkTalosHealth(
     const waitMs = Math.min(left, Math.max(LEAST_WAIT_MS, toMs(spec.timeouts.health)));
     const result = await runHealth(step, spec, credentials, { through, members, waitMs });
     if (result.verdict === 'healthy') return [];
-    const next = `See: talosctl health -e ${through.address} -n ${through.address}`;
+    const next = `See: ${talosctlOn('health', through)}`;
     if (result.verdict === 'unhealthy') {
       const [first] = membersMentioned(result, members);
       return [

@@ -5,7 +5,7 @@ import { textAt } from '../../domain/config/tree.js';
 import { kubeSpanDifferences, linkDifferences } from '../../domain/mesh/verify.js';
 import { label } from '../../domain/problems.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
-import { blockedBy, type Finding, nodeFinding } from '../../domain/verify/report.js';
+import { blockedBy, type Finding, nodeFinding, talosctlOn } from '../../domain/verify/report.js';
 import { target } from '../support/calls.js';
 import { configOf, observeNode, type Sighting, stageOf } from '../support/observe.js';
 import type { Step } from '../support/step.js';
@@ -49,15 +49,15 @@ function notOurs(node: SpecNode, sighting: Exclude<Sighting<never>, { state: 'ou
       node,
       'other',
       fail(
-        'is in maintenance mode: it was reset, or lost its install',
-        'See what would bring it back with: firstboot plan',
+        'is in maintenance mode: it was reset, lost its install, or never had one',
+        'See what would install it with: firstboot plan',
       ),
     );
   }
   if (sighting.state === 'foreign')
     return unread(node, 'other', fail('belongs to another cluster', 'Check which machine has this address now.'));
   const { kind, reason } = sighting;
-  const see = `talosctl version -e ${node.address} -n ${node.address}`;
+  const see = talosctlOn('version', node);
   if (DOWN.includes(kind)) {
     return unread(
       node,
@@ -88,7 +88,7 @@ function meshFindings(spec: Spec, node: SpecNode, resources: Reading<ResourceNam
             node,
             resources.kubeSpanPeers.map((peer) => peer.spec),
           ),
-          `See: talosctl get kubespanpeerstatuses -e ${node.address} -n ${node.address}`,
+          `See: ${talosctlOn('get kubespanpeerstatuses', node)}`,
         ];
   return differences.length === 0
     ? []
@@ -114,7 +114,7 @@ async function visit(
   const stage = stageOf(resources.machineStatus);
   const active = configOf(resources.activeConfig);
   const controlPlane = node.role === 'controlplane';
-  const see = `See: talosctl get machinestatus -o yaml -e ${node.address} -n ${node.address}`;
+  const see = `See: ${talosctlOn('get machinestatus -o yaml', node)}`;
   return {
     node,
     contact: 'ours',

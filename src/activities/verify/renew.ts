@@ -12,7 +12,7 @@ import { lifetimeOf, type Renewable, type Renewal, renewAt } from '../../domain/
 import { readClusterFacts } from '../preflight/inputs.js';
 import { mintKubeconfig } from '../store-kubeconfig.js';
 import { controlTarget } from '../support/calls.js';
-import { type Look, poll } from '../support/poll.js';
+import { collecting, type Look, poll } from '../support/poll.js';
 import {
   kubeconfigInvalid,
   pathText,
@@ -141,10 +141,13 @@ export function renewKubeconfig(step: Step, core: Core): Promise<Renewal> {
     parse: parseKubeconfig,
     invalid,
     async mint({ authorities }) {
-      const { identity } = await readClusterFacts(step, core);
-      if (!authorities.map(fingerprintOf).includes(identity.kubernetesCaFingerprint))
-        throw invalid("has another CA than this cluster's");
-      return mintKubeconfig(step, { core, identity }, (await readTalosconfig(step, core)).credentials);
+      // The store may have moved past a schedule's pins, and that must not let the kubeconfig expire.
+      const pinned = await collecting([], () => readClusterFacts(step, core));
+      const trusted = authorities.map(fingerprintOf);
+      const kubernetesCaFingerprint = pinned?.identity.kubernetesCaFingerprint ?? trusted[0] ?? '';
+      if (!trusted.includes(kubernetesCaFingerprint)) throw invalid("has another CA than this cluster's");
+      const { credentials } = await readTalosconfig(step, core);
+      return mintKubeconfig(step, { core, identity: { kubernetesCaFingerprint } }, credentials);
     },
     replace: kubeconfigWith,
     async whyNotWorking(candidate) {

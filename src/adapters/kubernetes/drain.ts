@@ -1,9 +1,7 @@
 import { z } from 'zod';
+import { CORDON_ANNOTATION } from '../../domain/roll/record.js';
 import type { KubernetesAnswer, KubernetesApi } from './api.js';
 import { read, readList } from './reads.js';
-
-/** Set and removed in the same write as the cordon, so that firstboot lifts only a cordon of its own. */
-export const CORDON_ANNOTATION = 'talos-firstboot/cordoned';
 
 const annotations = z.record(z.string(), z.string()).default({});
 

@@ -16,13 +16,13 @@ export function inRollOrder(nodes: readonly RollNodePlan[], role: RollNodePlan['
     .toSorted((a, b) => rank(a) - rank(b));
 }
 
-export function chunks<Item>(items: readonly Item[], size: number): Item[][] {
+function chunks<Item>(items: readonly Item[], size: number): Item[][] {
   return Array.from({ length: Math.ceil(items.length / size) }, (_, index) =>
     items.slice(index * size, (index + 1) * size),
   );
 }
 
-/** Splits workers into batches, and the batches into legs. Those that an earlier roll stopped at share no batch with others. */
+/** Splits workers into batches, and those into legs. Workers that an earlier roll stopped at get their own batches. */
 export function legsOf(workers: readonly RollNodePlan[], batchSize: number): RollNodePlan[][][] {
   const batches = [true, false].flatMap((resumed) =>
     chunks(

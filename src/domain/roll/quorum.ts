@@ -36,6 +36,12 @@ export function quorumRisk(
   const split = separateClusters(evidence);
   if (split) return risk(`the control planes form separate etcd clusters: ${split}`, 'Run: firstboot verify', true);
 
+  // With etcd down on all of them there is no quorum to keep, and a reboot may be what mends it.
+  if (down && evidence.every(({ state }) => state === 'data')) {
+    const next = 'If this change mends that, set roll.allowDowntime to true, then run: firstboot up';
+    return allowDowntime ? undefined : risk('no control plane has a working etcd', next);
+  }
+
   // Only a member that has a leader can list the members.
   const answering = evidence.flatMap((it) =>
     it.state === 'member' && it.members ? [{ ...it, members: it.members }] : [],

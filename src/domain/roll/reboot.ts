@@ -1,7 +1,7 @@
 import type { Difference } from '../config/diff.js';
 import { compareVersions, parseVersion } from '../config/versions.js';
 
-/** The fields of `machine` that Talos 1.12 and 1.13 apply without a reboot. So they do `cluster` and other documents. */
+/** The fields of `machine` that Talos 1.12 and 1.13 apply without a reboot, as they do `cluster` and documents. */
 const LIVE = new Set(
   `ca acceptedCAs time certSANs install network sysfs sysctls logging controlPlane kubelet kernel registries pods
   seccompProfiles nodeLabels nodeAnnotations nodeTaints`.split(/\s+/),

@@ -21,6 +21,9 @@ export const rollRecordSchema = z.object({
 export type RollRecord = z.output<typeof rollRecordSchema>;
 export type Sent = NonNullable<RollRecord['sent']>;
 
+/** Set and removed in the same write as the cordon, so that firstboot lifts only a cordon of its own. */
+export const CORDON_ANNOTATION = 'talos-firstboot/cordoned';
+
 /** By address, since a node's name is only a label. */
 export function rollRecordKey(node: { address: string }): string {
   return `state/roll/${node.address.replaceAll(':', '-')}`;

@@ -34,7 +34,7 @@ export function asDelivered(change: Change): Change {
   return { ...change, delivered: true, reasons: [] };
 }
 
-/** Neighbours with one state are one change, whether they are copies or two runs saw it without knowing of each other. */
+/** Neighbours with one state are one change: they are copies, or two runs saw it without knowing of each other. */
 export function mergeChanges(...logs: (readonly Change[])[]): Change[] {
   const order = ({ at: time, id }: Change): string => `${time} ${id}`;
   const merged: Change[] = [];

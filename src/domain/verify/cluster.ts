@@ -2,25 +2,36 @@
 import type { LedgerView } from '../bootstrap/record.js';
 import { listOf } from '../problems.js';
 import { type DaemonSetRollout, type KubernetesNode, matchNodes, rolloutShortfall } from '../readiness.js';
+import { CORDON_ANNOTATION } from '../roll/record.js';
 import type { Member } from '../spec/views.js';
-import { blockedBy, failed, type Finding, nodeFinding, unknown } from './report.js';
+import { blockedBy, failed, type Finding, nodeFinding, talosctlOn, unknown } from './report.js';
 
 export function kubernetesFindings(members: readonly Member[], nodes: readonly KubernetesNode[]): Finding[] {
   const { declared, undeclared } = matchNodes(members, nodes);
-  const strangers = undeclared.map(({ name, addresses }) =>
-    nodeFinding(
-      'fail',
-      { name, address: listOf(addresses, 2) || 'no address' },
-      'is a Kubernetes node that the spec does not declare',
-      `Add it to the cluster file; or run talosctl reset on it, then: kubectl delete node ${name}`,
-    ),
-  );
+  const strangers = undeclared.map(({ name, addresses }) => {
+    const fail = (evidence: string, next: string): Finding =>
+      nodeFinding('fail', { name, address: listOf(addresses, 2) || 'no address' }, evidence, next);
+    const remove = `kubectl delete node ${name}`;
+    // A new hostname leaves the old Node at the address of a machine that must not be reset.
+    const heir = members.find((it) => addresses.includes(it.clusterAddress) || addresses.includes(it.address));
+    return heir
+      ? fail(
+          `is a second Kubernetes node at the address of ${heir.name}, as after a new hostname`,
+          `Leave the machine as it is. If this is its old name, run: ${remove}`,
+        )
+      : fail(
+          'is a Kubernetes node that the spec does not declare',
+          `Add it to the cluster file; or run talosctl reset on it, then: ${remove}`,
+        );
+  });
   const own = declared.flatMap(({ member, node }) => {
     const fail = (evidence: string, next: string): Finding[] => [nodeFinding('fail', member, evidence, next)];
-    if (!node)
-      return fail('is not a Kubernetes node', `See: talosctl logs kubelet -e ${member.address} -n ${member.address}`);
+    if (!node) return fail('is not a Kubernetes node', `See: ${talosctlOn('logs kubelet', member)}`);
     if (!node.ready) return fail('is not Ready in Kubernetes', `See: kubectl describe node ${node.name}`);
-    return node.cordoned ? fail('is cordoned', `Once work on it is over, run: kubectl uncordon ${node.name}`) : [];
+    if (!node.cordoned) return [];
+    return CORDON_ANNOTATION in node.annotations
+      ? fail('is cordoned by a roll that did not finish', 'Finish that roll with: firstboot up')
+      : fail('is cordoned', `Once work on it is over, run: kubectl uncordon ${node.name}`);
   });
   return [...strangers, ...own];
 }

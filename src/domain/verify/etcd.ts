@@ -1,7 +1,7 @@
 import { type EtcdMember, separateClusters } from '../etcd.js';
 import { listOf } from '../problems.js';
 import type { Member } from '../spec/views.js';
-import { failed, type Finding, nodeFinding } from './report.js';
+import { failed, type Finding, nodeFinding, talosctlOn } from './report.js';
 
 /** What one control plane says of its own etcd. Text in place of an answer says why there is none. */
 export interface EtcdView {
@@ -11,17 +11,13 @@ export interface EtcdView {
   status: { leaderId: string | undefined } | string;
 }
 
-export function etcdCommand(command: string, { address }: Member): string {
-  return `talosctl ${command} -e ${address} -n ${address}`;
-}
-
 function membershipFindings(declared: readonly Member[], views: readonly EtcdView[]): Finding[] {
   const lists = views.flatMap(({ node, memberId, members }) =>
     typeof members === 'string' ? [] : [{ node, memberId, members }],
   );
   const [reference] = lists;
   if (!reference) return [];
-  const see = `See: ${etcdCommand('etcd members', reference.node)}`;
+  const see = `See: ${talosctlOn('etcd members', reference.node)}`;
   const split = separateClusters(lists.map(({ node, ...view }) => ({ ...node, ...view, state: 'member' })));
   if (split) {
     return [
@@ -44,7 +40,7 @@ function membershipFindings(declared: readonly Member[], views: readonly EtcdVie
         'fail',
         node,
         `reports other etcd members than ${reference.node.name}`,
-        `See: ${etcdCommand('etcd members', node)}`,
+        `See: ${talosctlOn('etcd members', node)}`,
       ),
     );
   const unclaimed = new Set(reference.members);
@@ -62,7 +58,7 @@ function membershipFindings(declared: readonly Member[], views: readonly EtcdVie
     findings.push(
       failed(
         message,
-        `Declare it, or if it is gone for good run: ${etcdCommand(`etcd remove-member ${id}`, reference.node)}`,
+        `Declare it, or if it is gone for good run: ${talosctlOn(`etcd remove-member ${id}`, reference.node)}`,
       ),
     );
   }
@@ -78,7 +74,7 @@ function leaderFindings(views: readonly EtcdView[]): Finding[] {
     if (leaderId !== undefined && leaderId === reference?.leaderId) return [];
     const evidence =
       leaderId === undefined ? 'has no etcd leader' : `follows another etcd leader than ${reference?.node.name}`;
-    return [nodeFinding('fail', node, evidence, `See: ${etcdCommand('etcd status', node)}`)];
+    return [nodeFinding('fail', node, evidence, `See: ${talosctlOn('etcd status', node)}`)];
   });
 }
 
@@ -92,7 +88,7 @@ export function etcdFindings(declared: readonly Member[], views: readonly EtcdVi
         'unknown',
         node,
         `did not tell the state of its etcd: ${reason}`,
-        `See: ${etcdCommand('service etcd', node)}`,
+        `See: ${talosctlOn('service etcd', node)}`,
       ),
     ];
   });

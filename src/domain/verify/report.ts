@@ -63,6 +63,11 @@ export function nodeFinding(outcome: Finding['outcome'], node: NodeRef, evidence
   return { outcome, node: node.name, message: `${label(node)} ${evidence}.`, next };
 }
 
+/** A command that asks the node itself. */
+export function talosctlOn(command: string, { address }: Pick<NodeRef, 'address'>): string {
+  return `talosctl ${command} -e ${address} -n ${address}`;
+}
+
 /** For a check that cannot be made because of another's finding. */
 export function blockedBy(cause: Finding): Finding {
   return { ...cause, outcome: 'unknown' };

@@ -1,3 +1,4 @@
+import { unapprovedChange } from '../../domain/roll/approval.js';
 import type { RollNodePlan, RollPlan } from '../../domain/roll/types.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import type { Run } from '../support/run.js';
@@ -7,6 +8,16 @@ import { preflight } from '../support/steps.js';
 export function configuredPart(spec: Spec, plan: RollPlan): Spec {
   const configured = new Set(plan.nodes.filter(({ state }) => state === 'configured').map(({ name }) => name));
   return { ...spec, nodes: spec.nodes.filter(({ name }) => configured.has(name)) };
+}
+
+/** Adds a problem for each change that the spec's approval does not cover. */
+export function heldToApproval(spec: Spec, plan: RollPlan): RollPlan {
+  const updates = new Map(plan.nodes.filter(({ action }) => action === 'update').map((node) => [node.name, node]));
+  const unapproved = spec.nodes.flatMap((node) => {
+    const update = updates.get(node.name);
+    return (update && unapprovedChange(node, update.liveDigest, update.change?.reboot ?? false)) ?? [];
+  });
+  return { ...plan, problems: [...plan.problems, ...unapproved] };
 }
 
 /** Preflight, and then what a roll would do to each configured node. */

@@ -21,7 +21,7 @@ export class Audit {
     );
   }
 
-  /** Takes the digests that the nodes start from, and records the run as running, so that even a terminated one shows. */
+  /** Takes the digests that the nodes start from, and records the run as running, so that a terminated one shows. */
   begin(plan: Plan): void {
     for (const { name, liveDigest = null } of plan.nodes) this.node(name, { before: liveDigest, after: liveDigest });
     if (plan.problems.length === 0) this.#begun = this.#write({ outcome: 'running' }, '30s');

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { afterEach, expect, jest, test } from '@jest/globals';
 import type { Step } from '../../../src/activities/support/step.js';
 import { inspectCluster } from '../../../src/activities/verify/inspect.js';
 import { sleep } from '../../../src/adapters/time.js';
@@ -21,6 +21,8 @@ function stepWith(ports: object, signal = new AbortController().signal): Step {
   return { signal, startedAt: Date.now(), now: Date.now, sleep, waiting() {}, runs, ...ports } as unknown as Step;
 }
 
+afterEach(() => void jest.useRealTimers());
+
 test('a store that never answers ends with the budget, as one unknown', async () => {
   const report = await inspectCluster(stepWith({ store: { read: never } }), { spec, budget: '100ms' });
   expect(report.checks.map(({ outcome }) => outcome)).toEqual(Array(7).fill('unknown'));
@@ -42,7 +44,10 @@ test('of a thousand nodes, those that answered are judged when time runs out for
     read: ({ address }: { address: string }) =>
       address === nodes[1]!.address ? Promise.resolve({ ok: true, value: { resources } }) : never(),
   };
-  const report = await inspectCluster(stepWith({ store, talos }), { spec, budget: '5s' });
+  jest.useFakeTimers();
+  const inspection = inspectCluster(stepWith({ store, talos }), { spec, budget: '5s' });
+  await jest.advanceTimersByTimeAsync(5000);
+  const report = await inspection;
 
   expect(report.checks[0]?.findings.slice(0, 2)).toMatchObject([
     { outcome: 'fail', node: 'n1' },

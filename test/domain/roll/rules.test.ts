@@ -70,7 +70,7 @@ describe('a change', () => {
 });
 
 describe('the quorum guard', () => {
-  /** A letter for each control plane: Healthy, Down, Wiped, Learner, New, or Mute, which cannot list the members. */
+  /** A letter for each control plane: Healthy, Down, Wiped, Learner, New, Broken, or Mute, which lists no members. */
   function evidenceOf(states: string): ControlPlaneEvidence[] {
     const all = states
       .split('')
@@ -88,7 +88,7 @@ describe('the quorum guard', () => {
         return { name, address, state: 'member', memberId: id, members: state === 'H' ? members : undefined };
       return state === 'D'
         ? { name, address, state: 'unknown', reason: 'no answer' }
-        : { name, address, state: state === 'L' ? 'data' : 'maintenance' };
+        : { name, address, state: state === 'L' || state === 'B' ? 'data' : 'maintenance' };
     });
   }
 
@@ -107,6 +107,9 @@ describe('the quorum guard', () => {
     ['H', false, false, 'go'],
     ['HH', true, true, 'go'],
     ['MDD', true, true, 'wait'],
+    ['BBB', true, true, 'go'],
+    ['BBB', true, false, 'wait'],
+    ['BBD', true, true, 'wait'],
   ])('on %s, with a reboot %s and allowDowntime %s, says of the first: %s', (states, down, allowDowntime, verdict) => {
     const risk = quorumRisk(node, evidenceOf(states), { down, allowDowntime });
     expect(!risk ? 'go' : risk.final ? 'refuse' : 'wait').toBe(verdict);

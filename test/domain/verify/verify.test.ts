@@ -2,6 +2,7 @@ import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { toMs } from '../../../src/domain/duration.js';
 import type { EtcdMember } from '../../../src/domain/etcd.js';
+import { CORDON_ANNOTATION } from '../../../src/domain/roll/record.js';
 import type { Member } from '../../../src/domain/spec/views.js';
 import {
   asDelivered,
@@ -10,7 +11,7 @@ import {
   messageOf,
   withSighting,
 } from '../../../src/domain/verify/alert-log.js';
-import { identityFindings } from '../../../src/domain/verify/cluster.js';
+import { identityFindings, kubernetesFindings } from '../../../src/domain/verify/cluster.js';
 import { etcdFindings, type EtcdView } from '../../../src/domain/verify/etcd.js';
 import { isAboutToExpire, nextScheduledRun, renewAt } from '../../../src/domain/verify/lifetimes.js';
 import { failed, nodeFinding, problemsIn, reportOf, resultOf, unknown } from '../../../src/domain/verify/report.js';
@@ -130,6 +131,22 @@ describe('etcd', () => {
   ])('%s is named', (_, members, last, expected) =>
     expect(judged(members, last)).toEqual([expect.stringMatching(expected)]),
   );
+});
+
+test("neither a declared machine's old Node nor a roll's cordon gets advice that would do harm", () => {
+  const w1: Member = { name: 'w1', role: 'worker', address: '192.0.2.1', clusterAddress: '192.0.2.1' };
+  const node = { addresses: [w1.address], controlPlane: false, cordoned: false, bootId: undefined, annotations: {} };
+  const findings = kubernetesFindings(
+    [w1],
+    [
+      { ...node, name: 'old', ready: false },
+      { ...node, name: 'new', ready: true, cordoned: true, annotations: { [CORDON_ANNOTATION]: 'true' } },
+    ],
+  );
+  expect(findings.map(({ next }) => next)).toEqual([
+    'Leave the machine as it is. If this is its old name, run: kubectl delete node old',
+    'Finish that roll with: firstboot up',
+  ]);
 });
 
 test('identity passes only on a confirmed record with the same UID', () => {

@@ -1,9 +1,21 @@
 import type { AuditRecord } from '../../../src/domain/audit.js';
+import { toMs } from '../../../src/domain/duration.js';
+import { rollRecordKey } from '../../../src/domain/roll/record.js';
 import type { RollPlan, RollResult } from '../../../src/domain/roll/types.js';
 import type { SpecInput } from '../../../src/domain/spec/schema.js';
-import type { Lab } from '../../support/lab.js';
+import { harness } from '../../support/harness.js';
+import type { Lab, LabOptions } from '../../support/lab.js';
 
 type Mode = NonNullable<SpecInput['nodes'][number]['mode']>;
+
+export const { lab: namedLab, service } = harness();
+
+/** Talos picks the hostnames, so the nodes of a role share a config, and preflight validates it once. */
+export function lab(options: LabOptions): Promise<Lab> {
+  const names = ['cp1', 'cp2', 'cp3', 'w1', 'w2', 'w3', 'w4', 'w5'];
+  const nodes = Object.fromEntries(names.map((name) => [name, { config: { hostname: undefined } }]));
+  return namedLab({ nodes, ...options });
+}
 
 export const CANARY = 'canary-7f3a91c2';
 export const LIVE = { machine: { sysctls: { 'vm.swappiness': '7' } } };
@@ -11,7 +23,8 @@ export const NEEDS_REBOOT = { machine: { env: { [`KEY_${CANARY.slice(-8)}`]: CAN
 
 export async function repin(it: Lab, names: string[], patch: Record<string, unknown>, mode?: Mode): Promise<void> {
   for (const name of names) {
-    await it.pin(name, it.config(name, { patch }));
+    const hostname = it.texts.get(name)?.includes(`hostname: ${name}`) ? name : undefined;
+    await it.pin(name, it.config(name, { hostname, patch }));
     if (mode) it.node(name).mode = mode;
   }
 }
@@ -20,6 +33,13 @@ export const everyNode = (it: Lab): string[] => it.spec.nodes.map(({ name }) => 
 
 export async function roll(it: Lab, changes: Partial<SpecInput> = {}): Promise<RollResult> {
   return (await it.start('rollConfig', changes)).result();
+}
+
+/** Makes a node's last call older in its record, in place of waiting for that long. */
+export async function ageLastCall(it: Lab, name: string, by: string): Promise<void> {
+  const key = rollRecordKey(it.node(name));
+  const { version: _, sent, ...record } = await it.get(key);
+  await it.put(key, { ...record, sent: { ...sent, at: sent.at - toMs(by) } });
 }
 
 export function plan(it: Lab): Promise<RollPlan> {

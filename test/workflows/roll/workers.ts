@@ -1,12 +1,23 @@
 import { expect, test } from '@jest/globals';
-import { failureOf, harness } from '../../support/harness.js';
+import { failureOf } from '../../support/harness.js';
 import { until } from '../../support/until.js';
-import { actionsOf, countOf, LIVE, NEEDS_REBOOT, plan, repin, roll, runsItsPin, sentTo } from './support.js';
-
-const { lab } = harness();
+import {
+  actionsOf,
+  ageLastCall,
+  countOf,
+  lab,
+  LIVE,
+  namedLab,
+  NEEDS_REBOOT,
+  plan,
+  repin,
+  roll,
+  runsItsPin,
+  sentTo,
+} from './support.js';
 
 test.concurrent("workers are drained in batches, and only firstboot's own cordons are lifted", async () => {
-  const it = await lab({ workers: 3, running: true, times: { reboot: 1000 }, spec: { roll: { workerBatch: 2 } } });
+  const it = await namedLab({ workers: 3, running: true, times: { reboot: 1000 }, spec: { roll: { workerBatch: 2 } } });
   const kubernetes = it.sim.kubernetes();
   for (const owner of ['ReplicaSet', 'DaemonSet', 'Node'])
     kubernetes.addPod({ name: owner.toLowerCase(), node: 'w1', owner });
@@ -43,19 +54,20 @@ test.concurrent(
   async () => {
     const it = await lab({ workers: 2, running: true });
     const kubernetes = it.sim.kubernetes();
-    kubernetes.addPod({ name: 'db-0', node: 'w1', labels: { app: 'db' } });
+    const { hostname } = it.machine('w1');
+    kubernetes.addPod({ name: 'db-0', node: hostname, labels: { app: 'db' } });
     kubernetes.setDisruptionBudget('db', { app: 'db' }, 0);
     await repin(it, ['w1', 'w2'], NEEDS_REBOOT);
-    const { type, message } = await failureOf(roll(it, { roll: { drainTimeout: '1s' } }));
+    const { type, message } = await failureOf(roll(it, { roll: { drainTimeout: '1ms' } }));
     expect([type, message]).toEqual([
       'DrainTimeout',
       expect.stringContaining('default/db-0 is held by its disruption budget'),
     ]);
-    expect([sentTo(it, 'w1'), sentTo(it, 'w2'), kubernetes.node('w1').unschedulable]).toEqual([[], [], true]);
+    expect([sentTo(it, 'w1'), sentTo(it, 'w2'), kubernetes.node(hostname).unschedulable]).toEqual([[], [], true]);
 
     kubernetes.setDisruptionBudget('db', { app: 'db' }, 1);
     expect(actionsOf(await roll(it))).toMatchObject({ w1: 'rebooted', w2: 'rebooted' });
-    expect(kubernetes.node('w1').unschedulable).toBe(false);
+    expect(kubernetes.node(hostname).unschedulable).toBe(false);
   },
 );
 
@@ -63,7 +75,7 @@ test.concurrent(
   'a Ready from before the reboot does not count, and a second start lifts the cordon without another reboot',
   async () => {
     const it = await lab({ workers: 2, running: true, times: { nodeGrace: 600_000 } });
-    const node = it.sim.kubernetes().node('w1');
+    const node = it.sim.kubernetes().node(it.machine('w1').hostname);
     const staleBootId = node.bootId;
     Object.defineProperty(node, 'bootId', { configurable: true, get: () => staleBootId, set: () => {} });
     await repin(it, ['w1', 'w2'], NEEDS_REBOOT);
@@ -86,8 +98,9 @@ test.concurrent('a worker that has its config but never got its reboot gets it f
   const it = await lab({ version: '1.14', workers: 1, running: true });
   await repin(it, ['w1'], NEEDS_REBOOT);
   const stopDropping = it.sim.intercept({ method: 'Reboot', before: () => 'drop' });
-  expect((await failureOf(roll(it, { timeouts: { converge: '1s' } }))).type).toBe('ConvergenceTimeout');
+  expect((await failureOf(roll(it, { timeouts: { converge: '1ms' } }))).type).toBe('ConvergenceTimeout');
   stopDropping();
+  await ageLastCall(it, 'w1', '1m');
   expect(actionsOf(await roll(it))).toMatchObject({ w1: 'rebooted' });
   expect([it.sim.journal.applies.length, countOf(it, 'went-down', 'w1'), runsItsPin(it, 'w1')]).toEqual([1, 1, true]);
 });
@@ -103,7 +116,7 @@ test.concurrent(
       after: () => it.machine('w1').setFaults({ nodeNotReady: true }),
     });
     for (let start = 0; start < 2; start += 1) {
-      expect(await failureOf(roll(it, { timeouts: { converge: '1s' } }))).toMatchObject({
+      expect(await failureOf(roll(it, { timeouts: { converge: '1ms' } }))).toMatchObject({
         type: 'ConvergenceTimeout',
         problems: [{ node: 'w1' }],
       });

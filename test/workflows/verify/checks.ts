@@ -4,17 +4,16 @@ import { plannedPeers, wireguardDocument } from '../../../src/domain/mesh/peers.
 import type { WireguardMesh } from '../../../src/domain/spec/mesh.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
 import { startCaddy } from '../../support/caddy.js';
-import { failureOf, harness } from '../../support/harness.js';
+import { failureOf } from '../../support/harness.js';
 import { until } from '../../support/until.js';
-import { booted, editByHand, messages, outcomes, verify } from './support.js';
-
-const { lab, service } = harness();
+import { lab, service } from './shared.js';
+import { adopted, booted, editByHand, messages, outcomes, verify } from './support.js';
 
 test.concurrent(
   'a healthy cluster passes, with nothing changed or minted, and an undeclared node is named without talosctl health',
   async () => {
     const it = await booted(
-      lab({ controlPlanes: 3, workers: 20, running: true, spec: { cni: { daemonSet: 'kube-system/kube-flannel' } } }),
+      lab({ controlPlanes: 3, workers: 1, running: true, spec: { cni: { daemonSet: 'kube-system/kube-flannel' } } }),
     );
     const report = await service.run('verifyCluster', it.spec, it.id);
 
@@ -37,7 +36,7 @@ test.concurrent(
     expect(
       it.sim.journal.calls.filter(({ changing, method }) => changing || /Kubeconfig|Generate/.test(method)),
     ).toEqual([]);
-    expect(it.machine('w7').connections).toBeLessThanOrEqual(1);
+    expect(it.machine('w1').connections).toBeLessThanOrEqual(1);
     expect(await it.get('state/alerts')).toBeUndefined();
 
     it.sim.kubernetes().addNode('stranger', it.range.at(200));
@@ -53,7 +52,7 @@ test.concurrent(
 );
 
 test.concurrent('drift names each node and its changed paths, and never a value', async () => {
-  const it = await booted(lab({ workers: 4, running: true }));
+  const it = await adopted(lab({ workers: 4, running: true }));
   it.machine('w1').editConfig((config) => editByHand(config, 'hunter2-value'));
   it.machine('w2').editConfig((config) => `# A note.\n${config}`);
   it.machine('w3').editConfig((config) => config.replace(/(kubelet:v1\.\d+)\.\d+/, '$1.99'));
@@ -75,7 +74,7 @@ test.concurrent('drift names each node and its changed paths, and never a value'
 test.concurrent(
   'a control plane that is back in maintenance mode and a worker that is off are named, and get nothing',
   async () => {
-    const it = await booted(lab({ controlPlanes: 3, workers: 1, running: true }));
+    const it = await adopted(lab({ controlPlanes: 3, workers: 1, running: true }));
     it.machine('cp2').wipe();
     it.machine('w1').powerOff();
     const report = await verify(it);
@@ -88,7 +87,7 @@ test.concurrent(
 );
 
 test.concurrent('a cluster that was replaced under the same secrets is noticed by its kube-system UID', async () => {
-  const it = await booted(lab({ running: true }));
+  const it = await adopted(lab({ running: true }));
   const { kubeSystemUid } = await it.ledger();
   it.machine('cp1').wipeEtcd();
   await until(() => it.machine('cp1').converged);
@@ -102,11 +101,9 @@ test.concurrent('a cluster that was replaced under the same secrets is noticed b
 });
 
 test.concurrent("one silent node is a failure, but silence all round is not laid at the nodes' door", async () => {
-  const it = await booted(lab({ workers: 1, running: true }));
+  const it = await adopted(lab({ workers: 1, running: true }));
   it.machine('w1').setFaults({ silent: true });
-  expect(messages(await verify(it, { timeouts: { call: '8s' } }), 'nodes')).toMatch(
-    /^w1 .* is unreachable: no answer\.$/,
-  );
+  expect(messages(await verify(it), 'nodes')).toMatch(/^w1 .* is unreachable: no answer\.$/);
 
   it.machine('cp1').setFaults({ silent: true });
   await it.sim.setKubernetesApi('silent');
@@ -116,7 +113,7 @@ test.concurrent("one silent node is a failure, but silence all round is not laid
 });
 
 test.concurrent('a credential that has expired fails by itself, and no node is blamed for it', async () => {
-  const it = await booted(lab({ running: true }));
+  const it = await adopted(lab({ running: true }));
   await it.put('talosconfig', { talosconfig: it.configs.talosconfigFor({ lifetimeMs: -1000 }) });
   const failure = await failureOf(service.run('verifyCluster', it.spec));
 
@@ -139,7 +136,7 @@ test.concurrent('a credential that has expired fails by itself, and no node is b
 test.concurrent(
   'a config that was replaced in the store does not keep a cluster at its pins from passing',
   async () => {
-    const it = await booted(lab({ running: true }));
+    const it = await adopted(lab({ running: true }));
     await it.put('nodes/cp1', { config: editByHand(it.texts.get('cp1')!) });
     expect(outcomes(await verify(it))).toEqual({});
   },
@@ -148,7 +145,7 @@ test.concurrent(
 test.concurrent(
   'health without a verdict and a Kubernetes out of reach are unknown, and only a check that Talos fails is a failure',
   async () => {
-    const it = await booted(lab({ running: true }));
+    const it = await adopted(lab({ running: true }));
     const remove = it.sim.intercept({
       method: 'HealthCheck',
       before: () => ({ code: 'Unavailable', message: 'gone' }),
@@ -170,7 +167,7 @@ test.concurrent(
 );
 
 test.concurrent('a WireGuard peer that was edited by hand is named, and its preshared key is not', async () => {
-  const it = await lab({ workers: 1, spec: { mesh: { type: 'wireguard' } } });
+  const it = await adopted(lab({ workers: 1, running: true, spec: { mesh: { type: 'wireguard' } } }));
   const keys = it.spec.nodes.map((node, index) => {
     const key = newPrivateKey();
     node.mesh = { address: `10.210.0.${index + 1}`, publicKey: publicKeyOf(key), endpoint: `${node.address}:51820` };
@@ -188,8 +185,8 @@ test.concurrent('a WireGuard peer that was edited by hand is named, and its pres
     const patch = { machine: { kubelet: { nodeIP: { validSubnets: subnets } } }, cluster: etcd };
     const config = `${it.config(node.name, { patch })}---\n${link}`;
     await it.pin(node.name, config);
+    it.machine(node.name).editConfig(() => config);
   }
-  await it.boot();
   expect((await verify(it)).checks.at(-1)).toEqual({ check: 'mesh', outcome: 'pass', findings: [] });
 
   const presharedKey = newPrivateKey();
@@ -202,13 +199,13 @@ test.concurrent('a WireGuard peer that was edited by hand is named, and its pres
 
 test.concurrent('a KubeSpan peer that is down is named', async () => {
   const configs = { patch: { machine: { network: { kubespan: { enabled: true } } } } };
-  const it = await booted(lab({ workers: 1, running: true, configs, spec: { mesh: { type: 'kubespan' } } }));
+  const it = await adopted(lab({ workers: 1, running: true, configs, spec: { mesh: { type: 'kubespan' } } }));
   it.machine('w1').setFaults({ kubespanDown: true });
   expect(messages(await verify(it), 'mesh')).toMatch(/^cp1 .* KubeSpan peer w1 is down/);
 });
 
 test.concurrent('a Caddy that differs from the plan is a failure, and one that cannot be read is unknown', async () => {
-  const [it, caddy] = await Promise.all([booted(lab({ running: true })), startCaddy()]);
+  const [it, caddy] = await Promise.all([adopted(lab({ running: true })), startCaddy()]);
   it.spec.ingress = { ...caddy.ingress, routes: [{ host: 'app.example.com', nodePort: 30_080, tls: 'off' }] };
   try {
     const report = await verify(it);

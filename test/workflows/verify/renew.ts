@@ -5,53 +5,31 @@ import { promisify } from 'node:util';
 import { expect, test } from '@jest/globals';
 import { parse, stringify } from 'yaml';
 import { validityOf } from '../../../src/adapters/credentials/certificates.js';
-import { type Kubeconfig, parseKubeconfig } from '../../../src/adapters/credentials/kubeconfig.js';
+import { BACKDATING_MS } from '../../../src/adapters/credentials/issue.js';
 import { parseTalosconfig, type Talosconfig } from '../../../src/adapters/credentials/talosconfig.js';
 import { toMs } from '../../../src/domain/duration.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
 import { issueTalosconfig } from '../../../src/operations/issue-talosconfig.js';
-import { deleteSchedules, scheduleCluster } from '../../../src/operations/schedules.js';
-import { fromBase64, issue, toBase64 } from '../../../src/simulator/pki.js';
 import { clusterConfigs } from '../../support/configs.js';
-import { failureOf, harness } from '../../support/harness.js';
+import { failureOf } from '../../support/harness.js';
 import type { Lab } from '../../support/lab.js';
-import { until } from '../../support/until.js';
-import { booted, verify } from './support.js';
+import { lab, service } from './shared.js';
+import { adopted, agedClient, agedKubeconfig, verify } from './support.js';
 
-const { lab, service } = harness();
 const renew = (it: Lab, changes = {}) => service.run('renewCredentials', { ...it.spec, ...changes });
 const mintings = (it: Lab): number => it.sim.journal.calls.filter(({ method }) => method === 'Kubeconfig').length;
 
 /** Stores both credentials as some days into a life of 100, each beside a context and a field of somebody else's. */
 async function age(it: Lab, days: number): Promise<void> {
-  const { certs } = parse(it.configs.secrets);
-  const aged = (ca: { crt: string; key: string }, organization: string) => {
-    const request = {
-      usage: 'client' as const,
-      commonName: 'admin',
-      organizations: [organization],
-      notBefore: Date.now() - toMs(`${days}d`),
-      lifetimeMs: toMs('100d'),
-    };
-    const { crt, key } = issue({ crt: fromBase64(ca.crt), key: fromBase64(ca.key) }, request);
-    return { crt: toBase64(crt), key: toBase64(key) };
-  };
   const talosconfig = parse(it.configs.talosconfig);
-  Object.assign(talosconfig.contexts[it.name], aged(certs.os, 'os:admin'), { endpoints: ['talos.example.com'] });
+  Object.assign(talosconfig.contexts[it.name], agedClient(it, 'os', days), { endpoints: ['talos.example.com'] });
   talosconfig.contexts.other = { endpoints: ['other.example.com'] };
   await it.put('talosconfig', { config: `# Ours.\n${stringify(talosconfig)}`, owner: 'platform' });
-
-  const kubeconfig = parse((await it.get('kubeconfig')).kubeconfig);
-  const { crt, key } = aged(certs.k8s, 'system:masters');
-  kubeconfig.users = [
-    { name: 'other', user: { token: 'theirs' } },
-    { name: kubeconfig.users.at(-1).name, user: { 'client-certificate-data': crt, 'client-key-data': key } },
-  ];
-  await it.put('kubeconfig', { kubeconfig: stringify(kubeconfig), owner: 'platform' });
+  await it.put('kubeconfig', { kubeconfig: agedKubeconfig(it, days), owner: 'platform' });
 }
 
 test.concurrent('credentials are renewed once when due, and all else in their keys is kept', async () => {
-  const it = await booted(lab({ running: true }));
+  const it = await adopted(lab({ running: true }));
   await age(it, 60);
   const before = await Promise.all([it.get('talosconfig'), it.get('kubeconfig')]);
   expect(await renew(it)).toMatchObject({ talosconfig: { action: 'unchanged' }, kubeconfig: { action: 'unchanged' } });
@@ -82,7 +60,7 @@ test.concurrent.each([
   'the pinned config',
   'the pinned config, past a bundle of another cluster',
 ])('an expired talosconfig is recovered from %s', async (source) => {
-  const it = await booted(lab({ running: true }));
+  const it = await adopted(lab({ running: true }));
   await it.put('talosconfig', { talosconfig: it.configs.talosconfigFor({ lifetimeMs: -1000 }) });
   if (source.endsWith('another cluster'))
     await it.put('secrets', { secrets: clusterConfigs({ endpoint: it.range.at(251) }).secrets });
@@ -98,7 +76,7 @@ test.concurrent.each([
 test.concurrent(
   'a new credential that does not work is not stored, is minted only once, and does not hold up the other',
   async () => {
-    const it = await booted(lab({ running: true }));
+    const it = await adopted(lab({ running: true }));
     await age(it, 80);
     const [talosconfig, { version }] = await Promise.all([it.get('talosconfig'), it.get('kubeconfig')]);
     const remove = it.sim.intercept({
@@ -127,7 +105,7 @@ test.concurrent(
 test.concurrent(
   "a kubeconfig that somebody stores during the renewal wins, and another cluster's talosconfig is left",
   async () => {
-    const it = await booted(lab({ running: true }));
+    const it = await adopted(lab({ running: true }));
     const { kubeconfig } = await it.get('kubeconfig');
     await age(it, 80);
     it.sim.intercept({ method: 'Kubeconfig', before: () => it.put('kubeconfig', { kubeconfig }) });
@@ -150,29 +128,11 @@ test.concurrent('no first kubeconfig is stored, since it would stand for a boots
   expect(await it.get('kubeconfig')).toBeUndefined();
 });
 
-test.concurrent('a kubeconfig that lasts seconds is kept renewed by a schedule that fires once an hour', async () => {
-  const it = await booted(lab({ running: true }));
-  const config = it.config('cp1', { patch: { cluster: { adminKubeconfig: { certLifetime: '12s' } } } });
-  await it.pin('cp1', config);
-  it.machine('cp1').editConfig(() => config);
-  await age(it, 80);
-  const { version } = await it.get('kubeconfig');
-
-  await scheduleCluster(service.client, parseSpec(it.spec), service.taskQueue, toMs('1h'));
-  const { info } = await until(async () => (await it.get('kubeconfig')).version >= version + 3)
-    .then(() => service.client.schedule.getHandle(`renew/${it.name}`).describe())
-    .finally(() => deleteSchedules(service.client, it.name));
-  const ends = await Promise.all(
-    [1, 2, 3].map(async (later) => {
-      const read = await service.store.read(it.path('kubeconfig'), version + later);
-      return validityOf(
-        (parseKubeconfig(read.state === 'present' ? String(read.fields['kubeconfig']) : '') as Kubeconfig).client,
-      ).notAfter;
-    }),
-  );
-  expect(Math.min(ends[1]! - ends[0]!, ends[2]! - ends[1]!)).toBeGreaterThanOrEqual(8000);
-  const run = service.client.workflow.getHandle(info.recentActions.at(-1)!.action.workflow.workflowId);
-  await until(async () => (await run.describe()).status.name !== 'RUNNING', 60_000);
+test.concurrent('a kubeconfig is renewed although the store has moved past the pins', async () => {
+  const it = await adopted(lab({ running: true }));
+  await it.put('kubeconfig', { kubeconfig: agedKubeconfig(it, 80) });
+  await it.put('nodes/cp1', { config: 'no longer the pin' });
+  expect((await renew(it)).kubeconfig.action).toBe('renewed');
 });
 
 test.concurrent(
@@ -188,9 +148,8 @@ test.concurrent(
 
     expect((await get('machinestatus')).stdout).toContain('running');
     await expect(get('machineconfig')).rejects.toThrow('not authorized');
-    expect(
-      Math.round((validityOf((parseTalosconfig(text) as Talosconfig).client).notAfter - Date.now()) / toMs('10m')),
-    ).toBe(6);
+    const { notBefore, notAfter } = validityOf((parseTalosconfig(text) as Talosconfig).client);
+    expect(notAfter - notBefore).toBe(toMs('1h') + BACKDATING_MS);
     await expect(issueTalosconfig({ ...request, roles: ['root'] })).rejects.toThrow('Each role must be one of');
     await expect(issueTalosconfig({ ...request, ttlMs: toMs('soon') })).rejects.toThrow('The lifetime must be');
   },

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { generateKeyPairSync } from 'node:crypto';
-import { failureOf, harness } from '../../support/harness.js';
+import { failureOf } from '../../support/harness.js';
 import type { Lab } from '../../support/lab.js';
 import { until } from '../../support/until.js';
 import {
@@ -9,7 +9,9 @@ import {
   CANARY,
   countOf,
   everyNode,
+  lab,
   LIVE,
+  namedLab,
   NEEDS_REBOOT,
   plan,
   repin,
@@ -17,8 +19,6 @@ import {
   runsItsPin,
   sentTo,
 } from './support.js';
-
-const { lab } = harness();
 
 test.concurrent(
   'new control planes join one at a time, with no bootstrap and no changing call to the existing nodes',
@@ -62,7 +62,7 @@ test.concurrent(
 );
 
 test.concurrent('a node that was taken out of the spec is reported, and never reset', async () => {
-  const it = await lab({ workers: 2, running: true });
+  const it = await namedLab({ workers: 2, running: true });
   const result = await it.boot({ nodes: it.spec.nodes.filter(({ name }) => name !== 'w2') });
   expect(result.warnings).toEqual([expect.stringMatching(/^w2 .* is in the cluster but not in the spec/)]);
   expect(it.sim.journal.changing).toEqual([]);
@@ -107,7 +107,7 @@ async function pinMesh(it: Lab, keys: Map<string, ReturnType<typeof meshKeys>>, 
     const patch = {
       machine: { kubelet: { nodeIP: { validSubnets } }, network: { interfaces: [{ interface: 'eth0', dhcp: true }] } },
     };
-    await it.pin(name, it.config(name, { documents: [link], patch }));
+    await it.pin(name, it.config(name, { hostname: undefined, documents: [link], patch }));
   }
 }
 

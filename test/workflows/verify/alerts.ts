@@ -4,12 +4,12 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, expect, test } from '@jest/globals';
 import { freePort } from '../../../src/adapters/free-port.js';
-import { harness } from '../../support/harness.js';
+import { freshRange } from '../../support/addresses.js';
 import { until } from '../../support/until.js';
 import { startVault } from '../../support/vault.js';
-import { booted, editByHand, outcomes, verify, webhooks } from './support.js';
+import { lab, service, ownService } from './shared.js';
+import { adopted, editByHand, outcomes, verify, webhooks } from './support.js';
 
-const { lab, service, ownService } = harness();
 const webhook = webhooks();
 const cleanups: (() => Promise<unknown>)[] = [];
 afterAll(async () => {
@@ -22,12 +22,12 @@ test.concurrent(
     const vault = await startVault();
     cleanups.push(() => vault.stop());
     await vault.putPolicy('worker', await readFile('deploy/policy.hcl', 'utf8'));
-    const metrics = `127.0.0.1:${await freePort()}`;
+    const metrics = `${freshRange().at(1)}:${await freePort()}`;
     const own = await ownService({
       env: vault.env(),
       workerEnv: { ...vault.env(await vault.createToken(['worker'])), FIRSTBOOT_METRICS_ADDRESS: metrics },
     });
-    const [it, hook] = await Promise.all([booted(lab({ running: true }, own)), webhook()]);
+    const [it, hook] = await Promise.all([adopted(lab({ running: true }, own)), webhook()]);
     await it.put('webhook', { url: hook.url });
 
     const lock = join(own.home, 'cluster.lock.json');
@@ -37,7 +37,7 @@ test.concurrent(
       '--schedule-id',
       schedule.scheduleId,
       '--interval',
-      '1s',
+      '2s',
       '--task-queue',
       own.taskQueue,
       '--type',
@@ -49,15 +49,22 @@ test.concurrent(
     cleanups.push(() => schedule.delete());
     const scrape = async (): Promise<string> => (await fetch(`http://${metrics}/metrics`)).text();
     const runsSeen = new Set<string>();
+    // The schedule rests between steps, so that no run sees half of one.
     const runsFind = async (state: string, count: number): Promise<void> => {
-      const times = new Set<string>();
+      const lastRun = (text: string) => /^firstboot_verify_last_timestamp.*/m.exec(text)?.[0];
+      const times = new Set([lastRun(await scrape())]);
+      await schedule.unpause();
       await until(async () => {
         const text = await scrape();
-        if (text.includes(`cluster="${it.name}",state="${state}"} 1`))
-          times.add(/^firstboot_verify_last_timestamp.*/m.exec(text)![0]);
-        return times.size >= count;
+        if (text.includes(`cluster="${it.name}",state="${state}"} 1`)) times.add(lastRun(text));
+        return times.size > count;
       });
-      for (const { action } of (await schedule.describe()).info.recentActions) runsSeen.add(action.workflow.workflowId);
+      await schedule.pause();
+      const { recentActions } = await until(async () => {
+        const { info } = await schedule.describe();
+        return info.runningActions.length === 0 ? info : undefined;
+      });
+      for (const { action } of recentActions) runsSeen.add(action.workflow.workflowId);
     };
     const changes = (): string[] => hook.taken.map(({ previous, state }) => `${previous} > ${state}`);
 
@@ -77,7 +84,7 @@ test.concurrent(
       expect.stringMatching(/sealed/),
       expect.stringContaining('is healthy again'),
     ]);
-    expect(await scrape()).toMatch(/^firstboot_credential_expiry_seconds\{.*credential="kubeconfig"\} 315\d{5}$/m);
+    expect(await scrape()).toMatch(/^firstboot_credential_expiry_seconds\{.*credential="kubeconfig"\} 855\d{4}$/m);
     expect((await fetch(`http://${metrics}/readyz`)).status).toBe(200);
 
     // This worker never has the URL and the next never sees the seal, so only the schedule can carry the change over.
@@ -85,11 +92,9 @@ test.concurrent(
     await vault.seal();
     await own.addWorker();
     await runsFind('inconclusive', 2);
-    await schedule.pause();
-    await until(async () => (await schedule.describe()).info.runningActions.length === 0);
     await own.worker.signal('SIGTERM');
     await vault.unseal();
-    await Promise.all([own.addWorker(), schedule.unpause()]);
+    await own.addWorker();
     await runsFind('healthy', 2);
     expect(changes().slice(3)).toEqual(['healthy > inconclusive', 'inconclusive > healthy']);
 
@@ -106,7 +111,7 @@ test.concurrent(
 test.concurrent(
   'a delivery that fails is tried a few times, follows no redirect, and is made by a later run, in order',
   async () => {
-    const [it, hook] = await Promise.all([booted(lab({ running: true })), webhook()]);
+    const [it, hook] = await Promise.all([adopted(lab({ running: true })), webhook()]);
     await it.put('webhook', { url: ` ${hook.url.replace('//', '//bot:p%40ss@')}\n` });
     it.machine('cp1').editConfig(editByHand);
     hook.status = 503;
@@ -132,7 +137,7 @@ test.concurrent(
 );
 
 test.concurrent('a change waits while another run is sending, or while the stored URL is not one', async () => {
-  const [it, hook] = await Promise.all([booted(lab({ running: true })), webhook()]);
+  const [it, hook] = await Promise.all([adopted(lab({ running: true })), webhook()]);
   it.machine('cp1').editConfig(editByHand);
   await it.put('webhook', { url: hook.token });
   expect((await verify(it)).alerts?.trouble).toMatch(/webhook has no http or https URL in the field "url"\.$/);
@@ -149,7 +154,7 @@ test.concurrent('a change waits while another run is sending, or while the store
 });
 
 test.concurrent('a run that holds the lock, or takes it during the checks, is named and raises no alert', async () => {
-  const [it, hook] = await Promise.all([booted(lab({ running: true })), webhook()]);
+  const [it, hook] = await Promise.all([adopted(lab({ running: true })), webhook()]);
   await it.put('webhook', { url: hook.url });
   it.machine('cp1').editConfig(editByHand);
   // No worker serves this queue, so the run holds the lock and does nothing else.

@@ -1,13 +1,24 @@
-import { describe, expect, test } from '@jest/globals';
-import { failureOf, harness } from '../../support/harness.js';
+import { expect, test } from '@jest/globals';
+import { failureOf } from '../../support/harness.js';
 import { until } from '../../support/until.js';
-import { actionsOf, CANARY, countOf, LIVE, NEEDS_REBOOT, plan, repin, roll, runsItsPin, sentTo } from './support.js';
+import {
+  actionsOf,
+  ageLastCall,
+  CANARY,
+  countOf,
+  lab,
+  LIVE,
+  NEEDS_REBOOT,
+  plan,
+  repin,
+  roll,
+  runsItsPin,
+  sentTo,
+} from './support.js';
 
-const { lab } = harness();
-
-describe.each(['1.12', '1.14'] as const)('on Talos %s', (version) => {
-  test.concurrent('each mode does what the plan said, and a second run sends nothing', async () => {
-    const it = await lab({ version, workers: 5, running: true, spec: { roll: { workerBatch: 5, tryTimeout: '30s' } } });
+for (const version of ['1.12', '1.14'] as const) {
+  test.concurrent(`on Talos ${version} each mode does what the plan said, and a second run sends nothing`, async () => {
+    const it = await lab({ version, workers: 5, running: true, spec: { roll: { workerBatch: 5, tryTimeout: '1h' } } });
     await repin(it, ['cp1'], LIVE, 'auto');
     await repin(it, ['w1'], NEEDS_REBOOT, 'auto');
     await repin(it, ['w2'], LIVE, 'no-reboot');
@@ -15,6 +26,11 @@ describe.each(['1.12', '1.14'] as const)('on Talos %s', (version) => {
     await repin(it, ['w4'], NEEDS_REBOOT, 'staged');
     await repin(it, ['w5'], LIVE, 'try');
     const oldConfig = it.machine('w4').config;
+    it.sim.intercept({
+      method: 'ApplyConfiguration',
+      when: ({ mode }) => mode === 'try',
+      after: () => ageLastCall(it, 'w5', '10m'),
+    });
 
     const foreseen = await plan(it);
     expect(foreseen.problems).toEqual([]);
@@ -78,7 +94,7 @@ describe.each(['1.12', '1.14'] as const)('on Talos %s', (version) => {
   });
 
   test.concurrent(
-    'a change that needs a reboot is refused in the modes no-reboot and try, before any node is changed',
+    `on Talos ${version} a change that needs a reboot is refused in the modes no-reboot and try, before any change`,
     async () => {
       const it = await lab({ version, workers: 2, running: true });
       await repin(it, ['cp1'], LIVE);
@@ -94,22 +110,25 @@ describe.each(['1.12', '1.14'] as const)('on Talos %s', (version) => {
     },
   );
 
-  test.concurrent('a node that stops answering after a try is not committed, and rolls back', async () => {
-    const it = await lab({ version, workers: 2, running: true, spec: { roll: { tryTimeout: '4s' } } });
-    const oldConfig = it.machine('w1').config;
-    await repin(it, ['w1', 'w2'], LIVE, 'try');
-    const machine = it.node('w1').address;
-    it.sim.intercept({
-      machine,
-      when: () => countOf(it, 'config-changed', 'w1') > countOf(it, 'rolled-back', 'w1'),
-      before: () => 'drop',
-    });
-    expect(await failureOf(roll(it))).toMatchObject({ type: 'ConvergenceTimeout', problems: [{ node: 'w1' }] });
-    await until(() => countOf(it, 'rolled-back', 'w1'));
-    expect([sentTo(it, 'w1'), sentTo(it, 'w2')]).toEqual([['try'], []]);
-    expect([it.machine('w1').config, it.machine('w1').savedConfig]).toEqual([oldConfig, oldConfig]);
-  });
-});
+  test.concurrent(
+    `on Talos ${version} a node that stops answering after a try is not committed, and rolls back`,
+    async () => {
+      const it = await lab({ version, workers: 2, running: true, spec: { roll: { tryTimeout: '2s' } } });
+      const oldConfig = it.machine('w1').config;
+      await repin(it, ['w1', 'w2'], LIVE, 'try');
+      const machine = it.node('w1').address;
+      it.sim.intercept({
+        machine,
+        when: () => countOf(it, 'config-changed', 'w1') > countOf(it, 'rolled-back', 'w1'),
+        before: () => 'drop',
+      });
+      expect(await failureOf(roll(it))).toMatchObject({ type: 'ConvergenceTimeout', problems: [{ node: 'w1' }] });
+      await until(() => countOf(it, 'rolled-back', 'w1'));
+      expect([sentTo(it, 'w1'), sentTo(it, 'w2')]).toEqual([['try'], []]);
+      expect([it.machine('w1').config, it.machine('w1').savedConfig]).toEqual([oldConfig, oldConfig]);
+    },
+  );
+}
 
 test.concurrent(
   'a try that a stopped roll left uncommitted is committed by the next, and a plan in between cancels nothing',
@@ -117,12 +136,13 @@ test.concurrent(
     const it = await lab({ running: true, spec: { roll: { tryTimeout: '1h' } } });
     await repin(it, ['cp1'], LIVE, 'try');
     const first = await it.start('rollConfig');
-    await until(() => countOf(it, 'config-changed', 'cp1'));
+    await it.statusWhen(({ nodes }) => nodes[0]?.phase === 'trying');
     await first.cancel();
     await first.result().catch(() => {});
     expect((await plan(it)).nodes[0]).toMatchObject({ action: 'update', change: { effect: 'finish', resumed: true } });
     expect(sentTo(it, 'cp1')).toEqual(['try']);
-    expect(actionsOf(await roll(it, { roll: { tryTimeout: '6s' } }))).toEqual({ cp1: 'updated' });
+    await ageLastCall(it, 'cp1', '10m');
+    expect(actionsOf(await roll(it))).toEqual({ cp1: 'updated' });
     expect([sentTo(it, 'cp1'), runsItsPin(it, 'cp1')]).toEqual([['try', 'no-reboot'], true]);
   },
 );
@@ -161,10 +181,9 @@ test.concurrent('a config that is replaced in the store during the roll is sent 
 
 test.concurrent('a control plane that has never been bootstrapped is rebooted without a guard', async () => {
   const it = await lab({ configured: true });
-  await until(() => it.machine('cp1').converged);
+  await until(() => it.machine('cp1').etcd.state === 'preparing');
   await repin(it, ['cp1'], NEEDS_REBOOT);
-  const result = await until(async () => (await plan(it)).bootstrap.action === 'bootstrap').then(() => roll(it));
-  expect(result).toMatchObject({
+  expect(await roll(it)).toMatchObject({
     nodes: [{ action: 'rebooted' }],
     warnings: [expect.stringContaining('etcd has not been seen running')],
   });

@@ -1,0 +1,3 @@
+import { harness } from '../../support/harness.js';
+
+export const { lab, service, ownService } = harness();
