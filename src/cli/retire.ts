@@ -3,8 +3,9 @@ import { type Call, type Outcome, UsageError } from './support/call.js';
 import { fetchPlan } from './support/changing.js';
 import { RunFailure } from './support/failure.js';
 import { busy, findHolder, runHolder } from './support/lock-holder.js';
-import { loadSpec } from './support/target.js';
+import { readSource, specOfSource } from './support/target.js';
 import { withTemporal } from './support/temporal.js';
+import { shellWord } from './support/text.js';
 
 interface Options {
   reason?: string;
@@ -19,7 +20,8 @@ function checkName(typed: string, cluster: string): void {
 
 export async function retire(call: Call<Options>): Promise<Outcome> {
   const { out, options } = call;
-  const spec = await loadSpec(call, call.args[0]);
+  const source = await readSource(call.args[0]);
+  const spec = await specOfSource(call, source);
   const { cluster } = spec;
   if (!out.interactive && (options.confirm === undefined || options.reason === undefined)) {
     throw new UsageError(
@@ -51,6 +53,7 @@ export async function retire(call: Call<Options>): Promise<Outcome> {
     const gone = (options.gone ?? []).flatMap((list) => list.split(',')).filter((name) => name.trim());
     const input = parseRetireInput({ spec, expectedGeneration: generation, reason, gone });
     const result = await runHolder<RetireResult>(call, temporal, { type: 'retireBootstrap', spec, input });
-    return { json: result, lines: [`${cluster} is retired. Build generation ${result.generation} with: firstboot up`] };
+    const up = `firstboot up ${shellWord(source.path)}`;
+    return { json: result, lines: [`${cluster} is retired. Build generation ${result.generation} with: ${up}`] };
   });
 }

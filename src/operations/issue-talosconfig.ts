@@ -7,7 +7,7 @@ import { ProblemError } from '../domain/problems.js';
 import type { Spec } from '../domain/spec/schema.js';
 import { coreOf } from '../domain/spec/views.js';
 
-export const TALOS_ROLES = [
+const TALOS_ROLES = [
   'os:admin',
   'os:operator',
   'os:reader',

@@ -85,15 +85,25 @@ test.each([[['up']], [['mesh', 'rotate', 'cp1']]])(
   },
 );
 
-test('prepare advises a backup once, and a repeat stores nothing', async () => {
+test('prepare advises a backup once, and a repeat, by the name of the cluster in this folder, stores nothing', async () => {
   const cli = newCli();
   cli.write('my site/cluster.yaml', FILE);
   const first = await cli.run(['prepare', 'my site']);
   expect(first.stderr).toMatch(/root keys.*Back it up/);
   expect(first.stdout).toContain("firstboot plan 'my site/cluster.yaml'");
-  const second = await cli.run(['--json', 'prepare', 'my site/cluster.yaml']);
+  const second = await cli.run(['--json', 'prepare', 'lab'], { cwd: join(cli.folder, 'my site') });
   expect([second.code, second.stderr]).toEqual([0, '']);
   expect(second.json()).toMatchObject({ cluster: 'lab', stored: [], lockChanged: false, secrets: 'stored' });
+});
+
+test.each([
+  ['prod', 'does not describe a cluster of that name'],
+  ['', 'name is empty'],
+])("up %j never falls back on this folder's cluster", async (given, reason) => {
+  const cli = newCli();
+  cli.write('cluster.yaml', FILE);
+  expect(await cli.run(['up', given, '--yes'])).toMatchObject({ code: 1, stderr: expect.stringContaining(reason) });
+  expect(existsSync(cli.env.FIRSTBOOT_HOME!)).toBe(false);
 });
 
 test('prepare takes talosctl, and helm for a chart, from the program cache when PATH has neither', async () => {

@@ -113,6 +113,17 @@ test('a plan with a problem is exit code 2, and up stops at it', async () => {
   expect(sim.journal.changing).toEqual([]);
 });
 
+test("a user who has set the worker's Temporal and not its store is told so", async () => {
+  const { cli, name } = await newSite({ env: { ...service.env, VAULT_ADDR: undefined } });
+  const nodes = [{ name: 'cp1', role: 'controlplane', address: '127.0.0.9', configDigest: '0'.repeat(64) }];
+  cli.write('cluster.lock.json', JSON.stringify({ cluster: name, nodes }));
+  expect(await cli.run(['plan', 'cluster.lock.json'])).toMatchObject({
+    code: 2,
+    stdout: expect.stringContaining('SecretMissing'),
+    stderr: expect.stringMatching(/local files.*VAULT_ADDR/),
+  });
+});
+
 test('with no worker polling, a command says so, and waits until it is stopped or its patience ends', async () => {
   const { cli } = await newSite({ env: { ...service.env, FIRSTBOOT_TASK_QUEUE: `nobody-${randomUUID()}` } });
   const plan = cli.start(['plan', '--json'], { env: { FIRSTBOOT_WORKER_WAIT: '1h' } });

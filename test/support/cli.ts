@@ -32,7 +32,7 @@ export interface CliOptions {
   cwd?: string;
 }
 
-/** A user's machine: a working folder, and a home with no setting in it. Without `env`, Temporal and the store are embedded. */
+/** A user's machine: a working folder and a home with no settings. Without `env`, all is embedded. */
 export class Cli {
   readonly root = mkdtempSync(join(tmpdir(), 'firstboot-cli-'));
   readonly folder = join(this.root, 'work');

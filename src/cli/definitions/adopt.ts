@@ -67,6 +67,22 @@ export const ADOPT_COMMANDS: readonly CommandDefinition[] = [
     load: async () => (await import('../talosconfig.js')).talosconfig,
   },
   {
+    name: 'put',
+    summary: "Store a route's certificate, or the alert webhook's URL",
+    description:
+      'A value comes from a file (field=@file) or standard input (field=-), and is checked before it is stored.',
+    arguments: [
+      ['<key>', 'the store key: webhook, or that of a route with tls: custom'],
+      ['<fields...>', 'certificate and key, or url'],
+    ],
+    options: [['-f, --file <file>', FILE_ARGUMENT[1]]],
+    examples: [
+      'firstboot put tls/app.example.com certificate=@fullchain.pem key=@key.pem',
+      'firstboot put webhook url=-',
+    ],
+    load: async () => (await import('../put.js')).put,
+  },
+  {
     name: 'doctor',
     summary: 'Check Temporal, the worker, the secret store and talosctl',
     description: 'It says how to mend what it finds, and changes nothing.',

@@ -1,4 +1,5 @@
 // The steps that the commands which change a cluster have in common.
+import { usesFileStore } from '../../adapters/store/open.js';
 import { approvedSpec } from '../../domain/plan.js';
 import { listOf } from '../../domain/problems.js';
 import type { RollPlan, RollResult } from '../../domain/roll/types.js';
@@ -89,8 +90,16 @@ export async function attach<Result>(change: Change, type: string): Promise<Resu
   }
 }
 
-export function fetchPlan(session: Session, temporal: Temporal, spec: Spec): Promise<RollPlan> {
-  return runWorkflow<RollPlan>(session, temporal, { type: 'planCluster', cluster: spec.cluster, input: spec });
+export async function fetchPlan(session: Session, temporal: Temporal, spec: Spec): Promise<RollPlan> {
+  const request = { type: 'planCluster', cluster: spec.cluster, input: spec };
+  const plan = await runWorkflow<RollPlan>(session, temporal, request);
+  // The worker's advice is to prepare, which does not help while that stores the configs where it cannot see them.
+  if (!temporal.embedded && usesFileStore(session.env) && plan.problems.some(({ type }) => type === 'SecretMissing')) {
+    session.out.warn(
+      'This command keeps its secrets in local files. If the worker has another store, set BAO_ADDR or VAULT_ADDR to it.',
+    );
+  }
+  return plan;
 }
 
 /** Shows the plan, and fails with its problems if it has any. */

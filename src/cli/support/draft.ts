@@ -1,5 +1,5 @@
-// What `plan` shows a worker of a changed file. Preparing it for real would push the pinned versions out of a store that
-// keeps only ten, replace a CNI manifest that an open run has pinned, and drop the mesh key of a node that was left out.
+// What `plan` shows a worker of a changed file. Preparing it for real could push the pinned versions out of a store
+// that keeps ten, replace the CNI manifest that an open run has pinned, and drop the mesh key of an omitted node.
 import { mapBounded } from '../../adapters/each.js';
 import type { SecretPath, SecretStore, StoreRead, StoreWrite } from '../../adapters/store/secret-store.js';
 import { ProblemError } from '../../domain/problems.js';

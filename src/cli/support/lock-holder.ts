@@ -95,7 +95,7 @@ async function startHolder(
   }
 }
 
-/** Starts a changing workflow and follows it. If the same one has just been started for the same spec, it follows that. */
+/** Starts a changing workflow and follows it, or follows the same one that has just been started for this spec. */
 export async function runHolder<Result>(
   session: Session,
   temporal: Temporal,

@@ -28,8 +28,27 @@ function fileIn(folder: string): string {
   });
 }
 
+function nameIn(given: string): string | undefined {
+  const isPath = /\/|\.(ya?ml|json)$/i.test(given) || given.startsWith('.');
+  return isPath ? undefined : clusterNameSchema.safeParse(given).data;
+}
+
+/** Some commands take a cluster's name, so people give it to the others too. */
+async function sourceNamed(name: string): Promise<Source> {
+  const here = DEFAULT_FILES.some((path) => existsSync(path)) ? await readSource() : undefined;
+  if (here && siteOfSource(here).cluster === name) return here;
+  throw new ProblemError({
+    type: 'InvalidSpec',
+    message: `There is no file ${name}, and this folder does not describe a cluster of that name.`,
+    next: 'Name its cluster.yaml or lock file, or write one with: firstboot init',
+  });
+}
+
 /** Reads the given file, or the one in the given or current folder. */
 export async function readSource(given = '.'): Promise<Source> {
+  if (given.trim() === '') throw new UsageError("The file's name is empty.", 'Name one, or leave the argument out.');
+  const name = existsSync(given) ? undefined : nameIn(given);
+  if (name !== undefined) return sourceNamed(name);
   const path = isFolder(given) ? fileIn(given) : given;
   if ((await kindOfFile(path)) === 'lock') return { kind: 'lock', path, spec: await readSpecFile(path) };
   return { kind: 'cluster', path, file: await readClusterFile(path) };
@@ -72,11 +91,10 @@ export async function loadSpec(session: Session, given: string | undefined): Pro
 }
 
 /** The cluster that a name or a file stands for. A name alone says nothing of its place in the store. */
-export async function loadCluster(given: string | undefined): Promise<{ cluster: string; site?: Site; path?: string }> {
-  const isPath = given === undefined || /\/|\.(ya?ml|json)$/i.test(given) || given.startsWith('.');
-  const name = isPath ? undefined : clusterNameSchema.safeParse(given).data;
+export async function loadCluster(given: string | undefined): Promise<{ cluster: string; site?: Site }> {
+  const name = given === undefined ? undefined : nameIn(given);
   if (name !== undefined && !(existsSync(name) && !isFolder(name))) return { cluster: name };
   const source = await readSource(given);
   const site = siteOfSource(source);
-  return { cluster: site.cluster, site, path: source.path };
+  return { cluster: site.cluster, site };
 }

@@ -126,7 +126,7 @@ class Chain {
   }
 }
 
-/** As with kubectl, an entry is updated where it stands, and a new one goes to the first file that exists, else the last. */
+/** As with kubectl, an entry is updated in place, and a new one goes to the first file that exists, else the last. */
 export function mergeKubeconfig({ kubeconfig }: StoredKubeconfig, listed: readonly string[]): Promise<Saved> {
   // People put /dev/null in the list to have kubectl read nothing there.
   const paths = listed.some((it) => it !== devNull) ? listed.filter((it) => it !== devNull) : listed;

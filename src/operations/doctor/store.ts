@@ -23,7 +23,7 @@ function howToGrant(store: SecretStore, onFiles: boolean, policy: string): strin
     : `Give the login the package's deploy/${policy}, adapted to these paths.`;
 }
 
-/** A worker reads the inputs and writes the outputs. Only `prepare` writes the inputs, so a worker's login may lack that. */
+/** A worker reads the inputs and writes the outputs. Only `prepare` writes inputs, which a worker's login may lack. */
 async function checkKeys(store: SecretStore, onFiles: boolean, spec: Spec | undefined): Promise<Check> {
   const name = 'permissions';
   const site = spec ?? { store: { mount: 'secret', prefix: 'talos/example' } };
