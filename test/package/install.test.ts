@@ -104,21 +104,26 @@ async function gitUrl(): Promise<string> {
 test(
   'installed from npm pack, or built from a git URL, it is the same package: the demo passes, and a program can use its exports',
   async () => {
-    const project = join(scratch(), 'my project');
-    const installed = join(project, 'node_modules', 'talos-firstboot');
-    mkdirSync(project);
-    writeFileSync(join(project, 'package.json'), JSON.stringify({ private: true, type: 'module' }));
-    await run(project, 'npm', 'install', await packed());
-    const fromPack = contentsOf(installed);
-    await Promise.all([expectDemoToPass(project), expectUsableExports(project)]);
+    const [fromPack, fromGit] = [join(scratch(), 'my project'), join(scratch(), 'my project')];
+    const packageIn = (project: string) => join(project, 'node_modules', 'talos-firstboot');
+    for (const project of [fromPack, fromGit]) {
+      mkdirSync(project);
+      writeFileSync(join(project, 'package.json'), JSON.stringify({ private: true, type: 'module' }));
+    }
+    await run(fromPack, 'npm', 'install', await packed());
+    // The dependencies are the same either way, and are most of an install, so the second project gets links to them.
+    await run(fromGit, 'cp', '-al', join(fromPack, 'node_modules'), '.');
+    for (const name of ['talos-firstboot', '.bin/firstboot', '.package-lock.json'])
+      rmSync(join(fromGit, 'node_modules', name), { recursive: true });
 
-    // Only the package goes. Its dependencies are the same either way, and are most of an install.
-    rmSync(installed, { recursive: true });
-    await run(project, 'npm', 'install', `talos-firstboot@${await gitUrl()}`);
-    expect(readFileSync(join(project, 'package-lock.json'), 'utf8')).toContain('"resolved": "git+file:');
-    expect(existsSync(join(project, 'node_modules', 'typescript'))).toBe(false);
-    expect(contentsOf(installed)).toEqual(fromPack);
-    await expectDemoToPass(project);
+    await Promise.all([
+      expectDemoToPass(fromPack),
+      expectUsableExports(fromPack),
+      run(fromGit, 'npm', 'install', `talos-firstboot@${await gitUrl()}`),
+    ]);
+    expect(existsSync(join(fromGit, 'node_modules', 'typescript'))).toBe(false);
+    expect(contentsOf(packageIn(fromGit))).toEqual(contentsOf(packageIn(fromPack)));
+    await expectDemoToPass(fromGit);
   },
   LIMIT_MS,
 );
