@@ -116,10 +116,11 @@ test(
     for (const name of ['talos-firstboot', '.bin/firstboot', '.package-lock.json'])
       rmSync(join(fromGit, 'node_modules', name), { recursive: true });
 
+    const url = await gitUrl();
     await Promise.all([
       expectDemoToPass(fromPack),
       expectUsableExports(fromPack),
-      run(fromGit, 'npm', 'install', `talos-firstboot@${await gitUrl()}`),
+      run(fromGit, 'npm', 'install', `talos-firstboot@${url}`),
     ]);
     expect(existsSync(join(fromGit, 'node_modules', 'typescript'))).toBe(false);
     expect(contentsOf(packageIn(fromGit))).toEqual(contentsOf(packageIn(fromPack)));
