@@ -25,8 +25,20 @@ function wordsOf(guides: Guide[]): string[] {
   return guides.flatMap((guide) => guide.enum ?? [guide.const]).filter((word) => typeof word === 'string');
 }
 
+function keysOf(guides: Guide[]): string[] {
+  return [...new Set(guides.flatMap((guide) => Object.keys(guide.properties ?? {})))];
+}
+
 function ofType(guides: Guide[], ...types: string[]): Guide[] {
   return guides.filter((guide) => [guide.type].flat().some((type) => types.includes(String(type))));
+}
+
+/** One item may stand for a list of it, but a map that has no key of an item is not one. */
+function isKeyedByName(tree: Tree, itemSchemas: readonly unknown[]): boolean {
+  const guides = branchesOf(itemSchemas);
+  if (tree.kind !== 'map' || !guides.every((guide) => guide.properties)) return false;
+  const known = keysOf(guides);
+  return ![...tree.entries.keys()].some((key) => known.includes(key));
 }
 
 export class Conformer {
@@ -44,6 +56,7 @@ export class Conformer {
     const lists = ofType(guides, 'array');
     if (lists.length > 0 && (tree.kind === 'list' || lists.length === guides.length)) {
       const itemGuides = lists.map((list) => list.items);
+      if (isKeyedByName(tree, itemGuides)) return plainValue(tree);
       const items = (tree.kind === 'list' ? tree.items : [tree]).filter(
         (it) => it.kind !== 'scalar' || it.value !== null,
       );
@@ -72,7 +85,7 @@ export class Conformer {
   }
 
   private map(entries: Map<string, Entry>, guides: Guide[], path: Path): unknown {
-    const known = [...new Set(guides.flatMap((guide) => Object.keys(guide.properties ?? {})))];
+    const known = keysOf(guides);
     const result = new Map<string, unknown>();
     for (const [written, entry] of entries) {
       if (written.startsWith('x-')) continue;

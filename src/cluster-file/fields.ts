@@ -39,6 +39,12 @@ export const endpointSchema = parsed(
   'must be the https URL of the Kubernetes API, such as https://192.0.2.11:6443',
 );
 
+/** The address of something other than a node. */
+export const otherAddressSchema = parsed(
+  (text) => addressSchema.safeParse(text).data,
+  'must be one IP address, such as 192.0.2.1, without a prefix length or a port',
+);
+
 /** An address, with its prefix length where it is static. */
 export const nodeAddressSchema = z.string().transform((text, context) => {
   const range = parseRange(text);

@@ -31,11 +31,15 @@ export async function readSpecFile(path: string): Promise<Spec> {
     });
   }
   const { tree, flaws } = parseTree(file.text);
-  if (!tree)
+  if (!tree) {
+    const advice = 'this is not valid JSON: correct it, or have firstboot prepare write it again';
     throw flawError(
       path,
-      flaws.map((flaw) => ({ ...flaw, message: flaw.message.replace('YAML', 'JSON') })),
+      flaws
+        .slice(0, 1)
+        .map(({ at: place, message }) => ({ at: place, message: message.includes('YAML') ? advice : message })),
     );
+  }
   const reader = new Conformer();
   const guide = z.toJSONSchema(specSchema, { io: 'input', unrepresentable: 'any' });
   const check = checkSpec(reader.read({ at: tree.at, value: tree }, [guide], []));

@@ -9,6 +9,7 @@ import {
   imageSchema,
   linkNameSchema,
   nodeAddressSchema,
+  otherAddressSchema,
   patchListSchema,
   pathSchema,
   publicAddressSchema,
@@ -35,7 +36,7 @@ const fileNodeSchema = z.strictObject({
     'Its IP address once configured. With a prefix length and a gateway it is static.',
   ),
   ...install,
-  gateway: addressSchema.optional().describe('The default gateway of a static address.'),
+  gateway: otherAddressSchema.optional().describe('The default gateway of a static address.'),
   interface: linkNameSchema.optional().describe('The link for a static address or the VIP. Default: by identity.mac.'),
   patches: patchListSchema
     .optional()
@@ -82,8 +83,8 @@ export const clusterFileSchema = z.strictObject({
   talosVersion: versionSchema('v1.12.6').optional().describe('The Talos version to install, such as v1.12.6.'),
   kubernetesVersion: versionSchema('v1.34.3').optional().describe('The Kubernetes version, such as v1.34.3.'),
   ...install,
-  vip: addressSchema.optional().describe('An address that the control planes share.'),
-  nameservers: z.array(addressSchema).optional(),
+  vip: otherAddressSchema.optional().describe('An address that the control planes share.'),
+  nameservers: z.array(otherAddressSchema).optional(),
   secrets: pathSchema.optional().describe('The secrets bundle of an existing cluster, plain or encrypted with sops.'),
   talosconfig: pathSchema.optional().describe('The talosconfig of an existing cluster, plain or encrypted with sops.'),
   patches: z

@@ -38,7 +38,7 @@ const SYNTAX: Record<string, string> = {
   BAD_SCALAR_START: 'a value that starts with @, ` or % needs quotes',
   BAD_DQ_ESCAPE: 'a backslash in double quotes starts an escape: use single quotes',
   TAG_RESOLVE_FAILED: 'a tag that starts with ! is not known: this file has no template language',
-  UNEXPECTED_TOKEN: 'this is out of place: check the indentation, and quote a value that starts with [ or {',
+  UNEXPECTED_TOKEN: 'this is out of place: check the indentation, and quote a value that starts with [, { or >',
   RESOURCE_EXHAUSTION: 'it is nested too deeply',
 };
 

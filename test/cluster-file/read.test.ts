@@ -143,6 +143,8 @@ describe('errors in cluster.yaml', () => {
         'mesh: {type: wireguard}\n',
       'nodes[1].publicAddress is none on cp1, w1, which could not reach each other',
     ],
+    ['nameservers: 192.0.2.1, 192.0.2.2\n', 'nameservers[0] must be one IP address'],
+    ['installDiskSelector:\n  size: >= 100GB\n', 'quote a value that starts with [, { or >'],
     ['secrets:\n', ":10:9: secrets is empty: name the cluster's secrets bundle"],
     [
       '  - {name: w1, role: worker, address: 192.0.2.21, installDisk: }\ninstallDisk: /dev/sda\n',
@@ -177,6 +179,10 @@ describe('errors in cluster.yaml', () => {
       'nodes[1].role',
       'nodes[1].address',
     ]);
+  });
+
+  test('say that nodes is a list where it is a map by name', () => {
+    expect(errorsOf(MINIMAL.replace('- name: cp1', 'cp1:'))).toEqual(['c.yaml:5:1: nodes must be a list.']);
   });
 
   test('refuse a Kubernetes that this Talos does not run', () => {
@@ -242,6 +248,11 @@ describe('a lock file', () => {
     await expect(readSpecFile(path)).rejects.toThrow(
       /l\.json:6:7: "rol" .* Did you mean "role"\?[^]*l\.json:8:23: nodes\[0\]\.configDigest must be 64/,
     );
+  });
+
+  test('with a merge conflict is refused once, with the way out', async () => {
+    const path = saved(lock.replace('\n', '\n<<<<<<< HEAD\n=======\n>>>>>>> main\n'));
+    await expect(readSpecFile(path)).rejects.toThrow(/^.*not valid JSON.*firstboot prepare.*$/);
   });
 
   test('is told from a cluster.yaml by its content, and else by its name', async () => {

@@ -58,43 +58,28 @@ export class ConfigGenerator {
 
   /** The same request gives the same bytes. The config has no install disk unless a patch names one. */
   config(request: ConfigRequest): Promise<Generated> {
-    return this.#generate(request, request.role, [
+    // --config-patch is tried on both roles, so it fails to delete what only this one has.
+    const prefix = `--config-patch-${request.role === 'worker' ? 'worker' : 'control-plane'}=@`;
+    return this.#run([
+      'gen',
+      'config',
+      request.cluster,
+      request.endpoint,
+      { prefix: '--with-secrets=', secret: request.secrets },
+      `--output-types=${request.role}`,
+      '--output=-',
       `--talos-version=${request.contract}`,
       `--kubernetes-version=${request.kubernetesVersion}`,
       '--install-disk=',
       '--with-docs=false',
       '--with-examples=false',
-      ...request.patches.map((secret) => ({ prefix: '--config-patch=@', secret })),
+      ...request.patches.map((secret) => ({ prefix, secret })),
     ]);
-  }
-
-  /** A new admin key and certificate each time, with no endpoints. */
-  talosconfig(secrets: string, cluster: string): Promise<Generated> {
-    // The Kubernetes endpoint is a required argument, but is no part of a talosconfig.
-    return this.#generate({ secrets, cluster, endpoint: 'https://localhost:6443' }, 'talosconfig', []);
   }
 
   patch(config: string, patches: readonly string[]): Promise<Generated> {
     const flags = patches.map((secret) => ({ prefix: '--patch=@', secret }));
     return this.#run(['machineconfig', 'patch', { secret: config }, ...flags]);
-  }
-
-  #generate(
-    of: Pick<ConfigRequest, 'secrets' | 'cluster' | 'endpoint'>,
-    type: string,
-    flags: Arguments,
-  ): Promise<Generated> {
-    const secrets = { prefix: '--with-secrets=', secret: of.secrets };
-    return this.#run([
-      'gen',
-      'config',
-      of.cluster,
-      of.endpoint,
-      secrets,
-      `--output-types=${type}`,
-      '--output=-',
-      ...flags,
-    ]);
   }
 
   async #run(args: Arguments): Promise<Generated> {

@@ -3,7 +3,7 @@ import { isEndpointOn } from '../../cluster-file/rules.js';
 import type { FileNode } from '../../cluster-file/schema.js';
 import { addressWithin } from '../../domain/address.js';
 import { type ConfigFacts, factsOf } from '../../domain/config/facts.js';
-import { mainDocument, textAt } from '../../domain/config/tree.js';
+import { documentsOfKind, mainDocument, textAt } from '../../domain/config/tree.js';
 import { definesLink, rangeConflicts, subnetsAdmitting } from '../../domain/mesh/config-rules.js';
 import type { SpecIssue } from '../../domain/spec/schema.js';
 import { type Bundle, isOfBundle } from './bundle.js';
@@ -41,6 +41,12 @@ export function configFaults(context: Context, bundle: Bundle, { inputs, documen
     [
       !given && !keepsDeclaredDisk(context, node, facts),
       'would erase another disk than the declared one: take the disk out of the patches',
+    ],
+    [
+      !given &&
+        textAt(mainDocument(documents), 'machine.network.hostname') &&
+        documentsOfKind(documents, 'HostnameConfig')[0],
+      "has machine.network.hostname from a patch, but the node's name is its hostname: take that out",
     ],
     [
       mesh?.type === 'wireguard' && definesLink(documents, mesh.interface),

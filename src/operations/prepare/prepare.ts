@@ -32,6 +32,8 @@ export interface PrepareRequest {
   keepLock?: boolean | undefined;
   /** A name on PATH, or a path. */
   talosctl?: string | undefined;
+  /** What validates configs and tells its version. Default: that talosctl. */
+  talos?: Context['talos'] | undefined;
   signal?: AbortSignal | undefined;
 }
 
@@ -66,9 +68,10 @@ const STORE_CALLS_AT_ONCE = 8;
 /** talosctl renders for its own version, without a word, when it is asked for a newer one. */
 async function checkTalosctl({ file, talos }: Context): Promise<void> {
   const { talosVersion } = file.content;
+  if (!file.content.nodes.some(isRendered)) return;
   const client = await talos.checkTool();
   const [have, want] = [parseVersion(client), parseVersion(talosVersion)];
-  if (!have || !want || !file.content.nodes.some(isRendered)) return;
+  if (!have || !want) return;
   if (compareVersions([have[0], have[1], want[2]], want) >= 0) return;
   const message = `talosctl is ${client}, and cannot render for Talos ${talosVersion}. Nothing was changed.`;
   throw new ProblemError({ type: 'ToolMissing', message, next: INSTALL_TALOSCTL.replace("the worker's ", '') });
@@ -167,7 +170,7 @@ export async function prepare({
     shelf,
     generator,
     signal,
-    talos: createTalos({ talosctl }),
+    talos: request.talos ?? createTalos({ talosctl }),
     warnings: new Set(),
   };
   await checkTalosctl(context);

@@ -1,9 +1,13 @@
 import { parseTalosconfig, renderTalosconfig, talosconfigFaults } from '../../adapters/credentials/talosconfig.js';
+import { toMs } from '../../domain/duration.js';
 import { ProblemError } from '../../domain/problems.js';
 import type { Bundle } from './bundle.js';
 import type { Context } from './context.js';
 import type { Input } from './inputs.js';
 import { type PendingWrite, textIn } from './shelf.js';
+
+/** As long as talosctl makes it. */
+const LIFETIME_MS = toMs('365d');
 
 /** Each entry completes "The talosconfig ...". */
 function faultsOf(text: string, { machineCa }: Bundle): string[] {
@@ -31,16 +35,19 @@ function usable(context: Context, supplied: Input, bundle: Bundle): boolean {
   throw new ProblemError(context.file.problemAt({ path: supplied.field, message }, 'InvalidConfig'));
 }
 
-async function issue({ generator, file }: Context, bundle: Bundle): Promise<string> {
-  const made = await generator.talosconfig(bundle.text, file.site.cluster);
-  const [fault] = made.made ? faultsOf(made.text, bundle) : [`could not be made: ${made.reason}`];
-  if (made.made && fault === undefined) return made.text;
-  const message = `The talosconfig from the secrets bundle ${fault}. Nothing was stored.`;
-  throw new ProblemError({
-    type: 'InvalidConfig',
-    message,
-    next: "Check the bundle and this machine's clock, then run: firstboot prepare",
-  });
+async function issue({ file }: Context, bundle: Bundle): Promise<string> {
+  // The X.509 library is slow to load, and a repeated prepare issues nothing.
+  const { authorityOf, issueCredentials } = await import('../../adapters/credentials/issue.js');
+  const authority = authorityOf(bundle.machineCa, bundle.values.get('certs.os.key'));
+  if (!authority) {
+    throw new ProblemError({
+      type: 'InvalidConfig',
+      message: 'In the secrets bundle, certs.os.key is not the key of certs.os.crt. Nothing was stored.',
+      next: 'Supply the bundle as talosctl gen secrets wrote it, then run: firstboot prepare',
+    });
+  }
+  const request = { roles: ['os:admin'], ttlMs: LIFETIME_MS, now: Date.now() };
+  return renderTalosconfig(file.site.cluster, await issueCredentials(authority, request));
 }
 
 /** The stored talosconfig stays while it is valid, even beside a supplied one: renewal may have replaced that. */

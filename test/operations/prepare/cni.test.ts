@@ -8,15 +8,30 @@ import { describe, expect, test } from '@jest/globals';
 import { digestOf } from '../../../src/adapters/digest.js';
 import { type ManifestObject, parseManifest } from '../../../src/adapters/kubernetes/manifest.js';
 import { at, textAt } from '../../../src/domain/config/tree.js';
+import { clusterConfigs } from '../../support/configs.js';
 import { scratchFolders } from '../../support/folders.js';
-import { cluster, refusalOf, Workplace } from './support.js';
+import { cluster, node, refusalOf, sharedBundle, Workplace } from './support.js';
 
 const scratch = scratchFolders();
 const daemonSet = (name: string): string =>
   `apiVersion: apps/v1\nkind: DaemonSet\nmetadata: {name: ${name}, namespace: net}\n`;
 
-async function withChart(): Promise<Workplace> {
+const configs = clusterConfigs({ endpoint: '192.0.2.11', secrets: await sharedBundle(), cni: 'none' });
+/** A config that is already rendered spares a talosctl process at each prepare. */
+const withCni = (fields: object): object => ({
+  cluster: 'lab',
+  nodes: [node('cp1', { config: 'cp1.yaml' })],
+  ...fields,
+});
+
+async function workplace(): Promise<Workplace> {
   const place = await Workplace.withBundle(scratch());
+  place.write('cp1.yaml', configs.config({ role: 'controlplane' }));
+  return place;
+}
+
+async function withChart(): Promise<Workplace> {
+  const place = await workplace();
   cpSync('test/operations/prepare/chart', join(place.folder, 'chart'), { recursive: true });
   return place;
 }
@@ -32,8 +47,8 @@ describe('the CNI', () => {
   });
 
   test('a manifest is pinned the same way with either line end, and its DaemonSet is found', async () => {
-    const place = await Workplace.withBundle(scratch());
-    const file = cluster({ cni: { manifest: 'cni.yaml' } });
+    const place = await workplace();
+    const file = withCni({ cni: { manifest: 'cni.yaml' } });
     place.write('cni.yaml', daemonSet('agent'));
     expect((await place.prepare(file)).spec.cni).toEqual({
       daemonSet: 'net/agent',
@@ -45,16 +60,16 @@ describe('the CNI', () => {
   });
 
   test('a manifest with two likely DaemonSets, or with something that is no object, is refused, unless one is named', async () => {
-    const place = await Workplace.withBundle(scratch());
+    const place = await workplace();
     place.write('two.yaml', `${daemonSet('a')}---\n${daemonSet('b')}`);
     place.write('values.yaml', 'ipam: {mode: kubernetes}\nipam: repeated, which kubectl takes\n');
-    expect((await refusalOf(place.prepare(cluster({ cni: { manifest: 'two.yaml' } })))).message).toContain(
+    expect((await refusalOf(place.prepare(withCni({ cni: { manifest: 'two.yaml' } })))).message).toContain(
       'pick one of: net/a, net/b',
     );
-    expect((await refusalOf(place.prepare(cluster({ cni: { manifest: 'values.yaml' } })))).message).toContain(
+    expect((await refusalOf(place.prepare(withCni({ cni: { manifest: 'values.yaml' } })))).message).toContain(
       'without a valid apiVersion',
     );
-    expect(await place.prepare(cluster({ cni: { manifest: 'two.yaml', daemonSet: 'net/c' } }))).toMatchObject({
+    expect(await place.prepare(withCni({ cni: { manifest: 'two.yaml', daemonSet: 'net/c' } }))).toMatchObject({
       spec: { cni: { daemonSet: 'net/c' } },
       warnings: ['The first boot waits for net/c, but the CNI manifest has net/a, net/b.'],
     });
@@ -91,7 +106,7 @@ describe('the CNI', () => {
 
   test("a chart's generated key stays until its values or its files change", async () => {
     const place = await withChart();
-    const file = cluster({ cni: { chart: 'chart', values: ['values.yaml'] } });
+    const file = withCni({ cni: { chart: 'chart', values: ['values.yaml'] } });
     const pin = async (): Promise<string | undefined> => (await place.prepare(file)).spec.cni.manifestDigest;
     place.write('values.yaml', 'mode: native\nother: yes\n');
     const first = await pin();
@@ -114,7 +129,7 @@ describe('the CNI', () => {
     const server = createServer((request, response) => response.end(readFileSync(join(served, request.url ?? ''))));
     await once(server.listen(0, '127.0.0.1'), 'listening');
     const repo = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
-    const file = cluster({ cni: { chart: 'toynet', repo, version: '1.0.0' } });
+    const file = withCni({ cni: { chart: 'toynet', repo, version: '1.0.0' } });
 
     const { spec } = await place.prepare(file).finally(() => server.close());
     expect(spec.cni.daemonSet).toBe('kube-system/toynet-agent');
@@ -124,7 +139,7 @@ describe('the CNI', () => {
   test("helm's complaint is passed on without the value that it quotes, and nothing is stored", async () => {
     const place = await withChart();
     const error = await refusalOf(
-      place.prepare(cluster({ cni: { chart: 'chart', values: { refuse: 'hunter2hunter2' } } })),
+      place.prepare(withCni({ cni: { chart: 'chart', values: { refuse: 'hunter2hunter2' } } })),
     );
     expect(error.message).toMatch(/cni\.chart cannot be rendered by helm: .*templates\/all\.yaml.*cannot use <value>/);
     expect(await place.keys()).toEqual(['secrets']);

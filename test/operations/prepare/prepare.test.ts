@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { parseTalosconfig } from '../../../src/adapters/credentials/talosconfig.js';
 import { digestOf } from '../../../src/adapters/digest.js';
+import { ConfigGenerator } from '../../../src/adapters/talos/generate.js';
 import { readSpecFile } from '../../../src/cluster-file/lock.js';
 import { readClusterFile } from '../../../src/cluster-file/read.js';
 import { factsOf } from '../../../src/domain/config/facts.js';
@@ -82,14 +83,16 @@ describe('prepare', () => {
     await place.prepare(
       cluster({
         patches: {
-          controlplane: ['@patches\\role.yaml'],
+          controlplane: ['@patches\\role.yaml', { cluster: { apiServer: { admissionControl: { $patch: 'delete' } } } }],
           all: [labels({ a: 'all', b: 'all', c: 'all' }), 'empty.yaml'],
           worker: [labels({ a: 'no' })],
         },
         nodes: [node('cp1', { patches: ['machine:\n  nodeLabels:\n    c: node\n'] })],
       }),
     );
-    expect(at((await place.config('cp1'))[0], 'machine.nodeLabels')).toMatchObject({ a: 'all', b: 'role', c: 'node' });
+    const [config] = await place.config('cp1');
+    expect(at(config, 'machine.nodeLabels')).toMatchObject({ a: 'all', b: 'role', c: 'node' });
+    expect(at(config, 'cluster.apiServer')).not.toHaveProperty('admissionControl');
   });
 
   test('passes an inline patch on with its numbers as they were spelled', async () => {
@@ -159,8 +162,18 @@ describe('prepare', () => {
     expect(existsSync(join(place.folder, 'cluster.lock.json'))).toBe(false);
   });
 
+  test('names the patch that talosctl refuses, once for all nodes, without its values', async () => {
+    const place = await Workplace.withBundle(scratch());
+    const patches = [labels({ a: 'b' }), { machine: { tokn: 'hunter2hunter2' } }];
+    const error = await refusalOf(place.prepare(cluster({ patches, nodes: [node('cp1'), node('w1')] })));
+    expect(error.problems).toHaveLength(1);
+    expect(error.message).toMatch(
+      /cluster\.yaml:\d+:\d+: patches\[1\] is refused by talosctl: unknown fields: machine\.tokn/,
+    );
+    expect(error.message).not.toContain('hunter');
+  });
+
   test.each([
-    ['an unknown field', { machine: { tokn: 'hunter2hunter2' } }, 'unknown fields: machine.tokn'],
     ['a value of the wrong type', { machine: { install: 'hunter2hunter2' } }, 'cannot unmarshal'],
     [
       'a value that does not parse',
@@ -172,22 +185,29 @@ describe('prepare', () => {
       [{ op: 'add', path: '/machine/token', value: 'hunter2hunter2' }],
       'write it as a merge patch',
     ],
-  ])('names the patch that has %s, once, without its values', async (what, patch, reason) => {
-    const place = await Workplace.withBundle(scratch());
-    const nodes = what === 'an unknown field' ? [node('cp1'), node('w1')] : [node('cp1')];
-    const error = await refusalOf(place.prepare(cluster({ patches: [labels({ a: 'b' }), patch], nodes })));
-    expect(error.problems).toHaveLength(1);
-    expect(error.message).toMatch(/cluster\.yaml:\d+:\d+: patches\[1\] is refused by talosctl/);
-    expect(error.message).toContain(reason);
-    expect(error.message).not.toContain('hunter');
+  ])('gives the reason for a patch that has %s, without its values', async (_, patch, reason) => {
+    const result = await new ConfigGenerator('talosctl').config({
+      secrets: await sharedBundle(),
+      cluster: 'lab',
+      endpoint: 'https://192.0.2.11:6443',
+      contract: 'v1.12',
+      kubernetesVersion: 'v1.34.3',
+      role: 'controlplane',
+      patches: [JSON.stringify(patch)],
+    });
+    expect(result).toEqual({ made: false, reason: expect.stringContaining(reason) });
+    expect(JSON.stringify(result)).not.toContain('hunter');
   });
 
-  test('refuses a patch that would erase another disk than the declared one', async () => {
+  test('refuses a patch that would erase another disk than the declared one, or that sets the hostname', async () => {
     const place = await Workplace.withBundle(scratch());
     const error = await refusalOf(
-      place.prepare(cluster({ patches: [{ machine: { install: { diskSelector: { type: 'ssd' } } } }] })),
+      place.prepare(
+        cluster({ patches: [{ machine: { install: { diskSelector: { type: 'ssd' } }, network: { hostname: 'a' } } }] }),
+      ),
     );
     expect(error.message).toContain('The config of cp1 would erase another disk than the declared one');
+    expect(error.message).toContain("the node's name is its hostname");
   });
 
   test('reports every missing or broken file at once, and shows no value that is not a file name', async () => {
@@ -219,7 +239,7 @@ describe('prepare', () => {
     const log = join(scratch(), 'arguments');
     const talosctl = place.write('talosctl', `#!/bin/sh\necho "$@" >> '${log}'\nexec talosctl "$@"\n`);
     chmodSync(talosctl, 0o755);
-    const nodes = [node('cp1'), node('w1'), node('w2')];
+    const nodes = [node('cp1'), node('w1')];
     const file = await place.file(
       cluster({ nodes, mesh: { type: 'wireguard' }, patches: [{ machine: { env: { TOKEN: 'hunter2' } } }] }),
     );
@@ -231,7 +251,7 @@ describe('prepare', () => {
     expect(calls).not.toMatch(/[A-Za-z0-9+/]{40}/);
     expect(
       calls.split('\n').filter((call) => /--output-types=(controlplane|worker)|^validate/.test(call)),
-    ).toHaveLength(6);
-    expect(calls.trimEnd().split('\n')).toHaveLength(8);
+    ).toHaveLength(4);
+    expect(calls.trimEnd().split('\n')).toHaveLength(5);
   });
 });

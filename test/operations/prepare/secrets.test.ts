@@ -26,26 +26,6 @@ const ours = clusterConfigs({ endpoint: '192.0.2.11', secrets: await sharedBundl
 const theirs = clusterConfigs({ endpoint: '192.0.2.11' });
 
 describe('the secrets bundle', () => {
-  test('is generated once when two prepares of a new cluster run at the same time', async () => {
-    const place = new Workplace(scratch());
-    const file = await place.file(cluster({ mesh: { type: 'wireguard' }, endpoint: '192.0.2.9' }));
-    const [a, b] = await Promise.all([prepare({ file, store: place.store }), prepare({ file, store: place.store })]);
-
-    expect([a.secrets, b.secrets].toSorted()).toEqual(['generated', 'stored']);
-    expect(a.spec).toEqual(b.spec);
-    expect([...a.warnings, ...b.warnings]).toContainEqual(
-      expect.stringContaining('192.0.2.9 is neither a control plane'),
-    );
-    expect([...a.stored, ...b.stored].map(({ key, version }) => `${key}@${version}`).toSorted()).toEqual([
-      'mesh@1',
-      'nodes/cp1@1',
-      'secrets@1',
-      'talosconfig@1',
-    ]);
-    expect(factsOf(await place.config('cp1')).clusterId).toBe(at(parse(await place.text('secrets')), 'cluster.id'));
-    expect(readdirSync(place.folder)).toEqual(['cluster.lock.json', 'cluster.yaml']);
-  });
-
   test.each<[string, (place: Workplace) => Promise<object>]>([
     ['cluster.lock.json exists', async (place) => (place.write('cluster.lock.json', '{}'), {})],
     ['the store holds kubeconfig', async (place) => (await place.put('kubeconfig', { kubeconfig: 'x' }), {})],
@@ -93,6 +73,17 @@ describe('the secrets bundle', () => {
     const error = await refusalOf(place.prepare(cluster({ secrets: place.write('secrets.yaml', ours.secrets) })));
     expect(error.message).toContain('holds other secrets than secret/talos/lab/nodes/cp1');
     expect(await place.keys()).toEqual(['nodes/']);
+  });
+
+  test('is refused when its Talos key is not that of its CA', async () => {
+    const place = new Workplace(scratch());
+    const [own = '', other = ''] = [ours, theirs].map(({ secrets }) => String(at(parse(secrets), 'certs.os.key')));
+    const secrets = place.write('secrets.yaml', ours.secrets.replace(own, other));
+    const nodes = [node('cp1', { config: place.write('cp1.yaml', ours.config({ role: 'controlplane' })) })];
+    expect((await refusalOf(place.prepare(given({ secrets, nodes })))).message).toContain(
+      'certs.os.key is not the key',
+    );
+    expect(await place.keys()).toEqual([]);
   });
 
   test('is refused when the file is something else', async () => {
@@ -249,12 +240,27 @@ describe('on Vault', () => {
     return use(new Workplace(scratch(), store, prefix), cluster({ store: { prefix } })).finally(() => store.close());
   }
 
-  test('a repeat writes no version, and a soft-deleted bundle is not absent', async () => {
-    await using(undefined, 'deleted', async (place, file) => {
-      expect((await place.prepare(file)).secrets).toBe('generated');
-      expect((await place.prepare(file)).stored).toEqual([]);
-      await vault.api('DELETE', 'secret/data/deleted/secrets');
-      expect((await refusalOf(place.prepare(file))).message).toMatch(/^SecretMissing: .* has been deleted/);
+  test('two prepares at once generate one bundle, a repeat writes no version, and deleted is not absent', async () => {
+    await using(undefined, 'new', async (place, fields) => {
+      const content = { ...fields, mesh: { type: 'wireguard' }, endpoint: '192.0.2.9' };
+      const request = { file: await place.file(content), store: place.store };
+      const [a, b] = await Promise.all([prepare(request), prepare(request)]);
+
+      expect([a.secrets, b.secrets].toSorted()).toEqual(['generated', 'stored']);
+      expect(a.spec).toEqual(b.spec);
+      expect([...a.warnings, ...b.warnings].join()).toContain('192.0.2.9 is neither a control plane nor the VIP');
+      expect([...a.stored, ...b.stored].map(({ key, version }) => `${key}@${version}`).toSorted()).toEqual([
+        'mesh@1',
+        'nodes/cp1@1',
+        'secrets@1',
+        'talosconfig@1',
+      ]);
+      expect(factsOf(await place.config('cp1')).clusterId).toBe(at(parse(await place.text('secrets')), 'cluster.id'));
+      expect(readdirSync(place.folder)).toEqual(['cluster.lock.json', 'cluster.yaml']);
+
+      expect(await place.prepare(content)).toMatchObject({ stored: [], warnings: [] });
+      await vault.api('DELETE', 'secret/data/new/secrets');
+      expect((await refusalOf(place.prepare(content))).message).toMatch(/^SecretMissing: .* has been deleted/);
     });
   });
 

@@ -3,6 +3,7 @@ import { dirname, join } from 'node:path';
 import { parseAllDocuments, stringify } from 'yaml';
 import { FileStore } from '../../../src/adapters/store/file-store.js';
 import type { SecretStore } from '../../../src/adapters/store/secret-store.js';
+import { createTalos } from '../../../src/adapters/talos/talos.js';
 import { type ClusterFile, readClusterFile } from '../../../src/cluster-file/read.js';
 import { ProblemError } from '../../../src/domain/problems.js';
 import { prepare, type Prepared } from '../../../src/operations/prepare/prepare.js';
@@ -46,6 +47,11 @@ export async function refusalOf(attempt: Promise<unknown>): Promise<ProblemError
   throw error;
 }
 
+const real = createTalos();
+let version: ReturnType<typeof real.checkTool> | undefined;
+/** The real talosctl, which is asked for its version once. */
+const talos = { ...real, checkTool: () => (version ??= real.checkTool()) };
+
 /** A working folder and a store. */
 export class Workplace {
   readonly folder: string;
@@ -76,7 +82,7 @@ export class Workplace {
   }
 
   async prepare(content: object | string): Promise<Prepared> {
-    return prepare({ file: await this.file(content), store: this.store });
+    return prepare({ file: await this.file(content), store: this.store, talos });
   }
 
   async fields(key: string, version?: number): Promise<Record<string, unknown>> {
