@@ -32,13 +32,11 @@ export async function readSpecFile(path: string): Promise<Spec> {
   }
   const { tree, flaws } = parseTree(file.text);
   if (!tree) {
-    const advice = 'this is not valid JSON: correct it, or have firstboot prepare write it again';
-    throw flawError(
-      path,
-      flaws
-        .slice(0, 1)
-        .map(({ at: place, message }) => ({ at: place, message: message.includes('YAML') ? advice : message })),
-    );
+    const advised = flaws.slice(0, 1).map((flaw) => {
+      const cause = flaw.message.includes('YAML') ? 'this is not valid JSON' : flaw.message;
+      return { ...flaw, message: `${cause}. Correct it, or write it again with: firstboot prepare` };
+    });
+    throw flawError(path, advised);
   }
   const reader = new Conformer();
   const guide = z.toJSONSchema(specSchema, { io: 'input', unrepresentable: 'any' });

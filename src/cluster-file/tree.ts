@@ -146,6 +146,9 @@ export function parseTree(text: string): { tree?: Tree; flaws: Flaw[] } {
     prettyErrors: false,
     logLevel: 'silent',
   });
+  // A conflict's markers can pass for YAML.
+  const conflict = text.search(/^<{7} /m);
+  if (conflict >= 0) return { flaws: [{ at: lines.linePos(conflict), message: 'a merge conflict starts here' }] };
   const errors = documents.flatMap((it) => [
     ...it.errors,
     ...it.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED'),

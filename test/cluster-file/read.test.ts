@@ -250,9 +250,10 @@ describe('a lock file', () => {
     );
   });
 
-  test('with a merge conflict is refused once, with the way out', async () => {
+  test('with a merge conflict or a comment is refused once, with the way out', async () => {
     const path = saved(lock.replace('\n', '\n<<<<<<< HEAD\n=======\n>>>>>>> main\n'));
-    await expect(readSpecFile(path)).rejects.toThrow(/^.*not valid JSON.*firstboot prepare.*$/);
+    await expect(readSpecFile(path)).rejects.toThrow(/^.*:2:1: a merge conflict starts here.*firstboot prepare.*$/);
+    await expect(readSpecFile(saved(`${lock}\n// note`))).rejects.toThrow(/not valid JSON.*firstboot prepare/);
   });
 
   test('is told from a cluster.yaml by its content, and else by its name', async () => {
