@@ -4,11 +4,6 @@ import { fileURLToPath } from 'node:url';
 
 export const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 
-/** A test's process ends before V8's optimiser has paid for itself. The benchmark runs without these. */
-export const SHORT_LIFE_FLAGS = process.env['JEST_WORKER_ID']
-  ? ['--max-opt=1', '--single-threaded-gc', '--min-semi-space-size=16']
-  : [];
-
 export interface WorkerProcess {
   pid: number;
   /** All that it has printed. */
@@ -19,7 +14,7 @@ export interface WorkerProcess {
 
 /** Runs the built `firstboot worker`, and returns once it is ready. */
 export async function startWorkerProcess(env: Record<string, string | undefined>): Promise<WorkerProcess> {
-  const child = spawn(process.execPath, [...SHORT_LIFE_FLAGS, CLI, 'worker'], {
+  const child = spawn(process.execPath, [CLI, 'worker'], {
     env: { ...process.env, ...env },
     stdio: ['ignore', 'pipe', 'pipe'],
   });
