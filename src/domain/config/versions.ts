@@ -10,7 +10,14 @@ export function compareVersions(a: Version, b: Version): number {
 }
 
 /** The Kubernetes minor versions that each Talos minor version accepts. */
-const KUBERNETES_MINORS: Record<string, [number, number]> = { '1.12': [30, 35], '1.13': [31, 36], '1.14': [32, 37] };
+const KUBERNETES_MINORS: Record<string, [number, number]> = {
+  '1.9': [27, 32],
+  '1.10': [28, 33],
+  '1.11': [29, 34],
+  '1.12': [30, 35],
+  '1.13': [31, 36],
+  '1.14': [32, 37],
+};
 
 /** The range that this Talos accepts, if it refuses this Kubernetes. A Talos that is not listed judges for itself. */
 export function refusedKubernetes(talos: string | undefined, kubernetes: string): string | undefined {
