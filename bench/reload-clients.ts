@@ -25,8 +25,8 @@ export function http1(listen: string, keepAlive: boolean): Client {
   return { ask, close: () => agent.destroy() };
 }
 
-/** As HTTP/2 provides, it moves to a new connection at a GOAWAY, with any request that the server says it did not take. */
-export function http2(listen: string): Client {
+/** As HTTP/2 provides, a GOAWAY moves it to a new connection, with any request that the server did not take. */
+export function http2(listen: string, keepAlive: boolean): Client {
   let session: ClientHttp2Session | undefined;
   async function ask(): Promise<string> {
     if (!session || session.closed || session.destroyed) {
@@ -42,6 +42,7 @@ export function http2(listen: string): Client {
     } catch (error) {
       if (stream.rstCode !== constants.NGHTTP2_REFUSED_STREAM) throw error;
     }
+    if (!keepAlive) session.close();
     return stream.rstCode === constants.NGHTTP2_REFUSED_STREAM ? ask() : status;
   }
   return { ask, close: () => session?.close() };

@@ -18,9 +18,11 @@ import { customCertificate, startCaddy } from '../test/support/caddy.js';
 import { type Client, http1, http2, PLAIN_HOST, SECURE_HOST, slowToSend } from './reload-clients.js';
 
 const CLIENTS = 4;
-const PAUSE_MS = 100;
+const BETWEEN_LOADS_MS = 100;
+const BETWEEN_REQUESTS_MS = 2;
+const REQUEST_LIMIT_MS = 10_000;
 
-const loads = Number(parseArgs({ options: { loads: { type: 'string', default: '100' } } }).values.loads);
+const loads = Number(parseArgs({ options: { loads: { type: 'string', default: '30' } } }).values.loads);
 if (!Number.isInteger(loads) || loads < 1) throw new Error('--loads takes a whole number above zero.');
 const nodePort = await freePort();
 const [dead = '', ...addresses] = freshAddresses(4);
@@ -46,21 +48,26 @@ async function publish(ready: readonly string[]): Promise<void> {
   await caddy.load(mergeConfig(await caddy.config(), { cluster: 'bench', ingress, keepsStreams }, plan).config);
 }
 
-/** Clients ask without a pause, while one node leaves and returns. */
+function outcomeOf(answer: Promise<string>): Promise<string> {
+  const late = sleep(REQUEST_LIMIT_MS, 'no answer', { ref: false });
+  return Promise.race([answer.catch((error: unknown) => errorCode(error) ?? 'an error'), late]);
+}
+
+/** Clients keep asking, while one node leaves and returns. */
 async function measure(name: string, newClient: () => Client): Promise<void> {
   await publish(addresses);
-  const outcomes = new Map<string, number>();
+  const outcomes: string[] = [];
   const over = new AbortController();
   const asking = Array.from({ length: CLIENTS }, async () => {
     const client = newClient();
     while (!over.signal.aborted) {
-      const outcome = await client.ask().catch((error: unknown) => errorCode(error) ?? 'an error');
-      outcomes.set(outcome, (outcomes.get(outcome) ?? 0) + 1);
+      outcomes.push(await outcomeOf(client.ask()));
+      await sleep(BETWEEN_REQUESTS_MS);
     }
     client.close();
   });
   for (let load = 1; load <= loads; load++) {
-    await sleep(PAUSE_MS);
+    await sleep(BETWEEN_LOADS_MS);
     await publish(addresses.slice(load % 2));
   }
   over.abort();
@@ -68,19 +75,16 @@ async function measure(name: string, newClient: () => Client): Promise<void> {
   report(name, outcomes);
 }
 
-function report(name: string, outcomes: Map<string, number>): void {
-  const total = [...outcomes.values()].reduce((sum, count) => sum + count, 0);
-  const causes = [...outcomes].flatMap(([outcome, count]) => (outcome === '200' ? [] : `${count} ${outcome}`));
-  console.log(`${name.padEnd(44)}${total - (outcomes.get('200') ?? 0)} of ${total} failed  ${causes.join(', ')}`);
+function report(name: string, outcomes: readonly string[]): void {
+  const failed = outcomes.filter((outcome) => outcome !== '200');
+  console.log(`${name.padEnd(44)}${failed.length} of ${outcomes.length} failed  ${[...new Set(failed)].join(', ')}`);
 }
 
 /** One request each on forty connections, with one load at the moment that matters. */
 async function acrossOneLoad(name: string, before: readonly string[], ask: (loaded: Promise<void>) => Promise<string>) {
   await publish(before);
   const loaded = sleep(1000).then(() => publish(addresses.slice(1)));
-  const asked = Array.from({ length: 40 }, () => ask(loaded).catch((error: unknown) => errorCode(error) ?? 'an error'));
-  const outcomes = new Map<string, number>();
-  for (const outcome of await Promise.all(asked)) outcomes.set(outcome, (outcomes.get(outcome) ?? 0) + 1);
+  const outcomes = await Promise.all(Array.from({ length: 40 }, () => outcomeOf(ask(loaded))));
   await loaded;
   report(name, outcomes);
 }
@@ -89,7 +93,8 @@ try {
   const { stdout } = await execa(await ensureProgram('caddy'), ['version']);
   const migrates = readFileSync('/proc/sys/net/ipv4/tcp_migrate_req', 'utf8').trim();
   console.log(`Caddy ${stdout.split(' ')[0]}, net.ipv4.tcp_migrate_req=${migrates}, ${loads} loads`);
-  await measure('HTTP/2 over TLS', () => http2(httpsListen));
+  await measure('HTTP/2, kept alive', () => http2(httpsListen, true));
+  await measure('HTTP/2, a connection for each request', () => http2(httpsListen, false));
   await measure('HTTP/1.1, a connection for each request', () => http1(httpListen, false));
   await measure('HTTP/1.1, kept alive', () => http1(httpListen, true));
   await acrossOneLoad('Dialling a dead node as it is withdrawn', [dead, ...addresses], () =>

@@ -1,5 +1,6 @@
 import { KeyObject, webcrypto } from 'node:crypto';
-import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
+import { createReadStream } from 'node:fs';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import * as x509 from '@peculiar/x509';
@@ -23,7 +24,12 @@ async function listenAddresses(): Promise<[admin: string, http: string, https: s
 
 /** Caddy answers a load before it has closed its previous listeners, which reset whoever connects to them then. */
 async function hasOldListeners(listens: readonly string[]): Promise<boolean> {
-  const sockets = (await readFile('/proc/net/tcp', 'utf8')).toLowerCase();
+  let sockets = '';
+  for await (const chunk of createReadStream('/proc/net/tcp', 'utf8')) {
+    sockets += chunk.toLowerCase();
+    // Listeners come first, and thousands of connections may follow.
+    if (/:\w{4} 0[^a] /.test(chunk.toLowerCase())) break;
+  }
   return listens.some((listen) => {
     const [address = '', port] = listen.split(':');
     const hex = Buffer.from(address.split('.').map(Number).reverse()).toString('hex');
