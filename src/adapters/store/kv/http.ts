@@ -1,5 +1,5 @@
 import PQueue from 'p-queue';
-import { Agent, request } from 'undici';
+import type { Agent } from 'undici';
 import { z } from 'zod';
 import { ProblemError } from '../../../domain/problems.js';
 import { errorCode } from '../../error-code.js';
@@ -45,14 +45,14 @@ function parseAnswer(status: number, text: string): Answer {
 /** Sends calls to the server, and throws for every answer that is about the server and not about the call. */
 export class KvHttp {
   readonly #settings: KvSettings;
-  readonly #agent: Agent;
+  #undici: Promise<typeof import('undici')> | undefined;
+  #agent: Agent | undefined;
   readonly #queue = new PQueue({ concurrency: CALLS_AT_ONCE });
   /** How a message starts. */
   readonly store: string;
 
   constructor(settings: KvSettings) {
     this.#settings = settings;
-    this.#agent = new Agent({ connect: settings.tls, connections: CALLS_AT_ONCE });
     this.store = `The store at ${settings.address}${settings.namespace ? ` (namespace ${settings.namespace})` : ''}`;
   }
 
@@ -70,14 +70,17 @@ export class KvHttp {
 
   async close(): Promise<void> {
     await this.#queue.onIdle();
-    await this.#agent.destroy();
+    await this.#agent?.destroy();
   }
 
   async #follow({ path, body }: Call, token: string | undefined, signal: AbortSignal): Promise<Answer> {
-    const { address, namespace, family } = this.#settings;
+    const { address, namespace, family, tls } = this.#settings;
+    // undici takes a tenth of a second to load, which a command on the file store is spared.
+    const undici = await (this.#undici ??= import('undici'));
+    this.#agent ??= new undici.Agent({ connect: tls, connections: CALLS_AT_ONCE });
     let url = new URL(`${address}/v1/${path}`);
     for (let hop = 0; hop <= MOST_REDIRECTS; hop++) {
-      const response = await request(url, {
+      const response = await undici.request(url, {
         dispatcher: this.#agent,
         signal,
         method: body === undefined ? 'GET' : 'POST',

@@ -81,7 +81,7 @@ export class Session {
     if (!auth) {
       const [name, check] =
         login.method === 'approle'
-          ? ['AppRole', 'the role id, and that the secret id has not expired or been used up']
+          ? ['AppRole', 'the role id, and that the secret id is not expired, used up or locked out by failed logins']
           : ['Kubernetes', `that the role ${login.role} is bound to this service account and namespace`];
       throw denied(
         `${this.#http.store} refuses the ${name} login at auth/${login.mount} (HTTP ${answer.status}).`,
