@@ -8,6 +8,9 @@ import { portSchema } from './fields.js';
 /** The base64 of 32 bytes, whose last digit has two spare bits. */
 export const WIREGUARD_KEY = /^[A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=$/;
 
+/** Easily taken for the link to run the mesh over. */
+const TAKEN_LINK = /^(lo|kubespan|siderolink|eth\d+|en[opsx]\d\w*|enx[0-9a-f]{12})$/;
+
 const cidrSchema = z.string().transform((text, context) => {
   const range = parseRange(text);
   if (range) return formatRange(range);
@@ -38,6 +41,7 @@ const wireguardSchema = z.strictObject({
     .string()
     .trim()
     .regex(/^[A-Za-z][\w.-]{0,14}$/, 'must be a link name of at most 15 characters, such as "wg0"')
+    .refine((name) => !TAKEN_LINK.test(name), 'names a new link, so it cannot be a network card or a link of Talos')
     .default('wg0'),
   keepalive: keepaliveSchema.default('25s'),
   mtu: z.int().min(1280).max(9000).optional(),

@@ -81,15 +81,8 @@ export async function finishMeshRotation({
     if (!member?.rotating || !WIREGUARD_KEY.test(member.privateKey) || publicKeyOf(member.privateKey) !== publicKey)
       return;
     const { rotating: _, ...finished } = member;
-    if (
-      await shelf.write(
-        meshWrite(
-          members.map((it) => (it === member ? finished : it)),
-          over,
-        ),
-      )
-    )
-      return;
+    const settled = members.map((it) => (it === member ? finished : it));
+    if (await shelf.write(meshWrite(settled, over))) return;
   }
   throw shelf.contended(MESH_KEY);
 }

@@ -97,6 +97,12 @@ test('no sequence of additions, removals and reorderings changes a staying node 
 });
 
 describe("a spec's mesh", () => {
+  test('takes a new name for its link, and not that of a network card', () => {
+    const names = ['wg0', 'enclave0', 'eth0', 'enp3s0f1', 'enxaabbccddeeff', 'lo', 'kubespan'];
+    const taken = names.filter((name) => meshSchema.safeParse({ type: 'wireguard', interface: name }).success);
+    expect(taken).toEqual(['wg0', 'enclave0']);
+  });
+
   test('is refused for a malformed key, a key used twice, or a node that is left out', () => {
     expect(meshNodeSchema.safeParse({ address: '10.210.0.1', publicKey: `${'k'.repeat(42)}=` }).success).toBe(false);
     const twin = { ...nodeAt(2), mesh: { address: '10.210.0.2', publicKey: key(1), endpoint: '198.18.0.2:1' } };
