@@ -1,12 +1,15 @@
+import { resolve } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { openStore } from '../../src/adapters/store/open.js';
 import { ingressSchema } from '../../src/domain/spec/ingress.js';
 import { putSecret, slotFor } from '../../src/operations/put.js';
 import { at, failureOf } from '../adapters/store/support.js';
 import { customCertificate } from '../support/caddy.js';
+import { clis } from '../support/cli.js';
 import { scratchFolders } from '../support/folders.js';
 
 const store = openStore({ FIRSTBOOT_HOME: scratchFolders()() });
+const newCli = clis();
 const custom = { nodePort: 30_080, tls: 'custom' };
 const routes = [
   { ...custom, host: '*.example.com' },
@@ -42,4 +45,19 @@ test("no other key is written, and the cluster's own are kept even where the fil
   const certificate = await customCertificate('example.org');
   expect(await failureOf(() => put('secrets', certificate))).toMatch(/holds one of the cluster's own secrets/);
   expect(await store.read(at('talos/lab/secrets'))).toMatchObject({ version: 1 });
+});
+
+test('the command reads files as Windows saves them, and neither takes nor repeats a value from its arguments', async () => {
+  const cli = newCli();
+  const { certificate, key } = await customCertificate('*.preview.example.com');
+  cli.write('chain.pem', Buffer.from(`\ufeff${certificate.replaceAll('\n', '\r\n')}`, 'utf16le'));
+  cli.write('key.pem', key);
+  const run = (...words: string[]) => cli.run(['put', ...words, '--file', resolve('examples/ingress/cluster.yaml')]);
+  expect(await run('tls/_.preview.example.com', 'key=@key.pem', 'certificate=@chain.pem')).toMatchObject({ code: 0 });
+  expect(await openStore(cli.env).read(at('talos/shop/tls/_.preview.example.com'))).toMatchObject({
+    fields: { certificate: certificate.trim(), key: key.trim() },
+  });
+  const refused = await run('webhook', 'url=https://example.com/hunter2');
+  expect(refused).toMatchObject({ code: 1, stderr: expect.stringContaining('never from the command line') });
+  expect(refused.stdout + refused.stderr).not.toContain('hunter2');
 });
