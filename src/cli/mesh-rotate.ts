@@ -25,11 +25,7 @@ async function rollOut(change: Change): Promise<RollResult> {
   const updates = { ...plan, nodes: plan.nodes.filter(({ action }) => action === 'update') };
   if (updates.nodes.length > 0) {
     change.session.out.note(paint('bold', `This will ${planSummary(updates)}.`));
-    await approve(
-      change,
-      plan,
-      'No machine was changed. The new key stays pinned, so firstboot up would roll it out too.',
-    );
+    await approve(change, 'No machine was changed. The new key stays pinned, so firstboot up would roll it out too.');
   }
   return runApproved<RollResult>(change, 'rollConfig', plan);
 }

@@ -5,14 +5,14 @@ import { parseSpec } from '../../src/domain/spec/parse.js';
 import { deleteSchedules, pauseSchedules, scheduleCluster, updateSchedules } from '../../src/operations/schedules.js';
 import { clis } from '../support/cli.js';
 import { harness } from '../support/harness.js';
-import { booted, editByHand } from '../workflows/verify/support.js';
+import { adopted, editByHand } from '../workflows/verify/support.js';
 
 const { lab, service } = harness();
 const newCli = clis();
 const node = { name: 'cp1', role: 'controlplane', address: '127.0.0.1', configDigest: 'a'.repeat(64) } as const;
 
 test('verify exits 0, 3 or 2 by what it finds, and renew says what it did', async () => {
-  const it = await booted(lab({ running: true }));
+  const it = await adopted(lab({ running: true }));
   const cli = newCli(service.env);
   cli.write('cluster.lock.json', JSON.stringify(it.spec));
   expect(await cli.run(['verify'])).toMatchObject({

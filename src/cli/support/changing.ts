@@ -33,29 +33,10 @@ async function agrees({ session, yes }: Change, question: string): Promise<boole
   return yes || /^y(es)?$/i.test(await session.out.ask(`${question} [y/N]`));
 }
 
-function updatesOf({ nodes }: RollPlan): string {
-  return JSON.stringify(
-    nodes
-      .filter(({ action }) => action === 'update')
-      .map(({ name, liveDigest, change }) => [name, liveDigest, change?.effect]),
-  );
-}
-
-/** A roll works out its own changes, and a person may take long to answer, so after an answer they are looked at again. */
-export async function approve(change: Change, plan: RollPlan, ifNot = 'No machine was changed.'): Promise<void> {
-  if (!(await agrees(change, 'Go ahead?'))) {
-    throw new RunFailure([
-      {
-        type: 'Cancelled',
-        message: `The plan was not approved. ${ifNot}`,
-        next: 'To go ahead, run the command again and answer y.',
-      },
-    ]);
-  }
-  if (change.yes || !plan.nodes.some(({ action }) => action === 'update')) return;
-  if (updatesOf(await fetchPlan(change.session, change.temporal, change.spec)) === updatesOf(plan)) return;
-  const message = `The nodes are no longer as the plan showed them. ${ifNot}`;
-  throw new RunFailure([{ type: 'ConfigDrift', message, next: 'Run the command again to see the new plan.' }]);
+export async function approve(change: Change, ifNot = 'No machine was changed.'): Promise<void> {
+  if (await agrees(change, 'Go ahead?')) return;
+  const next = 'To go ahead, run the command again and answer y.';
+  throw new RunFailure([{ type: 'Cancelled', message: `The plan was not approved. ${ifNot}`, next }]);
 }
 
 /**

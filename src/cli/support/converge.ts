@@ -30,7 +30,7 @@ export async function converge(change: Change): Promise<Converged> {
   ].filter(Boolean);
   if (hasChanges(plan) || besides.length > 0) {
     change.session.out.note(paint('bold', `This will ${[planSummary(plan), ...besides].join(', then ')}.`));
-    await approve(change, plan);
+    await approve(change);
   }
   const roll = plan.nodes.some(({ action }) => action === 'update')
     ? await runApproved<RollResult>(change, 'rollConfig', plan)
