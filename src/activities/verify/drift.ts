@@ -11,7 +11,7 @@ import { attempt } from './attempt.js';
 /** A report holds no more findings of one check, and each comparison parses two configs. */
 const MOST_COMPARISONS = 100;
 const RESTORE =
-  'To bring it back to its pin, run: firstboot up. To keep the change, make it in the cluster file first.';
+  'To bring it to its pin, run: firstboot up. To keep a change by hand, make it in the cluster file first.';
 
 interface Difference {
   how: string;

@@ -14,10 +14,12 @@ import { mintKubeconfig } from '../store-kubeconfig.js';
 import { controlTarget } from '../support/calls.js';
 import { collecting, type Look, poll } from '../support/poll.js';
 import {
+  findKubeconfig,
   kubeconfigInvalid,
   pathText,
   readTalosconfig,
   readText,
+  type StoredText,
   TALOSCONFIG_FIELDS,
   talosconfigProblem,
 } from '../support/secrets.js';
@@ -33,7 +35,7 @@ interface Client {
 interface Kind<Parsed extends Talosconfig | Kubeconfig> {
   name: Renewable;
   key: string;
-  fields: string[];
+  read(): Promise<StoredText>;
   parse(text: string): Parsed | string;
   invalid(fault: string): ProblemError;
   mint(stored: Parsed): Promise<Client | string>;
@@ -57,7 +59,7 @@ function renew<Parsed extends Talosconfig | Kubeconfig>(step: Step, core: Core, 
   });
 
   const look = async (afterWrite = false): Promise<Look<Renewal>> => {
-    const stored = await readText(step, core, key, kind.fields);
+    const stored = await kind.read();
     const current = kind.parse(stored.text);
     if (typeof current === 'string') throw kind.invalid(current);
     const expiry = expiryOf(name, current.client);
@@ -106,7 +108,7 @@ export function renewTalosconfig(step: Step, core: Core): Promise<Renewal> {
   return renew<Talosconfig>(step, core, {
     name: 'talosconfig',
     key: core.talosconfigKey,
-    fields: TALOSCONFIG_FIELDS,
+    read: () => readText(step, core, core.talosconfigKey, TALOSCONFIG_FIELDS),
     parse: parseTalosconfig,
     invalid,
     async mint({ authorities, roles, client }) {
@@ -137,7 +139,12 @@ export function renewKubeconfig(step: Step, core: Core): Promise<Renewal> {
   return renew<Kubeconfig>(step, core, {
     name: 'kubeconfig',
     key: core.kubeconfig.key,
-    fields: ['kubeconfig', 'config'],
+    async read() {
+      const stored = await findKubeconfig(step, core);
+      if (stored) return stored;
+      const message = `There is no kubeconfig to renew at ${pathText(core, core.kubeconfig.key)} in ${step.store.location}.`;
+      throw new ProblemError({ type: 'SecretMissing', message, next: 'A first boot stores it. Run: firstboot up' });
+    },
     parse: parseKubeconfig,
     invalid,
     async mint({ authorities }) {

@@ -124,7 +124,9 @@ test.concurrent(
 
 test.concurrent('no first kubeconfig is stored, since it would stand for a bootstrap', async () => {
   const it = await lab({ configured: true });
-  expect((await failureOf(renew(it))).type).toBe('SecretMissing');
+  expect((await failureOf(renew(it))).problems).toMatchObject([
+    { type: 'SecretMissing', next: expect.stringContaining('firstboot up') },
+  ]);
   expect(await it.get('kubeconfig')).toBeUndefined();
 });
 
