@@ -64,8 +64,10 @@ function actionOf(
 }
 
 /** A renew run goes by the spec and the interval that it began with, so a change to its schedule takes a new one. */
-function renewAfresh(handle: ScheduleHandle): Promise<void> {
-  return handle.trigger(ScheduleOverlapPolicy.TERMINATE_OTHER);
+async function renewAfresh(handle: ScheduleHandle): Promise<void> {
+  // Of two requests that reach a schedule together, Temporal may keep only the later. A read waits for the earlier.
+  await handle.describe();
+  await handle.trigger(ScheduleOverlapPolicy.TERMINATE_OTHER);
 }
 
 /** Without `everyMs` it keeps its timing. It stays paused if it is. */

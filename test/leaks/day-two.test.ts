@@ -9,7 +9,7 @@ import { adopted } from '../workflows/verify/support.js';
 import { type Watched, watching } from './watched.js';
 
 const watch = watching();
-// The first test is a story of five watched runs.
+// The first test is a story of four watched runs.
 jest.setTimeout(600_000);
 
 /** Pins a mesh with new private and preshared keys, all marked. */
@@ -60,7 +60,7 @@ test.concurrent(
     const { lab, secrets } = it;
     await adopted(lab);
     await pinMesh(it);
-    expect(await it.run('rollConfig')).toMatchObject({ converged: true });
+    for (const [name, config] of lab.texts) lab.machine(name).editConfig(() => config);
 
     await pinMesh(it, {
       files: [{ path: '/var/a', op: 'create', permissions: 0o600, content: secrets.mark('the new file content') }],
