@@ -8,6 +8,7 @@ import { SECRETS_KEY } from '../../cluster-file/spec-rules.js';
 import { factsOf } from '../../domain/config/facts.js';
 import { isMap, textAt } from '../../domain/config/tree.js';
 import { listOf, ProblemError } from '../../domain/problems.js';
+import { WEBHOOK_KEY } from '../../domain/spec/alerts.js';
 import type { Context } from './context.js';
 import type { Input, NodeInputs } from './inputs.js';
 import { contractOf } from './patches.js';
@@ -93,7 +94,9 @@ async function refuseOtherSecrets({ file, shelf }: Context, bundle: Bundle, sour
 }
 
 async function signsOfAPast({ file, lockPath, shelf }: Context, nodes: readonly NodeInputs[]): Promise<string[]> {
-  const keys = await shelf.keys();
+  // People store these themselves, often before the first prepare.
+  const usersOwn = [file.content.alerts?.webhookKey ?? WEBHOOK_KEY, 'tls/'];
+  const keys = (await shelf.keys()).filter((key) => !usersOwn.includes(key));
   const given = nodes.filter((inputs) => inputs.given).map(({ node }) => node.name);
   return [
     ...(existsSync(lockPath) ? [`${lockPath} exists`] : []),

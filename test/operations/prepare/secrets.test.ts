@@ -50,6 +50,13 @@ describe('the secrets bundle', () => {
     expect(await place.keys()).not.toContain('secrets');
   });
 
+  test('is generated beside a webhook and a certificate that were stored first', async () => {
+    const place = new Workplace(scratch());
+    await place.put('webhook', { url: 'https://hooks.example/a' });
+    await place.put('tls/app.example.com', { certificate: 'a', key: 'b' });
+    expect((await place.prepare(cluster())).secrets).toBe('generated');
+  });
+
   test('is taken from a file, and another file is then refused while a respelled one is not', async () => {
     const place = new Workplace(scratch());
     const file = cluster({ secrets: 'secrets.yaml' });
