@@ -1,7 +1,8 @@
+import { shellWord } from '../domain/shell-word.js';
 import { importCluster } from '../operations/import/import.js';
 import { type Call, EXIT, type Outcome } from './support/call.js';
 import { withPrograms } from './support/store.js';
-import { count, paint, shellWord, table } from './support/text.js';
+import { count, paint, table } from './support/text.js';
 
 interface Options {
   output: string;

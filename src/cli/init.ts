@@ -1,8 +1,9 @@
 import { createTalos } from '../adapters/talos/talos.js';
+import { shellWord } from '../domain/shell-word.js';
 import { init as writeFirstFile } from '../operations/init/init.js';
 import { nodeReads } from '../settings.js';
 import { type Call, EXIT, type Outcome } from './support/call.js';
-import { paint, shellWord, table } from './support/text.js';
+import { paint, table } from './support/text.js';
 
 export async function init(call: Call<{ cluster: string; controlPlanes?: string; output: string }>): Promise<Outcome> {
   const { cluster, controlPlanes, output } = call.options;

@@ -1,5 +1,6 @@
 import { validityOf } from '../adapters/credentials/certificates.js';
 import { checkDraft } from '../cluster-file/spec-rules.js';
+import { shellWord } from '../domain/shell-word.js';
 import { invalidSpec } from '../domain/spec/parse.js';
 import {
   kubeconfigPaths,
@@ -11,7 +12,6 @@ import type { Call, Outcome } from './support/call.js';
 import { outputOf, savedOutcome, type SaveOptions } from './support/saved.js';
 import { useStore } from './support/store.js';
 import { readSource } from './support/target.js';
-import { shellWord } from './support/text.js';
 
 export async function kubeconfig(call: Call<SaveOptions>): Promise<Outcome> {
   const output = outputOf(call.options);

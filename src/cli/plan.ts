@@ -1,5 +1,6 @@
 import type { Plan } from '../domain/plan.js';
 import type { ProblemType } from '../domain/problems.js';
+import { shellWord } from '../domain/shell-word.js';
 import { type Call, EXIT, type Outcome } from './support/call.js';
 import { fetchPlan } from './support/changing.js';
 import { findHolder, isPaused } from './support/lock-holder.js';
@@ -7,7 +8,7 @@ import { hasChanges, planLines, planSummary } from './support/plan-view.js';
 import { draftSpec } from './support/preparing.js';
 import { readSource } from './support/target.js';
 import { withTemporal } from './support/temporal.js';
-import { count, paint, problemLines, shellWord } from './support/text.js';
+import { count, paint, problemLines } from './support/text.js';
 
 /** These say nothing about the cluster. */
 const COULD_NOT_LOOK = new Set<ProblemType>([

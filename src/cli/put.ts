@@ -1,9 +1,9 @@
 import { MIB, readText } from '../cluster-file/text.js';
+import { shellWord } from '../domain/shell-word.js';
 import { putSecret, type Slot, slotFor } from '../operations/put.js';
 import { type Call, type Outcome, UsageError } from './support/call.js';
 import { useStore } from './support/store.js';
 import { readSource } from './support/target.js';
-import { shellWord } from './support/text.js';
 
 /** Where each field comes from. No word is quoted in a refusal, since it may be the secret itself. */
 function sourcesOf({ key, fieldNames }: Slot, words: readonly string[]): [name: string, source: string][] {

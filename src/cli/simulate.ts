@@ -2,13 +2,14 @@ import { unwatchFile, watchFile } from 'node:fs';
 import { type ClusterFile, readClusterFile } from '../cluster-file/read.js';
 import { parseVersion } from '../domain/config/versions.js';
 import { throwIfAny } from '../domain/problems.js';
+import { shellWord } from '../domain/shell-word.js';
 import { RELEASES } from '../simulator/options.js';
 import { type Simulator, startSimulator, type TalosVersion } from '../simulator/simulator.js';
 import type { Call, Outcome } from './support/call.js';
 import { troublesOf } from './support/failure.js';
 import { declaredMachines, listenRefusal } from './support/machines.js';
 import { loadClusterFile } from './support/target.js';
-import { count, problemLines, shellWord, table } from './support/text.js';
+import { count, problemLines, table } from './support/text.js';
 
 /** Slow enough to watch each phase. */
 const TIMES = {

@@ -1,5 +1,6 @@
 import { validityOf } from '../adapters/credentials/certificates.js';
 import { toMs } from '../domain/duration.js';
+import { shellWord } from '../domain/shell-word.js';
 import {
   mergeTalosconfig,
   storedTalosconfig,
@@ -13,7 +14,6 @@ import { type Call, type Outcome, UsageError } from './support/call.js';
 import { outputOf, savedOutcome, type SaveOptions } from './support/saved.js';
 import { useStore } from './support/store.js';
 import { readSource, siteOfSource, type Source, specOfSource } from './support/target.js';
-import { shellWord } from './support/text.js';
 
 interface Options extends SaveOptions {
   role?: string;

@@ -1,4 +1,5 @@
 import { listOf } from '../domain/problems.js';
+import { shellWord } from '../domain/shell-word.js';
 import { type Call, EXIT, type Outcome } from './support/call.js';
 import { repinSchedules, requireApprover, stagedLines } from './support/changing.js';
 import { converge, healthyLines } from './support/converge.js';
@@ -7,7 +8,7 @@ import { currentSpec } from './support/preparing.js';
 import { publish } from './support/publishing.js';
 import { readSource } from './support/target.js';
 import { withTemporal } from './support/temporal.js';
-import { problemLines, shellWord, warningLines } from './support/text.js';
+import { problemLines, warningLines } from './support/text.js';
 
 /** The cluster is healthy all the same, which the user is still told. */
 function ingressFailure(error: unknown): Outcome {

@@ -4,10 +4,10 @@ import { join } from 'node:path';
 import { kindOfFile, lockPathOf, readSpecFile } from '../../cluster-file/lock.js';
 import { type ClusterFile, readClusterFile } from '../../cluster-file/read.js';
 import { ProblemError } from '../../domain/problems.js';
+import { shellWord } from '../../domain/shell-word.js';
 import { clusterNameSchema } from '../../domain/spec/fields.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { type Session, UsageError } from './call.js';
-import { shellWord } from './text.js';
 
 const DEFAULT_FILES = ['cluster.yaml', 'cluster.yml', 'cluster.lock.json'];
 

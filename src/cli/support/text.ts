@@ -53,11 +53,6 @@ export function count(amount: number, noun: string): string {
   return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
 }
 
-/** A word as a shell needs it, for a command that the user is told to run. */
-export function shellWord(word: string): string {
-  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
-}
-
 export function warningLines(warnings: readonly string[] = []): Line[] {
   return warnings.map((warning) => [paint('yellow', 'Warning: '), warning]);
 }

@@ -6,10 +6,10 @@ import { openStore, usesFileStore } from '../../adapters/store/open.js';
 import type { SecretPath, SecretStore } from '../../adapters/store/secret-store.js';
 import { SECRETS_KEY } from '../../cluster-file/spec-rules.js';
 import { listOf } from '../../domain/problems.js';
+import { shellWord } from '../../domain/shell-word.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { secretPath } from '../../domain/spec/views.js';
 import { ledgerPath } from '../../settings.js';
-import { shellWord } from '../init/new-file.js';
 import { type Check, failed } from './check.js';
 
 const CALLS_AT_ONCE = 8;

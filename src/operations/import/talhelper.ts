@@ -1,8 +1,9 @@
 import { basename, dirname, join, relative } from 'node:path';
 import { at, listAt, textAt } from '../../domain/config/tree.js';
 import { type Problem, throwIfAny } from '../../domain/problems.js';
+import { shellWord } from '../../domain/shell-word.js';
 import type { Role } from '../../domain/spec/fields.js';
-import { oneLine, shellWord } from '../init/new-file.js';
+import { oneLine } from '../init/new-file.js';
 import { type InventoryFile, isFile, refusal, unknownKeys } from './files.js';
 import type { Inventory, InventoryNode, SourceOptions } from './inventory.js';
 import { interfaceLinks } from './links.js';

@@ -28,11 +28,6 @@ export function comment(text: string, indent = ''): string[] {
   return lines.map((line) => `${indent}# ${line}`);
 }
 
-/** One word of a command that a person may paste into a shell. */
-export function shellWord(text: string): string {
-  return /^[\w./:=@+-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
-}
-
 function taken(path: string): ProblemError {
   const next = 'Name another file with --output PATH, or remove this one first.';
   return new ProblemError({ type: 'InvalidSpec', message: `${path} exists, and was left as it is.`, next });
