@@ -6,7 +6,9 @@ import { withRun } from './support/run.js';
 /** Gives one machine its config if it is in maintenance mode, and waits until it runs that config from its disk. */
 export function provisionNode({ reportTo, ...job }: NodeJob): Promise<'applied' | 'unchanged'> {
   return withRun(async (run) => {
-    const { site, node, install, peers: crowd } = job;
+    const { site, node, install } = job;
+    // The whole cluster waits on its control planes, so a dead worker is noticed as quickly for them at any size.
+    const crowd = node.role === 'worker' ? job.peers : undefined;
     const watch = { ...reportTo, subject: { node: node.name } };
     run.show(site.cluster, [node]);
 
