@@ -40,9 +40,11 @@ export async function commands(stack: Stack): Promise<Figures> {
   for (const count of [25, 50, 100])
     figures[`prepare of ${count} nodes, s`] = await prepareSeconds(join(stack.folder, `${count}`), count);
   const [bare, help]: [number[], number[]] = [[], []];
+  // Node parses these certificates at every start, which would pad both times and flatter their ratio.
+  const options = { env: { NODE_EXTRA_CA_CERTS: undefined } };
   for (let round = 0; round < 21; round += 1) {
-    bare.push((await execa(process.execPath, ['-e', '0'])).durationMs);
-    help.push((await execa(process.execPath, [CLI, '--help'])).durationMs);
+    bare.push((await execa(process.execPath, ['-e', '0'], options)).durationMs);
+    help.push((await execa(process.execPath, [CLI, '--help'], options)).durationMs);
   }
   return { ...figures, '--help, x node -e 0': median(help) / median(bare) };
 }
