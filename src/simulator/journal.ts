@@ -10,6 +10,8 @@ export interface Call {
   method: string;
   /** The resource type, file path or URL path that was asked for. */
   subject?: string;
+  /** The SHA-256 of a Talos call's request, to tell whether two clients asked the same. */
+  request?: string;
   insecure: boolean;
   changing: boolean;
   /** `pending`, `OK`, the name of a gRPC code, an HTTP status, `hung` or `dropped`. */

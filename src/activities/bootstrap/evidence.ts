@@ -61,7 +61,7 @@ export function gatherEvidence(
   );
 }
 
-/** How many control planes have a healthy etcd. It starts no process, so it can be asked often. */
+/** How many control planes have a healthy etcd. It is one read for each, so it can be asked often. */
 export async function countMembers(
   step: Step,
   site: Site,
@@ -77,7 +77,7 @@ export async function countMembers(
 }
 
 const GLANCE_MS = 250;
-/** A full look starts three processes for each control plane, so two of them are at least this far apart. */
+/** A full look makes four connections to each control plane, so two of them are at least this far apart. */
 const FULL_LOOK_MS = 3000;
 
 /** The pause between two full looks. It ends early once `wanted` of the control planes have a healthy etcd. */

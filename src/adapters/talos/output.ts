@@ -1,11 +1,10 @@
 // Readers of talosctl's stdout. Each returns undefined for output that is cut short or unexpected.
 import { z } from 'zod';
-import { addressWithin } from '../../domain/address.js';
 import type { EtcdMember } from '../../domain/etcd.js';
 import type { EtcdService, EtcdStatus, Resource } from './port.js';
+import { directoryOf, hostname, memberOf, serviceOf, statusOf } from './values.js';
 
 const MEMBER_ID = /^[0-9a-f]{16}$/;
-const SERVICE_STATES = 'Initialized Starting Waiting Preparing Running Stopping Finished Failed Skipped'.split(' ');
 const printedResource = z.object({ metadata: z.object({ id: z.union([z.string(), z.number()]) }), spec: z.unknown() });
 
 function wholeLines(stdout: string): string[] | undefined {
@@ -25,24 +24,17 @@ export function readResources(stdout: string): Resource[] | undefined {
   }
 }
 
-/** A listing always starts with the directory itself. A 1.14 client prints bare names, with no header. */
+/** A 1.14 client prints bare names, with no header. */
 export function readDirectory(stdout: string): 'empty' | 'data' | undefined {
   const lines = wholeLines(stdout);
   if (!lines) return undefined;
   const tabular = /^NODE +NAME$/.test(lines[0] ?? '');
-  const names = tabular ? lines.slice(1).map((line) => /^\S+ +(\S.*)$/.exec(line)?.[1]) : lines;
-  if (names[0] !== '.' || names.some((name) => !name)) return undefined;
-  return names.length === 1 ? 'empty' : 'data';
+  return directoryOf(tabular ? lines.slice(1).map((line) => /^\S+ +(\S.*)$/.exec(line)?.[1]) : lines);
 }
 
 export function readService(stdout: string): EtcdService | undefined {
-  const state = SERVICE_STATES.find((known) => new RegExp(`^STATE +${known}\\n`, 'm').test(stdout));
-  if (!state || !/^ID +etcd$/m.test(stdout)) return undefined;
-  return { state, gaveUpJoining: state === 'Failed' && stdout.includes('failed to build initial etcd cluster') };
-}
-
-export function readBootId(stdout: string): string | undefined {
-  return /^([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\n?$/.exec(stdout)?.[1];
+  const state = /^STATE +(\w+)\n/m.exec(stdout)?.[1];
+  return state && /^ID +etcd$/m.test(stdout) ? serviceOf(state, [stdout]) : undefined;
 }
 
 /** Cells can be blank, so they are cut at the header's positions. */
@@ -57,23 +49,18 @@ function readTable(stdout: string): Record<string, string>[] | undefined {
 
 const flag = z.enum(['true', 'false']).transform((text) => text === 'true');
 const memberId = z.string().regex(MEMBER_ID);
-const memberRows = z.array(
-  z.object({ ID: memberId, HOSTNAME: z.string().regex(/^[\w.-]*$/), 'PEER URLS': z.string(), LEARNER: flag }),
-);
+const memberRows = z.array(z.object({ ID: memberId, HOSTNAME: hostname, 'PEER URLS': z.string(), LEARNER: flag }));
 const statusRows = z.tuple([z.object({ MEMBER: memberId, LEADER: memberId, LEARNER: flag })]);
 
 export function readMembers(stdout: string): EtcdMember[] | undefined {
-  return memberRows.safeParse(readTable(stdout)).data?.map((row) => ({
-    id: row.ID,
-    hostname: row.HOSTNAME,
-    peerAddresses: row['PEER URLS'].split(',').flatMap((url) => addressWithin(url) ?? []),
-    learner: row.LEARNER,
-  }));
+  return memberRows
+    .safeParse(readTable(stdout))
+    .data?.map((row) =>
+      memberOf({ id: row.ID, hostname: row.HOSTNAME, urls: row['PEER URLS'].split(','), learner: row.LEARNER }),
+    );
 }
 
 export function readStatus(stdout: string): EtcdStatus | undefined {
   const [row] = statusRows.safeParse(readTable(stdout)).data ?? [];
-  return (
-    row && { memberId: row.MEMBER, leaderId: /^0+$/.test(row.LEADER) ? undefined : row.LEADER, learner: row.LEARNER }
-  );
+  return row && statusOf({ id: row.MEMBER, leader: row.LEADER, learner: row.LEARNER });
 }

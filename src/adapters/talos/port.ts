@@ -69,6 +69,9 @@ export const RESOURCES = {
   kubeSpanPeers: ['kubespan', 'KubeSpanPeerStatuses.kubespan.talos.dev'],
 } as const satisfies Record<string, readonly [string, string, string?]>;
 
+export const BOOT_ID_FILE = '/proc/sys/kernel/random/boot_id';
+export const ETCD_DIRECTORY = '/var/lib/etcd';
+
 export type ResourceName = keyof typeof RESOURCES;
 
 export interface Reading<Name extends ResourceName> {
@@ -150,22 +153,26 @@ export interface HealthCheck {
 export type HealthResult =
   { verdict: 'healthy' } | ({ verdict: 'unhealthy' } & HealthCheck) | { verdict: 'none'; reason: string };
 
-/** A method throws only the signal's reason, or ToolMissing. */
-export interface Talos {
+/** A node's state, which can be read over gRPC or through talosctl. */
+export interface NodeReader {
   read: ResourceReader;
+  bootId(target: AuthenticatedTarget): Promise<Answer<string>>;
+  etcdService(target: AuthenticatedTarget): Promise<Answer<EtcdService>>;
+  etcdDirectory(target: AuthenticatedTarget): Promise<Answer<'empty' | 'data'>>;
+  /** These two hang until the time limit while the node's etcd is not running. */
+  etcdMembers(target: AuthenticatedTarget): Promise<Answer<EtcdMember[]>>;
+  etcdStatus(target: AuthenticatedTarget): Promise<Answer<EtcdStatus>>;
+}
+
+/** A method throws only the signal's reason, or ToolMissing. */
+export interface Talos extends NodeReader {
   /** The client's version. Throws ToolMissing if it is missing or too old. */
   checkTool(): Promise<string>;
   validate(config: string, call: Pick<Target, 'lane' | 'signal'>): Promise<Validation>;
   apply(target: Target, config: string, options: ApplyOptions): Promise<ApplyResult>;
   /** Starts at once, ahead of any queue, since the permission to call it ages. */
   bootstrap(target: AuthenticatedTarget): Promise<BootstrapResult>;
-  bootId(target: AuthenticatedTarget): Promise<Answer<string>>;
   reboot(target: AuthenticatedTarget): Promise<Answer<void>>;
-  etcdService(target: AuthenticatedTarget): Promise<Answer<EtcdService>>;
-  etcdDirectory(target: AuthenticatedTarget): Promise<Answer<'empty' | 'data'>>;
-  /** These two hang until the time limit while the node's etcd is not running. */
-  etcdMembers(target: AuthenticatedTarget): Promise<Answer<EtcdMember[]>>;
-  etcdStatus(target: AuthenticatedTarget): Promise<Answer<EtcdStatus>>;
   /** A new admin kubeconfig, which is a secret. */
   kubeconfig(target: AuthenticatedTarget): Promise<Answer<string>>;
   health(target: AuthenticatedTarget, request: HealthRequest): Promise<HealthResult>;

@@ -2,7 +2,6 @@ import { compareVersions, parseVersion, type Version } from '../../domain/config
 import { ProblemError } from '../../domain/problems.js';
 import { sha256 } from '../digest.js';
 import { grpcReader } from './grpc-reader.js';
-import { readBootId, readDirectory, readMembers, readService, readStatus } from './output.js';
 import type { ApplyOptions, HealthRequest, Talos } from './port.js';
 import { talosctlReader } from './talosctl-reader.js';
 import { INSTALL_TALOSCTL, Talosctl, targetArguments } from './talosctl.js';
@@ -54,7 +53,7 @@ export function createTalos(options: TalosOptions = {}): Talos {
   /** Configs that passed, by digest. `up` asks for its plan and again for its run, and only the tool can change. */
   const valid = new Set<string>();
   return {
-    read: options.reads === 'talosctl' ? talosctlReader(talosctl) : grpcReader(),
+    ...(options.reads === 'talosctl' ? talosctlReader(talosctl) : grpcReader()),
     async checkTool() {
       tool = await clientVersion(talosctl);
       return tool;
@@ -83,15 +82,10 @@ export function createTalos(options: TalosOptions = {}): Talos {
         await talosctl.run(['bootstrap', ...targetArguments(target)], { ...target, skipQueue: true }),
       );
     },
-    bootId: (target) => talosctl.ask(target, ['read', '/proc/sys/kernel/random/boot_id'], readBootId),
     async reboot(target) {
       const answer = await talosctl.ask(target, ['reboot', '--wait=false'], () => true);
       return answer.ok ? { ok: true, value: undefined } : answer;
     },
-    etcdService: (target) => talosctl.ask(target, ['service', 'etcd'], readService),
-    etcdDirectory: (target) => talosctl.ask(target, ['list', '/var/lib/etcd'], readDirectory),
-    etcdMembers: (target) => talosctl.ask(target, ['etcd', 'members'], readMembers),
-    etcdStatus: (target) => talosctl.ask(target, ['etcd', 'status'], readStatus),
     kubeconfig: (target) => talosctl.ask(target, ['kubeconfig', '-', '--merge=false'], (stdout) => stdout || undefined),
     async health(target, request) {
       const exit = await talosctl.run(['health', ...healthFlags(request), ...targetArguments(target)], {

@@ -1,9 +1,20 @@
 import { certificateOf, withConnection } from './connect.js';
 import { fault } from './faults.js';
-import { readResources } from './output.js';
-import { type Answer, type Resource, type ResourceName, type ResourceReader, RESOURCES, type Target } from './port.js';
+import { readDirectory, readMembers, readResources, readService, readStatus } from './output.js';
+import {
+  type Answer,
+  BOOT_ID_FILE,
+  ETCD_DIRECTORY,
+  type NodeReader,
+  type Resource,
+  type ResourceName,
+  type ResourceReader,
+  RESOURCES,
+  type Target,
+} from './port.js';
 import { readingOf } from './reading.js';
 import type { Talosctl } from './talosctl.js';
+import { bootIdOf } from './values.js';
 
 async function get(talosctl: Talosctl, target: Target, name: ResourceName): Promise<Answer<Resource[]>> {
   const [, type, ...id] = RESOURCES[name];
@@ -15,7 +26,7 @@ async function get(talosctl: Talosctl, target: Target, name: ResourceName): Prom
 }
 
 /** Reads each resource with a `talosctl get` of its own. */
-export function talosctlReader(talosctl: Talosctl): ResourceReader {
+function resourceReader(talosctl: Talosctl): ResourceReader {
   return async (target, names) => {
     // A handshake tells for almost nothing that a node is down. It comes first, so that a fingerprint that is pinned
     // from it cannot belong to a machine that took the address after the reads.
@@ -24,5 +35,16 @@ export function talosctlReader(talosctl: Talosctl): ResourceReader {
     if (!probe.value) return fault('unreadable');
     const answers = await Promise.all(names.map((name) => get(talosctl, target, name)));
     return readingOf(names, answers, target.credentials ? undefined : probe.value);
+  };
+}
+
+export function talosctlReader(talosctl: Talosctl): NodeReader {
+  return {
+    read: resourceReader(talosctl),
+    bootId: (target) => talosctl.ask(target, ['read', BOOT_ID_FILE], bootIdOf),
+    etcdService: (target) => talosctl.ask(target, ['service', 'etcd'], readService),
+    etcdDirectory: (target) => talosctl.ask(target, ['list', ETCD_DIRECTORY], readDirectory),
+    etcdMembers: (target) => talosctl.ask(target, ['etcd', 'members'], readMembers),
+    etcdStatus: (target) => talosctl.ask(target, ['etcd', 'status'], readStatus),
   };
 }

@@ -1,4 +1,5 @@
 // One gRPC call: framing, forwarding, roles, the journal and intercepts.
+import { createHash } from 'node:crypto';
 import type { IncomingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { TLSSocket } from 'node:tls';
@@ -20,6 +21,7 @@ interface Exchange {
   stream: ServerHttp2Stream;
   method: Method;
   request: Fields;
+  requestBytes: Buffer;
   address: string;
   insecure: boolean;
   roles: string[];
@@ -77,6 +79,7 @@ async function callMachine(exchange: Exchange, machine: Machine, send: (reply: F
     machine: machine.id,
     address,
     method: method.name,
+    request: createHash('sha256').update(exchange.requestBytes).digest('hex'),
     insecure,
     changing: false,
     ...method.describe?.(request),
@@ -212,8 +215,9 @@ export function dispatch(
     const body = Buffer.concat(chunks);
     // A caller that dies in the middle of its request has asked for nothing.
     if (body.length < 5 || body.readUInt32BE(1) !== body.length - 5) throw new Status('Internal', 'unexpected EOF');
-    const request = decode(method.request, body.subarray(5));
-    await route({ stream, method, request, address, insecure, roles, sleep }, machine, headers);
+    const requestBytes = body.subarray(5);
+    const request = decode(method.request, requestBytes);
+    await route({ stream, method, request, requestBytes, address, insecure, roles, sleep }, machine, headers);
   };
   stream.on('data', (chunk: Buffer) => chunks.push(chunk));
   stream.once('end', () => {

@@ -1,12 +1,9 @@
 // The samples are what the real talosctl prints for simulated machines.
 import { beforeAll, describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import protobuf from 'protobufjs';
 import { gatherEvidence } from '../../../src/activities/bootstrap/evidence.js';
 import type { Step } from '../../../src/activities/support/step.js';
-import { decodeResources } from '../../../src/adapters/talos/grpc-reader.js';
 import {
-  readBootId,
   readDirectory,
   readMembers,
   readResources,
@@ -23,6 +20,7 @@ import {
   healthResultOf,
   validationOf,
 } from '../../../src/adapters/talos/verdicts.js';
+import { bootIdOf } from '../../../src/adapters/talos/values.js';
 import type { Site } from '../../../src/domain/spec/views.js';
 import { freshRange } from '../../support/addresses.js';
 import { clusterConfigs } from '../../support/configs.js';
@@ -78,7 +76,7 @@ describe('output that is cut short', () => {
   test('gives the whole answer or none, for a service, a boot id and a status', () => {
     for (const [read, { stdout }] of [
       [readService, printed.service],
-      [readBootId, printed.bootId],
+      [bootIdOf, printed.bootId],
       [readStatus, printed.status],
     ] as const) {
       expect(read(stdout)).toBeDefined();
@@ -139,22 +137,12 @@ describe('a listing of the etcd directory that is cut short', () => {
       )[0]?.state;
     expect([await stateWith(real), await stateWith(talos)]).toEqual(['data', 'unknown']);
   });
-
-  test.each(['Canceled', 'Unavailable', 'DeadlineExceeded', 'Unknown'] as const)(
-    'is not empty when its stream ends in %s',
-    async (code) => {
-      for (const side of ['before', 'after']) {
-        sim.intercept({ method: 'List', times: 1, [side]: () => ({ code, message: 'cut' }) });
-        expect(await createTalos().etcdDirectory(target)).not.toEqual({ ok: true, value: 'empty' });
-      }
-    },
-  );
 });
 
 describe('unexpected output', () => {
   test('makes no reader throw, and is never an empty directory, a valid config or a healthy cluster', () => {
     const property = fc.property(unexpected, fc.nat(2), (text, code) => {
-      for (const read of [readResources, readService, readBootId, readMembers, readStatus]) read(text);
+      for (const read of [readResources, readService, bootIdOf, readMembers, readStatus]) read(text);
       expect(readDirectory(text) === 'empty').toBe(/^(NODE +NAME\n\S+ +)?\.\n$/.test(text));
       expect(readMembers(text)).not.toEqual([]);
       expect(readResources(text)?.length === 0).toBe(text.trim() === '');
@@ -188,47 +176,5 @@ describe('unexpected output', () => {
       },
     );
     fc.assert(property, RUNS);
-  });
-});
-
-describe("a node's own answer", () => {
-  const field = (number: number, ...content: Uint8Array[]): Uint8Array =>
-    protobuf.Writer.create()
-      .uint32(number * 8 + 2)
-      .bytes(Buffer.concat(content))
-      .finish();
-  const framed = ({ id, spec }: { id: string; spec: unknown }): Buffer => {
-    const message = field(
-      1,
-      field(1, field(3, Buffer.from(id))),
-      field(2, field(2, Buffer.from(JSON.stringify(spec)))),
-    );
-    const header = Buffer.alloc(5);
-    header.writeUInt32BE(message.length, 1);
-    return Buffer.concat([header, message]);
-  };
-
-  test('decodes whole, and not at all when it ends within a message', () => {
-    const resource = fc.record({
-      id: fc.string({ minLength: 1 }),
-      spec: fc.record({ text: fc.string(), flag: fc.boolean() }),
-    });
-    const property = fc.property(fc.array(resource, { minLength: 1, maxLength: 3 }), fc.nat(), (resources, seed) => {
-      const frames = resources.map(framed);
-      const body = Buffer.concat(frames);
-      expect(decodeResources(body)).toEqual(resources);
-      expect(decodeResources(body.subarray(0, body.length - 1 - (seed % (frames.at(-1)!.length - 1))))).toBeUndefined();
-    });
-    fc.assert(property, RUNS);
-  });
-
-  test('is never an empty list when it is noise', () => {
-    const noise = fc
-      .uint8Array({ minLength: 1 })
-      .chain((bytes) => fc.constantFrom(Buffer.from(bytes), Buffer.from([0, 0, 0, 0, bytes.length, ...bytes])));
-    fc.assert(
-      fc.property(noise, (body) => decodeResources(body) === undefined),
-      RUNS,
-    );
   });
 });

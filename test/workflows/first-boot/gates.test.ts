@@ -9,7 +9,7 @@ import type { Lab } from '../../support/lab.js';
 import { talosctlsFor } from '../../support/processes.js';
 import { until } from '../../support/until.js';
 
-const { lab, service } = harness();
+const { lab, service, ownService } = harness();
 
 const healthCalls = (it: Lab) => it.sim.journal.calls.filter(({ method }) => method === 'HealthCheck');
 const CILIUM = { daemonSet: 'kube-system/cilium' };
@@ -135,7 +135,8 @@ test.concurrent('a talosctl health that is signalled and exits 0 gives no verdic
 });
 
 test.concurrent('a talosctl ls that is signalled and exits 0 does not count as an empty directory', async () => {
-  const it = await lab({ configured: true, spec: { timeouts: { etcd: '1s' } } });
+  const own = await ownService({ env: { FIRSTBOOT_NODE_READS: 'talosctl' } });
+  const it = await lab({ configured: true, spec: { timeouts: { etcd: '1s' } } }, own);
   signalEach(it, 'List', 'list');
   expect(await it.bootFailure()).toMatchObject({
     type: 'EtcdUnresolved',

@@ -1,0 +1,99 @@
+// Calls a node's API from this process: a talosctl process costs about fifty times as much. A call names no target, so
+// the node that was dialled answers for itself.
+// A gRPC library hides which certificate answered and why TLS failed, and those are the evidence, so this uses HTTP/2.
+import { type ClientHttp2Session, connect, type IncomingHttpHeaders } from 'node:http2';
+import type { TLSSocket } from 'node:tls';
+import type protobuf from 'protobufjs';
+import type { z } from 'zod';
+import { hostAndPort } from '../../domain/address.js';
+import { Limiter } from '../limiter.js';
+import { TALOS_PORT, withConnection } from './connect.js';
+import { fault, GRPC_CODES, type GrpcCode } from './faults.js';
+import type { Answer, Target } from './port.js';
+
+/** A call that the node has ended. Its message can quote a config: match on it, and never show it. */
+export interface GrpcReply {
+  code: GrpcCode;
+  message: string;
+  body: Buffer;
+}
+
+export type GrpcCall = (path: string, request: Uint8Array) => Promise<Answer<GrpcReply>>;
+
+const FRAME_HEADER = 5;
+const MAX_REPLY_BYTES = 64 * 1024 * 1024;
+
+function frame(message: Uint8Array): Buffer {
+  const header = Buffer.alloc(FRAME_HEADER);
+  header.writeUInt32BE(message.length, 1);
+  return Buffer.concat([header, message]);
+}
+
+/** The messages of a reply's body. Undefined for one that is cut short or unexpected. */
+export function decodeMessages<T>(body: Buffer, type: protobuf.Type, shape: z.ZodType<T>): T[] | undefined {
+  const messages: T[] = [];
+  try {
+    for (let at = 0; at < body.length;) {
+      const end = at + FRAME_HEADER + body.readUInt32BE(at + 1);
+      if (body[at] !== 0 || end > body.length) return undefined;
+      const message = type.decode(body.subarray(at + FRAME_HEADER, end));
+      messages.push(shape.parse(type.toObject(message, { defaults: true, longs: String })));
+      at = end;
+    }
+    return messages;
+  } catch {
+    return undefined;
+  }
+}
+
+function replyOf(status: IncomingHttpHeaders, body: Buffer): Answer<GrpcReply> {
+  const code = GRPC_CODES[Number(status['grpc-status'] ?? Number.NaN)];
+  const message = String(status['grpc-message'] ?? '').replaceAll('%20', ' ');
+  return code === undefined ? fault('dropped') : { ok: true, value: { code, message, body } };
+}
+
+function call(session: ClientHttp2Session, path: string, request: Uint8Array): Promise<Answer<GrpcReply>> {
+  return new Promise((resolve) => {
+    const stream = session.request({
+      ':method': 'POST',
+      ':path': path,
+      'content-type': 'application/grpc',
+      te: 'trailers',
+    });
+    const chunks: Buffer[] = [];
+    let size = 0;
+    let status: IncomingHttpHeaders = {};
+    stream.on('response', (headers) => (status = headers));
+    stream.on('trailers', (trailers: IncomingHttpHeaders) => (status = trailers));
+    stream.on('data', (chunk: Buffer) => {
+      size += chunk.length;
+      if (size > MAX_REPLY_BYTES) resolve(fault('unreadable'));
+      else chunks.push(chunk);
+    });
+    stream.on('end', () => resolve(replyOf(status, Buffer.concat(chunks))));
+    stream.on('error', () => resolve(fault('dropped'))).on('close', () => resolve(fault('dropped')));
+    stream.end(frame(request));
+  });
+}
+
+/** Holds a bounded number of connections at a time. A time limit starts with the connection, not in the queue. */
+export class Grpc {
+  readonly #limiter = new Limiter({ busy: 32, busyMs: 500, total: 4000, perLane: 1000 });
+
+  /** One connection to a node, for the length of `use`. */
+  session<T>(target: Target, use: (call: GrpcCall, socket: TLSSocket) => Promise<Answer<T>>): Promise<Answer<T>> {
+    return this.#limiter.run(target.lane, target.signal, () =>
+      withConnection(target, async (socket) => {
+        const session = connect(`https://${hostAndPort(target.address, TALOS_PORT)}`, {
+          createConnection: () => socket,
+        });
+        session.on('error', () => {});
+        try {
+          return await use((path, request) => call(session, path, request), socket);
+        } finally {
+          session.destroy();
+        }
+      }),
+    );
+  }
+}
