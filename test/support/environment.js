@@ -1,0 +1,13 @@
+import { runInContext } from 'node:vm';
+import { TestEnvironment } from 'jest-environment-node';
+
+const BUILT_INS =
+  'Array Buffer Error JSON Map Math Number Object Promise Reflect RegExp Set String Symbol Uint8Array WeakMap';
+
+/** In jest's sandbox each use of a global is a call into Node, which V8 cannot optimise. A constant of that name is not. */
+export default class extends TestEnvironment {
+  async setup() {
+    await super.setup();
+    runInContext(`const { ${BUILT_INS.replaceAll(' ', ', ')} } = globalThis;`, this.getVmContext());
+  }
+}
