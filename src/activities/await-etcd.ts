@@ -34,7 +34,7 @@ export function awaitEtcd(step: Step, { site, controlPlanes }: { site: Site; con
   return poll(step, { budget: site.timeouts.etcd, pause }, async (): Promise<Look<void>> => {
     if (!credentials) {
       credentials = (await readTalosconfig(step, site)).credentials;
-      // Just after a bootstrap the others are still joining, and a full look would start three processes for each.
+      // Just after a bootstrap the others are still joining, and a full look would only find that out at more cost.
       if ((await countMembers(step, site, credentials, controlPlanes)) < controlPlanes.length) await pause(0);
     }
     const evidence = await gatherEvidence(step, site, credentials, controlPlanes);
