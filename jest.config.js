@@ -12,4 +12,6 @@ export default {
   // Most tests wait on simulated machines, so more files than cores run at once.
   maxWorkers: 3,
   workerIdleMemoryLimit: '1GB',
+  // A worker with a large heap can need more than the default 500 ms to exit, with nothing left open.
+  workerGracefulExitTimeout: 5000,
 };
