@@ -1,6 +1,7 @@
-import { createHash, randomBytes, randomUUID } from 'node:crypto';
+import { randomBytes, randomUUID } from 'node:crypto';
 import { isIP } from 'node:net';
 import type { Config, WireguardLink } from './config.js';
+import { sha256 } from './digest.js';
 import { describeDisk, installDisk, type Disk } from './disks.js';
 import { Etcd } from './etcd.js';
 import type { EventType } from './journal.js';
@@ -52,7 +53,7 @@ export class Machine {
     public times: StepTimes,
   ) {
     this.lease = bare(options.address);
-    const seed = createHash('sha256').update(this.lease).digest('hex');
+    const seed = sha256(this.lease);
     this.hardware = {
       uuid: options.uuid ?? seed.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, '$1-$2-4$3-8$4-$5'),
       mac: options.mac ?? `02${seed.slice(32, 42).replace(/../g, ':$&')}`,

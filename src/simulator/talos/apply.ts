@@ -1,6 +1,6 @@
-import { createHash } from 'node:crypto';
 import { parseConfig, type Config } from '../config.js';
 import { fields, type Fields } from '../data.js';
+import { sha256 } from '../digest.js';
 import type { Machine } from '../machine.js';
 import { configDiff, needsReboot } from './config-change.js';
 import { milliseconds } from './messages.js';
@@ -13,7 +13,6 @@ type Mode = (typeof MODES)[number];
 
 const modeOf = (request: Fields): Mode => MODES[Number(request['mode'] ?? 0)] ?? 'auto';
 const bytesOf = (request: Fields): Buffer => Buffer.from((request['data'] as Uint8Array | undefined) ?? []);
-const sha256 = (data: Buffer | string): string => createHash('sha256').update(data).digest('hex');
 
 function load(machine: Machine, request: Fields): Config {
   let config: Config;

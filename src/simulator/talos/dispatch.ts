@@ -1,9 +1,9 @@
 // One gRPC call: framing, forwarding, roles, the journal and intercepts.
-import { createHash } from 'node:crypto';
 import type { IncomingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { TLSSocket } from 'node:tls';
 import type { Fields } from '../data.js';
+import { sha256 } from '../digest.js';
 import type { Verdict } from '../intercepts.js';
 import type { Machine } from '../machine.js';
 import { decode, encode } from './messages.js';
@@ -79,7 +79,7 @@ async function callMachine(exchange: Exchange, machine: Machine, send: (reply: F
     machine: machine.id,
     address,
     method: method.name,
-    request: createHash('sha256').update(exchange.requestBytes).digest('hex'),
+    request: sha256(exchange.requestBytes),
     insecure,
     changing: false,
     ...method.describe?.(request),
