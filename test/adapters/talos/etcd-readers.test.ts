@@ -106,10 +106,12 @@ describe('the direct reader and the talosctl reader', () => {
     const { sim, targets } = await cluster([{}]);
     const codes = ['Canceled', 'Unavailable', 'DeadlineExceeded', 'NotFound', 'Unknown'] as const;
     for (const verdict of ['drop' as const, ...codes.map((code) => ({ code, message: 'cut' }))]) {
-      const remove = sim.intercept({ method: 'List', after: () => verdict });
-      const answers = [await grpc.etcdDirectory(targets[0]!), await talosctl.etcdDirectory(targets[0]!)];
-      remove();
-      expect([verdict, answers]).toMatchObject([verdict, [{ ok: false }, { ok: false }]]);
+      for (const side of ['before', 'after']) {
+        const remove = sim.intercept({ method: 'List', [side]: () => verdict });
+        const answers = [await grpc.etcdDirectory(targets[0]!), await talosctl.etcdDirectory(targets[0]!)];
+        remove();
+        expect([side, verdict, answers]).toMatchObject([side, verdict, [{ ok: false }, { ok: false }]]);
+      }
     }
     expect(await agreed('etcdDirectory', targets[0]!)).toBe('empty');
   });
