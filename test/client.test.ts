@@ -3,7 +3,7 @@ import { pathToFileURL } from 'node:url';
 import { WorkflowFailedError } from '@temporalio/client';
 import { expect, test } from '@jest/globals';
 import { approvedSpec, FirstbootClient, parseSpec, RunFailedError } from '../src/index.js';
-import { checkTemporal } from '../src/operations/doctor/temporal.js';
+import { checkTemporal } from '../src/doctor/temporal.js';
 import { harness } from './support/harness.js';
 import { until } from './support/until.js';
 import { CLI } from './support/worker.js';

@@ -6,10 +6,10 @@ import { IMMUTABLE } from '../adapters/kubernetes/refusal.js';
 import { listOf, type Problem, ProblemError, throwIfAny } from '../domain/problems.js';
 import { type Core, secretPath } from '../domain/spec/views.js';
 import { KUBECONFIG_IS_STORED } from './await-kubernetes.js';
-import { withKubernetes } from './support/calls.js';
-import { type Look, poll } from './support/poll.js';
-import { pathText, readPinnedManifest } from './support/secrets.js';
-import type { Step } from './support/step.js';
+import { withKubernetes } from './node/calls.js';
+import { type Look, poll } from './runtime/poll.js';
+import { pathText, readPinnedManifest } from './store/secrets.js';
+import type { Step } from './runtime/step.js';
 
 export type CniOutcome = 'applied' | 'unchanged';
 

@@ -10,15 +10,15 @@ import { foreignProblem, unreachableProblem } from '../domain/preflight/node-pla
 import { nodeProblem, ProblemError, throwIfAny } from '../domain/problems.js';
 import { installFailedProblem, type NodeJob } from '../domain/provision.js';
 import type { SpecNode } from '../domain/spec/schema.js';
-import type { Site } from '../domain/spec/views.js';
-import { nodeTarget } from './support/calls.js';
-import { observeNode } from './support/observe.js';
-import { type Look, poll } from './support/poll.js';
-import { readPinnedConfig, readTalosconfig } from './support/secrets.js';
-import type { Step } from './support/step.js';
+import type { ClusterAccess } from '../domain/spec/views.js';
+import { nodeTarget } from './node/calls.js';
+import { observeNode } from './node/observe.js';
+import { type Look, poll } from './runtime/poll.js';
+import { readPinnedConfig, readTalosconfig } from './store/secrets.js';
+import type { Step } from './runtime/step.js';
 
 export interface ApplyInput {
-  site: Site;
+  access: ClusterAccess;
   node: SpecNode;
   /** The machine that preflight examined, and the disk that it found. No other gets the config. */
   install: NonNullable<NodeJob['install']>;
@@ -34,11 +34,11 @@ const LAST_LOOK_MS = 1000;
 
 async function send(
   step: Step,
-  { site, node, install }: ApplyInput,
+  { access, node, install }: ApplyInput,
   machine: Machine,
   at: Target,
 ): Promise<Look<Applied>> {
-  const config = await readPinnedConfig(step, site, node);
+  const config = await readPinnedConfig(step, access, node);
   const yaml = parseSecretYaml(config);
   const approved = { ...node, approved: { erase: install.disk } };
   throwIfAny(judgeMachine(approved, factsOf(yaml.parsed ? yaml.documents : []), machine, matchDiskExpression).problems);
@@ -62,13 +62,13 @@ async function send(
 }
 
 async function look(step: Step, input: ApplyInput, credentials: TalosCredentials): Promise<Look<Applied>> {
-  const { site, node, install } = input;
+  const { access, node, install } = input;
   // An attempt that died may have sent the config without a heartbeat to say so.
   const sentTo = step.memo['sentTo'] ?? (step.attempt > 1 ? install.identity.certFingerprint : undefined);
   const moved =
     sentTo === undefined ? undefined : { done: { action: 'applied' as const, certFingerprint: String(sentTo) } };
   const leased = install.at !== node.address;
-  const at = nodeTarget(step, site, node.role, install.at, credentials);
+  const at = nodeTarget(step, access, node.role, install.at, credentials);
   const sighting = await observeNode(step, at, ['machineStatus']);
   switch (sighting.state) {
     case 'ours':
@@ -82,7 +82,7 @@ async function look(step: Step, input: ApplyInput, credentials: TalosCredentials
       if (arrived) return moved ?? { done: { action: 'unchanged' } };
       // Only a closed port shows that the config arrived. A silence that lasts may be a slow reboot, which has a longer
       // budget in the next step.
-      if (moved && step.now() + LAST_LOOK_MS >= step.startedAt + toMs(site.timeouts.reach)) return moved;
+      if (moved && step.now() + LAST_LOOK_MS >= step.startedAt + toMs(access.timeouts.reach)) return moved;
       return {
         phase: 'applying',
         reason: `its Talos API: ${sighting.reason}`,
@@ -104,7 +104,7 @@ async function look(step: Step, input: ApplyInput, credentials: TalosCredentials
 
 /** Gives a machine in maintenance mode its config. What is sent depends on what answers in this very attempt. */
 export function applyConfig(step: Step, input: ApplyInput): Promise<Applied> {
-  return poll(step, { budget: input.site.timeouts.reach, leastMs: 500 }, async () =>
-    look(step, input, (await readTalosconfig(step, input.site)).credentials),
+  return poll(step, { budget: input.access.timeouts.reach, leastMs: 500 }, async () =>
+    look(step, input, (await readTalosconfig(step, input.access)).credentials),
   );
 }

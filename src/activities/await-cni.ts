@@ -5,9 +5,9 @@ import { matchNodes, rolloutShortfall } from '../domain/readiness.js';
 import type { Core, Member } from '../domain/spec/views.js';
 import type { Waiting } from '../domain/status.js';
 import { KUBECONFIG_IS_STORED } from './await-kubernetes.js';
-import { withKubernetes } from './support/calls.js';
-import { type Look, MOST_NAMED, poll } from './support/poll.js';
-import type { Step } from './support/step.js';
+import { withKubernetes } from './node/calls.js';
+import { type Look, MOST_NAMED, poll } from './runtime/poll.js';
+import type { Step } from './runtime/step.js';
 
 export interface GateInput {
   core: Core;

@@ -6,12 +6,12 @@ import type { Machine } from '../domain/preflight/machine.js';
 import { foreignProblem } from '../domain/preflight/node-plan.js';
 import { nodeProblem, ProblemError } from '../domain/problems.js';
 import { convergenceTimeoutProblem, installFailedProblem, type NodeJob } from '../domain/provision.js';
-import { insecureTarget, nodeTarget } from './support/calls.js';
-import { CONVERGENCE, convergenceOf } from './support/convergence.js';
-import { observeInsecurely, observeNode } from './support/observe.js';
-import { type Look, poll } from './support/poll.js';
-import { readTalosconfig } from './support/secrets.js';
-import type { Step } from './support/step.js';
+import { insecureTarget, nodeTarget } from './node/calls.js';
+import { CONVERGENCE, convergenceOf } from './node/convergence.js';
+import { observeInsecurely, observeNode } from './node/observe.js';
+import { type Look, poll } from './runtime/poll.js';
+import { readTalosconfig } from './store/secrets.js';
+import type { Step } from './runtime/step.js';
 
 export type ConvergenceInput = Omit<NodeJob, 'reportTo'> & {
   /** Of the boot that was given the config in this run. */
@@ -21,20 +21,20 @@ export type ConvergenceInput = Omit<NodeJob, 'reportTo'> & {
 const LEAST_TIME_TO_LEAVE_MS = 10_000;
 
 /** Whether a machine in maintenance mode is back there, as against not having left yet. */
-function isBack(step: Step, { site, install, certFingerprint }: ConvergenceInput, machine: Machine): boolean {
+function isBack(step: Step, { access, install, certFingerprint }: ConvergenceInput, machine: Machine): boolean {
   if (install && !sameHardware(machine.identity, install.identity)) return false;
-  const overdue = step.now() - step.startedAt > Math.max(LEAST_TIME_TO_LEAVE_MS, 2 * toMs(site.timeouts.call));
+  const overdue = step.now() - step.startedAt > Math.max(LEAST_TIME_TO_LEAVE_MS, 2 * toMs(access.timeouts.call));
   return step.memo['left'] === true || machine.identity.certFingerprint !== certFingerprint || overdue;
 }
 
 async function look(step: Step, input: ConvergenceInput, credentials: TalosCredentials): Promise<Look<void>> {
-  const { site, node, install } = input;
+  const { access, node, install } = input;
   const waiting = (phase: string, reason: string): Look<void> => ({
     phase,
     reason,
     timeout: (waited) => convergenceTimeoutProblem(node, waited, reason),
   });
-  const sighting = await observeNode(step, nodeTarget(step, site, node.role, node.address, credentials), CONVERGENCE);
+  const sighting = await observeNode(step, nodeTarget(step, access, node.role, node.address, credentials), CONVERGENCE);
   if (sighting.state === 'foreign') throw new ProblemError(foreignProblem(node));
 
   if (sighting.state === 'ours') {
@@ -50,7 +50,7 @@ async function look(step: Step, input: ConvergenceInput, credentials: TalosCrede
 
   // A failed install loses the config, and with it the static address, so the machine comes back at its lease.
   const leased = install !== undefined && install.at !== node.address && sighting.state === 'unknown';
-  const there = leased ? await observeInsecurely(step, insecureTarget(step, site, install.at)) : sighting;
+  const there = leased ? await observeInsecurely(step, insecureTarget(step, access, install.at)) : sighting;
   if (there.state === 'maintenance' && isBack(step, input, there.machine))
     throw new ProblemError(installFailedProblem(node));
   if (sighting.state === 'maintenance') return waiting('installing', 'it to leave maintenance mode');
@@ -63,12 +63,12 @@ async function look(step: Step, input: ConvergenceInput, credentials: TalosCrede
 
 /** Waits until the node, read back, runs its pinned config from its disk. It sends nothing. */
 export async function awaitConvergence(step: Step, input: ConvergenceInput): Promise<void> {
-  const { site, node, peers } = input;
+  const { access, node, peers } = input;
   // Workers are off the critical path until the API server is up, so many of them share a steady rate of looks.
   const leastMs = node.role === 'controlplane' ? 200 : Math.max(500, Math.min(15 * peers, 5000));
   let credentials: TalosCredentials | undefined;
-  await poll(step, { budget: site.timeouts.converge, leastMs }, async () => {
-    credentials ??= (await readTalosconfig(step, site)).credentials;
+  await poll(step, { budget: access.timeouts.converge, leastMs }, async () => {
+    credentials ??= (await readTalosconfig(step, access)).credentials;
     return look(step, input, credentials);
   });
 }

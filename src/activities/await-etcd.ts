@@ -3,11 +3,11 @@ import { refusalProblem } from '../domain/bootstrap/refusals.js';
 import { type Laggard, laggards } from '../domain/etcd-membership.js';
 import { separateClusters } from '../domain/etcd.js';
 import { type Problem, ProblemError, throwIfAny } from '../domain/problems.js';
-import type { Member, Site } from '../domain/spec/views.js';
+import type { Member, ClusterAccess } from '../domain/spec/views.js';
 import { countMembers, gatherEvidence, pauseForMembers } from './bootstrap/evidence.js';
-import { type Look, poll } from './support/poll.js';
-import { readTalosconfig } from './support/secrets.js';
-import type { Step } from './support/step.js';
+import { type Look, poll } from './runtime/poll.js';
+import { readTalosconfig } from './store/secrets.js';
+import type { Step } from './runtime/step.js';
 
 function problemOf({ name, reason, remedy }: Laggard, after = ''): Problem {
   return {
@@ -19,25 +19,28 @@ function problemOf({ name, reason, remedy }: Laggard, after = ''): Problem {
 }
 
 /** Waits until each of these control planes is a voting member, and all report the same members. */
-export function awaitEtcd(step: Step, { site, controlPlanes }: { site: Site; controlPlanes: Member[] }): Promise<void> {
+export function awaitEtcd(
+  step: Step,
+  { access, controlPlanes }: { access: ClusterAccess; controlPlanes: Member[] },
+): Promise<void> {
   const clusterAddresses = new Map(controlPlanes.map(({ address, clusterAddress }) => [address, clusterAddress]));
   let credentials: TalosCredentials | undefined;
   const pause = (ms: number): Promise<void> =>
     credentials
-      ? pauseForMembers(step, site, credentials, {
+      ? pauseForMembers(step, access, credentials, {
           controlPlanes,
           wanted: controlPlanes.length,
           ms,
         })
       : step.sleep(ms);
 
-  return poll(step, { budget: site.timeouts.etcd, pause }, async (): Promise<Look<void>> => {
+  return poll(step, { budget: access.timeouts.etcd, pause }, async (): Promise<Look<void>> => {
     if (!credentials) {
-      credentials = (await readTalosconfig(step, site)).credentials;
+      credentials = (await readTalosconfig(step, access)).credentials;
       // Just after a bootstrap the others are still joining, and a full look would only find that out at more cost.
-      if ((await countMembers(step, site, credentials, controlPlanes)) < controlPlanes.length) await pause(0);
+      if ((await countMembers(step, access, credentials, controlPlanes)) < controlPlanes.length) await pause(0);
     }
-    const evidence = await gatherEvidence(step, site, credentials, controlPlanes);
+    const evidence = await gatherEvidence(step, access, credentials, controlPlanes);
     const split = separateClusters(evidence);
     if (split) {
       const reason = `the control planes form separate etcd clusters: ${split}`;

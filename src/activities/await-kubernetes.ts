@@ -2,9 +2,9 @@ import { readClusterUid } from '../adapters/kubernetes/reads.js';
 import { recordOf } from '../domain/bootstrap/record.js';
 import { amendLedger, readLedger } from './bootstrap/ledger.js';
 import { type ClusterInput, ledgerKey } from './bootstrap/situation.js';
-import { withKubernetes } from './support/calls.js';
-import { type Look, poll } from './support/poll.js';
-import type { Step } from './support/step.js';
+import { withKubernetes } from './node/calls.js';
+import { type Look, poll } from './runtime/poll.js';
+import type { Step } from './runtime/step.js';
 
 export const KUBECONFIG_IS_STORED = 'The kubeconfig is stored.';
 

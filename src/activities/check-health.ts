@@ -1,12 +1,12 @@
 import type { HealthCheck, HealthResult, TalosCredentials } from '../adapters/talos/port.js';
 import { toMs } from '../domain/duration.js';
 import { label, listOf, type Problem } from '../domain/problems.js';
-import type { Member, NodeRef, Site } from '../domain/spec/views.js';
+import type { Member, NodeRef, ClusterAccess } from '../domain/spec/views.js';
 import type { GateInput } from './await-cni.js';
-import { controlTarget } from './support/calls.js';
-import { type Look, MOST_NAMED, poll } from './support/poll.js';
-import { readTalosconfig } from './support/secrets.js';
-import type { Step } from './support/step.js';
+import { controlTarget } from './node/calls.js';
+import { type Look, MOST_NAMED, poll } from './runtime/poll.js';
+import { readTalosconfig } from './store/secrets.js';
+import type { Step } from './runtime/step.js';
 
 /** Talos looks every 5 s, so a shorter run could end before its first answer. */
 const LEAST_WAIT_MS = 6000;
@@ -27,13 +27,13 @@ export function describeCheck(check: HealthCheck, members: readonly Member[]): s
 /** One run of `talosctl health`, through one control plane and with the full node lists. */
 export function runHealth(
   step: Step,
-  site: Site,
+  access: ClusterAccess,
   credentials: TalosCredentials,
   run: { through: NodeRef; members: readonly Member[]; waitMs: number },
 ): Promise<HealthResult> {
   const addresses = (role: Member['role']): string[] =>
     run.members.filter((it) => it.role === role && it.clusterAddress).map((it) => it.clusterAddress);
-  return step.talos.health(controlTarget(step, site, run.through.address, credentials), {
+  return step.talos.health(controlTarget(step, access, run.through.address, credentials), {
     controlPlanes: addresses('controlplane'),
     workers: addresses('worker'),
     waitMs: run.waitMs,

@@ -12,8 +12,8 @@ import { ingressSteps } from './ingress/steps.js';
 import { preflight } from './preflight/preflight.js';
 import { rollSteps } from './roll/steps.js';
 import { storeKubeconfig } from './store-kubeconfig.js';
-import { asActivity } from './support/as-activity.js';
-import type { Ports, Step } from './support/step.js';
+import { asActivity } from './runtime/as-activity.js';
+import type { Ports, Step } from './runtime/step.js';
 import { verifySteps } from './verify/steps.js';
 import { writeAudit } from './write-audit.js';
 

@@ -7,10 +7,10 @@ import { label, type Problem } from '../domain/problems.js';
 import type { KubeconfigSummary } from '../domain/results.js';
 import { secretPath } from '../domain/spec/views.js';
 import type { ClusterInput } from './bootstrap/situation.js';
-import { controlTarget, withKubernetes } from './support/calls.js';
-import { type Look, poll } from './support/poll.js';
-import { findKubeconfig, kubeconfigInvalid, readTalosconfig } from './support/secrets.js';
-import type { Step } from './support/step.js';
+import { controlTarget, withKubernetes } from './node/calls.js';
+import { type Look, poll } from './runtime/poll.js';
+import { findKubeconfig, kubeconfigInvalid, readTalosconfig } from './store/secrets.js';
+import type { Step } from './runtime/step.js';
 
 /** The stored kubeconfig, if there is one. One of another cluster is KubeconfigInvalid. */
 export async function findOwnKubeconfig(

@@ -1,11 +1,11 @@
 import { auditKey, type AuditRecord } from '../domain/audit.js';
 import { textAt } from '../domain/config/tree.js';
-import { secretPath, type Site } from '../domain/spec/views.js';
-import { despiteOutages } from './support/poll.js';
-import type { Step } from './support/step.js';
+import { secretPath, type ClusterAccess } from '../domain/spec/views.js';
+import { despiteOutages } from './runtime/poll.js';
+import type { Step } from './runtime/step.js';
 
 export interface AuditInput {
-  site: Site;
+  access: ClusterAccess;
   record: Omit<AuditRecord, 'startedBy'>;
   /** The run that a person started, which differs from this one where it was started under another id. */
   origin: { workflowId: string; runId: string };
@@ -15,8 +15,8 @@ export interface AuditInput {
 const UNKNOWN = 'unknown';
 
 /** A run has one key. It is written at most once as `running`, and once with its outcome. */
-export function writeAudit(step: Step, { site, record, origin, budget }: AuditInput): Promise<void> {
-  const path = secretPath(site, auditKey(record));
+export function writeAudit(step: Step, { access, record, origin, budget }: AuditInput): Promise<void> {
+  const path = secretPath(access, auditKey(record));
   return despiteOutages(step, budget, async () => {
     for (;;) {
       const stored = await step.store.read(path);

@@ -1,10 +1,10 @@
 import { WorkflowNotFoundError } from '@temporalio/client';
 import { sleep } from '../adapters/time.js';
 import { lockId } from '../domain/status.js';
-import { type Call, EXIT, type Outcome } from './support/call.js';
-import { findHolder, type Holder, isPaused, observe } from './support/lock-holder.js';
-import { loadCluster } from './support/target.js';
-import { type Temporal, withTemporal } from './support/temporal.js';
+import { type Call, EXIT, type Outcome } from './session/call.js';
+import { findHolder, type Holder, isPaused, observe } from './runs/lock-holder.js';
+import { loadCluster } from './session/target.js';
+import { type Temporal, withTemporal } from './runs/temporal.js';
 
 const WAIT_LIMIT_MS = 120_000;
 

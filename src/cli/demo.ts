@@ -7,14 +7,14 @@ import { errorCode } from '../adapters/error-code.js';
 import { readClusterFile } from '../cluster-file/read.js';
 import type { ClusterFileInput } from '../cluster-file/schema.js';
 import type { FirstBootResult } from '../domain/results.js';
-import { prepare } from '../operations/prepare/prepare.js';
+import { prepare } from '../prepare/prepare.js';
 import { type Simulator, startSimulator } from '../simulator/simulator.js';
-import { type Call, type Outcome, UsageError } from './support/call.js';
-import { runApproved, soundPlan } from './support/changing.js';
-import { healthyLines } from './support/converge.js';
-import { listenRefusal } from './support/machines.js';
-import { useProgram, useStore } from './support/store.js';
-import { withTemporal } from './support/temporal.js';
+import { type Call, type Outcome, UsageError } from './session/call.js';
+import { runApproved, soundPlan } from './runs/changing.js';
+import { healthyLines } from './runs/converge.js';
+import { listenRefusal } from './simulated-machines.js';
+import { useProgram, useStore } from './session/store.js';
+import { withTemporal } from './runs/temporal.js';
 
 const NAMES = ['cp1', 'cp2', 'cp3', 'w1', 'w2'];
 /** Slow enough to watch each phase. */

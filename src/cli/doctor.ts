@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs';
 import { checkDraft } from '../cluster-file/spec-rules.js';
 import { isRendered } from '../cluster-file/schema.js';
-import { type Check, failed } from '../operations/doctor/check.js';
-import { checkSetup, type Subject } from '../operations/doctor/doctor.js';
-import { type Call, type Colour, EXIT, type Outcome } from './support/call.js';
-import { readSource } from './support/target.js';
-import { columns, paint } from './support/text.js';
+import { type Check, failed } from '../doctor/check.js';
+import { checkSetup, type Subject } from '../doctor/doctor.js';
+import { type Call, type Colour, EXIT, type Outcome } from './session/call.js';
+import { readSource } from './session/target.js';
+import { columns, paint } from './terminal/text.js';
 
 const COLOURS: Record<Check['state'], Colour> = { pass: 'green', warn: 'yellow', fail: 'red', unknown: 'yellow' };
 

@@ -5,10 +5,10 @@ import { AUDIT_FOLDER, type AuditRecord, auditRecordSchema } from '../domain/aud
 import { formatDuration } from '../domain/duration.js';
 import { listOf } from '../domain/problems.js';
 import { secretPath } from '../domain/spec/views.js';
-import { type Call, type Colour, EXIT, type Outcome, type Span, UsageError } from './support/call.js';
-import { useStore } from './support/store.js';
-import { loadCluster, type Site } from './support/target.js';
-import { count, jsonText, paint, table } from './support/text.js';
+import { type Call, type Colour, EXIT, type Outcome, type Span, UsageError } from './session/call.js';
+import { useStore } from './session/store.js';
+import { loadCluster, type ClusterAccess } from './session/target.js';
+import { count, jsonText, paint, table } from './terminal/text.js';
 
 const READS_AT_ONCE = 8;
 const COLOURS: Record<AuditRecord['outcome'], Colour> = {
@@ -50,9 +50,9 @@ function row(record: AuditRecord): Span[] {
 }
 
 /** For a name alone: where this folder's file keeps that cluster, else the default place. */
-async function placeOf(cluster: string): Promise<Site['store']> {
+async function placeOf(cluster: string): Promise<ClusterAccess['store']> {
   const here = await loadCluster(undefined).catch(() => undefined);
-  return here?.site && here.cluster === cluster ? here.site.store : { mount: 'secret', prefix: `talos/${cluster}` };
+  return here?.access && here.cluster === cluster ? here.access.store : { mount: 'secret', prefix: `talos/${cluster}` };
 }
 
 async function exportTo(path: string, document: unknown): Promise<void> {
@@ -69,8 +69,8 @@ export async function history(call: Call<{ limit?: string; output?: string }>): 
   const { limit, output } = call.options;
   if (limit !== undefined && !/^[1-9]\d*$/.test(limit.trim()))
     throw new UsageError('--limit takes a whole number above zero.', 'For example: --limit 10');
-  const { cluster, site } = await loadCluster(call.args[0]);
-  const place = { store: site?.store ?? (await placeOf(cluster)) };
+  const { cluster, access } = await loadCluster(call.args[0]);
+  const place = { store: access?.store ?? (await placeOf(cluster)) };
   const store = useStore(call);
   const folder = secretPath(place, AUDIT_FOLDER);
   const keys = (await store.list(folder)).filter((name) => !name.endsWith('/')).slice(-Number(limit ?? Infinity));

@@ -1,8 +1,8 @@
 import { shellWord } from '../domain/shell-word.js';
-import { importCluster } from '../operations/import/import.js';
-import { type Call, EXIT, type Outcome } from './support/call.js';
-import { withPrograms } from './support/store.js';
-import { count, paint, table } from './support/text.js';
+import { importCluster } from '../import/import.js';
+import { type Call, EXIT, type Outcome } from './session/call.js';
+import { withPrograms } from './session/store.js';
+import { count, paint, table } from './terminal/text.js';
 
 interface Options {
   output: string;

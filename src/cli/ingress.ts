@@ -1,8 +1,8 @@
 import { parseSpec } from '../domain/spec/parse.js';
-import { type Call, type Outcome, UsageError } from './support/call.js';
-import { publish } from './support/publishing.js';
-import { readSource, specOfSource } from './support/target.js';
-import { withTemporal } from './support/temporal.js';
+import { type Call, type Outcome, UsageError } from './session/call.js';
+import { publish } from './runs/publishing.js';
+import { readSource, specOfSource } from './session/target.js';
+import { withTemporal } from './runs/temporal.js';
 
 export async function ingress(call: Call): Promise<Outcome> {
   const source = await readSource(call.args[0]);

@@ -1,9 +1,9 @@
 import { createTalos } from '../adapters/talos/talos.js';
 import { shellWord } from '../domain/shell-word.js';
-import { init as writeFirstFile } from '../operations/init/init.js';
+import { init as writeFirstFile } from '../init/init.js';
 import { nodeReads } from '../settings.js';
-import { type Call, EXIT, type Outcome } from './support/call.js';
-import { paint, table } from './support/text.js';
+import { type Call, EXIT, type Outcome } from './session/call.js';
+import { paint, table } from './terminal/text.js';
 
 export async function init(call: Call<{ cluster: string; controlPlanes?: string; output: string }>): Promise<Outcome> {
   const { cluster, controlPlanes, output } = call.options;

@@ -2,16 +2,11 @@ import { validityOf } from '../adapters/credentials/certificates.js';
 import { checkDraft } from '../cluster-file/spec-rules.js';
 import { shellWord } from '../domain/shell-word.js';
 import { invalidSpec } from '../domain/spec/parse.js';
-import {
-  kubeconfigPaths,
-  mergeKubeconfig,
-  storedKubeconfig,
-  writeKubeconfig,
-} from '../operations/credentials/kubeconfig.js';
-import type { Call, Outcome } from './support/call.js';
-import { outputOf, savedOutcome, type SaveOptions } from './support/saved.js';
-import { useStore } from './support/store.js';
-import { readSource } from './support/target.js';
+import { kubeconfigPaths, mergeKubeconfig, storedKubeconfig, writeKubeconfig } from '../credentials/kubeconfig.js';
+import type { Call, Outcome } from './session/call.js';
+import { outputOf, savedOutcome, type SaveOptions } from './terminal/saved.js';
+import { useStore } from './session/store.js';
+import { readSource } from './session/target.js';
 
 export async function kubeconfig(call: Call<SaveOptions>): Promise<Outcome> {
   const output = outputOf(call.options);

@@ -2,7 +2,7 @@
 // Everything that this file imports is loaded for `--help`, so commands and their libraries are imported on use.
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
-import { favourStartUp } from '../operations/embedded/start-up.js';
+import { favourStartUp } from '../embedded/start-up.js';
 import { ADOPT_COMMANDS } from './definitions/adopt.js';
 import { CLUSTER_COMMANDS } from './definitions/cluster.js';
 import type { CommandDefinition } from './definitions/definition.js';
@@ -37,7 +37,7 @@ function add(program: Command, heading: string, definition: CommandDefinition): 
   }
   command.action(async () => {
     favourStartUp();
-    const { execute } = await import('./support/execute.js');
+    const { execute } = await import('./session/execute.js');
     const options = command.opts();
     await execute(definition, command.args, { ...options, json: options['json'] ?? program.opts()['json'] });
   });
@@ -71,5 +71,5 @@ try {
   await program.parseAsync(words.length > 0 ? words : ['--help'], { from: 'user' });
 } catch (error) {
   if (!(error instanceof CommanderError)) throw error;
-  if (error.exitCode !== 0) await (await import('./support/execute.js')).refuseUsage(error, words.includes('--json'));
+  if (error.exitCode !== 0) await (await import('./session/execute.js')).refuseUsage(error, words.includes('--json'));
 }

@@ -1,6 +1,6 @@
 import type { RollResult } from '../domain/roll/types.js';
-import { finishMeshRotation, rotateMeshKey } from '../operations/prepare/rotate.js';
-import { type Call, EXIT, type Outcome } from './support/call.js';
+import { finishMeshRotation, rotateMeshKey } from '../prepare/rotate.js';
+import { type Call, EXIT, type Outcome } from './session/call.js';
 import {
   approve,
   attach,
@@ -10,13 +10,13 @@ import {
   runApproved,
   soundPlan,
   stagedLines,
-} from './support/changing.js';
-import { planSummary } from './support/plan-view.js';
-import { currentSpec } from './support/preparing.js';
-import { useStore } from './support/store.js';
-import { loadClusterFile } from './support/target.js';
-import { withTemporal } from './support/temporal.js';
-import { paint, warningLines } from './support/text.js';
+} from './runs/changing.js';
+import { planSummary } from './terminal/plan-view.js';
+import { currentSpec } from './session/preparing.js';
+import { useStore } from './session/store.js';
+import { loadClusterFile } from './session/target.js';
+import { withTemporal } from './runs/temporal.js';
+import { paint, warningLines } from './terminal/text.js';
 
 async function rollOut(change: Change): Promise<RollResult> {
   const attached = await attach<RollResult>(change, 'rollConfig');

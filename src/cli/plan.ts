@@ -1,14 +1,14 @@
 import type { Plan } from '../domain/plan.js';
 import type { ProblemType } from '../domain/problems.js';
 import { shellWord } from '../domain/shell-word.js';
-import { type Call, EXIT, type Outcome } from './support/call.js';
-import { fetchPlan } from './support/changing.js';
-import { findHolder, isPaused } from './support/lock-holder.js';
-import { hasChanges, planLines, planSummary } from './support/plan-view.js';
-import { draftSpec } from './support/preparing.js';
-import { readSource } from './support/target.js';
-import { withTemporal } from './support/temporal.js';
-import { count, paint, problemLines } from './support/text.js';
+import { type Call, EXIT, type Outcome } from './session/call.js';
+import { fetchPlan } from './runs/changing.js';
+import { findHolder, isPaused } from './runs/lock-holder.js';
+import { hasChanges, planLines, planSummary } from './terminal/plan-view.js';
+import { draftSpec } from './session/preparing.js';
+import { readSource } from './session/target.js';
+import { withTemporal } from './runs/temporal.js';
+import { count, paint, problemLines } from './terminal/text.js';
 
 /** These say nothing about the cluster. */
 const COULD_NOT_LOOK = new Set<ProblemType>([

@@ -1,7 +1,7 @@
 import { shellWord } from '../domain/shell-word.js';
-import type { Call, Outcome } from './support/call.js';
-import { preparedText, prepareFile } from './support/preparing.js';
-import { loadClusterFile } from './support/target.js';
+import type { Call, Outcome } from './session/call.js';
+import { preparedText, prepareFile } from './session/preparing.js';
+import { loadClusterFile } from './session/target.js';
 
 export async function prepare(call: Call): Promise<Outcome> {
   const file = await loadClusterFile(call.args[0]);

@@ -1,9 +1,9 @@
 import { MIB, readText } from '../cluster-file/text.js';
 import { shellWord } from '../domain/shell-word.js';
-import { putSecret, type Slot, slotFor } from '../operations/put.js';
-import { type Call, type Outcome, UsageError } from './support/call.js';
-import { useStore } from './support/store.js';
-import { readSource } from './support/target.js';
+import { putSecret, type Slot, slotFor } from '../credentials/put.js';
+import { type Call, type Outcome, UsageError } from './session/call.js';
+import { useStore } from './session/store.js';
+import { readSource } from './session/target.js';
 
 /** Where each field comes from. No word is quoted in a refusal, since it may be the secret itself. */
 function sourcesOf({ key, fieldNames }: Slot, words: readonly string[]): [name: string, source: string][] {
@@ -35,8 +35,8 @@ async function readInput(call: Call, name: string): Promise<string> {
 export async function put(call: Call<{ file?: string }>): Promise<Outcome> {
   const [key = '', ...words] = call.args;
   const source = await readSource(call.options.file);
-  const site = source.kind === 'lock' ? source.spec : { ...source.file.content, ...source.file.site };
-  const slot = slotFor(site, key);
+  const access = source.kind === 'lock' ? source.spec : { ...source.file.content, ...source.file.access };
+  const slot = slotFor(access, key);
   const fields: Record<string, string> = {};
   // One PEM stream can hold both the chain and the key.
   let input: string | undefined;
@@ -46,10 +46,10 @@ export async function put(call: Call<{ file?: string }>): Promise<Outcome> {
     fields[name] = read.text.trim();
   }
   const store = useStore(call);
-  const { version, changed } = await putSecret(store, site, slot, fields);
+  const { version, changed } = await putSecret(store, access, slot, fields);
   const next = 'url' in fields ? 'The next verify uses it.' : 'Publish it with: firstboot ingress';
   return {
-    json: { cluster: site.cluster, key, version, changed },
+    json: { cluster: access.cluster, key, version, changed },
     lines: [`${key} ${changed ? 'is now' : 'was already'} in ${store.location}, as version ${version}. ${next}`],
   };
 }

@@ -1,9 +1,9 @@
 import type { RenewResult } from '../domain/verify/lifetimes.js';
-import type { Call, Outcome } from './support/call.js';
-import { runWorkflow } from './support/runs.js';
-import { loadSpec } from './support/target.js';
-import { withTemporal } from './support/temporal.js';
-import { table } from './support/text.js';
+import type { Call, Outcome } from './session/call.js';
+import { runWorkflow } from './runs/runs.js';
+import { loadSpec } from './session/target.js';
+import { withTemporal } from './runs/temporal.js';
+import { table } from './terminal/text.js';
 
 export async function renew(call: Call): Promise<Outcome> {
   const spec = await loadSpec(call, call.args[0]);

@@ -1,11 +1,11 @@
 import { parseRetireInput, type RetireResult } from '../domain/bootstrap/retirement.js';
 import { shellWord } from '../domain/shell-word.js';
-import { type Call, type Outcome, UsageError } from './support/call.js';
-import { fetchPlan } from './support/changing.js';
-import { RunFailure } from './support/failure.js';
-import { busy, findHolder, runHolder } from './support/lock-holder.js';
-import { readSource, specOfSource } from './support/target.js';
-import { withTemporal } from './support/temporal.js';
+import { type Call, type Outcome, UsageError } from './session/call.js';
+import { fetchPlan } from './runs/changing.js';
+import { RunFailure } from './session/failure.js';
+import { busy, findHolder, runHolder } from './runs/lock-holder.js';
+import { readSource, specOfSource } from './session/target.js';
+import { withTemporal } from './runs/temporal.js';
 
 interface Options {
   reason?: string;

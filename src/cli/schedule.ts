@@ -6,11 +6,11 @@ import {
   resumeSchedules,
   type ScheduleChange,
   scheduleCluster,
-} from '../operations/schedules.js';
-import { type Call, type Outcome, UsageError } from './support/call.js';
-import { loadCluster, loadSpec } from './support/target.js';
-import { type Temporal, withTemporal } from './support/temporal.js';
-import { table } from './support/text.js';
+} from '../schedules/schedules.js';
+import { type Call, type Outcome, UsageError } from './session/call.js';
+import { loadCluster, loadSpec } from './session/target.js';
+import { type Temporal, withTemporal } from './runs/temporal.js';
+import { table } from './terminal/text.js';
 
 interface Options {
   every?: string;

@@ -1,7 +1,7 @@
 import { temporalSettings } from '../adapters/temporal/connection.js';
-import { embeddedPaths } from '../operations/embedded/settings.js';
-import { type Call, type Outcome, UsageError } from './support/call.js';
-import { withTemporal } from './support/temporal.js';
+import { embeddedPaths } from '../embedded/settings.js';
+import { type Call, type Outcome, UsageError } from './session/call.js';
+import { withTemporal } from './runs/temporal.js';
 
 export async function serve(call: Call): Promise<Outcome> {
   const settings = temporalSettings(call.env);

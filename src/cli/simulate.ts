@@ -5,11 +5,11 @@ import { throwIfAny } from '../domain/problems.js';
 import { shellWord } from '../domain/shell-word.js';
 import { RELEASES } from '../simulator/options.js';
 import { type Simulator, startSimulator, type TalosVersion } from '../simulator/simulator.js';
-import type { Call, Outcome } from './support/call.js';
-import { troublesOf } from './support/failure.js';
-import { declaredMachines, listenRefusal } from './support/machines.js';
-import { loadClusterFile } from './support/target.js';
-import { count, problemLines, table } from './support/text.js';
+import type { Call, Outcome } from './session/call.js';
+import { troublesOf } from './session/failure.js';
+import { declaredMachines, listenRefusal } from './simulated-machines.js';
+import { loadClusterFile } from './session/target.js';
+import { count, problemLines, table } from './terminal/text.js';
 
 /** Slow enough to watch each phase. */
 const TIMES = {
@@ -82,7 +82,7 @@ export async function simulate(call: Call): Promise<Outcome> {
     return { name, address, uuid, mac, disk: `/dev/${disks[0]?.name.replace('/dev/', '')}` };
   });
   const outcome = {
-    json: { cluster: file.site.cluster, machines: rows },
+    json: { cluster: file.access.cluster, machines: rows },
     lines: [
       ...table(
         ['MACHINE', 'ADDRESS', 'MAC', 'DISK'],

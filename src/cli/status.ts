@@ -1,12 +1,12 @@
 import { lockId, type RunStatus } from '../domain/status.js';
-import { type Call, EXIT, type Line, type Outcome } from './support/call.js';
-import { RunFailure } from './support/failure.js';
-import { attend, findHolder, type Holder, isPaused, observe } from './support/lock-holder.js';
-import { resultOf, statusOf } from './support/runs.js';
-import { statusLines } from './support/status-view.js';
-import { loadCluster } from './support/target.js';
-import { type Temporal, withTemporal } from './support/temporal.js';
-import { paint, problemLines } from './support/text.js';
+import { type Call, EXIT, type Line, type Outcome } from './session/call.js';
+import { RunFailure } from './session/failure.js';
+import { attend, findHolder, type Holder, isPaused, observe } from './runs/lock-holder.js';
+import { resultOf, statusOf } from './runs/runs.js';
+import { statusLines } from './terminal/status-view.js';
+import { loadCluster } from './session/target.js';
+import { type Temporal, withTemporal } from './runs/temporal.js';
+import { paint, problemLines } from './terminal/text.js';
 
 const QUERY_ATTEMPTS = 3;
 

@@ -8,12 +8,12 @@ import {
   type UsableTalosconfig,
   withEndpoints,
   writeTalosconfig,
-} from '../operations/credentials/talosconfig.js';
-import { issueTalosconfig } from '../operations/issue-talosconfig.js';
-import { type Call, type Outcome, UsageError } from './support/call.js';
-import { outputOf, savedOutcome, type SaveOptions } from './support/saved.js';
-import { useStore } from './support/store.js';
-import { readSource, siteOfSource, type Source, specOfSource } from './support/target.js';
+} from '../credentials/talosconfig.js';
+import { issueTalosconfig } from '../credentials/issue-talosconfig.js';
+import { type Call, type Outcome, UsageError } from './session/call.js';
+import { outputOf, savedOutcome, type SaveOptions } from './terminal/saved.js';
+import { useStore } from './session/store.js';
+import { readSource, accessOfSource, type Source, specOfSource } from './session/target.js';
 
 interface Options extends SaveOptions {
   role?: string;
@@ -52,10 +52,10 @@ async function issued(call: Call<Options>, source: Source): Promise<UsableTalosc
 export async function talosconfig(call: Call<Options>): Promise<Outcome> {
   const output = outputOf(call.options);
   const source = await readSource(call.args[0]);
-  const site = siteOfSource(source);
+  const access = accessOfSource(source);
   const controlPlanes = controlPlanesOf(source);
   const isNew = call.options.role !== undefined || call.options.ttl !== undefined;
-  const usable = isNew ? await issued(call, source) : await storedTalosconfig(useStore(call), site, controlPlanes);
+  const usable = isNew ? await issued(call, source) : await storedTalosconfig(useStore(call), access, controlPlanes);
   const { context, roles, client } = usable.talosconfig;
   const notAfter = new Date(validityOf(client).notAfter);
   if (isNew)
@@ -68,13 +68,13 @@ export async function talosconfig(call: Call<Options>): Promise<Outcome> {
     ? await mergeTalosconfig(usable, output ?? talosconfigPath(call.env))
     : output && (await writeTalosconfig(usable, output));
   if (!saved)
-    return { json: { cluster: site.cluster, context, roles, notAfter, talosconfig: usable.text }, raw: usable.text };
+    return { json: { cluster: access.cluster, context, roles, notAfter, talosconfig: usable.text }, raw: usable.text };
   const flags = [
     output && `--talosconfig ${shellWord(output)}`,
     !saved.current && `--context ${shellWord(saved.context)}`,
   ];
   return savedOutcome(
-    site.cluster,
+    access.cluster,
     saved,
     ['talosctl', ...flags, `--nodes ${controlPlanes[0]} version`].filter(Boolean).join(' '),
   );

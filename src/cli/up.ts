@@ -1,14 +1,14 @@
 import { listOf } from '../domain/problems.js';
 import { shellWord } from '../domain/shell-word.js';
-import { type Call, EXIT, type Outcome } from './support/call.js';
-import { repinSchedules, requireApprover, stagedLines } from './support/changing.js';
-import { converge, healthyLines } from './support/converge.js';
-import { errorDocument, RunFailure } from './support/failure.js';
-import { currentSpec } from './support/preparing.js';
-import { publish } from './support/publishing.js';
-import { readSource } from './support/target.js';
-import { withTemporal } from './support/temporal.js';
-import { problemLines, warningLines } from './support/text.js';
+import { type Call, EXIT, type Outcome } from './session/call.js';
+import { repinSchedules, requireApprover, stagedLines } from './runs/changing.js';
+import { converge, healthyLines } from './runs/converge.js';
+import { errorDocument, RunFailure } from './session/failure.js';
+import { currentSpec } from './session/preparing.js';
+import { publish } from './runs/publishing.js';
+import { readSource } from './session/target.js';
+import { withTemporal } from './runs/temporal.js';
+import { problemLines, warningLines } from './terminal/text.js';
 
 /** The cluster is healthy all the same, which the user is still told. */
 function ingressFailure(error: unknown): Outcome {

@@ -1,11 +1,11 @@
 import { formatDuration } from '../domain/duration.js';
 import { problemsIn, type VerifyReport } from '../domain/verify/report.js';
-import { type Call, EXIT, type Line, type Outcome } from './support/call.js';
-import { errorDocument, RunFailure } from './support/failure.js';
-import { runWorkflow } from './support/runs.js';
-import { loadSpec } from './support/target.js';
-import { withTemporal } from './support/temporal.js';
-import { paint, problemLines, table } from './support/text.js';
+import { type Call, EXIT, type Line, type Outcome } from './session/call.js';
+import { errorDocument, RunFailure } from './session/failure.js';
+import { runWorkflow } from './runs/runs.js';
+import { loadSpec } from './session/target.js';
+import { withTemporal } from './runs/temporal.js';
+import { paint, problemLines, table } from './terminal/text.js';
 
 const COLOURS = { pass: 'green', fail: 'red', unknown: 'yellow' } as const;
 const VERDICTS = {

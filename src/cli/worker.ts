@@ -9,8 +9,8 @@ import {
 import { sleep } from '../adapters/time.js';
 import { ledgerPath, nodeReads } from '../settings.js';
 import { startWorker } from '../worker.js';
-import { type Call, EXIT, type Outcome } from './support/call.js';
-import { errorDocument, troublesOf } from './support/failure.js';
+import { type Call, EXIT, type Outcome } from './session/call.js';
+import { errorDocument, troublesOf } from './session/failure.js';
 
 const LONGEST_PAUSE_MS = 5000;
 /** A server that has just started may not have its namespace yet. */

@@ -8,7 +8,7 @@ import { at, listAt } from '../domain/config/tree.js';
 import { ProblemError } from '../domain/problems.js';
 import { checkSpec } from '../domain/spec/parse.js';
 import { type Spec, specSchema } from '../domain/spec/schema.js';
-import { Conformer } from './conform.js';
+import { Coercer } from './coerce.js';
 import { flawError, flawOf } from './source.js';
 import { MIB, readText } from './text.js';
 import { parseTree, plainValue } from './tree.js';
@@ -38,7 +38,7 @@ export async function readSpecFile(path: string): Promise<Spec> {
     });
     throw flawError(path, advised);
   }
-  const reader = new Conformer();
+  const reader = new Coercer();
   const guide = z.toJSONSchema(specSchema, { io: 'input', unrepresentable: 'any' });
   const check = checkSpec(reader.read({ at: tree.at, value: tree }, [guide], []));
   const all = [

@@ -2,7 +2,7 @@ import { dirname, resolve } from 'node:path';
 import { type Problem, ProblemError } from '../domain/problems.js';
 import { fieldName } from '../domain/spec/parse.js';
 import { MAX_SPEC_BYTES, type Spec, type SpecIssue } from '../domain/spec/schema.js';
-import { Conformer } from './conform.js';
+import { Coercer } from './coerce.js';
 import { missingFields, repeatedValues } from './early-rules.js';
 import { fileIssues } from './rules.js';
 import { type ClusterContent, clusterFileSchema, clusterJsonSchema, isRendered } from './schema.js';
@@ -18,7 +18,7 @@ export interface ClusterFile {
   folder: string;
   content: ClusterContent;
   /** Where its secrets are kept, with the spec's defaults filled in. */
-  site: Pick<Spec, 'cluster' | 'store' | 'talosconfigKey' | 'timeouts'>;
+  access: Pick<Spec, 'cluster' | 'store' | 'talosconfigKey' | 'timeouts'>;
   /** The store key of each node's config, by node name. */
   configKeys: ReadonlyMap<string, string>;
   /** A problem that starts with the file, line, column and name of a field. */
@@ -62,7 +62,7 @@ function emptyFields(content: ClusterContent, fields: Fields): SpecIssue[] {
 export function parseClusterFile(text: string, path: string): ClusterFile {
   const { tree, flaws } = parseTree(asTyped(text));
   if (!tree) throw flawError(path, flaws);
-  const reader = new Conformer();
+  const reader = new Coercer();
   const { fields, hints } = reader;
   const data = reader.read({ at: tree.at, value: tree }, [clusterJsonSchema()], []);
   const shape = clusterFileSchema.safeParse(data);
@@ -91,7 +91,7 @@ export function parseClusterFile(text: string, path: string): ClusterFile {
     path,
     folder: dirname(resolve(path)),
     content,
-    site: { cluster, store, talosconfigKey, timeouts },
+    access: { cluster, store, talosconfigKey, timeouts },
     configKeys: new Map(nodes.map((node) => [node.name, node.configKey])),
     problemAt: (issue, type) => flawProblem(path, flawOf(fields, issue), type),
     yamlAt(field) {

@@ -1,11 +1,11 @@
 import type { MachineIdentity } from './identity.js';
 import { nodeProblem, type Problem } from './problems.js';
 import type { SpecNode } from './spec/schema.js';
-import type { NodeRef, Site } from './spec/views.js';
+import type { NodeRef, ClusterAccess } from './spec/views.js';
 
 /** The input of `provisionNode`. */
 export interface NodeJob {
-  site: Site;
+  access: ClusterAccess;
   node: SpecNode;
   /** Set where preflight found the machine in maintenance mode. Without it, the node is only waited for. */
   install?: { at: string; identity: MachineIdentity; disk: string } | undefined;

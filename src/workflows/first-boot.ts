@@ -4,10 +4,10 @@ import type { FirstBootResult } from '../domain/results.js';
 import { parseSpec } from '../domain/spec/parse.js';
 import type { Spec, SpecInput } from '../domain/spec/schema.js';
 import { controlPlanesOf, membersOf } from '../domain/spec/views.js';
-import { failureOf, together } from './support/failures.js';
-import { underLock } from './support/lock.js';
-import { Provisioning } from './support/provisioning.js';
-import { type Run, withRun } from './support/run.js';
+import { failureOf, together } from './run/failures.js';
+import { underLock } from './run/lock.js';
+import { Provisioning } from './first-boot/provisioning.js';
+import { type Run, withRun } from './run/run.js';
 import {
   applyCni,
   awaitCni,
@@ -17,7 +17,7 @@ import {
   checkHealth,
   preflight,
   storeKubeconfig,
-} from './support/steps.js';
+} from './first-boot/steps.js';
 
 /** Takes the spec's machines from maintenance mode to a healthy cluster. It also adds nodes, and adopts a running cluster. */
 export function firstBoot(input: SpecInput): Promise<FirstBootResult> {

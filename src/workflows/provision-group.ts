@@ -1,7 +1,7 @@
 import type { NodeJob, NodeOutcome } from '../domain/provision.js';
-import { provisionChild } from './support/children.js';
-import { allEnded } from './support/failures.js';
-import { withRun } from './support/run.js';
+import { provisionChild } from './first-boot/children.js';
+import { allEnded } from './run/failures.js';
+import { withRun } from './run/run.js';
 
 /** Holds the children of a part of a large cluster, so that no single history grows with the whole of it. */
 export function provisionGroup(jobs: NodeJob[]): Promise<NodeOutcome[]> {

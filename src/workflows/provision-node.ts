@@ -1,30 +1,32 @@
 import { label } from '../domain/problems.js';
 import type { NodeJob } from '../domain/provision.js';
-import { activity } from './support/activity.js';
-import { withRun } from './support/run.js';
+import { withAccess } from '../domain/spec/views.js';
+import { activity } from './run/activity.js';
+import { withRun } from './run/run.js';
 
 /** Gives one machine its config if it is in maintenance mode, and waits until it runs that config from its disk. */
-export function provisionNode({ reportTo, ...job }: NodeJob): Promise<'applied' | 'unchanged'> {
+export function provisionNode(input: NodeJob): Promise<'applied' | 'unchanged'> {
+  const { reportTo, ...job } = withAccess(input);
   return withRun(async (run) => {
-    const { site, node, install } = job;
+    const { access, node, install } = job;
     // The whole cluster waits on its control planes, so a dead worker is noticed as quickly for them at any size.
     const crowd = node.role === 'worker' ? job.peers : undefined;
     const watch = { ...reportTo, subject: { node: node.name } };
-    run.show(site.cluster, [node]);
+    run.show(access.cluster, [node]);
 
     run.node(node.name, 'applying', 'it to take its config');
     const applying = {
       summary: `Apply the config to ${label(node)}, erasing ${install?.disk}`,
-      budget: site.timeouts.reach,
+      budget: access.timeouts.reach,
       crowd,
     };
-    const applied = install && (await activity('applyConfig', { site, node, install }, applying, watch));
+    const applied = install && (await activity('applyConfig', { access, node, install }, applying, watch));
 
     run.node(node.name, 'converging', `it to run its pinned config; ${reportTo.workflowId} shows the latest reason`);
     const certFingerprint = applied?.action === 'applied' ? applied.certFingerprint : undefined;
     const converging = {
       summary: `Wait for ${label(node)} to run its pinned config`,
-      budget: site.timeouts.converge,
+      budget: access.timeouts.converge,
       crowd,
     };
     await activity('awaitConvergence', { ...job, certFingerprint }, converging, watch);

@@ -1,8 +1,8 @@
-import { ingressSiteOf } from '../domain/ingress/plan.js';
+import { ingressAccessOf } from '../domain/ingress/plan.js';
 import type { IngressResult } from '../domain/ingress/result.js';
 import { invalidSpec, parseSpec } from '../domain/spec/parse.js';
 import type { SpecInput } from '../domain/spec/schema.js';
-import { withRun } from './support/run.js';
+import { withRun } from './run/run.js';
 
 /** Loads the declared routes into Caddy. It takes no lock, so that a node is withdrawn even during a roll. */
 export function publishIngress(input: SpecInput): Promise<IngressResult> {
@@ -14,7 +14,7 @@ export function publishIngress(input: SpecInput): Promise<IngressResult> {
       ]);
     await run.open(spec.cluster);
     run.phase('ingress');
-    return run.step('loadRoutes', ingressSiteOf(spec, spec.ingress), {
+    return run.step('loadRoutes', ingressAccessOf(spec, spec.ingress), {
       summary: `Publish ${spec.ingress.routes.length} routes to Caddy`,
       waitingFor: 'Caddy to take the routes',
       budget: spec.timeouts.reach,

@@ -4,8 +4,8 @@ import { parseSpec } from '../domain/spec/parse.js';
 import type { Spec, SpecInput } from '../domain/spec/schema.js';
 import { coreOf } from '../domain/spec/views.js';
 import { INTERVAL_MEMO, nextScheduledRun, type RenewResult } from '../domain/verify/lifetimes.js';
-import { problemsOf, together } from './support/failures.js';
-import { type Run, withRun } from './support/run.js';
+import { problemsOf, together } from './run/failures.js';
+import { type Run, withRun } from './run/run.js';
 
 const LEAST_PAUSE_MS = 1000;
 const RETRY_MS = 10_000;

@@ -1,7 +1,7 @@
 import { parseRetireInput, type RetireInput, type RetireResult } from '../domain/bootstrap/retirement.js';
 import { coreOf } from '../domain/spec/views.js';
-import { underLock } from './support/lock.js';
-import { withRun } from './support/run.js';
+import { underLock } from './run/lock.js';
+import { withRun } from './run/run.js';
 
 /** An operator's permission for one rebuild with the same secrets. It writes to the ledger, and to no node. */
 export function retireBootstrap(input: RetireInput): Promise<RetireResult> {

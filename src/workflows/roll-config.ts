@@ -5,9 +5,9 @@ import { parseSpec } from '../domain/spec/parse.js';
 import type { SpecInput } from '../domain/spec/schema.js';
 import { heldToApproval, planRoll } from './roll/plan.js';
 import { Rolling } from './roll/rolling.js';
-import { failureOf } from './support/failures.js';
-import { underLock } from './support/lock.js';
-import { withRun } from './support/run.js';
+import { failureOf } from './run/failures.js';
+import { underLock } from './run/lock.js';
+import { withRun } from './run/run.js';
 
 /** Brings configured nodes to their pins, keeping quorum. It leaves machines in maintenance mode to `firstBoot`. */
 export function rollConfig(input: SpecInput): Promise<RollResult> {

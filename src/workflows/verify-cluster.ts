@@ -2,15 +2,15 @@ import { ApplicationFailure, log, workflowInfo } from '@temporalio/workflow';
 import { at } from '../domain/config/tree.js';
 import { parseSpec } from '../domain/spec/parse.js';
 import type { Spec, SpecInput } from '../domain/spec/schema.js';
-import { siteOf } from '../domain/spec/views.js';
+import { accessOf } from '../domain/spec/views.js';
 import { type AlertStatus, type Change, changesIn, mergeChanges } from '../domain/verify/alert-log.js';
 import { blindReport, problemsIn, unknown, type VerifyReport } from '../domain/verify/report.js';
-import { failureOf, problemsOf } from './support/failures.js';
-import { type Run, withRun } from './support/run.js';
+import { failureOf, problemsOf } from './run/failures.js';
+import { type Run, withRun } from './run/run.js';
 
 // The two hard limits add up to less than two minutes.
 const INSPECTION = { budget: '75s', within: '83s' };
-const ANNOUNCEMENT = { budget: '28s', within: '32s' };
+const ALERTING = { budget: '28s', within: '32s' };
 
 /** Checks the cluster as it is now, and changes nothing in it. It returns its report only if every check passes. */
 export function verifyCluster(input: SpecInput): Promise<VerifyReport> {
@@ -18,7 +18,7 @@ export function verifyCluster(input: SpecInput): Promise<VerifyReport> {
     const spec = parseSpec(input);
     await run.open(spec.cluster, spec.nodes);
     const found = await inspect(run, spec);
-    const alerts = await announce(run, spec, found);
+    const alerts = await sendAlerts(run, spec, found);
     const report = { ...found, ...(alerts && { alerts }) };
 
     if (report.state === 'healthy' || report.state === 'degraded')
@@ -47,15 +47,15 @@ async function inspect(run: Run, spec: Spec): Promise<VerifyReport> {
 }
 
 /** An alert that cannot be sent does not change what was found. */
-async function announce(run: Run, spec: Spec, report: VerifyReport): Promise<AlertStatus | undefined> {
+async function sendAlerts(run: Run, spec: Spec, report: VerifyReport): Promise<AlertStatus | undefined> {
   const carried = carriedChanges();
-  const input = { site: siteOf(spec), alerts: spec.alerts, report, carried, budget: ANNOUNCEMENT.budget };
+  const input = { access: accessOf(spec), alerts: spec.alerts, report, carried, budget: ALERTING.budget };
   run.phase('alert');
   const status = await run
     .step('announceReport', input, {
       summary: `Record the state: ${report.state}`,
       waitingFor: 'the webhook',
-      ...ANNOUNCEMENT,
+      ...ALERTING,
     })
     .catch((error: unknown): AlertStatus => ({ changes: carried, trouble: problemsOf(error)[0]?.message }));
   if (status?.trouble) log.warn('Trouble with alerts', { cluster: spec.cluster, trouble: status.trouble });

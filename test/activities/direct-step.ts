@@ -1,4 +1,4 @@
-import type { Step } from '../../src/activities/support/step.js';
+import type { Step } from '../../src/activities/runtime/step.js';
 import { connectKubernetes } from '../../src/adapters/kubernetes/api.js';
 import type { SecretStore } from '../../src/adapters/store/secret-store.js';
 import { sleep } from '../../src/adapters/time.js';

@@ -6,19 +6,19 @@ import type { Runs } from '../../src/adapters/temporal/runs.js';
 import { auditKey, type AuditRecord } from '../../src/domain/audit.js';
 import { ProblemError } from '../../src/domain/problems.js';
 import { parseSpec } from '../../src/domain/spec/parse.js';
-import { secretPath, siteOf } from '../../src/domain/spec/views.js';
+import { secretPath, accessOf } from '../../src/domain/spec/views.js';
 import { scratchFolders } from '../support/folders.js';
 import { directStep } from './direct-step.js';
 
 const folder = scratchFolders();
 const node = { name: 'cp1', role: 'controlplane', address: '192.0.2.1', configDigest: 'a'.repeat(64) };
-const site = siteOf(parseSpec({ cluster: 'lab', nodes: [node] }));
+const access = accessOf(parseSpec({ cluster: 'lab', nodes: [node] }));
 const run = { cluster: 'lab', workflow: 'rollConfig', runId: 'run', startedAt: '2030-01-01T00:00:00.000Z' };
-const path = secretPath(site, auditKey(run));
+const path = secretPath(access, auditKey(run));
 
 function write(store: SecretStore, outcome: AuditRecord['outcome'], starter?: string): Promise<void> {
   const input: AuditInput = {
-    site,
+    access,
     record: { formatVersion: 1, ...run, outcome, notes: {}, nodes: [] },
     origin: { workflowId: 'cluster/lab', runId: run.runId },
     budget: '2m',

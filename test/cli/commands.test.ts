@@ -8,7 +8,7 @@ import { ADOPT_COMMANDS } from '../../src/cli/definitions/adopt.js';
 import { CLUSTER_COMMANDS } from '../../src/cli/definitions/cluster.js';
 import { OPERATE_COMMANDS } from '../../src/cli/definitions/operate.js';
 import { SERVICE_COMMANDS } from '../../src/cli/definitions/service.js';
-import { troublesOf } from '../../src/cli/support/failure.js';
+import { troublesOf } from '../../src/cli/session/failure.js';
 import { clis } from '../support/cli.js';
 import { CLI } from '../support/worker.js';
 import { gates } from './gate.js';
@@ -113,7 +113,7 @@ test('prepare takes talosctl, and helm for a chart, from the program cache when 
     mkdirSync(bin, { recursive: true });
     symlinkSync(findOnPath(name)!, join(bin, name));
   }
-  cli.write('cluster.yaml', `${FILE}cni: { chart: ${JSON.stringify(resolve('test/operations/prepare/chart'))} }\n`);
+  cli.write('cluster.yaml', `${FILE}cni: { chart: ${JSON.stringify(resolve('test/prepare/chart'))} }\n`);
   const result = await cli.run(['prepare'], { env: { FIRSTBOOT_CACHE: cli.root } });
   expect(result).toMatchObject({ code: 0, stdout: expect.stringContaining('the CNI manifest') });
 });

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
-import { listenRefusal } from '../../src/cli/support/machines.js';
+import { listenRefusal } from '../../src/cli/simulated-machines.js';
 import { type Cli, clis } from '../support/cli.js';
 import { until } from '../support/until.js';
 import { gates } from './gate.js';

@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import { ScheduleNotFoundError } from '@temporalio/client';
 import { toMs } from '../../src/domain/duration.js';
 import { parseSpec } from '../../src/domain/spec/parse.js';
-import { deleteSchedules, pauseSchedules, scheduleCluster, updateSchedules } from '../../src/operations/schedules.js';
+import { deleteSchedules, pauseSchedules, scheduleCluster, updateSchedules } from '../../src/schedules/schedules.js';
 import { clis } from '../support/cli.js';
 import { harness } from '../support/harness.js';
 import { adopted, editByHand } from '../workflows/verify/support.js';

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
-import { statusLines } from '../../src/cli/support/status-view.js';
-import { plain } from '../../src/cli/support/text.js';
+import { statusLines } from '../../src/cli/terminal/status-view.js';
+import { plain } from '../../src/cli/terminal/text.js';
 import type { NodeStatus, RunStatus } from '../../src/domain/status.js';
 
 const START = '2026-01-01T00:00:00.000Z';

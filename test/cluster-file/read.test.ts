@@ -219,7 +219,7 @@ describe('errors in cluster.yaml', () => {
   });
 
   test("point to import for another tool's file", async () => {
-    const others = ['talconfig.yaml', 'topf.yaml'].map((name) => join('test/operations/import/fixtures', name));
+    const others = ['talconfig.yaml', 'topf.yaml'].map((name) => join('test/import/fixtures', name));
     for (const path of [...others, saved('version: v1alpha1\nmachine: {}\n')])
       await expect(readClusterFile(path)).rejects.toThrow('firstboot import');
   });

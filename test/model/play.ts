@@ -1,5 +1,5 @@
 import type { ClusterInput } from '../../src/activities/bootstrap/situation.js';
-import type { Step } from '../../src/activities/support/step.js';
+import type { Step } from '../../src/activities/runtime/step.js';
 import { type Problem, ProblemError } from '../../src/domain/problems.js';
 import { inputFor, KUBECONFIG, KUBECONFIG_KEY, LEDGER_KEY } from './inputs.js';
 import { stepFor } from './ports.js';

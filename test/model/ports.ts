@@ -1,5 +1,5 @@
 // The store and Talos, as one worker process sees them.
-import type { Step } from '../../src/activities/support/step.js';
+import type { Step } from '../../src/activities/runtime/step.js';
 import type { SecretStore } from '../../src/adapters/store/secret-store.js';
 import { fault } from '../../src/adapters/talos/faults.js';
 import type { Answer, BootstrapResult, Resource, Talos, Target } from '../../src/adapters/talos/port.js';

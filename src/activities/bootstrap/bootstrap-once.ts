@@ -4,9 +4,9 @@ import { blankRecord, distinctNodes, mayHaveLanded, recordOf } from '../../domai
 import { refusalProblem } from '../../domain/bootstrap/refusals.js';
 import { nodeProblem, type Problem, ProblemError } from '../../domain/problems.js';
 import type { BootstrapOutcome } from '../../domain/results.js';
-import { type Look, poll } from '../support/poll.js';
-import { readTalosconfig } from '../support/secrets.js';
-import type { Step } from '../support/step.js';
+import { type Look, poll } from '../runtime/poll.js';
+import { readTalosconfig } from '../store/secrets.js';
+import type { Step } from '../runtime/step.js';
 import { claimAndCall, KUBECONFIG_STORED } from './call.js';
 import { pauseForMembers } from './evidence.js';
 import { readLedger, replaceLedger } from './ledger.js';

@@ -9,8 +9,8 @@ import {
   withAttempt,
 } from '../../domain/bootstrap/record.js';
 import { toMs } from '../../domain/duration.js';
-import { controlTarget } from '../support/calls.js';
-import type { Step } from '../support/step.js';
+import { controlTarget } from '../node/calls.js';
+import type { Step } from '../runtime/step.js';
 import { gatherEvidence } from './evidence.js';
 import { amendLedger, readLedger, replaceLedger } from './ledger.js';
 import { type ClusterInput, isKubeconfigStored, ledgerKey } from './situation.js';

@@ -2,10 +2,10 @@ import type { AuthenticatedTarget, Resource, TalosCredentials } from '../../adap
 import { canonicalAddress } from '../../domain/address.js';
 import { listAt, textAt } from '../../domain/config/tree.js';
 import type { ControlPlaneEvidence, EtcdEvidence } from '../../domain/etcd.js';
-import type { NodeRef, Site } from '../../domain/spec/views.js';
-import { controlTarget } from '../support/calls.js';
-import { observeNode } from '../support/observe.js';
-import type { Step } from '../support/step.js';
+import type { NodeRef, ClusterAccess } from '../../domain/spec/views.js';
+import { controlTarget } from '../node/calls.js';
+import { observeNode } from '../node/observe.js';
+import type { Step } from '../runtime/step.js';
 
 /** Before these states the volume may not be mounted, and in any other etcd may be about to write. */
 const STATES_AT_REST = ['Preparing', 'Failed', 'Finished'];
@@ -48,7 +48,7 @@ async function examine(step: Step, target: AuthenticatedTarget): Promise<EtcdEvi
 /** Asks each control plane directly. */
 export function gatherEvidence(
   step: Step,
-  site: Site,
+  access: ClusterAccess,
   credentials: TalosCredentials,
   controlPlanes: readonly NodeRef[],
 ): Promise<ControlPlaneEvidence[]> {
@@ -56,7 +56,7 @@ export function gatherEvidence(
     controlPlanes.map(async ({ name, address }) => ({
       name,
       address,
-      ...(await examine(step, controlTarget(step, site, address, credentials))),
+      ...(await examine(step, controlTarget(step, access, address, credentials))),
     })),
   );
 }
@@ -64,13 +64,13 @@ export function gatherEvidence(
 /** How many control planes have a healthy etcd. It is one read for each, so it can be asked often. */
 export async function countMembers(
   step: Step,
-  site: Site,
+  access: ClusterAccess,
   credentials: TalosCredentials,
   controlPlanes: readonly NodeRef[],
 ): Promise<number> {
   const answers = await Promise.all(
     controlPlanes.map(({ address }) =>
-      step.talos.read(controlTarget(step, site, address, credentials), ['etcdMember']),
+      step.talos.read(controlTarget(step, access, address, credentials), ['etcdMember']),
     ),
   );
   return answers.filter((answer) => answer.ok && answer.value.resources.etcdMember.length > 0).length;
@@ -83,12 +83,12 @@ const FULL_LOOK_MS = 3000;
 /** The pause between two full looks. It ends early once `wanted` of the control planes have a healthy etcd. */
 export async function pauseForMembers(
   step: Step,
-  site: Site,
+  access: ClusterAccess,
   credentials: TalosCredentials,
   wait: { controlPlanes: readonly NodeRef[]; wanted: number; ms: number },
 ): Promise<void> {
   const ms = Math.max(wait.ms, FULL_LOOK_MS);
   const end = step.now() + ms;
   do await step.sleep(Math.min(ms, Math.max(GLANCE_MS, (step.now() - step.startedAt) / 50)));
-  while (step.now() < end && (await countMembers(step, site, credentials, wait.controlPlanes)) < wait.wanted);
+  while (step.now() < end && (await countMembers(step, access, credentials, wait.controlPlanes)) < wait.wanted);
 }

@@ -1,6 +1,6 @@
 import type { SecretPath } from '../../adapters/store/secret-store.js';
 import { type LedgerRecord, type LedgerView, viewOfRecord } from '../../domain/bootstrap/record.js';
-import type { Ports } from '../support/step.js';
+import type { Ports } from '../runtime/step.js';
 
 type Ledger = Pick<Ports, 'store' | 'ledger'>;
 

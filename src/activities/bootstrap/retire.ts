@@ -6,11 +6,11 @@ import { isIdentified } from '../../domain/identity.js';
 import { type Problem, ProblemError, throwIfAny } from '../../domain/problems.js';
 import type { Core } from '../../domain/spec/views.js';
 import { readClusterFacts } from '../preflight/inputs.js';
-import { insecureTarget } from '../support/calls.js';
-import { observeInsecurely } from '../support/observe.js';
-import { type Look, poll } from '../support/poll.js';
-import { readTalosconfig } from '../support/secrets.js';
-import type { Step } from '../support/step.js';
+import { insecureTarget } from '../node/calls.js';
+import { observeInsecurely } from '../node/observe.js';
+import { type Look, poll } from '../runtime/poll.js';
+import { readTalosconfig } from '../store/secrets.js';
+import type { Step } from '../runtime/step.js';
 import { gatherEvidence } from './evidence.js';
 import { readLedger, replaceLedger } from './ledger.js';
 

@@ -7,8 +7,8 @@ import type { ControlPlaneEvidence } from '../../domain/etcd.js';
 import type { ClusterIdentity } from '../../domain/plan.js';
 import { ProblemError } from '../../domain/problems.js';
 import type { Core } from '../../domain/spec/views.js';
-import { findKubeconfig } from '../support/secrets.js';
-import type { Step } from '../support/step.js';
+import { findKubeconfig } from '../store/secrets.js';
+import type { Step } from '../runtime/step.js';
 import { gatherEvidence } from './evidence.js';
 import { type LedgerKey, readLedger } from './ledger.js';
 

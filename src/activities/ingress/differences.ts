@@ -1,8 +1,8 @@
-import { ingressSiteOf } from '../../domain/ingress/plan.js';
+import { ingressAccessOf } from '../../domain/ingress/plan.js';
 import { ProblemError } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
-import type { Step } from '../support/step.js';
-import { survey } from './survey.js';
+import type { Step } from '../runtime/step.js';
+import { readIngressState } from './state.js';
 
 export type IngressDifferences = { known: true; differences: string[] } | { known: false; reason: string };
 
@@ -10,7 +10,7 @@ export type IngressDifferences = { known: true; differences: string[] } | { know
 export async function ingressDifferences(step: Step, spec: Spec): Promise<IngressDifferences> {
   if (!spec.ingress) return { known: true, differences: [] };
   try {
-    const seen = await survey(step, ingressSiteOf(spec, spec.ingress));
+    const seen = await readIngressState(step, ingressAccessOf(spec, spec.ingress));
     return 'source' in seen
       ? { known: false, reason: `${seen.source} cannot be read: ${seen.reason}` }
       : { known: true, differences: seen.differences };

@@ -1,16 +1,16 @@
 import { loadCaddy } from '../../adapters/caddy/admin.js';
-import { type IngressSite, type PlannedRoute, resultOf, warningsOf } from '../../domain/ingress/plan.js';
+import { type IngressAccess, type PlannedRoute, resultOf, warningsOf } from '../../domain/ingress/plan.js';
 import type { IngressResult } from '../../domain/ingress/result.js';
 import { ProblemError } from '../../domain/problems.js';
-import { type Look, poll } from '../support/poll.js';
-import type { Step } from '../support/step.js';
-import { caddyCall, survey, type Unreadable } from './survey.js';
+import { type Look, poll } from '../runtime/poll.js';
+import type { Step } from '../runtime/step.js';
+import { caddyCall, readIngressState, type Unreadable } from './state.js';
 
 const MOST_LOADS = 8;
 
 /** Brings the cluster's routes in Caddy to the plan: one conditional load of the whole config, and a read back. */
-export function loadRoutes(step: Step, site: IngressSite): Promise<IngressResult> {
-  const { cluster, ingress } = site;
+export function loadRoutes(step: Step, access: IngressAccess): Promise<IngressResult> {
+  const { cluster, ingress } = access;
   const { caddyAdmin } = ingress;
   let loads = 0;
   /** Set once a load has, or may have, gone in. */
@@ -51,13 +51,13 @@ export function loadRoutes(step: Step, site: IngressSite): Promise<IngressResult
 
   // Two clusters on one schedule would otherwise meet again at every try.
   const pause = (ms: number): Promise<void> => step.sleep(ms * (1 + Math.random()));
-  return poll(step, { budget: site.timeouts.reach, pause }, async () => {
-    const seen = await survey(step, site);
+  return poll(step, { budget: access.timeouts.reach, pause }, async () => {
+    const seen = await readIngressState(step, access);
     if ('source' in seen) return waitFor(seen);
     if (seen.differences.length === 0) return done(seen.routes);
 
     loads += 1;
-    const load = await loadCaddy(caddyAdmin, seen.config, seen.etag, caddyCall(step, site));
+    const load = await loadCaddy(caddyAdmin, seen.config, seen.etag, caddyCall(step, access));
     if (load.state === 'conflict') return contended();
     if (load.state === 'refused') {
       throw new ProblemError({
@@ -69,7 +69,7 @@ export function loadRoutes(step: Step, site: IngressSite): Promise<IngressResult
     changes = seen.differences;
     if (load.state === 'unknown')
       return waitFor({ source: `Caddy at ${caddyAdmin} to answer the load`, reason: load.reason });
-    const after = await survey(step, site, seen.plan);
+    const after = await readIngressState(step, access, seen.plan);
     if ('source' in after) return waitFor(after);
     return after.differences.length === 0 ? done(after.routes) : contended();
   });

@@ -11,9 +11,9 @@ import { type ConfiguredNode, FIX_CONFIG } from '../../domain/preflight/configs.
 import { label, nodeProblem, type Problem, ProblemError } from '../../domain/problems.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import type { Core } from '../../domain/spec/views.js';
-import { collecting } from '../support/poll.js';
-import { pathText, readPinnedConfig, readPinnedManifest } from '../support/secrets.js';
-import type { Step } from '../support/step.js';
+import { collecting } from '../runtime/poll.js';
+import { pathText, readPinnedConfig, readPinnedManifest } from '../store/secrets.js';
+import type { Step } from '../runtime/step.js';
 
 const READS_AT_ONCE = 16;
 

@@ -12,11 +12,11 @@ import { coreOf } from '../../domain/spec/views.js';
 import { readLedger, recordPath } from '../bootstrap/ledger.js';
 import { assess, type ClusterInput, ledgerKey } from '../bootstrap/situation.js';
 import { findOwnKubeconfig } from '../store-kubeconfig.js';
-import { collecting, despiteOutages } from '../support/poll.js';
-import { readTalosconfig, talosconfigProblem } from '../support/secrets.js';
-import type { Step } from '../support/step.js';
+import { collecting, despiteOutages } from '../runtime/poll.js';
+import { readTalosconfig, talosconfigProblem } from '../store/secrets.js';
+import type { Step } from '../runtime/step.js';
 import { type CheckedConfigs, checkConfigs, checkPins, readClusterFacts } from './inputs.js';
-import { surveyMachines } from './survey.js';
+import { inspectMachines } from './machines.js';
 
 /** The problems of a run that has changed nothing come once each, in the order of the steps. */
 function distinct(problems: Problem[]): Problem[] {
@@ -103,7 +103,7 @@ async function examine(step: Step, spec: Spec): Promise<Plan> {
     const others = planNodes(spec, configs, found).filter(({ plan }) => plan.state !== 'unreachable');
     return problems.length + configs.problems.length > 0 || others.some((node) => node.problems.length > 0);
   };
-  const [configs, found] = await Promise.all([checking, surveyMachines(step, spec, credentials, hopeless)]);
+  const [configs, found] = await Promise.all([checking, inspectMachines(step, spec, credentials, hopeless)]);
   const planned = planNodes(spec, configs, found);
   const nodes = planned.map(({ plan }) => plan);
   problems.push(

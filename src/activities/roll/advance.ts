@@ -6,9 +6,9 @@ import { debtOf, type RollRecord, type Sent, sentFor } from '../../domain/roll/r
 import type { RollAction, RollNode } from '../../domain/roll/types.js';
 import { talosctlOn } from '../../domain/verify/report.js';
 import { gatherEvidence } from '../bootstrap/evidence.js';
-import { nodeTarget } from '../support/calls.js';
-import { readTalosconfig } from '../support/secrets.js';
-import type { Step } from '../support/step.js';
+import { nodeTarget } from '../node/calls.js';
+import { readTalosconfig } from '../store/secrets.js';
+import type { Step } from '../runtime/step.js';
 import { readmit } from './kubernetes.js';
 import { readRecord } from './records.js';
 import { change, reboot, save } from './send.js';
@@ -41,7 +41,7 @@ function unseen(step: Step, roll: Roll, node: RollNode, { state, reason }: NoSig
 
 /** A call whose effect does not show yet may still be on its way, and is not repeated until it has had its time. */
 async function awaitEarlierCall(turn: Turn, sent: Sent): Promise<Wait | undefined> {
-  const { step, site, node, seen, target, stored } = turn;
+  const { step, access, node, seen, target, stored } = turn;
   const ours = stored.record?.runId === step.runId;
   if (sent.what === 'reboot' && seen.bootId !== sent.bootId) {
     // The config was read before the boot id, and may be the earlier boot's.
@@ -55,7 +55,7 @@ async function awaitEarlierCall(turn: Turn, sent: Sent): Promise<Wait | undefine
       node,
       'did not keep answering with the tried config until it could be committed, and runs its earlier one',
     );
-  const patience = sent.what === 'reboot' || sent.what === 'try' ? toMs(site.timeouts.call) : RESEND_LIVE_MS;
+  const patience = sent.what === 'reboot' || sent.what === 'try' ? toMs(access.timeouts.call) : RESEND_LIVE_MS;
   // A second try would make the tried config the one to roll back to, so a run sends only one.
   if (step.now() >= sent.at + patience && !(ours && sent.what === 'try')) return undefined;
   return sent.what === 'reboot'
@@ -64,7 +64,7 @@ async function awaitEarlierCall(turn: Turn, sent: Sent): Promise<Wait | undefine
 }
 
 async function awaitReturn(turn: Turn): Promise<Wait | undefined> {
-  const { step, site, node, target, seen, gates, stored } = turn;
+  const { step, access, node, target, seen, gates, stored } = turn;
   if (seen.convergence.state === 'waiting') return waitFor(node, 'converge', 'booting', seen.convergence.reason);
   if (!gates.etcd || (stored.record?.ailing && stored.record.sent?.what !== 'reboot')) return undefined;
   if (node.role === 'controlplane') {
@@ -72,7 +72,7 @@ async function awaitReturn(turn: Turn): Promise<Wait | undefined> {
       waitFor(node, 'converge', 'rejoining', reason, `${remedy}. Then run: firstboot up`);
     if (!seen.etcdMember)
       return rejoining('its etcd to be healthy', `See why with: ${talosctlOn('service etcd', node)}`);
-    const evidence = await gatherEvidence(step, site, target.credentials, [node]);
+    const evidence = await gatherEvidence(step, access, target.credentials, [node]);
     const [laggard] = laggards(evidence, new Map([[node.address, node.clusterAddress]]));
     if (laggard) return rejoining(`its vote in etcd: ${laggard.reason}`, laggard.remedy);
   }
@@ -94,9 +94,9 @@ async function finish(turn: Turn): Promise<Progress> {
 
 /** Looks at a node and takes its next step. It goes by the node and its record alone, so it resumes anywhere. */
 export async function advance(step: Step, roll: Roll, node: RollNode, learnt: Turn['learnt']): Promise<Progress> {
-  const { site } = roll;
+  const { access } = roll;
   const pin = node.configDigest;
-  const [{ credentials }, stored] = await Promise.all([readTalosconfig(step, site), readRecord(step, site, node)]);
+  const [{ credentials }, stored] = await Promise.all([readTalosconfig(step, access), readRecord(step, access, node)]);
   const { record } = stored;
   if (
     record?.state === 'closed' &&
@@ -107,7 +107,7 @@ export async function advance(step: Step, roll: Roll, node: RollNode, learnt: Tu
   ) {
     return { done: actionOf(record) };
   }
-  const target = nodeTarget(step, site, node.role, node.address, credentials);
+  const target = nodeTarget(step, access, node.role, node.address, credentials);
   const seen = await sight(step, target, pin, record);
   const sent = sentFor(record, pin);
   if (seen.state !== 'ours') return unseen(step, roll, node, seen, sent);

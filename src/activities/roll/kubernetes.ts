@@ -5,10 +5,10 @@ import { listOf } from '../../domain/problems.js';
 import { matchNodes } from '../../domain/readiness.js';
 import type { RollNode } from '../../domain/roll/types.js';
 import type { Member } from '../../domain/spec/views.js';
-import { withKubernetes } from '../support/calls.js';
-import { despiteOutages } from '../support/poll.js';
-import type { KubeconfigSite } from '../support/secrets.js';
-import type { Step } from '../support/step.js';
+import { withKubernetes } from '../node/calls.js';
+import { despiteOutages } from '../runtime/poll.js';
+import type { KubeconfigAccess } from '../store/secrets.js';
+import type { Step } from '../runtime/step.js';
 import { type Turn, type Wait, waitFor } from './turn.js';
 
 export interface KubernetesNames {
@@ -20,10 +20,10 @@ export interface KubernetesNames {
 /** Lists the Nodes once for the whole roll. An API that is down is no failure yet: the change may be what mends it. */
 export function findKubernetesNames(
   step: Step,
-  { site, members }: { site: KubeconfigSite; members: Member[] },
+  { access, members }: { access: KubeconfigAccess; members: Member[] },
 ): Promise<KubernetesNames> {
-  return despiteOutages(step, site.timeouts.reach, async () => {
-    const nodes = await withKubernetes(step, site, readNodes);
+  return despiteOutages(step, access.timeouts.reach, async () => {
+    const nodes = await withKubernetes(step, access, readNodes);
     if (!nodes.ok) return { names: [], noneReady: false };
     const { declared } = matchNodes(members, nodes.value);
     const names = declared.flatMap(({ member, node }): KubernetesNames['names'] =>
@@ -49,8 +49,8 @@ async function findNode(
 }
 
 /** Cordons a worker and evicts its pods. Undefined once it is empty. */
-export function drain({ step, site, node }: Turn): Promise<Wait | undefined> {
-  return withKubernetes(step, site, async (api) => {
+export function drain({ step, access, node }: Turn): Promise<Wait | undefined> {
+  return withKubernetes(step, access, async (api) => {
     const next =
       'It stays cordoned until a roll finishes it. Let its pods move, or raise roll.drainTimeout, then run: firstboot up';
     const waiting = (reason: string): Wait => waitFor(node, 'drain', 'draining', reason, next);
@@ -75,8 +75,8 @@ export function drain({ step, site, node }: Turn): Promise<Wait | undefined> {
 }
 
 /** Waits for a Ready Node if `ready` is asked for, and then lifts firstboot's own cordon. Undefined once both hold. */
-export function readmit({ step, site, node, seen }: Turn, ready: boolean): Promise<Wait | undefined> {
-  return withKubernetes(step, site, async (api) => {
+export function readmit({ step, access, node, seen }: Turn, ready: boolean): Promise<Wait | undefined> {
+  return withKubernetes(step, access, async (api) => {
     const waiting = (reason: string): Wait => waitFor(node, 'converge', 'rejoining', reason);
     // A Node stays Ready for a while after its machine has gone down, and only its boot id tells.
     const isBack = (it: NodeObject | undefined): boolean =>

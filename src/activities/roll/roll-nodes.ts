@@ -1,8 +1,8 @@
 import { listOf, ProblemError } from '../../domain/problems.js';
 import type { RollAction, RollNode, RollOutcome } from '../../domain/roll/types.js';
 import type { Waiting } from '../../domain/status.js';
-import { type Look, poll } from '../support/poll.js';
-import type { Step } from '../support/step.js';
+import { type Look, poll } from '../runtime/poll.js';
+import type { Step } from '../runtime/step.js';
 import { advance } from './advance.js';
 import type { Budget, Roll } from './turn.js';
 
@@ -15,7 +15,7 @@ const LOOK_EVERY_MS = 1000;
 
 /** Each budget counts the time spent in its own kind of wait, over all attempts. */
 async function rollNode(step: Step, roll: Roll, node: RollNode): Promise<RollAction> {
-  const { reach, converge } = roll.site.timeouts;
+  const { reach, converge } = roll.access.timeouts;
   const budgets: Record<Budget, string> = { reach, converge, drain: roll.settings.drainTimeout };
   const learnt = { needsReboot: false };
   for (let budget: Budget = 'reach'; ;) {

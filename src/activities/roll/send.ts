@@ -8,8 +8,8 @@ import { type Judgement, rebootRefusal } from '../../domain/roll/change.js';
 import { quorumRisk } from '../../domain/roll/quorum.js';
 import { sentFor } from '../../domain/roll/record.js';
 import { gatherEvidence } from '../bootstrap/evidence.js';
-import { configDigestOf } from '../support/observe.js';
-import { readPinnedConfig } from '../support/secrets.js';
+import { configDigestOf } from '../node/observe.js';
+import { readPinnedConfig } from '../store/secrets.js';
 import { judge } from './judge.js';
 import { drain } from './kubernetes.js';
 import { note, type Turn, type Wait, waitFor } from './turn.js';
@@ -21,11 +21,11 @@ function requireApproval({ node, seen }: Turn, reboots: boolean): void {
 }
 
 async function guard(
-  { step, site, node, target, seen, controlPlanes, settings }: Turn,
+  { step, access, node, target, seen, controlPlanes, settings }: Turn,
   down: boolean,
 ): Promise<Wait | undefined> {
   if (node.role !== 'controlplane' || (!down && !seen.etcdMember)) return undefined;
-  const evidence = await gatherEvidence(step, site, target.credentials, controlPlanes);
+  const evidence = await gatherEvidence(step, access, target.credentials, controlPlanes);
   const risk = quorumRisk(node, evidence, { down, allowDowntime: settings.allowDowntime });
   if (risk?.final) throw new ProblemError(risk.problem);
   return risk && { budget: 'reach', phase: 'guarding', reason: risk.reason, timeout: () => risk.problem };
@@ -37,8 +37,8 @@ async function apply(
   options: ApplyOptions & { mode: 'no-reboot' | 'staged' | 'try' },
   undo?: () => Promise<unknown>,
 ): Promise<Wait | undefined> {
-  const { step, site, node, target } = turn;
-  const result = await step.talos.apply(target, await readPinnedConfig(step, site, node), options);
+  const { step, access, node, target } = turn;
+  const result = await step.talos.apply(target, await readPinnedConfig(step, access, node), options);
   if (result.outcome !== 'refused') return undefined;
   await undo?.();
   if (result.why === 'needs-reboot') {
@@ -115,9 +115,9 @@ async function applyLive(turn: Turn, { effect, rekey }: Judgement): Promise<Wait
 
 /** Brings a node that runs another config a step nearer to its pin. Undefined once it is staged, in that mode. */
 export async function change(turn: Turn): Promise<Wait | undefined> {
-  const { step, site, node, seen, onMesh, learnt } = turn;
+  const { step, access, node, seen, onMesh, learnt } = turn;
   requireApproval(turn, false);
-  const judged = judge(node, seen, await readPinnedConfig(step, site, node), onMesh);
+  const judged = judge(node, seen, await readPinnedConfig(step, access, node), onMesh);
   throwIfAny(judged.problems);
   if (judged.effect === 'stage') return stage(turn);
   return judged.effect === 'reboot' || learnt.needsReboot ? reboot(turn) : applyLive(turn, judged);

@@ -2,9 +2,9 @@ import { digestOf } from '../../adapters/digest.js';
 import type { AuthenticatedTarget } from '../../adapters/talos/port.js';
 import { parseSecretYaml } from '../../adapters/yaml.js';
 import type { RollRecord, Standing } from '../../domain/roll/record.js';
-import { CONVERGENCE, type Convergence, convergenceOf } from '../support/convergence.js';
-import { configOf, observeNode, stageOf, versionOf } from '../support/observe.js';
-import type { Step } from '../support/step.js';
+import { CONVERGENCE, type Convergence, convergenceOf } from '../node/convergence.js';
+import { configOf, observeNode, stageOf, versionOf } from '../node/observe.js';
+import type { Step } from '../runtime/step.js';
 
 /** A configured node, as one look found it. Its two texts are secrets. */
 export interface Sight extends Standing {

@@ -5,13 +5,13 @@ import type { Gates, RollAction, RollNode } from '../../domain/roll/types.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import type { Member } from '../../domain/spec/views.js';
 import { talosctlOn } from '../../domain/verify/report.js';
-import type { KubeconfigSite } from '../support/secrets.js';
-import type { Step } from '../support/step.js';
+import type { KubeconfigAccess } from '../store/secrets.js';
+import type { Step } from '../runtime/step.js';
 import { type StoredRecord, writeRecord } from './records.js';
 import type { Sight } from './sight.js';
 
 export interface Roll {
-  site: KubeconfigSite;
+  access: KubeconfigAccess;
   settings: Spec['roll'];
   /** The configured control planes. */
   controlPlanes: Member[];
@@ -75,7 +75,7 @@ export async function note(
   sent: Omit<Sent, 'at'> | undefined,
   state: RollRecord['state'] = 'open',
 ): Promise<Wait | undefined> {
-  const { step, site, node, stored, seen } = turn;
+  const { step, access, node, stored, seen } = turn;
   const ailing =
     stored.record?.state === 'open' ? stored.record.ailing : node.role === 'controlplane' && !seen.etcdMember;
   const record = {
@@ -86,6 +86,6 @@ export async function note(
     ailing,
     ...(sent && { sent: { ...sent, at: step.now() } }),
   };
-  if (await writeRecord(step, site, node, stored, record)) return undefined;
+  if (await writeRecord(step, access, node, stored, record)) return undefined;
   return waitFor(node, 'reach', 'checking', 'another attempt that works on it to end', 'Start again.');
 }

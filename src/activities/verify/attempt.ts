@@ -1,7 +1,7 @@
 import { sharedAbort } from '../../adapters/time.js';
 import { ProblemError, type ProblemType } from '../../domain/problems.js';
 import { blockedBy, type Finding, unknown } from '../../domain/verify/report.js';
-import type { Step } from '../support/step.js';
+import type { Step } from '../runtime/step.js';
 
 export type Attempt<T> = { ok: true; value: T } | { ok: false; finding: Finding };
 

@@ -4,9 +4,9 @@ import { parseSecretYaml } from '../../adapters/yaml.js';
 import { mainDocument, textAt } from '../../domain/config/tree.js';
 import { type Problem, ProblemError } from '../../domain/problems.js';
 import type { Core } from '../../domain/spec/views.js';
-import { collecting } from '../support/poll.js';
-import { findText, pathText, readPinnedConfig } from '../support/secrets.js';
-import type { Ports } from '../support/step.js';
+import { collecting } from '../runtime/poll.js';
+import { findText, pathText, readPinnedConfig } from '../store/secrets.js';
+import type { Ports } from '../runtime/step.js';
 
 const BUNDLE_KEY = 'secrets';
 

@@ -17,8 +17,8 @@ import {
   readPinnedConfig,
   readTalosconfig,
   talosconfigProblem,
-} from '../support/secrets.js';
-import type { Step } from '../support/step.js';
+} from '../store/secrets.js';
+import type { Step } from '../runtime/step.js';
 import { type Attempt, attempt } from './attempt.js';
 
 /** What a control plane's pinned config says of the cluster. */

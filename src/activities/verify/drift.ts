@@ -2,10 +2,10 @@ import { digestOf } from '../../adapters/digest.js';
 import { parseSecretYaml } from '../../adapters/yaml.js';
 import { diffConfigs } from '../../domain/config/diff.js';
 import type { SpecNode } from '../../domain/spec/schema.js';
-import type { Site } from '../../domain/spec/views.js';
+import type { ClusterAccess } from '../../domain/spec/views.js';
 import { type Finding, nodeFinding } from '../../domain/verify/report.js';
-import { readPinnedConfig } from '../support/secrets.js';
-import type { Step } from '../support/step.js';
+import { readPinnedConfig } from '../store/secrets.js';
+import type { Step } from '../runtime/step.js';
 import { attempt } from './attempt.js';
 
 /** A report holds no more findings of one check, and each comparison parses two configs. */
@@ -34,12 +34,12 @@ function describe(liveText: string, pinnedText: string): Difference {
 /** Compares the configs of nodes with their pins. Nodes that differ from one pin in one way share one comparison. */
 export class DriftCheck {
   readonly #step: Step;
-  readonly #site: Site;
+  readonly #access: ClusterAccess;
   readonly #differences = new Map<string, Promise<Difference>>();
 
-  constructor(step: Step, site: Site) {
+  constructor(step: Step, access: ClusterAccess) {
     this.#step = step;
-    this.#site = site;
+    this.#access = access;
   }
 
   /** `saved` is the config that the node has saved during this boot, if it has. */
@@ -69,7 +69,7 @@ export class DriftCheck {
     if (this.#differences.size >= MOST_COMPARISONS)
       return Promise.resolve({ how: '', next: 'See the paths with: firstboot plan' });
     // The digests have proved the drift, so a pin that cannot be read only costs the paths.
-    const difference = attempt(this.#step, 'the store', () => readPinnedConfig(this.#step, this.#site, node)).then(
+    const difference = attempt(this.#step, 'the store', () => readPinnedConfig(this.#step, this.#access, node)).then(
       (pin) =>
         pin.ok
           ? describe(active, pin.value)

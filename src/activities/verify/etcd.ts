@@ -3,8 +3,8 @@ import type { Spec } from '../../domain/spec/schema.js';
 import { type Member, memberOf } from '../../domain/spec/views.js';
 import { etcdFindings, type EtcdView } from '../../domain/verify/etcd.js';
 import { blockedBy, type Finding, nodeFinding, talosctlOn } from '../../domain/verify/report.js';
-import { controlTarget } from '../support/calls.js';
-import type { Step } from '../support/step.js';
+import { controlTarget } from '../node/calls.js';
+import type { Step } from '../runtime/step.js';
 import type { Visit } from './nodes.js';
 
 /** An election between two answers looks like a disagreement, and is over by then. */

@@ -5,7 +5,7 @@ import type { Spec } from '../../domain/spec/schema.js';
 import { controlPlanesOf, membersOf } from '../../domain/spec/views.js';
 import { failed, type Finding, talosctlOn, unknown } from '../../domain/verify/report.js';
 import { describeCheck, membersMentioned, runHealth } from '../check-health.js';
-import type { Step } from '../support/step.js';
+import type { Step } from '../runtime/step.js';
 
 /** Talos looks every 5 s, so a shorter run could end before its first answer. */
 const LEAST_WAIT_MS = 6000;

@@ -1,7 +1,7 @@
 import type { Spec } from '../../domain/spec/schema.js';
 import { failed, type Finding, unknown } from '../../domain/verify/report.js';
 import { ingressDifferences } from '../ingress/differences.js';
-import type { Step } from '../support/step.js';
+import type { Step } from '../runtime/step.js';
 import { checking } from './attempt.js';
 
 export function checkIngress(step: Step, spec: Spec): Promise<Finding[]> {

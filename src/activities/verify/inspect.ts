@@ -17,8 +17,8 @@ import {
   type VerifyReport,
 } from '../../domain/verify/report.js';
 import { readLedger } from '../bootstrap/ledger.js';
-import { pathText } from '../support/secrets.js';
-import type { Step } from '../support/step.js';
+import { pathText } from '../store/secrets.js';
+import type { Step } from '../runtime/step.js';
 import { checking, until } from './attempt.js';
 import { expiryFindings, pinnedOf, readInputs } from './credentials.js';
 import { checkEtcd } from './etcd.js';

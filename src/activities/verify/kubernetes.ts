@@ -6,8 +6,8 @@ import type { Spec } from '../../domain/spec/schema.js';
 import { membersOf } from '../../domain/spec/views.js';
 import { cniFindings, kubernetesFindings } from '../../domain/verify/cluster.js';
 import { blockedBy, failed, type Finding, unknown } from '../../domain/verify/report.js';
-import { pathText } from '../support/secrets.js';
-import type { Step } from '../support/step.js';
+import { pathText } from '../store/secrets.js';
+import type { Step } from '../runtime/step.js';
 import { type Attempt, attempt } from './attempt.js';
 
 export interface KubernetesView {

@@ -6,9 +6,9 @@ import { kubeSpanDifferences, linkDifferences } from '../../domain/mesh/verify.j
 import { label } from '../../domain/problems.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { blockedBy, type Finding, nodeFinding, talosctlOn } from '../../domain/verify/report.js';
-import { target } from '../support/calls.js';
-import { configOf, observeNode, type Sighting, stageOf } from '../support/observe.js';
-import type { Step } from '../support/step.js';
+import { target } from '../node/calls.js';
+import { configOf, observeNode, type Sighting, stageOf } from '../node/observe.js';
+import type { Step } from '../runtime/step.js';
 import { attempt } from './attempt.js';
 import { DriftCheck } from './drift.js';
 

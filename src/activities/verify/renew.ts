@@ -11,8 +11,8 @@ import { type Core, secretPath } from '../../domain/spec/views.js';
 import { lifetimeOf, type Renewable, type Renewal, renewAt } from '../../domain/verify/lifetimes.js';
 import { readClusterFacts } from '../preflight/inputs.js';
 import { mintKubeconfig } from '../store-kubeconfig.js';
-import { controlTarget } from '../support/calls.js';
-import { collecting, type Look, poll } from '../support/poll.js';
+import { controlTarget } from '../node/calls.js';
+import { collecting, type Look, poll } from '../runtime/poll.js';
 import {
   findKubeconfig,
   kubeconfigInvalid,
@@ -22,8 +22,8 @@ import {
   type StoredText,
   TALOSCONFIG_FIELDS,
   talosconfigProblem,
-} from '../support/secrets.js';
-import type { Step } from '../support/step.js';
+} from '../store/secrets.js';
+import type { Step } from '../runtime/step.js';
 import { readTalosAuthority } from './authority.js';
 
 interface Client {

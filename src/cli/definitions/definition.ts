@@ -1,4 +1,4 @@
-import type { Handler } from '../support/call.js';
+import type { Handler } from '../session/call.js';
 
 /** What `--help` needs to know of a command. A file of definitions imports types only. */
 export interface CommandDefinition {

@@ -4,13 +4,13 @@ import { listOf } from '../problems.js';
 import { type KubernetesNode, matchNodes } from '../readiness.js';
 import type { Ingress, IngressRoute } from '../spec/ingress.js';
 import type { Spec } from '../spec/schema.js';
-import { type Member, memberOf, type Site, siteOf } from '../spec/views.js';
+import { type Member, memberOf, type ClusterAccess, accessOf } from '../spec/views.js';
 import { MOST_UPSTREAMS_SHOWN, type RouteResult } from './result.js';
 
 export type IngressNode = Member & { meshAddress?: string | undefined };
 
 /** The part of a spec that ingress needs. */
-export type IngressSite = Site & Pick<Spec, 'kubeconfig'> & { ingress: Ingress; nodes: IngressNode[] };
+export type IngressAccess = ClusterAccess & Pick<Spec, 'kubeconfig'> & { ingress: Ingress; nodes: IngressNode[] };
 
 /** PEM, for Caddy alone: it never leaves the activity. */
 export interface Certificate {
@@ -28,9 +28,9 @@ export interface Published {
 
 export type PlannedRoute = Published | { route: IngressRoute; withheld: string };
 
-export function ingressSiteOf(spec: Spec, ingress: Ingress): IngressSite {
+export function ingressAccessOf(spec: Spec, ingress: Ingress): IngressAccess {
   const nodes = spec.nodes.map((node) => ({ ...memberOf(spec, node), meshAddress: node.mesh?.address }));
-  return { ...siteOf(spec), kubeconfig: spec.kubeconfig, ingress, nodes };
+  return { ...accessOf(spec), kubeconfig: spec.kubeconfig, ingress, nodes };
 }
 
 /** In a policy `*` is a glob, so a wildcard's key has `_` in its place. */
@@ -48,7 +48,7 @@ export function candidatesOf<Node extends Pick<Member, 'name' | 'role'>>(
 
 /** `certificates` holds, by host, each custom route's certificate or the reason why it has none. */
 export function planRoutes(
-  { ingress, nodes }: Pick<IngressSite, 'ingress' | 'nodes'>,
+  { ingress, nodes }: Pick<IngressAccess, 'ingress' | 'nodes'>,
   live: readonly KubernetesNode[],
   certificates: ReadonlyMap<string, Certificate | string>,
 ): PlannedRoute[] {

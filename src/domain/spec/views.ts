@@ -2,15 +2,16 @@
 import type { Spec, SpecNode } from './schema.js';
 
 /** What any step needs to reach the store and a node. */
-export type Site = Pick<Spec, 'cluster' | 'store' | 'talosconfigKey' | 'timeouts'>;
+export type ClusterAccess = Pick<Spec, 'cluster' | 'store' | 'talosconfigKey' | 'timeouts'>;
 
 export interface NodeRef {
   name: string;
   address: string;
 }
 
-/** A site with its control planes. */
-export type Core = Site & Pick<Spec, 'bootstrapNode' | 'kubeconfig' | 'cni' | 'mesh'> & { controlPlanes: SpecNode[] };
+/** What a step needs to reach the control planes. */
+export type Core = ClusterAccess &
+  Pick<Spec, 'bootstrapNode' | 'kubeconfig' | 'cni' | 'mesh'> & { controlPlanes: SpecNode[] };
 
 /** A node as etcd, Kubernetes and `talosctl health` know it. */
 export interface Member extends NodeRef {
@@ -18,7 +19,7 @@ export interface Member extends NodeRef {
   clusterAddress: string;
 }
 
-export function siteOf({ cluster, store, talosconfigKey, timeouts }: Site): Site {
+export function accessOf({ cluster, store, talosconfigKey, timeouts }: ClusterAccess): ClusterAccess {
   return { cluster, store, talosconfigKey, timeouts };
 }
 
@@ -28,7 +29,7 @@ export function controlPlanesOf(spec: Spec): SpecNode[] {
 
 export function coreOf(spec: Spec): Core {
   const { bootstrapNode, kubeconfig, cni, mesh } = spec;
-  return { ...siteOf(spec), bootstrapNode, kubeconfig, cni, mesh, controlPlanes: controlPlanesOf(spec) };
+  return { ...accessOf(spec), bootstrapNode, kubeconfig, cni, mesh, controlPlanes: controlPlanesOf(spec) };
 }
 
 export function memberOf(spec: Pick<Spec, 'mesh'>, node: SpecNode): Member {
@@ -40,6 +41,13 @@ export function membersOf(spec: Spec): Member[] {
   return spec.nodes.map((node) => memberOf(spec, node));
 }
 
-export function secretPath(site: Pick<Site, 'store'>, key: string): { mount: string; key: string } {
-  return { mount: site.store.mount, key: site.store.prefix ? `${site.store.prefix}/${key}` : key };
+export function secretPath(access: Pick<ClusterAccess, 'store'>, key: string): { mount: string; key: string } {
+  return { mount: access.store.mount, key: access.store.prefix ? `${access.store.prefix}/${key}` : key };
+}
+
+/** An open run of release 0.1.0 has `access` under the name `site`, in the inputs of its activities and children. */
+export function withAccess<Input>(input: Input): Input {
+  if (typeof input !== 'object' || input === null || !('site' in input)) return input;
+  const { site, ...rest } = input;
+  return { ...rest, access: site } as Input;
 }

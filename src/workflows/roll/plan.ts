@@ -1,8 +1,8 @@
 import { unapprovedChange } from '../../domain/roll/approval.js';
 import type { RollNodePlan, RollPlan } from '../../domain/roll/types.js';
 import type { Spec } from '../../domain/spec/schema.js';
-import type { Run } from '../support/run.js';
-import { preflight } from '../support/steps.js';
+import type { Run } from '../run/run.js';
+import { preflight } from '../first-boot/steps.js';
 
 /** The spec without the nodes that a roll has no business with. */
 export function configuredPart(spec: Spec, plan: RollPlan): Spec {

@@ -3,11 +3,11 @@ import type { ClusterIdentity } from '../../domain/plan.js';
 import { label, listOf } from '../../domain/problems.js';
 import type { Gates, RollAction, RollNode, RollNodePlan, RollPlan, RollResult } from '../../domain/roll/types.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
-import { controlPlanesOf, memberOf, membersOf, siteOf } from '../../domain/spec/views.js';
-import type { Audit } from '../support/audit.js';
-import { failureOf } from '../support/failures.js';
-import type { Run } from '../support/run.js';
-import { storeKubeconfig } from '../support/steps.js';
+import { controlPlanesOf, memberOf, membersOf, accessOf } from '../../domain/spec/views.js';
+import type { Audit } from '../run/audit.js';
+import { failureOf } from '../run/failures.js';
+import type { Run } from '../run/run.js';
+import { storeKubeconfig } from '../first-boot/steps.js';
 import { configuredPart } from './plan.js';
 
 /** A list that was cut short may hide one. */
@@ -46,7 +46,7 @@ export class Rolling {
     await storeKubeconfig(this.#run, this.#spec, identity);
     const { names, noneReady } = await this.#run.step(
       'findKubernetesNames',
-      { site: this.#site(), members: membersOf(this.#spec) },
+      { access: this.#access(), members: membersOf(this.#spec) },
       {
         summary: 'Find the Node of each machine',
         waitingFor: "the list of Kubernetes's nodes",
@@ -73,7 +73,7 @@ export class Rolling {
       this.#audit.node(name, { action: 'started', after: null });
     }
     const input = {
-      site: this.#site(),
+      access: this.#access(),
       settings: spec.roll,
       controlPlanes: controlPlanesOf(spec).map((node) => memberOf(spec, node)),
       gates: this.#gates,
@@ -139,8 +139,8 @@ export class Rolling {
     };
   }
 
-  #site(): ReturnType<typeof siteOf> & Pick<Spec, 'kubeconfig'> {
-    return { ...siteOf(this.#spec), kubeconfig: this.#spec.kubeconfig };
+  #access(): ReturnType<typeof accessOf> & Pick<Spec, 'kubeconfig'> {
+    return { ...accessOf(this.#spec), kubeconfig: this.#spec.kubeconfig };
   }
 
   #rollNode({ name, change }: RollNodePlan): RollNode | undefined {

@@ -12,7 +12,7 @@ import { run } from '../../../src/adapters/process/run.js';
 import { openStore } from '../../../src/adapters/store/open.js';
 import { setAt } from '../../../src/domain/ingress/entries.js';
 import { parseListen, portOf } from '../../../src/domain/ingress/names.js';
-import { ingressSiteOf } from '../../../src/domain/ingress/plan.js';
+import { ingressAccessOf } from '../../../src/domain/ingress/plan.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
 import { blackHole } from '../../support/black-hole.js';
 import { customCertificate, startCaddy, type TestCaddy } from '../../support/caddy.js';
@@ -74,7 +74,7 @@ const specWith = (routes: object[], more = {}) => ({
 });
 async function publish(routes: object[], more = {}) {
   const spec = parseSpec(specWith(routes, more));
-  const result = await loadRoutes(directStep(store, { sleep: () => sleep(10) }), ingressSiteOf(spec, spec.ingress!));
+  const result = await loadRoutes(directStep(store, { sleep: () => sleep(10) }), ingressAccessOf(spec, spec.ingress!));
   await caddy.settled();
   return result;
 }

@@ -1,5 +1,5 @@
 import { afterEach, expect, jest, test } from '@jest/globals';
-import type { Step } from '../../../src/activities/support/step.js';
+import type { Step } from '../../../src/activities/runtime/step.js';
 import { inspectCluster } from '../../../src/activities/verify/inspect.js';
 import { sleep } from '../../../src/adapters/time.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';

@@ -2,7 +2,7 @@
 import { beforeAll, describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { gatherEvidence } from '../../../src/activities/bootstrap/evidence.js';
-import type { Step } from '../../../src/activities/support/step.js';
+import type { Step } from '../../../src/activities/runtime/step.js';
 import {
   readDirectory,
   readMembers,
@@ -21,7 +21,7 @@ import {
   validationOf,
 } from '../../../src/adapters/talos/verdicts.js';
 import { bootIdOf } from '../../../src/adapters/talos/values.js';
-import type { Site } from '../../../src/domain/spec/views.js';
+import type { ClusterAccess } from '../../../src/domain/spec/views.js';
 import { freshRange } from '../../support/addresses.js';
 import { clusterConfigs } from '../../support/configs.js';
 import { cutsOf, RUNS, simulators, targetAt } from './support.js';
@@ -126,12 +126,12 @@ describe('a listing of the etcd directory that is cut short', () => {
   test('is then still unknown, because a node whose etcd runs is never taken for empty', async () => {
     const real = createTalos();
     const talos: Talos = { ...real, etcdDirectory: () => Promise.resolve({ ok: true, value: 'empty' }) };
-    const site = { cluster: 'lab', timeouts: { call: '1m' } } as Site;
+    const access = { cluster: 'lab', timeouts: { call: '1m' } } as ClusterAccess;
     for (const address of addresses.slice(1)) sim.machine(address).powerOff();
     await sim.until(() => !sim.machine(target.address).etcd.healthy);
     const stateWith = async (port: Talos) =>
       (
-        await gatherEvidence({ talos: port } as Step, site, target.credentials, [
+        await gatherEvidence({ talos: port } as Step, access, target.credentials, [
           { name: 'cp0', address: target.address },
         ])
       )[0]?.state;

@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { run } from '../../../src/adapters/process/run.js';
 import { at, documentsOfKind, listAt, textAt } from '../../../src/domain/config/tree.js';
-import { cluster, node, Workplace } from '../../operations/prepare/support.js';
+import { cluster, node, Workplace } from '../../prepare/support.js';
 import { scratchFolders } from '../../support/folders.js';
 
 const scratch = scratchFolders();

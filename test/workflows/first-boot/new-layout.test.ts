@@ -9,7 +9,7 @@ import { checkHealth } from '../../../src/activities/check-health.js';
 import { storeKubeconfig } from '../../../src/activities/store-kubeconfig.js';
 import { createTalos } from '../../../src/adapters/talos/talos.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
-import { coreOf, membersOf, siteOf } from '../../../src/domain/spec/views.js';
+import { coreOf, membersOf, accessOf } from '../../../src/domain/spec/views.js';
 import { ledgerPath } from '../../../src/settings.js';
 import { directStep } from '../../activities/direct-step.js';
 import { failureOf, harness } from '../../support/harness.js';
@@ -35,7 +35,7 @@ async function provision(faults: object, workers = 0) {
       const { answersAt: at, identity, disk } = plan.nodes[index];
       const reportTo = { workflowId: it.id, runId: '' };
       return service.start('provisionNode', {
-        site: siteOf(spec),
+        access: accessOf(spec),
         node,
         install: { at, identity, disk: disk.path },
         peers: 1,
@@ -70,7 +70,7 @@ test.concurrent(
     const [core, members] = [coreOf(spec), membersOf(spec)];
     const cluster = { core, identity: plan.identity };
     expect(await bootstrapOnce(step, cluster)).toBe('performed');
-    await awaitEtcd(step, { site: siteOf(spec), controlPlanes: members.slice(0, 1) });
+    await awaitEtcd(step, { access: accessOf(spec), controlPlanes: members.slice(0, 1) });
     expect(await storeKubeconfig(step, cluster)).toMatchObject({
       context: `admin@${it.name}`,
       endpoint: it.configs.endpoint,

@@ -9,7 +9,7 @@ import { BACKDATING_MS } from '../../../src/adapters/credentials/issue.js';
 import { parseTalosconfig, type Talosconfig } from '../../../src/adapters/credentials/talosconfig.js';
 import { toMs } from '../../../src/domain/duration.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
-import { issueTalosconfig } from '../../../src/operations/issue-talosconfig.js';
+import { issueTalosconfig } from '../../../src/credentials/issue-talosconfig.js';
 import { clusterConfigs } from '../../support/configs.js';
 import { failureOf } from '../../support/harness.js';
 import type { Lab } from '../../support/lab.js';

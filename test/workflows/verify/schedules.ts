@@ -11,7 +11,7 @@ import {
   resumeSchedules,
   scheduleCluster,
   updateSchedules,
-} from '../../../src/operations/schedules.js';
+} from '../../../src/schedules/schedules.js';
 import type { Lab } from '../../support/lab.js';
 import { until } from '../../support/until.js';
 import { lab, service } from './shared.js';

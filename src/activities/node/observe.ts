@@ -1,0 +1,140 @@
+import { digestOf } from '../../adapters/digest.js';
+import type {
+  AuthenticatedTarget,
+  FaultKind,
+  Reading,
+  Resource,
+  ResourceName,
+  ServerCertificate,
+  Target,
+} from '../../adapters/talos/port.js';
+import { at, textAt } from '../../domain/config/tree.js';
+import { canonicalMac, canonicalUuid } from '../../domain/identity.js';
+import { diskSchema } from '../../domain/preflight/disks.js';
+import type { Machine } from '../../domain/preflight/machine.js';
+import type { Step } from '../runtime/step.js';
+
+export type Sighting<Name extends ResourceName> =
+  | { state: 'ours'; resources: Reading<Name>['resources'] }
+  | { state: 'maintenance'; machine: Machine }
+  | { state: 'foreign' }
+  | { state: 'unknown'; kind: FaultKind; reason: string };
+
+const HARDWARE = [
+  'machineStatus',
+  'systemInformation',
+  'links',
+  'disks',
+  'systemDisk',
+  'version',
+  'timeStatus',
+] as const;
+const STAGES = [
+  'booting',
+  'installing',
+  'maintenance',
+  'running',
+  'rebooting',
+  'shutting down',
+  'resetting',
+  'upgrading',
+];
+
+/** Faults after which the machine may be in maintenance mode or another cluster's, which an insecure read tells apart. */
+const NOT_OUR_CERTIFICATE: FaultKind[] = ['unknown-authority', 'server-certificate-dates'];
+
+export function stageOf(machineStatus: Resource[]): string {
+  return STAGES.find((stage) => stage === textAt(machineStatus[0]?.spec, 'stage')) ?? 'unknown';
+}
+
+export function versionOf(version: Resource[]): string | undefined {
+  return /^v?\d+\.\d+\.\d+[\w.-]{0,30}$/.exec(textAt(version[0]?.spec, 'version') ?? '')?.[0];
+}
+
+/** The text of a machine config resource, which is a secret. */
+export function configOf(config: Resource[]): string | undefined {
+  const text = config[0]?.spec;
+  return typeof text === 'string' ? text : undefined;
+}
+
+export function configDigestOf(config: Resource[]): string | undefined {
+  const text = configOf(config);
+  return text === undefined ? undefined : digestOf(text);
+}
+
+function machineOf(
+  address: string,
+  reading: Reading<(typeof HARDWARE)[number]>,
+  certificate: ServerCertificate,
+  now: number,
+): Machine | undefined {
+  const { systemInformation, links, disks, systemDisk, version, timeStatus } = reading.resources;
+  const parsedDisks = diskSchema.array().safeParse(disks.map(({ spec }) => spec)).data;
+  // A link with a kind is virtual, and its address is random.
+  const physical = links.filter(({ spec }) => !textAt(spec, 'kind'));
+  const macs = physical.flatMap(({ spec }) =>
+    ['permanentAddr', 'hardwareAddr'].map((field) => canonicalMac(textAt(spec, field) ?? '')),
+  );
+  const synced = at(timeStatus[0]?.spec, 'synced');
+  return (
+    parsedDisks && {
+      at: address,
+      identity: {
+        uuid: canonicalUuid(textAt(systemInformation[0]?.spec, 'uuid') ?? ''),
+        serial: textAt(systemInformation[0]?.spec, 'serialnumber')?.trim().slice(0, 100) || undefined,
+        macs: [...new Set(macs.flatMap((mac) => (mac && mac !== '00:00:00:00:00:00' ? [mac] : [])))].slice(0, 16),
+        certFingerprint: certificate.fingerprint,
+      },
+      disks: parsedDisks,
+      systemDisk: textAt(systemDisk[0]?.spec, 'devPath'),
+      talosVersion: versionOf(version),
+      clockSynced: typeof synced === 'boolean' ? synced : undefined,
+      clockAheadMs: Math.max(0, certificate.notBefore - now),
+    }
+  );
+}
+
+/** What answers at an address without credentials. `foreign` here means only that it is configured. */
+export async function observeInsecurely(
+  step: Pick<Step, 'talos' | 'now'>,
+  target: Target,
+): Promise<Exclude<Sighting<never>, { state: 'ours' }>> {
+  const answer = await step.talos.read({ ...target, credentials: undefined }, HARDWARE);
+  if (!answer.ok) {
+    return answer.kind === 'certificate-required'
+      ? { state: 'foreign' }
+      : { state: 'unknown', kind: answer.kind, reason: answer.reason };
+  }
+  const stage = stageOf(answer.value.resources.machineStatus);
+  if (stage !== 'maintenance')
+    return { state: 'unknown', kind: 'other', reason: `it has no config of ours yet, and its stage is ${stage}` };
+  const machine =
+    answer.value.certificate && machineOf(target.address, answer.value, answer.value.certificate, step.now());
+  return machine
+    ? { state: 'maintenance', machine }
+    : { state: 'unknown', kind: 'unreadable', reason: 'its list of disks is not readable' };
+}
+
+async function observeOnce<Name extends ResourceName>(
+  step: Step,
+  target: AuthenticatedTarget,
+  names: readonly Name[],
+): Promise<Sighting<Name>> {
+  const answer = await step.talos.read(target, names);
+  if (answer.ok) return { state: 'ours', resources: answer.value.resources };
+  const unknown = { state: 'unknown', kind: answer.kind, reason: answer.reason } as const;
+  if (!NOT_OUR_CERTIFICATE.includes(answer.kind)) return unknown;
+  const insecure = await observeInsecurely(step, target);
+  return insecure.state === 'foreign' && answer.kind !== 'unknown-authority' ? unknown : insecure;
+}
+
+/** What a node is now, with the named resources if it is ours. */
+export async function observeNode<Name extends ResourceName>(
+  step: Step,
+  target: AuthenticatedTarget,
+  names: readonly Name[],
+): Promise<Sighting<Name>> {
+  const sighting = await observeOnce(step, target, names);
+  // A machine that takes our config between the two reads looks foreign, so that takes a second round.
+  return sighting.state === 'foreign' ? observeOnce(step, target, names) : sighting;
+}

@@ -1,0 +1,104 @@
+import type { TalosCredentials } from '../../adapters/talos/port.js';
+import { toMs } from '../../domain/duration.js';
+import { isIdentified, sameHardware } from '../../domain/identity.js';
+import type { Found } from '../../domain/preflight/node-plan.js';
+import { listOf } from '../../domain/problems.js';
+import type { Spec, SpecNode } from '../../domain/spec/schema.js';
+import { insecureTarget, target } from '../node/calls.js';
+import { CONVERGENCE, convergenceOf } from '../node/convergence.js';
+import { configDigestOf, observeInsecurely, observeNode, versionOf } from '../node/observe.js';
+import { MOST_NAMED } from '../runtime/poll.js';
+import type { Step } from '../runtime/step.js';
+
+const RETRY_MS = 1000;
+
+async function findAt(
+  step: Step,
+  spec: Spec,
+  node: SpecNode,
+  address: string,
+  credentials: TalosCredentials | undefined,
+): Promise<Found> {
+  if (!credentials) {
+    const sighting = await observeInsecurely(step, insecureTarget(step, spec, address));
+    return sighting.state === 'maintenance' ? sighting : { state: 'not-examined' };
+  }
+  const sighting = await observeNode(step, target(step, spec, address, credentials), [
+    ...CONVERGENCE,
+    'version',
+    'etcdMember',
+  ]);
+  if (sighting.state === 'unknown') return { state: 'unreachable', reason: sighting.reason };
+  if (sighting.state !== 'ours') return sighting;
+  const digest = configDigestOf(sighting.resources.activeConfig);
+  if (digest === undefined) return { state: 'unreachable', reason: 'it does not report its config' };
+  const { resources } = sighting;
+  const converged = convergenceOf(resources, node.configDigest).state === 'converged';
+  return {
+    state: 'configured',
+    digest,
+    converged,
+    talosVersion: versionOf(resources.version),
+    etcdMember: resources.etcdMember.length > 0,
+  };
+}
+
+/** The final address has the first word: once the node is there, whoever holds its old lease is of no interest. */
+async function find(step: Step, spec: Spec, node: SpecNode, credentials: TalosCredentials | undefined): Promise<Found> {
+  const final = await findAt(step, spec, node, node.address, credentials);
+  const lease = node.maintenanceAddress;
+  if (lease === undefined || lease === node.address || final.state === 'configured' || final.state === 'foreign')
+    return final;
+  const atLease = await observeInsecurely(step, insecureTarget(step, spec, lease));
+  if (final.state === 'maintenance') {
+    const same = atLease.state === 'maintenance' && sameHardware(atLease.machine.identity, final.machine.identity);
+    return same || isIdentified(node.identity, final.machine.identity) ? final : { state: 'address-taken' };
+  }
+  if (atLease.state === 'maintenance' || final.state !== 'unreachable')
+    return atLease.state === 'maintenance' ? atLease : final;
+  const reason = atLease.state === 'foreign' ? 'a configured machine answers' : atLease.reason;
+  return { state: 'unreachable', reason: `${final.reason}; at its lease ${lease}, ${reason}` };
+}
+
+/**
+ * A worker of a cluster that was begun but not bootstrapped may have no API until it is, as behind a VIP. Waiting for
+ * it here would keep a second start from ever getting that far.
+ */
+function deferWorkers(spec: Spec, found: Map<SpecNode, Found>): void {
+  const controlPlanes = spec.nodes.filter(({ role }) => role === 'controlplane').map((node) => found.get(node));
+  const begun = controlPlanes.some((it) => it?.state === 'configured');
+  if (!begun || controlPlanes.some((it) => it?.state === 'configured' && it.etcdMember)) return;
+  for (const [node, { state }] of found) {
+    if (node.role === 'worker' && state === 'unreachable') found.set(node, { state: 'deferred' });
+  }
+}
+
+/**
+ * Looks at every machine, and again at those that do not answer, for up to the `reach` budget or until `hopeless`.
+ * Without credentials only machines in maintenance mode can be examined.
+ */
+export async function inspectMachines(
+  step: Step,
+  spec: Spec,
+  credentials: TalosCredentials | undefined,
+  hopeless: (found: ReadonlyMap<SpecNode, Found>) => Promise<boolean>,
+): Promise<Map<SpecNode, Found>> {
+  const deadline = step.startedAt + toMs(spec.timeouts.reach);
+  const found = new Map<SpecNode, Found>();
+  for (let pending = spec.nodes; ;) {
+    await Promise.all(pending.map(async (node) => found.set(node, await find(step, spec, node, credentials))));
+    const settled = new Map(found);
+    deferWorkers(spec, settled);
+    const silent = spec.nodes.flatMap((node) => {
+      const it = settled.get(node);
+      return it?.state === 'unreachable' ? [{ node, reason: it.reason }] : [];
+    });
+    if (silent.length === 0 || step.now() >= deadline || (await hopeless(settled))) return settled;
+    step.waiting({
+      reason: `${listOf(silent.map(({ node }) => node.name))} to answer`,
+      nodes: silent.slice(0, MOST_NAMED).map(({ node, reason }) => [node.name, `its Talos API: ${reason}`]),
+    });
+    await step.sleep(Math.min(RETRY_MS, Math.max(0, deadline - step.now())));
+    pending = spec.nodes.filter((node) => found.get(node)?.state === 'unreachable');
+  }
+}

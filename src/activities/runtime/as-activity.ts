@@ -1,0 +1,103 @@
+import { ApplicationFailure, CancelledFailure, Context } from '@temporalio/activity';
+import { safeToShow } from '../../adapters/safe-error.js';
+import { sharedAbort, sleep } from '../../adapters/time.js';
+import { ProblemError } from '../../domain/problems.js';
+import { withAccess } from '../../domain/spec/views.js';
+import type { Waiting, Watch } from '../../domain/status.js';
+import type { Ports, Step } from './step.js';
+
+interface Heartbeat {
+  startedAt: number;
+  waitingFor?: string;
+  memo: Step['memo'];
+}
+
+const FREE_REPORTS = 8;
+const MOST_REPORT_GAP_MS = 120_000;
+
+/** Each report is an event in the run's history, so a reason that keeps changing is reported ever less often. */
+function reporter(send: (waiting: Waiting) => void): { offer(waiting: Waiting): void; flush(): void } {
+  let latest: Waiting | undefined;
+  let sent = { text: '', at: 0, count: 0 };
+  const flush = (): void => {
+    const text = JSON.stringify(latest ?? '');
+    const gap = sent.count < FREE_REPORTS ? 0 : Math.min(1000 * 2 ** (sent.count - FREE_REPORTS), MOST_REPORT_GAP_MS);
+    if (!latest || text === sent.text || Date.now() - sent.at < gap) return;
+    sent = { text, at: Date.now(), count: sent.count + 1 };
+    send(latest);
+  };
+  return {
+    flush,
+    offer(waiting) {
+      latest = waiting;
+      flush();
+    },
+  };
+}
+
+function failureOf(error: unknown, context: Context): Error {
+  if (context.cancellationSignal.aborted) {
+    // A worker that is shutting down hands the activity on; only the workflow's own request is a cancellation.
+    return context.cancellationDetails?.cancelRequested
+      ? new CancelledFailure('Cancelled.')
+      : ApplicationFailure.create({ type: 'Interrupted', message: 'The worker stopped.', nextRetryDelay: 100 });
+  }
+  if (error instanceof ProblemError)
+    return ApplicationFailure.nonRetryable(error.message, error.type, { problems: error.problems });
+  // The message of an unexpected error may quote whatever was being handled.
+  const { summary, frames } = safeToShow(error);
+  context.log.error('Unexpected error in an activity', { error: summary, frames });
+  return ApplicationFailure.retryable(`Unexpected ${summary}`, 'WorkerFault');
+}
+
+/** Makes a Temporal activity of a step function: it heartbeats, shows its waits and fails only with text that is safe. */
+export function asActivity<Input, Output>(
+  ports: Ports,
+  work: (step: Step, input: Input) => Promise<Output>,
+): (input: Input, watch?: Watch) => Promise<Output> {
+  return async (input, watch) => {
+    const context = Context.current();
+    const { attempt, workflowExecution, heartbeatTimeoutMs } = context.info;
+    const earlier: Heartbeat | undefined = context.info.heartbeatDetails;
+    const state: Heartbeat = earlier ?? { startedAt: Date.now(), memo: {} };
+    const reports = reporter((waiting) => watch && ports.runs.report(watch, waiting));
+    const ticker = setInterval(
+      () => {
+        context.heartbeat(state);
+        reports.flush();
+      },
+      (heartbeatTimeoutMs || 10_000) / 4,
+    );
+    // Whatever an activity has started ends with it, also when one of several parallel reads has thrown.
+    const ending = sharedAbort();
+    const end = (): void => ending.abort(new CancelledFailure('The activity has ended.'));
+    context.cancellationSignal.addEventListener('abort', end);
+    try {
+      return await work(
+        {
+          ...ports,
+          signal: ending.signal,
+          runId: workflowExecution?.runId ?? '',
+          attempt,
+          startedAt: state.startedAt,
+          memo: state.memo,
+          now: () => Date.now(),
+          sleep: (ms) => sleep(ms, ending.signal),
+          waiting(waiting) {
+            if (state.waitingFor !== waiting.reason)
+              context.log.debug('Waiting', { ...watch?.subject, waitingFor: waiting.reason });
+            state.waitingFor = waiting.reason;
+            reports.offer(waiting);
+          },
+        },
+        withAccess(input),
+      );
+    } catch (error) {
+      context.heartbeat(state);
+      throw failureOf(error, context);
+    } finally {
+      clearInterval(ticker);
+      end();
+    }
+  };
+}

@@ -1,0 +1,151 @@
+import { parseWebhookUrl, postWebhook } from '../../adapters/webhook.js';
+import { textAt } from '../../domain/config/tree.js';
+import { toMs } from '../../domain/duration.js';
+import { WEBHOOK_KEY } from '../../domain/spec/alerts.js';
+import type { Spec } from '../../domain/spec/schema.js';
+import { secretPath, type ClusterAccess } from '../../domain/spec/views.js';
+import {
+  type AlertStatus,
+  asDelivered,
+  type Change,
+  changesIn,
+  mergeChanges,
+  messageOf,
+  withSighting,
+} from '../../domain/verify/alert-log.js';
+import { problemsIn, type VerifyReport } from '../../domain/verify/report.js';
+import { pathText } from '../store/secrets.js';
+import type { Step } from '../runtime/step.js';
+import { type Attempt, attempt, until } from './attempt.js';
+
+export interface AlertInput {
+  access: ClusterAccess;
+  alerts: Spec['alerts'];
+  report: VerifyReport;
+  /** The changes that the schedule's earlier runs knew of. */
+  carried: Change[];
+  budget: string;
+}
+
+/** What this worker knows of a cluster's alerts: all there is while the store is sealed. It is never written out. */
+interface Memory {
+  /** `none` where the store has said that there is no webhook. */
+  url?: URL | 'none';
+  changes: Change[];
+  /** Runs on one worker take turns, since without the store nothing else keeps them apart. */
+  turn: Promise<unknown>;
+}
+
+const LOG_KEY = 'state/alerts';
+const STORE_LIMIT_MS = 6000;
+const MOST_WRITES = 5;
+
+const memories = new Map<string, Memory>();
+
+function fromStore<T>(step: Step, work: () => Promise<T>): Promise<Attempt<T>> {
+  return until(step, step.now() + STORE_LIMIT_MS, (limited) => attempt(limited, 'the store', work));
+}
+
+/**
+ * Merges the stored log with the worker's, by compare-and-set. With `sendingUntil` it also claims the undelivered
+ * changes for this run, unless another run is sending; without, it gives up this run's claim.
+ */
+async function syncLog(
+  step: Step,
+  access: ClusterAccess,
+  memory: Memory,
+  see: (changes: Change[]) => Change[],
+  sendingUntil?: number,
+): Promise<'ours' | 'busy'> {
+  const path = secretPath(access, LOG_KEY);
+  for (let tries = 0; tries < MOST_WRITES; tries += 1) {
+    const read = await step.store.read(path);
+    const fields = read.state === 'present' ? read.fields : {};
+    const stored = changesIn(fields);
+    const changes = see(mergeChanges(stored, memory.changes));
+    const holder = textAt(fields, 'sender.runId');
+    const busy = holder !== step.runId && Number(textAt(fields, 'sender.until')) > step.now();
+    const claims = !busy && sendingUntil !== undefined && changes.some(({ delivered }) => !delivered);
+    const sender = busy ? fields['sender'] : claims ? { runId: step.runId, until: sendingUntil } : undefined;
+    const same = !claims && holder !== step.runId && JSON.stringify(changes) === JSON.stringify(stored);
+    const record = { formatVersion: 1, changes, ...(sender !== undefined && { sender }) };
+    if (
+      same ||
+      (await step.store.write(path, record, read.state === 'absent' ? 0 : read.version)).state === 'written'
+    ) {
+      memory.changes = mergeChanges(memory.changes, changes);
+      return busy ? 'busy' : 'ours';
+    }
+  }
+  return 'busy';
+}
+
+/** Sends in order, and stops at the first failure, whose reason it returns. */
+async function deliver(step: Step, cluster: string, url: URL, memory: Memory): Promise<string | undefined> {
+  const { changes } = memory;
+  for (const [index, change] of changes.entries()) {
+    if (change.delivered) continue;
+    const delivery = await postWebhook(
+      url,
+      messageOf(cluster, change, changes[index - 1]?.state ?? 'healthy'),
+      step.signal,
+    );
+    if (!delivery.delivered)
+      return `The webhook did not take an alert: ${delivery.reason}. The next verify sends it again.`;
+    memory.changes = mergeChanges(memory.changes, [asDelivered(change)]);
+  }
+  return undefined;
+}
+
+async function alert(
+  step: Step,
+  { access, alerts, report, carried, budget }: AlertInput,
+  memory: Memory,
+): Promise<AlertStatus | undefined> {
+  const key = alerts?.webhookKey ?? WEBHOOK_KEY;
+  const end = step.startedAt + toMs(budget);
+  const webhook = await fromStore(step, () => step.store.read(secretPath(access, key)));
+  if (webhook.ok) {
+    const fields = webhook.value.state === 'present' ? webhook.value.fields : undefined;
+    memory.url = fields ? parseWebhookUrl(textAt(fields, 'url') ?? textAt(fields, 'webhook') ?? '') : 'none';
+  }
+  const { url } = memory;
+  if (url === 'none') {
+    memory.changes = [];
+    return alerts && { changes: [], trouble: `No alert is sent, since ${pathText(access, key)} does not exist.` };
+  }
+
+  memory.changes = mergeChanges(memory.changes, carried);
+  const { state, checkedAt } = report;
+  if (state === 'changing') return { changes: memory.changes };
+  const reasons = problemsIn(report).map(({ message }) => message);
+  const see = (changes: Change[]): Change[] => withSighting(changes, { id: step.runId, at: checkedAt, state, reasons });
+  const claim = webhook.ok ? await fromStore(step, () => syncLog(step, access, memory, see, url && end)) : webhook;
+  memory.changes = see(memory.changes);
+
+  let trouble = claim.ok ? undefined : `The store does not hold the state of the alerts: ${claim.finding.message}`;
+  if (!url) {
+    trouble = webhook.ok
+      ? `No alert is sent, since ${pathText(access, key)} has no http or https URL in the field "url".`
+      : `Alerts wait for a run that can read the webhook's URL: ${webhook.finding.message}`;
+  } else if ((!claim.ok || claim.value === 'ours') && memory.changes.some(({ delivered }) => !delivered)) {
+    trouble =
+      (await until(step, end - STORE_LIMIT_MS, (limited) => deliver(limited, access.cluster, url, memory))) ?? trouble;
+    if (claim.ok) await fromStore(step, () => syncLog(step, access, memory, (changes) => changes));
+  }
+  return { changes: memory.changes, ...(trouble !== undefined && { trouble }) };
+}
+
+/** Tells Prometheus of a report, and the webhook of every change of state that it has not had. */
+export async function sendAlerts(step: Step, input: AlertInput): Promise<AlertStatus | undefined> {
+  const { access, report } = input;
+  step.metrics.recordReport(report);
+  const name = JSON.stringify([access.cluster, pathText(access, input.alerts?.webhookKey ?? WEBHOOK_KEY)]);
+  const memory = memories.get(name) ?? { changes: [], turn: Promise.resolve() };
+  memories.set(name, memory);
+  const alerting = memory.turn.then(() => alert(step, input, memory));
+  memory.turn = alerting.catch(() => {});
+  const status = await alerting;
+  step.metrics.recordUndelivered(access.cluster, status?.changes.filter(({ delivered }) => !delivered).length ?? 0);
+  return status;
+}

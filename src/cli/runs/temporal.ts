@@ -1,0 +1,88 @@
+import { type Client, isGrpcServiceError, ServiceError } from '@temporalio/client';
+import { TemporalError, temporalSettings, type TemporalSettings } from '../../adapters/temporal/connection.js';
+import { formatDuration, toMs } from '../../domain/duration.js';
+import { pollersOf } from '../../doctor/pollers.js';
+import { taskQueue } from '../../settings.js';
+import { type Session, UsageError } from '../session/call.js';
+import { connect } from './connect.js';
+
+/**
+ * The worker that a command needs of the embedded server. `shared` serves the task queue, and so resumes whatever was
+ * interrupted. `read-only` resumes nothing: unless the shared worker runs already, it is on a queue of its own.
+ */
+export type WorkerNeed = 'shared' | 'read-only' | 'none';
+
+export interface Temporal {
+  client: Client;
+  /** Where to start workflows. */
+  taskQueue: string;
+  embedded: boolean;
+  address: string;
+  /** Known only for the embedded server. */
+  uiUrl: string | undefined;
+  /** How long to wait for a run that no worker answers for. */
+  patienceMs: number;
+  /** Whether a worker serves the shared task queue. Undefined where the server does not say. */
+  hasWorker(): Promise<boolean | undefined>;
+  /**
+   * Starts the shared embedded worker, or says so if an outside server has none. It names the runs that it resumes,
+   * but for `known`.
+   */
+  needWorker(known?: string): Promise<void>;
+}
+
+export interface TemporalRequest {
+  worker: WorkerNeed;
+  /** A folder to remove when the embedded server stops, even if this process is killed. */
+  scratch?: string;
+}
+
+function patienceOf({ env }: Session): number {
+  const patienceMs = toMs(env['FIRSTBOOT_WORKER_WAIT']?.trim() || '2m');
+  if (patienceMs > 0) return patienceMs;
+  throw new UsageError('FIRSTBOOT_WORKER_WAIT must be a duration with a unit.', 'Set it like 2m, or unset it.');
+}
+
+async function outside(session: Session, settings: TemporalSettings): Promise<Temporal> {
+  const { address, namespace } = settings;
+  const patienceMs = patienceOf(session);
+  const client = await connect(session, settings);
+  const queue = taskQueue(session.env);
+  const hasWorker = async (): Promise<boolean | undefined> => {
+    const pollers = await pollersOf(client, queue, 'workflows');
+    return pollers && pollers.length > 0;
+  };
+  const needWorker = async (): Promise<void> => {
+    if ((await hasWorker()) !== false) return;
+    const where = `the task queue ${queue} in the namespace ${namespace} at ${address}`;
+    session.out.warn(
+      `No worker is polling ${where}, so this waits ${formatDuration(patienceMs)} for one. Start it with: firstboot worker`,
+    );
+  };
+  return { client, taskQueue: queue, embedded: false, address, uiUrl: undefined, patienceMs, hasWorker, needWorker };
+}
+
+function isTransportError(error: unknown): boolean {
+  return error instanceof ServiceError || isGrpcServiceError(error);
+}
+
+/** Runs `body` on the configured Temporal server, or else on the embedded one, held until the command ends. */
+export async function withTemporal<Result>(
+  session: Session,
+  request: TemporalRequest,
+  body: (temporal: Temporal) => Promise<Result>,
+): Promise<Result> {
+  const settings = temporalSettings(session.env);
+  const { temporal, lost } = settings.configured
+    ? { temporal: await outside(session, settings), lost: new Promise<never>(() => {}) }
+    : await (await import('./embedded.js')).embedded(session, request);
+  try {
+    if (request.worker !== 'none') await temporal.needWorker();
+    return await Promise.race([lost, body(temporal)]);
+  } catch (error) {
+    if (!isTransportError(error)) throw error;
+    const cause = error instanceof ServiceError ? error.cause : error;
+    const code = isGrpcServiceError(cause) ? ` (gRPC status ${cause.code})` : '';
+    throw new TemporalError(`A call to Temporal at ${temporal.address} failed${code}. Check it with: firstboot doctor`);
+  }
+}

@@ -1,0 +1,100 @@
+// Which cluster a command is about. Nothing here writes to the store.
+import { existsSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { kindOfFile, lockPathOf, readSpecFile } from '../../cluster-file/lock.js';
+import { type ClusterFile, readClusterFile } from '../../cluster-file/read.js';
+import { ProblemError } from '../../domain/problems.js';
+import { shellWord } from '../../domain/shell-word.js';
+import { clusterNameSchema } from '../../domain/spec/fields.js';
+import type { Spec } from '../../domain/spec/schema.js';
+import { type Session, UsageError } from './call.js';
+
+const DEFAULT_FILES = ['cluster.yaml', 'cluster.yml', 'cluster.lock.json'];
+
+export type Source = { kind: 'cluster'; path: string; file: ClusterFile } | { kind: 'lock'; path: string; spec: Spec };
+export type ClusterAccess = ClusterFile['access'];
+
+function isFolder(path: string): boolean {
+  return existsSync(path) && statSync(path).isDirectory();
+}
+
+function fileIn(folder: string): string {
+  const found = DEFAULT_FILES.map((name) => join(folder, name)).find((path) => existsSync(path));
+  if (found) return found;
+  throw new ProblemError({
+    type: 'InvalidSpec',
+    message: `There is no cluster.yaml or cluster.lock.json in ${folder === '.' ? 'this folder' : folder}.`,
+    next: 'Name the file, or write one with: firstboot init',
+  });
+}
+
+function nameIn(given: string): string | undefined {
+  const isPath = /\/|\.(ya?ml|json)$/i.test(given) || given.startsWith('.');
+  return isPath ? undefined : clusterNameSchema.safeParse(given).data;
+}
+
+/** Some commands take a cluster's name, so people give it to the others too. */
+async function sourceNamed(name: string): Promise<Source> {
+  const here = DEFAULT_FILES.some((path) => existsSync(path)) ? await readSource() : undefined;
+  if (here && accessOfSource(here).cluster === name) return here;
+  throw new ProblemError({
+    type: 'InvalidSpec',
+    message: `There is no file ${name}, and this folder does not describe a cluster of that name.`,
+    next: 'Name its cluster.yaml or lock file, or write one with: firstboot init',
+  });
+}
+
+/** Reads the given file, or the one in the given or current folder. */
+export async function readSource(given = '.'): Promise<Source> {
+  if (given.trim() === '') throw new UsageError("The file's name is empty.", 'Name one, or leave the argument out.');
+  const name = existsSync(given) ? undefined : nameIn(given);
+  if (name !== undefined) return sourceNamed(name);
+  const path = isFolder(given) ? fileIn(given) : given;
+  if ((await kindOfFile(path)) === 'lock') return { kind: 'lock', path, spec: await readSpecFile(path) };
+  return { kind: 'cluster', path, file: await readClusterFile(path) };
+}
+
+/** For a command that renders, which a lock file does not allow. */
+export async function loadClusterFile(given: string | undefined): Promise<ClusterFile> {
+  const source = await readSource(given);
+  if (source.kind === 'cluster') return source.file;
+  throw new UsageError(`${source.path} is a lock file, and this command needs its source.`, 'Name the cluster.yaml.');
+}
+
+export function accessOfSource(source: Source): ClusterAccess {
+  return source.kind === 'lock' ? source.spec : source.file.access;
+}
+
+/** The pinned spec: a lock file, or the one beside a cluster.yaml. */
+export async function specOfSource({ out }: Session, source: Source): Promise<Spec> {
+  if (source.kind === 'lock') return source.spec;
+  const lockPath = lockPathOf(source.path);
+  const next = `Run: firstboot prepare ${shellWord(source.path)}`;
+  if (!existsSync(lockPath)) {
+    throw new ProblemError({ type: 'InvalidSpec', message: `${source.path} has no lock file beside it yet.`, next });
+  }
+  const spec = await readSpecFile(lockPath);
+  const { access, content } = source.file;
+  if (spec.cluster !== access.cluster) {
+    const message = `${lockPath} is of the cluster ${spec.cluster}, and ${source.path} is of ${access.cluster}.`;
+    throw new ProblemError({ type: 'InvalidSpec', message, next: 'Give each cluster a folder of its own.' });
+  }
+  const declared = content.nodes.map(({ name, role, address }) => [name, role, address.address]);
+  if (JSON.stringify(declared) !== JSON.stringify(spec.nodes.map(({ name, role, address }) => [name, role, address]))) {
+    out.warn(`${source.path} has other nodes than ${lockPath}, which is what this command uses. ${next}`);
+  }
+  return spec;
+}
+
+export async function loadSpec(session: Session, given: string | undefined): Promise<Spec> {
+  return specOfSource(session, await readSource(given));
+}
+
+/** The cluster that a name or a file stands for. A name alone says nothing of its place in the store. */
+export async function loadCluster(given: string | undefined): Promise<{ cluster: string; access?: ClusterAccess }> {
+  const name = given === undefined ? undefined : nameIn(given);
+  if (name !== undefined && !(existsSync(name) && !isFolder(name))) return { cluster: name };
+  const source = await readSource(given);
+  const access = accessOfSource(source);
+  return { cluster: access.cluster, access };
+}

@@ -1,0 +1,45 @@
+import { join } from 'node:path';
+import { type Environment, firstbootCache } from '../adapters/home.js';
+import { findOnPath } from '../adapters/process/find.js';
+import { pinnedProgram, type ProgramName } from '../adapters/programs/catalog.js';
+import { createTalos } from '../adapters/talos/talos.js';
+import { INSTALL_TALOSCTL } from '../adapters/talos/talosctl.js';
+import { parseVersion } from '../domain/config/versions.js';
+import { type Check, failed } from './check.js';
+
+/** Where a command would find a program without installing it. */
+export function locate(name: ProgramName, env: Environment): { path: string; onPath: boolean } | undefined {
+  const onPath = findOnPath(name, env['PATH'] ?? '');
+  const path =
+    onPath ?? findOnPath(join(firstbootCache(env), 'programs', `${name}-${pinnedProgram(name).version}`, 'bin', name));
+  return path === undefined ? undefined : { path, onPath: onPath !== undefined };
+}
+
+export function notInstalled(name: ProgramName): Pick<Check, 'state' | 'found' | 'next'> {
+  const { version, condaPackage } = pinnedProgram(name);
+  return {
+    state: 'warn',
+    found: `${name} is not on PATH. The first command that needs it downloads ${version}.`,
+    next: `To do without that download, put it on PATH, as with: micromamba install -c conda-forge ${condaPackage}=${version}`,
+  };
+}
+
+export async function checkTalosctl(env: Environment, talosVersion: string | undefined): Promise<Check> {
+  const name = 'talosctl';
+  const found = locate(name, env);
+  if (!found) return { name, ...notInstalled(name) };
+  try {
+    const version = await createTalos({ talosctl: found.path }).checkTool();
+    const [have = 0, wanted = 0] = [version, talosVersion].map((text) => parseVersion(text)?.[1]);
+    if (have >= wanted) return { name, state: 'pass', found: `${version}, at ${found.path}.` };
+    const next = INSTALL_TALOSCTL.replace("the worker's ", '');
+    return {
+      name,
+      state: 'fail',
+      found: `${found.path} is ${version}, and cannot render for Talos ${talosVersion}.`,
+      next,
+    };
+  } catch (error) {
+    return failed(name, error);
+  }
+}

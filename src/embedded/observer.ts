@@ -1,0 +1,36 @@
+import { fileURLToPath } from 'node:url';
+import type { Client } from '@temporalio/client';
+import { NativeConnection, Runtime, Worker } from '@temporalio/worker';
+import type { LocalActivities } from '../activities/index.js';
+import type { Environment } from '../adapters/home.js';
+import { registerSearchAttributes } from '../adapters/temporal/search-attributes.js';
+import { taskQueue } from '../settings.js';
+import { fileLogger } from './log.js';
+import { embeddedPaths } from './settings.js';
+
+const WORKFLOW_BUNDLE = fileURLToPath(new URL('../workflow-bundle.js', import.meta.url));
+
+/**
+ * A worker that runs workflow code and takes no activity. An interrupted run can so answer a query, or take in its
+ * cancellation, while nothing reaches a machine. Returns the way to stop it.
+ */
+export async function startObserver(env: Environment, client: Client, address: string): Promise<() => Promise<void>> {
+  const logger = fileLogger(embeddedPaths(env).log, env['FIRSTBOOT_LOG_LEVEL']);
+  Runtime.install({ logger, shutdownSignals: [], telemetryOptions: { logging: { filter: 'ERROR', forward: {} } } });
+  const connection = await NativeConnection.connect({ address });
+  const activities: LocalActivities = { canSetSearchAttributes: () => registerSearchAttributes(client) };
+  const worker = await Worker.create({
+    connection,
+    taskQueue: taskQueue(env),
+    workflowBundle: { codePath: WORKFLOW_BUNDLE },
+    activities,
+    enableNonLocalActivities: false,
+    // A cached run would be offered to this worker first, after it has gone.
+    maxCachedWorkflows: 0,
+  });
+  const ended = worker.run().finally(() => connection.close());
+  return () => {
+    worker.shutdown();
+    return ended;
+  };
+}

@@ -1,0 +1,50 @@
+import type { Role } from '../domain/spec/fields.js';
+
+export type SourceKind = 'talhelper' | 'topf' | 'talosctl';
+
+export interface SourceOptions {
+  /** The folder of the rendered configs, in place of the tool's default. */
+  rendered?: string | undefined;
+  secrets?: string | undefined;
+  /** talhelper's variable files, in place of its defaults. */
+  envFiles?: readonly string[] | undefined;
+  /** For a `talosctl gen config` folder: `IP` or `NAME=IP`. */
+  controlPlanes?: readonly string[] | undefined;
+  workers?: readonly string[] | undefined;
+  env: Readonly<Record<string, string | undefined>>;
+}
+
+/** A network link as a tool's file or a config declares it. */
+export interface Link {
+  mac: string | undefined;
+  addresses: string[];
+  vips: string[];
+}
+
+export interface InventoryNode {
+  name: string;
+  role: Role;
+  /** As the file has it, which may be a DNS name or nothing. */
+  address: string | undefined;
+  /** Where its rendered config is, or will be. */
+  config: string;
+  links: Link[];
+}
+
+/** What each tool's files come to. Paths are as they open from the working folder. */
+export interface Inventory {
+  kind: SourceKind;
+  source: string;
+  cluster: string;
+  endpoint?: string | undefined;
+  talosVersion?: string | undefined;
+  kubernetesVersion?: string | undefined;
+  nodes: InventoryNode[];
+  secrets: string | undefined;
+  talosconfig: string | undefined;
+  renderCommand?: string | undefined;
+  /** Values that the user keeps encrypted. */
+  hidden: string[];
+  notes: string[];
+  toDo: string[];
+}

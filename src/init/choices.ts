@@ -1,0 +1,55 @@
+// What init proposes from the machines' own reports.
+import { compareVersions, parseVersion, type Version } from '../domain/config/versions.js';
+import type { Disk } from '../domain/preflight/disks.js';
+import type { Machine } from '../domain/preflight/machine.js';
+
+export const EXAMPLE_TALOS = 'v1.12.6';
+
+/** By Talos's minor version: a released Kubernetes that it accepts. */
+const KUBERNETES: Record<number, string> = { 9: 'v1.32.4', 10: 'v1.33.6', 11: 'v1.34.1', 12: 'v1.34.3', 13: 'v1.35.2' };
+const NEWEST_KUBERNETES = 'v1.36.3';
+
+/** Below this, Talos's own health check fails. */
+const LEAST_DISK_BYTES = 6 * 1024 ** 3;
+
+export function kubernetesFor(talosVersion: string): string {
+  return KUBERNETES[parseVersion(talosVersion)?.[1] ?? 0] ?? NEWEST_KUBERNETES;
+}
+
+/** Oldest first: a machine refuses a config that was made for a newer Talos than it runs. */
+export function talosVersionsOf(machines: readonly Machine[]): string[] {
+  const order = (text: string): Version => parseVersion(text) ?? [0, 0, 0];
+  return [...new Set(machines.flatMap((machine) => machine.talosVersion ?? []))].sort((a, b) =>
+    compareVersions(order(a), order(b)),
+  );
+}
+
+export interface DiskOffer {
+  chosen: Disk | undefined;
+  alternatives: Disk[];
+  unfit: Disk[];
+}
+
+function isFit(disk: Disk): boolean {
+  return !disk.cdrom && !disk.readonly && disk.transport !== 'usb' && disk.size >= LEAST_DISK_BYTES;
+}
+
+/** Local before remote, solid state before spinning, then the smallest, since the large ones tend to hold data. */
+function byPreference(a: Disk, b: Disk): number {
+  const remote = (disk: Disk): number => Number(disk.transport === 'iscsi');
+  const byName = a.dev_path.localeCompare(b.dev_path, 'en', { numeric: true });
+  return remote(a) - remote(b) || Number(a.rotational) - Number(b.rotational) || a.size - b.size || byName;
+}
+
+export function offerDisks({ disks, systemDisk }: Machine): DiskOffer {
+  const real = disks.filter(({ dev_path }) => /^\/dev\/(?!loop|z?ram|dm-|nbd|rbd)[\w./:+@-]{1,200}$/.test(dev_path));
+  const fit = real.filter(isFit).sort(byPreference);
+  const chosen = fit.find((disk) => disk.dev_path === systemDisk) ?? fit[0];
+  return { chosen, alternatives: fit.filter((disk) => disk !== chosen), unfit: real.filter((disk) => !isFit(disk)) };
+}
+
+/** Cheap boards ship with a blank UUID, or all with the same one, which then identifies nothing. */
+export function ownUuid({ identity: { uuid } }: Machine, all: readonly Machine[]): string | undefined {
+  const blank = /^([0-]+|[f-]+)$/.test(uuid ?? '0');
+  return blank || all.filter((other) => other.identity.uuid === uuid).length > 1 ? undefined : uuid;
+}

@@ -1,0 +1,91 @@
+import { hostAndPort } from '../domain/address.js';
+import { describeDisk, type Disk } from '../domain/preflight/disks.js';
+import type { Role } from '../domain/spec/fields.js';
+import { type DiskOffer, kubernetesFor } from './choices.js';
+import { comment, oneLine, scalar } from './new-file.js';
+
+export interface NodeDraft {
+  name: string;
+  role: Role;
+  address: string;
+  /** Absent in the example, where no machine was asked. */
+  seen?: { disks: DiskOffer; uuid: string | undefined; macs: string[] };
+}
+
+export interface Draft {
+  cluster: string;
+  talosVersion: string;
+  nodes: NodeDraft[];
+}
+
+function about(disk: Disk): string {
+  const summary = describeDisk(disk).slice(disk.dev_path.length + 2, -1);
+  const serial = disk.serial && `serial ${disk.serial}`;
+  return [summary, disk.model, serial]
+    .map((part) => oneLine(part, 40))
+    .filter(Boolean)
+    .join(', ');
+}
+
+function diskLines({ chosen, alternatives, unfit }: DiskOffer): string[] {
+  return [
+    chosen
+      ? `installDisk: ${scalar(chosen.dev_path)} # Erased: ${about(chosen)}`
+      : '# No disk here is fit for Talos. To use a USB disk, set installDisk and allowDisk: [usb].',
+    ...alternatives.map((disk) => `# installDisk: ${scalar(disk.dev_path)} # ${about(disk)}`),
+    ...unfit.map((disk) => `# Passed over: ${disk.dev_path} (${about(disk)})`),
+  ];
+}
+
+function identityLines(uuid: string | undefined, [mac, ...others]: string[]): string[] {
+  if (!uuid && !mac) return ['# It reports no UUID or MAC address of its own.'];
+  return [
+    'identity: # Only this machine gets the config.',
+    ...(uuid ? [`  uuid: ${scalar(uuid)}`] : []),
+    ...(mac
+      ? [`  mac: ${scalar(mac)}${others.length > 0 ? ' # A VIP or static address goes on this link.' : ''}`]
+      : []),
+    ...others.map((other) => `  # mac: ${scalar(other)}`),
+  ];
+}
+
+function nodeLines({ name, role, address, seen }: NodeDraft): string[] {
+  const details = seen
+    ? [...diskLines(seen.disks), ...identityLines(seen.uuid, seen.macs)]
+    : [`installDisk: /dev/sda # Erased. List the disks with: talosctl get disks --insecure --nodes ${address}`];
+  return [
+    `  - name: ${name}`,
+    ...[`role: ${role}`, `address: ${scalar(address)}`, ...details].map((line) => `    ${line}`),
+  ];
+}
+
+export function clusterText({ cluster, talosVersion, nodes }: Draft): string {
+  const [first] = nodes;
+  return [
+    ...comment(
+      first?.seen
+        ? 'The machines as they reported themselves. Check each role and disk, then run: firstboot up'
+        : 'An example. Put in your own addresses, versions and disks, then run: firstboot up',
+    ),
+    `cluster: ${scalar(cluster)}`,
+    '',
+    '# The Kubernetes API. A VIP or a load balancer here keeps it reachable while a control plane is down.',
+    `endpoint: ${scalar(`https://${hostAndPort(first?.address ?? '', 6443)}`)}`,
+    '# vip: <a free address in the subnet of the control planes>',
+    '',
+    `talosVersion: ${scalar(talosVersion)}`,
+    `kubernetesVersion: ${kubernetesFor(talosVersion)}`,
+    '# schematic: <the Image Factory id of the boot image, if it has extensions>',
+    '',
+    '# Talos merge patches, inline or files, under all, controlplane or worker.',
+    ...['patches:', '  controlplane:', '    - cluster:', '        allowSchedulingOnControlPlanes: true'].map((line) =>
+      nodes.some((node) => node.role === 'worker') ? `# ${line}` : line,
+    ),
+    '',
+    '# A name becomes the hostname. An address must stay the same: reserve it in DHCP, or make it static by',
+    '# giving it a prefix length and adding gateway.',
+    'nodes:',
+    ...nodes.flatMap(nodeLines),
+    '',
+  ].join('\n');
+}

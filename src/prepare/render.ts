@@ -1,0 +1,171 @@
+// Each node's config: one talosctl process to render it, and one to validate it.
+import { availableParallelism } from 'node:os';
+import { digestOf } from '../adapters/digest.js';
+import { mapBounded } from '../adapters/each.js';
+import type { Generated } from '../adapters/talos/generate.js';
+import type { Validation } from '../adapters/talos/port.js';
+import { parseSecretYaml } from '../adapters/yaml.js';
+import { listOf, type Problem, throwIfAny } from '../domain/problems.js';
+import { MAX_CONFIG_BYTES, type SpecIssue } from '../domain/spec/schema.js';
+import type { Bundle } from './bundle.js';
+import { configCautions, configFaults, type Draft, meshRangeIssues } from './config-rules.js';
+import type { Context } from './context.js';
+import type { NodeInputs } from './inputs.js';
+import type { MeshKeys } from './mesh.js';
+import { contractOf, type Patch, patchesOf } from './patches.js';
+
+export interface NodeConfig extends Pick<Draft, 'inputs' | 'documents'> {
+  text: string;
+  digest: string;
+}
+
+function validationFaults(validation: Validation): string[] {
+  switch (validation.verdict) {
+    case 'valid':
+      return [];
+    case 'invalid': {
+      const reasons = validation.reasons.join('; ');
+      const newer = reasons.startsWith('unknown fields') ? '. If a newer Talos has them, install a newer talosctl' : '';
+      return [`is refused by talosctl validate: ${reasons}${newer}`];
+    }
+    case 'unknown-kind':
+      return [`has the kind ${validation.kind}, which this talosctl does not know: install a newer one`];
+    case 'none':
+      return [`could not be validated: ${validation.reason}`];
+  }
+}
+
+/** One sentence for all the nodes that it is true of. */
+class Findings {
+  readonly #nodes = new Map<string, Set<string>>();
+
+  add(node: string, sentences: readonly string[]): void {
+    for (const sentence of sentences)
+      this.#nodes.set(sentence, (this.#nodes.get(sentence) ?? new Set<string>()).add(node));
+  }
+
+  /** Sorted, since the nodes finish in any order. */
+  list(): { sentence: string; node: string | undefined }[] {
+    return [...this.#nodes]
+      .map(([sentence, nodes]) => ({
+        sentence: `The config of ${listOf([...nodes].toSorted())} ${sentence}.`,
+        node: nodes.size === 1 ? [...nodes][0] : undefined,
+      }))
+      .toSorted((a, b) => (a.sentence < b.sentence ? -1 : 1));
+  }
+}
+
+class Renderer {
+  readonly faults = new Findings();
+  readonly cautions = new Findings();
+  readonly fileProblems = new Map<string, Problem>();
+  readonly #badPatches = new Set<Patch>();
+  readonly #validations = new Map<string, Promise<Validation>>();
+
+  constructor(
+    private readonly context: Context,
+    private readonly bundle: Bundle,
+    private readonly mesh: MeshKeys | undefined,
+  ) {}
+
+  async render(inputs: NodeInputs): Promise<NodeConfig | undefined> {
+    const { context, mesh } = this;
+    const { name } = inputs.node;
+    const meshAddress = mesh?.nodeOf(name).address;
+    const base = await this.#patched(inputs, patchesOf(context.file.content, inputs, meshAddress));
+    if (base === undefined) return undefined;
+    const yaml =
+      base === inputs.given?.text ? { parsed: true, documents: inputs.given.documents } : parseSecretYaml(base);
+    const draft = { inputs, meshAddress, documents: yaml.parsed ? yaml.documents : [] };
+    const text = mesh ? `${base}---\n${mesh.documentOf(name)}` : base;
+    const digest = digestOf(text);
+
+    for (const issue of meshRangeIssues(context, draft)) this.#refuse(issue, 'InvalidSpec');
+    this.cautions.add(name, configCautions(context, draft));
+    this.faults.add(name, configFaults(context, this.bundle, draft));
+    this.faults.add(
+      name,
+      Buffer.byteLength(text) > MAX_CONFIG_BYTES ? ['is past the limit of 4 MiB'] : await this.#validate(text, digest),
+    );
+    return { inputs, documents: draft.documents, text, digest };
+  }
+
+  async #validate(text: string, digest: string): Promise<string[]> {
+    const { talos, file, signal } = this.context;
+    const validation = this.#validations.get(digest) ?? talos.validate(text, { lane: file.access.cluster, signal });
+    this.#validations.set(digest, validation);
+    return validationFaults(await validation);
+  }
+
+  #generate({ given, node }: NodeInputs, patches: readonly Patch[]): Promise<Generated> {
+    const { generator, file } = this.context;
+    const texts = patches.map((patch) => patch.text);
+    if (given) return generator.patch(given.text, texts);
+    const { cluster, endpoint = '', kubernetesVersion = '' } = file.content;
+    const contract = contractOf(file.content);
+    return generator.config({
+      secrets: this.bundle.text,
+      cluster,
+      endpoint,
+      contract,
+      kubernetesVersion,
+      role: node.role,
+      patches: texts,
+    });
+  }
+
+  async #patched(inputs: NodeInputs, patches: Patch[]): Promise<string | undefined> {
+    if (inputs.given && patches.length === 0) return inputs.given.text;
+    if (patches.some((patch) => this.#badPatches.has(patch))) return undefined;
+    const whole = await this.#generate(inputs, patches);
+    if (whole.made) return whole.text;
+    // talosctl does not say which patch it refused, so they are added one at a time.
+    for (const [index, patch] of patches.entries()) {
+      const part = index === patches.length - 1 ? whole : await this.#generate(inputs, patches.slice(0, index + 1));
+      if (part.made) continue;
+      this.#badPatches.add(patch);
+      if (index === 0) this.faults.add(inputs.node.name, [`cannot be made by talosctl: ${part.reason}`]);
+      else this.#refuse({ path: patch.field, message: `is refused by talosctl: ${part.reason}` }, 'InvalidConfig');
+      break;
+    }
+    return undefined;
+  }
+
+  #refuse(issue: SpecIssue, type: Problem['type']): void {
+    const problem = this.context.file.problemAt(issue, type);
+    this.fileProblems.set(problem.message, problem);
+  }
+}
+
+function sharedKeyFaults(configs: readonly NodeConfig[], faults: Findings): void {
+  const first = new Map<string, NodeConfig>();
+  for (const config of configs) {
+    const other = first.get(config.inputs.key) ?? config;
+    first.set(config.inputs.key, other);
+    if (other.digest === config.digest || config.inputs.given?.version) continue;
+    faults.add(config.inputs.node.name, [
+      `differs from that of ${other.inputs.node.name}, which has the same configKey`,
+    ]);
+  }
+}
+
+/** Returns every node's config, valid, or throws all that is wrong with any of them. */
+export async function renderConfigs(
+  context: Context,
+  nodes: readonly NodeInputs[],
+  { bundle, mesh }: { bundle: Bundle; mesh: MeshKeys | undefined },
+): Promise<NodeConfig[]> {
+  const renderer = new Renderer(context, bundle, mesh);
+  const results = await mapBounded(nodes, availableParallelism() + 1, (inputs) => renderer.render(inputs));
+  const configs = results.filter((config) => config !== undefined);
+  sharedKeyFaults(configs, renderer.faults);
+  const next = `Nothing was stored. Correct ${context.file.path} or a file that it names, then run: firstboot prepare`;
+  throwIfAny([
+    ...renderer.fileProblems.values(),
+    ...renderer.faults
+      .list()
+      .map(({ sentence, node }): Problem => ({ type: 'InvalidConfig', node, message: sentence, next })),
+  ]);
+  for (const { sentence } of renderer.cautions.list()) context.warnings.add(sentence);
+  return configs;
+}

@@ -1,0 +1,73 @@
+import { parseTalosconfig, renderTalosconfig, talosconfigFaults } from '../adapters/credentials/talosconfig.js';
+import { toMs } from '../domain/duration.js';
+import { ProblemError } from '../domain/problems.js';
+import type { Bundle } from './bundle.js';
+import type { Context } from './context.js';
+import type { Input } from './inputs.js';
+import { type PendingWrite, textIn } from './shelf.js';
+
+/** As long as talosctl makes it. */
+const LIFETIME_MS = toMs('365d');
+
+/** Each entry completes "The talosconfig ...". */
+function faultsOf(text: string, { machineCa }: Bundle): string[] {
+  const talosconfig = parseTalosconfig(text);
+  return typeof talosconfig === 'string'
+    ? [talosconfig]
+    : talosconfigFaults(talosconfig, { machineCa, acceptedCas: [] }, Date.now());
+}
+
+/** Only its current context is stored: a user's own file holds the keys of other clusters too. */
+function forThisCluster({ file }: Context, text: string): string {
+  const talosconfig = parseTalosconfig(text);
+  if (typeof talosconfig === 'string') throw new Error('A checked talosconfig does not parse.');
+  const endpoints = file.content.nodes
+    .filter((node) => node.role === 'controlplane')
+    .map((node) => node.address.address);
+  return renderTalosconfig(talosconfig.context, talosconfig.credentials, endpoints);
+}
+
+function usable(context: Context, supplied: Input, bundle: Bundle): boolean {
+  const faults = faultsOf(supplied.text, bundle);
+  const [fatal] = faults.filter((fault) => !fault.startsWith('expired'));
+  if (fatal === undefined) return faults.length === 0;
+  const message = `names a talosconfig that ${fatal}. Remove the line to have one issued from the secrets bundle`;
+  throw new ProblemError(context.file.problemAt({ path: supplied.field, message }, 'InvalidConfig'));
+}
+
+async function issue({ file }: Context, bundle: Bundle): Promise<string> {
+  // The X.509 library is slow to load, and a repeated prepare issues nothing.
+  const { authorityOf, issueCredentials } = await import('../adapters/credentials/issue.js');
+  const authority = authorityOf(bundle.machineCa, bundle.values.get('certs.os.key'));
+  if (!authority) {
+    throw new ProblemError({
+      type: 'InvalidConfig',
+      message: 'In the secrets bundle, certs.os.key is not the key of certs.os.crt. Nothing was stored.',
+      next: 'Supply the bundle as talosctl gen secrets wrote it, then run: firstboot prepare',
+    });
+  }
+  const request = { roles: ['os:admin'], ttlMs: LIFETIME_MS, now: Date.now() };
+  return renderTalosconfig(file.access.cluster, await issueCredentials(authority, request));
+}
+
+/** The stored talosconfig stays while it is valid, even beside a supplied one: renewal may have replaced that. */
+export async function planTalosconfig(
+  context: Context,
+  supplied: Input | undefined,
+  bundle: Bundle,
+): Promise<PendingWrite | undefined> {
+  const { file, shelf, warnings } = context;
+  const key = file.access.talosconfigKey;
+  const offered = supplied && usable(context, supplied, bundle) ? supplied.text : undefined;
+  const over = await shelf.read(key);
+  if (over.state !== 'absent') {
+    const stored = textIn(over, 'talosconfig', 'config');
+    const [fault] = stored === undefined ? ['was deleted or empty'] : faultsOf(stored, bundle);
+    if (fault === undefined) return undefined;
+    warnings.add(`The stored talosconfig ${fault}, so it was replaced.`);
+  }
+  if (supplied && !offered)
+    warnings.add(`The talosconfig that ${file.path} names has expired, so a new one was issued.`);
+  const talosconfig = forThisCluster(context, offered ?? (await issue(context, bundle)));
+  return { what: 'talosconfig', key, fields: { talosconfig }, over };
+}

@@ -1,0 +1,135 @@
+import { CancellationScope, executeChild, ParentClosePolicy, sleep, workflowInfo } from '@temporalio/workflow';
+import type { Plan } from '../../domain/plan.js';
+import { type Problem, throwIfAny } from '../../domain/problems.js';
+import type { NodeJob, NodeOutcome } from '../../domain/provision.js';
+import type { FirstBootResult } from '../../domain/results.js';
+import type { Spec, SpecNode } from '../../domain/spec/schema.js';
+import { accessOf } from '../../domain/spec/views.js';
+import type { provisionGroup } from '../provision-group.js';
+import type { Audit } from '../run/audit.js';
+import { provisionChild } from './children.js';
+import { allEnded, failureOf, problemsOf } from '../run/failures.js';
+import type { Run } from '../run/run.js';
+
+const MOST_DIRECT_CHILDREN = 200;
+const GROUP_SIZE = 100;
+/** The children of more workers than this would keep the control planes' own waiting for the processor. */
+const CROWD = 20;
+const HEAD_START_MS = 1000;
+
+/** The nodes of one first boot, a child for each that preflight did not find converged. */
+export class Provisioning {
+  readonly #run: Run;
+  readonly #audit: Audit;
+  readonly #spec: Spec;
+  readonly #installs: Map<string, NodeJob['install']>;
+  readonly #outcomes = new Map<string, NodeOutcome>();
+
+  constructor(run: Run, audit: Audit, spec: Spec, plan: Plan) {
+    this.#run = run;
+    this.#audit = audit;
+    this.#spec = spec;
+    this.#installs = new Map(
+      plan.nodes.map(({ name, answersAt: at, identity, disk }) => [
+        name,
+        at && identity && disk ? { at, identity, disk: disk.path } : undefined,
+      ]),
+    );
+    const converged = new Set(plan.nodes.filter((node) => node.converged).map(({ name }) => name));
+    for (const node of spec.nodes)
+      if (converged.has(node.name)) this.#settle(node, { name: node.name, action: 'unchanged' });
+  }
+
+  installs(node: SpecNode): boolean {
+    return this.#installs.get(node.name) !== undefined;
+  }
+
+  /** Provisions these nodes at once, and fails when all have ended if any has failed. */
+  async all(nodes: readonly SpecNode[]): Promise<void> {
+    const jobs = nodes.filter(({ name }) => !this.#outcomes.has(name)).map((node) => this.#start(node));
+    if (jobs.length <= MOST_DIRECT_CHILDREN)
+      await allEnded(jobs.map(async (job) => this.#settle(job.node, await provisionChild(job))));
+    else
+      await allEnded(
+        Array.from({ length: Math.ceil(jobs.length / GROUP_SIZE) }, (_, index) => this.#group(jobs, index)),
+      );
+    throwIfAny(this.#problems(nodes));
+  }
+
+  /**
+   * Provisions these nodes while `body` runs, and fails if either does. If `body` fails first they are no
+   * longer waited for: without a control plane, they might never answer.
+   */
+  async alongside<Result>(nodes: readonly SpecNode[], body: () => Promise<Result>): Promise<Result> {
+    const scope = new CancellationScope();
+    // The body's children start first, since the control planes are on the critical path.
+    const main = body();
+    const stopOthers = main.catch(() => scope.cancel());
+    const [others] = await Promise.allSettled([scope.run(() => this.#afterHeadStart(nodes)), stopOthers]);
+    const result = await main.catch((error: unknown) => {
+      throw failureOf([...problemsOf(error), ...this.#problems(nodes)]);
+    });
+    if (others.status === 'rejected') throw others.reason;
+    return result;
+  }
+
+  results(): FirstBootResult['nodes'] {
+    return this.#spec.nodes.map(({ name, address }) => {
+      const outcome = this.#outcomes.get(name);
+      return { name, address, action: outcome && 'action' in outcome ? outcome.action : 'unchanged' };
+    });
+  }
+
+  async #afterHeadStart(nodes: readonly SpecNode[]): Promise<void> {
+    if (nodes.filter((node) => this.installs(node)).length > CROWD) await sleep(HEAD_START_MS);
+    await this.all(nodes);
+  }
+
+  #problems(nodes: readonly SpecNode[]): Problem[] {
+    return nodes.flatMap(({ name }) => {
+      const outcome = this.#outcomes.get(name);
+      return outcome && 'problems' in outcome ? outcome.problems : [];
+    });
+  }
+
+  #start(node: SpecNode): NodeJob {
+    const { workflowId, runId } = workflowInfo();
+    const install = this.#installs.get(node.name);
+    this.#run.node(
+      node.name,
+      install ? 'applying' : 'checking',
+      install ? 'it to take its config' : 'it to report its pinned config',
+    );
+    if (install) this.#audit.node(node.name, { action: 'started' });
+    return {
+      access: accessOf(this.#spec),
+      node,
+      install,
+      peers: this.#spec.nodes.length,
+      reportTo: { workflowId, runId },
+    };
+  }
+
+  #settle(node: SpecNode, outcome: NodeOutcome): void {
+    this.#outcomes.set(node.name, outcome);
+    this.#run.node(node.name, 'action' in outcome ? 'converged' : 'failed');
+    this.#audit.node(
+      node.name,
+      'action' in outcome ? { action: outcome.action, after: node.configDigest } : { action: 'failed' },
+    );
+  }
+
+  async #group(all: NodeJob[], index: number): Promise<void> {
+    const jobs = all.slice(index * GROUP_SIZE, (index + 1) * GROUP_SIZE);
+    const outcomes = await executeChild<typeof provisionGroup>('provisionGroup', {
+      workflowId: `${workflowInfo().workflowId}/group/${index + 1}`,
+      args: [jobs],
+      parentClosePolicy: ParentClosePolicy.TERMINATE,
+      staticSummary: `Provision ${jobs.length} workers, group ${index + 1}`,
+    }).catch((error: unknown) =>
+      jobs.map(({ node }): NodeOutcome => ({ name: node.name, problems: problemsOf(error, node.name) })),
+    );
+    for (const [position, job] of jobs.entries())
+      this.#settle(job.node, outcomes[position] ?? { name: job.node.name, problems: [] });
+  }
+}
