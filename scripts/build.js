@@ -1,8 +1,9 @@
-// Compiles src into dist and bundles the workflows, so that a worker starts without webpack.
+// Compiles src into dist and bundles the workflows. dist/.cache lets the next build redo only what has changed.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
+import { bundleWorkflows } from './bundle.js';
 import { inputsDigest, isBuilt, root, stampPath } from './stamp.js';
 
 // npm runs `prepare` twice for one install from git, and again for each pack.
@@ -12,29 +13,16 @@ const inputs = inputsDigest();
 const dist = join(root, 'dist');
 const tsc = join(dirname(createRequire(import.meta.url).resolve('typescript/package.json')), 'bin', 'tsc');
 
-/**
- * Each worker parses and copies the bundle's source map as it starts, and needs only the positions in it.
- * @param {string} code @returns {string}
- */
-function withoutSourceTexts(code) {
-  const start = code.lastIndexOf('base64,') + 'base64,'.length;
-  const { sourcesContent: _, ...map } = JSON.parse(Buffer.from(code.slice(start), 'base64').toString());
-  return code.slice(0, start) + Buffer.from(JSON.stringify(map)).toString('base64');
+mkdirSync(join(dist, '.cache'), { recursive: true });
+rmSync(stampPath, { force: true });
+// tsc leaves the output of a source that is gone.
+for (const name of readdirSync(dist, { recursive: true }).map(String)) {
+  const source = join(root, 'src', name.replace(/\.(js|d\.ts)$/, '.ts'));
+  const isOurs = name.startsWith('.cache') || name === 'workflow-bundle.js';
+  if (!isOurs && !existsSync(source)) rmSync(join(dist, name), { recursive: true, force: true });
 }
-
-rmSync(dist, { recursive: true, force: true });
-execFileSync(process.execPath, [tsc, '-p', root], { stdio: 'inherit' });
+const incremental = ['--incremental', '--tsBuildInfoFile', join(dist, '.cache', 'tsc.json')];
+execFileSync(process.execPath, [tsc, '-p', root, ...incremental], { stdio: 'inherit' });
 chmodSync(join(dist, 'cli', 'main.js'), 0o755);
-
-const { bundleWorkflowCode, DefaultLogger } = await import('@temporalio/worker');
-const { code } = await bundleWorkflowCode({
-  workflowsPath: join(dist, 'workflows', 'index.js'),
-  // The sandbox loads one file, so a dynamic import must stay in it.
-  webpackConfigHook: (config) => ({
-    ...config,
-    module: { ...config.module, parser: { javascript: { dynamicImportMode: 'eager' } } },
-  }),
-  logger: new DefaultLogger('ERROR'),
-});
-writeFileSync(join(dist, 'workflow-bundle.js'), withoutSourceTexts(code));
+await bundleWorkflows();
 writeFileSync(stampPath, inputs);

@@ -7,15 +7,20 @@ import { fileURLToPath } from 'node:url';
 export const root = dirname(dirname(fileURLToPath(import.meta.url)));
 export const stampPath = join(root, 'dist', '.inputs');
 
-/** @returns {string} */
-export function inputsDigest() {
-  const sources = readdirSync(join(root, 'src'), { recursive: true }).map((name) => join('src', String(name)));
-  const inputs = [...sources.filter((path) => path.endsWith('.ts')).sort(), 'scripts/build.js', 'tsconfig.json'];
+/** @param {string[]} paths From the root. @returns {string} */
+export function digestOf(paths) {
   const hash = createHash('sha256');
-  for (const path of [...inputs, 'package.json', 'package-lock.json'].filter((it) => existsSync(join(root, it)))) {
+  for (const path of paths.filter((it) => existsSync(join(root, it)))) {
     hash.update(`${path}\0${readFileSync(join(root, path), 'utf8')}\0`);
   }
   return hash.digest('hex');
+}
+
+/** @returns {string} */
+export function inputsDigest() {
+  const sources = readdirSync(join(root, 'src'), { recursive: true }).map((name) => join('src', String(name)));
+  const settings = ['scripts/build.js', 'scripts/bundle.js', 'tsconfig.json', 'package.json', 'package-lock.json'];
+  return digestOf([...sources.filter((path) => path.endsWith('.ts')).sort(), ...settings]);
 }
 
 /** @returns {boolean} */

@@ -1,4 +1,5 @@
 import Sequencer from '@jest/test-sequencer';
+import { isChosen } from '../tiers.js';
 
 const SLOWEST_FIRST = ['package', 'workflows', 'cli', 'chaos', 'model', 'leaks'];
 
@@ -10,6 +11,9 @@ function rank({ path }) {
 /** A fresh clone has no timings, and jest's guess from a file's size leaves a slow one to run alone at the end. */
 export default class extends Sequencer {
   async sort(tests) {
-    return (await super.sort(tests)).toSorted((a, b) => rank(a) - rank(b));
+    const chosen = tests.filter(({ path }) => isChosen(path));
+    // jest does not tell the global set-up which files will run.
+    globalThis.chosenTestFiles = chosen.map(({ path }) => path);
+    return (await super.sort(chosen)).toSorted((a, b) => rank(a) - rank(b));
   }
 }
