@@ -1,10 +1,14 @@
 import { z } from 'zod';
 
-/** What a machine in maintenance mode says about itself. Each value is in its canonical spelling. */
-export interface MachineIdentity {
+/** What tells one machine from another in any boot. Each value is in its canonical spelling. */
+export interface Hardware {
   uuid?: string | undefined;
   serial?: string | undefined;
   macs: string[];
+}
+
+/** What a machine in maintenance mode says about itself. */
+export interface MachineIdentity extends Hardware {
   /** Of the maintenance certificate, whose key is new at every boot. */
   certFingerprint: string;
 }
@@ -78,7 +82,7 @@ export function identityMismatches(declared: DeclaredIdentity | undefined, actua
 }
 
 /** Whether two sightings show the same hardware, whichever boot each was of. */
-export function sameHardware(a: MachineIdentity, b: MachineIdentity): boolean {
+export function sameHardware(a: Hardware, b: Hardware): boolean {
   const sameLinks = a.macs.length + b.macs.length === 0 || a.macs.some((mac) => b.macs.includes(mac));
   return a.uuid === b.uuid && a.serial === b.serial && sameLinks;
 }

@@ -1,7 +1,7 @@
 import type { Decision } from './bootstrap/decision.js';
-import type { MachineIdentity } from './identity.js';
+import type { Hardware, MachineIdentity } from './identity.js';
 import { nodeProblem, type Problem } from './problems.js';
-import type { RollPlan } from './roll/types.js';
+import type { NodeChange } from './roll/types.js';
 import type { Role } from './spec/fields.js';
 import type { Spec } from './spec/schema.js';
 import type { NodeRef } from './spec/views.js';
@@ -32,6 +32,10 @@ export interface NodePlan extends NodeRef {
   liveDigest?: string | undefined;
   /** Whether a configured node runs its pin from its disk, so that there is nothing to wait for. */
   converged?: boolean;
+  /** What a configured node is. */
+  hardware?: Hardware | undefined;
+  /** Present where the action is `update`, unless problems kept firstboot from looking. */
+  change?: NodeChange | undefined;
 }
 
 export interface BootstrapPlan {
@@ -74,7 +78,7 @@ export function driftProblem(node: NodeRef, liveDigest: string | undefined): Pro
 }
 
 /** Holds a run to a plan: only the machines, disks, changes and reboots that it showed. */
-export function approvedSpec(spec: Spec, plan: RollPlan): Spec {
+export function approvedSpec(spec: Spec, plan: Plan): Spec {
   const planned = new Map(plan.nodes.map((node) => [node.name, node]));
   return {
     ...spec,

@@ -1,3 +1,5 @@
+import type { IngressResult } from './ingress/result.js';
+import type { RollResult } from './roll/types.js';
 import type { NodeRef } from './spec/views.js';
 
 export type BootstrapOutcome = 'performed' | 'adopted' | 'already';
@@ -21,3 +23,12 @@ export interface FirstBootResult {
   /** Present only where there is one. */
   warnings?: string[];
 }
+
+/**
+ * The result of applyCluster. Where only the ingress fails, the run fails and has this as `result` in its details.
+ * `warnings` holds those of the roll and the first boot too.
+ */
+export type ApplyResult =
+  | (FirstBootResult & { state: 'healthy'; roll?: RollResult; schedules: string[]; ingress?: IngressResult })
+  /** A staged node has yet to reboot, so nothing was installed and the applied spec is the earlier one. */
+  | { state: 'staged'; cluster: string; roll: RollResult; notInstalled: string[]; warnings?: string[] };

@@ -19,6 +19,8 @@ export interface NodeStatus extends NodeRef {
   /** When it entered that phase. */
   since: string;
   waitingFor?: string | undefined;
+  /** Set from the start of its drain until it is uncordoned, so a run that ends between them names it. */
+  cordoned?: true | undefined;
 }
 
 /** The answer to the query `status`. */
@@ -33,6 +35,8 @@ export interface RunStatus {
   problems: Problem[];
   /** Set in a run that was started under another id: the id of the run that does the work. */
   runsAs?: string | undefined;
+  /** Set while a large roll is in one of its groups: the id of the child whose status has those nodes' lines. */
+  group?: string | undefined;
 }
 
 /** Where an activity reports what it waits for: a run, and one of its nodes or steps. */

@@ -28,15 +28,8 @@ export interface NodeChange extends ConfigDiff {
   peers?: PeerChanges & { more: number };
 }
 
-export interface RollNodePlan extends NodePlan {
-  /** Present where the action is `update`, unless problems kept firstboot from looking. */
-  change?: NodeChange;
-}
-
-/** The result of planCluster. */
-export interface RollPlan extends Plan {
-  nodes: RollNodePlan[];
-}
+export type RollNodePlan = NodePlan;
+export type RollPlan = Plan;
 
 /** `staged` has not converged: the node runs its old config until it reboots. `skipped` is work for firstBoot. */
 export type RollAction = 'unchanged' | 'updated' | 'rebooted' | 'staged' | 'skipped';

@@ -1,0 +1,42 @@
+import type { ClusterRef } from './apply/applied.js';
+import type { ApplyOptions } from './apply/approval.js';
+import type { ClusterPlan } from './apply/steps.js';
+import type { RetireInput, RetireResult } from './bootstrap/retirement.js';
+import type { IngressResult } from './ingress/result.js';
+import type { ApplyResult, FirstBootResult } from './results.js';
+import type { RollResult } from './roll/types.js';
+import type { SpecInput } from './spec/schema.js';
+import type { RenewResult } from './verify/lifetimes.js';
+import type { VerifyReport } from './verify/report.js';
+
+/** The workflows that people and schedules start. */
+export interface Workflows {
+  applyCluster: (spec: SpecInput, options?: ApplyOptions) => Promise<ApplyResult>;
+  firstBoot: (spec: SpecInput) => Promise<FirstBootResult>;
+  rollConfig: (spec: SpecInput) => Promise<RollResult>;
+  retireBootstrap: (input: RetireInput) => Promise<RetireResult>;
+  planCluster: (spec: SpecInput) => Promise<ClusterPlan>;
+  verifyCluster: (cluster: SpecInput | ClusterRef) => Promise<VerifyReport>;
+  renewCredentials: (cluster: SpecInput | ClusterRef) => Promise<RenewResult>;
+  publishIngress: (cluster: SpecInput | ClusterRef) => Promise<IngressResult>;
+}
+
+export type WorkflowType = keyof Workflows;
+export type WorkflowArgs<Type extends WorkflowType> = Parameters<Workflows[Type]>;
+export type WorkflowResult<Type extends WorkflowType> = Awaited<ReturnType<Workflows[Type]>>;
+
+/** Whether each runs under the id `cluster/<name>` and holds the lock in the store. */
+export const TAKES_LOCK = {
+  applyCluster: true,
+  firstBoot: true,
+  rollConfig: true,
+  retireBootstrap: true,
+  planCluster: false,
+  verifyCluster: false,
+  renewCredentials: false,
+  publishIngress: false,
+} as const satisfies Record<WorkflowType, boolean>;
+
+export function takesLock(type: string): boolean {
+  return Object.entries(TAKES_LOCK).some(([name, takes]) => takes && name === type);
+}
