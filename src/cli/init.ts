@@ -17,11 +17,11 @@ export async function init(call: Call<{ cluster: string; controlPlanes?: string;
   });
   call.out.warn(...result.warnings);
   const up = `firstboot up ${shellWord(output)}`;
-  const rows = result.nodes.map(({ name, role, address, installDisk }) => [
+  const rows = result.nodes.map(({ name, role, address, installDisk, preinstalled }) => [
     name,
     role,
     address,
-    installDisk ?? paint('red', 'none'),
+    installDisk ?? (preinstalled ? 'none: Talos is installed' : paint('red', 'none')),
   ]);
   return {
     code: result.toDo.length > 0 ? EXIT.findings : EXIT.done,

@@ -79,7 +79,7 @@ export async function simulate(call: Call): Promise<Outcome> {
 
   const rows = [...declared].map(([name, { address, disks }]) => {
     const { uuid, mac } = simulator.machine(address);
-    return { name, address, uuid, mac, disk: `/dev/${disks[0]?.name.replace('/dev/', '')}` };
+    return { name, address, uuid, mac, disk: disks[0] ? `/dev/${disks[0].name.replace('/dev/', '')}` : 'none' };
   });
   const outcome = {
     json: { cluster: file.access.cluster, machines: rows },

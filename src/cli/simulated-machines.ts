@@ -3,6 +3,7 @@ import { resolve } from 'node:path';
 import ipaddr from 'ipaddr.js';
 import { errorCode } from '../adapters/error-code.js';
 import { parseSecretYaml } from '../adapters/yaml.js';
+import { declaredDisk, platformOf } from '../cluster-file/platform.js';
 import type { ClusterFile } from '../cluster-file/read.js';
 import type { FileNode } from '../cluster-file/schema.js';
 import { readText } from '../cluster-file/text.js';
@@ -27,6 +28,9 @@ export interface DeclaredMachine {
   /** Where it is in maintenance mode. */
   address: string;
   disks: DeclaredDisk[];
+  platform: string;
+  preinstalled: boolean;
+  secureBoot: boolean;
   uuid?: string;
   mac?: string;
   serial?: string;
@@ -81,7 +85,7 @@ async function installOf(
   node: FileNode,
 ): Promise<{ disk?: string | undefined; selector?: unknown }> {
   if (node.config === undefined) {
-    const chosen = (node.installDisk ?? node.installDiskSelector) ? node : content;
+    const chosen = declaredDisk(content, node);
     return { disk: chosen.installDisk, selector: chosen.installDiskSelector };
   }
   const file = await readText(resolve(folder, node.config.replaceAll('\\', '/')), MAX_CONFIG_BYTES);
@@ -90,8 +94,7 @@ async function installOf(
   return { disk: textAt(main, 'machine.install.disk'), selector: at(main, 'machine.install.diskSelector') };
 }
 
-async function diskOf(file: ClusterFile, node: FileNode): Promise<DeclaredDisk> {
-  const { disk = '/dev/sda', selector } = await installOf(file, node);
+function diskOf({ disk = '/dev/sda', selector }: Awaited<ReturnType<typeof installOf>>): DeclaredDisk {
   if (isMap(selector)) return diskMeeting(selector);
   return /^\/dev\/\w+$/.test(disk) ? { name: disk } : { name: 'sda', symlinks: [disk] };
 }
@@ -102,9 +105,14 @@ export async function declaredMachines(file: ClusterFile): Promise<Map<string, D
   const machines = new Map<string, DeclaredMachine>();
   for (const node of file.content.nodes) {
     const { uuid, mac, serial } = node.identity ?? {};
+    const { name: platform, installed, secureBoot } = platformOf(file.content, node);
+    const install = await installOf(file, node);
     machines.set(node.name, {
       address: node.maintenanceAddress ?? node.address.address,
-      disks: [await diskOf(file, node)],
+      disks: platform === 'container' ? [] : [diskOf(install)],
+      platform,
+      preinstalled: installed || (platform !== 'metal' && !install.disk && !install.selector),
+      secureBoot,
       uuid,
       mac,
       serial,

@@ -2,6 +2,7 @@
 import { addressWithin } from '../domain/address.js';
 import { compareVersions, parseVersion, refusedKubernetes, type Version } from '../domain/config/versions.js';
 import type { SpecIssue } from '../domain/spec/schema.js';
+import { platformOf } from './platform.js';
 import { type ClusterContent, type FileCni, type FileNode, isRendered } from './schema.js';
 
 const HOSTNAME = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?(\.[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*$/i;
@@ -10,6 +11,7 @@ const RENDER_FIELDS = [
   'installDiskSelector',
   'installImage',
   'schematic',
+  'secureBoot',
   'gateway',
   'interface',
   'patches',
@@ -30,14 +32,26 @@ function installRules(place: ClusterContent | FileNode): Rule[] {
       'cannot stand beside installDisk: keep one',
     ],
     [place.installImage && place.schematic, ['schematic'], 'cannot stand beside installImage: keep one'],
+    [
+      place.preinstalled && (place.installDisk ?? place.installDiskSelector),
+      ['preinstalled'],
+      'cannot stand beside an install disk, since Talos then installs nothing: keep one',
+    ],
   ];
 }
 
-function renderedNodeRules(node: FileNode): Rule[] {
+const NOT_IN_A_CONTAINER = ['installDisk', 'installDiskSelector', 'secureBoot', 'gateway'] as const;
+
+function renderedNodeRules(content: ClusterContent, node: FileNode): Rule[] {
   const { address, prefixLength } = node.address;
   const otherFamily = node.gateway && node.gateway.includes(':') !== address.includes(':');
   return [
     ...installRules(node),
+    ...NOT_IN_A_CONTAINER.map((field): Rule => [
+      node[field] && platformOf(content, node).name === 'container',
+      [field],
+      'has no effect in a container, whose runtime gives it its storage and its address: remove it',
+    ]),
     [!HOSTNAME.test(node.name), ['name'], 'becomes the hostname, so it must be letters, digits, "-" and "."'],
     [
       prefixLength !== undefined && !node.gateway,
@@ -79,7 +93,7 @@ function givenNodeRules(content: ClusterContent, node: FileNode): Rule[] {
 function nodeRules(content: ClusterContent, node: FileNode): Rule[] {
   const wireguard = content.mesh?.type === 'wireguard';
   return [
-    ...(isRendered(node) ? renderedNodeRules(node) : givenNodeRules(content, node)),
+    ...(isRendered(node) ? renderedNodeRules(content, node) : givenNodeRules(content, node)),
     [
       node.configVersion && !node.configDigest,
       ['configVersion'],

@@ -1,6 +1,7 @@
 // cluster.yaml is the spec's own schema, plus what rendering needs, so a field added to the spec is a field here too.
 import { z } from 'zod';
 import { addressSchema } from '../domain/address.js';
+import { PLATFORMS } from '../domain/platform.js';
 import { nodeSchema, specSchema } from '../domain/spec/schema.js';
 import {
   diskSchema,
@@ -20,6 +21,9 @@ import {
 
 /** At the top of the file these are the defaults of every node. */
 const install = {
+  platform: z.enum(PLATFORMS).optional().describe('Where Talos runs: metal (the default), container, or a cloud.'),
+  preinstalled: z.boolean().optional().describe('Talos is on its disk already, from a disk image: no installDisk.'),
+  secureBoot: z.boolean().optional().describe('It boots with SecureBoot, and so needs the signed installer.'),
   installDisk: diskSchema.optional().describe('The disk that Talos is installed on. It is erased.'),
   installDiskSelector: diskSelectorSchema
     .optional()

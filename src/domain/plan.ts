@@ -26,7 +26,10 @@ export interface NodePlan extends NodeRef {
   /** For a machine in maintenance mode: where it answered, what it is, and the disk that will be erased. */
   answersAt?: string;
   identity?: MachineIdentity;
+  /** Absent where Talos is there already, as in a container or on a disk image. */
   disk?: PlannedDisk;
+  /** As the machine names it. A `container` refuses to reboot or upgrade, and a reset only stops it. */
+  platform?: string | undefined;
   talosVersion?: string | undefined;
   /** The digest of the config that a configured node runs. */
   liveDigest?: string | undefined;
@@ -85,12 +88,12 @@ export function approvedSpec(spec: Spec, plan: Plan): Spec {
     nodes: spec.nodes.map((node) => {
       const { action, identity, disk, liveDigest, change } = planned.get(node.name) ?? {};
       const update = action === 'update' && liveDigest ? { from: liveDigest, reboot: change?.reboot ?? false } : null;
-      if (action !== 'apply' || !identity || !disk) return { ...node, approved: { erase: null, update } };
+      if (action !== 'apply' || !identity) return { ...node, approved: { erase: null, update } };
       const { uuid, serial, macs } = identity;
       return {
         ...node,
         identity: { ...node.identity, uuid, serial, mac: node.identity?.mac ?? macs[0] },
-        approved: { erase: disk.path, update },
+        approved: disk ? { erase: disk.path, update } : { erase: null, configure: true, update },
       };
     }),
   };

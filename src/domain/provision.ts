@@ -8,7 +8,7 @@ export interface NodeJob {
   access: ClusterAccess;
   node: SpecNode;
   /** Set where preflight found the machine in maintenance mode. Without it, the node is only waited for. */
-  install?: { at: string; identity: MachineIdentity; disk: string } | undefined;
+  install?: { at: string; identity: MachineIdentity; disk?: string | undefined } | undefined;
   /** How many nodes are provisioned beside it, which sets how often it polls and heartbeats. */
   peers: number;
   /** The run whose status shows this node. */

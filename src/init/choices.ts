@@ -1,7 +1,7 @@
 // What init proposes from the machines' own reports.
 import { compareVersions, parseVersion, type Version } from '../domain/config/versions.js';
 import type { Disk } from '../domain/preflight/disks.js';
-import type { Machine } from '../domain/preflight/machine.js';
+import { isInstalled, type Machine } from '../domain/preflight/machine.js';
 
 export const EXAMPLE_TALOS = 'v1.12.6';
 
@@ -41,11 +41,13 @@ function byPreference(a: Disk, b: Disk): number {
   return remote(a) - remote(b) || Number(a.rotational) - Number(b.rotational) || a.size - b.size || byName;
 }
 
-export function offerDisks({ disks, systemDisk }: Machine): DiskOffer {
-  const real = disks.filter(({ dev_path }) => /^\/dev\/(?!loop|z?ram|dm-|nbd|rbd)[\w./:+@-]{1,200}$/.test(dev_path));
-  const fit = real.filter(isFit).sort(byPreference);
-  const chosen = fit.find((disk) => disk.dev_path === systemDisk) ?? fit[0];
-  return { chosen, alternatives: fit.filter((disk) => disk !== chosen), unfit: real.filter((disk) => !isFit(disk)) };
+export function offerDisks(machine: Machine): DiskOffer | undefined {
+  if (isInstalled(machine)) return undefined;
+  const real = machine.disks.filter(({ dev_path }) =>
+    /^\/dev\/(?!loop|z?ram|dm-|nbd|rbd)[\w./:+@-]{1,200}$/.test(dev_path),
+  );
+  const [chosen, ...alternatives] = real.filter(isFit).sort(byPreference);
+  return { chosen, alternatives, unfit: real.filter((disk) => !isFit(disk)) };
 }
 
 /** Cheap boards ship with a blank UUID, or all with the same one, which then identifies nothing. */

@@ -29,7 +29,7 @@ export interface Initialized {
   cluster: string;
   /** Whether the nodes are examples, since no address was given. */
   example: boolean;
-  nodes: (Omit<NodeDraft, 'seen'> & { installDisk: string | undefined })[];
+  nodes: (Omit<NodeDraft, 'seen'> & { installDisk: string | undefined; preinstalled?: boolean })[];
   warnings: string[];
   /** What must be set in the file before it can be used. */
   toDo: string[];
@@ -112,7 +112,7 @@ async function inspectMachines(request: InitRequest, addresses: readonly string[
 
 function warningsOf(nodes: readonly NodeDraft[], machines: readonly Machine[]): string[] {
   const [oldest, ...newer] = talosVersionsOf(machines);
-  const several = nodes.filter(({ seen }) => seen?.disks.alternatives.length).map(({ name }) => name);
+  const several = nodes.filter(({ seen }) => seen?.disks?.alternatives.length).map(({ name }) => name);
   const controlPlanes = nodes.filter(({ role }) => role === 'controlplane').length;
   return [
     ...(machines.length > 0 && !oldest
@@ -146,20 +146,22 @@ export async function init(request: InitRequest): Promise<Initialized> {
   const machines = await inspectMachines(request, addresses);
   const nodes = listed.map((node, index): NodeDraft => {
     const machine = machines[index];
-    return machine
-      ? { ...node, seen: { disks: offerDisks(machine), uuid: ownUuid(machine, machines), macs: machine.identity.macs } }
-      : node;
+    if (!machine) return node;
+    const { platform, secureBoot, identity } = machine;
+    const uuid = ownUuid(machine, machines);
+    return { ...node, seen: { platform, secureBoot, disks: offerDisks(machine), uuid, macs: identity.macs } };
   });
   const text = clusterText({ cluster: name.data, talosVersion: talosVersionsOf(machines)[0] ?? EXAMPLE_TALOS, nodes });
   await createFile(path, text);
-  const diskless = nodes.filter(({ seen }) => seen && !seen.disks.chosen);
+  const diskless = nodes.filter(({ seen }) => seen?.disks && !seen.disks.chosen);
   return {
     path,
     cluster: name.data,
     example,
     nodes: nodes.map(({ seen, ...node }) => ({
       ...node,
-      installDisk: seen ? seen.disks.chosen?.dev_path : '/dev/sda',
+      installDisk: seen ? seen.disks?.chosen?.dev_path : '/dev/sda',
+      ...(seen && !seen.disks && { preinstalled: true }),
     })),
     warnings: warningsOf(nodes, machines),
     toDo: [

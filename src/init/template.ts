@@ -1,15 +1,23 @@
 import { hostAndPort } from '../domain/address.js';
 import { describeDisk, type Disk } from '../domain/preflight/disks.js';
+import type { Machine } from '../domain/preflight/machine.js';
 import type { Role } from '../domain/spec/fields.js';
 import { type DiskOffer, kubernetesFor } from './choices.js';
 import { comment, oneLine, scalar } from './new-file.js';
+
+export interface Seen extends Pick<Machine, 'platform' | 'secureBoot'> {
+  /** Undefined where Talos is there already. */
+  disks: DiskOffer | undefined;
+  uuid: string | undefined;
+  macs: string[];
+}
 
 export interface NodeDraft {
   name: string;
   role: Role;
   address: string;
   /** Absent in the example, where no machine was asked. */
-  seen?: { disks: DiskOffer; uuid: string | undefined; macs: string[] };
+  seen?: Seen;
 }
 
 export interface Draft {
@@ -37,6 +45,15 @@ function diskLines({ chosen, alternatives, unfit }: DiskOffer): string[] {
   ];
 }
 
+function installLines({ platform = 'metal', secureBoot, disks }: Seen): string[] {
+  if (platform === 'container') return ['platform: container # Nothing is installed, and no disk is erased.'];
+  return [
+    ...(platform === 'metal' ? [] : [`platform: ${scalar(platform)}`]),
+    ...(secureBoot ? ['secureBoot: true'] : []),
+    ...(disks ? diskLines(disks) : ['preinstalled: true # Talos is on its disk already, and no disk is erased.']),
+  ];
+}
+
 function identityLines(uuid: string | undefined, [mac, ...others]: string[]): string[] {
   if (!uuid && !mac) return ['# It reports no UUID or MAC address of its own.'];
   return [
@@ -51,7 +68,7 @@ function identityLines(uuid: string | undefined, [mac, ...others]: string[]): st
 
 function nodeLines({ name, role, address, seen }: NodeDraft): string[] {
   const details = seen
-    ? [...diskLines(seen.disks), ...identityLines(seen.uuid, seen.macs)]
+    ? [...installLines(seen), ...identityLines(seen.uuid, seen.macs)]
     : [`installDisk: /dev/sda # Erased. List the disks with: talosctl get disks --insecure --nodes ${address}`];
   return [
     `  - name: ${name}`,

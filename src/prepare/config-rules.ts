@@ -1,4 +1,5 @@
 // What a finished config must agree with. Talos's own rules are left to `talosctl validate`.
+import { declaredDisk } from '../cluster-file/platform.js';
 import { isEndpointOn } from '../cluster-file/rules.js';
 import type { FileNode } from '../cluster-file/schema.js';
 import { addressWithin } from '../domain/address.js';
@@ -9,7 +10,7 @@ import type { SpecIssue } from '../domain/spec/schema.js';
 import { type Bundle, isOfBundle } from './bundle.js';
 import type { Context } from './context.js';
 import type { NodeInputs } from './inputs.js';
-import { declaredDisk, isGatewayOffLink } from './patches.js';
+import { isGatewayOffLink } from './patches.js';
 
 export interface Draft {
   inputs: NodeInputs;
@@ -19,8 +20,9 @@ export interface Draft {
 }
 
 function keepsDeclaredDisk({ file }: Context, node: FileNode, { install }: ConfigFacts): boolean {
-  const { installDisk, installDiskSelector = {} } = declaredDisk(file.content, node);
+  const { installDisk, installDiskSelector } = declaredDisk(file.content, node);
   if (installDisk) return install.by === 'path' && install.path === installDisk;
+  if (!installDiskSelector) return true;
   return (
     install.by === 'selector' &&
     Object.entries(installDiskSelector).every(([key, value]) => String(install.selector[key]) === value)

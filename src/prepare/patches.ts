@@ -1,4 +1,5 @@
 // The patches that the fields of cluster.yaml stand for.
+import { declaredDisk, platformOf } from '../cluster-file/platform.js';
 import type { ClusterContent, FileNode } from '../cluster-file/schema.js';
 import { factsOf } from '../domain/config/facts.js';
 import { at, documentsOfKind, listAt, mainDocument } from '../domain/config/tree.js';
@@ -9,6 +10,9 @@ import type { Input, NodeInputs } from './inputs.js';
 /** The Image Factory's schematic with no additions. */
 const PLAIN_SCHEMATIC = '376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba';
 
+/** Container mode refuses a config without these. */
+const CONTAINER_DNS = { enabled: true, forwardKubeDNSToHost: true };
+
 function isAtLeast({ talosVersion }: ClusterContent, version: Version): boolean {
   return compareVersions(parseVersion(talosVersion) ?? version, version) >= 0;
 }
@@ -18,22 +22,22 @@ export function contractOf(content: ClusterContent): string {
   return isAtLeast(content, [1, 14, 0]) ? 'v1.13' : `v${parseVersion(content.talosVersion)?.slice(0, 2).join('.')}`;
 }
 
-function installImage(content: ClusterContent, { installImage: image, schematic }: ClusterContent | FileNode): string {
+/** An installer carries its platform's name and its signatures, so another's turns the machine into something else. */
+function installImage(content: ClusterContent, node: FileNode): string {
+  const { installImage: image, schematic } = (node.installImage ?? node.schematic) ? node : content;
   if (image) return /[:@][^/]*$/.test(image) ? image : `${image}:${content.talosVersion}`;
-  // From 1.14 the installer is published only through the Image Factory.
-  const id = schematic ?? (isAtLeast(content, [1, 14, 0]) ? PLAIN_SCHEMATIC : undefined);
-  return `${id ? `factory.talos.dev/metal-installer/${id}` : 'ghcr.io/siderolabs/installer'}:${content.talosVersion}`;
+  const { name, secureBoot } = platformOf(content, node);
+  const installer = `${name === 'container' ? 'metal' : name.toLowerCase()}-installer${secureBoot ? '-secureboot' : ''}`;
+  // Only the plain metal installer is published outside the Image Factory, and only before 1.14.
+  const published = installer === 'metal-installer' && !schematic && !isAtLeast(content, [1, 14, 0]);
+  const repository = published
+    ? 'ghcr.io/siderolabs/installer'
+    : `factory.talos.dev/${installer}/${schematic ?? PLAIN_SCHEMATIC}`;
+  return `${repository}:${content.talosVersion}`;
 }
 
 export function bringsOwnCni({ cni }: ClusterContent): boolean {
   return typeof cni === 'string' ? cni === 'none' : Boolean(cni.manifest ?? cni.chart ?? cni.manifestDigest);
-}
-
-export function declaredDisk(
-  content: ClusterContent,
-  node: FileNode,
-): Pick<FileNode, 'installDisk' | 'installDiskSelector'> {
-  return (node.installDisk ?? node.installDiskSelector) ? node : content;
 }
 
 /** Whether these documents leave the node without a way to get its address, other than Talos's default DHCP. */
@@ -72,6 +76,8 @@ function linkPatch(
   const link = (settings: object, which = linkOf(node)): object => ({
     machine: { network: { interfaces: [{ ...which, ...settings, vip }] } },
   });
+  // A container's link is virtual, and has its address from the runtime.
+  if (platformOf(content, node).name === 'container') return vip && link({}, { interface: node.interface ?? 'eth0' });
   if (node.gateway) {
     const routes = [
       ...(isGatewayOffLink(node) ? [{ network: hostRange(node.gateway) }] : []),
@@ -111,7 +117,8 @@ export function patchesOf(content: ClusterContent, inputs: NodeInputs, meshAddre
 
   const defaults = {
     machine: {
-      install: { image: installImage(content, content) },
+      install: { image: installImage(content, { ...node, installImage: undefined, schematic: undefined }) },
+      features: platformOf(content, node).name === 'container' ? { hostDNS: CONTAINER_DNS } : undefined,
       network: content.nameservers && { nameservers: content.nameservers },
     },
     cluster: bringsOwnCni(content) ? { network: { cni: { name: 'none' } } } : undefined,

@@ -5,6 +5,9 @@ import { mapBounded } from '../adapters/each.js';
 import type { Generated } from '../adapters/talos/generate.js';
 import type { Validation } from '../adapters/talos/port.js';
 import { parseSecretYaml } from '../adapters/yaml.js';
+import { platformOf } from '../cluster-file/platform.js';
+import { factsOf } from '../domain/config/facts.js';
+import type { ValidationMode } from '../domain/platform.js';
 import { listOf, type Problem, throwIfAny } from '../domain/problems.js';
 import { MAX_CONFIG_BYTES, type SpecIssue } from '../domain/spec/schema.js';
 import type { Bundle } from './bundle.js';
@@ -85,15 +88,24 @@ class Renderer {
     this.faults.add(name, configFaults(context, this.bundle, draft));
     this.faults.add(
       name,
-      Buffer.byteLength(text) > MAX_CONFIG_BYTES ? ['is past the limit of 4 MiB'] : await this.#validate(text, digest),
+      Buffer.byteLength(text) > MAX_CONFIG_BYTES
+        ? ['is past the limit of 4 MiB']
+        : await this.#validate(text, digest, this.#modeOf(draft)),
     );
     return { inputs, documents: draft.documents, text, digest };
   }
 
-  async #validate(text: string, digest: string): Promise<string[]> {
+  /** Another tool's config that names no disk is for a machine that needs none. Preflight asks the machine. */
+  #modeOf({ inputs, documents }: Draft): ValidationMode {
+    const { mode } = platformOf(this.context.file.content, inputs.node);
+    return mode === 'metal' && inputs.given && factsOf(documents).install.by === 'nothing' ? 'cloud' : mode;
+  }
+
+  async #validate(text: string, digest: string, mode: ValidationMode): Promise<string[]> {
     const { talos, file, signal } = this.context;
-    const validation = this.#validations.get(digest) ?? talos.validate(text, { lane: file.access.cluster, signal });
-    this.#validations.set(digest, validation);
+    const validation =
+      this.#validations.get(mode + digest) ?? talos.validate(text, { lane: file.access.cluster, signal, mode });
+    this.#validations.set(mode + digest, validation);
     return validationFaults(await validation);
   }
 

@@ -50,6 +50,7 @@ export interface Config {
   /** With prefix lengths. */
   staticAddresses: string[];
   dhcp: boolean;
+  nameservers: string[];
   vips: string[];
   wireguard: WireguardLink[];
   etcdSubnets: string[];
@@ -156,6 +157,10 @@ export function parseConfig(source: string): Config {
     ],
     staticAddresses,
     dhcp: staticAddresses.length === 0 || wired.some((link) => at(link, 'dhcp') === true) || !!one('DHCPv4Config'),
+    nameservers: [
+      ...texts(main, 'machine.network.nameservers'),
+      ...list(one('ResolverConfig'), 'nameservers').map((server) => text(server, 'address')),
+    ],
     vips: [...interfaces.map((link) => text(link, 'vip.ip')), ...all('Layer2VIPConfig').map((vip) => text(vip, 'name'))]
       .filter(Boolean)
       .map(bare),

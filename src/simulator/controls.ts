@@ -27,8 +27,8 @@ export class MachineControls {
 
   /** Installed, booted from its disk, with its API and services up. */
   get converged(): boolean {
-    const { servicesUp, signer, stored } = this.#machine;
-    return servicesUp && signer !== undefined && stored.systemDisk !== undefined;
+    const { servicesUp, signer, installed } = this.#machine;
+    return servicesUp && signer !== undefined && installed;
   }
 
   get hostname(): string {

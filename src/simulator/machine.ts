@@ -18,6 +18,9 @@ export type Phase = 'off' | 'maintenance' | 'installing' | 'rebooting' | 'booted
 /** One machine's life: maintenance mode, install, reboots and services. */
 export class Machine {
   readonly hardware: { uuid: string; mac: string; serial: string };
+  readonly platform: string;
+  readonly secureBoot: boolean;
+  readonly resolvers: string[];
   readonly nodeId = randomBytes(32).toString('base64url').replace(/[-_]/g, 'x');
   readonly etcd = new Etcd(this);
   readonly apid = new Apid(this);
@@ -59,8 +62,22 @@ export class Machine {
       mac: options.mac ?? `02${seed.slice(32, 42).replace(/../g, ':$&')}`,
       serial: options.serial ?? `SIM${seed.slice(42, 52).toUpperCase()}`,
     };
-    this.disks = (options.disks ?? [{ name: 'sda' }]).map(describeDisk);
+    this.platform = options.platform ?? 'metal';
+    this.secureBoot = options.secureBoot ?? false;
+    this.resolvers = options.resolvers ?? [];
+    this.disks = this.mode === 'container' ? [] : (options.disks ?? [{ name: 'sda' }]).map(describeDisk);
+    if (options.preinstalled && this.disks[0]) this.stored = { systemDisk: this.disks[0].dev_path };
     this.faults = { ...options.faults };
+  }
+
+  get mode(): 'metal' | 'cloud' | 'container' {
+    if (this.platform === 'container') return 'container';
+    return this.platform === 'metal' || this.platform === 'equinixMetal' ? 'metal' : 'cloud';
+  }
+
+  /** A container has no disk, and counts as installed. */
+  get installed(): boolean {
+    return this.mode === 'container' || this.stored.systemDisk !== undefined;
   }
 
   get hostname(): string {
@@ -174,7 +191,7 @@ export class Machine {
 
   save(config: Config): void {
     this.persistent = config;
-    if (this.stored.systemDisk) this.stored.config = config;
+    if (this.installed) this.stored.config = config;
   }
 
   /** Makes a config the live one. */
@@ -201,7 +218,7 @@ export class Machine {
 
   /** Takes the first config. A machine that has Talos on its disk carries on booting. */
   leaveMaintenance(config: Config): void {
-    const installed = this.stored.systemDisk !== undefined;
+    const { installed } = this;
     const beside = config.install.unattended;
     this.phase = installed || beside ? 'booted' : 'installing';
     if (beside) this.unattended = { phase: installed ? 'installed' : 'installing' };
@@ -243,7 +260,7 @@ export class Machine {
       this.unless('criHeld', () => {
         this.servicesUp = true;
         this.record('services-up');
-        if (!this.stored.systemDisk) return;
+        if (!this.installed) return;
         this.realm?.register(this);
         if (!this.config?.controlPlane) return;
         this.etcd.start();

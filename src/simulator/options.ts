@@ -94,6 +94,13 @@ export interface Faults {
 export interface MachineOptions {
   /** A loopback address: the machine's DHCP lease, and its name in the journal. */
   address: string;
+  /** Talos's name for it: `metal` by default, `container`, or a cloud such as `aws`. */
+  platform?: string;
+  /** Starts in maintenance mode with Talos on its first disk, as from a disk image. */
+  preinstalled?: boolean;
+  secureBoot?: boolean;
+  /** What DHCP or the platform gives it. */
+  resolvers?: string[];
   disks?: DiskOptions[];
   uuid?: string;
   mac?: string;

@@ -132,10 +132,8 @@ export class Simulator {
     this.#machines.set(lease + suffix, { machine, controls });
     if (options.config !== undefined) {
       const config = parseConfig(options.config);
-      machine.stored = {
-        config,
-        systemDisk: (installDisk(machine.disks, config.install) ?? machine.disks[0])?.dev_path ?? '/dev/sda',
-      };
+      const systemDisk = (installDisk(machine.disks, config.install) ?? machine.disks[0])?.dev_path ?? '/dev/sda';
+      machine.stored = machine.mode === 'container' ? { config } : { config, systemDisk };
     }
     if (!options.off) machine.boot();
     return controls;

@@ -16,7 +16,7 @@ export function provisionNode(input: NodeJob): Promise<'applied' | 'unchanged'> 
 
     run.node(node.name, 'applying', 'it to take its config');
     const applying = {
-      summary: `Apply the config to ${label(node)}, erasing ${install?.disk}`,
+      summary: `Apply the config to ${label(node)}${install?.disk ? `, erasing ${install.disk}` : ''}`,
       budget: access.timeouts.reach,
       crowd,
     };

@@ -9,10 +9,11 @@ import type {
   Target,
 } from '../../adapters/talos/port.js';
 import { at, textAt } from '../../domain/config/tree.js';
-import { canonicalMac, canonicalUuid } from '../../domain/identity.js';
+import { canonicalUuid } from '../../domain/identity.js';
 import { diskSchema } from '../../domain/preflight/disks.js';
 import type { Machine } from '../../domain/preflight/machine.js';
 import type { Step } from '../runtime/step.js';
+import { NETWORK, networkOf } from './network.js';
 
 export type Sighting<Name extends ResourceName> =
   | { state: 'ours'; resources: Reading<Name>['resources'] }
@@ -23,7 +24,9 @@ export type Sighting<Name extends ResourceName> =
 const HARDWARE = [
   'machineStatus',
   'systemInformation',
-  'links',
+  ...NETWORK,
+  'platform',
+  'securityState',
   'disks',
   'systemDisk',
   'version',
@@ -51,6 +54,10 @@ export function versionOf(version: Resource[]): string | undefined {
   return /^v?\d+\.\d+\.\d+[\w.-]{0,30}$/.exec(textAt(version[0]?.spec, 'version') ?? '')?.[0];
 }
 
+export function platformNameOf(platform: Resource[]): string | undefined {
+  return /^[\w-]{1,30}$/.exec(textAt(platform[0]?.spec, 'platform') ?? '')?.[0];
+}
+
 /** The text of a machine config resource, which is a secret. */
 export function configOf(config: Resource[]): string | undefined {
   const text = config[0]?.spec;
@@ -68,13 +75,12 @@ function machineOf(
   certificate: ServerCertificate,
   now: number,
 ): Machine | undefined {
-  const { systemInformation, links, disks, systemDisk, version, timeStatus } = reading.resources;
+  const { systemInformation, disks, systemDisk, version, timeStatus, platform, securityState } = reading.resources;
   const parsedDisks = diskSchema.array().safeParse(disks.map(({ spec }) => spec)).data;
+  const network = networkOf(reading.resources);
   // A link with a kind is virtual, and its address is random.
-  const physical = links.filter(({ spec }) => !textAt(spec, 'kind'));
-  const macs = physical.flatMap(({ spec }) =>
-    ['permanentAddr', 'hardwareAddr'].map((field) => canonicalMac(textAt(spec, field) ?? '')),
-  );
+  const macs = network.links.filter(({ kind }) => !kind).flatMap(({ permanentMac, mac }) => [permanentMac, mac]);
+  const secureBoot = at(securityState[0]?.spec, 'secureBoot');
   const synced = at(timeStatus[0]?.spec, 'synced');
   return (
     parsedDisks && {
@@ -82,9 +88,12 @@ function machineOf(
       identity: {
         uuid: canonicalUuid(textAt(systemInformation[0]?.spec, 'uuid') ?? ''),
         serial: textAt(systemInformation[0]?.spec, 'serialnumber')?.trim().slice(0, 100) || undefined,
-        macs: [...new Set(macs.flatMap((mac) => (mac && mac !== '00:00:00:00:00:00' ? [mac] : [])))].slice(0, 16),
+        macs: [...new Set(macs.filter((mac) => mac !== undefined))].slice(0, 16),
         certFingerprint: certificate.fingerprint,
       },
+      ...network,
+      platform: platformNameOf(platform),
+      secureBoot: typeof secureBoot === 'boolean' ? secureBoot : undefined,
       disks: parsedDisks,
       systemDisk: textAt(systemDisk[0]?.spec, 'devPath'),
       talosVersion: versionOf(version),

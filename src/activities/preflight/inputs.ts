@@ -8,6 +8,7 @@ import { parseSecretYaml } from '../../adapters/yaml.js';
 import { type ConfigFacts, factsOf } from '../../domain/config/facts.js';
 import type { ClusterIdentity } from '../../domain/plan.js';
 import { type ConfiguredNode, FIX_CONFIG } from '../../domain/preflight/configs.js';
+import type { Found } from '../../domain/preflight/node-plan.js';
 import { label, nodeProblem, type Problem, ProblemError } from '../../domain/problems.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import type { Core } from '../../domain/spec/views.js';
@@ -109,8 +110,11 @@ export async function checkConfigs(step: Step, spec: Spec): Promise<CheckedConfi
         return sharers.map((node) =>
           nodeProblem('InvalidConfig', node, `has a config that is not YAML (${yaml.where})`, FIX_CONFIG),
         );
-      facts.set(sharers[0].configDigest, factsOf(yaml.documents));
-      const validation = await step.talos.validate(text, { lane: spec.cluster, signal: step.signal });
+      const own = factsOf(yaml.documents);
+      facts.set(sharers[0].configDigest, own);
+      // Whether a machine needs the disk that its config lacks is judged once the machine has answered.
+      const mode = own.install.by === 'nothing' ? 'cloud' : 'metal';
+      const validation = await step.talos.validate(text, { lane: spec.cluster, signal: step.signal, mode });
       return sharers.flatMap((node) => validationProblems(node, validation, tool));
     },
   );
@@ -119,6 +123,25 @@ export async function checkConfigs(step: Step, spec: Spec): Promise<CheckedConfi
     return found ? [{ node, facts: found }] : [];
   });
   return { nodes, problems: problems.flat() };
+}
+
+/** Container mode has rules of its own, for the configs that are about to go to a container. */
+export async function checkContainerConfigs(
+  step: Step,
+  spec: Spec,
+  found: ReadonlyMap<SpecNode, Found>,
+): Promise<Problem[]> {
+  const containers = spec.nodes.filter((node) => {
+    const it = found.get(node);
+    if (it?.state === 'maintenance') return it.machine.platform === 'container';
+    return it?.state === 'configured' && it.platform === 'container' && it.digest !== node.configDigest;
+  });
+  const problems = await mapBounded(containers, READS_AT_ONCE, async (node) => {
+    const call = { lane: spec.cluster, signal: step.signal, mode: 'container' } as const;
+    const validation = await step.talos.validate(await readPinnedConfig(step, spec, node), call);
+    return validation.verdict === 'unknown-kind' ? [] : validationProblems(node, validation, '');
+  });
+  return problems.flat();
 }
 
 export function identityOf({

@@ -6,7 +6,7 @@ import { listOf } from '../../domain/problems.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { insecureTarget, target } from '../node/calls.js';
 import { CONVERGENCE, convergenceOf } from '../node/convergence.js';
-import { configDigestOf, observeInsecurely, observeNode, versionOf } from '../node/observe.js';
+import { configDigestOf, observeInsecurely, observeNode, platformNameOf, versionOf } from '../node/observe.js';
 import { MOST_NAMED } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
 
@@ -26,6 +26,7 @@ async function findAt(
   const sighting = await observeNode(step, target(step, spec, address, credentials), [
     ...CONVERGENCE,
     'version',
+    'platform',
     'etcdMember',
   ]);
   if (sighting.state === 'unknown') return { state: 'unreachable', reason: sighting.reason };
@@ -39,6 +40,7 @@ async function findAt(
     digest,
     converged,
     talosVersion: versionOf(resources.version),
+    platform: platformNameOf(resources.platform),
     etcdMember: resources.etcdMember.length > 0,
   };
 }

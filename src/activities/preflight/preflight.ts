@@ -15,7 +15,7 @@ import { findOwnKubeconfig } from '../store-kubeconfig.js';
 import { collecting, despiteOutages } from '../runtime/poll.js';
 import { readTalosconfig, talosconfigProblem } from '../store/secrets.js';
 import type { Step } from '../runtime/step.js';
-import { type CheckedConfigs, checkConfigs, checkPins, readClusterFacts } from './inputs.js';
+import { type CheckedConfigs, checkConfigs, checkContainerConfigs, checkPins, readClusterFacts } from './inputs.js';
 import { inspectMachines } from './machines.js';
 
 /** The problems of a run that has changed nothing come once each, in the order of the steps. */
@@ -108,7 +108,7 @@ async function examine(step: Step, spec: Spec): Promise<Plan> {
   const nodes = planned.map(({ plan }) => plan);
   problems.push(
     ...configs.problems,
-    ...(configs.problems.length > 0 ? [] : late),
+    ...(configs.problems.length > 0 ? [] : [...late, ...(await checkContainerConfigs(step, spec, found))]),
     ...planned.flatMap((node) => node.problems),
     ...twinProblems(nodes),
   );

@@ -1,5 +1,6 @@
 // What the rest of firstboot knows of Talos. No text in these types comes from talosctl or a node as it was printed.
 import type { EtcdMember } from '../../domain/etcd.js';
+import type { ValidationMode } from '../../domain/platform.js';
 
 /** The current context of a talosconfig, as PEM. */
 export interface TalosCredentials {
@@ -63,6 +64,10 @@ export const RESOURCES = {
   systemDisk: ['runtime', 'SystemDisks.block.talos.dev'],
   systemInformation: ['hardware', 'SystemInformations.hardware.talos.dev'],
   links: ['network', 'LinkStatuses.net.talos.dev'],
+  addresses: ['network', 'AddressStatuses.net.talos.dev'],
+  resolvers: ['network', 'ResolverStatuses.net.talos.dev'],
+  platform: ['runtime', 'PlatformMetadatas.talos.dev'],
+  securityState: ['runtime', 'SecurityStates.talos.dev'],
   version: ['runtime', 'Versions.runtime.talos.dev'],
   timeStatus: ['runtime', 'TimeStatuses.v1alpha1.talos.dev'],
   discoveredMembers: ['cluster', 'Members.cluster.talos.dev'],
@@ -168,7 +173,7 @@ export interface NodeReader {
 export interface Talos extends NodeReader {
   /** The client's version. Throws ToolMissing if it is missing or too old. */
   checkTool(): Promise<string>;
-  validate(config: string, call: Pick<Target, 'lane' | 'signal'>): Promise<Validation>;
+  validate(config: string, call: Pick<Target, 'lane' | 'signal'> & { mode?: ValidationMode }): Promise<Validation>;
   apply(target: Target, config: string, options: ApplyOptions): Promise<ApplyResult>;
   /** Starts at once, ahead of any queue, since the permission to call it ages. */
   bootstrap(target: AuthenticatedTarget): Promise<BootstrapResult>;

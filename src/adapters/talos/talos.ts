@@ -58,10 +58,10 @@ export function createTalos(options: TalosOptions = {}): Talos {
       tool = await clientVersion(talosctl);
       return tool;
     },
-    async validate(config, call) {
-      const key = tool && `${tool} ${sha256(config)}`;
+    async validate(config, { mode = 'metal', ...call }) {
+      const key = tool && `${tool} ${mode} ${sha256(config)}`;
       if (key && valid.has(key)) return { verdict: 'valid' };
-      const args = ['validate', '--config', { secret: config }, '--mode=metal'];
+      const args = ['validate', '--config', { secret: config }, `--mode=${mode}`];
       const validation = validationOf(await talosctl.run(args, { ...call, timeoutMs: OFFLINE_TIMEOUT_MS }), config);
       if (valid.size >= MOST_REMEMBERED) valid.clear();
       if (key && validation.verdict === 'valid') valid.add(key);

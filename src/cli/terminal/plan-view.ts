@@ -14,8 +14,8 @@ const EFFECTS: Record<Effect, string> = {
   finish: 'finish an earlier roll',
 };
 
-function actionOf({ action, change }: RollNodePlan): Span {
-  if (action === 'apply') return paint('yellow', 'install');
+function actionOf({ action, change, disk }: RollNodePlan): Span {
+  if (action === 'apply') return paint('yellow', disk ? 'install' : 'configure');
   if (action === 'update') return paint('yellow', change ? EFFECTS[change.effect] : 'update');
   if (action === 'refuse') return paint('red', 'refused');
   return paint('dim', action === 'wait' ? 'check after bootstrap' : 'none');
@@ -69,9 +69,12 @@ export function hasChanges({ nodes, bootstrap }: RollPlan): boolean {
 
 export function planSummary({ nodes }: RollPlan): string {
   const having = (test: (node: RollNodePlan) => unknown): number => nodes.filter(test).length;
-  const [installs, updates] = [having(({ action }) => action === 'apply'), having(({ action }) => action === 'update')];
+  const installs = having(({ action, disk }) => action === 'apply' && disk);
+  const configures = having(({ action, disk }) => action === 'apply' && !disk);
+  const updates = having(({ action }) => action === 'update');
   const parts = [
     installs > 0 && `erase ${count(installs, 'disk')} and install Talos there`,
+    configures > 0 && `configure ${count(configures, 'machine')} where Talos is already installed`,
     updates > 0 &&
       `update ${count(updates, 'node')}, with ${count(
         having(({ change }) => change?.reboot),

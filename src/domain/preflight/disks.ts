@@ -110,7 +110,8 @@ export function chooseInstallDisk(
     evidence: `${what}. It has ${listOf(real.map(describeDisk), 24) || 'no disk'}`,
     remedy,
   });
-  if (install.by === 'nothing') return refuse('has a config that names no install disk');
+  if (install.by === 'nothing')
+    return refuse('has a config that names no install disk, and Talos is not installed on it');
   const verdicts = disks.map((disk) => {
     if (install.by === 'path') return disk.dev_path === install.path || disk.symlinks.includes(install.path);
     return install.by === 'selector'

@@ -7,8 +7,35 @@ import type { SpecNode } from '../spec/schema.js';
 import { FIX_CONFIG } from './configs.js';
 import { chooseInstallDisk, type Disk, type ExpressionMatcher } from './disks.js';
 
+export interface Link {
+  name: string;
+  /** With its alias. */
+  altNames: string[];
+  mac: string | undefined;
+  permanentMac: string | undefined;
+  /** As a device selector means it: an Ethernet link that has no kind. */
+  physical: boolean;
+  kind: string | undefined;
+  /** Whether it is cabled. */
+  carrier: boolean;
+  driver: string | undefined;
+  busPath: string | undefined;
+  /** Those of global scope, with prefix lengths. */
+  addresses: string[];
+}
+
+export interface MachineNetwork {
+  links: Link[];
+  /** Of all links. */
+  addresses: string[];
+  resolvers: string[];
+}
+
 /** A machine in maintenance mode, as it describes itself. */
-export interface Machine {
+export interface Machine extends MachineNetwork {
+  /** Talos's name for it, such as metal, aws or container. */
+  platform: string | undefined;
+  secureBoot: boolean | undefined;
   /** Where it answered. */
   at: string;
   identity: MachineIdentity;
@@ -24,6 +51,7 @@ export interface Machine {
 export interface MachineVerdict {
   problems: Problem[];
   warnings: string[];
+  /** The disk that is erased. Undefined also where Talos installs nothing. */
   disk: Disk | undefined;
 }
 
@@ -72,9 +100,17 @@ function identityProblems(node: SpecNode, machine: Machine): Problem[] {
   ];
 }
 
-function approvalProblems(node: SpecNode, disk: Disk): Problem[] {
-  if (!node.approved || node.approved.erase === disk.dev_path) return [];
-  const evidence = `would have ${disk.dev_path} erased, but the approved plan erases ${node.approved.erase ?? 'no disk'} there`;
+/** Such a machine takes its config and boots on, with no install and no reboot. */
+export function isInstalled({ platform, systemDisk }: Pick<Machine, 'platform' | 'systemDisk'>): boolean {
+  return platform === 'container' || systemDisk !== undefined;
+}
+
+function approvalProblems(node: SpecNode, disk: Disk | undefined): Problem[] {
+  const { approved } = node;
+  if (!approved || (disk ? approved.erase === disk.dev_path : approved.configure || approved.erase)) return [];
+  const evidence = disk
+    ? `would have ${disk.dev_path} erased, but the approved plan erases ${approved.erase ?? 'no disk'} there`
+    : 'would be given its first config, which the approved plan does not show';
   return [nodeProblem('InstallDiskProblem', node, evidence, 'Look at a new plan with: firstboot up')];
 }
 
@@ -99,16 +135,17 @@ export function judgeMachine(
     problems.push(nodeProblem('ClockSkew', node, evidence, 'Correct whichever clock is wrong, then start again.'));
   }
 
-  const choice = machine.systemDisk
-    ? chooseInstallDisk({ by: 'path', path: machine.systemDisk }, machine.disks, ['usb', 'readonly'], matcher)
-    : chooseInstallDisk(facts.install, machine.disks, node.allowDisk ?? [], matcher);
+  if (isInstalled(machine)) {
+    if (machine.systemDisk && facts.install.by !== 'nothing')
+      warnings.push(`Talos is already on ${machine.systemDisk} and stays there, whichever disk the config names`);
+    return { problems: [...problems, ...approvalProblems(node, undefined)], warnings, disk: undefined };
+  }
+  const choice = chooseInstallDisk(facts.install, machine.disks, node.allowDisk ?? [], matcher);
   if (!choice.found) {
     problems.push(
       nodeProblem('InstallDiskProblem', node, choice.evidence, `${choice.remedy}, then run: firstboot prepare`),
     );
     return { problems, warnings, disk: undefined };
   }
-  if (machine.systemDisk)
-    warnings.push(`Talos is already on ${machine.systemDisk} and stays there, whichever disk the config names`);
   return { problems: [...problems, ...approvalProblems(node, choice.disk)], warnings, disk: choice.disk };
 }

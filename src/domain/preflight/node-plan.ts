@@ -9,7 +9,14 @@ import { judgeMachine, type Machine, versionProblems } from './machine.js';
 /** What preflight found at a node's addresses. */
 export type Found =
   | { state: 'maintenance'; machine: Machine }
-  | { state: 'configured'; digest: string; converged: boolean; talosVersion: string | undefined; etcdMember: boolean }
+  | {
+      state: 'configured';
+      digest: string;
+      converged: boolean;
+      talosVersion: string | undefined;
+      platform?: string | undefined;
+      etcdMember: boolean;
+    }
   | { state: 'unreachable'; reason: string }
   /** `deferred`: a worker that cannot be expected to answer before bootstrap. */
   | { state: 'foreign' | 'address-taken' | 'deferred' | 'not-examined' };
@@ -52,6 +59,7 @@ function planMachine(
       answersAt: machine.at,
       identity: machine.identity,
       talosVersion: machine.talosVersion,
+      platform: machine.platform,
       ...(disk && {
         disk: {
           path: disk.dev_path,
@@ -94,7 +102,12 @@ export function planNode(
       return { ...planned('maintenance', 'apply', problems, plan), warnings };
     }
     case 'configured': {
-      const more = { liveDigest: found.digest, converged: found.converged, talosVersion: found.talosVersion };
+      const more = {
+        liveDigest: found.digest,
+        converged: found.converged,
+        talosVersion: found.talosVersion,
+        platform: found.platform,
+      };
       if (found.digest === node.configDigest) return planned('configured', 'none', [], more);
       return planned('configured', 'update', facts ? versionProblems(node, facts, found.talosVersion) : [], more);
     }

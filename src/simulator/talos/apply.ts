@@ -85,7 +85,9 @@ function apply(machine: Machine, request: Fields): Fields {
     return reply;
   }
   if (mode !== 'try') machine.save(config);
-  if (mode === 'reboot') machine.shutDown(() => machine.reboot());
+  // This reboot is not refused in a container. It ends the container, and only its runtime can start it again.
+  if (mode === 'reboot')
+    machine.shutDown(() => (machine.mode === 'container' ? machine.halt('off', true) : machine.reboot()));
   if (mode === 'reboot' || mode === 'staged') return reply;
   if (mode === 'try') {
     machine.cancelRollback?.();

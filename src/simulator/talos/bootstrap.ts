@@ -6,7 +6,7 @@ const CLOCK_MESSAGE = 'time is not in sync yet';
 
 /** Talos's checks, in its order. None of them looks at another machine. */
 export function bootstrapRefusal(machine: Machine): Status | undefined {
-  if (!machine.servicesUp || !machine.stored.systemDisk) {
+  if (!machine.servicesUp || !machine.installed) {
     return new Status('FailedPrecondition', 'bootstrap is not available yet');
   }
   if (!machine.config?.controlPlane) {

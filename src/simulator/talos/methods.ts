@@ -32,7 +32,7 @@ const version: Method = {
         os: 'linux',
         arch: 'amd64',
       },
-      platform: { name: 'metal', mode: 'metal' },
+      platform: { name: machine.platform, mode: machine.mode },
       features: { rbac: true },
     }),
 };
@@ -108,6 +108,8 @@ const reboot: Method = {
   roles: OPERATOR,
   describe: () => ({ changing: true }),
   handle({ machine, send }) {
+    if (machine.mode === 'container')
+      throw new Status('FailedPrecondition', 'method is not supported in container mode');
     machine.shutDown(() => machine.reboot());
     send({ text: randomUUID() });
   },
@@ -125,6 +127,8 @@ const reset: Method = {
     const { etcd } = machine;
     send({ text: randomUUID() });
     machine.shutDown(() => {
+      // A container only stops: it does not leave etcd, and nothing is wiped.
+      if (machine.mode === 'container') return machine.halt('off', true);
       if (request['graceful'] && etcd.data) {
         // A member that cannot leave fails the sequence, which ends in a reboot with nothing erased.
         if (!etcd.healthy || etcd.data.cluster.members.length === 1) return machine.reboot();

@@ -50,9 +50,10 @@ export function links(machine: Machine): Record<string, Fields> {
   ]);
   return {
     eth0: link(2, 'ether', 1500, mac, {
-      permanentAddr: mac,
+      ...(machine.mode === 'container'
+        ? { kind: 'veth', driver: 'veth' }
+        : { permanentAddr: mac, driver: 'virtio_net' }),
       operationalState: 'up',
-      driver: 'virtio_net',
       duplex: 'Full',
     }),
     lo: link(1, 'loopback', 65536, '00:00:00:00:00:00', {}),
@@ -83,6 +84,13 @@ export function addresses(machine: Machine): Record<string, Fields> {
       ]),
     ),
   );
+}
+
+/** Without a lease or a config that names some, Talos falls back to public resolvers. */
+export function resolvers({ config, resolvers: given, mode }: Machine): Record<string, Fields> {
+  const sources = [config?.nameservers ?? [], config?.dhcp === false && mode === 'metal' ? [] : given];
+  const dnsServers = sources.find((servers) => servers.length > 0) ?? ['1.1.1.1', '8.8.8.8'];
+  return { resolvers: { dnsServers, searchDomains: [] } };
 }
 
 /** The discovery service keeps a machine listed for a while after it goes down. */

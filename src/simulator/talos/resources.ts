@@ -1,7 +1,7 @@
 import type { Fields } from '../data.js';
 import type { Machine } from '../machine.js';
 import { RELEASES, type TalosVersion } from '../options.js';
-import { addresses, discovered, kubespanPeers, links } from './network-resources.js';
+import { addresses, discovered, kubespanPeers, links, resolvers } from './network-resources.js';
 import { servicesOf } from './services.js';
 
 export interface ResourceType {
@@ -107,14 +107,36 @@ export const RESOURCE_TYPES: ResourceType[] = [
     type: 'SystemInformations.hardware.talos.dev',
     namespace: 'hardware',
     columns: ['serialnumber', 'uuid'],
-    read: ({ hardware: { serial, uuid } }) => ({
-      systeminformation: {
-        manufacturer: 'firstboot',
-        productName: 'Simulated machine',
-        serialnumber: serial || undefined,
-        uuid: uuid || undefined,
-      },
+    read: ({ hardware: { serial, uuid }, mode }) => ({
+      systeminformation:
+        mode === 'container'
+          ? undefined
+          : {
+              manufacturer: 'firstboot',
+              productName: 'Simulated machine',
+              serialnumber: serial || undefined,
+              uuid: uuid || undefined,
+            },
     }),
+  },
+  {
+    type: 'PlatformMetadatas.talos.dev',
+    namespace: 'runtime',
+    columns: ['platform'],
+    read: ({ platform }) => ({ platformmetadata: { platform } }),
+  },
+  {
+    type: 'SecurityStates.talos.dev',
+    namespace: 'runtime',
+    columns: ['secureBoot'],
+    read: ({ secureBoot }) => ({ securitystate: { secureBoot } }),
+  },
+  {
+    type: 'ResolverStatuses.net.talos.dev',
+    namespace: 'network',
+    aliases: ['resolvers'],
+    columns: ['dnsServers'],
+    read: resolvers,
   },
   {
     type: 'LinkStatuses.net.talos.dev',

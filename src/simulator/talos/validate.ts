@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { imageVersion, type Config } from '../config.js';
-import { text } from '../data.js';
+import { at, text } from '../data.js';
 import { installDisk } from '../disks.js';
 import type { Machine } from '../machine.js';
 import { bare } from '../network.js';
@@ -12,9 +12,22 @@ function firstRelease(kind: string): TalosVersion {
   return /^(Kube|Discovery|UnattendedInstall)/.test(kind) ? '1.14' : '1.12';
 }
 
-function staticErrors(config: Config): string[] {
+function containerErrors({ main, documents }: Config): string[] {
+  const hostDns =
+    documents.find((document) => document['kind'] === 'ResolverConfig')?.['hostDNS'] ??
+    at(main, 'machine.features.hostDNS');
+  return [
+    at(hostDns, 'enabled') !== true &&
+      'feature HostDNS should be enabled in container mode (.machine.features.hostDNS.enabled)',
+    at(hostDns, 'forwardKubeDNSToHost') !== true &&
+      'feature HostDNS should forward kube-dns to host in container mode (.machine.features.hostDNS.forwardKubeDNSToHost)',
+  ].filter((error) => error !== false);
+}
+
+function staticErrors(machine: Machine, config: Config): string[] {
   if (!config.main['machine']) return ['machine instructions are required'];
   const { disk, selector } = config.install;
+  const needsDisk = machine.mode === 'metal' && !machine.installed;
   const addresses = [
     ...config.staticAddresses,
     ...config.wireguard.flatMap((link) => link.addresses),
@@ -25,7 +38,8 @@ function staticErrors(config: Config): string[] {
     !config.ca.crt && 'issuing CA or some accepted CAs are required (.machine.ca, machine.acceptedCAs)',
     config.controlPlane && !config.ca.key && 'issuing CA key is required for controlplane nodes (.machine.ca.key)',
     !URL.canParse(config.endpoint) && 'cluster controlplane endpoint is required',
-    !disk && selector === undefined && 'either install disk or diskSelector should be defined',
+    needsDisk && !disk && selector === undefined && 'either install disk or diskSelector should be defined',
+    ...(machine.mode === 'container' ? containerErrors(config) : []),
     ...addresses.map((address) => !isIP(bare(address)) && `invalid address "${address}"`),
   ].filter((error) => error !== false);
 }
@@ -38,12 +52,7 @@ function runtimeErrors(machine: Machine, config: Config): string[] {
   } = RELEASES[machine.version];
   const { selector, unattended } = config.install;
   const errors: string[] = [];
-  if (
-    selector !== undefined &&
-    !installDisk(machine.disks, config.install) &&
-    !unattended &&
-    !machine.stored.systemDisk
-  ) {
+  if (selector !== undefined && !installDisk(machine.disks, config.install) && !unattended && !machine.installed) {
     errors.push(`no disks matched the expression: ${JSON.stringify(selector)}`);
   }
   const versionOf = (component: string): string => imageVersion(text(config.main, `cluster.${component}.image`));
@@ -74,6 +83,6 @@ export function validate(machine: Machine, config: Config): void {
   const refuse = (prefix: string, errors: string[]): void => {
     if (errors.length > 0) throw new Status('InvalidArgument', `${early ? prefix : ''}${errorList(errors)}`);
   };
-  refuse('configuration validation failed: ', staticErrors(config));
+  refuse('configuration validation failed: ', staticErrors(machine, config));
   refuse('runtime configuration validation failed: ', runtimeErrors(machine, config));
 }

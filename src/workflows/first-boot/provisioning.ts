@@ -32,7 +32,7 @@ export class Provisioning {
     this.#installs = new Map(
       plan.nodes.map(({ name, answersAt: at, identity, disk }) => [
         name,
-        at && identity && disk ? { at, identity, disk: disk.path } : undefined,
+        at && identity ? { at, identity, disk: disk?.path } : undefined,
       ]),
     );
     const converged = new Set(plan.nodes.filter((node) => node.converged).map(({ name }) => name));
