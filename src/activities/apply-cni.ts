@@ -3,8 +3,9 @@ import { applyObjects, defines, describeObject, type Unapplied } from '../adapte
 import { type ManifestObject, parseManifest } from '../adapters/kubernetes/manifest.js';
 import { readClusterUid } from '../adapters/kubernetes/reads.js';
 import { IMMUTABLE } from '../adapters/kubernetes/refusal.js';
+import { cniRecord } from '../adapters/store/catalog.js';
 import { listOf, type Problem, ProblemError, throwIfAny } from '../domain/problems.js';
-import { type Core, secretPath } from '../domain/spec/views.js';
+import type { Core } from '../domain/spec/views.js';
 import { KUBECONFIG_IS_STORED } from './await-kubernetes.js';
 import { withKubernetes } from './node/calls.js';
 import { type Look, poll } from './runtime/poll.js';
@@ -13,7 +14,6 @@ import type { Step } from './runtime/step.js';
 
 export type CniOutcome = 'applied' | 'unchanged';
 
-const RECORD_KEY = 'state/cni';
 /** The server checks a custom resource against the old schema after its CRD has changed, for longer when it is busy. */
 const SCHEMA_LAG_MS = 30_000;
 
@@ -64,20 +64,13 @@ async function look(step: Step, core: Core, api: KubernetesApi, progress: Progre
   if (!uid.ok) return waiting(`the Kubernetes API, to apply the CNI manifest: ${uid.reason}`, progress);
   if (progress.uid !== uid.value) Object.assign(progress, { uid: uid.value, remaining: progress.objects });
 
-  const path = secretPath(core, RECORD_KEY);
-  const record = { formatVersion: 1, digest: core.cni.manifestDigest, kubeSystemUid: uid.value };
-  const stored = await step.store.read(path);
-  const { digest, kubeSystemUid, state } = stored.state === 'present' ? stored.fields : ({} as Record<string, unknown>);
-  const same = digest === record.digest && kubeSystemUid === record.kubeSystemUid;
-  if (same && state === 'applied') return { done: progress.remaining.length === 0 ? 'applied' : 'unchanged' };
-  const contended = waiting(`${pathText(core, RECORD_KEY)}, which someone else keeps writing`, progress);
-  let version = stored.state === 'absent' ? 0 : stored.version;
-  if (!same) {
-    // Written first, so that the old pin no longer counts as applied once a part of the new one is in.
-    const begun = await step.store.write(path, { ...record, state: 'applying' }, version);
-    if (begun.state === 'conflict') return contended;
-    version = begun.version;
-  }
+  const stored = cniRecord(step.store, core);
+  const record = { formatVersion: 1, digest: core.cni.manifestDigest, kubeSystemUid: uid.value } as const;
+  // Written first, so that the old pin no longer counts as applied once a part of the new one is in.
+  const begun = await stored.update((last) =>
+    last?.digest === record.digest && last?.kubeSystemUid === uid.value ? undefined : { ...record, state: 'applying' },
+  );
+  if (begun.value?.state === 'applied') return { done: progress.remaining.length === 0 ? 'applied' : 'unchanged' };
 
   const pass = await applyObjects(api, progress.remaining);
   progress.remaining = pass.remaining;
@@ -91,8 +84,8 @@ async function look(step: Step, core: Core, api: KubernetesApi, progress: Progre
   }
   const held = [...pass.rejected, ...pass.waiting].map(({ object, reason }) => `${describeObject(object)} (${reason})`);
   if (held.length > 0) return waiting(`Kubernetes to take ${listOf(held, 3)}`, progress);
-  const ended = await step.store.write(path, { ...record, state: 'applied' }, version);
-  return ended.state === 'written' ? { done: 'applied' } : contended;
+  if (await stored.write({ ...record, state: 'applied' }, begun.version)) return { done: 'applied' };
+  return waiting(`${stored.name}, which someone else keeps writing`, progress);
 }
 
 /**

@@ -1,11 +1,11 @@
 import { caFingerprint, fingerprintOf, validityOf } from '../adapters/credentials/certificates.js';
 import { type Kubeconfig, parseKubeconfig, renderKubeconfig } from '../adapters/credentials/kubeconfig.js';
 import { readClusterUid } from '../adapters/kubernetes/reads.js';
+import { secretAt } from '../adapters/store/catalog.js';
 import type { TalosCredentials } from '../adapters/talos/port.js';
 import type { ClusterIdentity } from '../domain/plan.js';
 import { label, type Problem } from '../domain/problems.js';
 import type { KubeconfigSummary } from '../domain/results.js';
-import { secretPath } from '../domain/spec/views.js';
 import type { ClusterInput } from './bootstrap/situation.js';
 import { controlTarget, withKubernetes } from './node/calls.js';
 import { type Look, poll } from './runtime/poll.js';
@@ -91,8 +91,7 @@ export function storeKubeconfig(step: Step, input: ClusterInput): Promise<Kubeco
     }
     if (typeof next === 'string') return waiting(`a control plane to issue a kubeconfig: ${next}`);
     // Whoever wins the write, the one in the store is the one to report.
-    await step.store.write(
-      secretPath(core, key),
+    await secretAt(step.store, core, key).write(
       { ...stored?.fields, kubeconfig: renderKubeconfig(next) },
       stored?.version ?? 0,
     );

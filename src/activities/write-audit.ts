@@ -1,6 +1,6 @@
+import { auditRecord } from '../adapters/store/catalog.js';
 import { auditKey, type AuditRecord } from '../domain/audit.js';
-import { textAt } from '../domain/config/tree.js';
-import { secretPath, type ClusterAccess } from '../domain/spec/views.js';
+import type { ClusterAccess } from '../domain/spec/views.js';
 import { despiteOutages } from './runtime/poll.js';
 import type { Step } from './runtime/step.js';
 
@@ -16,21 +16,12 @@ const UNKNOWN = 'unknown';
 
 /** A run has one key. It is written at most once as `running`, and once with its outcome. */
 export function writeAudit(step: Step, { access, record, origin, budget }: AuditInput): Promise<void> {
-  const path = secretPath(access, auditKey(record));
   return despiteOutages(step, budget, async () => {
-    for (;;) {
-      const stored = await step.store.read(path);
-      const outcome = stored.state === 'present' ? textAt(stored.fields, 'outcome') : undefined;
-      if (outcome === record.outcome || (outcome !== undefined && outcome !== 'running')) return;
-      const earlier = (stored.state === 'present' && textAt(stored.fields, 'startedBy')) || UNKNOWN;
-      const startedBy =
-        earlier === UNKNOWN ? ((await step.runs.startedBy(origin.workflowId, origin.runId)) ?? UNKNOWN) : earlier;
-      const written = await step.store.write(
-        path,
-        { ...record, startedBy },
-        stored.state === 'absent' ? 0 : stored.version,
-      );
-      if (written.state === 'written') return;
-    }
+    await auditRecord(step.store, access, auditKey(record)).update(async (stored) => {
+      if (stored && (stored.outcome === record.outcome || stored.outcome !== 'running')) return undefined;
+      const known = stored?.startedBy === UNKNOWN ? undefined : stored?.startedBy;
+      const startedBy = known ?? (await step.runs.startedBy(origin.workflowId, origin.runId)) ?? UNKNOWN;
+      return { ...record, startedBy };
+    });
   });
 }

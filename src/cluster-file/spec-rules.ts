@@ -1,4 +1,5 @@
 // The spec's own rules, applied to a file whose pins are not known yet.
+import { MESH_KEY } from '../adapters/store/catalog.js';
 import { meshLayoutIssues } from '../domain/mesh/rules.js';
 import { checkSpec, type SpecCheck } from '../domain/spec/parse.js';
 import type { Spec, SpecIssue } from '../domain/spec/schema.js';
@@ -6,7 +7,6 @@ import { type ClusterContent, isRendered } from './schema.js';
 import { meshEndpointOf, specInputOf } from './to-spec.js';
 
 export const SECRETS_KEY = 'secrets';
-export const MESH_KEY = 'mesh';
 
 const NO_DIGEST = '0'.repeat(64);
 

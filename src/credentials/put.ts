@@ -1,12 +1,12 @@
 // The secrets that firstboot cannot make: a custom route's certificate, and the URL of the alert webhook.
 import { certificateFor } from '../adapters/caddy/certificate.js';
+import { secretAt } from '../adapters/store/catalog.js';
 import type { SecretStore } from '../adapters/store/secret-store.js';
 import { parseWebhookUrl } from '../adapters/webhook.js';
 import { certificateKeyOf } from '../domain/ingress/plan.js';
 import { listOf, ProblemError } from '../domain/problems.js';
 import { WEBHOOK_KEY } from '../domain/spec/alerts.js';
 import type { Spec } from '../domain/spec/schema.js';
-import { secretPath } from '../domain/spec/views.js';
 
 export type PutAccess = Pick<Spec, 'store' | 'ingress' | 'alerts'>;
 type Fields = Record<string, string>;
@@ -59,19 +59,10 @@ export async function putSecret(
 ): Promise<{ version: number; changed: boolean }> {
   const fault = slot.faultOf(fields);
   if (fault) throw refusal(fault, 'Correct that, then run the same command again.');
-  const path = secretPath(access, slot.key);
-  const over = await store.read(path);
-  if (over.state === 'present') {
-    if (OWN_FIELDS.some((name) => name in over.fields))
+  const { version, written } = await secretAt(store, access, slot.key).update((stored = {}) => {
+    if (OWN_FIELDS.some((name) => name in stored))
       throw refusal(`${slot.key} holds one of the cluster's own secrets.`, 'Choose another key in the file.');
-    if (slot.fieldNames.every((name) => over.fields[name] === fields[name]))
-      return { version: over.version, changed: false };
-  }
-  const write = await store.write(path, fields, over.state === 'absent' ? 0 : over.version);
-  if (write.state === 'written') return { version: write.version, changed: true };
-  throw new ProblemError({
-    type: 'ClusterBusy',
-    message: `Someone else has just written ${slot.key}. Nothing was stored.`,
-    next: 'To replace what they stored, run the same command again.',
+    return slot.fieldNames.every((name) => stored[name] === fields[name]) ? undefined : fields;
   });
+  return { version, changed: written };
 }

@@ -1,6 +1,6 @@
+import { MESH_KEY } from '../adapters/store/catalog.js';
 import type { StoreRead } from '../adapters/store/secret-store.js';
 import { newPrivateKey, publicKeyOf } from '../adapters/wireguard.js';
-import { MESH_KEY } from '../cluster-file/spec-rules.js';
 import { meshEndpointOf } from '../cluster-file/to-spec.js';
 import { plannedPeers, wireguardDocument } from '../domain/mesh/peers.js';
 import { allocate, type MeshMember, meshRecordSchema } from '../domain/mesh/record.js';
@@ -16,7 +16,7 @@ export interface MeshKeys {
   write: PendingWrite | undefined;
 }
 
-export async function readMembers(shelf: Shelf): Promise<{ members: MeshMember[]; over: StoreRead }> {
+async function readMembers(shelf: Shelf): Promise<{ members: MeshMember[]; over: StoreRead }> {
   const over = await shelf.read(MESH_KEY);
   if (over.state === 'deleted') throw shelf.deleted(MESH_KEY, "the mesh's keys and addresses");
   if (over.state === 'absent') return { members: [], over };
@@ -29,7 +29,7 @@ export async function readMembers(shelf: Shelf): Promise<{ members: MeshMember[]
   });
 }
 
-export function meshWrite(members: readonly MeshMember[], over: StoreRead): PendingWrite {
+function meshWrite(members: readonly MeshMember[], over: StoreRead): PendingWrite {
   return { what: 'mesh', key: MESH_KEY, fields: { formatVersion: 1, members }, over };
 }
 

@@ -1,13 +1,11 @@
 // The store's part in replacing a mesh key. The order is rotateMeshKey, prepare, rollConfig, finishMeshRotation.
+import { meshRecord } from '../adapters/store/catalog.js';
 import type { SecretStore } from '../adapters/store/secret-store.js';
 import { newPrivateKey, publicKeyOf } from '../adapters/wireguard.js';
 import type { ClusterFile } from '../cluster-file/read.js';
-import { MESH_KEY } from '../cluster-file/spec-rules.js';
 import { nearest } from '../cluster-file/spelling.js';
 import { listOf, ProblemError } from '../domain/problems.js';
 import { WIREGUARD_KEY } from '../domain/spec/mesh.js';
-import { meshWrite, readMembers } from './mesh.js';
-import { MOST_ATTEMPTS, Shelf } from './shelf.js';
 
 export interface RotationRequest {
   file: ClusterFile;
@@ -42,13 +40,13 @@ function checkNode({ file, node }: RotationRequest): void {
 export async function rotateMeshKey(request: RotationRequest): Promise<Rotation> {
   checkNode(request);
   const { file, store, node } = request;
-  const shelf = new Shelf(store, file.access);
-  for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
-    const { members, over } = await readMembers(shelf);
+  let privateKey = '';
+  const { written } = await meshRecord(store, file.access).update((record) => {
+    const members = record?.members ?? [];
     const member = members.find(({ name }) => name === node);
     if (!member) throw refusal(`${node} has no mesh key yet.`, 'It gets its first from: firstboot prepare');
-    if (member.rotating && WIREGUARD_KEY.test(member.privateKey))
-      return { publicKey: publicKeyOf(member.privateKey), resumed: true };
+    privateKey = member.privateKey;
+    if (member.rotating && WIREGUARD_KEY.test(privateKey)) return undefined;
     // A node is cut off while only some peers know its new key, and two such control planes would lose quorum.
     const other = members.find(({ name, rotating }) => rotating && name !== node && file.configKeys.has(name));
     if (other) {
@@ -60,11 +58,11 @@ export async function rotateMeshKey(request: RotationRequest): Promise<Rotation>
         next: `Finish it first: firstboot mesh rotate ${other.name}`,
       });
     }
-    const privateKey = newPrivateKey();
+    privateKey = newPrivateKey();
     const rotated = members.map((it) => (it === member ? { ...it, privateKey, rotating: true as const } : it));
-    if (await shelf.write(meshWrite(rotated, over))) return { publicKey: publicKeyOf(privateKey), resumed: false };
-  }
-  throw shelf.contended(MESH_KEY);
+    return { formatVersion: 1, members: rotated };
+  });
+  return { publicKey: publicKeyOf(privateKey), resumed: !written };
 }
 
 /** Call once the roll has brought `publicKey` to every node. A later rotation, with another key, stays unfinished. */
@@ -74,15 +72,12 @@ export async function finishMeshRotation({
   node,
   publicKey,
 }: RotationRequest & { publicKey: string }): Promise<void> {
-  const shelf = new Shelf(store, file.access);
-  for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
-    const { members, over } = await readMembers(shelf);
+  await meshRecord(store, file.access).update((record) => {
+    const members = record?.members ?? [];
     const member = members.find(({ name }) => name === node);
     if (!member?.rotating || !WIREGUARD_KEY.test(member.privateKey) || publicKeyOf(member.privateKey) !== publicKey)
-      return;
+      return undefined;
     const { rotating: _, ...finished } = member;
-    const settled = members.map((it) => (it === member ? finished : it));
-    if (await shelf.write(meshWrite(settled, over))) return;
-  }
-  throw shelf.contended(MESH_KEY);
+    return { formatVersion: 1, members: members.map((it) => (it === member ? finished : it)) };
+  });
 }

@@ -1,6 +1,9 @@
 import { expect, test } from '@jest/globals';
+import { ledgerView } from '../../src/activities/bootstrap/ledger.js';
+import { LEDGER } from '../../src/adapters/store/catalog.js';
+import { parseRecord } from '../../src/adapters/store/record.js';
 import { decideBootstrap } from '../../src/domain/bootstrap/decision.js';
-import { blankRecord, viewOfRecord } from '../../src/domain/bootstrap/record.js';
+import { blankRecord } from '../../src/domain/bootstrap/record.js';
 
 const NOW = Date.parse('2030-01-01T00:00:00Z');
 const cp = (n: number) => ({ name: `cp${n}`, address: `192.0.2.1${n}` });
@@ -14,7 +17,11 @@ const [data, foreign, maintenance] = [{ state: 'data' }, { state: 'foreign' }, {
 const unknown = { state: 'unknown', reason: 'no answer' };
 
 const absent = { state: 'absent', version: 0 };
-const stored = (fields: object) => viewOfRecord({ ...blankRecord('lab'), ...fields }, 3, 'lab');
+const stored = (fields: object) =>
+  ledgerView(
+    parseRecord(LEDGER, { state: 'present', version: 3, fields: { ...blankRecord('lab'), ...fields } }),
+    'lab',
+  );
 const [confirmed, retired] = [stored({ state: 'confirmed' }), stored({ state: 'retired' })];
 const claimed = (outcome: string, secondsAgo: number, target = { ...cp(1), bootId: 'boot-1' }) =>
   stored({

@@ -1,9 +1,12 @@
 // Records as the first release stored them, which every later release must open.
 import { readFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
+import { ledgerView } from '../../src/activities/bootstrap/ledger.js';
+import { LEDGER } from '../../src/adapters/store/catalog.js';
+import { parseRecord } from '../../src/adapters/store/record.js';
 import { auditRecordSchema } from '../../src/domain/audit.js';
 import { decideBootstrap } from '../../src/domain/bootstrap/decision.js';
-import { type Attempt, viewOfRecord, withAttempt } from '../../src/domain/bootstrap/record.js';
+import { type Attempt, withAttempt } from '../../src/domain/bootstrap/record.js';
 
 const stored = (name: string) =>
   JSON.parse(readFileSync(new URL(`records/format-1/${name}.json`, import.meta.url), 'utf8'));
@@ -17,7 +20,7 @@ test.each([
   'a %s ledger record of format 1 opens whole, and still decides what an empty control plane gets',
   (state, decision) => {
     const record = stored(`ledger-${state}`);
-    const ledger = viewOfRecord(record, 1, record.cluster);
+    const ledger = ledgerView(parseRecord(LEDGER, { state: 'present', version: 1, fields: record }), record.cluster);
     expect(ledger).toEqual({ state: 'present', version: 1, record: { ...record, state } });
     const controlPlanes = [{ ...target, state: 'empty', discovered: [], gaveUpJoining: false }];
     expect(

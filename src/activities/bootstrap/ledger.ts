@@ -1,44 +1,36 @@
+import { LEDGER, ledgerRecord } from '../../adapters/store/catalog.js';
+import { parseRecord, type RecordState } from '../../adapters/store/record.js';
 import type { SecretPath } from '../../adapters/store/secret-store.js';
-import { type LedgerRecord, type LedgerView, viewOfRecord } from '../../domain/bootstrap/record.js';
+import type { LedgerRecord, LedgerView } from '../../domain/bootstrap/record.js';
 import type { Ports } from '../runtime/step.js';
 
 type Ledger = Pick<Ports, 'store' | 'ledger'>;
+type DefiniteView = Exclude<LedgerView, { state: 'unreadable' }>;
 
 export interface LedgerKey {
   cluster: string;
   idHash: string;
 }
 
-export function recordPath({ ledger }: Pick<Ports, 'ledger'>, idHash: string): SecretPath {
-  return { mount: ledger.mount, key: `${ledger.key}/${idHash}` };
+export function recordPath({ store, ledger }: Ledger, idHash: string): SecretPath {
+  return ledgerRecord(store, ledger, idHash).path;
 }
 
-/** Throws where the store gives no definite answer. */
-export async function readLedger(
-  step: Ledger,
-  { cluster, idHash }: LedgerKey,
-): Promise<Exclude<LedgerView, { state: 'unreadable' }>> {
-  const path = recordPath(step, idHash);
-  const read = await step.store.read(path);
-  if (read.state === 'absent') return { state: 'absent', version: 0 };
-  const view =
-    read.state === 'deleted'
-      ? ({ state: 'conflict', reason: 'is soft-deleted or destroyed' } as const)
-      : viewOfRecord(read.fields, read.version, cluster);
-  return view.state === 'conflict'
-    ? { state: 'conflict', reason: `at ${path.mount}/${path.key} ${view.reason}` }
-    : view;
+export function ledgerView(found: RecordState<LedgerRecord>, cluster: string): DefiniteView {
+  if (found.state === 'absent') return found;
+  if (found.state === 'deleted') return { state: 'conflict', reason: 'is soft-deleted or destroyed' };
+  if (found.state === 'unreadable') return { state: 'conflict', reason: found.reason };
+  const { version, value: record } = found;
+  return record.cluster === cluster
+    ? { state: 'present', version, record }
+    : { state: 'conflict', reason: `says that these secrets belong to the cluster "${record.cluster}"` };
 }
 
-/** The record's new version, or undefined if another writer came first. */
-export async function writeLedger(
-  step: Ledger,
-  { idHash }: LedgerKey,
-  record: LedgerRecord,
-  version: number,
-): Promise<number | undefined> {
-  const written = await step.store.write(recordPath(step, idHash), record, version);
-  return written.state === 'written' ? written.version : undefined;
+/** Throws where the store gives no definite answer. The answer may be a standby's, and so older than the ledger. */
+export async function readLedger({ store, ledger }: Ledger, { cluster, idHash }: LedgerKey): Promise<DefiniteView> {
+  const stored = ledgerRecord(store, ledger, idHash);
+  const view = ledgerView(await stored.inspect(), cluster);
+  return view.state === 'conflict' ? { state: 'conflict', reason: `at ${stored.name} ${view.reason}` } : view;
 }
 
 /**
@@ -51,28 +43,25 @@ export async function replaceLedger(
   record: LedgerRecord,
   seen: LedgerView,
 ): Promise<boolean> {
-  if (seen.state !== 'present') return (await writeLedger(step, key, record, 0)) !== undefined;
-  const isSeen = (view: LedgerView): boolean => JSON.stringify(view) === JSON.stringify(seen);
-  const version = isSeen(await readLedger(step, key)) ? await writeLedger(step, key, record, seen.version) : undefined;
-  if (version === undefined) return false;
-  const path = recordPath(step, key.idHash);
-  const replaced = await step.store.read(path, seen.version);
-  if (replaced.state !== 'present' || isSeen(viewOfRecord(replaced.fields, seen.version, key.cluster))) return true;
-  await step.store.write(path, replaced.fields, version);
+  const stored = ledgerRecord(step.store, step.ledger, key.idHash);
+  if (seen.state !== 'present') return (await stored.write(record, 0)) !== undefined;
+  const isSeen = (found: RecordState<LedgerRecord>): boolean =>
+    JSON.stringify(ledgerView(found, key.cluster)) === JSON.stringify(seen);
+  const written = isSeen(await stored.inspect()) && (await stored.write(record, seen.version));
+  if (!written) return false;
+  const replaced = await step.store.read(stored.path, seen.version);
+  if (replaced.state !== 'present' || isSeen(parseRecord(LEDGER, replaced))) return true;
+  await step.store.write(stored.path, replaced.fields, written.version);
   return false;
 }
 
-const MOST_AMEND_TRIES = 10;
-
 /** Rewrites an existing record with a fact that holds whoever else has written. `change` returns undefined to leave it. */
 export async function amendLedger(
-  step: Ledger,
-  key: LedgerKey,
+  { store, ledger }: Ledger,
+  { cluster, idHash }: LedgerKey,
   change: (record: LedgerRecord) => LedgerRecord | undefined,
 ): Promise<void> {
-  for (let tries = 0; tries < MOST_AMEND_TRIES; tries += 1) {
-    const ledger = await readLedger(step, key);
-    const changed = ledger.state === 'present' ? change(ledger.record) : undefined;
-    if (ledger.state !== 'present' || !changed || (await writeLedger(step, key, changed, ledger.version))) return;
-  }
+  await ledgerRecord(store, ledger, idHash).update((record) =>
+    record?.cluster === cluster ? change(record) : undefined,
+  );
 }

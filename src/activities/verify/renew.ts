@@ -5,9 +5,10 @@ import { type Kubeconfig, parseKubeconfig } from '../../adapters/credentials/kub
 import { kubeconfigWith, talosconfigWith } from '../../adapters/credentials/replace.js';
 import { parseTalosconfig, type Talosconfig } from '../../adapters/credentials/talosconfig.js';
 import { readClusterUid } from '../../adapters/kubernetes/reads.js';
+import { secretAt } from '../../adapters/store/catalog.js';
 import { toMs } from '../../domain/duration.js';
 import { label, type Problem, ProblemError } from '../../domain/problems.js';
-import { type Core, secretPath } from '../../domain/spec/views.js';
+import type { Core } from '../../domain/spec/views.js';
 import { lifetimeOf, type Renewable, type Renewal, renewAt } from '../../domain/verify/lifetimes.js';
 import { readClusterFacts } from '../preflight/inputs.js';
 import { mintKubeconfig } from '../store-kubeconfig.js';
@@ -92,8 +93,7 @@ function renew<Parsed extends Talosconfig | Kubeconfig>(step: Step, core: Core, 
     });
     // Whoever reads a copy in another field must not be left with the old one.
     const fields = Object.entries(stored.fields).map(([field, value]) => [field, value === stored.text ? text : value]);
-    await step.store.write(
-      secretPath(core, key),
+    await secretAt(step.store, core, key).write(
       { ...Object.fromEntries(fields), ...(name === 'kubeconfig' && { kubeconfig: text }) },
       stored.version,
     );

@@ -1,14 +1,14 @@
+import { alertLog, secretAt } from '../../adapters/store/catalog.js';
 import { parseWebhookUrl, postWebhook } from '../../adapters/webhook.js';
 import { textAt } from '../../domain/config/tree.js';
 import { toMs } from '../../domain/duration.js';
 import { WEBHOOK_KEY } from '../../domain/spec/alerts.js';
 import type { Spec } from '../../domain/spec/schema.js';
-import { secretPath, type ClusterAccess } from '../../domain/spec/views.js';
+import type { ClusterAccess } from '../../domain/spec/views.js';
 import {
   type AlertStatus,
   asDelivered,
   type Change,
-  changesIn,
   mergeChanges,
   messageOf,
   withSighting,
@@ -36,9 +36,7 @@ interface Memory {
   turn: Promise<unknown>;
 }
 
-const LOG_KEY = 'state/alerts';
 const STORE_LIMIT_MS = 6000;
-const MOST_WRITES = 5;
 
 const memories = new Map<string, Memory>();
 
@@ -57,27 +55,20 @@ async function syncLog(
   see: (changes: Change[]) => Change[],
   sendingUntil?: number,
 ): Promise<'ours' | 'busy'> {
-  const path = secretPath(access, LOG_KEY);
-  for (let tries = 0; tries < MOST_WRITES; tries += 1) {
-    const read = await step.store.read(path);
-    const fields = read.state === 'present' ? read.fields : {};
-    const stored = changesIn(fields);
-    const changes = see(mergeChanges(stored, memory.changes));
-    const holder = textAt(fields, 'sender.runId');
-    const busy = holder !== step.runId && Number(textAt(fields, 'sender.until')) > step.now();
+  let changes: Change[] = [];
+  let busy = false;
+  await alertLog(step.store, access).update((log) => {
+    const { changes: stored = [], sender: holder } = log ?? {};
+    changes = see(mergeChanges(stored, memory.changes));
+    const ours = holder?.runId === step.runId;
+    busy = holder !== undefined && !ours && holder.until > step.now();
     const claims = !busy && sendingUntil !== undefined && changes.some(({ delivered }) => !delivered);
-    const sender = busy ? fields['sender'] : claims ? { runId: step.runId, until: sendingUntil } : undefined;
-    const same = !claims && holder !== step.runId && JSON.stringify(changes) === JSON.stringify(stored);
-    const record = { formatVersion: 1, changes, ...(sender !== undefined && { sender }) };
-    if (
-      same ||
-      (await step.store.write(path, record, read.state === 'absent' ? 0 : read.version)).state === 'written'
-    ) {
-      memory.changes = mergeChanges(memory.changes, changes);
-      return busy ? 'busy' : 'ours';
-    }
-  }
-  return 'busy';
+    if (!claims && !ours && JSON.stringify(changes) === JSON.stringify(stored)) return undefined;
+    const sender = busy ? holder : claims ? { runId: step.runId, until: sendingUntil } : undefined;
+    return { formatVersion: 1, changes, ...(sender && { sender }) };
+  });
+  memory.changes = mergeChanges(memory.changes, changes);
+  return busy ? 'busy' : 'ours';
 }
 
 /** Sends in order, and stops at the first failure, whose reason it returns. */
@@ -104,9 +95,9 @@ async function alert(
 ): Promise<AlertStatus | undefined> {
   const key = alerts?.webhookKey ?? WEBHOOK_KEY;
   const end = step.startedAt + toMs(budget);
-  const webhook = await fromStore(step, () => step.store.read(secretPath(access, key)));
+  const webhook = await fromStore(step, () => secretAt(step.store, access, key).read());
   if (webhook.ok) {
-    const fields = webhook.value.state === 'present' ? webhook.value.fields : undefined;
+    const fields = webhook.value.value;
     memory.url = fields ? parseWebhookUrl(textAt(fields, 'url') ?? textAt(fields, 'webhook') ?? '') : 'none';
   }
   const { url } = memory;

@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import { at } from '../config/tree.js';
 import type { NodeRef } from '../spec/views.js';
 
 export const LEDGER_FORMAT = 1;
@@ -35,7 +34,7 @@ const retirement = z.object({
 });
 
 // Fields that a later release adds within this format are kept when this one rewrites a record.
-const recordSchema = z
+export const ledgerRecordSchema = z
   .looseObject({
     formatVersion: z.literal(LEDGER_FORMAT),
     cluster: z.string(),
@@ -45,7 +44,7 @@ const recordSchema = z
   })
   .refine((record) => record.state !== 'claimed' || (record.target !== undefined && record.attempts.length > 0));
 
-export type LedgerRecord = z.output<typeof recordSchema>;
+export type LedgerRecord = z.output<typeof ledgerRecordSchema>;
 export type Attempt = z.output<typeof attempt>;
 export type Retirement = z.output<typeof retirement>;
 
@@ -55,23 +54,6 @@ export type LedgerView =
   | { state: 'conflict'; reason: string }
   | { state: 'absent'; version: 0 }
   | { state: 'present'; version: number; record: LedgerRecord };
-
-export function viewOfRecord(
-  fields: unknown,
-  version: number,
-  cluster: string,
-): Extract<LedgerView, { state: 'conflict' | 'present' }> {
-  const format = at(fields, 'formatVersion');
-  if (typeof format === 'number' && format > LEDGER_FORMAT) {
-    return { state: 'conflict', reason: `has format ${format}, which only a newer firstboot can read` };
-  }
-  const { data: record } = recordSchema.safeParse(fields);
-  if (!record) return { state: 'conflict', reason: 'is corrupt' };
-  if (record.cluster !== cluster) {
-    return { state: 'conflict', reason: `says that these secrets belong to the cluster "${record.cluster}"` };
-  }
-  return { state: 'present', version, record };
-}
 
 export function recordOf(ledger: LedgerView): LedgerRecord | undefined {
   return ledger.state === 'present' ? ledger.record : undefined;

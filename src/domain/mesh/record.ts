@@ -13,6 +13,7 @@ const memberSchema = z.object({
 
 export const meshRecordSchema = z.object({ formatVersion: z.literal(1), members: z.array(memberSchema) });
 
+export type MeshRecord = z.output<typeof meshRecordSchema>;
 export type MeshMember = z.output<typeof memberSchema>;
 
 /**

@@ -13,6 +13,14 @@ const changeSchema = z.object({
   reasons: z.array(z.string()),
 });
 
+export const alertLogSchema = z.object({
+  formatVersion: z.literal(1),
+  changes: z.array(changeSchema),
+  /** The run that is sending the undelivered changes. */
+  sender: z.object({ runId: z.string(), until: z.number() }).optional(),
+});
+
+export type AlertLog = z.output<typeof alertLogSchema>;
 export type Change = z.output<typeof changeSchema>;
 
 export interface AlertStatus {
@@ -25,7 +33,7 @@ const MOST_CHANGES = 20;
 const MOST_REASONS = 8;
 const MOST_REASON_LENGTH = 400;
 
-/** The changes in a stored log or an AlertStatus. Anything else holds none. */
+/** The changes in an AlertStatus. Anything else holds none. */
 export function changesIn(value: unknown): Change[] {
   return changeSchema.array().safeParse(at(value, 'changes')).data ?? [];
 }

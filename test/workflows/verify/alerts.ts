@@ -144,11 +144,15 @@ test.concurrent('a change waits while another run is sending, or while the store
 
   await it.put('webhook', { url: hook.url });
   const { changes } = await it.get('state/alerts');
-  await it.put('state/alerts', { changes, sender: { runId: 'another', until: Date.now() + 600_000 } });
+  await it.put('state/alerts', {
+    formatVersion: 1,
+    changes,
+    sender: { runId: 'another', until: Date.now() + 600_000 },
+  });
   await verify(it);
   expect(hook.taken).toEqual([]);
 
-  await it.put('state/alerts', { changes, sender: { runId: 'another', until: Date.now() - 1 } });
+  await it.put('state/alerts', { formatVersion: 1, changes, sender: { runId: 'another', until: Date.now() - 1 } });
   await verify(it);
   expect(hook.taken.map(({ id }) => id)).toEqual([changes[0].id]);
 });

@@ -5,7 +5,9 @@ import { splitFolder, splitKey, type SplitPath } from '../paths.js';
 import { denied, misconfigured } from '../problems.js';
 import type { SecretPath, SecretStore, StoreRead, StoreWrite } from '../secret-store.js';
 import { KvHttp, says, urlPath, type Answer } from './http.js';
+import { atLeast, KnownVersions } from './known-versions.js';
 import { requireKvV2 } from './mounts.js';
+import { pack, unpack } from './packing.js';
 import { Session } from './session.js';
 import type { KvSettings } from './settings.js';
 
@@ -26,6 +28,7 @@ export class KvStore implements SecretStore {
   readonly location: string;
   readonly #http: KvHttp;
   readonly #session: Session;
+  readonly #known = new KnownVersions();
   readonly #mountChecks = new SingleFlight<void>();
 
   constructor(settings: KvSettings) {
@@ -36,11 +39,21 @@ export class KvStore implements SecretStore {
 
   async read(secretPath: SecretPath, version?: number): Promise<StoreRead> {
     const path = splitKey(secretPath);
+    const read = (): Promise<StoreRead> => this.#read(path, version);
+    return version ? atLeast(version, read) : this.#known.readLatest(path.shown, read);
+  }
+
+  async #read(path: SplitPath, version?: number): Promise<StoreRead> {
     const query = version ? `?version=${version}` : '';
     const answer = await this.#session.send({ path: urlPath(apiParts(path, 'data')) + query });
     const found = secret.safeParse(answer.body).data?.data;
     if (answer.status === 200 && found?.data) {
-      return { state: 'present', version: found.metadata.version, fields: found.data };
+      const fields = unpack(found.data);
+      if (fields) return { state: 'present', version: found.metadata.version, fields };
+      throw misconfigured(
+        `${this.#http.store} holds a damaged record at ${path.shown}. It was left as it is.`,
+        'Restore its last good version.',
+      );
     }
     if (found?.data === null) return { state: 'deleted', version: found.metadata.version };
     await this.#requireKvV2(path);
@@ -51,12 +64,13 @@ export class KvStore implements SecretStore {
   async write(secretPath: SecretPath, fields: Record<string, unknown>, expectedVersion: number): Promise<StoreWrite> {
     const path = splitKey(secretPath);
     await this.#requireKvV2(path);
-    const body = { options: { cas: expectedVersion }, data: fields };
+    const body = { options: { cas: expectedVersion }, data: pack(fields) };
     const answer = await this.#session.send({ path: urlPath(apiParts(path, 'data')), body });
     const version = written.safeParse(answer.body).data?.data.version;
-    if (answer.status === 200 && version) return { state: 'written', version };
-    if (answer.status === 400 && says(answer, /check-and-set parameter did not match/)) return { state: 'conflict' };
-    throw this.#refusal(answer, 'write', path);
+    const conflict = answer.status === 400 && says(answer, /check-and-set parameter did not match/);
+    if (!conflict && !(answer.status === 200 && version)) throw this.#refusal(answer, 'write', path);
+    this.#known.note(path.shown, expectedVersion + 1);
+    return version ? { state: 'written', version } : { state: 'conflict' };
   }
 
   async list(secretPath: SecretPath): Promise<string[]> {

@@ -1,0 +1,97 @@
+// The keys that firstboot keeps, each with its type. docs/store.md and the policies in deploy/ list the same keys.
+import { z } from 'zod';
+import { auditRecordSchema, type AuditRecord } from '../../domain/audit.js';
+import { LEDGER_FORMAT, type LedgerRecord, ledgerRecordSchema } from '../../domain/bootstrap/record.js';
+import { type MeshRecord, meshRecordSchema } from '../../domain/mesh/record.js';
+import { type RollRecord, rollRecordKey, rollRecordSchema } from '../../domain/roll/record.js';
+import { type ClusterAccess, secretPath } from '../../domain/spec/views.js';
+import { type AlertLog, alertLogSchema } from '../../domain/verify/alert-log.js';
+import { type RecordKind, StoredRecord } from './record.js';
+import type { SecretPath, SecretStore } from './secret-store.js';
+
+/** Where a cluster's keys are. */
+export type Place = Pick<ClusterAccess, 'store'>;
+type Fields = Record<string, unknown>;
+
+export const MESH_KEY = 'mesh';
+
+function at<T extends Fields>(store: SecretStore, place: Place, key: string, kind: RecordKind<T>): StoredRecord<T> {
+  return new StoredRecord(store, secretPath(place, key), kind);
+}
+
+/** A key that the spec names and other tools read: a config, a talosconfig, a kubeconfig, a certificate. */
+export function secretAt(store: SecretStore, place: Place, key: string): StoredRecord<Fields> {
+  return at(store, place, key, {
+    name: 'a secret',
+    schema: z.record(z.string(), z.unknown()),
+    whenDeleted: 'forget',
+    failures: { contended: 'ClusterBusy' },
+  });
+}
+
+export const LEDGER: RecordKind<LedgerRecord> = {
+  name: 'a ledger record',
+  format: LEDGER_FORMAT,
+  schema: ledgerRecordSchema,
+  whenDeleted: 'refuse',
+  failures: { unreadable: 'LedgerConflict', deleted: 'LedgerConflict' },
+};
+
+/** The ledger is outside every cluster's prefix, and is keyed by identity, so that a renamed cluster finds its record. */
+export function ledgerRecord(store: SecretStore, ledger: SecretPath, idHash: string): StoredRecord<LedgerRecord> {
+  return new StoredRecord(store, { mount: ledger.mount, key: `${ledger.key}/${idHash}` }, LEDGER);
+}
+
+/** `key` is from `auditKey`. */
+export function auditRecord(store: SecretStore, place: Place, key: string): StoredRecord<AuditRecord> {
+  return at(store, place, key, {
+    name: 'an audit record',
+    format: 1,
+    schema: auditRecordSchema,
+    whenDeleted: 'forget',
+  });
+}
+
+export function meshRecord(store: SecretStore, place: Place): StoredRecord<MeshRecord> {
+  return at(store, place, MESH_KEY, {
+    name: 'a mesh record',
+    format: 1,
+    schema: meshRecordSchema,
+    whenDeleted: 'refuse',
+    failures: { unreadable: 'InvalidConfig', contended: 'ClusterBusy' },
+  });
+}
+
+export function alertLog(store: SecretStore, place: Place): StoredRecord<AlertLog> {
+  return at(store, place, 'state/alerts', {
+    name: 'an alert log',
+    format: 1,
+    schema: alertLogSchema,
+    whenDeleted: 'forget',
+  });
+}
+
+const cniRecordSchema = z.object({
+  formatVersion: z.literal(1),
+  digest: z.string().optional(),
+  kubeSystemUid: z.string(),
+  state: z.enum(['applying', 'applied']),
+});
+
+export function cniRecord(store: SecretStore, place: Place): StoredRecord<z.output<typeof cniRecordSchema>> {
+  return at(store, place, 'state/cni', {
+    name: 'a CNI record',
+    format: 1,
+    schema: cniRecordSchema,
+    whenDeleted: 'forget',
+  });
+}
+
+export function rollRecord(store: SecretStore, place: Place, node: { address: string }): StoredRecord<RollRecord> {
+  return at(store, place, rollRecordKey(node), {
+    name: 'a roll record',
+    format: 1,
+    schema: rollRecordSchema,
+    whenDeleted: 'forget',
+  });
+}
