@@ -2,6 +2,7 @@ import { parseRetireInput, type RetireResult } from '../domain/bootstrap/retirem
 import { shellWord } from '../domain/shell-word.js';
 import { type Call, type Outcome, UsageError } from './session/call.js';
 import { fetchPlan } from './runs/changing.js';
+import { checkConfirmation, confirmLoss } from './session/confirm.js';
 import { RunFailure } from './session/failure.js';
 import { busy, findHolder, runHolder } from './runs/lock-holder.js';
 import { readSource, specOfSource } from './session/target.js';
@@ -11,11 +12,6 @@ interface Options {
   reason?: string;
   gone?: string[];
   confirm?: string;
-}
-
-function checkName(typed: string, cluster: string): void {
-  if (typed.trim() !== cluster)
-    throw new UsageError("That is not the cluster's name. The ledger is unchanged.", `Its name is ${cluster}.`);
 }
 
 export async function retire(call: Call<Options>): Promise<Outcome> {
@@ -31,7 +27,8 @@ export async function retire(call: Call<Options>): Promise<Outcome> {
   }
   if (options.reason?.trim() === '')
     throw new UsageError('--reason is empty. The ledger is unchanged.', 'Say why, for the record.');
-  if (options.confirm !== undefined) checkName(options.confirm, cluster);
+  const confirmation = { cluster, confirm: options.confirm, unchanged: 'The ledger is unchanged.' };
+  checkConfirmation(call, confirmation);
 
   return withTemporal(call, { worker: 'none' }, async (temporal) => {
     // The look comes before the worker, whose start would resume that run.
@@ -45,10 +42,8 @@ export async function retire(call: Call<Options>): Promise<Outcome> {
       `The ledger's record of ${cluster} is ${state}, at generation ${generation}.`,
       ...bootstrap.evidence.map((line) => `  ${line}`),
     );
-    if (options.confirm === undefined) {
-      out.note('Retiring gives that cluster up: the next firstboot up forms a new, empty etcd with the same secrets.');
-      checkName(await out.ask("Type the cluster's name to go on:"), cluster);
-    }
+    const loss = 'Retiring gives that cluster up: the next firstboot up forms a new, empty etcd with the same secrets.';
+    await confirmLoss(call, confirmation, { erases: [], consequences: [loss] });
     const reason = options.reason ?? (await out.ask('Why, for the record?'));
     const gone = (options.gone ?? []).flatMap((list) => list.split(',')).filter((name) => name.trim());
     const input = parseRetireInput({ spec, expectedGeneration: generation, reason, gone });

@@ -1,4 +1,4 @@
-import { type CommandDefinition, FILE_ARGUMENT } from './definition.js';
+import { type CommandDefinition, CONFIRM_OPTION, FILE_ARGUMENT } from './definition.js';
 
 const CLUSTER_ARGUMENT = [
   '[cluster]',
@@ -71,7 +71,7 @@ export const CLUSTER_COMMANDS: readonly CommandDefinition[] = [
     options: [
       ['--reason <text>', 'why, for the record'],
       ['--gone <nodes...>', 'names or addresses of control planes whose disks no longer exist'],
-      ['--confirm <name>', "the cluster's name, in place of typing it"],
+      CONFIRM_OPTION,
     ],
     examples: ['firstboot retire cluster.yaml --reason "all disks replaced"'],
     load: async () => (await import('../retire.js')).retire,

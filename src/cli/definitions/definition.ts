@@ -16,3 +16,7 @@ export interface CommandDefinition {
 }
 
 export const FILE_ARGUMENT = ['[file]', 'a cluster.yaml or a lock file (default: the one in this folder)'] as const;
+export const CONFIRM_OPTION = [
+  '--confirm <name>',
+  "the cluster's name, in place of typing it; needed where there is no terminal",
+] as const;
