@@ -40,7 +40,10 @@ async function send(
 ): Promise<Look<Applied>> {
   const config = await readPinnedConfig(step, access, node);
   const yaml = parseSecretYaml(config);
-  const approved = { ...node, approved: { erase: install.disk ?? null, configure: true as const } };
+  const approved = {
+    ...node,
+    approved: { erase: install.disk ?? null, disk: install.shown, configure: true as const },
+  };
   throwIfAny(judgeMachine(approved, factsOf(yaml.parsed ? yaml.documents : []), machine, matchDiskExpression).problems);
 
   const { certFingerprint } = machine.identity;

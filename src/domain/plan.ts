@@ -1,5 +1,7 @@
 import type { Decision } from './bootstrap/decision.js';
 import type { Hardware, MachineIdentity } from './identity.js';
+import type { DiskContents } from './preflight/disk-contents.js';
+import { diskIdentityOf } from './preflight/install-disk.js';
 import { nodeProblem, type Problem } from './problems.js';
 import type { NodeChange } from './roll/types.js';
 import type { Role } from './spec/fields.js';
@@ -12,6 +14,9 @@ export interface PlannedDisk {
   model: string;
   serial: string;
   transport: string;
+  /** These two are missing from a plan that an earlier release made. */
+  wwid?: string;
+  contents?: DiskContents | undefined;
 }
 
 export interface NodePlan extends NodeRef {
@@ -28,6 +33,8 @@ export interface NodePlan extends NodeRef {
   identity?: MachineIdentity;
   /** Absent where Talos is there already, as in a container or on a disk image. */
   disk?: PlannedDisk;
+  /** The disk that Talos is on already. It is not erased, so the node starts with whatever data it holds. */
+  systemDisk?: PlannedDisk;
   /** As the machine names it. A `container` refuses to reboot or upgrade, and a reset only stops it. */
   platform?: string | undefined;
   talosVersion?: string | undefined;
@@ -86,14 +93,19 @@ export function approvedSpec(spec: Spec, plan: Plan): Spec {
   return {
     ...spec,
     nodes: spec.nodes.map((node) => {
-      const { action, identity, disk, liveDigest, change } = planned.get(node.name) ?? {};
+      const { action, identity, disk, systemDisk, liveDigest, change } = planned.get(node.name) ?? {};
       const update = action === 'update' && liveDigest ? { from: liveDigest, reboot: change?.reboot ?? false } : null;
       if (action !== 'apply' || !identity) return { ...node, approved: { erase: null, update } };
       const { uuid, serial, macs } = identity;
+      const shown = diskIdentityOf(disk ?? systemDisk);
       return {
         ...node,
         identity: { ...node.identity, uuid, serial, mac: node.identity?.mac ?? macs[0] },
-        approved: disk ? { erase: disk.path, update } : { erase: null, configure: true, update },
+        approved: {
+          ...(disk ? { erase: disk.path } : { erase: null, configure: true }),
+          ...(shown && { disk: shown }),
+          update,
+        },
       };
     }),
   };

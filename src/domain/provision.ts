@@ -1,4 +1,5 @@
 import type { MachineIdentity } from './identity.js';
+import type { DiskIdentity } from './preflight/install-disk.js';
 import { nodeProblem, type Problem } from './problems.js';
 import type { SpecNode } from './spec/schema.js';
 import type { NodeRef, ClusterAccess } from './spec/views.js';
@@ -8,7 +9,8 @@ export interface NodeJob {
   access: ClusterAccess;
   node: SpecNode;
   /** Set where preflight found the machine in maintenance mode. Without it, the node is only waited for. */
-  install?: { at: string; identity: MachineIdentity; disk?: string | undefined } | undefined;
+  install?:
+    { at: string; identity: MachineIdentity; disk?: string | undefined; shown?: DiskIdentity | undefined } | undefined;
   /** How many nodes are provisioned beside it, which sets how often it polls and heartbeats. */
   peers: number;
   /** The run whose status shows this node. */

@@ -1,9 +1,9 @@
 import { parseConfig, type WireguardLink } from './config.js';
-import { describeDisk } from './disks.js';
 import type { EtcdState } from './etcd.js';
 import type { Machine } from './machine.js';
 import { bare, isLoopback } from './network.js';
 import type { DiskOptions, Faults, StepTimes } from './options.js';
+import { NESTED_VOLUMES } from './storage.js';
 import { bootstrapRefusal } from './talos/bootstrap.js';
 
 /** What a person in the machine room, or with talosctl, can see of a machine and do to it. None of it is a call. */
@@ -85,8 +85,14 @@ export class MachineControls {
     this.#machine.times = { ...this.#machine.times, ...times };
   }
 
+  /** The labels of a disk's partitions, or the file system that fills it. */
+  labelsOn(disk: string): string[] {
+    return this.#machine.storage.labelsOn(disk);
+  }
+
+  /** A disk that stays, by serial, WWID and size, keeps what it holds. */
   setDisks(disks: DiskOptions[]): void {
-    this.#machine.disks = disks.map(describeDisk);
+    this.#machine.storage.attach(disks);
   }
 
   setLease(address: string): void {
@@ -110,12 +116,21 @@ export class MachineControls {
   /** Erases it without leaving etcd. It is in maintenance mode at once, with Talos still on its disk if asked. */
   wipe({ keepInstall = false }: { keepInstall?: boolean } = {}): void {
     const machine = this.#machine;
-    const { systemDisk } = machine.stored;
     machine.halt('off', false);
-    machine.stored = keepInstall && systemDisk ? { systemDisk } : {};
-    machine.etcd.data = undefined;
+    if (keepInstall) machine.storage.eraseLabels(['STATE', 'EPHEMERAL', ...NESTED_VOLUMES]);
+    else machine.storage.eraseDisk(machine.stored.systemDisk);
     machine.record('wiped');
     machine.boot();
+  }
+
+  /**
+   * Boots the ISO, which finds no config that it can read, as when STATE's key is lost. It is in maintenance mode at
+   * once, with every partition and etcd's data still on its disk.
+   */
+  bootIso(): void {
+    this.#machine.halt('off', false);
+    delete this.#machine.stored.config;
+    this.#machine.boot();
   }
 
   /** Erases etcd's data, keeps the config and reboots. */

@@ -1,20 +1,24 @@
 import type { Config } from './config.js';
 import { text, type Fields } from './data.js';
+import { sha256 } from './digest.js';
 import type { DiskOptions } from './options.js';
 
 /** The spec of a `Disks.block.talos.dev` resource. */
 export type Disk = Fields & { dev_path: string; size: number; readonly: boolean; cdrom: boolean; symlinks?: string[] };
 
-function prettySize(bytes: number): string {
+export function prettySize(bytes: number): string {
   const power = Math.min(5, Math.floor(Math.log10(Math.max(bytes, 1)) / 3));
   const amount = bytes / 1000 ** power;
   return `${amount.toFixed(amount < 10 && power > 0 ? 1 : 0)} ${['B', 'kB', 'MB', 'GB', 'TB', 'PB'][power]}`;
 }
 
-export function describeDisk(options: DiskOptions): Disk {
+/** Its serial and WWID follow from the machine and its name, unless they are given. An empty one is not reported. */
+export function describeDisk(options: Omit<DiskOptions, 'holds'>, machineSerial: string): Disk {
   const { name, size = 100 * 2 ** 30, cdrom = false, readonly = cdrom, busPath, rotational, ...rest } = options;
   const id = name.replace('/dev/', '');
   const transport = id.startsWith('vd') ? 'virtio' : id.startsWith('nvme') ? 'nvme' : 'sata';
+  const seed = sha256(`${machineSerial} ${id}`);
+  const own = { serial: `D${seed.slice(0, 9).toUpperCase()}`, wwid: `naa.5${seed.slice(9, 24)}` };
   return {
     dev_path: `/dev/${id}`,
     size,
@@ -23,11 +27,11 @@ export function describeDisk(options: DiskOptions): Disk {
     sector_size: 512,
     readonly,
     cdrom,
-    ...(id.startsWith('loop') ? {} : { model: 'Simulated disk', transport }),
+    ...(id.startsWith('loop') ? {} : { model: 'Simulated disk', transport, ...own }),
     ...(busPath ? { bus_path: busPath } : {}),
     ...(rotational ? { rotational } : {}),
     sub_system: '/sys/class/block',
-    ...rest,
+    ...Object.fromEntries(Object.entries(rest).map(([key, value]) => [key, value === '' ? undefined : value])),
   };
 }
 

@@ -2,7 +2,7 @@ import { randomBytes, randomUUID } from 'node:crypto';
 import { isIP } from 'node:net';
 import type { Config, WireguardLink } from './config.js';
 import { sha256 } from './digest.js';
-import { describeDisk, installDisk, type Disk } from './disks.js';
+import { installDisk, type Disk } from './disks.js';
 import { Etcd } from './etcd.js';
 import type { EventType } from './journal.js';
 import type { KubeNode } from './kubernetes/state.js';
@@ -10,6 +10,7 @@ import { bare, inSubnets, sortAddresses } from './network.js';
 import type { Faults, MachineOptions, StepTimes, TalosVersion } from './options.js';
 import type { Pair } from './pki.js';
 import type { Realm } from './realm.js';
+import { BOOT, Storage } from './storage.js';
 import { Apid } from './talos/apid.js';
 import type { World } from './world.js';
 
@@ -24,7 +25,8 @@ export class Machine {
   readonly nodeId = randomBytes(32).toString('base64url').replace(/[-_]/g, 'x');
   readonly etcd = new Etcd(this);
   readonly apid = new Apid(this);
-  disks: Disk[];
+  readonly storage = new Storage(this);
+  disks: Disk[] = [];
   lease: string;
   faults: Faults;
   phase: Phase = 'off';
@@ -65,8 +67,8 @@ export class Machine {
     this.platform = options.platform ?? 'metal';
     this.secureBoot = options.secureBoot ?? false;
     this.resolvers = options.resolvers ?? [];
-    this.disks = this.mode === 'container' ? [] : (options.disks ?? [{ name: 'sda' }]).map(describeDisk);
-    if (options.preinstalled && this.disks[0]) this.stored = { systemDisk: this.disks[0].dev_path };
+    this.storage.attach(this.mode === 'container' ? [] : (options.disks ?? [{ name: 'sda' }]));
+    if (options.preinstalled && this.disks[0]) this.storage.install(this.disks[0].dev_path, BOOT);
     this.faults = { ...options.faults };
   }
 
@@ -246,7 +248,10 @@ export class Machine {
     this.record('installed', disk.dev_path);
     const restart = (): void => {
       const { install } = this.faults;
-      if (install !== 'boots-iso') this.stored = { systemDisk: disk.dev_path, config: this.persistent ?? config };
+      if (install !== 'boots-iso') {
+        this.storage.install(disk.dev_path);
+        this.stored.config = this.persistent ?? config;
+      }
       if (install === 'never-returns') this.halt('off', false);
       else this.reboot(false);
     };
@@ -256,6 +261,7 @@ export class Machine {
   }
 
   private startServices(): void {
+    this.storage.provision();
     this.after(this.times.services, () =>
       this.unless('criHeld', () => {
         this.servicesUp = true;

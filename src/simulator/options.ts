@@ -50,6 +50,25 @@ export const QUICK_TIMES: StepTimes = {
   podTermination: 100,
 };
 
+export interface PartitionOptions {
+  label?: string;
+  /** In Talos's words, such as `xfs`, `extfs`, `luks` or `lvm2-pv`. */
+  filesystem?: string;
+  /** In bytes. Without it, a share of what is left. */
+  size?: number;
+}
+
+export interface DiskContents {
+  /** An earlier Talos: its boot partitions alone, or with STATE and EPHEMERAL too. It makes this the system disk. */
+  talos?: 'image' | 'used';
+  partitions?: PartitionOptions[];
+  /** One that fills the disk, and its label. */
+  filesystem?: string;
+  label?: string;
+  /** Talos cannot probe the disk, and so reports no volume for it. */
+  unprobed?: boolean;
+}
+
 export interface DiskOptions {
   /** Such as `sda` or `/dev/sda`. */
   name: string;
@@ -64,6 +83,7 @@ export interface DiskOptions {
   readonly?: boolean;
   cdrom?: boolean;
   symlinks?: string[];
+  holds?: DiskContents;
 }
 
 /** Conditions that last until they are cleared, also across reboots. */

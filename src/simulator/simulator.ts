@@ -132,8 +132,9 @@ export class Simulator {
     this.#machines.set(lease + suffix, { machine, controls });
     if (options.config !== undefined) {
       const config = parseConfig(options.config);
-      const systemDisk = (installDisk(machine.disks, config.install) ?? machine.disks[0])?.dev_path ?? '/dev/sda';
-      machine.stored = machine.mode === 'container' ? { config } : { config, systemDisk };
+      const disk = installDisk(machine.disks, config.install) ?? machine.disks[0];
+      if (disk && !machine.installed) machine.storage.install(disk.dev_path);
+      machine.stored.config = config;
     }
     if (!options.off) machine.boot();
     return controls;

@@ -10,6 +10,7 @@ import type {
 } from '../../adapters/talos/port.js';
 import { at, textAt } from '../../domain/config/tree.js';
 import { canonicalUuid } from '../../domain/identity.js';
+import { contentsOf, discoveredVolumeSchema } from '../../domain/preflight/disk-contents.js';
 import { diskSchema } from '../../domain/preflight/disks.js';
 import type { Machine } from '../../domain/preflight/machine.js';
 import type { Step } from '../runtime/step.js';
@@ -28,6 +29,7 @@ const HARDWARE = [
   'platform',
   'securityState',
   'disks',
+  'volumes',
   'systemDisk',
   'version',
   'timeStatus',
@@ -78,6 +80,8 @@ function machineOf(
   const { systemInformation, disks, systemDisk, version, timeStatus, platform, securityState } = reading.resources;
   const parsedDisks = diskSchema.array().safeParse(disks.map(({ spec }) => spec)).data;
   const network = networkOf(reading.resources);
+  // A list that cannot be read leaves the contents of every disk unknown.
+  const volumes = discoveredVolumeSchema.array().safeParse(reading.resources.volumes.map(({ spec }) => spec)).data;
   // A link with a kind is virtual, and its address is random.
   const macs = network.links.filter(({ kind }) => !kind).flatMap(({ permanentMac, mac }) => [permanentMac, mac]);
   const secureBoot = at(securityState[0]?.spec, 'secureBoot');
@@ -94,7 +98,7 @@ function machineOf(
       ...network,
       platform: platformNameOf(platform),
       secureBoot: typeof secureBoot === 'boolean' ? secureBoot : undefined,
-      disks: parsedDisks,
+      disks: parsedDisks.map((disk) => ({ ...disk, contents: contentsOf(disk.dev_path, volumes ?? []) })),
       systemDisk: textAt(systemDisk[0]?.spec, 'devPath'),
       talosVersion: versionOf(version),
       clockSynced: typeof synced === 'boolean' ? synced : undefined,

@@ -61,6 +61,7 @@ export const RESOURCES = {
   unattendedInstall: ['runtime', 'UnattendedInstallStatuses.runtime.talos.dev'],
   etcdMember: ['etcd', 'EtcdMembers.etcd.talos.dev'],
   disks: ['runtime', 'Disks.block.talos.dev'],
+  volumes: ['runtime', 'DiscoveredVolumes.block.talos.dev'],
   systemDisk: ['runtime', 'SystemDisks.block.talos.dev'],
   systemInformation: ['hardware', 'SystemInformations.hardware.talos.dev'],
   links: ['network', 'LinkStatuses.net.talos.dev'],

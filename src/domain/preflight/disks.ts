@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { InstallTarget } from '../config/facts.js';
 import { textAt } from '../config/tree.js';
 import { listOf } from '../problems.js';
+import { describeSize, type DiskContents } from './disk-contents.js';
 
 const text = z.coerce.string().default('');
 const flag = z.boolean().default(false);
@@ -27,7 +28,7 @@ export const diskSchema = z.object({
     .transform((links) => links ?? []),
 });
 
-export type Disk = z.output<typeof diskSchema>;
+export type Disk = z.output<typeof diskSchema> & { contents?: DiskContents };
 
 /** Evaluates a CEL selector. Undefined where it cannot be evaluated. */
 export type ExpressionMatcher = (expression: string, disk: Disk) => boolean | undefined;
@@ -88,11 +89,26 @@ function selectorMatches(selector: Record<string, unknown>, disk: Disk): boolean
 }
 
 export function describeDisk(disk: Disk): string {
-  const size = disk.size >= 1e9 ? `${Math.round(disk.size / 1e9)} GB` : `${Math.round(disk.size / 1e6)} MB`;
   const traits = [disk.transport === 'usb' && 'usb', disk.cdrom && 'cdrom', disk.readonly && 'read-only'].filter(
     Boolean,
   );
-  return `${disk.dev_path} (${[size, ...traits].join(', ')})`;
+  return `${disk.dev_path} (${[describeSize(disk.size), ...traits].join(', ')})`;
+}
+
+/** Undefined for a selector that cannot be evaluated. */
+export function disksMatching(
+  install: InstallTarget,
+  disks: readonly Disk[],
+  matchExpression: ExpressionMatcher,
+): Disk[] | undefined {
+  const verdicts = disks.map((disk) => {
+    if (install.by === 'nothing') return false;
+    if (install.by === 'path') return disk.dev_path === install.path || disk.symlinks.includes(install.path);
+    return install.by === 'selector'
+      ? selectorMatches(install.selector, disk)
+      : matchExpression(install.expression, disk);
+  });
+  return verdicts.includes(undefined) ? undefined : disks.filter((_, index) => verdicts[index]);
 }
 
 export type DiskChoice = { found: true; disk: Disk } | { found: false; evidence: string; remedy: string };
@@ -112,15 +128,8 @@ export function chooseInstallDisk(
   });
   if (install.by === 'nothing')
     return refuse('has a config that names no install disk, and Talos is not installed on it');
-  const verdicts = disks.map((disk) => {
-    if (install.by === 'path') return disk.dev_path === install.path || disk.symlinks.includes(install.path);
-    return install.by === 'selector'
-      ? selectorMatches(install.selector, disk)
-      : matchExpression(install.expression, disk);
-  });
-  if (verdicts.includes(undefined))
-    return refuse('has a disk selector that firstboot cannot evaluate', 'Simplify its selector');
-  const matches = disks.filter((_, index) => verdicts[index]);
+  const matches = disksMatching(install, disks, matchExpression);
+  if (!matches) return refuse('has a disk selector that firstboot cannot evaluate', 'Simplify its selector');
   const [disk] = matches;
   if (!disk) {
     const shown = install.by === 'path' && /^\/dev\/[\w./:+@#-]{1,200}$/.test(install.path);

@@ -5,7 +5,8 @@ import { identityMismatches, type MachineIdentity } from '../identity.js';
 import { nodeProblem, type Problem } from '../problems.js';
 import type { SpecNode } from '../spec/schema.js';
 import { FIX_CONFIG } from './configs.js';
-import { chooseInstallDisk, type Disk, type ExpressionMatcher } from './disks.js';
+import type { Disk, ExpressionMatcher } from './disks.js';
+import { approvalProblems, chooseDiskFor } from './install-disk.js';
 
 export interface Link {
   name: string;
@@ -53,6 +54,8 @@ export interface MachineVerdict {
   warnings: string[];
   /** The disk that is erased. Undefined also where Talos installs nothing. */
   disk: Disk | undefined;
+  /** The disk that Talos is on already. Nothing on it is erased. */
+  systemDisk?: Disk;
 }
 
 const MOST_CLOCK_SKEW_MS = 5 * 60_000;
@@ -105,15 +108,6 @@ export function isInstalled({ platform, systemDisk }: Pick<Machine, 'platform' |
   return platform === 'container' || systemDisk !== undefined;
 }
 
-function approvalProblems(node: SpecNode, disk: Disk | undefined): Problem[] {
-  const { approved } = node;
-  if (!approved || (disk ? approved.erase === disk.dev_path : approved.configure || approved.erase)) return [];
-  const evidence = disk
-    ? `would have ${disk.dev_path} erased, but the approved plan erases ${approved.erase ?? 'no disk'} there`
-    : 'would be given its first config, which the approved plan does not show';
-  return [nodeProblem('InstallDiskProblem', node, evidence, 'Look at a new plan with: firstboot up')];
-}
-
 /** Whether this machine may be given this node's config. */
 export function judgeMachine(
   node: SpecNode,
@@ -135,17 +129,19 @@ export function judgeMachine(
     problems.push(nodeProblem('ClockSkew', node, evidence, 'Correct whichever clock is wrong, then start again.'));
   }
 
-  if (isInstalled(machine)) {
-    if (machine.systemDisk && facts.install.by !== 'nothing')
-      warnings.push(`Talos is already on ${machine.systemDisk} and stays there, whichever disk the config names`);
-    return { problems: [...problems, ...approvalProblems(node, undefined)], warnings, disk: undefined };
-  }
-  const choice = chooseInstallDisk(facts.install, machine.disks, node.allowDisk ?? [], matcher);
+  if (machine.platform === 'container')
+    return { problems: [...problems, ...approvalProblems(node, undefined, 'kept')], warnings, disk: undefined };
+  const choice = chooseDiskFor(node, facts.install, machine, matcher);
   if (!choice.found) {
     problems.push(
       nodeProblem('InstallDiskProblem', node, choice.evidence, `${choice.remedy}, then run: firstboot prepare`),
     );
     return { problems, warnings, disk: undefined };
   }
-  return { problems: [...problems, ...approvalProblems(node, choice.disk)], warnings, disk: choice.disk };
+  if (!machine.systemDisk)
+    return { problems: [...problems, ...approvalProblems(node, choice.disk, 'erased')], warnings, disk: choice.disk };
+  if (facts.install.by !== 'nothing')
+    warnings.push(`Talos is already on ${machine.systemDisk} and stays there, whichever disk the config names`);
+  problems.push(...approvalProblems(node, choice.disk, 'kept'));
+  return { problems, warnings, disk: undefined, systemDisk: choice.disk };
 }

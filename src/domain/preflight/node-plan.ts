@@ -1,9 +1,9 @@
 import type { ConfigFacts } from '../config/facts.js';
-import type { NodePlan } from '../plan.js';
+import type { NodePlan, PlannedDisk } from '../plan.js';
 import { label, nodeProblem, type Problem } from '../problems.js';
 import type { SpecNode } from '../spec/schema.js';
 import type { NodeRef } from '../spec/views.js';
-import type { ExpressionMatcher } from './disks.js';
+import type { Disk, ExpressionMatcher } from './disks.js';
 import { judgeMachine, type Machine, versionProblems } from './machine.js';
 
 /** What preflight found at a node's addresses. */
@@ -45,13 +45,17 @@ export function unreachableProblem(node: NodeRef, reason: string): Problem {
   );
 }
 
+export function plannedDisk({ dev_path, size, model, serial, wwid, transport, contents }: Disk): PlannedDisk {
+  return { path: dev_path, sizeBytes: size, model, serial, wwid, transport, contents };
+}
+
 function planMachine(
   node: SpecNode,
   facts: ConfigFacts | undefined,
   machine: Machine,
   matcher: ExpressionMatcher,
 ): Omit<PlannedNode, 'plan'> & { plan: Partial<NodePlan> } {
-  const { problems, warnings, disk } = judgeMachine(node, facts, machine, matcher);
+  const { problems, warnings, disk, systemDisk } = judgeMachine(node, facts, machine, matcher);
   return {
     problems,
     warnings: warnings.map((warning) => `${label(node)}: ${warning}.`),
@@ -60,15 +64,8 @@ function planMachine(
       identity: machine.identity,
       talosVersion: machine.talosVersion,
       platform: machine.platform,
-      ...(disk && {
-        disk: {
-          path: disk.dev_path,
-          sizeBytes: disk.size,
-          model: disk.model,
-          serial: disk.serial,
-          transport: disk.transport,
-        },
-      }),
+      ...(disk && { disk: plannedDisk(disk) }),
+      ...(systemDisk && { systemDisk: plannedDisk(systemDisk) }),
     },
   };
 }

@@ -39,6 +39,8 @@ export const nodeSchema = z.strictObject({
     .strictObject({
       /** The one disk that may be erased, or null for none. */
       erase: lineSchema.nullable(),
+      /** What the plan showed of that disk. No other disk is erased, at whichever path. */
+      disk: z.strictObject({ serial: z.string(), wwid: z.string().optional(), sizeBytes: z.int().min(0) }).optional(),
       /** It may get its first config although no disk is erased, as a container or a disk image does. */
       configure: z.literal(true).optional(),
       /** The config that a roll may replace and whether it may reboot the node, or null for no change. */

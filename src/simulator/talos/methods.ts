@@ -137,9 +137,8 @@ const reset: Method = {
       }
       if (request['reboot']) machine.reboot();
       else machine.halt('off', true);
-      if (labels.length === 0) machine.stored = {};
-      if (labels.includes('STATE')) delete machine.stored.config;
-      if (labels.length === 0 || labels.includes('EPHEMERAL')) etcd.data = undefined;
+      if (labels.length === 0) machine.storage.eraseDisk(machine.stored.systemDisk);
+      else machine.storage.eraseLabels(labels);
       machine.record('wiped', labels.join());
     });
   },

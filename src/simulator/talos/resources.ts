@@ -96,6 +96,12 @@ export const RESOURCE_TYPES: ResourceType[] = [
     read: ({ disks }) => Object.fromEntries(disks.map((disk) => [diskId(disk.dev_path), disk])),
   },
   {
+    type: 'DiscoveredVolumes.block.talos.dev',
+    namespace: 'runtime',
+    columns: ['type', 'pretty_size', 'name', 'label', 'partition_label'],
+    read: ({ storage }) => storage.discovered,
+  },
+  {
     type: 'SystemDisks.block.talos.dev',
     namespace: 'runtime',
     columns: ['diskID'],

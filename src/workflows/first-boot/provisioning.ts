@@ -1,5 +1,6 @@
 import { CancellationScope, executeChild, ParentClosePolicy, sleep, workflowInfo } from '@temporalio/workflow';
 import type { Plan } from '../../domain/plan.js';
+import { diskIdentityOf } from '../../domain/preflight/install-disk.js';
 import { type Problem, throwIfAny } from '../../domain/problems.js';
 import type { NodeJob, NodeOutcome } from '../../domain/provision.js';
 import type { FirstBootResult } from '../../domain/results.js';
@@ -30,9 +31,9 @@ export class Provisioning {
     this.#audit = audit;
     this.#spec = spec;
     this.#installs = new Map(
-      plan.nodes.map(({ name, answersAt: at, identity, disk }) => [
+      plan.nodes.map(({ name, answersAt: at, identity, disk, systemDisk }) => [
         name,
-        at && identity ? { at, identity, disk: disk?.path } : undefined,
+        at && identity ? { at, identity, disk: disk?.path, shown: diskIdentityOf(disk ?? systemDisk) } : undefined,
       ]),
     );
     const converged = new Set(plan.nodes.filter((node) => node.converged).map(({ name }) => name));

@@ -1,0 +1,151 @@
+import { at, type Fields } from './data.js';
+import { describeDisk, prettySize, type Disk } from './disks.js';
+import type { Machine } from './machine.js';
+import type { DiskContents, DiskOptions, PartitionOptions } from './options.js';
+
+const MIB = 2 ** 20;
+export const BOOT: PartitionOptions[] = [
+  { label: 'EFI', filesystem: 'vfat', size: 2101 * MIB },
+  { label: 'META', filesystem: 'talosmeta', size: MIB },
+];
+const STATE: PartitionOptions = { label: 'STATE', filesystem: 'xfs', size: 100 * MIB };
+const EPHEMERAL: PartitionOptions = { label: 'EPHEMERAL', filesystem: 'xfs' };
+const EARLIER_TALOS = { image: BOOT, used: [...BOOT, STATE, EPHEMERAL] };
+
+/** Talos 1.14 can give these a partition each. Otherwise they are directories on EPHEMERAL. */
+export const NESTED_VOLUMES = ['ETCD', 'CRI', 'KUBELET', 'LOG'];
+
+function contentsOf({ talos, partitions = [], ...rest }: DiskContents): DiskContents {
+  return { ...rest, partitions: [...(talos ? EARLIER_TALOS[talos] : []), ...partitions] };
+}
+
+function volumesOf(disk: Disk, { filesystem = '', label, partitions = [] }: DiskContents): [string, Fields][] {
+  const id = disk.dev_path.replace('/dev/', '');
+  const volume = (name: string, type: string, size: number, offset: number): Fields => ({
+    dev_path: `/dev/${name}`,
+    type,
+    device_path: `/sys/class/block/${name}`,
+    offset,
+    size,
+    pretty_size: prettySize(size),
+    sector_size: 512,
+    io_size: 512,
+  });
+  const whole = { ...volume(id, 'disk', disk.size, 0), name: partitions.length > 0 ? 'gpt' : filesystem, label };
+  const rest = partitions.reduce((left, { size = 0 }) => left - size, disk.size - 2 * MIB);
+  const share = Math.max(MIB, Math.floor(rest / partitions.filter(({ size }) => !size).length));
+  let offset = MIB;
+  const parts = partitions.map(({ size = share, ...partition }, index): [string, Fields] => {
+    const name = `${id}${/\d$/.test(id) ? 'p' : ''}${index + 1}`;
+    const spec = {
+      ...volume(name, 'partition', size, offset),
+      parent: id,
+      parent_dev_path: disk.dev_path,
+      name: partition.filesystem ?? '',
+      label: partition.filesystem === 'talosmeta' ? undefined : partition.label,
+      partition_label: partition.label,
+      partition_index: index + 1,
+    };
+    offset += size;
+    return [name, spec];
+  });
+  return [[id, whole], ...parts];
+}
+
+/** What is on a machine's disks, and what the machine loses when a part of it is erased. */
+export class Storage {
+  private contents = new Map<Disk, DiskContents>();
+
+  constructor(private readonly machine: Machine) {}
+
+  /** The specs of `DiscoveredVolumes.block.talos.dev`, by id. */
+  get discovered(): Record<string, Fields> {
+    return Object.fromEntries([...this.contents].flatMap(([disk, it]) => (it.unprobed ? [] : volumesOf(disk, it))));
+  }
+
+  /** The label that holds etcd's data. */
+  get etcdLabel(): string {
+    return this.systemLabels.includes('ETCD') ? 'ETCD' : 'EPHEMERAL';
+  }
+
+  get systemLabels(): string[] {
+    return this.labelsOn(this.machine.stored.systemDisk);
+  }
+
+  /** Its partitions' labels, or the file system that fills it. */
+  labelsOn(path: string | undefined): string[] {
+    const { filesystem, partitions = [] } = this.on(path) ?? {};
+    return filesystem ? [filesystem] : partitions.map(({ label = '' }) => label);
+  }
+
+  /** A disk that was there before, and is described without contents, keeps them. */
+  attach(disks: DiskOptions[]): void {
+    const { machine } = this;
+    const before = [...this.contents];
+    const system = this.on(machine.stored.systemDisk);
+    this.contents = new Map(
+      disks.map(({ holds, ...options }) => {
+        const disk = describeDisk(options, machine.hardware.serial);
+        const same = before.find(([old]) => ['serial', 'wwid', 'size'].every((key) => old[key] === disk[key]));
+        return [disk, holds ? contentsOf(holds) : (same?.[1] ?? {})];
+      }),
+    );
+    machine.disks = [...this.contents.keys()];
+    if (system && ![...this.contents.values()].includes(system)) this.lose(['STATE', this.etcdLabel, 'EPHEMERAL']);
+    this.findSystemDisk();
+  }
+
+  install(path: string, partitions = [...BOOT, STATE]): void {
+    this.replace(path, { partitions: [...partitions] });
+    this.findSystemDisk();
+  }
+
+  /** A boot with a config makes the volumes that are missing, and mounts the others as they are. */
+  provision(): void {
+    const { config, stored, version } = this.machine;
+    const own = (config?.documents ?? [])
+      .filter((document) => version === '1.14' && document['kind'] === 'VolumeConfig' && at(document, 'provisioning'))
+      .map((document) => ({ label: String(document['name']), filesystem: 'xfs' }))
+      .filter(({ label }) => NESTED_VOLUMES.includes(label));
+    const labels = this.systemLabels;
+    const missing = [STATE, ...own, EPHEMERAL].filter(({ label = '' }) => !labels.includes(label));
+    this.on(stored.systemDisk)?.partitions?.push(...missing);
+  }
+
+  /** As a reset by label does, which takes the partitions out of the table too. */
+  eraseLabels(labels: string[]): void {
+    this.lose(labels);
+    const system = this.on(this.machine.stored.systemDisk);
+    if (system?.partitions) system.partitions = system.partitions.filter(({ label = '' }) => !labels.includes(label));
+    this.findSystemDisk();
+  }
+
+  eraseDisk(path: string | undefined): void {
+    if (path === this.machine.stored.systemDisk) this.lose(['STATE', 'EPHEMERAL', 'ETCD']);
+    this.replace(path, {});
+    this.findSystemDisk();
+  }
+
+  private lose(labels: string[]): void {
+    const { etcd, stored } = this.machine;
+    if (labels.includes('STATE')) delete stored.config;
+    if (labels.includes(this.etcdLabel)) etcd.data = undefined;
+  }
+
+  /** Talos counts itself installed on the first disk that has a META partition, whichever medium it booted from. */
+  private findSystemDisk(): void {
+    const { disks, stored } = this.machine;
+    const paths = disks.map((disk) => disk.dev_path).sort();
+    const found = paths.find((path) => this.labelsOn(path).includes('META'));
+    if (found) stored.systemDisk = found;
+    else delete stored.systemDisk;
+  }
+
+  private on(path: string | undefined): DiskContents | undefined {
+    return [...this.contents].find(([disk]) => disk.dev_path === path)?.[1];
+  }
+
+  private replace(path: string | undefined, contents: DiskContents): void {
+    for (const disk of this.contents.keys()) if (disk.dev_path === path) this.contents.set(disk, contents);
+  }
+}
