@@ -49,7 +49,7 @@ export async function startWorker({
   Runtime.install({ logger, shutdownSignals: [], telemetryOptions: { logging: { filter, forward: {} } } });
 
   const client = await connectClient(settings);
-  const runs = new TemporalRuns(client);
+  const runs = new TemporalRuns(client, taskQueue(env));
   const searchAttributes = await runs.canSetSearchAttributes();
   const connection = await NativeConnection.connect(settings.connectionOptions);
   const worker = await Worker.create({

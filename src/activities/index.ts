@@ -8,6 +8,7 @@ import { awaitKubernetes } from './await-kubernetes.js';
 import { bootstrapOnce } from './bootstrap/bootstrap-once.js';
 import { retire } from './bootstrap/retire.js';
 import { checkHealth } from './check-health.js';
+import { diffNodes } from './diff/diff-nodes.js';
 import { ingressSteps } from './ingress/steps.js';
 import { preflight } from './preflight/preflight.js';
 import { rollSteps } from './roll/steps.js';
@@ -31,6 +32,7 @@ const steps = {
   checkHealth,
   retire,
   writeAudit,
+  diffNodes,
   ...verifySteps,
   ...rollSteps,
   ...ingressSteps,

@@ -1,5 +1,5 @@
 import type { RollResult } from '../domain/roll/types.js';
-import { finishMeshRotation, rotateMeshKey } from '../prepare/rotate.js';
+import { finishMeshRotation, isRotating } from '../prepare/rotate.js';
 import { type Call, EXIT, type Outcome } from './session/call.js';
 import {
   approve,
@@ -12,7 +12,7 @@ import {
   stagedLines,
 } from './runs/changing.js';
 import { planSummary } from './terminal/plan-view.js';
-import { currentSpec } from './session/preparing.js';
+import { prepareFile } from './session/preparing.js';
 import { useStore } from './session/store.js';
 import { loadClusterFile } from './session/target.js';
 import { withTemporal } from './runs/temporal.js';
@@ -36,9 +36,10 @@ export async function meshRotate(call: Call<{ yes?: boolean }>): Promise<Outcome
   const file = await loadClusterFile(path);
   requireApprover(call, yes);
   const rotation = { file, store: useStore(call), node };
-  const { publicKey, resumed } = await rotateMeshKey(rotation);
+  const resumed = await isRotating(rotation);
+  const { spec } = await prepareFile(call, file, node);
+  const publicKey = spec.nodes.find(({ name }) => name === node)?.mesh?.publicKey ?? '';
   call.out.note(resumed ? `Resuming the unfinished rotation of ${node}'s key.` : `Made a new key for ${node}.`);
-  const spec = await currentSpec(call, { kind: 'cluster', path: file.path, file });
 
   return withTemporal(call, { worker: 'none' }, async (temporal) => {
     const change = { session: call, temporal, spec, yes };

@@ -1,4 +1,7 @@
+import { appliedRecord } from '../adapters/store/catalog.js';
 import { formatDuration, toMs } from '../domain/duration.js';
+import { ProblemError } from '../domain/problems.js';
+import type { Spec } from '../domain/spec/schema.js';
 import {
   checkInterval,
   deleteSchedules,
@@ -6,8 +9,9 @@ import {
   resumeSchedules,
   type ScheduleChange,
   scheduleCluster,
-} from '../schedules/schedules.js';
+} from '../adapters/temporal/schedules.js';
 import { type Call, type Outcome, UsageError } from './session/call.js';
+import { useStore } from './session/store.js';
 import { loadCluster, loadSpec } from './session/target.js';
 import { type Temporal, withTemporal } from './runs/temporal.js';
 import { table } from './terminal/text.js';
@@ -47,6 +51,16 @@ async function warnIfIdle({ out }: Call, temporal: Temporal): Promise<void> {
   }
 }
 
+/** Scheduling needs no login to the store. Without one the schedules carry the spec, until the next `up` names the cluster. */
+async function isApplied(call: Call, spec: Spec): Promise<boolean> {
+  try {
+    return (await appliedRecord(useStore(call), spec).read()).value?.reached !== undefined;
+  } catch (error) {
+    if (error instanceof ProblemError) return false;
+    throw error;
+  }
+}
+
 export async function schedule(call: Call<Options>): Promise<Outcome> {
   const { options } = call;
   const given = (['every', 'pause', 'resume', 'delete'] as const).filter((name) => options[name] !== undefined);
@@ -57,8 +71,9 @@ export async function schedule(call: Call<Options>): Promise<Outcome> {
   if (chosen === undefined || chosen === 'every') {
     const everyMs = options.every === undefined ? undefined : checkInterval(toMs(options.every));
     const spec = await loadSpec(call, call.args[0]);
+    const applied = await isApplied(call, spec);
     return withTemporal(call, { worker: 'none' }, async (temporal) => {
-      const schedules = await scheduleCluster(temporal.client, spec, temporal.taskQueue, everyMs);
+      const schedules = await scheduleCluster(temporal.client, { spec, applied }, temporal.taskQueue, everyMs);
       await warnIfIdle(call, temporal);
       return outcomeOf(spec.cluster, schedules);
     });

@@ -2,6 +2,7 @@ import type { ClusterRef } from './apply/applied.js';
 import type { ApplyOptions } from './apply/approval.js';
 import type { ClusterPlan } from './apply/steps.js';
 import type { RetireInput, RetireResult } from './bootstrap/retirement.js';
+import type { ClusterDiff } from './diff/values.js';
 import type { IngressResult } from './ingress/result.js';
 import type { ApplyResult, FirstBootResult } from './results.js';
 import type { RollResult } from './roll/types.js';
@@ -16,6 +17,7 @@ export interface Workflows {
   rollConfig: (spec: SpecInput) => Promise<RollResult>;
   retireBootstrap: (input: RetireInput) => Promise<RetireResult>;
   planCluster: (spec: SpecInput) => Promise<ClusterPlan>;
+  diffCluster: (spec: SpecInput, only?: string[]) => Promise<ClusterDiff>;
   verifyCluster: (cluster: SpecInput | ClusterRef) => Promise<VerifyReport>;
   renewCredentials: (cluster: SpecInput | ClusterRef) => Promise<RenewResult>;
   publishIngress: (cluster: SpecInput | ClusterRef) => Promise<IngressResult>;
@@ -32,6 +34,7 @@ export const TAKES_LOCK = {
   rollConfig: true,
   retireBootstrap: true,
   planCluster: false,
+  diffCluster: false,
   verifyCluster: false,
   renewCredentials: false,
   publishIngress: false,

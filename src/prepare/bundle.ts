@@ -12,7 +12,7 @@ import { WEBHOOK_KEY } from '../domain/spec/alerts.js';
 import type { Context } from './context.js';
 import type { Input, NodeInputs } from './inputs.js';
 import { contractOf } from './patches.js';
-import { type PendingWrite, textIn } from './shelf.js';
+import { keyName, type PendingWrite, readKey, textIn } from './keys.js';
 
 export interface Bundle {
   text: string;
@@ -73,13 +73,14 @@ export function isOfBundle(documents: readonly unknown[], bundle: Bundle): boole
 }
 
 /** A bundle that is new to the store must be the one that the stored talosconfig and configs came from. */
-async function refuseOtherSecrets({ file, shelf }: Context, bundle: Bundle, source: Input): Promise<void> {
+async function refuseOtherSecrets(context: Context, bundle: Bundle, source: Input): Promise<void> {
+  const { file } = context;
   const refuse = (key: string): never => {
-    const message = `holds other secrets than ${shelf.name(key)} was made with: ${ANOTHER_CLUSTER}`;
+    const message = `holds other secrets than ${keyName(context, key)} was made with: ${ANOTHER_CLUSTER}`;
     throw new ProblemError(file.problemAt({ path: source.field, message }, 'InvalidConfig'));
   };
   const talosconfig = parseTalosconfig(
-    textIn(await shelf.read(file.access.talosconfigKey), 'talosconfig', 'config') ?? '',
+    textIn(await readKey(context, file.access.talosconfigKey), 'talosconfig', 'config') ?? '',
   );
   if (
     typeof talosconfig !== 'string' &&
@@ -88,15 +89,16 @@ async function refuseOtherSecrets({ file, shelf }: Context, bundle: Bundle, sour
     refuse(file.access.talosconfigKey);
   }
   for (const key of new Set(file.configKeys.values())) {
-    const yaml = parseSecretYaml(textIn(await shelf.read(key), 'config') ?? '');
+    const yaml = parseSecretYaml(textIn(await readKey(context, key), 'config') ?? '');
     if (yaml.parsed && factsOf(yaml.documents).machineCa && !isOfBundle(yaml.documents, bundle)) refuse(key);
   }
 }
 
-async function signsOfAPast({ file, lockPath, shelf }: Context, nodes: readonly NodeInputs[]): Promise<string[]> {
+async function signsOfAPast({ file, lockPath, store }: Context, nodes: readonly NodeInputs[]): Promise<string[]> {
   // People store these themselves, often before the first prepare.
   const usersOwn = [file.content.alerts?.webhookKey ?? WEBHOOK_KEY, 'tls/'];
-  const keys = (await shelf.keys()).filter((key) => !usersOwn.includes(key));
+  const { mount, prefix } = file.access.store;
+  const keys = (await store.list({ mount, key: prefix })).filter((key) => !usersOwn.includes(key));
   const given = nodes.filter((inputs) => inputs.given).map(({ node }) => node.name);
   return [
     ...(existsSync(lockPath) ? [`${lockPath} exists`] : []),
@@ -107,10 +109,10 @@ async function signsOfAPast({ file, lockPath, shelf }: Context, nodes: readonly 
 }
 
 function storedBundle(context: Context, text: string | undefined, supplied: Input | undefined): Bundle {
-  const { file, shelf } = context;
+  const { file } = context;
   const bundle = text === undefined ? 'has no field "secrets"' : parseBundle(text);
   if (typeof bundle === 'string') {
-    const message = `${shelf.name(SECRETS_KEY)} ${bundle}. It was left as it is.`;
+    const message = `${keyName(context, SECRETS_KEY)} ${bundle}. It was left as it is.`;
     throw new ProblemError({
       type: 'SecretMissing',
       message,
@@ -122,7 +124,7 @@ function storedBundle(context: Context, text: string | undefined, supplied: Inpu
   const differing = [...values].filter(([path, value]) => bundle.values.get(path) !== value).map(([path]) => path);
   if (differing.length === 0) return bundle;
   const message =
-    `differs from ${shelf.name(SECRETS_KEY)} in ${listOf(differing, 3)}, and stored secrets are never replaced. ` +
+    `differs from ${keyName(context, SECRETS_KEY)} in ${listOf(differing, 3)}, and stored secrets are never replaced. ` +
     "If the machines have the stored ones, remove the line. If they have the file's, set another store.prefix";
   throw new ProblemError(file.problemAt({ path: supplied.field, message }, 'InvalidConfig'));
 }
@@ -132,15 +134,21 @@ export async function planBundle(
   supplied: Input | undefined,
   nodes: readonly NodeInputs[],
 ): Promise<BundlePlan> {
-  const { file, shelf, generator } = context;
-  const over = await shelf.read(SECRETS_KEY);
-  if (over.state === 'deleted') throw shelf.deleted(SECRETS_KEY, "the cluster's secrets bundle");
+  const { file, generator } = context;
+  const over = await readKey(context, SECRETS_KEY);
+  if (over.state === 'deleted') {
+    throw new ProblemError({
+      type: 'SecretMissing',
+      message: `${keyName(context, SECRETS_KEY)}, which held the cluster's secrets bundle, has been deleted. Nothing was generated or changed.`,
+      next: 'Restore it with "vault kv undelete" or from a backup, then run: firstboot prepare',
+    });
+  }
   if (over.state === 'present')
     return { bundle: storedBundle(context, textIn(over, 'secrets'), supplied), origin: 'stored' };
   const toStore = (bundle: Bundle, origin: BundleOrigin): BundlePlan => ({
     bundle,
     origin,
-    write: { what: 'secrets', key: SECRETS_KEY, fields: { secrets: bundle.text }, over },
+    write: { what: 'secrets', key: SECRETS_KEY, fields: { secrets: bundle.text }, over: over.version },
   });
 
   const source =
@@ -158,12 +166,12 @@ export async function planBundle(
   const signs = await signsOfAPast(context, nodes);
   if (signs.length > 0) {
     // A prepare that runs at the same time writes the bundle first, and may have done so since it was read.
-    if ((await shelf.read(SECRETS_KEY)).state !== 'absent') return planBundle(context, supplied, nodes);
+    if ((await readKey(context, SECRETS_KEY)).state !== 'absent') return planBundle(context, supplied, nodes);
     const onlyTheLock = signs.length === 1 && existsSync(context.lockPath);
     throw new ProblemError({
       type: 'SecretMissing',
       message:
-        `There is no secrets bundle at ${shelf.name(SECRETS_KEY)}, yet ${file.access.cluster} is not new: ` +
+        `There is no secrets bundle at ${keyName(context, SECRETS_KEY)}, yet ${file.access.cluster} is not new: ` +
         `${signs.join(', and ')}. Nothing was generated or changed.`,
       next: onlyTheLock ? `${HOW_TO_SUPPLY}${IF_UNUSED}` : HOW_TO_SUPPLY,
     });

@@ -1,9 +1,10 @@
 import { existsSync } from 'node:fs';
 import { readdir, readFile, stat } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { digestOf, sha256 } from '../adapters/digest.js';
+import { digestOf, digestOfValue, sha256 } from '../adapters/digest.js';
 import { type ChartRequest, renderChart } from '../adapters/helm.js';
 import { kubernetesDocuments, parseManifest } from '../adapters/kubernetes/manifest.js';
+import { DRAFT_FOLDER } from '../adapters/store/catalog.js';
 import { parseSecretYaml } from '../adapters/yaml.js';
 import type { FileCni } from '../cluster-file/schema.js';
 import { MIB } from '../cluster-file/text.js';
@@ -15,7 +16,7 @@ import type { Context } from './context.js';
 import type { Input, InputReader } from './inputs.js';
 import { cniDaemonSets, daemonSetName, installable } from './manifest.js';
 import { bringsOwnCni } from './patches.js';
-import { type PendingWrite, textIn } from './shelf.js';
+import { keyName, type PendingWrite, readKey, textIn } from './keys.js';
 
 const TALOS_DEFAULT = 'kube-system/kube-flannel';
 const MAX_MANIFEST_BYTES = 16 * MIB;
@@ -78,19 +79,13 @@ async function chartName(chart: string, localChart: string | undefined): Promise
   return name ?? basename(chart).replace(/(-v?\d+\.\d+\.\d+.*)?\.tgz$|[:@].*/, '');
 }
 
-function sortedKeys(_key: string, value: unknown): unknown {
-  if (typeof value === 'bigint') return [String(value)];
-  if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
-  return Object.fromEntries(Object.entries(value).toSorted(([a], [b]) => (a < b ? -1 : 1)));
-}
-
 /** Charts generate keys, so one is rendered again only when something that goes into it has changed. */
 async function chartFields(
   context: Context,
   inputs: CniInputs,
   kubernetesVersion: string | undefined,
   stored: { manifest: string | undefined; inputs: string | undefined },
-): Promise<{ manifest: string; inputs: string }> {
+): Promise<{ manifest: string; inputs: string; draftKey?: string }> {
   const { chart = '', repo, version, release, namespace = 'kube-system' } = settingsOf(context);
   const { localChart, values } = inputs;
   const request: ChartRequest = {
@@ -105,21 +100,25 @@ async function chartFields(
   const content = await (localChart ? contentDigest(localChart) : Promise.resolve(chart)).catch(() => {
     throw refusal(context, 'chart', 'holds a file that cannot be read');
   });
-  const digest = sha256(
-    JSON.stringify(
-      { ...request, chart: content, values: values.map(({ text }) => kubernetesDocuments(text)) },
-      sortedKeys,
-    ),
-  );
+  const digest = digestOfValue({
+    ...request,
+    chart: content,
+    values: values.map(({ text }) => kubernetesDocuments(text)),
+  });
   if (stored.manifest !== undefined && stored.inputs === pinOf(digest, stored.manifest)) {
     return { manifest: stored.manifest, inputs: stored.inputs };
   }
+  const draftKey = `${DRAFT_FOLDER}/chart-${digest}`;
+  const draft = await readKey(context, draftKey);
+  const drafted = textIn(draft, 'manifest');
+  if (drafted !== undefined && textIn(draft, 'inputs') === pinOf(digest, drafted))
+    return { manifest: drafted, inputs: pinOf(digest, drafted) };
   const result = await renderChart(request, context.signal);
   if (!result.rendered) throw refusal(context, 'chart', `cannot be rendered by helm: ${result.reason}`);
   if (stored.manifest !== undefined)
     context.warnings.add('The CNI chart was rendered again, so any keys that it generates are new.');
   const manifest = installable(result.manifest, namespace);
-  return { manifest, inputs: pinOf(digest, manifest) };
+  return { manifest, inputs: pinOf(digest, manifest), draftKey };
 }
 
 /** Ties the inputs to their output, so that a manifest edited in the store is not pinned as the chart's. */
@@ -155,7 +154,7 @@ function runsFlannel(documents: readonly unknown[]): boolean {
 
 /** `controlPlane` is the finished config of one control plane, which says whether Talos brings a CNI. */
 export async function planCni(context: Context, inputs: CniInputs, controlPlane: readonly unknown[]): Promise<CniPlan> {
-  const { file, shelf, warnings } = context;
+  const { file, warnings } = context;
   const { chart, daemonSet, manifestDigest, manifestKey: key = 'cni' } = settingsOf(context);
   const flannel = runsFlannel(controlPlane);
   if (flannel && bringsOwnCni(file.content)) {
@@ -166,7 +165,7 @@ export async function planCni(context: Context, inputs: CniInputs, controlPlane:
   if (inputs.manifest === undefined && !chart && !manifestDigest)
     return { cni: { daemonSet: daemonSet ?? (flannel ? TALOS_DEFAULT : undefined) } };
 
-  const over = await shelf.read(key);
+  const over = await readKey(context, key);
   const stored = { manifest: textIn(over, 'manifest'), inputs: textIn(over, 'inputs') };
   const pinned = (field: string, manifest: string): Spec['cni'] => ({
     daemonSet: daemonSetOf(context, field, manifest),
@@ -179,16 +178,17 @@ export async function planCni(context: Context, inputs: CniInputs, controlPlane:
     throw refusal(
       context,
       'manifestDigest',
-      `is not the digest of a manifest at ${shelf.name(key)}`,
+      `is not the digest of a manifest at ${keyName(context, key)}`,
       'ConfigDigestMismatch',
     );
   }
   const kubernetesVersion = factsOf(controlPlane).kubernetesVersions['kube-apiserver'];
-  const fields: { manifest: string; inputs?: string } =
+  const { draftKey, ...fields }: { manifest: string; inputs?: string; draftKey?: string } =
     inputs.manifest !== undefined
       ? { manifest: inputs.manifest }
       : await chartFields(context, inputs, kubernetesVersion, stored);
   const cni = pinned(chart ? 'chart' : 'manifest', fields.manifest);
   const unchanged = isStored(digestOf(fields.manifest)) && fields.inputs === stored.inputs;
-  return unchanged ? { cni } : { cni, write: { what: 'cni', key, fields, over } };
+  const reserve = draftKey === undefined ? undefined : { key: draftKey, fields };
+  return unchanged ? { cni } : { cni, write: { what: 'cni', key, fields, over: over.version, reserve } };
 }

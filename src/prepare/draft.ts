@@ -1,89 +1,156 @@
-// What `plan` shows a worker of a changed file. Preparing it for real could push the pinned versions out of a store
-// that keeps ten, replace the CNI manifest that an open run has pinned, and drop the mesh key of an omitted node.
+// What a cluster.yaml comes to: its spec, and the writes that would make it the cluster's. Nothing here writes.
+import { digestOf } from '../adapters/digest.js';
 import { mapBounded } from '../adapters/each.js';
-import type { SecretPath, SecretStore, StoreRead, StoreWrite } from '../adapters/store/secret-store.js';
-import { ProblemError } from '../domain/problems.js';
+import { findPinned, pinsOf } from '../adapters/store/pinned.js';
+import { specDigest } from '../adapters/store/prepared.js';
+import type { SecretStore } from '../adapters/store/secret-store.js';
+import { ConfigGenerator } from '../adapters/talos/generate.js';
+import { createTalos } from '../adapters/talos/talos.js';
+import { INSTALL_TALOSCTL } from '../adapters/talos/talosctl.js';
+import { lockPathOf, readSpecFile } from '../cluster-file/lock.js';
+import type { ClusterFile } from '../cluster-file/read.js';
+import { isRendered } from '../cluster-file/schema.js';
+import { specInputOf } from '../cluster-file/to-spec.js';
+import { compareVersions, parseVersion } from '../domain/config/versions.js';
+import { ProblemError, throwIfAny } from '../domain/problems.js';
+import { parseSpec } from '../domain/spec/parse.js';
 import type { Spec } from '../domain/spec/schema.js';
-import { secretPath } from '../domain/spec/views.js';
+import { type BundleOrigin, planBundle } from './bundle.js';
+import { planCni, readCniInputs } from './cni.js';
+import { warnOfOutsideEndpoint } from './config-rules.js';
+import type { Context } from './context.js';
+import { InputReader, readNodeInputs } from './inputs.js';
+import { type PendingWrite, readKey, STORE_CALLS_AT_ONCE, textIn } from './keys.js';
+import { planMesh } from './mesh.js';
+import { type NodeConfig, renderConfigs } from './render.js';
+import { planTalosconfig } from './talosconfig.js';
 
-/** Under `nodes`, where an operator's login may write and a worker's may read. */
-export const DRAFT_FOLDER = 'nodes/.plan';
+export interface PrepareRequest {
+  file: ClusterFile;
+  store: SecretStore;
+  /** Default: cluster.lock.json beside the file. */
+  lockPath?: string | undefined;
+  /** The node that gets a new mesh key, unless its rotation is unfinished. */
+  rotate?: string | undefined;
+  /** A name on PATH, or a path. */
+  talosctl?: string | undefined;
+  /** What validates configs and tells its version. Default: that talosctl. */
+  talos?: Context['talos'] | undefined;
+  signal?: AbortSignal | undefined;
+}
 
-const WRITES_AT_ONCE = 8;
-const MOST_ATTEMPTS = 10;
+export interface Draft {
+  context: Context;
+  /** It names the versions that the writes will make. */
+  spec: Spec;
+  /** The lock file's spec, and whether that is this one. */
+  lock: Spec | undefined;
+  lockCurrent: boolean;
+  writes: PendingWrite[];
+  /** Where the secrets bundle came from. */
+  secrets: BundleOrigin;
+}
 
-type Present = Extract<StoreRead, { state: 'present' }>;
+export function contextOf({ file, store, talosctl = 'talosctl', signal, ...request }: PrepareRequest): Context {
+  return {
+    file,
+    store,
+    signal,
+    lockPath: request.lockPath ?? lockPathOf(file.path),
+    generator: new ConfigGenerator(talosctl, signal),
+    talos: request.talos ?? createTalos({ talosctl }),
+    warnings: new Set(),
+  };
+}
 
-const nameOf = ({ mount, key }: SecretPath): string => `${mount}/${key}`;
-const versionOf = (read: StoreRead): number => (read.state === 'absent' ? 0 : read.version);
+/** talosctl renders for its own version, without a word, when it is asked for a newer one. */
+export async function checkTalosctl({ file, talos }: Context): Promise<void> {
+  const { talosVersion } = file.content;
+  if (!file.content.nodes.some(isRendered)) return;
+  const client = await talos.checkTool();
+  const [have, want] = [parseVersion(client), parseVersion(talosVersion)];
+  if (!have || !want) return;
+  if (compareVersions([have[0], have[1], want[2]], want) >= 0) return;
+  const message = `talosctl is ${client}, and cannot render for Talos ${talosVersion}. Nothing was changed.`;
+  throw new ProblemError({ type: 'ToolMissing', message, next: INSTALL_TALOSCTL.replace("the worker's ", '') });
+}
 
-/** Reads through to a store, and keeps what is written to it in memory. */
-export class DraftStore implements SecretStore {
-  readonly location: string;
-  readonly #real: SecretStore;
-  readonly #written = new Map<string, Present>();
+/** A lock file that does not parse, as after a merge conflict, is written again. That of another cluster is not. */
+async function previousLock({ file, lockPath }: Context): Promise<Spec | undefined> {
+  const lock = await readSpecFile(lockPath).catch((error: unknown) => {
+    if (error instanceof ProblemError) return undefined;
+    throw error;
+  });
+  if (!lock || lock.cluster === file.access.cluster) return lock;
+  throw new ProblemError({
+    type: 'InvalidSpec',
+    message: `${lockPath} is of the cluster ${lock.cluster}, not of ${file.access.cluster}. Nothing was changed.`,
+    next: 'A cluster keeps its name. For a second cluster, use a folder of its own with no lock file in it.',
+  });
+}
 
-  constructor(real: SecretStore) {
-    this.#real = real;
-    this.location = real.location;
-  }
+/** The version of each key that holds its config. The lock file's stays while it can be read, whatever came after it. */
+async function planConfigs(
+  context: Context,
+  configs: readonly NodeConfig[],
+  lock: Spec | undefined,
+): Promise<Map<string, { version: number; write?: PendingWrite }>> {
+  const locked = new Map((lock ? pinsOf(lock) : []).map((pin) => [`${pin.digest} ${pin.key}`, pin]));
+  const byKey = new Map(configs.filter(({ inputs }) => !inputs.given?.version).map((it) => [it.inputs.key, it]));
+  const planned = await mapBounded([...byKey], STORE_CALLS_AT_ONCE, async ([key, { text, digest }]) => {
+    const latest = await readKey(context, key);
+    const pin = locked.get(`${digest} ${key}`);
+    if (pin?.version && pin.version < latest.version && (await findPinned(context.store, context.file.access, pin)))
+      return [key, { version: pin.version }] as const;
+    if (digestOf(textIn(latest, 'config') ?? '') === digest) return [key, { version: latest.version }] as const;
+    const write: PendingWrite = { what: 'config', key, fields: { config: text }, over: latest.version };
+    return [key, { version: latest.version + 1, write }] as const;
+  });
+  return new Map(planned);
+}
 
-  async read(path: SecretPath, version?: number): Promise<StoreRead> {
-    const own = this.#written.get(nameOf(path));
-    return own && (!version || version === own.version) ? own : this.#real.read(path, version);
-  }
+/** Renders and checks everything. Expected failures are a ProblemError. */
+export async function draftOf(request: PrepareRequest): Promise<Draft> {
+  const context = contextOf(request);
+  const { file, signal } = context;
+  await checkTalosctl(context);
+  const lock = await previousLock(context);
+  const reader = new InputReader(file, signal);
+  const inputs = {
+    secrets: await reader.file(['secrets'], file.content.secrets),
+    talosconfig: await reader.file(['talosconfig'], file.content.talosconfig),
+    nodes: await readNodeInputs(context, reader),
+    cni: await readCniInputs(context, reader),
+  };
+  throwIfAny(reader.problems);
 
-  write(path: SecretPath, fields: Record<string, unknown>, expectedVersion: number): Promise<StoreWrite> {
-    const version = expectedVersion + 1;
-    this.#written.set(nameOf(path), { state: 'present', version, fields });
-    return Promise.resolve({ state: 'written', version });
-  }
+  const { bundle, origin, write } = await planBundle(context, inputs.secrets, inputs.nodes);
+  if (origin === 'generated') warnOfOutsideEndpoint(context);
+  const mesh = await planMesh(context, { wasPinned: lock?.mesh?.type === 'wireguard', rotate: request.rotate });
+  const configs = await renderConfigs(context, inputs.nodes, { bundle, mesh });
+  const talosconfig = await planTalosconfig(context, inputs.talosconfig, bundle);
+  const controlPlane = configs.find((config) => config.inputs.node.role === 'controlplane');
+  const { cni, write: cniWrite } = await planCni(context, inputs.cni, controlPlane?.documents ?? []);
+  const keys = await planConfigs(context, configs, lock);
 
-  list(path: SecretPath): Promise<string[]> {
-    return this.#real.list(path);
-  }
-
-  permissions(path: SecretPath): Promise<{ read: boolean; write: boolean }> {
-    return this.#real.permissions(path);
-  }
-
-  close(): Promise<void> {
-    return Promise.resolve();
-  }
-
-  /** Stores a draft of each written key that a run reads, and returns the spec that names those in their place. */
-  async publish(spec: Spec): Promise<{ spec: Spec; drafts: number }> {
-    const keys = [spec.talosconfigKey, spec.cni.manifestKey, ...spec.nodes.map(({ configKey }) => configKey)];
-    const versions = new Map<string | undefined, number>();
-    await mapBounded([...new Set(keys)], WRITES_AT_ONCE, async (key) => {
-      const own = key === undefined ? undefined : this.#written.get(nameOf(secretPath(spec, key)));
-      if (own) versions.set(key, await this.#put(secretPath(spec, `${DRAFT_FOLDER}/${key}`), own.fields));
-    });
-    const keyFor = (key: string): string => (versions.has(key) ? `${DRAFT_FOLDER}/${key}` : key);
-    const drafted = {
-      ...spec,
-      talosconfigKey: keyFor(spec.talosconfigKey),
-      cni: { ...spec.cni, manifestKey: spec.cni.manifestKey && keyFor(spec.cni.manifestKey) },
-      nodes: spec.nodes.map((node) => ({
-        ...node,
-        configKey: keyFor(node.configKey),
-        configVersion: versions.get(node.configKey) ?? node.configVersion,
-      })),
-    };
-    return { spec: drafted, drafts: versions.size };
-  }
-
-  async #put(path: SecretPath, fields: Record<string, unknown>): Promise<number> {
-    for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt += 1) {
-      const over = await this.#real.read(path);
-      if (over.state === 'present' && JSON.stringify(over.fields) === JSON.stringify(fields)) return over.version;
-      const result = await this.#real.write(path, fields, versionOf(over));
-      if (result.state === 'written') return result.version;
-    }
-    throw new ProblemError({
-      type: 'ClusterBusy',
-      message: `Something else keeps writing ${nameOf(path)} in ${this.location}. No pin was changed.`,
-      next: 'Let it finish, then run the same command again.',
-    });
-  }
+  const byNode = new Map(configs.map((config) => [config.inputs.node, config]));
+  const input = specInputOf(file.content, {
+    cni,
+    node(node) {
+      const config = byNode.get(node);
+      const configVersion = config?.inputs.given?.version ?? keys.get(config?.inputs.key ?? '')?.version;
+      return { configDigest: config?.digest ?? '', configVersion, mesh: mesh?.nodeOf(node.name) };
+    },
+  });
+  // The second pass puts the defaults of the first in the schema's order, so a lock file reads back as itself.
+  const spec = parseSpec(parseSpec(input));
+  const writes = [write, mesh?.write, talosconfig, cniWrite, ...[...keys.values()].map((it) => it.write)];
+  return {
+    context,
+    spec,
+    lock,
+    lockCurrent: lock !== undefined && specDigest(lock) === specDigest(spec),
+    writes: writes.filter((it) => it !== undefined),
+    secrets: origin,
+  };
 }

@@ -11,7 +11,7 @@ import { readText } from '../cluster-file/text.js';
 import { isMap } from '../domain/config/tree.js';
 import { type Problem, ProblemError } from '../domain/problems.js';
 import { MAX_CONFIG_BYTES } from '../domain/spec/schema.js';
-import { type Shelf, textIn } from './shelf.js';
+import { keyName, type Keys, readKey, textIn } from './keys.js';
 
 export type Field = PropertyKey[];
 
@@ -124,19 +124,19 @@ export class InputReader {
 
 async function storedConfig(
   reader: InputReader,
-  shelf: Shelf,
+  context: Keys,
   { node, field, key }: Pick<NodeInputs, 'node' | 'field' | 'key'>,
 ): Promise<NodeInputs['given']> {
   const place = [...field, 'configDigest'];
-  const read = await shelf.read(key, node.configVersion);
+  const read = await readKey(context, key, node.configVersion);
   const text = textIn(read, 'config');
   if (read.state !== 'present' || text === undefined) {
-    return reader.refuse(place, `pins ${shelf.name(key)}, which holds no config`, 'SecretMissing');
+    return reader.refuse(place, `pins ${keyName(context, key)}, which holds no config`, 'SecretMissing');
   }
   if (digestOf(text) !== node.configDigest) {
     return reader.refuse(
       place,
-      `is not the digest of ${shelf.name(key)}, which is ${digestOf(text)}`,
+      `is not the digest of ${keyName(context, key)}, which is ${digestOf(text)}`,
       'ConfigDigestMismatch',
     );
   }
@@ -145,7 +145,8 @@ async function storedConfig(
   return { field: place, ...loaded, version: read.version };
 }
 
-export async function readNodeInputs(file: ClusterFile, reader: InputReader, shelf: Shelf): Promise<NodeInputs[]> {
+export async function readNodeInputs(context: Keys, reader: InputReader): Promise<NodeInputs[]> {
+  const { file } = context;
   const { patches = [], nodes } = file.content;
   const group = async (name: 'all' | 'controlplane' | 'worker'): Promise<Input[]> => {
     if (!Array.isArray(patches)) return reader.list(['patches', name], patches[name]);
@@ -160,7 +161,7 @@ export async function readNodeInputs(file: ClusterFile, reader: InputReader, she
   for (const [index, node] of nodes.entries()) {
     const place = { node, field: ['nodes', index], key: file.configKeys.get(node.name) ?? '' };
     const given = node.configDigest
-      ? await storedConfig(reader, shelf, place)
+      ? await storedConfig(reader, context, place)
       : await reader.file([...place.field, 'config'], node.config);
     const ownPatches = await reader.list([...place.field, 'patches'], node.patches);
     inputs.push({ ...place, sharedPatches: shared[node.role], ownPatches, given });

@@ -1,13 +1,13 @@
-import { MESH_KEY } from '../adapters/store/catalog.js';
-import type { StoreRead } from '../adapters/store/secret-store.js';
-import { newPrivateKey, publicKeyOf } from '../adapters/wireguard.js';
+import { DRAFT_FOLDER, MESH_KEY, meshRecord } from '../adapters/store/catalog.js';
+import { newSeed, privateKeyFrom, publicKeyOf } from '../adapters/wireguard.js';
 import { meshEndpointOf } from '../cluster-file/to-spec.js';
 import { plannedPeers, wireguardDocument } from '../domain/mesh/peers.js';
-import { allocate, type MeshMember, meshRecordSchema } from '../domain/mesh/record.js';
+import { allocate, type MeshMember } from '../domain/mesh/record.js';
 import { listOf, ProblemError, throwIfAny } from '../domain/problems.js';
 import { type MeshNode, WIREGUARD_KEY } from '../domain/spec/mesh.js';
 import type { Context } from './context.js';
-import type { PendingWrite, Shelf } from './shelf.js';
+import { keyName, type PendingWrite, readKey, textIn } from './keys.js';
+import { checkRotatable, withRotation } from './rotate.js';
 
 export interface MeshKeys {
   nodeOf(name: string): MeshNode;
@@ -16,24 +16,8 @@ export interface MeshKeys {
   write: PendingWrite | undefined;
 }
 
-async function readMembers(shelf: Shelf): Promise<{ members: MeshMember[]; over: StoreRead }> {
-  const over = await shelf.read(MESH_KEY);
-  if (over.state === 'deleted') throw shelf.deleted(MESH_KEY, "the mesh's keys and addresses");
-  if (over.state === 'absent') return { members: [], over };
-  const record = meshRecordSchema.safeParse(over.fields);
-  if (record.success) return { members: record.data.members, over };
-  throw new ProblemError({
-    type: 'InvalidConfig',
-    message: `${shelf.name(MESH_KEY)} is not a mesh record that this firstboot knows. It was left as it is.`,
-    next: 'Restore its last good version, or upgrade firstboot.',
-  });
-}
-
-function meshWrite(members: readonly MeshMember[], over: StoreRead): PendingWrite {
-  return { what: 'mesh', key: MESH_KEY, fields: { formatVersion: 1, members }, over };
-}
-
-function refuseFaults({ file, shelf }: Context, members: readonly MeshMember[]): void {
+function refuseFaults(context: Context, members: readonly MeshMember[]): void {
+  const { file } = context;
   const owners = new Map<string, string>();
   const taken = members.flatMap(({ name, address }) => {
     const owner = owners.get(address) ?? name;
@@ -48,19 +32,24 @@ function refuseFaults({ file, shelf }: Context, members: readonly MeshMember[]):
     .map(({ name }) => ({
       type: 'InvalidConfig' as const,
       node: name,
-      message: `The mesh key of ${name} in ${shelf.name(MESH_KEY)} is malformed. Nothing was changed.`,
+      message: `The mesh key of ${name} in ${keyName(context, MESH_KEY)} is malformed. Nothing was changed.`,
       next: `Restore the last good version, or replace the key with: firstboot mesh rotate ${name}`,
     }));
   throwIfAny([...taken, ...malformed]);
 }
 
-function warnOfChanges({ warnings }: Context, stored: readonly MeshMember[], members: readonly MeshMember[]): void {
+function warnOfChanges(
+  { warnings }: Context,
+  stored: readonly MeshMember[],
+  members: readonly MeshMember[],
+  rotate: string | undefined,
+): void {
   const before = new Map(stored.map((member) => [member.name, member.address]));
   const moved = members
     .filter(({ name, address }) => (before.get(name) ?? address) !== address)
     .map(({ name }) => name);
   if (moved.length > 0) warnings.add(`The mesh address of ${listOf(moved)} has changed.`);
-  for (const { name } of members.filter((member) => member.rotating)) {
+  for (const { name } of members.filter((member) => member.rotating && member.name !== rotate)) {
     warnings.add(
       `These configs have the new mesh key of ${name}. Its rotation is ended by: firstboot mesh rotate ${name}`,
     );
@@ -68,26 +57,35 @@ function warnOfChanges({ warnings }: Context, stored: readonly MeshMember[], mem
 }
 
 /** `wasPinned` says that the lock file has mesh keys, which the store must then have too. */
-export async function planMesh(context: Context, wasPinned: boolean): Promise<MeshKeys | undefined> {
-  const { file, shelf, lockPath } = context;
+export async function planMesh(
+  context: Context,
+  { wasPinned, rotate }: { wasPinned: boolean; rotate?: string | undefined },
+): Promise<MeshKeys | undefined> {
+  const { file, store, lockPath } = context;
+  if (rotate !== undefined) checkRotatable(file, rotate);
   const { mesh, nodes } = file.content;
   if (mesh?.type !== 'wireguard') return undefined;
-  const { members: stored, over } = await readMembers(shelf);
-  if (over.state === 'absent' && wasPinned) {
+  const { value: record, version } = await meshRecord(store, file.access).read();
+  if (!record && wasPinned) {
     throw new ProblemError({
       type: 'SecretMissing',
-      message: `${lockPath} pins mesh keys, but ${shelf.name(MESH_KEY)} does not exist. Nothing was changed.`,
+      message: `${lockPath} pins mesh keys, but ${keyName(context, MESH_KEY)} does not exist. Nothing was changed.`,
       next: 'Restore that key. To give every node a new key instead, delete the lock file and run: firstboot prepare',
     });
   }
+  const stored = record?.members ?? [];
+  // A seed serves one version of the record, so a key is the same in every draft and is never handed out twice.
+  const seedKey = `${DRAFT_FOLDER}/mesh-${version}`;
+  const seed = textIn(await readKey(context, seedKey), 'seed') ?? newSeed();
+  const newKey = (name: string): string => privateKeyFrom(seed, name);
   const members = allocate(
-    stored,
+    rotate === undefined ? stored : withRotation(file, stored, rotate, newKey(rotate)),
     nodes.map(({ name, mesh: own }) => ({ name, address: own?.address })),
     mesh.cidr,
-    newPrivateKey,
+    newKey,
   );
   refuseFaults(context, members);
-  warnOfChanges(context, stored, members);
+  warnOfChanges(context, stored, members, rotate);
 
   const endpoints = new Map(nodes.map((node) => [node.name, meshEndpointOf(node, mesh)]));
   const planned = members.map(({ name, address, privateKey }) => ({
@@ -105,6 +103,15 @@ export async function planMesh(context: Context, wasPinned: boolean): Promise<Me
   return {
     nodeOf: (name) => memberOf(name).mesh,
     documentOf: (name) => wireguardDocument(mesh, memberOf(name), plannedPeers({ mesh, nodes: planned }, { name })),
-    write: JSON.stringify(members) === JSON.stringify(stored) ? undefined : meshWrite(members, over),
+    write:
+      JSON.stringify(members) === JSON.stringify(stored)
+        ? undefined
+        : {
+            what: 'mesh',
+            key: MESH_KEY,
+            fields: { formatVersion: 1, members },
+            over: version,
+            reserve: { key: seedKey, fields: { seed } },
+          },
   };
 }

@@ -4,7 +4,7 @@ import { ProblemError } from '../domain/problems.js';
 import type { Bundle } from './bundle.js';
 import type { Context } from './context.js';
 import type { Input } from './inputs.js';
-import { type PendingWrite, textIn } from './shelf.js';
+import { type PendingWrite, readKey, textIn } from './keys.js';
 
 /** As long as talosctl makes it. */
 const LIFETIME_MS = toMs('365d');
@@ -56,18 +56,18 @@ export async function planTalosconfig(
   supplied: Input | undefined,
   bundle: Bundle,
 ): Promise<PendingWrite | undefined> {
-  const { file, shelf, warnings } = context;
+  const { file, warnings } = context;
   const key = file.access.talosconfigKey;
   const offered = supplied && usable(context, supplied, bundle) ? supplied.text : undefined;
-  const over = await shelf.read(key);
+  const over = await readKey(context, key);
   if (over.state !== 'absent') {
     const stored = textIn(over, 'talosconfig', 'config');
     const [fault] = stored === undefined ? ['was deleted or empty'] : faultsOf(stored, bundle);
     if (fault === undefined) return undefined;
-    warnings.add(`The stored talosconfig ${fault}, so it was replaced.`);
+    warnings.add(`The stored talosconfig ${fault}, so a new one takes its place.`);
   }
   if (supplied && !offered)
     warnings.add(`The talosconfig that ${file.path} names has expired, so a new one was issued.`);
   const talosconfig = forThisCluster(context, offered ?? (await issue(context, bundle)));
-  return { what: 'talosconfig', key, fields: { talosconfig }, over };
+  return { what: 'talosconfig', key, fields: { talosconfig }, over: over.version };
 }

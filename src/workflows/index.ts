@@ -5,6 +5,7 @@ function lazily<Args extends unknown[], Result>(load: () => Promise<(...args: Ar
   return async (...args: Args): Promise<Result> => (await load())(...args);
 }
 
+export const diffCluster = lazily(async () => (await import('./diff-cluster.js')).diffCluster);
 export const firstBoot = lazily(async () => (await import('./first-boot.js')).firstBoot);
 export const planCluster = lazily(async () => (await import('./plan-cluster.js')).planCluster);
 export const provisionGroup = lazily(async () => (await import('./provision-group.js')).provisionGroup);

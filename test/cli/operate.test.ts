@@ -2,7 +2,12 @@ import { expect, test } from '@jest/globals';
 import { ScheduleNotFoundError } from '@temporalio/client';
 import { toMs } from '../../src/domain/duration.js';
 import { parseSpec } from '../../src/domain/spec/parse.js';
-import { deleteSchedules, pauseSchedules, scheduleCluster, updateSchedules } from '../../src/schedules/schedules.js';
+import {
+  deleteSchedules,
+  pauseSchedules,
+  scheduleCluster,
+  updateSchedules,
+} from '../../src/adapters/temporal/schedules.js';
 import { clis } from '../support/cli.js';
 import { harness } from '../support/harness.js';
 import { adopted, editByHand } from '../workflows/verify/support.js';
@@ -56,7 +61,7 @@ test('in embedded mode schedule offers firstboot serve, and its schedules outlas
   });
 });
 
-test('new pins reach the schedules that exist, which keep their interval and their pause and hold no approval', async () => {
+test('schedules that carry a spec come to name the cluster, keep their interval and their pause and hold no approval', async () => {
   const { client } = service;
   const cluster = `lab-${crypto.randomUUID()}`;
   const queue = `unserved-${cluster}`;
@@ -69,7 +74,13 @@ test('new pins reach the schedules that exist, which keep their interval and the
   expect(await updateSchedules(client, spec(), queue)).toEqual([]);
 
   try {
-    await scheduleCluster(client, spec(), queue, toMs('6h'));
+    await scheduleCluster(
+      client,
+      { spec: spec({ nodes: [{ ...node, approved: { erase: '/dev/sda' } }] }), applied: false },
+      queue,
+      toMs('6h'),
+    );
+    expect((await described('verify')).action.args).toEqual([JSON.parse(JSON.stringify(spec()))]);
     await pauseSchedules(client, cluster);
     const repinned = { ...node, configDigest: 'b'.repeat(64) };
     expect(
@@ -84,20 +95,21 @@ test('new pins reach the schedules that exist, which keep their interval and the
       { id: `ingress/${cluster}`, action: 'created', everyMs: toMs('1m'), paused: true },
     ]);
     const { action, policies, state } = await described('verify');
-    expect([action.args, policies.overlap, state.paused]).toEqual([
-      [JSON.parse(JSON.stringify(spec({ nodes: [repinned], ingress })))],
-      'SKIP',
-      true,
-    ]);
+    expect([action.args, policies.overlap, state.paused]).toEqual([[{ cluster }], 'SKIP', true]);
     expect((await described('ingress')).action.workflowType).toBe('publishIngress');
 
-    expect((await scheduleCluster(client, spec(), queue)).map((it) => [it.action, it.everyMs])).toEqual([
+    expect(
+      (await scheduleCluster(client, { spec: spec(), applied: true }, queue)).map((it) => [it.action, it.everyMs]),
+    ).toEqual([
       ['updated', toMs('6h')],
       ['updated', toMs('1h')],
       ['deleted', toMs('1m')],
     ]);
-    await scheduleCluster(client, spec(), queue, toMs('5m'));
+    await scheduleCluster(client, { spec: spec(), applied: true }, queue, toMs('5m'));
     expect((await described('renew')).spec.intervals).toMatchObject([{ every: toMs('5m') }]);
+    const store = { mount: 'kv', prefix: 'lab' };
+    await updateSchedules(client, spec({ store }), queue);
+    expect((await described('renew')).action.args).toEqual([{ cluster, store }]);
   } finally {
     await deleteSchedules(client, cluster);
   }

@@ -4,7 +4,8 @@ import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { randomBytes } from 'node:crypto';
 import { expect, jest, test } from '@jest/globals';
-import { newPrivateKey, publicKeyOf } from '../../src/adapters/wireguard.js';
+import { publicKeyOf } from '../../src/adapters/wireguard.js';
+import { newPrivateKey } from '../support/wireguard.js';
 import { adopted } from '../workflows/verify/support.js';
 import { type Watched, watching } from './watched.js';
 

@@ -4,7 +4,7 @@ import { describe, expect, test } from '@jest/globals';
 import { at, documentsOfKind, listAt, textAt } from '../../src/domain/config/tree.js';
 import { peerChanges } from '../../src/domain/mesh/peers.js';
 import type { Spec } from '../../src/domain/spec/schema.js';
-import { finishMeshRotation, rotateMeshKey } from '../../src/prepare/rotate.js';
+import { finishMeshRotation, isRotating } from '../../src/prepare/rotate.js';
 import { scratchFolders } from '../support/folders.js';
 import { cluster, node, refusalOf, sharedBundle, Workplace } from './support.js';
 
@@ -13,6 +13,8 @@ const meshOf = (...names: string[]): object =>
   cluster({ mesh: { type: 'wireguard' }, nodes: names.map((name) => node(name)) });
 const partOf = (spec: Spec, name: string): Spec['nodes'][number]['mesh'] =>
   spec.nodes.find((it) => it.name === name)?.mesh;
+const rotate = async (place: Workplace, file: object, name: string): Promise<string> =>
+  partOf((await place.prepare(file, name)).spec, name)?.publicKey ?? '';
 const linkIn = (documents: unknown[]): unknown => documentsOfKind(documents, 'WireguardConfig')[0];
 
 describe('a WireGuard mesh', () => {
@@ -147,11 +149,7 @@ describe('a WireGuard mesh', () => {
     expect(error.message).toMatch(/mesh address of both cp1 and w1[^]*The mesh key of cp1 .* is malformed/);
     expect(error.message).not.toContain('hunter2');
 
-    const { publicKey } = await rotateMeshKey({
-      file: await place.file(meshOf('cp1')),
-      store: place.store,
-      node: 'cp1',
-    });
+    const publicKey = await rotate(place, meshOf('cp1'), 'cp1');
     expect(partOf((await place.prepare(meshOf('cp1'))).spec, 'cp1')?.publicKey).toBe(publicKey);
   });
 
@@ -169,14 +167,10 @@ describe('rotating a mesh key', () => {
     const before = await place.config('cp1');
     const request = { file: await place.file(meshOf('cp1', 'w1')), store: place.store, node: 'w1' };
 
-    const racing = await Promise.all([rotateMeshKey(request), rotateMeshKey(request)]);
-    const { publicKey } = racing[0];
-    expect(racing).toEqual(
-      expect.arrayContaining([
-        { publicKey, resumed: false },
-        { publicKey, resumed: true },
-      ]),
-    );
+    const again = (): Promise<string> => rotate(place, meshOf('cp1', 'w1'), 'w1');
+    expect(await isRotating(request)).toBe(false);
+    const [publicKey, racing] = await Promise.all([again(), again()]);
+    expect(racing).toBe(publicKey);
     const { spec, warnings } = await place.prepare(meshOf('cp1', 'w1'));
     expect(warnings).toEqual([expect.stringContaining('firstboot mesh rotate w1')]);
     expect(partOf(spec, 'cp1')).toEqual(partOf(first, 'cp1'));
@@ -185,24 +179,21 @@ describe('rotating a mesh key', () => {
       remove: [],
       update: [{ name: 'w1', address: '10.210.0.2', publicKey, fields: ['publicKey'] }],
     });
-    expect((await refusalOf(rotateMeshKey({ ...request, node: 'cp1' }))).message).toContain(
+    expect((await refusalOf(rotate(place, meshOf('cp1', 'w1'), 'cp1'))).message).toContain(
       'Finish it first: firstboot mesh rotate w1',
     );
 
     await finishMeshRotation({ ...request, publicKey: partOf(first, 'w1')?.publicKey ?? '' });
-    expect(await rotateMeshKey(request)).toEqual({ publicKey, resumed: true });
+    expect([await isRotating(request), await again()]).toEqual([true, publicKey]);
     await finishMeshRotation({ ...request, publicKey });
     expect(await place.prepare(meshOf('cp1', 'w1'))).toMatchObject({ stored: [], lockChanged: false, warnings: [] });
-    expect((await rotateMeshKey(request)).publicKey).not.toBe(publicKey);
+    expect(await again()).not.toBe(publicKey);
   });
 
   test('is refused for a node that the file or the store does not know', async () => {
-    const place = new Workplace(scratch());
-    const request = { file: await place.file(meshOf('cp1')), store: place.store };
-    expect((await refusalOf(rotateMeshKey({ ...request, node: 'CP1' }))).message).toContain(
-      'Run: firstboot mesh rotate cp1',
-    );
-    expect((await refusalOf(rotateMeshKey({ ...request, node: 'cp1' }))).message).toContain('cp1 has no mesh key yet');
+    const place = await Workplace.withBundle(scratch());
+    expect((await refusalOf(rotate(place, meshOf('cp1'), 'CP1'))).message).toContain('Run: firstboot mesh rotate cp1');
+    expect((await refusalOf(rotate(place, meshOf('cp1'), 'cp1'))).message).toContain('cp1 has no mesh key yet');
   });
 });
 

@@ -6,6 +6,7 @@ import type { SecretStore } from '../../src/adapters/store/secret-store.js';
 import { createTalos } from '../../src/adapters/talos/talos.js';
 import { type ClusterFile, readClusterFile } from '../../src/cluster-file/read.js';
 import { ProblemError } from '../../src/domain/problems.js';
+import { type Draft, draftOf } from '../../src/prepare/draft.js';
 import { prepare, type Prepared } from '../../src/prepare/prepare.js';
 import { freshSecrets } from '../support/configs.js';
 
@@ -81,8 +82,12 @@ export class Workplace {
     return readClusterFile(this.write('cluster.yaml', typeof content === 'string' ? content : stringify(content)));
   }
 
-  async prepare(content: object | string): Promise<Prepared> {
-    return prepare({ file: await this.file(content), store: this.store, talos });
+  async prepare(content: object | string, rotate?: string): Promise<Prepared> {
+    return prepare({ file: await this.file(content), store: this.store, talos, rotate });
+  }
+
+  async draft(content: object | string): Promise<Draft> {
+    return draftOf({ file: await this.file(content), store: this.store, talos });
   }
 
   async fields(key: string, version?: number): Promise<Record<string, unknown>> {

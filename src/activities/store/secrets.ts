@@ -2,6 +2,7 @@
 import { type Kubeconfig, parseKubeconfig } from '../../adapters/credentials/kubeconfig.js';
 import { parseTalosconfig, type Talosconfig } from '../../adapters/credentials/talosconfig.js';
 import { digestOf } from '../../adapters/digest.js';
+import { findPinned } from '../../adapters/store/pinned.js';
 import { label, type Problem, ProblemError } from '../../domain/problems.js';
 import { MAX_CONFIG_BYTES, type SpecNode } from '../../domain/spec/schema.js';
 import { type Core, secretPath, type ClusterAccess } from '../../domain/spec/views.js';
@@ -91,6 +92,12 @@ export type Pin = Pick<SpecNode, 'name' | 'address' | 'configKey' | 'configVersi
 
 /** The only way to a config's text, so that whatever is sent has just been checked against its pin. */
 export async function readPinnedConfig(step: Stores, access: ClusterAccess, node: Pin): Promise<string> {
+  const pinned = await findPinned(step.store, access, {
+    key: node.configKey,
+    version: node.configVersion,
+    digest: node.configDigest,
+  });
+  if (pinned !== undefined && Buffer.byteLength(pinned) <= MAX_CONFIG_BYTES) return pinned;
   const { text, version } = await readText(step, access, node.configKey, ['config'], node.configVersion);
   const where = `${pathText(access, node.configKey)} (version ${version})`;
   const bytes = Buffer.byteLength(text);
@@ -119,6 +126,12 @@ export async function readPinnedManifest(
 ): Promise<string | undefined> {
   const { manifestKey, manifestDigest } = access.cni;
   if (manifestKey === undefined) return undefined;
+  const pinned = await findPinned(step.store, access, {
+    key: manifestKey,
+    version: undefined,
+    digest: manifestDigest ?? '',
+  });
+  if (pinned !== undefined) return pinned;
   const { text } = await readText(step, access, manifestKey, ['manifest', 'config']);
   if (digestOf(text) === manifestDigest) return text;
   throw new ProblemError({

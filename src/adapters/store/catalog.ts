@@ -1,5 +1,6 @@
 // The keys that firstboot keeps, each with its type. docs/store.md and the policies in deploy/ list the same keys.
 import { z } from 'zod';
+import { type AppliedRecord, appliedRecordSchema } from '../../domain/apply/applied.js';
 import { auditRecordSchema, type AuditRecord } from '../../domain/audit.js';
 import { LEDGER_FORMAT, type LedgerRecord, ledgerRecordSchema } from '../../domain/bootstrap/record.js';
 import { type MeshRecord, meshRecordSchema } from '../../domain/mesh/record.js';
@@ -52,6 +53,49 @@ export function auditRecord(store: SecretStore, place: Place, key: string): Stor
   });
 }
 
+// The next three are under `nodes`, where an operator's login may write and a worker's may only read.
+export const DRAFT_FOLDER = 'nodes/.plan';
+
+const pinnedCopySchema = z.object({ formatVersion: z.literal(1), text: z.string() });
+
+export function pinnedCopy(
+  store: SecretStore,
+  place: Place,
+  digest: string,
+): StoredRecord<z.output<typeof pinnedCopySchema>> {
+  return at(store, place, `nodes/.pinned/${digest}`, {
+    name: 'the copy of a pin',
+    format: 1,
+    schema: pinnedCopySchema,
+    whenDeleted: 'forget',
+  });
+}
+
+const preparedSchema = z.object({
+  formatVersion: z.literal(1),
+  planOnly: z.boolean(),
+  nodes: z.array(
+    z.object({
+      name: z.string(),
+      address: z.string(),
+      maintenanceAddress: z.string().optional(),
+      configDigest: z.string(),
+    }),
+  ),
+});
+
+export type PreparedRecord = z.output<typeof preparedSchema>;
+
+/** `digest` is from `specDigest`. */
+export function preparedRecord(store: SecretStore, place: Place, digest: string): StoredRecord<PreparedRecord> {
+  return at(store, place, `nodes/.prepared/${digest}`, {
+    name: 'the record of a prepared spec',
+    format: 1,
+    schema: preparedSchema,
+    whenDeleted: 'forget',
+  });
+}
+
 export function meshRecord(store: SecretStore, place: Place): StoredRecord<MeshRecord> {
   return at(store, place, MESH_KEY, {
     name: 'a mesh record',
@@ -92,6 +136,15 @@ export function rollRecord(store: SecretStore, place: Place, node: { address: st
     name: 'a roll record',
     format: 1,
     schema: rollRecordSchema,
+    whenDeleted: 'forget',
+  });
+}
+
+export function appliedRecord(store: SecretStore, place: Place): StoredRecord<AppliedRecord> {
+  return at(store, place, 'state/applied', {
+    name: 'an applied record',
+    format: 1,
+    schema: appliedRecordSchema,
     whenDeleted: 'forget',
   });
 }

@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, WorkflowNotFoundError } from '@temporalio/client';
+import type { Spec } from '../../domain/spec/schema.js';
 import { PROGRESS_SIGNAL, type ProgressUpdate, type Waiting, type Watch } from '../../domain/status.js';
+import { updateSchedules } from './schedules.js';
 import { registerSearchAttributes } from './search-attributes.js';
 
 /** What activities ask of Temporal itself. */
@@ -13,9 +15,12 @@ export interface Runs {
   runningType(workflowId: string): Promise<string | undefined>;
   /** Whether a run may set firstboot's search attributes. Asked anew each time, since a server can lose its database. */
   canSetSearchAttributes(): Promise<boolean>;
+  /** Points the cluster's schedules, if it has any, at its applied record. Returns their ids. */
+  updateSchedules(spec: Spec): Promise<string[]>;
 }
 
 const CALL_LIMIT_MS = 5000;
+const SCHEDULES_LIMIT_MS = 60_000;
 const GATHER_MS = 100;
 const MOST_GAP_MS = 5000;
 /** These outlast the longest heartbeat timeout, after which the activity's next attempt reports afresh. */
@@ -25,8 +30,16 @@ export class TemporalRuns implements Runs {
   readonly #client: Client;
   readonly #pending = new Map<string, Map<string, ProgressUpdate>>();
 
-  constructor(client: Client) {
+  readonly #taskQueue: string;
+
+  constructor(client: Client, taskQueue = 'firstboot') {
     this.#client = client;
+    this.#taskQueue = taskQueue;
+  }
+
+  async updateSchedules(spec: Spec): Promise<string[]> {
+    const updating = (): Promise<{ id: string }[]> => updateSchedules(this.#client, spec, this.#taskQueue);
+    return (await this.#client.withDeadline(Date.now() + SCHEDULES_LIMIT_MS, updating)).map(({ id }) => id);
   }
 
   canSetSearchAttributes(): Promise<boolean> {

@@ -4,7 +4,7 @@ import { approvedSpec } from '../../domain/plan.js';
 import { listOf } from '../../domain/problems.js';
 import type { RollPlan, RollResult } from '../../domain/roll/types.js';
 import type { Spec } from '../../domain/spec/schema.js';
-import { updateSchedules } from '../../schedules/schedules.js';
+import { updateSchedules } from '../../adapters/temporal/schedules.js';
 import { type Line, type Session, UsageError } from '../session/call.js';
 import { RunFailure } from '../session/failure.js';
 import { attend, busy, findHolder, hasSpec, isPaused, runHolder } from './lock-holder.js';

@@ -1,26 +1,39 @@
+import { existsSync } from 'node:fs';
 import { relative } from 'node:path';
+import { secretAt } from '../../adapters/store/catalog.js';
+import { lockPathOf } from '../../cluster-file/lock.js';
 import type { ClusterFile } from '../../cluster-file/read.js';
 import type { Spec } from '../../domain/spec/schema.js';
-import { secretPath } from '../../domain/spec/views.js';
-import { prepare, type Prepared, type PrepareRequest } from '../../prepare/prepare.js';
+import { type Draft, draftOf, type PrepareRequest } from '../../prepare/draft.js';
+import { prepare, type Prepared } from '../../prepare/prepare.js';
+import { stage } from '../../prepare/stage.js';
 import type { Session } from './call.js';
-import { DRAFT_FOLDER, DraftStore } from '../../prepare/draft.js';
 import { adviseBackup, useProgram, useStore, withPrograms } from './store.js';
 import type { Source } from './target.js';
 import { count } from '../terminal/text.js';
 
-/** Only prepare can tell whether it needs helm or sops, so each is installed when it is missed. */
-async function prepareWith(session: Session, request: PrepareRequest): Promise<Prepared> {
+/** Only the work can tell whether it needs helm or sops, so each is installed when it is missed. */
+async function rendering<Result>(
+  session: Session,
+  file: ClusterFile,
+  work: (request: PrepareRequest) => Promise<Result>,
+): Promise<Result> {
   const talosctl = await useProgram(session, 'talosctl');
-  const prepared = await withPrograms(session, () => prepare({ ...request, talosctl, signal: session.signal }));
+  const request = { file, store: useStore(session), talosctl, signal: session.signal };
+  return withPrograms(session, () => work(request));
+}
+
+export async function prepareFile(session: Session, file: ClusterFile, rotate?: string): Promise<Prepared> {
+  const prepared = await rendering(session, file, (request) => prepare({ ...request, rotate }));
   session.out.warn(...prepared.warnings);
+  await adviseBackup(session);
   return prepared;
 }
 
-export async function prepareFile(session: Session, file: ClusterFile): Promise<Prepared> {
-  const prepared = await prepareWith(session, { file, store: useStore(session) });
-  await adviseBackup(session);
-  return prepared;
+export async function draftFile(session: Session, file: ClusterFile, rotate?: string): Promise<Draft> {
+  const draft = await rendering(session, file, (request) => draftOf({ ...request, rotate }));
+  session.out.warn(...draft.context.warnings);
+  return draft;
 }
 
 export function preparedText({ spec, stored, secrets, lockPath, lockChanged }: Prepared): string {
@@ -53,16 +66,7 @@ export async function currentSpec(session: Session, source: Source): Promise<Spe
 export async function draftSpec(session: Session, source: Source): Promise<Spec> {
   if (source.kind === 'lock') return source.spec;
   const { file } = source;
-  const real = useStore(session);
-  const talosconfig = await real.read(secretPath(file.access, file.access.talosconfigKey));
-  if (talosconfig.state === 'absent') return currentSpec(session, source);
-  const store = new DraftStore(real);
-  const { spec, drafts } = await store.publish((await prepareWith(session, { file, store, keepLock: true })).spec);
-  if (drafts > 0) {
-    const { mount, key } = secretPath(spec, DRAFT_FOLDER);
-    session.out.note(
-      `Stored ${count(drafts, 'draft')} under ${mount}/${key} for this plan. The pins and the lock file are unchanged.`,
-    );
-  }
-  return spec;
+  const talosconfig = await secretAt(useStore(session), file.access, file.access.talosconfigKey).inspect();
+  if (talosconfig.state === 'absent' && !existsSync(lockPathOf(file.path))) return currentSpec(session, source);
+  return stage(await draftFile(session, file), { planOnly: true });
 }

@@ -20,7 +20,7 @@ export interface Difference {
 
 export const MOST_PATHS = 20;
 const MOST_DEPTH = 6;
-const FIELD_NAME = /^[A-Za-z][A-Za-z0-9]{0,39}$/;
+export const FIELD_NAME = /^[A-Za-z][A-Za-z0-9]{0,39}$/;
 const DOCUMENT_NAME = /^[\w.:/*-]{1,40}$/;
 
 /** Talos's fields whose keys are the user's own text, which may be as secret as any value. A path ends at them. */
@@ -34,7 +34,7 @@ const FREE_TEXT = new Set(
 const KUBERNETES_IMAGE =
   /^(machine\.kubelet|cluster\.(apiServer|controllerManager|scheduler|proxy)|Kube(let|APIServer|ControllerManager|Scheduler|Proxy)Config)\.image$/;
 
-function same(a: unknown, b: unknown): boolean {
+export function same(a: unknown, b: unknown): boolean {
   if (Array.isArray(a) && Array.isArray(b)) return a.length === b.length && a.every((item, i) => same(item, b[i]));
   if (!isMap(a) || !isMap(b)) return Object.is(a, b);
   const keys = Object.keys(a);
@@ -54,7 +54,7 @@ function differingKeys(live: unknown, pinned: unknown, keys: string[]): Pick<Dif
   return inner.length > 0 ? inner : here;
 }
 
-function byIdentity(documents: readonly unknown[]): Map<string, unknown> {
+export function byIdentity(documents: readonly unknown[]): Map<string, unknown> {
   const found = new Map<string, unknown>();
   for (const document of documents) {
     let identity = JSON.stringify([textAt(document, 'kind'), textAt(document, 'name')]);

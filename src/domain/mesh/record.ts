@@ -24,7 +24,7 @@ export function allocate(
   stored: readonly MeshMember[],
   nodes: readonly { name: string; address?: string | undefined }[],
   cidr: string,
-  newKey: () => string,
+  newKey: (name: string) => string,
 ): MeshMember[] {
   const range = rangeOf(cidr);
   const known = new Map(stored.map((member) => [member.name, member]));
@@ -44,7 +44,7 @@ export function allocate(
   return nodes
     .map(({ name }, index): MeshMember => {
       const address = kept[index] ?? nextFree();
-      return { ...(known.get(name) ?? { name, privateKey: newKey() }), address };
+      return { ...(known.get(name) ?? { name, privateKey: newKey(name) }), address };
     })
     .toSorted((a, b) => (a.name < b.name ? -1 : 1));
 }

@@ -1,5 +1,6 @@
 import { expect, test } from '@jest/globals';
-import { newPrivateKey, publicKeyOf } from '../../../src/adapters/wireguard.js';
+import { publicKeyOf } from '../../../src/adapters/wireguard.js';
+import { newPrivateKey } from '../../support/wireguard.js';
 import { plannedPeers, wireguardDocument } from '../../../src/domain/mesh/peers.js';
 import type { WireguardMesh } from '../../../src/domain/spec/mesh.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';

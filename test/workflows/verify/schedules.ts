@@ -10,8 +10,7 @@ import {
   pauseSchedules,
   resumeSchedules,
   scheduleCluster,
-  updateSchedules,
-} from '../../../src/schedules/schedules.js';
+} from '../../../src/adapters/temporal/schedules.js';
 import type { Lab } from '../../support/lab.js';
 import { until } from '../../support/until.js';
 import { lab, service } from './shared.js';
@@ -41,11 +40,15 @@ test.concurrent('an hourly schedule keeps a kubeconfig of seconds renewed, throu
   const schedule = client.schedule.getHandle(`renew/${it.name}`);
   const renewal = await storeDue(it, 'kubeconfig');
   try {
-    await scheduleCluster(client, parseSpec(it.spec), taskQueue, toMs('1h'));
+    await scheduleCluster(client, { spec: parseSpec(it.spec), applied: false }, taskQueue, toMs('1h'));
     expect((await renewal(2)) - (await renewal(1))).toBeGreaterThanOrEqual(10_000);
 
     const renewalOfMoved = await storeDue(it, 'moved');
-    await updateSchedules(client, parseSpec({ ...it.spec, kubeconfig: { key: 'moved' } }), taskQueue);
+    await scheduleCluster(
+      client,
+      { spec: parseSpec({ ...it.spec, kubeconfig: { key: 'moved' } }), applied: false },
+      taskQueue,
+    );
     await renewalOfMoved(1);
 
     await pauseSchedules(client, it.name);

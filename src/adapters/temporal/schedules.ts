@@ -9,10 +9,11 @@ import {
   ScheduleOverlapPolicy,
   type Workflow,
 } from '@temporalio/client';
-import { toMs } from '../domain/duration.js';
-import { ProblemError } from '../domain/problems.js';
-import type { Spec } from '../domain/spec/schema.js';
-import { INTERVAL_MEMO } from '../domain/verify/lifetimes.js';
+import type { ClusterRef } from '../../domain/apply/applied.js';
+import { toMs } from '../../domain/duration.js';
+import { ProblemError } from '../../domain/problems.js';
+import type { Spec } from '../../domain/spec/schema.js';
+import { INTERVAL_MEMO } from '../../domain/verify/lifetimes.js';
 
 /** `longestMs` bounds the interval of a job that must not wait as long as a verify may. */
 const JOBS = {
@@ -33,6 +34,20 @@ export interface ScheduleChange {
   paused: boolean;
 }
 
+/** The cluster that is scheduled. `applied` says that the store has its applied spec, so that its name is enough. */
+export interface Scheduled {
+  spec: Spec;
+  applied: boolean;
+}
+
+function inputOf({ spec, applied }: Scheduled): ClusterRef | Spec {
+  const { cluster, store } = spec;
+  if (applied)
+    return store.mount === 'secret' && store.prefix === `talos/${cluster}` ? { cluster } : { cluster, store };
+  // An approval to erase a disk is for one run, and must not lie about in a schedule.
+  return { ...spec, nodes: spec.nodes.map(({ approved: _, ...node }) => node) };
+}
+
 function orAbsent<T>(call: Promise<T>): Promise<T | undefined> {
   return call.catch((error: unknown) => (error instanceof ScheduleNotFoundError ? undefined : Promise.reject(error)));
 }
@@ -47,18 +62,16 @@ function intervalOf({ spec }: ScheduleDescription): number | undefined {
 
 function actionOf(
   job: Job,
-  spec: Spec,
+  target: Scheduled,
   taskQueue: string,
   everyMs: number | undefined,
 ): ScheduleOptionsStartWorkflowAction<Workflow> {
-  // An approval to erase a disk is for one run, and must not lie about in a schedule.
-  const pins = { ...spec, nodes: spec.nodes.map(({ approved: _, ...node }) => node) };
   return {
     type: 'startWorkflow',
     workflowType: JOBS[job].workflowType,
-    workflowId: `${job}/${spec.cluster}`,
+    workflowId: `${job}/${target.spec.cluster}`,
     taskQueue,
-    args: [pins],
+    args: [inputOf(target)],
     ...(job === 'renew' && everyMs !== undefined && { memo: { [INTERVAL_MEMO]: everyMs } }),
   };
 }
@@ -74,11 +87,11 @@ async function renewAfresh(handle: ScheduleHandle): Promise<void> {
 async function update(
   client: Client,
   job: Job,
-  spec: Spec,
+  target: Scheduled,
   taskQueue: string,
   everyMs?: number,
 ): Promise<ScheduleChange | undefined> {
-  const id = `${job}/${spec.cluster}`;
+  const id = `${job}/${target.spec.cluster}`;
   let change: ScheduleChange | undefined;
   const handle = client.schedule.getHandle(id);
   const updating = handle.update((before) => {
@@ -90,7 +103,7 @@ async function update(
     const { [INTERVAL_MEMO]: _, ...memo } = before.action.memo ?? {};
     return {
       spec: timing,
-      action: { ...before.action, memo, ...actionOf(job, spec, taskQueue, plain ? interval : undefined) },
+      action: { ...before.action, memo, ...actionOf(job, target, taskQueue, plain ? interval : undefined) },
       policies: { ...before.policies, overlap: ScheduleOverlapPolicy.SKIP },
       state: before.state,
     };
@@ -103,18 +116,18 @@ async function update(
 async function create(
   client: Client,
   job: Job,
-  spec: Spec,
+  target: Scheduled,
   taskQueue: string,
   wantedMs: number,
   paused = false,
 ): Promise<ScheduleChange | undefined> {
-  const id = `${job}/${spec.cluster}`;
+  const id = `${job}/${target.spec.cluster}`;
   const everyMs = Math.min(wantedMs, JOBS[job].longestMs);
   try {
     const handle = await client.schedule.create({
       scheduleId: id,
       spec: { intervals: [{ every: everyMs }] },
-      action: actionOf(job, spec, taskQueue, everyMs),
+      action: actionOf(job, target, taskQueue, everyMs),
       policies: { overlap: ScheduleOverlapPolicy.SKIP },
       state: { paused },
     });
@@ -122,7 +135,7 @@ async function create(
     if (!paused) await handle.trigger(ScheduleOverlapPolicy.SKIP);
     return { id, action: 'created', everyMs, paused };
   } catch (error) {
-    if (error instanceof ScheduleAlreadyRunning) return update(client, job, spec, taskQueue, everyMs);
+    if (error instanceof ScheduleAlreadyRunning) return update(client, job, target, taskQueue, everyMs);
     throw error;
   }
 }
@@ -167,38 +180,39 @@ export function checkInterval(everyMs: number): number {
 /** Creates or updates the schedules. Without `everyMs`, those that exist keep their interval; a new verify gets 15m. */
 export async function scheduleCluster(
   client: Client,
-  spec: Spec,
+  target: Scheduled,
   taskQueue: string,
   everyMs?: number,
 ): Promise<ScheduleChange[]> {
   if (everyMs !== undefined) checkInterval(everyMs);
-  const verify = await describe(client, 'verify', spec.cluster);
+  const verify = await describe(client, 'verify', target.spec.cluster);
   const wantedMs = everyMs ?? (verify && intervalOf(verify)) ?? DEFAULT_EVERY_MS;
   return eachJob(async (job) => {
-    if (job === 'ingress' && !spec.ingress) return change(client, job, spec.cluster, 'deleted');
-    const updated = await update(client, job, spec, taskQueue, everyMs && Math.min(everyMs, JOBS[job].longestMs));
-    return updated ?? create(client, job, spec, taskQueue, wantedMs, verify?.state.paused);
+    if (job === 'ingress' && !target.spec.ingress) return change(client, job, target.spec.cluster, 'deleted');
+    const updated = await update(client, job, target, taskQueue, everyMs && Math.min(everyMs, JOBS[job].longestMs));
+    return updated ?? create(client, job, target, taskQueue, wantedMs, verify?.state.paused);
   });
 }
 
 /**
- * Gives the schedules that exist the new pins, and keeps their timing and whether they are paused. A cluster that is
- * scheduled gains or loses its ingress schedule with its routes; one that is not gets none.
+ * For a spec that has just been applied. The schedules that exist then name the cluster, and keep their timing and
+ * whether they are paused. A cluster that is scheduled gains or loses its ingress schedule with its routes; one that is not gets none.
  */
 export async function updateSchedules(client: Client, spec: Spec, taskQueue: string): Promise<ScheduleChange[]> {
+  const target = { spec, applied: true };
   const changes = await eachJob((job) =>
-    job === 'ingress' && !spec.ingress
-      ? change(client, job, spec.cluster, 'deleted')
-      : update(client, job, spec, taskQueue),
+    job === 'ingress' && !target.spec.ingress
+      ? change(client, job, target.spec.cluster, 'deleted')
+      : update(client, job, target, taskQueue),
   );
   const [verify, ingress] = ['verify', 'ingress'].map((job) =>
-    changes.find(({ id }) => id === `${job}/${spec.cluster}`),
+    changes.find(({ id }) => id === `${job}/${target.spec.cluster}`),
   );
   const added =
     verify &&
-    spec.ingress &&
+    target.spec.ingress &&
     !ingress &&
-    (await create(client, 'ingress', spec, taskQueue, verify.everyMs ?? DEFAULT_EVERY_MS, verify.paused));
+    (await create(client, 'ingress', target, taskQueue, verify.everyMs ?? DEFAULT_EVERY_MS, verify.paused));
   return added ? [...changes, added] : changes;
 }
 

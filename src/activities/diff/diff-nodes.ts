@@ -1,0 +1,33 @@
+import { digestOf } from '../../adapters/digest.js';
+import { mapBounded } from '../../adapters/each.js';
+import { parseSecretYaml } from '../../adapters/yaml.js';
+import { type ClusterDiff, groupChanges, type ValueChange, valueChanges } from '../../domain/diff/values.js';
+import type { Spec } from '../../domain/spec/schema.js';
+import { target } from '../node/calls.js';
+import { configOf, observeNode } from '../node/observe.js';
+import { despiteOutages } from '../runtime/poll.js';
+import type { Step } from '../runtime/step.js';
+import { readPinnedConfig, readTalosconfig } from '../store/secrets.js';
+
+const NODES_AT_ONCE = 32;
+
+function changesBetween(liveText: string, pinnedText: string): ValueChange[] | undefined {
+  const [live, pinned] = [parseSecretYaml(liveText), parseSecretYaml(pinnedText)];
+  return live.parsed && pinned.parsed ? valueChanges(live.documents, pinned.documents) : undefined;
+}
+
+/** Compares the config that each of these nodes runs with its pin. Both texts stay in the activity. */
+export function diffNodes(step: Step, { spec, nodes }: { spec: Spec; nodes: string[] }): Promise<ClusterDiff> {
+  const asked = spec.nodes.filter(({ name }) => nodes.includes(name));
+  return despiteOutages(step, spec.timeouts.reach, async () => {
+    const { credentials } = await readTalosconfig(step, spec);
+    const found = await mapBounded(asked, NODES_AT_ONCE, async (node) => {
+      const seen = await observeNode(step, target(step, spec, node.address, credentials), ['activeConfig']);
+      const live = seen.state === 'ours' ? configOf(seen.resources.activeConfig) : undefined;
+      if (live === undefined) return { name: node.name, changes: undefined };
+      if (digestOf(live) === node.configDigest) return { name: node.name, changes: [] };
+      return { name: node.name, changes: changesBetween(live, await readPinnedConfig(step, spec, node)) };
+    });
+    return groupChanges(found);
+  });
+}
