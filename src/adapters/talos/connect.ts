@@ -64,10 +64,10 @@ export function certificateOf(socket: TLSSocket): ServerCertificate | undefined 
   };
 }
 
-/** Opens TLS to a node's API for the length of `use`, within the target's time limit. */
-export async function withConnection<T>(
+async function connected<T>(
   target: Target,
   use: (socket: TLSSocket) => Promise<Answer<T>>,
+  afterwards: 'close' | 'keep',
 ): Promise<Answer<T>> {
   target.signal?.throwIfAborted();
   const tcp = connectTcp({ host: target.address, port: TALOS_PORT, noDelay: true });
@@ -90,13 +90,25 @@ export async function withConnection<T>(
     return tls.readableLength > 0 ? use(tls) : fault('dropped');
   }
 
+  let kept = false;
   try {
     const answer = await Promise.race([talk().catch(faultOfError), ended]);
     target.signal?.throwIfAborted();
+    kept = afterwards === 'keep' && answer.ok;
     return answer;
   } finally {
     clearTimeout(timer);
     target.signal?.removeEventListener('abort', interrupt);
-    (tls ?? tcp).destroy();
+    if (!kept) (tls ?? tcp).destroy();
   }
+}
+
+/** Opens TLS to a node's API for the length of `use`, within the target's time limit. */
+export function withConnection<T>(target: Target, use: (socket: TLSSocket) => Promise<Answer<T>>): Promise<Answer<T>> {
+  return connected(target, use, 'close');
+}
+
+/** Opens TLS to a node's API within the target's time limit. The caller destroys the socket. */
+export function openConnection(target: Target): Promise<Answer<TLSSocket>> {
+  return connected(target, (socket) => Promise.resolve({ ok: true, value: socket }), 'keep');
 }

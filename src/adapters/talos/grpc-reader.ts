@@ -1,6 +1,6 @@
 // Reads a node's state over gRPC. Each request is the one that talosctl would send.
 import protobuf from 'protobufjs';
-import { fault, faultOfStatus } from './faults.js';
+import { fault } from './faults.js';
 import { decodeBootId, decodeDirectory, decodeMembers, decodeService, decodeStatus } from './grpc-replies.js';
 import { resourceReader } from './grpc-resources.js';
 import { Grpc } from './grpc.js';
@@ -15,20 +15,10 @@ const { root } = protobuf.parse(`
   message EtcdStatus {}
 `);
 
-export function grpcReader(): NodeReader {
-  const grpc = new Grpc();
-
+export function grpcReader(grpc = new Grpc()): NodeReader {
   function asking<T>(method: string, fields: object, decode: (body: Buffer) => T | undefined) {
     const request = root.lookupType(method).encode(fields).finish();
-    return (target: Target): Promise<Answer<T>> =>
-      grpc.session(target, async (call) => {
-        const answer = await call(`/machine.MachineService/${method}`, request);
-        if (!answer.ok) return answer;
-        const { code, message, body } = answer.value;
-        if (code !== 'OK') return faultOfStatus(code, message);
-        const value = decode(body);
-        return value === undefined ? fault('unreadable') : { ok: true, value };
-      });
+    return (target: Target): Promise<Answer<T>> => grpc.ask(target, method, request, decode);
   }
 
   const service = asking('ServiceList', {}, decodeService);

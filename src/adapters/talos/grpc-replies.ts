@@ -28,8 +28,8 @@ const { root } = protobuf.parse(`
 `);
 
 /** A node's failure can come inside a message, under the status OK. */
-const succeeded = z.object({ metadata: z.object({ error: z.literal('') }).nullable() });
-const hexId = z.string().transform((decimal) => BigInt(decimal).toString(16).padStart(16, '0'));
+export const succeeded = z.object({ metadata: z.object({ error: z.literal('') }).nullable() });
+export const hexId = z.string().transform((decimal) => BigInt(decimal).toString(16).padStart(16, '0'));
 
 const data = succeeded.extend({ bytes: z.custom<Uint8Array>((value) => ArrayBuffer.isView(value)) });
 const file = succeeded.extend({ error: z.literal(''), name: z.string() });
@@ -43,17 +43,17 @@ const members = succeeded.extend({
 const statuses = succeeded.extend({ status: z.object({ id: hexId, leader: hexId, learner: z.boolean() }) });
 
 /** A unary reply is one message, which holds an answer for each node that was asked. */
-function onlyAnswer<T>(type: string, shape: z.ZodType<T>): (body: Buffer) => T | undefined {
+export function onlyAnswer<T>(type: protobuf.Type, shape: z.ZodType<T>): (body: Buffer) => T | undefined {
   const reply = z.object({ messages: z.tuple([shape]) });
   return (body) => {
-    const replies = decodeMessages(body, root.lookupType(type), reply);
+    const replies = decodeMessages(body, type, reply);
     return replies?.length === 1 ? replies[0]?.messages[0] : undefined;
   };
 }
 
-const servicesIn = onlyAnswer('ServicesReply', services);
-const membersIn = onlyAnswer('MembersReply', members);
-const statusIn = onlyAnswer('StatusReply', statuses);
+const servicesIn = onlyAnswer(root.lookupType('ServicesReply'), services);
+const membersIn = onlyAnswer(root.lookupType('MembersReply'), members);
+const statusIn = onlyAnswer(root.lookupType('StatusReply'), statuses);
 
 export function decodeBootId(body: Buffer): string | undefined {
   const chunks = decodeMessages(body, root.lookupType('Data'), data);

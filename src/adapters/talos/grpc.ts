@@ -1,29 +1,32 @@
 // Calls a node's API from this process: a talosctl process costs about fifty times as much. A call names no target, so
 // the node that was dialled answers for itself.
 // A gRPC library hides which certificate answered and why TLS failed, and those are the evidence, so this uses HTTP/2.
-import { type ClientHttp2Session, connect, type IncomingHttpHeaders } from 'node:http2';
+import { type ClientHttp2Session, connect, type IncomingHttpHeaders, type OutgoingHttpHeaders } from 'node:http2';
 import type { TLSSocket } from 'node:tls';
 import type protobuf from 'protobufjs';
 import type { z } from 'zod';
 import { hostAndPort } from '../../domain/address.js';
 import { Limiter } from '../limiter.js';
 import { TALOS_PORT, withConnection } from './connect.js';
-import { fault, GRPC_CODES, type GrpcCode } from './faults.js';
+import { fault, faultOfStatus, GRPC_CODES, type GrpcCode } from './faults.js';
 import type { Answer, Target } from './port.js';
 
-/** A call that the node has ended. Its message can quote a config: match on it, and never show it. */
-export interface GrpcReply {
+/** How the node has ended a call. Its message can quote a config: match on it, and never show it. */
+export interface GrpcStatus {
   code: GrpcCode;
   message: string;
+}
+
+export interface GrpcReply extends GrpcStatus {
   body: Buffer;
 }
 
 export type GrpcCall = (path: string, request: Uint8Array) => Promise<Answer<GrpcReply>>;
 
-const FRAME_HEADER = 5;
+export const FRAME_HEADER = 5;
 const MAX_REPLY_BYTES = 64 * 1024 * 1024;
 
-function frame(message: Uint8Array): Buffer {
+export function frame(message: Uint8Array): Buffer {
   const header = Buffer.alloc(FRAME_HEADER);
   header.writeUInt32BE(message.length, 1);
   return Buffer.concat([header, message]);
@@ -46,20 +49,26 @@ export function decodeMessages<T>(body: Buffer, type: protobuf.Type, shape: z.Zo
   }
 }
 
-function replyOf(status: IncomingHttpHeaders, body: Buffer): Answer<GrpcReply> {
-  const code = GRPC_CODES[Number(status['grpc-status'] ?? Number.NaN)];
-  const message = String(status['grpc-message'] ?? '').replaceAll('%20', ' ');
-  return code === undefined ? fault('dropped') : { ok: true, value: { code, message, body } };
+export const machineService = (method: string): string => `/machine.MachineService/${method}`;
+
+export function requestHeaders(path: string): OutgoingHttpHeaders {
+  return { ':method': 'POST', ':path': path, 'content-type': 'application/grpc', te: 'trailers' };
+}
+
+export function statusOf(headers: IncomingHttpHeaders): Answer<GrpcStatus> {
+  const code = GRPC_CODES[Number(headers['grpc-status'] ?? Number.NaN)];
+  const message = String(headers['grpc-message'] ?? '').replaceAll('%20', ' ');
+  return code === undefined ? fault('dropped') : { ok: true, value: { code, message } };
+}
+
+function replyOf(headers: IncomingHttpHeaders, body: Buffer): Answer<GrpcReply> {
+  const status = statusOf(headers);
+  return status.ok ? { ok: true, value: { ...status.value, body } } : status;
 }
 
 function call(session: ClientHttp2Session, path: string, request: Uint8Array): Promise<Answer<GrpcReply>> {
   return new Promise((resolve) => {
-    const stream = session.request({
-      ':method': 'POST',
-      ':path': path,
-      'content-type': 'application/grpc',
-      te: 'trailers',
-    });
+    const stream = session.request(requestHeaders(path));
     const chunks: Buffer[] = [];
     let size = 0;
     let status: IncomingHttpHeaders = {};
@@ -79,6 +88,23 @@ function call(session: ClientHttp2Session, path: string, request: Uint8Array): P
 /** Holds a bounded number of connections at a time. A time limit starts with the connection, not in the queue. */
 export class Grpc {
   readonly #limiter = new Limiter({ busy: 32, busyMs: 500, total: 4000, perLane: 1000 });
+
+  /** Calls one method of the machine service. `decode` gives undefined for a reply that it cannot read. */
+  ask<T>(
+    target: Target,
+    method: string,
+    request: Uint8Array,
+    decode: (body: Buffer) => T | undefined,
+  ): Promise<Answer<T>> {
+    return this.session(target, async (send) => {
+      const answer = await send(machineService(method), request);
+      if (!answer.ok) return answer;
+      const { code, message, body } = answer.value;
+      if (code !== 'OK') return faultOfStatus(code, message);
+      const value = decode(body);
+      return value === undefined ? fault('unreadable') : { ok: true, value };
+    });
+  }
 
   /** One connection to a node, for the length of `use`. */
   session<T>(target: Target, use: (call: GrpcCall, socket: TLSSocket) => Promise<Answer<T>>): Promise<Answer<T>> {

@@ -1,6 +1,11 @@
 // What the rest of firstboot knows of Talos. No text in these types comes from talosctl or a node as it was printed.
 import type { EtcdMember } from '../../domain/etcd.js';
 import type { ValidationMode } from '../../domain/platform.js';
+import type { EtcdProgressCalls } from './etcd-progress.js';
+import type { RemovalCalls } from './removal.js';
+import type { ServiceCalls } from './services.js';
+import type { SnapshotCalls } from './snapshots.js';
+import type { UpgradeCalls } from './upgrades.js';
 
 /** The current context of a talosconfig, as PEM. */
 export interface TalosCredentials {
@@ -170,8 +175,8 @@ export interface NodeReader {
   etcdStatus(target: AuthenticatedTarget): Promise<Answer<EtcdStatus>>;
 }
 
-/** A method throws only the signal's reason, or ToolMissing. */
-export interface Talos extends NodeReader {
+/** A method throws only the signal's reason, ToolMissing, or what the caller's own stream throws. */
+export interface Talos extends NodeReader, EtcdProgressCalls, ServiceCalls, SnapshotCalls, RemovalCalls, UpgradeCalls {
   /** The client's version. Throws ToolMissing if it is missing or too old. */
   checkTool(): Promise<string>;
   validate(config: string, call: Pick<Target, 'lane' | 'signal'> & { mode?: ValidationMode }): Promise<Validation>;

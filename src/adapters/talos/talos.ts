@@ -1,10 +1,16 @@
 import { compareVersions, parseVersion, type Version } from '../../domain/config/versions.js';
 import { ProblemError } from '../../domain/problems.js';
 import { sha256 } from '../digest.js';
+import { etcdProgressCalls } from './etcd-progress.js';
 import { grpcReader } from './grpc-reader.js';
+import { Grpc } from './grpc.js';
 import type { ApplyOptions, HealthRequest, Talos } from './port.js';
+import { removalCalls } from './removal.js';
+import { serviceCalls } from './services.js';
+import { snapshotCalls } from './snapshots.js';
 import { talosctlReader } from './talosctl-reader.js';
 import { INSTALL_TALOSCTL, Talosctl, targetArguments } from './talosctl.js';
+import { upgradeCalls } from './upgrades.js';
 import { applyResultOf, bootstrapResultOf, healthCheckOf, healthResultOf, validationOf } from './verdicts.js';
 
 const OLDEST_TALOSCTL: Version = [1, 12, 0];
@@ -49,11 +55,17 @@ async function clientVersion(talosctl: Talosctl): Promise<string> {
 
 export function createTalos(options: TalosOptions = {}): Talos {
   const talosctl = new Talosctl(options.talosctl ?? 'talosctl');
+  const grpc = new Grpc();
   let tool: string | undefined;
   /** Configs that passed, by digest. `up` asks for its plan and again for its run, and only the tool can change. */
   const valid = new Set<string>();
   return {
-    ...(options.reads === 'talosctl' ? talosctlReader(talosctl) : grpcReader()),
+    ...(options.reads === 'talosctl' ? talosctlReader(talosctl) : grpcReader(grpc)),
+    ...etcdProgressCalls(grpc),
+    ...serviceCalls(grpc),
+    ...snapshotCalls,
+    ...removalCalls,
+    ...upgradeCalls,
     async checkTool() {
       tool = await clientVersion(talosctl);
       return tool;

@@ -4,7 +4,9 @@ import { addressWithin } from '../../domain/address.js';
 import type { EtcdMember } from '../../domain/etcd.js';
 import type { EtcdService, EtcdStatus } from './port.js';
 
-const SERVICE_STATES = 'Initialized Starting Waiting Preparing Running Stopping Finished Failed Skipped'.split(' ');
+export const SERVICE_STATES = 'Initialized Starting Waiting Preparing Running Stopping Finished Failed Skipped'.split(
+  ' ',
+);
 
 /** Blank for a member that has not started yet. */
 export const hostname = z.string().regex(/^[\w.-]*$/);

@@ -65,7 +65,7 @@ export function applyResultOf(run: Answer<Exit>, config: string): ApplyResult {
     : { outcome: 'unknown', reason };
 }
 
-const BOOTSTRAP_ANSWERS: [RegExp, BootstrapResult][] = [
+export const BOOTSTRAP_ANSWERS: [RegExp, BootstrapResult][] = [
   [/^bootstrap is not available yet/, { outcome: 'not-yet', reason: 'bootstrap is not available yet' }],
   [/^time is not in sync yet/, { outcome: 'not-yet', reason: 'its clock is waiting for time sync' }],
   [/^machine type is not set/, { outcome: 'not-yet', reason: 'it has not loaded its config yet' }],
