@@ -68,7 +68,7 @@ export function drain({ step, access, node }: Turn): Promise<Wait | undefined> {
       const cordon = await setCordon(api, found.value, true);
       if (!cordon.ok) return waiting(`Kubernetes to cordon it: ${cordon.reason}`);
     }
-    const left = await evictPods(api, found.value.name);
+    const left = await evictPods(api, found.value.name, step.memo);
     if (!left.ok) return waiting(`the list of its pods: ${left.reason}`);
     return left.value.length > 0 ? waiting(`its pods to leave: ${listOf(left.value, 5)}`) : undefined;
   });

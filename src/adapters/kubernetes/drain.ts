@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { listAt, textAt } from '../../domain/config/tree.js';
 import { CORDON_ANNOTATION } from '../../domain/roll/record.js';
 import type { KubernetesAnswer, KubernetesApi } from './api.js';
 import { read, readList } from './reads.js';
@@ -33,6 +34,7 @@ const podSchema = z.object({
     namespace: z.string(),
     uid: z.string(),
     annotations,
+    creationTimestamp: z.string().default(''),
     deletionTimestamp: z.string().nullish(),
     ownerReferences: z.array(z.object({ kind: z.string(), controller: z.boolean().optional() })).default([]),
   }),
@@ -86,19 +88,32 @@ async function evict(
     },
   );
   if (answer.ok || answer.status === 404 || answer.status === 409) return 'is terminating';
-  return answer.status === 429 ? 'is held by its disruption budget' : `could not be evicted (${answer.reason})`;
+  if (answer.status !== 429) return `could not be evicted (${answer.reason})`;
+  const byBudget = listAt(answer.body, 'details.causes').some((it) => textAt(it, 'reason') === 'DisruptionBudget');
+  return byBudget ? 'is held by its disruption budget' : 'could not be evicted (the API server is limiting requests)';
 }
 
-/** Asks every pod that must leave a node to do so, and returns a clause for each that is still there. */
-export async function evictPods(api: KubernetesApi, nodeName: string): Promise<KubernetesAnswer<string[]>> {
+/**
+ * Asks every pod that must leave a node to do so, and returns a clause for each that is still there. A pod that
+ * tolerates the cordon may be replaced on the same node without end, so only those that were there at the first call
+ * count, as with kubectl drain. `memo` keeps the age of the newest of them between calls.
+ */
+export async function evictPods(
+  api: KubernetesApi,
+  nodeName: string,
+  memo: Record<string, unknown>,
+): Promise<KubernetesAnswer<string[]>> {
   const pods = await readList(
     api,
     `/api/v1/pods?fieldSelector=${encodeURIComponent(`spec.nodeName=${nodeName}`)}`,
     podSchema,
   );
   if (!pods.ok) return pods;
-  const left = pods.value
-    .filter(mustLeave)
-    .map(async (pod) => `${pod.metadata.namespace}/${pod.metadata.name} ${await evict(api, pod)}`);
-  return { ok: true, value: await Promise.all(left) };
+  const key = `newestPod/${nodeName}`;
+  const created = pods.value.map(({ metadata }) => metadata.creationTimestamp);
+  const newest = typeof memo[key] === 'string' ? memo[key] : (created.toSorted().at(-1) ?? '');
+  const left = pods.value.filter((pod) => mustLeave(pod) && pod.metadata.creationTimestamp <= newest);
+  memo[key] = left.length > 0 ? newest : undefined;
+  const clauses = left.map(async (pod) => `${pod.metadata.namespace}/${pod.metadata.name} ${await evict(api, pod)}`);
+  return { ok: true, value: await Promise.all(clauses) };
 }

@@ -67,6 +67,7 @@ const count = z.number().default(0);
 const daemonSet = z
   .object({
     metadata: z.object({ generation: count }),
+    spec: z.object({ updateStrategy: z.object({ type: z.string().optional() }).optional() }).optional(),
     status: z
       .object({
         observedGeneration: count,
@@ -76,11 +77,12 @@ const daemonSet = z
       })
       .prefault({}),
   })
-  .transform(({ metadata, status }): DaemonSetRollout => ({
+  .transform(({ metadata, spec, status }): DaemonSetRollout => ({
     exists: true,
     observed: status.observedGeneration >= metadata.generation,
     desired: status.desiredNumberScheduled,
-    updated: status.updatedNumberScheduled,
+    // With OnDelete the controller replaces no pod, so there is no update to wait for.
+    updated: spec?.updateStrategy?.type === 'OnDelete' ? status.desiredNumberScheduled : status.updatedNumberScheduled,
     available: status.numberAvailable,
   }));
 
