@@ -1,4 +1,5 @@
 import { isMap } from '../domain/config/tree.js';
+import { servedApiVersions } from './kubernetes/served-kinds.js';
 import { run } from './process/run.js';
 import { missingProgram } from './programs/missing.js';
 import { parseSecretYaml } from './yaml.js';
@@ -11,6 +12,8 @@ export interface ChartRequest {
   release: string;
   namespace: string;
   kubernetesVersion: string | undefined;
+  /** Beside those of Kubernetes itself. */
+  apiVersions?: readonly string[] | undefined;
   /** YAML texts, which may hold secrets. Later ones win. */
   values: readonly string[];
 }
@@ -50,6 +53,7 @@ export async function renderChart(
     repo: request.repo,
     version: request.version,
     'kube-version': request.kubernetesVersion,
+    'api-versions': [...servedApiVersions(request.kubernetesVersion), ...(request.apiVersions ?? [])].join(),
   };
   const args = [
     'template',

@@ -16,7 +16,7 @@ const RENDER_FIELDS = [
   'interface',
   'patches',
 ] as const;
-const CHART_FIELDS = ['repo', 'version', 'release', 'namespace', 'values'] as const;
+const CHART_FIELDS = ['repo', 'version', 'release', 'namespace', 'values', 'apiVersions'] as const;
 
 type Rule = [broken: unknown, path: PropertyKey[], message: string];
 

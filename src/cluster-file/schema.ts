@@ -71,6 +71,16 @@ const cniSchema = z.strictObject({
   release: dnsLabelSchema.optional().describe("Default: the chart's name."),
   namespace: dnsLabelSchema.optional().describe('Default: kube-system.'),
   values: valuesSchema.optional().describe('Values, inline or files. Later ones win.'),
+  apiVersions: z
+    .array(
+      z
+        .string()
+        .trim()
+        .regex(/^[\w.-]{1,253}(\/\w{1,63}){0,2}$/, 'must be like monitoring.coreos.com/v1, with or without /Kind'),
+    )
+    .max(200)
+    .optional()
+    .describe("What the chart is told that the cluster serves, beside Kubernetes' own API versions."),
 });
 
 const patchGroupsSchema = z.strictObject({

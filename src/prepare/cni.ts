@@ -7,7 +7,7 @@ import { kubernetesDocuments, parseManifest } from '../adapters/kubernetes/manif
 import { DRAFT_FOLDER } from '../adapters/store/catalog.js';
 import { parseSecretYaml } from '../adapters/yaml.js';
 import type { FileCni } from '../cluster-file/schema.js';
-import { MIB } from '../cluster-file/text.js';
+import { MIB, readText } from '../cluster-file/text.js';
 import { factsOf } from '../domain/config/facts.js';
 import { documentsOfKind, mainDocument, textAt } from '../domain/config/tree.js';
 import { listOf, type Problem, ProblemError } from '../domain/problems.js';
@@ -64,7 +64,9 @@ export async function readCniInputs(context: Context, reader: InputReader): Prom
 
 /** Hidden files, a lock file and line ends do not count, so that each checkout of a chart has the same digest. */
 async function contentDigest(path: string): Promise<string> {
-  if (!(await stat(path)).isDirectory()) return sha256((await readFile(path, 'latin1')).replaceAll('\r\n', '\n'));
+  const kind = await stat(path);
+  if (kind.isFile()) return sha256((await readFile(path, 'latin1')).replaceAll('\r\n', '\n'));
+  if (!kind.isDirectory()) throw new Error('A pipe or a device has no end.');
   const names = (await readdir(path)).filter((name) => !/^\.(?!helmignore$)|\.lock\.json$/.test(name)).toSorted();
   const digests: string[] = [];
   for (const name of names) digests.push(name, await contentDigest(join(path, name)));
@@ -72,9 +74,8 @@ async function contentDigest(path: string): Promise<string> {
 }
 
 async function chartName(chart: string, localChart: string | undefined): Promise<string> {
-  const yaml = parseSecretYaml(
-    localChart ? await readFile(join(localChart, 'Chart.yaml'), 'utf8').catch(() => '') : '',
-  );
+  const file = localChart ? await readText(join(localChart, 'Chart.yaml'), MIB) : undefined;
+  const yaml = parseSecretYaml(file?.read ? file.text : '');
   const name = textAt(yaml.parsed ? yaml.documents[0] : undefined, 'name');
   return name ?? basename(chart).replace(/(-v?\d+\.\d+\.\d+.*)?\.tgz$|[:@].*/, '');
 }
@@ -86,7 +87,7 @@ async function chartFields(
   kubernetesVersion: string | undefined,
   stored: { manifest: string | undefined; inputs: string | undefined },
 ): Promise<{ manifest: string; inputs: string; draftKey?: string }> {
-  const { chart = '', repo, version, release, namespace = 'kube-system' } = settingsOf(context);
+  const { chart = '', repo, version, release, apiVersions, namespace = 'kube-system' } = settingsOf(context);
   const { localChart, values } = inputs;
   const request: ChartRequest = {
     chart: localChart ?? chart,
@@ -95,10 +96,11 @@ async function chartFields(
     release: release ?? (await chartName(chart, localChart)),
     namespace,
     kubernetesVersion,
+    apiVersions,
     values: values.map(({ text }) => text),
   };
   const content = await (localChart ? contentDigest(localChart) : Promise.resolve(chart)).catch(() => {
-    throw refusal(context, 'chart', 'holds a file that cannot be read');
+    throw refusal(context, 'chart', 'holds a file that cannot be read, a pipe or a device');
   });
   const digest = digestOfValue({
     ...request,

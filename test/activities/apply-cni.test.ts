@@ -4,6 +4,7 @@ import { request, Agent } from 'undici';
 import { applyCni } from '../../src/activities/apply-cni.js';
 import { type Kubeconfig, parseKubeconfig } from '../../src/adapters/credentials/kubeconfig.js';
 import { digestOf } from '../../src/adapters/digest.js';
+import { servedApiVersions } from '../../src/adapters/kubernetes/served-kinds.js';
 import { openStore } from '../../src/adapters/store/open.js';
 import { at } from '../../src/domain/config/tree.js';
 import { parseSpec } from '../../src/domain/spec/parse.js';
@@ -222,4 +223,19 @@ test('a kind or a namespace that never comes is waited for by name, and holds no
     'Thing a (the kind Thing of absent.example.com/v1 is not served), ConfigMap nowhere/lost (its namespace does not exist)',
   );
   expect(await live('/api/v1/namespaces/default/configmaps/later', 'data')).toEqual({ a: 'b' });
+});
+
+test('the kinds that a chart is told of are those that a new server of that version lists', async () => {
+  const fresh = (api: string): boolean => !api.includes('.') || /\.k8s\.io\//.test(api);
+  const groups = (await live('/apis', 'groups')) as { versions: { groupVersion: string }[] }[];
+  const apis = ['v1', ...groups.flatMap(({ versions }) => versions.map((it) => it.groupVersion))].filter(fresh);
+  const listed = [...apis];
+  for (const api of apis) {
+    const resources = (await live(`${api === 'v1' ? '/api' : '/apis'}/${api}`, 'resources')) as Record<
+      string,
+      string
+    >[];
+    listed.push(...resources.filter(({ name }) => !name!.includes('/')).map(({ kind }) => `${api}/${kind}`));
+  }
+  expect(servedApiVersions(String(await live('/version', 'gitVersion'))).toSorted()).toEqual(listed.toSorted());
 });

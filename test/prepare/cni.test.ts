@@ -104,6 +104,32 @@ describe('the CNI', () => {
     expect(manifest).toContain('defaultMode: 0400');
   });
 
+  test("a chart finds the kinds of the cluster's Kubernetes, and the API versions that the file adds", async () => {
+    const place = await withChart();
+    const asked = { pdb: 'policy/v1/PodDisruptionBudget', monitors: 'monitoring.coreos.com/v1', other: 'other.io/v1' };
+    const data = Object.entries(asked).map(
+      ([name, api]) => `  ${name}: "{{ .Capabilities.APIVersions.Has "${api}" }}"`,
+    );
+    const header = 'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: found}\ndata:';
+    place.write('chart/templates/found.yaml', [header, ...data].join('\n'));
+    await place.prepare(withCni({ cni: { chart: 'chart', apiVersions: [asked.monitors] } }));
+    const objects = parseManifest(await place.text('cni', 'manifest')) as ManifestObject[];
+    expect(objects.map(({ body }) => at(body, 'data'))).toContainEqual({
+      pdb: 'true',
+      monitors: 'true',
+      other: 'false',
+    });
+  });
+
+  test('a manifest, a patch or a file of a chart that is a pipe with no writer is refused', async () => {
+    const place = await withChart();
+    execFileSync('mkfifo', ['pipe.yaml', 'chart/templates/pipe.yaml'], { cwd: place.folder });
+    const refusal = async (file: object) => (await refusalOf(place.prepare(file))).message;
+    expect(await refusal(withCni({ cni: { manifest: 'pipe.yaml' } }))).toContain('is a pipe with nothing to read');
+    expect(await refusal(cluster({ patches: ['pipe.yaml'] }))).toContain('is a pipe with nothing to read');
+    expect(await refusal(withCni({ cni: { chart: 'chart' } }))).toContain('a pipe or a device');
+  });
+
   test("a chart's generated key stays until its values or its files change", async () => {
     const place = await withChart();
     const file = withCni({ cni: { chart: 'chart', values: ['values.yaml'] } });
