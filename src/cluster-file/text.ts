@@ -1,7 +1,7 @@
 // Text files as editors and shells save them.
-import { createReadStream } from 'node:fs';
-import { buffer } from 'node:stream/consumers';
+import { constants, open, stat } from 'node:fs/promises';
 import { errorCode } from '../adapters/error-code.js';
+import { sleep } from '../adapters/time.js';
 
 export const MIB = 1024 * 1024;
 
@@ -14,48 +14,58 @@ const CAUSES: Record<string, string> = {
   EACCES: 'may not be read by this user',
 };
 
-function encodingOf(bytes: Uint8Array): string {
-  if (bytes[0] === 0xff && bytes[1] === 0xfe) return 'utf-16le';
-  if (bytes[0] === 0xfe && bytes[1] === 0xff) return 'utf-16be';
-  // Without a byte order mark, UTF-16 shows by the zero half of each ASCII character.
-  const start = bytes.subarray(0, 4096);
-  const zeros = (parity: number): number => start.filter((byte, index) => byte === 0 && index % 2 === parity).length;
-  if (Math.max(zeros(0), zeros(1)) <= start.length / 8) return 'utf-8';
-  return zeros(1) > zeros(0) ? 'utf-16le' : 'utf-16be';
-}
+const NOT_TEXT = 'is not text in UTF-8, or in UTF-16 with a byte order mark: save it as UTF-8';
+const PIPE_LIMIT_MS = 60_000;
+const CHUNK_BYTES = 65_536;
 
-function decode(bytes: Uint8Array): string | undefined {
-  const encoding = encodingOf(bytes);
+/** The text with LF line ends and no byte order mark. Undefined for bytes that are not text. */
+function decodeText(bytes: Buffer): string | undefined {
+  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)] ?? 'utf-8';
   try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+    const text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
+    return text.includes('\0') ? undefined : text.replace(/^\uFEFF+/gm, '').replace(/\r{0,2}\n|\r/g, '\n');
   } catch {
-    // Older Windows editors save in this code page, where UTF-8 is expected.
-    return encoding === 'utf-8' ? new TextDecoder('windows-1252').decode(bytes) : undefined;
+    return undefined;
   }
 }
 
-/** The text with LF line ends and no byte order mark. Undefined for bytes that are not text. */
-function decodeText(bytes: Uint8Array): string | undefined {
-  const text = decode(bytes);
-  if (text === undefined || text.includes('\0')) return undefined;
-  return text.replace(/^\uFEFF+/gm, '').replace(/\r{0,2}\n|\r/g, '\n');
+/** A pipe is how a secret is passed with no file, as in `<(command)`. Text in place of the bytes says why there are none. */
+async function readBytes(path: string, mostBytes: number): Promise<Buffer | string> {
+  const kind = await stat(path);
+  if (kind.isCharacterDevice() || kind.isBlockDevice() || kind.isSocket()) return 'is a device or a socket, not a file';
+  // A blocking open or read of a pipe may never return, and no signal can end it.
+  const file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK);
+  try {
+    const chunks: Buffer[] = [];
+    for (let size = 0, deadline = performance.now() + PIPE_LIMIT_MS; size <= mostBytes;) {
+      if (performance.now() > deadline) return `did not end within ${PIPE_LIMIT_MS / 1000} seconds`;
+      const chunk = await file.read(Buffer.alloc(CHUNK_BYTES)).catch((error: unknown) => {
+        if (errorCode(error) !== 'EAGAIN') throw error;
+        return sleep(10);
+      });
+      if (!chunk) continue;
+      if (chunk.bytesRead === 0)
+        return size === 0 && kind.isFIFO() ? 'is a pipe with nothing to read, not a file' : Buffer.concat(chunks);
+      chunks.push(chunk.buffer.subarray(0, chunk.bytesRead));
+      size += chunk.bytesRead;
+    }
+    return `is past the limit of ${mostBytes / MIB} MiB`;
+  } finally {
+    await file.close();
+  }
 }
 
 /** Reads no more than the limit, so that a huge or endless file costs nothing. `why` completes "<file> ...". */
 export async function readText(path: string, mostBytes: number): Promise<TextRead> {
-  let bytes: Buffer;
-  try {
-    bytes = await buffer(createReadStream(path, { end: mostBytes }));
-  } catch (error) {
+  let missing = false;
+  const refused = (why: string): TextRead => ({ read: false, missing, why });
+  const bytes = await readBytes(path, mostBytes).catch((error: unknown) => {
     const code = errorCode(error) ?? 'no cause given';
-    return { read: false, missing: CAUSES[code] === CAUSES['ENOENT'], why: CAUSES[code] ?? `cannot be read (${code})` };
-  }
-  if (bytes.length > mostBytes)
-    return { read: false, missing: false, why: `is past the limit of ${mostBytes / MIB} MiB` };
-  if (bytes.toString('latin1', 0, 9) === '\0GITCRYPT')
-    return { read: false, missing: false, why: 'is encrypted, and needs git-crypt unlock' };
+    missing = code === 'ENOENT' || code === 'ENOTDIR';
+    return CAUSES[code] ?? `cannot be read (${code})`;
+  });
+  if (typeof bytes === 'string') return refused(bytes);
+  if (bytes.toString('latin1', 0, 9) === '\0GITCRYPT') return refused('is encrypted, and needs git-crypt unlock');
   const text = decodeText(bytes);
-  return text === undefined
-    ? { read: false, missing: false, why: 'is not text in UTF-8 or UTF-16' }
-    : { read: true, text };
+  return text === undefined ? refused(NOT_TEXT) : { read: true, text };
 }

@@ -100,7 +100,7 @@ describe('a config that is already rendered', () => {
   test("is stored as it is, and gives the bundle when it is a control plane's", async () => {
     const place = new Workplace(scratch());
     const config = `# from another tool\n${ours.config({ role: 'controlplane' })}`;
-    place.write('cp1.yaml', Buffer.from(config.replaceAll('\n', '\r\n'), 'utf16le'));
+    place.write('cp1.yaml', Buffer.from(`\uFEFF${config.replaceAll('\n', '\r\n')}`, 'utf16le'));
     const { spec, secrets } = await place.prepare(given({ nodes: [node('cp1', { config: 'cp1.yaml' })] }));
 
     expect(secrets).toBe('recovered');

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { createSecureContext } from 'node:tls';
 import { errorCode } from '../../error-code.js';
@@ -43,6 +43,8 @@ export function storeSetting(env: Environment, suffix: string): Setting | undefi
 /** trim() takes a byte order mark as well as a line ending. */
 function readSettingFile(name: string, file: string): string {
   try {
+    // It is read again before every call, which a pipe would block and a device never end.
+    if (!statSync(file).isFile()) throw Object.assign(new Error('Not a file.'), { code: 'not a regular file' });
     const bytes = readFileSync(file);
     return bytes.toString(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf16le' : 'utf8').trim();
   } catch (error) {
