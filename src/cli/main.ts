@@ -2,7 +2,6 @@
 // Everything that this file imports is loaded for `--help`, so commands and their libraries are imported on use.
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
-import { favourStartUp } from '../embedded/start-up.js';
 import { ADOPT_COMMANDS } from './definitions/adopt.js';
 import { CLUSTER_COMMANDS } from './definitions/cluster.js';
 import type { CommandDefinition } from './definitions/definition.js';
@@ -36,7 +35,6 @@ function add(program: Command, heading: string, definition: CommandDefinition): 
     });
   }
   command.action(async () => {
-    favourStartUp();
     const { execute } = await import('./session/execute.js');
     const options = command.opts();
     await execute(definition, command.args, { ...options, json: options['json'] ?? program.opts()['json'] });

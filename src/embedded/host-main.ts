@@ -1,12 +1,7 @@
 // The process that holds the embedded server. Its argument is the folder of the database.
-import { favourStartUp } from './start-up.js';
-
-favourStartUp();
-const [{ Host }, { fileLogger }, { pathsIn }] = await Promise.all([
-  import('./host.js'),
-  import('./log.js'),
-  import('./settings.js'),
-]);
+import { Host } from './host.js';
+import { fileLogger } from './log.js';
+import { pathsIn } from './settings.js';
 
 const paths = pathsIn(process.argv[2] ?? '.');
 // The database holds no secret, but whoever can write it can steer the worker.
