@@ -1,10 +1,14 @@
+import PQueue from 'p-queue';
 import { ProblemError } from '../domain/problems.js';
 import { run } from './process/run.js';
 import { missingProgram } from './programs/missing.js';
 
 type SopsFormat = 'yaml' | 'json' | 'dotenv' | 'binary';
 
-const TIMEOUT_MS = 120_000;
+/** Someone may have to fetch a hardware token. */
+const TIMEOUT_MS = 300_000;
+/** Two prompts at once would share what is typed. */
+const oneAtATime = new PQueue({ concurrency: 1 });
 
 /** sops leaves an encrypted MAC in every file, in whichever format. */
 export function isSopsEncrypted(text: string): boolean {
@@ -29,7 +33,8 @@ export async function decryptSops(text: string, name: string, signal?: AbortSign
   const format = formatOf(text);
   const args = ['--decrypt', '--input-type', format, '--output-type', format, { secret: text }];
   // sops finds its keys through many variables: age's, GnuPG's and each cloud's.
-  const result = await run('sops', args, { timeoutMs: TIMEOUT_MS, signal, env: process.env });
+  const options = { timeoutMs: TIMEOUT_MS, signal, env: process.env, mayPrompt: true };
+  const result = await oneAtATime.add(() => run('sops', args, options), { throwOnTimeout: true });
   if (result.ended === 'exit' && result.code === 0) return result.stdout;
   if (result.ended === 'not-started') {
     const message = `${name} is encrypted, and sops is not on PATH. Nothing was changed.`;

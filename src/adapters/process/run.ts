@@ -1,6 +1,7 @@
 import { closeSync } from 'node:fs';
 import { createInterface } from 'node:readline';
-import { execa } from 'execa';
+import { isatty } from 'node:tty';
+import { execa, execaSync } from 'execa';
 import { findOnPath } from './find.js';
 import { namelessFile } from './nameless-file.js';
 
@@ -16,6 +17,8 @@ export interface RunOptions {
   /** The child's whole environment, besides PATH. Nothing is inherited, so no token or proxy setting reaches it. */
   env?: Record<string, string | undefined>;
   cwd?: string;
+  /** Lets the program ask the user, on this process's terminal. Ctrl-C then reaches it too. */
+  mayPrompt?: boolean;
   onStderrLine?: ((line: string) => void) | undefined;
 }
 
@@ -27,11 +30,17 @@ export type RunResult =
   | { ended: 'not-started' };
 
 const MAX_OUTPUT_BYTES = 64 * 1024 * 1024;
-const setpriv = findOnPath('setpriv');
+const canTie = new Map<string, boolean>();
 
 /** With setpriv the kernel kills the child when this process dies, even by SIGKILL. */
 function tiedToThisProcess(path: string, args: readonly string[]): [string, string[]] {
-  return setpriv ? [setpriv, ['--pdeathsig', 'KILL', '--', path, ...args]] : [path, [...args]];
+  const setpriv = findOnPath('setpriv');
+  const tie = ['--pdeathsig', 'KILL', '--'];
+  // BusyBox's setpriv, and util-linux's before 2.33, lack the flag.
+  if (setpriv && !canTie.has(setpriv)) {
+    canTie.set(setpriv, !execaSync(setpriv, [...tie, '/bin/sh', '-c', ':'], { reject: false, stdio: 'ignore' }).failed);
+  }
+  return setpriv && canTie.get(setpriv) ? [setpriv, [...tie, path, ...args]] : [path, [...args]];
 }
 
 /** Runs a program to its end. It throws only the signal's reason: execa's own errors quote arguments and output. */
@@ -50,7 +59,11 @@ export async function run(
     );
     const child = execa(...tiedToThisProcess(path, words), {
       // execa's types allow no descriptor past 9, but it takes any.
-      stdio: ['ignore', 'pipe', 'pipe', ...descriptors] as ['ignore', 'pipe', 'pipe'],
+      stdio: [options.mayPrompt && isatty(0) ? 'inherit' : 'ignore', 'pipe', 'pipe', ...descriptors] as [
+        'ignore',
+        'pipe',
+        'pipe',
+      ],
       env: { PATH: process.env['PATH'], ...options.env },
       extendEnv: false,
       cwd: options.cwd,
@@ -59,7 +72,7 @@ export async function run(
       // talosctl exits 0 when SIGTERM ends a stream, which would look like success.
       killSignal: 'SIGKILL',
       // Its own process group keeps a terminal's Ctrl-C from reaching it, for the same reason.
-      detached: true,
+      detached: !options.mayPrompt,
       // execa's exit hook raises SIGTERM again, which skips the worker's drain.
       cleanup: false,
       reject: false,
@@ -86,11 +99,17 @@ export interface Service {
 }
 
 /** Starts a server that runs until it is stopped, or until this process dies. */
-export function startService(path: string, args: readonly string[], env: RunOptions['env'] = {}): Service {
+export function startService(
+  path: string,
+  args: readonly string[],
+  env: RunOptions['env'] = {},
+  cwd?: string,
+): Service {
   const child = execa(...tiedToThisProcess(path, args), {
     stdio: ['ignore', 'ignore', 'pipe'],
     env: { PATH: process.env['PATH'], ...env },
     extendEnv: false,
+    cwd,
     buffer: false,
     detached: true,
     cleanup: false,
