@@ -88,6 +88,13 @@ export async function readIngressState(
       next: "Add that address to admin.origins in Caddy's config, or correct ingress.caddyAdmin. Then run: firstboot ingress",
     });
   }
+  if (!live.ok && live.unsupported) {
+    throw new ProblemError({
+      type: 'IngressUnavailable',
+      message: `${source} cannot be used: ${live.reason}.`,
+      next: 'Upgrade Caddy to 2.6 or newer, or correct ingress.caddyAdmin. Then run: firstboot ingress',
+    });
+  }
   if (!live.ok) return { source, reason: live.reason };
   const keepsStreams = await askKeepsStreams(ingress.caddyAdmin, caddyCall(step, access));
   if (typeof keepsStreams === 'string') return { source, reason: keepsStreams };

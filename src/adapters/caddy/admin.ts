@@ -9,7 +9,8 @@ export interface CaddyCall {
 
 /** A config holds private keys. Every `reason` is safe to show. */
 export type CaddyRead =
-  { ok: true; config: Record<string, unknown>; etag: string } | { ok: false; reason: string; denied?: boolean };
+  | { ok: true; config: Record<string, unknown>; etag: string }
+  | { ok: false; reason: string; denied?: boolean; unsupported?: boolean };
 
 export type CaddyLoad =
   | { state: 'loaded' }
@@ -111,6 +112,7 @@ export async function readCaddy(adminUrl: string, call: CaddyCall): Promise<Cadd
     return {
       ok: false,
       reason: "it does not answer as Caddy's admin API does from version 2.6, with a config and its Etag",
+      unsupported: true,
     };
   }
   return { ok: true, config: body ?? {}, etag };

@@ -157,7 +157,10 @@ test('requests are spread over the Ready nodes, which a node leaves and rejoins 
   expect([await answers(), await ask('one.example.com')]).toEqual(['cp1,w2', '503']);
   expect((await publish(both)).changes).toContain('Caddy still withholds one.example.com');
   expect([await answers(), await ask('one.example.com')]).toEqual(['cp1,w1,w2', 'w1']);
-  expect(await echo('after')).toBe('after');
+  const version = await run('caddy', ['version'], { timeoutMs: 60_000 });
+  // 2.6 has no setting that keeps a stream through a load.
+  const closesStreams = version.ended === 'exit' && /^v?2\.6\./.test(version.stdout);
+  expect(stream.writable ? await echo('after') : 'closed').toBe(closesStreams ? 'closed' : 'after');
   stream.destroy();
 
   await caddy.restartEmpty();
@@ -271,6 +274,17 @@ test('an admin API that does not take the address it is called by ends the run a
   const listen = new URL(caddy.ingress.caddyAdmin).host;
   await caddy.load({ ...(await caddy.config()), admin: { listen, origins: ['caddy.example.com'] } });
   expect((await problemOf(publish([{}]))).message).toMatch(/^IngressUnavailable: .*host not allowed[^]*admin.origins/);
+});
+
+test('a Caddy before 2.6, which gives no Etag, is refused by its version at once, and is sent nothing', async () => {
+  const methods: unknown[] = [];
+  const port = await freePort();
+  const old = createServer(({ method }, response) => response.end(methods.push(method) && '{}'));
+  servers.push(old);
+  await once(old.listen(port, '127.0.0.1'), 'listening');
+  caddy.ingress.caddyAdmin = `http://127.0.0.1:${port}`;
+  expect((await problemOf(publish([{}]))).message).toMatch(/^IngressUnavailable: .*Upgrade Caddy to 2.6 or newer/);
+  expect(methods).toEqual(['GET']);
 });
 
 test('an edit between the read and the load is kept, and endless edits end the run', async () => {
