@@ -16,10 +16,10 @@ export function locate(name: ProgramName, env: Environment): { path: string; onP
 }
 
 export function notInstalled(name: ProgramName): Pick<Check, 'state' | 'found' | 'next'> {
-  const { version, condaPackage } = pinnedProgram(name);
+  const { version, condaPackage, megabytes } = pinnedProgram(name);
   return {
     state: 'warn',
-    found: `${name} is not on PATH. The first command that needs it downloads ${version}.`,
+    found: `${name} is not on PATH. The first command that needs it downloads ${version}${megabytes ? `, which takes up to ${megabytes} MB` : ''}.`,
     next: `To do without that download, put it on PATH, as with: micromamba install -c conda-forge ${condaPackage}=${version}`,
   };
 }

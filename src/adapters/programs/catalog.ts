@@ -14,6 +14,8 @@ export interface Program {
   name: string;
   version: string;
   condaPackage: string;
+  /** What conda-forge's build takes once it is unpacked. */
+  megabytes?: number;
   release(platform: Platform): Release;
 }
 
@@ -75,8 +77,10 @@ const PINS = {
 export type ProgramName = keyof typeof PINS;
 export const PROGRAM_NAMES = Object.keys(PINS) as ProgramName[];
 
+const MEGABYTES: Partial<Record<ProgramName, number>> = { temporal: 590, talosctl: 110, helm: 65, sops: 80 };
+
 export function pinnedProgram(name: ProgramName): Program {
-  return { name, ...PINS[name] };
+  return { name, ...PINS[name], megabytes: MEGABYTES[name] };
 }
 
 export function thisPlatform(): Platform {

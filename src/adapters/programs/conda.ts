@@ -1,4 +1,5 @@
-import type { Environment } from '../home.js';
+import { join } from 'node:path';
+import { type Environment, firstbootCache } from '../home.js';
 import { findOnPath } from '../process/find.js';
 import { run } from '../process/run.js';
 import type { Program } from './catalog.js';
@@ -21,7 +22,11 @@ export async function installFromConda(conda: string, program: Program, into: st
     ['create', '--yes', '--quiet', '--prefix', into, '--override-channels', '--channel', 'conda-forge', spec],
     {
       timeoutMs: INSTALL_LIMIT_MS,
-      env: Object.fromEntries(Object.entries(env).filter(([name]) => !/^(BAO|VAULT|TEMPORAL)_/.test(name))),
+      env: {
+        // conda unpacks there and links from there. On another file system it would copy, and take twice the room.
+        CONDA_PKGS_DIRS: join(firstbootCache(env), 'conda'),
+        ...Object.fromEntries(Object.entries(env).filter(([name]) => !/^(BAO|VAULT|TEMPORAL)_/.test(name))),
+      },
     },
   );
   if (result.ended === 'exit' && result.code === 0) return;

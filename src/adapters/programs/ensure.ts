@@ -63,10 +63,11 @@ async function installBy(route: Route, name: string, link: string): Promise<void
 }
 
 async function install(program: Program, link: string, env: Environment): Promise<string> {
-  const { name, version, condaPackage } = program;
+  const { name, version, condaPackage, megabytes } = program;
+  const size = megabytes ? `, where it takes up to ${megabytes} MB` : '';
   const reasons: string[] = [];
   for (const route of routes(program, env)) {
-    process.stderr.write(`Installing ${name} ${version} from ${route.source} into ${dirname(link)}\n`);
+    process.stderr.write(`Installing ${name} ${version} from ${route.source} into ${dirname(link)}${size}\n`);
     try {
       await installBy(route, name, link);
       return join(link, 'bin', name);
