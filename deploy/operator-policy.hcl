@@ -18,6 +18,9 @@ path "secret/data/talos/_ledger/*" { capabilities = ["create", "read", "update"]
 # prepare lists a cluster's keys, so that it never makes new secrets for a cluster that exists.
 path "secret/metadata/talos/*" { capabilities = ["list"] }
 
+# doctor checks that the mount does not delete versions after a time.
+path "secret/config" { capabilities = ["read"] }
+
 # The "default" policy grants these too. They are here for a login that does without it.
 path "auth/token/lookup-self" { capabilities = ["read"] }
 path "auth/token/renew-self"  { capabilities = ["update"] }

@@ -17,6 +17,9 @@ path "secret/data/talos/+/state/*"     { capabilities = ["create", "read", "upda
 # FIRSTBOOT_LEDGER_PATH
 path "secret/data/talos/_ledger/*" { capabilities = ["create", "read", "update"] }
 
+# doctor checks that the mount does not delete versions after a time.
+path "secret/config" { capabilities = ["read"] }
+
 # The "default" policy grants these too. They are here for a login that does without it.
 path "auth/token/lookup-self" { capabilities = ["read"] }
 path "auth/token/renew-self"  { capabilities = ["update"] }

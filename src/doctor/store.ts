@@ -2,6 +2,7 @@ import { lstat, readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { mapBounded } from '../adapters/each.js';
 import type { Environment } from '../adapters/home.js';
+import { KvStore } from '../adapters/store/kv/kv-store.js';
 import { openStore, usesFileStore } from '../adapters/store/open.js';
 import type { SecretPath, SecretStore } from '../adapters/store/secret-store.js';
 import { SECRETS_KEY } from '../cluster-file/spec-rules.js';
@@ -72,6 +73,34 @@ async function checkLedger(store: SecretStore, onFiles: boolean, env: Environmen
   return { name, state: 'fail', found, next: howToGrant(store, onFiles, 'policy.hcl') };
 }
 
+async function checkRetention(store: KvStore, keysMount: string, env: Environment): Promise<Check> {
+  const name = 'retention';
+  const settings = await Promise.all(
+    [...new Set([keysMount, ledgerPath(env).mount])].map(async (mount) => ({
+      mount,
+      lifetime: await store.versionLifetime(mount),
+    })),
+  );
+  const deleting = settings.find(({ lifetime }) => lifetime !== undefined && lifetime !== '0s');
+  if (deleting) {
+    const { mount, lifetime } = deleting;
+    return {
+      name,
+      state: 'fail',
+      found: `The mount ${mount} has delete_version_after, so root keys and the ledger are deleted ${lifetime} after they are written.`,
+      next: `Run: bao write ${shellWord(`${mount}/config`)} delete_version_after=0s (or vault). A version that is already stored keeps its date until: bao kv undelete`,
+    };
+  }
+  const unread = settings.find(({ lifetime }) => lifetime === undefined)?.mount;
+  if (unread === undefined) return { name, state: 'pass', found: 'No mount that is used has delete_version_after.' };
+  return {
+    name,
+    state: 'warn',
+    found: `This login cannot see whether the mount ${unread} has delete_version_after, which would delete the root keys.`,
+    next: `Add to its policy: path "${unread}/config" { capabilities = ["read"] }`,
+  };
+}
+
 async function checkModes(folder: string): Promise<Check> {
   const name = 'file modes';
   const top = await stat(folder).catch(() => undefined);
@@ -96,8 +125,9 @@ export async function checkStore(env: Environment, spec: Spec | undefined): Prom
   try {
     store = openStore(env);
     const onFiles = usesFileStore(env);
+    const mount = spec?.store.mount ?? 'secret';
     // This proves the address, the login and the mount, and reads no secret.
-    await store.permissions({ mount: spec?.store.mount ?? 'secret', key: SECRETS_KEY });
+    await store.permissions({ mount, key: SECRETS_KEY });
     const found = onFiles
       ? `Embedded: the files in ${store.location}. Keep a backup.`
       : `${store.location} takes the login, and has KV v2.`;
@@ -105,7 +135,9 @@ export async function checkStore(env: Environment, spec: Spec | undefined): Prom
       { name: 'store', state: 'pass', found },
       await checkKeys(store, onFiles, spec).catch((error: unknown) => failed('permissions', error)),
       await checkLedger(store, onFiles, env).catch((error: unknown) => failed('ledger', error)),
-      ...(onFiles ? [await checkModes(store.location)] : []),
+      store instanceof KvStore
+        ? await checkRetention(store, mount, env).catch((error: unknown) => failed('retention', error))
+        : await checkModes(store.location),
     ];
   } catch (error) {
     return [

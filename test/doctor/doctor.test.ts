@@ -84,8 +84,26 @@ test("a talosctl older than the file's Talos fails", async () => {
   });
 });
 
+test('a mount that deletes versions after a time fails, and a login that cannot see that is told what to add', async () => {
+  vault ??= await startVault();
+  await vault.mountKv('fleeting');
+  await vault.api('POST', 'fleeting/config', { delete_version_after: '720h' });
+  const retention = async (env: Record<string, string>) =>
+    (await checkStore(env, undefined)).find(({ name }) => name === 'retention');
+  expect(await retention({ ...vault.env(), FIRSTBOOT_LEDGER_PATH: 'fleeting/ledger' })).toMatchObject({
+    state: 'fail',
+    found: expect.stringMatching(/fleeting has delete_version_after.* 720h/),
+    next: expect.stringContaining('bao write fleeting/config delete_version_after=0s'),
+  });
+  await vault.putPolicy('data-only', 'path "secret/data/*" { capabilities = ["create", "read", "update"] }');
+  expect(await retention(vault.env(await vault.createToken(['data-only'])))).toMatchObject({
+    state: 'warn',
+    next: expect.stringContaining('path "secret/config"'),
+  });
+});
+
 test("on Vault, the operator's policy passes, the worker's cannot prepare, and other paths fail", async () => {
-  vault = await startVault();
+  vault ??= await startVault();
   const login = async (name: string) => {
     await vault!.putPolicy(name, readFileSync(new URL(`../../deploy/${name}.hcl`, import.meta.url), 'utf8'));
     return vault!.env(await vault!.createToken([name]));
@@ -93,13 +111,24 @@ test("on Vault, the operator's policy passes, the worker's cannot prepare, and o
   const [operator, worker] = [await login('operator-policy'), await login('policy')];
   const nodes = [{ name: 'cp1', role: 'controlplane', address: '192.0.2.11', configDigest: '0'.repeat(64) }];
   const spec = parseSpec({ cluster: 'lab', nodes });
-  expect(states(await checkStore(operator, spec))).toEqual({ store: 'pass', permissions: 'pass', ledger: 'pass' });
-  expect(states(await checkStore(worker, undefined))).toEqual({ store: 'pass', permissions: 'warn', ledger: 'pass' });
+  expect(states(await checkStore(operator, spec))).toEqual({
+    store: 'pass',
+    permissions: 'pass',
+    ledger: 'pass',
+    retention: 'pass',
+  });
+  expect(states(await checkStore(worker, undefined))).toEqual({
+    store: 'pass',
+    permissions: 'warn',
+    ledger: 'pass',
+    retention: 'pass',
+  });
   const elsewhere = parseSpec({ cluster: 'lab', nodes, store: { prefix: 'elsewhere' } });
   expect(await checkStore({ ...operator, FIRSTBOOT_LEDGER_PATH: 'secret/other' }, elsewhere)).toMatchObject([
     { state: 'pass' },
     { state: 'fail', found: expect.stringContaining('cannot read secrets, nodes/cp1') },
     { state: 'fail', found: expect.stringContaining('secret/other') },
+    { state: 'pass' },
   ]);
   expect(states(await checkStore(vault.env('wrong'), spec))).toMatchObject({ store: 'fail' });
 });

@@ -17,6 +17,7 @@ const secret = z.object({
 });
 const written = z.object({ data: versioned });
 const listed = z.object({ data: z.object({ keys: z.array(z.string()) }) });
+const configured = z.object({ data: z.object({ delete_version_after: z.string().default('0s') }) });
 const capable = z.object({ data: z.object({ capabilities: z.array(z.string()) }) });
 
 /** Any other 404 is a wrong path, a wrong namespace or a proxy's. */
@@ -91,6 +92,12 @@ export class KvStore implements SecretStore {
     if (!granted) throw this.#refusal(answer, 'inspect', path);
     const may = (capability: string): boolean => granted.includes(capability) || granted.includes('root');
     return { read: may('read'), write: may('create') && may('update') };
+  }
+
+  /** The mount's `delete_version_after`, as a Go duration. Undefined where this login may not read the setting. */
+  async versionLifetime(mount: string): Promise<string | undefined> {
+    const answer = await this.#session.send({ path: urlPath([...splitFolder({ mount, key: '' }).mount, 'config']) });
+    return configured.safeParse(answer.body).data?.data.delete_version_after;
   }
 
   async close(): Promise<void> {
