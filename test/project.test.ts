@@ -7,34 +7,77 @@ import { scratchFolders } from './support/folders.js';
 
 const scratch = scratchFolders();
 
-test('the linter refuses each import that crosses a layer', async () => {
+const BASE = ['domain', 'adapters'];
+/** What each folder of src may import from the rest of it. */
+const IMPORTS: Record<string, string[]> = {
+  domain: [],
+  simulator: [],
+  workflows: ['domain'],
+  adapters: ['domain'],
+  activities: BASE,
+  'cluster-file': BASE,
+  schedules: BASE,
+  prepare: [...BASE, 'cluster-file'],
+  doctor: [...BASE, 'cluster-file', 'settings.js'],
+  credentials: [...BASE, 'cluster-file', 'activities'],
+  init: [...BASE, 'cluster-file', 'activities'],
+  import: [...BASE, 'cluster-file', 'init'],
+  embedded: [...BASE, 'activities', 'settings.js', 'worker.js'],
+  cli: [
+    ...BASE,
+    ...'cluster-file schedules prepare doctor credentials init import embedded client.js settings.js worker.js'.split(
+      ' ',
+    ),
+  ],
+};
+const LIBRARIES = [
+  'zod',
+  'yaml',
+  'node:fs',
+  'undici',
+  '@temporalio/workflow',
+  '@temporalio/activity',
+  'execa',
+  'node:child_process',
+];
+/** Any other folder may import any library but those that run programs. */
+const ONLY: Record<string, string[]> = {
+  domain: ['zod', 'yaml'],
+  workflows: ['@temporalio/workflow'],
+  activities: ['@temporalio/activity'],
+};
+
+test('the linter holds the import rule of every folder', async () => {
+  const entries = readdirSync('src').map((name) => name.replace(/\.ts$/, '.js'));
+  expect(Object.keys(IMPORTS)).toEqual(expect.arrayContaining(entries.filter((name) => !name.endsWith('.js'))));
+  const cases = entries
+    .filter((name) => !name.endsWith('.js'))
+    .flatMap((from) => [
+      ...entries
+        .filter((to) => to !== from)
+        .map((to) => ({
+          from,
+          path: `../../${to}${to.endsWith('.js') ? '' : '/x.js'}`,
+          allowed: (IMPORTS[from] ?? []).includes(to),
+        })),
+      ...LIBRARIES.map((path) => ({ from, path, allowed: (ONLY[from] ?? LIBRARIES.slice(0, -2)).includes(path) })),
+    ]);
   const folder = scratch();
   cpSync('.oxlintrc.json', join(folder, '.oxlintrc.json'));
-  const forbidden = {
-    domain: ['node:fs', 'yaml', '../adapters/x.js', '../workflows/x.js'],
-    workflows: ['node:fs', '@temporalio/client', '../adapters/x.js', '../activities/x.js'],
-    activities: ['node:fs', 'execa', '../workflows/x.js', '../simulator/x.js'],
-    adapters: ['execa', 'node:child_process', '../activities/x.js', '../simulator/x.js'],
-    simulator: ['../domain/x.js', '../adapters/x.js'],
-    cli: ['execa', '../simulator/x.js'],
-  };
-  const files = Object.entries(forbidden).flatMap(([layer, imports]) =>
-    imports.map((name, index) => {
-      const file = `src/${layer}/file${index}.ts`;
-      mkdirSync(dirname(join(folder, file)), { recursive: true });
-      writeFileSync(join(folder, file), `import { x } from '${name}';\nexport const y = x;\n`);
-      return file;
-    }),
-  );
+  for (const [index, { from, path }] of cases.entries()) {
+    mkdirSync(join(folder, 'src', from, 'inner'), { recursive: true });
+    writeFileSync(
+      join(folder, 'src', from, 'inner', `${index}.ts`),
+      `import { x } from '${path}';\nexport const y = x;\n`,
+    );
+  }
   const { stdout } = await execa(resolve('node_modules/.bin/oxlint'), ['--format', 'unix'], {
     cwd: folder,
     reject: false,
   });
-  const refused = stdout
-    .split('\n')
-    .filter((line) => line.includes('no-restricted-imports'))
-    .map((line) => line.split(':')[0]);
-  expect([...new Set(refused)].toSorted()).toEqual(files.toSorted());
+  const refused = new Set([...stdout.matchAll(/(\d+)\.ts:.*no-restricted-imports/g)].map(([, index]) => Number(index)));
+  expect(refused.size).toBeGreaterThan(100);
+  expect(cases.filter(({ allowed }, index) => allowed === refused.has(index))).toEqual([]);
 });
 
 test('the runbook has a row for every failure type', () => {

@@ -1,10 +1,13 @@
-// record.ts makes the histories. They are never recorded again to make this pass.
+// record.ts and branches/record.ts make the histories. They are never recorded again to make this pass.
 import { readdirSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from '@jest/globals';
 import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
 import * as workflows from '../../src/workflows/index.js';
+import { FIRST_BOOT } from './branches/first-boot.js';
+import { ROLL } from './branches/roll.js';
+import { UPKEEP } from './branches/upkeep.js';
 import { anonymous } from './scrub.js';
 
 const FOLDER = fileURLToPath(new URL('histories', import.meta.url));
@@ -41,6 +44,14 @@ test('every recorded history replays', async () => {
 test('every workflow type has a history', () => {
   const recorded = new Set([...texts.values()].map((text) => startOf(text).workflowType.name));
   expect(Object.keys(workflows).filter((type) => !recorded.has(type))).toEqual([]);
+});
+
+test('every scripted branch has a history, and each one that is cancelled has another from while it was open', () => {
+  const wanted = Object.entries({ ...FIRST_BOOT, ...ROLL, ...UPKEEP }).flatMap(([name, { ends }]) =>
+    ends === 'CANCELLED' ? [`${name}-open`, `${name}-cancelled`] : [name],
+  );
+  const recorded = new Set([...texts.keys()].map((path) => basename(path, '.json')));
+  expect(wanted.filter((name) => !recorded.has(name))).toEqual([]);
 });
 
 test('the replay notices a history in which another step was taken', async () => {
