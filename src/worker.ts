@@ -6,6 +6,7 @@ import { createLogger, type Logger } from './adapters/log.js';
 import { Metrics } from './adapters/metrics.js';
 import { serveMonitoring } from './adapters/monitoring-server.js';
 import { openStore } from './adapters/store/open.js';
+import { withNewerValidator } from './adapters/talos/newer-validator.js';
 import { createTalos } from './adapters/talos/talos.js';
 import { connectClient, temporalSettings } from './adapters/temporal/connection.js';
 import { TemporalRuns } from './adapters/temporal/runs.js';
@@ -42,7 +43,7 @@ export async function startWorker({
 }: WorkerOptions): Promise<RunningWorker> {
   const settings = temporalSettings(env);
   const ledger = ledgerPath(env);
-  const talos = createTalos({ talosctl, reads: nodeReads(env) });
+  const talos = withNewerValidator(createTalos({ talosctl, reads: nodeReads(env) }), env);
   const store = openStore(env);
   const metrics = new Metrics();
   const filter = makeTelemetryFilterString({ core: 'WARN', other: 'ERROR' });

@@ -3,7 +3,7 @@ import type { TalosCredentials, Target } from '../adapters/talos/port.js';
 import { parseSecretYaml } from '../adapters/yaml.js';
 import { factsOf } from '../domain/config/facts.js';
 import { toMs } from '../domain/duration.js';
-import { sameHardware } from '../domain/identity.js';
+import { type Boot, isOtherBoot, sameHardware } from '../domain/identity.js';
 import { FIX_CONFIG } from '../domain/preflight/configs.js';
 import { judgeMachine, type Machine } from '../domain/preflight/machine.js';
 import { foreignProblem, unreachableProblem } from '../domain/preflight/node-plan.js';
@@ -24,8 +24,8 @@ export interface ApplyInput {
   install: NonNullable<NodeJob['install']>;
 }
 
-/** `certFingerprint` tells the boot that was given the config from any later one. */
-export type Applied = { action: 'applied'; certFingerprint: string } | { action: 'unchanged' };
+/** With the boot that was given the config, to tell it from any later one. */
+export type Applied = ({ action: 'applied' } & Boot) | { action: 'unchanged' };
 
 /** Long enough for a machine that took its config to close its insecure API. */
 const AFTER_LOST_REPLY_MS = 2000;
@@ -46,11 +46,12 @@ async function send(
   };
   throwIfAny(judgeMachine(approved, factsOf(yaml.parsed ? yaml.documents : []), machine, matchDiskExpression).problems);
 
-  const { certFingerprint } = machine.identity;
+  const { certFingerprint, certIssuer } = machine.identity;
   const sentBefore = step.memo['sentTo'];
   step.memo['sentTo'] = certFingerprint;
+  step.memo['sentToIssuer'] = certIssuer;
   const result = await step.talos.apply({ ...at, credentials: undefined }, config, { mode: 'auto', certFingerprint });
-  if (result.outcome === 'accepted') return { done: { action: 'applied', certFingerprint } };
+  if (result.outcome === 'accepted') return { done: { action: 'applied', certFingerprint, certIssuer } };
   if (result.outcome === 'unknown') await step.sleep(AFTER_LOST_REPLY_MS);
   else if (result.why === 'not-reached' || result.why === 'busy') step.memo['sentTo'] = sentBefore;
   else
@@ -64,12 +65,18 @@ async function send(
   };
 }
 
+/** The boot that may have the config. An attempt that died may have sent it without a heartbeat to say so. */
+function bootSentTo({ memo, attempt }: Step, { identity }: ApplyInput['install']): Boot | undefined {
+  const { sentTo, sentToIssuer } = memo;
+  if (typeof sentTo === 'string')
+    return { certFingerprint: sentTo, certIssuer: typeof sentToIssuer === 'string' ? sentToIssuer : undefined };
+  return attempt > 1 ? { certFingerprint: identity.certFingerprint, certIssuer: identity.certIssuer } : undefined;
+}
+
 async function look(step: Step, input: ApplyInput, credentials: TalosCredentials): Promise<Look<Applied>> {
   const { access, node, install } = input;
-  // An attempt that died may have sent the config without a heartbeat to say so.
-  const sentTo = step.memo['sentTo'] ?? (step.attempt > 1 ? install.identity.certFingerprint : undefined);
-  const moved =
-    sentTo === undefined ? undefined : { done: { action: 'applied' as const, certFingerprint: String(sentTo) } };
+  const sentTo = bootSentTo(step, install);
+  const moved = sentTo && { done: { action: 'applied' as const, ...sentTo } };
   const leased = install.at !== node.address;
   const at = nodeTarget(step, access, node.role, install.at, credentials);
   const sighting = await observeNode(step, at, ['machineStatus']);
@@ -99,7 +106,7 @@ async function look(step: Step, input: ApplyInput, credentials: TalosCredentials
         const evidence = `is no longer the machine that preflight examined at ${install.at}. The one there now was sent nothing`;
         throw new ProblemError(nodeProblem('WrongMachine', node, evidence, 'Check the DHCP leases, then start again.'));
       }
-      if (moved && machine.identity.certFingerprint !== sentTo) throw new ProblemError(installFailedProblem(node));
+      if (sentTo && isOtherBoot(sentTo, machine.identity)) throw new ProblemError(installFailedProblem(node));
       return send(step, input, machine, at);
     }
   }

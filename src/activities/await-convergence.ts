@@ -1,6 +1,6 @@
 import type { TalosCredentials } from '../adapters/talos/port.js';
 import { toMs } from '../domain/duration.js';
-import { sameHardware } from '../domain/identity.js';
+import { type Boot, isOtherBoot, sameHardware } from '../domain/identity.js';
 import { driftProblem } from '../domain/plan.js';
 import type { Machine } from '../domain/preflight/machine.js';
 import { foreignProblem } from '../domain/preflight/node-plan.js';
@@ -13,18 +13,17 @@ import { type Look, poll } from './runtime/poll.js';
 import { readTalosconfig } from './store/secrets.js';
 import type { Step } from './runtime/step.js';
 
-export type ConvergenceInput = Omit<NodeJob, 'reportTo'> & {
-  /** Of the boot that was given the config in this run. */
-  certFingerprint?: string | undefined;
-};
+/** With the boot that was given the config in this run. */
+export type ConvergenceInput = Omit<NodeJob, 'reportTo'> & Partial<Boot>;
 
 const LEAST_TIME_TO_LEAVE_MS = 10_000;
 
 /** Whether a machine in maintenance mode is back there, as against not having left yet. */
-function isBack(step: Step, { access, install, certFingerprint }: ConvergenceInput, machine: Machine): boolean {
+function isBack(step: Step, input: ConvergenceInput, machine: Machine): boolean {
+  const { access, install } = input;
   if (install && !sameHardware(machine.identity, install.identity)) return false;
   const overdue = step.now() - step.startedAt > Math.max(LEAST_TIME_TO_LEAVE_MS, 2 * toMs(access.timeouts.call));
-  return step.memo['left'] === true || machine.identity.certFingerprint !== certFingerprint || overdue;
+  return step.memo['left'] === true || isOtherBoot(input, machine.identity) || overdue;
 }
 
 async function look(step: Step, input: ConvergenceInput, credentials: TalosCredentials): Promise<Look<void>> {

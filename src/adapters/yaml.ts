@@ -1,6 +1,18 @@
-import { parseAllDocuments } from 'yaml';
+import { type Document, parseAllDocuments, visit } from 'yaml';
 
 export type ParsedYaml = { parsed: true; documents: unknown[] } | { parsed: false; where: string };
+
+/** Go writes text such as the serial 1234e567 without quotes, since it fits no number type of Go's. */
+function withOverflowsAsText(document: Document): Document {
+  visit(document, {
+    Scalar(_, node) {
+      const { value, source = '' } = node;
+      if (typeof value !== 'number' || !/\d/.test(source)) return;
+      if (!Number.isFinite(value) || (/^0[xo]/.test(source) && value > 2 ** 64)) node.value = source;
+    },
+  });
+  return document;
+}
 
 /** Parses text that may hold secrets. The parser's own messages quote the source, so only a position is passed on. */
 export function parseSecretYaml(text: string): ParsedYaml {
@@ -13,7 +25,7 @@ export function parseSecretYaml(text: string): ParsedYaml {
   try {
     return {
       parsed: true,
-      documents: documents.map((document): unknown => document.toJS()).filter((it) => it !== null),
+      documents: documents.map((document): unknown => withOverflowsAsText(document).toJS()).filter((it) => it !== null),
     };
   } catch {
     return { parsed: false, where: 'an alias that is unresolved or expands too far' };

@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { type Environment, firstbootCache } from '../adapters/home.js';
 import { findOnPath } from '../adapters/process/find.js';
 import { pinnedProgram, type ProgramName } from '../adapters/programs/catalog.js';
+import { findTalosctl, needsOwnTalosctl } from '../adapters/programs/talosctl.js';
 import { createTalos } from '../adapters/talos/talos.js';
 import { INSTALL_TALOSCTL } from '../adapters/talos/talosctl.js';
 import { parseVersion } from '../domain/config/versions.js';
@@ -26,7 +27,12 @@ export function notInstalled(name: ProgramName): Pick<Check, 'state' | 'found' |
 
 export async function checkTalosctl(env: Environment, talosVersion: string | undefined): Promise<Check> {
   const name = 'talosctl';
-  const found = locate(name, env);
+  const own = needsOwnTalosctl(talosVersion) ? await findTalosctl(talosVersion, env) : undefined;
+  if (needsOwnTalosctl(talosVersion) && !own) {
+    const found = `No talosctl here can render for Talos ${talosVersion}. The first command that needs it downloads that version.`;
+    return { name, state: 'warn', found, next: INSTALL_TALOSCTL.replace("the worker's ", '') };
+  }
+  const found = own ? { path: own } : locate(name, env);
   if (!found) return { name, ...notInstalled(name) };
   try {
     const version = await createTalos({ talosctl: found.path }).checkTool();

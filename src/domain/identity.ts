@@ -9,8 +9,17 @@ export interface Hardware {
 
 /** What a machine in maintenance mode says about itself. */
 export interface MachineIdentity extends Hardware {
-  /** Of the maintenance certificate, whose key is new at every boot. */
+  /** Of the maintenance certificate, whose key is new at every boot, at each new name or address, and on a timer. */
   certFingerprint: string;
+  /** Of the authority behind that certificate, which is new only at a boot. Anybody can copy it: it proves no identity. */
+  certIssuer?: string | undefined;
+}
+
+export type Boot = Pick<MachineIdentity, 'certFingerprint' | 'certIssuer'>;
+
+/** Whether a machine in maintenance mode has rebooted between two sightings. */
+export function isOtherBoot(a: Partial<Boot>, b: Boot): boolean {
+  return a.certIssuer && b.certIssuer ? a.certIssuer !== b.certIssuer : a.certFingerprint !== b.certFingerprint;
 }
 
 const BASE64 = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/';

@@ -101,6 +101,11 @@ export class MachineControls {
     this.#machine.apid.update();
   }
 
+  /** Gives its API a new key, within this boot. */
+  renewCertificate(): void {
+    this.#machine.apid.renew();
+  }
+
   powerOff(): void {
     this.#machine.halt('off', false);
   }

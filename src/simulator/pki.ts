@@ -25,6 +25,8 @@ export interface CertificateRequest {
   usage: 'server' | 'client' | 'authority';
   lifetimeMs?: number;
   notBefore?: number;
+  /** 20 bytes that name the authority's key, as Go adds them. */
+  authorityKeyId?: Buffer;
 }
 
 export const YEAR_MS = 365 * 24 * 3_600_000;
@@ -96,7 +98,7 @@ function newKey(type: string | undefined): { privateKey: KeyObject; spki: Buffer
   return { privateKey, spki: publicKey.export({ type: 'spki', format: 'der' }), key };
 }
 
-function extensions({ usage, names = [] }: CertificateRequest): Buffer[] {
+function extensions({ usage, names = [], authorityKeyId }: CertificateRequest): Buffer[] {
   if (usage === 'authority') {
     return [
       extension('551d0f', hex('03020284')),
@@ -110,6 +112,7 @@ function extensions({ usage, names = [] }: CertificateRequest): Buffer[] {
   return [
     extension('551d0f', hex('03020780')),
     extension('551d25', sequence(usage === 'server' ? SERVER_AUTH : CLIENT_AUTH)),
+    ...(authorityKeyId ? [extension('551d23', sequence(der(0x80, authorityKeyId)))] : []),
     ...(names.length > 0 ? [extension('551d11', sequence(...alternatives))] : []),
   ];
 }

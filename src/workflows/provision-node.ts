@@ -23,13 +23,16 @@ export function provisionNode(input: NodeJob): Promise<'applied' | 'unchanged'> 
     const applied = install && (await activity('applyConfig', { access, node, install }, applying, watch));
 
     run.node(node.name, 'converging', `it to run its pinned config; ${reportTo.workflowId} shows the latest reason`);
-    const certFingerprint = applied?.action === 'applied' ? applied.certFingerprint : undefined;
+    const boot = applied?.action === 'applied' && {
+      certFingerprint: applied.certFingerprint,
+      certIssuer: applied.certIssuer,
+    };
     const converging = {
       summary: `Wait for ${label(node)} to run its pinned config`,
       budget: access.timeouts.converge,
       crowd,
     };
-    await activity('awaitConvergence', { ...job, certFingerprint }, converging, watch);
+    await activity('awaitConvergence', { ...job, ...boot }, converging, watch);
 
     run.node(node.name, 'converged');
     return applied?.action ?? 'unchanged';

@@ -49,6 +49,36 @@ test('a hand-stored config with no install section suits a container, and is ref
   expect(it.sim.journal.changing).toEqual([]);
 });
 
+test('a serial that looks like a number too large for Go stays text', async () => {
+  const cp1 = { machine: { serial: '1234e567', disks: [{ name: 'sda', serial: '7e7777' }] } };
+  const it = await lab({ nodes: { cp1: { ...cp1, spec: { identity: { serial: '1234e567' } } } } });
+  expect(await (await it.start('planCluster')).result()).toMatchObject({
+    problems: [],
+    nodes: [{ identity: { serial: '1234e567' }, disk: { serial: '7e7777' } }],
+  });
+});
+
+test('a new certificate key within one boot is not taken for a failed install', async () => {
+  const it = await lab();
+  const machine = it.machine('cp1');
+  const first = machine.certFingerprint;
+  const renewAndDrop = () => {
+    machine.renewCertificate();
+    return 'drop' as const;
+  };
+  it.sim.intercept({ method: 'ApplyConfiguration', times: 1, before: renewAndDrop });
+  it.node('cp1').identity = { certFingerprint: first };
+  expect(await it.bootFailure()).toMatchObject({
+    type: 'WrongMachine',
+    message: expect.stringContaining('on a timer'),
+  });
+
+  it.node('cp1').identity = undefined;
+  it.sim.intercept({ method: 'ApplyConfiguration', times: 1, before: renewAndDrop });
+  expect(await it.boot()).toMatchObject({ healthy: true });
+  expect(it.sim.journal.acceptedApplies).toHaveLength(1);
+});
+
 test('a container that the approved plan left alone is not configured', async () => {
   const cp1 = { machine: { platform: 'container' }, spec: { approved: { erase: null } } };
   const it = await lab({ nodes: { cp1 } });

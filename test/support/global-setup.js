@@ -20,6 +20,8 @@ export default async function setup() {
   // Without these, the defaults lead to the user's own Temporal profile and root keys.
   process.env.TEMPORAL_CONFIG_FILE = join(folder, 'temporal.toml');
   fs.writeFileSync(process.env.TEMPORAL_CONFIG_FILE, '');
+  // A test that names a newer Talos must not fetch its talosctl from the internet.
+  process.env.FIRSTBOOT_TALOS_RELEASES = 'file:///no-releases';
   process.env.XDG_STATE_HOME = join(folder, 'state');
 
   const source = globalThis.chosenTestFiles.map((file) => sourceOf(file)).join('');

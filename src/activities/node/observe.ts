@@ -94,6 +94,7 @@ function machineOf(
         serial: textAt(systemInformation[0]?.spec, 'serialnumber')?.trim().slice(0, 100) || undefined,
         macs: [...new Set(macs.filter((mac) => mac !== undefined))].slice(0, 16),
         certFingerprint: certificate.fingerprint,
+        certIssuer: certificate.issuer,
       },
       ...network,
       platform: platformNameOf(platform),

@@ -13,7 +13,8 @@ export interface Release {
 export interface Program {
   name: string;
   version: string;
-  condaPackage: string;
+  /** Absent where conda-forge lacks this version. */
+  condaPackage?: string;
   /** What conda-forge's build takes once it is unpacked. */
   megabytes?: number;
   release(platform: Platform): Release;

@@ -28,7 +28,7 @@ function routes(program: Program, env: Environment): Route[] {
     // The archive libraries are loaded only by the rare start that needs them.
     install: async (into) => (await import('./release.js')).installFromRelease(release, program.name, into, env),
   };
-  if (!conda) return [fromMakers];
+  if (!conda || !program.condaPackage) return [fromMakers];
   return [{ source: 'conda-forge', install: (into) => installFromConda(conda, program, into, env) }, fromMakers];
 }
 
@@ -78,20 +78,21 @@ async function install(program: Program, link: string, env: Environment): Promis
   }
   throw new ProblemError({
     type: 'ToolMissing',
-    message: `${name} is not on PATH, and could not be installed: ${reasons.join('; ')}.`,
+    message: `${name}${condaPackage ? '' : ` ${version}`} is not on PATH, and could not be installed: ${reasons.join('; ')}.`,
     next:
-      `Put ${name} ${version} on PATH, from ${program.release(thisPlatform()).url} ` +
-      `or with: micromamba install -c conda-forge ${condaPackage}=${version}`,
+      `Put ${name} ${version} on PATH, from ${program.release(thisPlatform()).url}` +
+      (condaPackage ? ` or with: micromamba install -c conda-forge ${condaPackage}=${version}` : ''),
   });
 }
 
-export async function ensure(program: Program, env: Environment): Promise<string> {
+/** This very version, whichever is on PATH. */
+export async function ensureCached(program: Program, env: Environment): Promise<string> {
   const link = join(firstbootCache(env), 'programs', `${program.name}-${program.version}`);
-  return (
-    findOnPath(program.name, env['PATH'] ?? '') ??
-    programIn(link, program.name) ??
-    installs.share(link, () => install(program, link, env))
-  );
+  return programIn(link, program.name) ?? installs.share(link, () => install(program, link, env));
+}
+
+export async function ensure(program: Program, env: Environment): Promise<string> {
+  return findOnPath(program.name, env['PATH'] ?? '') ?? ensureCached(program, env);
 }
 
 /** The full path of a program: from PATH, else from the cache, where its pinned version is installed if need be. */

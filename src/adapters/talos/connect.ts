@@ -54,12 +54,16 @@ function trust({ address, credentials }: Target): ConnectionOptions {
   };
 }
 
+/** The authority key identifier extension up to its 20 bytes. Node has no accessor for it. */
+const AUTHORITY_KEY_ID = /^(?:..)*?0603551d23041830168014(.{40})/;
+
 export function certificateOf(socket: TLSSocket): ServerCertificate | undefined {
   const certificate = socket.getPeerX509Certificate();
   if (!certificate) return undefined;
   const publicKey = certificate.publicKey.export({ type: 'spki', format: 'der' });
   return {
     fingerprint: createHash('sha256').update(publicKey).digest('base64'),
+    issuer: AUTHORITY_KEY_ID.exec(certificate.raw.toString('hex'))?.[1],
     notBefore: Date.parse(certificate.validFrom),
   };
 }

@@ -95,6 +95,8 @@ export interface Reading<Name extends ResourceName> {
 export interface ServerCertificate {
   /** The base64 SHA-256 of its public key. */
   fingerprint: string;
+  /** The id of the key that signed it, in hex. */
+  issuer?: string | undefined;
   /** When the node issued it, by the node's clock. */
   notBefore: number;
 }

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { relative } from 'node:path';
+import { ensureTalosctl } from '../../adapters/programs/talosctl.js';
 import { secretAt } from '../../adapters/store/catalog.js';
 import { lockPathOf } from '../../cluster-file/lock.js';
 import type { ClusterFile } from '../../cluster-file/read.js';
@@ -8,7 +9,7 @@ import { type Draft, draftOf, type PrepareRequest } from '../../prepare/draft.js
 import { prepare, type Prepared } from '../../prepare/prepare.js';
 import { stage } from '../../prepare/stage.js';
 import type { Session } from './call.js';
-import { adviseBackup, useProgram, useStore, withPrograms } from './store.js';
+import { adviseBackup, useStore, withPrograms } from './store.js';
 import type { Source } from './target.js';
 import { count } from '../terminal/text.js';
 
@@ -18,7 +19,7 @@ async function rendering<Result>(
   file: ClusterFile,
   work: (request: PrepareRequest) => Promise<Result>,
 ): Promise<Result> {
-  const talosctl = await useProgram(session, 'talosctl');
+  const talosctl = await ensureTalosctl(file.content.talosVersion, session.env);
   const request = { file, store: useStore(session), talosctl, signal: session.signal };
   return withPrograms(session, () => work(request));
 }

@@ -1,9 +1,10 @@
 import type { ConfigFacts } from '../config/facts.js';
-import { compareVersions, parseVersion, refusedKubernetes } from '../config/versions.js';
+import { refusedKubernetes } from '../config/versions.js';
 import { formatDuration } from '../duration.js';
 import { identityMismatches, type MachineIdentity } from '../identity.js';
 import { nodeProblem, type Problem } from '../problems.js';
 import type { SpecNode } from '../spec/schema.js';
+import { isSupportedTalos, TALOS_RANGE } from '../talos-range.js';
 import { FIX_CONFIG } from './configs.js';
 import type { Disk, ExpressionMatcher } from './disks.js';
 import { approvalProblems, chooseDiskFor } from './install-disk.js';
@@ -61,18 +62,11 @@ export interface MachineVerdict {
 const MOST_CLOCK_SKEW_MS = 5 * 60_000;
 
 export function versionProblems(node: SpecNode, facts: ConfigFacts, talosVersion: string | undefined): Problem[] {
-  const talos = parseVersion(talosVersion);
-  if (!talos) return [];
-  const name = `Talos v${talos.join('.')}`;
-  if (compareVersions(talos, [1, 12, 0]) < 0) {
-    return [
-      nodeProblem(
-        'InvalidConfig',
-        node,
-        `runs ${name}, and firstboot needs 1.12 or newer`,
-        'Boot it from a newer image, then start again.',
-      ),
-    ];
+  const name = talosVersion ? `Talos ${talosVersion}` : 'a Talos that reports no version, as those before 1.10 do';
+  if (!isSupportedTalos(talosVersion)) {
+    const evidence = `runs ${name}, and firstboot installs and changes Talos ${TALOS_RANGE}`;
+    const next = 'Boot or upgrade it to one of those, or use a firstboot that knows its version. Then start again.';
+    return [nodeProblem('InvalidConfig', node, evidence, next)];
   }
   return [...new Set(Object.values(facts.kubernetesVersions))].flatMap((version) => {
     const accepted = refusedKubernetes(talosVersion, version);
@@ -93,14 +87,12 @@ function identityProblems(node: SpecNode, machine: Machine): Problem[] {
   const mismatches = identityMismatches(node.identity, machine.identity);
   if (mismatches.length === 0) return [];
   const evidence = `is not the machine that answers at ${machine.at}: ${mismatches.join('; ')}`;
-  return [
-    nodeProblem(
-      'WrongMachine',
-      node,
-      evidence,
-      "Check the DHCP leases, correct the node's address or identity, and start again.",
-    ),
-  ];
+  const onlyTheKey =
+    identityMismatches({ ...node.identity, certFingerprint: undefined }, machine.identity).length === 0;
+  const next = onlyTheKey
+    ? "Talos makes a new key at each boot, at a new address or hostname, and on a timer. Put the latest fingerprint from the machine's console in its identity, then start again."
+    : "Check the DHCP leases, correct the node's address or identity, and start again.";
+  return [nodeProblem('WrongMachine', node, evidence, next)];
 }
 
 /** Such a machine takes its config and boots on, with no install and no reboot. */

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import {
   createSecureServer,
   type Http2SecureServer,
@@ -43,7 +44,8 @@ export class Apid {
     const identity = [
       mode,
       machine.bootId,
-      ...(config ? [...this.names(), config.ca.crt, ...config.acceptedCAs] : []),
+      ...this.names(),
+      ...(config ? [config.ca.crt, ...config.acceptedCAs] : []),
     ].join();
     if (identity !== this.identity) this.tls = undefined;
     if (mode !== this.mode) for (const session of this.sessions) session.close();
@@ -58,6 +60,11 @@ export class Apid {
       const accept = (socket: Socket): void => this.accept(socket);
       this.claims.set(address, world.talosPorts.claim(address, TALOS_PORT, { owner: machine, accept }));
     }
+  }
+
+  /** Talos makes a new key at half the certificate's life, and when its clock is set. */
+  renew(): void {
+    this.tls = undefined;
   }
 
   /** Ends every connection, or those that a silent machine left unanswered. */
@@ -107,6 +114,8 @@ export class Apid {
           usage: 'server',
           commonName: MAINTENANCE_NAME,
           names: [MAINTENANCE_NAME, ...machine.addresses],
+          // The key is new at each new name or address, but the authority only at each boot.
+          authorityKeyId: createHash('sha1').update(machine.bootId).digest(),
         });
     const server = createSecureServer({
       cert: crt,

@@ -38,6 +38,15 @@ function definition({ type, namespace, aliases = [], columns = [], sensitive }: 
 
 const definitions = new Map(RESOURCE_TYPES.map((type) => [type, definition(type)]));
 
+/** Go's writer quotes only text that Go would read as a number, and 1234e567 overflows its floats. */
+function goYaml(spec: Fields | string | undefined): string {
+  const yaml = stringify(spec, { lineWidth: 0, indent: 4, aliasDuplicateObjects: false });
+  if (typeof spec === 'string') return yaml;
+  return yaml.replace(/: "(\d+e\d+)"$/gim, (quoted, text: string) =>
+    Number(text) === Infinity ? `: ${text}` : quoted,
+  );
+}
+
 /** Replies by id. They are built on demand, since a Get wants only one. */
 function find({ machine, request, roles }: Context): Map<string, () => Fields> {
   const [namespace, type] = [text(request, 'namespace'), text(request, 'type')];
@@ -58,9 +67,7 @@ function find({ machine, request, roles }: Context): Map<string, () => Fields> {
     Object.entries(namespace === found.namespace ? found.read(machine) : {})
       .filter(([, spec]) => spec !== undefined)
       .sort(([a], [b]) => (a < b ? -1 : 1))
-      .map(([id, spec]) =>
-        entry(id, () => ({ yaml: stringify(spec, { lineWidth: 0, indent: 4, aliasDuplicateObjects: false }) })),
-      ),
+      .map(([id, spec]) => entry(id, () => ({ yaml: goYaml(spec) }))),
   );
 }
 
