@@ -55,6 +55,7 @@ export class Etcd {
 
   advance(): void {
     const { machine } = this;
+    if (machine.faults.unpullable === 'etcd' && !this.data) return;
     if (this.state === 'bootstrapping' && this.pulled && !machine.faults.etcdHeld) this.form();
     if (this.state === 'preparing' && !this.joining && this.joinable()) {
       this.joining = true;
@@ -70,6 +71,7 @@ export class Etcd {
     if (this.wasHealthy || !this.healthy) return;
     this.wasHealthy = this.released = true;
     machine.record('etcd-healthy');
+    if (machine.faults.unpullable === 'kube-apiserver') return;
     machine.after(machine.times.apiServer, () => {
       this.apiServerUp = true;
       machine.record('api-server-up');
@@ -110,6 +112,8 @@ export class Etcd {
   }
 
   private run(): void {
+    // A member publishes its name each time that it starts.
+    if (this.data) this.data.member.hostname = this.machine.hostname;
     this.state = 'running';
     this.machine.after(this.machine.times.etcdHealthy, () => {
       this.checked = true;

@@ -103,6 +103,8 @@ export interface Faults {
   installHeld?: boolean;
   /** An accepted bootstrap call does not get as far as etcd's first write. */
   etcdHeld?: boolean;
+  /** Its registry does not have this image. */
+  unpullable?: 'etcd' | 'kubelet' | 'kube-apiserver' | undefined;
   staysLearner?: boolean;
   /** Cannot reach the etcd of its peers to join it. */
   cannotJoin?: boolean;

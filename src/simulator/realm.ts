@@ -66,7 +66,7 @@ export class Realm {
     const own = machine.etcd.apiServerUp ? machine : undefined;
     const server = own ?? this.apiServer() ?? [...this.controlPlanes].find((other) => other.etcd.apiServerUp);
     const cluster = server?.etcd.healthy ? server.etcd.data?.cluster : undefined;
-    if (!cluster) return void this.awaitingApi.add(machine);
+    if (!cluster || machine.faults.unpullable === 'kubelet') return void this.awaitingApi.add(machine);
     this.awaitingApi.delete(machine);
     cluster.kubernetes.register(machine);
   }

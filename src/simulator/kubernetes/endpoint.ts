@@ -91,6 +91,7 @@ export class Endpoint {
       method,
       url: new URL(url, 'https://kubernetes'),
       contentType: headers['content-type'] ?? '',
+      accept: headers.accept ?? '',
       body,
     };
     const machine = this.realm.apiServer();

@@ -1,6 +1,7 @@
 import { fields, type Fields } from '../data.js';
 import type { Stored } from './objects.js';
 import type { KubeNode, Kubernetes } from './state.js';
+import { COREDNS_REPLICAS, coreDnsRuns } from './system-pods.js';
 
 const instant = (ms: number): string => new Date(ms).toISOString().replace(/\.\d+/, '');
 
@@ -18,14 +19,21 @@ function readyCondition(node: KubeNode): Fields {
 }
 
 export function renderNode(node: KubeNode): Fields {
-  const { name, uid, labels, annotations } = node;
+  const { name, uid, labels, annotations, unschedulable } = node;
+  const cordon = unschedulable ? [{ key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' }] : [];
+  const taints = [...node.taints, ...cordon];
   return {
     apiVersion: 'v1',
     kind: 'Node',
-    metadata: { name, uid, resourceVersion: String(node.resourceVersion), labels, annotations },
-    spec: node.unschedulable
-      ? { unschedulable: true, taints: [{ key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' }] }
-      : {},
+    metadata: {
+      name,
+      uid,
+      resourceVersion: String(node.resourceVersion),
+      creationTimestamp: instant(node.createdAt),
+      labels,
+      annotations,
+    },
+    spec: { ...(unschedulable && { unschedulable }), ...(taints.length > 0 && { taints }) },
     status: {
       conditions: [
         { type: 'MemoryPressure', status: 'False' },
@@ -64,6 +72,8 @@ function daemonSetStatus(state: Kubernetes, daemonSet: Stored): Fields {
 
 function statusOf(state: Kubernetes, stored: Stored): unknown {
   if (stored.kind === 'DaemonSet') return daemonSetStatus(state, stored);
+  if (stored.kind === 'Deployment' && stored.name === 'coredns')
+    return { replicas: COREDNS_REPLICAS, availableReplicas: coreDnsRuns(state) ? COREDNS_REPLICAS : undefined };
   if (stored.kind === 'Namespace') return { phase: 'Active' };
   if (stored.kind !== 'CustomResourceDefinition') return stored.body['status'];
   return { conditions: state.established(stored) ? [{ type: 'Established', status: 'True' }] : null };

@@ -1,13 +1,16 @@
 import { parse } from 'yaml';
-import { at, fields, isFields, text, type Fields } from '../data.js';
+import { at, fields, isFields, list, text, type Fields } from '../data.js';
+import { discovery, nodeTable, resourceList } from './discovery.js';
 import { kindsOf, type Kind } from './kinds.js';
 import { render, renderNode } from './render.js';
 import type { KubeNode, Kubernetes } from './state.js';
+import { hasLabels, systemPods } from './system-pods.js';
 
 export interface Request {
   method: string;
   url: URL;
   contentType: string;
+  accept: string;
   body: string;
 }
 
@@ -57,6 +60,15 @@ function patchNode(node: KubeNode, request: Request): Reply {
     const merged = Object.entries({ ...node[key], ...fields(patch, `metadata.${key}`) });
     node[key] = Object.fromEntries(merged.filter(([, value]) => value !== null));
   }
+  if (at(patch, 'spec.taints') !== undefined) {
+    node.taints = list(patch, 'spec.taints')
+      .map((taint) => ({
+        key: text(taint, 'key'),
+        value: text(taint, 'value') || undefined,
+        effect: text(taint, 'effect'),
+      }))
+      .filter(({ key }) => key !== 'node.kubernetes.io/unschedulable');
+  }
   const wanted = at(patch, 'spec.unschedulable');
   if (wanted !== undefined && (wanted === true) !== node.unschedulable) {
     node.unschedulable = wanted === true;
@@ -67,6 +79,8 @@ function patchNode(node: KubeNode, request: Request): Reply {
 }
 
 function nodes(state: Kubernetes, kind: Kind, name: string | undefined, request: Request): Reply {
+  const asTable = request.accept.includes('as=Table');
+  if (!name && asTable) return [200, nodeTable([...state.nodes.values()].sort((a, b) => (a.name < b.name ? -1 : 1)))];
   if (!name)
     return page(
       kind,
@@ -77,7 +91,7 @@ function nodes(state: Kubernetes, kind: Kind, name: string | undefined, request:
   if (!node) return notFound('nodes', name);
   if (request.method === 'PATCH') return patchNode(node, request);
   if (request.method === 'DELETE') state.nodes.delete(name);
-  return [200, renderNode(node)];
+  return [200, asTable ? nodeTable([node]) : renderNode(node)];
 }
 
 function evict(state: Kubernetes, namespace: string, name: string): Reply {
@@ -129,24 +143,12 @@ function serverSideApply(state: Kubernetes, kind: Kind, namespace: string, name:
 export function route(state: Kubernetes, request: Request): Reply {
   const { method, url } = request;
   const [, apiVersion, rest = ''] = /^\/(?:api(?=\/v1)|apis)\/(v1|[^/]+\/[^/]+)(?:\/(.*))?$/.exec(url.pathname) ?? [];
-  const kinds = kindsOf(state).filter((kind) => kind.apiVersion === apiVersion);
-  if (kinds.length === 0) return NO_ROUTE;
-  if (!rest) {
-    const verbs = ['delete', 'get', 'list', 'patch'];
-    const resources = kinds.map(({ plural, kind, namespaced }) => ({
-      name: plural,
-      singularName: kind.toLowerCase(),
-      namespaced,
-      kind,
-      verbs,
-    }));
-    const subresources = resources.map((resource) => ({
-      ...resource,
-      name: `${resource.name}/status`,
-      singularName: '',
-    }));
-    return [200, { kind: 'APIResourceList', groupVersion: apiVersion, resources: [...resources, ...subresources] }];
-  }
+  const served = kindsOf(state);
+  const groups = discovery(served, url.pathname);
+  if (groups) return [200, groups];
+  const kinds = served.filter((kind) => kind.apiVersion === apiVersion);
+  if (!apiVersion || kinds.length === 0) return NO_ROUTE;
+  if (!rest) return [200, resourceList(apiVersion, kinds)];
   const parts = rest.split('/').map(decodeURIComponent);
   const namespace = parts[0] === 'namespaces' && parts.length > 2 ? (parts.splice(0, 2)[1] ?? '') : '';
   const [plural = '', name, subresource] = parts;
@@ -161,9 +163,12 @@ export function route(state: Kubernetes, request: Request): Reply {
   if (kind.kind === 'Node') return nodes(state, kind, name, request);
   if (name && method === 'PATCH') return serverSideApply(state, kind, namespace, name, request);
   const node = /spec\.nodeName==?([^,]*)/.exec(url.searchParams.get('fieldSelector') ?? '')?.[1];
-  const all = (kind.kind === 'Pod' ? state.pods(node) : state.objects.all(kind.kind)).filter(
-    (stored) => stored.namespace === namespace || (!namespace && !name),
-  );
+  // A drain lists a node's pods across namespaces, and finds no system pod: each would stay, or has moved already.
+  const held =
+    kind.kind === 'Pod' ? [...state.pods(node), ...systemPods(state, namespace)] : state.objects.all(kind.kind);
+  const all = held
+    .filter((stored) => stored.namespace === namespace || (!namespace && !name))
+    .filter((stored) => hasLabels(stored, url.searchParams.get('labelSelector') ?? ''));
   if (!name)
     return page(
       kind,

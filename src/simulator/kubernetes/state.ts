@@ -11,6 +11,7 @@ const CNI_SIGNS = /cilium|calico|flannel|canal|weave|kube-router|kube-ovn|antrea
 
 export class KubeNode {
   readonly uid = randomUUID();
+  readonly createdAt = Date.now();
   addresses: string[] = [];
   bootId = '';
   kubeletVersion = '';
@@ -18,6 +19,8 @@ export class KubeNode {
   looksReadyUntil = 0;
   resourceVersion = 1;
   unschedulable = false;
+  /** Besides the one that a cordon brings. */
+  taints: { key: string; value?: string | undefined; effect: string }[] = [];
   labels: Fields = {};
   annotations: Fields = {};
   machine: Machine | undefined;
@@ -41,7 +44,8 @@ export class KubeNode {
 
   /** Whether a DaemonSet's pod of the given age is ready here. Worked out on demand, so that it needs no timer. */
   runs(daemonSet: Stored, since: number): boolean {
-    if (!this.kubeletUp || this.cluster.stuckDaemonSets.has(`${daemonSet.namespace}/${daemonSet.name}`)) return false;
+    const key = `${daemonSet.namespace}/${daemonSet.name}`;
+    if (!this.kubeletUp || this.cluster.stuckDaemonSets.has(key) || this.cluster.unpullable.has(key)) return false;
     return Date.now() >= Math.max(this.registeredAt, since) + (this.machine ?? this.cluster).times.cni;
   }
 }
@@ -62,6 +66,8 @@ export class Kubernetes {
   readonly objects = new Objects(() => this.now());
   /** As `namespace/name`: DaemonSets whose pods never get ready. */
   readonly stuckDaemonSets = new Set<string>();
+  /** As `namespace/name`: DaemonSets, or CoreDNS's Deployment, whose image cannot be pulled. */
+  readonly unpullable = new Set<string>();
   /** By `namespace/name` of a pod: when an evicted one is gone. */
   readonly terminating = new Map<string, number>();
   readonly budgets = new Map<string, { labels: Record<string, string>; allowed: number }>();

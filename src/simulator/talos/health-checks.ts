@@ -1,4 +1,5 @@
 import type { Kubernetes } from '../kubernetes/state.js';
+import { coreDnsRuns } from '../kubernetes/system-pods.js';
 import type { Machine } from '../machine.js';
 import { reach } from './routing.js';
 import { servicesOf } from './services.js';
@@ -9,6 +10,8 @@ export interface Cluster {
   machine: Machine;
   controlPlanes: string[];
   all: string[];
+  /** Every address of each of those. A node that was listed has only the one that it was listed by. */
+  addresses: Map<string, string[]>;
   admin: boolean;
 }
 
@@ -54,10 +57,11 @@ const etcdConsistent: Check = ({ machine, controlPlanes }) => {
   return undefined;
 };
 
-const etcdOnControlPlanes: Check = ({ machine, controlPlanes }) => {
+const etcdOnControlPlanes: Check = ({ machine, controlPlanes, addresses }) => {
+  const known = controlPlanes.flatMap((address) => addresses.get(address) ?? []);
   const ips = machine.etcd.data?.cluster.members.flatMap((member) => member.addresses) ?? [];
-  if (ips.every((ip) => controlPlanes.includes(ip))) return undefined;
-  return `etcd member ips ${quoted(ips)} are not subset of control plane node ips ${quoted(controlPlanes)}`;
+  if (ips.every((ip) => known.includes(ip))) return undefined;
+  return `etcd member ips ${quoted(ips)} are not subset of control plane node ips ${quoted(known)}`;
 };
 
 function inKubernetes(check: (kubernetes: Kubernetes, cluster: Cluster) => string | undefined): Check {
@@ -71,13 +75,16 @@ function inKubernetes(check: (kubernetes: Kubernetes, cluster: Cluster) => strin
   };
 }
 
-const nodesReport = inKubernetes(({ nodes }, { all }) => {
-  const reported = new Set([...nodes.values()].flatMap((node) => node.addresses));
-  const absent = all.find((address) => !reported.has(address));
-  if (absent) return `can't find expected node with IPs ${quoted([absent])}`;
-  const expected = new Set(all);
-  const extra = [...nodes.values()].filter((node) => !node.addresses.some((address) => expected.has(address)));
-  return extra.length > 0 ? `unexpected nodes with IPs ${quoted(extra.flatMap((node) => node.addresses))}` : undefined;
+/** Each expected node takes one Node, so a machine that is listed by two addresses is one too many. */
+const nodesReport = inKubernetes(({ nodes }, { all, addresses }) => {
+  const left = new Set(nodes.values());
+  for (const address of all) {
+    const expected = addresses.get(address) ?? [];
+    const found = [...left].find((node) => node.addresses.some((it) => expected.includes(it)));
+    if (!found) return `can't find expected node with IPs ${quoted(expected)}`;
+    left.delete(found);
+  }
+  return left.size > 0 ? `unexpected nodes with IPs ${quoted([...left].flatMap((node) => node.addresses))}` : undefined;
 });
 
 const staticPods = onEach('controlPlanes', ({ etcd }) =>
@@ -140,9 +147,7 @@ export const CHECKS: { name: string; check: Check; limitMinutes?: number; slow?:
     check: needingCni(
       inKubernetes((state) => {
         if (!state.objects.get('Deployment', 'kube-system', 'coredns')) return 'SKIP';
-        return names(state, (node) => node.ready).length > 0
-          ? undefined
-          : 'no ready pods found for namespace "kube-system"';
+        return coreDnsRuns(state) ? undefined : 'no ready pods found for namespace "kube-system"';
       }),
     ),
   },

@@ -11,7 +11,8 @@ import { Status } from './status.js';
 function clusterOf({ machine, request, roles }: Context): Cluster {
   const listed = (key: string): string[] => texts(request, `cluster.${key}`).map(bare);
   let [controlPlanes, workers] = [listed('controlPlanes'), listed('workers')];
-  if (controlPlanes.length + workers.length === 0) {
+  const addresses = new Map([...controlPlanes, ...workers].map((address) => [address, [address]]));
+  if (addresses.size === 0) {
     const registered = [...(machine.etcd.data?.cluster.kubernetes.nodes.values() ?? [])].flatMap(
       (node) => node.machine ?? [],
     );
@@ -19,10 +20,11 @@ function clusterOf({ machine, request, roles }: Context): Cluster {
     const withRole = (controlPlane: boolean): string[] =>
       found
         .filter((peer) => peer.stored.config?.controlPlane === controlPlane)
-        .flatMap((peer) => peer.addresses.slice(0, 1));
+        .map((peer) => (machine.config?.discovery ? peer.addresses : peer.kubeletAddresses))
+        .flatMap(([first, ...rest]) => (first && addresses.set(first, [first, ...rest]) ? [first] : []));
     [controlPlanes, workers] = [withRole(true), withRole(false)];
   }
-  return { machine, controlPlanes, all: [...controlPlanes, ...workers], admin: roles.includes('os:admin') };
+  return { machine, controlPlanes, all: [...controlPlanes, ...workers], addresses, admin: roles.includes('os:admin') };
 }
 
 export const healthCheck: Method = {

@@ -1,4 +1,5 @@
 import type { Fields } from '../data.js';
+import { podStatus } from '../kubernetes/system-pods.js';
 import type { Machine } from '../machine.js';
 import { RELEASES, type TalosVersion } from '../options.js';
 import { addresses, discovered, kubespanPeers, links, resolvers } from './network-resources.js';
@@ -49,6 +50,13 @@ function members(machine: Machine): Record<string, Fields> {
       return [hostname, spec];
     }),
   );
+}
+
+function staticPods({ config, servicesUp, hostname, faults, etcd }: Machine): Record<string, Fields> {
+  if (!config?.controlPlane || !servicesUp || !etcd.data) return {};
+  const state = faults.unpullable === 'kube-apiserver' ? 'unpullable' : etcd.apiServerUp ? 'ready' : 'starting';
+  const image = `registry.k8s.io/kube-apiserver:${config.kubernetesVersion}`;
+  return { [`kube-system/kube-apiserver-${hostname}`]: podStatus(image, state) };
 }
 
 const diskId = (path: string): string => path.replace('/dev/', '');
@@ -187,6 +195,7 @@ export const RESOURCE_TYPES: ResourceType[] = [
     columns: ['synced'],
     read: ({ faults }) => ({ node: { synced: !faults.clockUnsynced, epoch: 0, syncDisabled: false } }),
   },
+  { type: 'StaticPodStatuses.kubernetes.talos.dev', namespace: 'k8s', aliases: ['podstatus'], read: staticPods },
   { type: 'Members.cluster.talos.dev', namespace: 'cluster', columns: ['hostname', 'machineType'], read: members },
   {
     type: 'Infos.cluster.talos.dev',

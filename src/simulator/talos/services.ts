@@ -11,6 +11,12 @@ export interface Service {
 const running = (id: string): Service => ({ id, state: 'Running', healthy: true, event: 'Health check successful' });
 const waiting = (id: string, what: string): Service => ({ id, state: 'Waiting', event: `Waiting for ${what}` });
 
+function unpullable(id: string): Service {
+  const image = id === 'etcd' ? 'registry.k8s.io/etcd:v3.6.8' : 'ghcr.io/siderolabs/kubelet:v1.34.3';
+  const cause = `failed to pull image "${image}": failed to resolve reference "${image}": ${image}: not found`;
+  return { id, state: 'Failed', event: `Failed to run pre stage: 1 error(s) occurred:\n\t${cause}` };
+}
+
 function etcdService({ etcd, faults }: Machine): Service {
   const id = 'etcd';
   if (etcd.state === 'waiting') return waiting(id, 'service "cri" to be "up"');
@@ -35,5 +41,9 @@ export function servicesOf(machine: Machine): Service[] {
     ...early,
     ...late.map((id) => (machine.servicesUp ? running(id) : waiting(id, 'volume "/var/lib" to be mounted'))),
     ...(controlPlane ? [etcdService(machine)] : []),
-  ].sort((a, b) => a.id.localeCompare(b.id));
+  ]
+    .map((service) =>
+      machine.servicesUp && service.id === machine.faults.unpullable ? unpullable(service.id) : service,
+    )
+    .sort((a, b) => a.id.localeCompare(b.id));
 }
