@@ -1,0 +1,38 @@
+// What the rules need to know of a Kubernetes manifest. It is searched as text, since it may be megabytes long and is
+// in the config of every control plane.
+
+export interface ManifestFacts {
+  /** The port at which its pods expect the Kubernetes API on their own node. */
+  localApiPort: number | undefined;
+  /** Whether its pods are told where the API is, and so do not need the `kubernetes` Service. */
+  namesApiServer: boolean;
+  /** Cilium's setting. Undefined where the manifest has none. */
+  replacesKubeProxy: boolean | undefined;
+  /** A CNI that gives pods their addresses, as against one that adds to another, as Multus does. */
+  isPrimaryCni: boolean;
+  /** Whether Cilium asks for the capability to load kernel modules. */
+  loadsModules: boolean;
+}
+
+/** A variable's value, in a container's `env` or as a key of a ConfigMap. */
+function valueOf(text: string, name: string): string | undefined {
+  const gap = `["']?[\\s,]{0,80}`;
+  return new RegExp(`${name}(?:${gap}["']?value)?["']?: {0,8}["']?([\\w.:-]{1,253})`).exec(text)?.[1];
+}
+
+export function manifestFactsOf(text: string): ManifestFacts {
+  const host = valueOf(text, 'KUBERNETES_SERVICE_HOST');
+  const urls = valueOf(text, 'k8s-api-server(?:-urls)?');
+  const port = ['localhost', '127.0.0.1', '::1'].includes(host ?? '')
+    ? valueOf(text, 'KUBERNETES_SERVICE_PORT')
+    : /https:\/\/(?:localhost|127\.0\.0\.1):(7445)\b/.exec(text)?.[1];
+  const replacement = valueOf(text, 'kube-proxy-replacement');
+  const isPrimaryCni = /\/(etc|opt)\/cni\b/.test(text) && /image"?: .{0,200}(cilium|calico\/node|antrea)/.test(text);
+  return {
+    localApiPort: Number(port) || undefined,
+    namesApiServer: text.includes('KUBERNETES_SERVICE_HOST') || urls !== undefined || port !== undefined,
+    replacesKubeProxy: replacement === undefined ? undefined : !['false', 'disabled'].includes(replacement),
+    isPrimaryCni,
+    loadsModules: isPrimaryCni && /[-[,] {0,8}["']?SYS_MODULE\b/.test(text),
+  };
+}

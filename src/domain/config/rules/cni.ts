@@ -1,0 +1,67 @@
+// The CNI, against what the configs give it.
+import type { ManifestFacts } from '../manifest.js';
+import { rule, type RuleCluster, when } from './rule.js';
+
+/** Talos applies the inline manifests of a control plane, and firstboot its own. */
+function manifestsOf({ cniManifest, reference }: RuleCluster): ManifestFacts[] {
+  return [...(cniManifest ? [cniManifest] : []), ...(reference?.settings.inlineManifests ?? [])];
+}
+
+const kubePrismOff = rule('kubeprism-off', 'warn', ({ role, settings: { kubePrism, apiPort } }, cluster) => {
+  const served = [kubePrism.value, role === 'controlplane' ? Number(apiPort[0]?.value ?? 6443) : undefined];
+  // Of the inline manifests only a CNI is sure to run on every node.
+  const port = manifestsOf(cluster)
+    .filter((it) => it === cluster.cniManifest || it.isPrimaryCni || it.localApiPort === 7445)
+    .find(({ localApiPort }) => localApiPort !== undefined && !served.includes(localApiPort))?.localApiPort;
+  const state = kubePrism.value === undefined ? 'KubePrism off' : `KubePrism on port ${kubePrism.value}`;
+  return when(port, {
+    what: `has ${state}, but a manifest dials the Kubernetes API at localhost:${port}`,
+    remedy: 'Have KubePrism listen on the port that the manifest dials, or give the manifest the endpoint',
+    field: kubePrism.field,
+  });
+});
+
+const noKubeProxy = rule('no-kube-proxy', 'warn', (node, cluster) => {
+  const { kubeProxy, flannel } = node.settings;
+  if (node !== cluster.reference || kubeProxy.value) return [];
+  const cni = cluster.cniManifest ?? manifestsOf(cluster).find(({ isPrimaryCni }) => isPrimaryCni);
+  const { field } = kubeProxy;
+  if (cni ? cni.replacesKubeProxy === false : flannel.value) {
+    const what = `turns kube-proxy off, and ${cni ? 'the CNI' : 'Flannel'} does not take its place, so no Service answers`;
+    return [{ what, remedy: 'Leave kube-proxy on, or use a CNI that is set to replace it', field }];
+  }
+  return when(cni?.isPrimaryCni && !cni.namesApiServer, {
+    what: 'turns kube-proxy off, but the CNI looks for the Kubernetes API at its Service, which nothing serves yet',
+    remedy: 'Give the CNI localhost and port 7445 as the API, in Cilium with k8sServiceHost and k8sServicePort',
+    field,
+  });
+});
+
+const noCni = rule('no-cni', 'warn', (node, cluster) => {
+  const { flannel, inlineManifests, manifestUrls } = node.settings;
+  const hasNone = !flannel.value && inlineManifests.length + manifestUrls.length === 0;
+  return when(node === cluster.reference && cluster.declaredCni === 'default' && hasNone, {
+    what: 'turns Flannel off, and nothing else installs a CNI, so no node becomes Ready',
+    remedy: 'Give cni a manifest or a chart, or write "cni: none" if another tool installs it',
+    field: flannel.field,
+  });
+});
+
+const twoCnis = rule('two-cnis', 'warn', (node, cluster) => {
+  const other = cluster.declaredCni === 'manifest' || manifestsOf(cluster).some(({ isPrimaryCni }) => isPrimaryCni);
+  const { field, value } = node.settings.flannel;
+  return when(node.role === 'controlplane' && value && other, {
+    what: 'still has Talos install Flannel, beside another CNI',
+    remedy: field.startsWith('cluster.') ? 'Set cluster.network.cni.name to none' : 'Delete that document',
+    field,
+  });
+});
+
+const loadsModules = rule('cni-loads-modules', 'warn', (node, cluster) =>
+  when(node === cluster.reference && manifestsOf(cluster).some(({ loadsModules: it }) => it), {
+    what: 'comes with a CNI that asks for the capability SYS_MODULE. Talos gives it to no pod, so the CNI does not start',
+    remedy: "Leave it out of the CNI's capabilities, in Cilium under securityContext.capabilities",
+  }),
+);
+
+export const CNI_RULES = [kubePrismOff, noKubeProxy, noCni, twoCnis, loadsModules];

@@ -1,0 +1,113 @@
+// The one list of rules over finished configs. `prepare`, `validate` and preflight all run it; a rule that lacks what
+// it needs there, such as the machine, finds nothing. Talos's own rules are left to `talosctl validate`.
+import { listOf } from '../../problems.js';
+import { ARGUMENT_RULES } from './arguments.js';
+import { CLUSTER_RULES } from './cluster.js';
+import { CNI_RULES } from './cni.js';
+import { DECLARED_RULES } from './declared.js';
+import { FILE_RULES } from './files.js';
+import { FILTER_RULES } from './filters.js';
+import { FIREWALL_RULES } from './firewall.js';
+import { IDENTITY_RULES } from './identity.js';
+import { KUBELET_RULES } from './kubelet.js';
+import { LINK_RULES } from './links.js';
+import { MESH_RULES } from './mesh.js';
+import { POD_SECURITY_RULES } from './pod-security.js';
+import { RANGE_RULES } from './ranges.js';
+import type { Fault, Rule, RuleCluster, RuleNode } from './rule.js';
+import { STATIC_RULES } from './static.js';
+import { TEMPLATE_RULES } from './templates.js';
+
+export const RULES: readonly Rule[] = [
+  ...IDENTITY_RULES,
+  ...RANGE_RULES,
+  ...FILTER_RULES,
+  ...LINK_RULES,
+  ...STATIC_RULES,
+  ...FIREWALL_RULES,
+  ...FILE_RULES,
+  ...KUBELET_RULES,
+  ...ARGUMENT_RULES,
+  ...POD_SECURITY_RULES,
+  ...DECLARED_RULES,
+  ...TEMPLATE_RULES,
+  ...CNI_RULES,
+  ...CLUSTER_RULES,
+  ...MESH_RULES,
+];
+
+export interface Finding extends Fault {
+  rule: Rule;
+  node: RuleNode;
+}
+
+/** One patch can break a rule thousands of times, and a result is kept in workflow history. */
+const MOST_FOR_A_RULE = 5;
+
+export function findFaults(cluster: RuleCluster): Finding[] {
+  const checks = RULES.map((rule) => ({ rule, check: rule.check(cluster) }));
+  return cluster.nodes.flatMap((node) =>
+    checks.flatMap(({ rule, check }) =>
+      check(node)
+        .toSorted((a, b) => Number(a.unsure ?? false) - Number(b.unsure ?? false))
+        .slice(0, MOST_FOR_A_RULE)
+        .map((fault) => ({ ...fault, rule, node })),
+    ),
+  );
+}
+
+/** What is said of a finding, once for all the nodes that it is true of. */
+export interface Report {
+  rule: string;
+  nodes: RuleNode[];
+  /** Completes "The config of <nodes> ...", with the field and the patch. */
+  what: string;
+  /** Whole sentences. */
+  remedy: string;
+}
+
+export interface Judging {
+  acknowledged: readonly string[] | undefined;
+  /** Whether the node has this very config already, so that refusing it would protect nothing. */
+  isUnchanged(node: RuleNode): boolean;
+  /** Names the patch that set what is at fault. */
+  patchOf?(finding: Finding): string | undefined;
+}
+
+function outcomeOf({ rule, node, unsure }: Finding, judging: Judging): 'refusals' | 'warnings' | undefined {
+  if (rule.level === 'always') return 'refusals';
+  const binding = !unsure && !judging.isUnchanged(node);
+  if (rule.level === 'refuse' && binding) return 'refusals';
+  if (judging.acknowledged?.includes(rule.name)) return undefined;
+  return rule.level === 'confirm' && binding ? 'refusals' : 'warnings';
+}
+
+export function judge(findings: readonly Finding[], judging: Judging): { refusals: Report[]; warnings: Report[] } {
+  const reports = { refusals: new Map<string, Report>(), warnings: new Map<string, Report>() };
+  for (const finding of findings) {
+    const outcome = outcomeOf(finding, judging);
+    if (!outcome) continue;
+    const { rule, node, field } = finding;
+    const patch = judging.patchOf?.(finding);
+    const place = [field, patch && `set by ${patch}`].filter(Boolean).join(', ');
+    const what = place ? `${finding.what} (${place})` : finding.what;
+    const optional = outcome === 'warnings' || rule.level === 'confirm';
+    const remedy = `${finding.remedy}${optional ? `. If it is meant, write "acknowledge: [${rule.name}]".` : ` (rule ${rule.name}).`}`;
+    const report = reports[outcome].get(what + remedy) ?? { rule: rule.name, nodes: [], what, remedy };
+    if (report.nodes.at(-1) !== node) report.nodes.push(node);
+    reports[outcome].set(what + remedy, report);
+  }
+  return { refusals: [...reports.refusals.values()], warnings: [...reports.warnings.values()] };
+}
+
+export function sentenceOf({ nodes, what }: Report): string {
+  return `The config of ${listOf(nodes.map(({ name }) => name).toSorted())} ${what}.`;
+}
+
+const MOST_WARNINGS = 50;
+
+export function warningsOf(reports: readonly Report[]): string[] {
+  const all = reports.map((report) => `${sentenceOf(report)} ${report.remedy}`).toSorted();
+  const rest = all.length - MOST_WARNINGS;
+  return [...all.slice(0, MOST_WARNINGS), ...(rest > 0 ? [`The configs draw ${rest} more warnings.`] : [])];
+}

@@ -1,0 +1,128 @@
+// What the rules read of a config. This file knows where each layout keeps a setting, so that no rule has to.
+import { type NetworkSettings, networkOf } from './links.js';
+import { type ManifestFacts, manifestFactsOf } from './manifest.js';
+import { type Entry, entriesAt, type Setting, settingsAt, valuesAt } from './setting.js';
+import { at, listAt, textAt } from './tree.js';
+
+const ARGUMENTS = {
+  kubelet: ['machine.kubelet.extraArgs', 'KubeletConfig.extraArgs'],
+  'kube-apiserver': ['cluster.apiServer.extraArgs', 'KubeAPIServerConfig.extraArgs'],
+  'kube-controller-manager': ['cluster.controllerManager.extraArgs', 'KubeControllerManagerConfig.extraArgs'],
+  'kube-scheduler': ['cluster.scheduler.extraArgs', 'KubeSchedulerConfig.extraArgs'],
+  'kube-proxy': ['cluster.proxy.extraArgs', 'KubeProxyConfig.extraArgs'],
+  etcd: ['cluster.etcd.extraArgs'],
+};
+
+export type Component = keyof typeof ARGUMENTS;
+
+const LISTS = {
+  endpoint: ['KubeClusterConfig.endpoint', 'cluster.controlPlane.endpoint'],
+  clusterName: ['KubeClusterConfig.clusterName', 'cluster.clusterName'],
+  hostname: ['HostnameConfig.hostname', 'machine.network.hostname'],
+  registerWithFqdn: ['KubeNodeConfig.registerWithFQDN', 'machine.kubelet.registerWithFQDN'],
+  apiPort: ['KubeAPIServerConfig.apiPort', 'cluster.controlPlane.localAPIServerPort'],
+  acceptedIssuers: ['KubeServiceAccountConfig.issuer.issuerURL', 'KubeServiceAccountConfig.accepted.issuers'],
+  dnsDomain: ['KubeNetworkConfig.dnsDomain', 'cluster.network.dnsDomain'],
+  clusterDns: ['KubeletConfig.clusterDNS', 'machine.kubelet.clusterDNS'],
+  nodeMask4: ['KubeNetworkConfig.nodeCIDRMaskSizeIPv4'],
+  nodeMask6: ['KubeNetworkConfig.nodeCIDRMaskSizeIPv6'],
+  kubeletSubnets: ['KubeNodeConfig.nodeIP.validSubnets', 'machine.kubelet.nodeIP.validSubnets'],
+  etcdAdvertised: ['cluster.etcd.advertisedSubnets', 'cluster.etcd.subnet'],
+  etcdListen: ['cluster.etcd.listenSubnets'],
+  nameservers: ['ResolverConfig.nameservers.address', 'machine.network.nameservers'],
+  installImage: ['UnattendedInstallConfig.installer.image', 'machine.install.image'],
+  kernelArguments: ['machine.install.extraKernelArgs'],
+  kubeSpan: ['KubeSpanConfig.enabled', 'machine.network.kubespan.enabled'],
+  bgp: ['BGPInstanceConfig.name'],
+  registeredTaints: ['KubeletConfig.config.registerWithTaints.key', 'machine.kubelet.extraConfig.registerWithTaints.key'],
+  manifestUrls: ['KubeExternalManifestConfig.name', 'cluster.extraManifests', 'cluster.network.cni.urls'],
+  firewallDefault: ['NetworkDefaultActionConfig.ingress'],
+};
+
+export interface FirewallRule {
+  name: string | undefined;
+  /** Single ports, or ranges such as 2379-2380. */
+  ports: string[];
+  sources: { subnet: string; except: string | undefined }[];
+}
+
+/** It leaves out keys and the contents of files, so that it can be kept for a thousand nodes. */
+export interface ConfigSettings extends Record<keyof typeof LISTS, Setting[]> {
+  network: NetworkSettings;
+  podSubnets: Setting[];
+  serviceSubnets: Setting[];
+  arguments: { component: Component; entries: Entry[] }[];
+  labels: Entry[];
+  taints: Entry[];
+  sysctls: Entry[];
+  files: { path: string; op: string }[];
+  podSecurity: Setting<unknown>[];
+  /** The rules for TCP. */
+  firewall: FirewallRule[];
+  /** The port, or undefined where KubePrism is off. */
+  kubePrism: Setting<number | undefined>;
+  kubeProxy: Setting<boolean>;
+  flannel: Setting<boolean>;
+  inlineManifests: ManifestFacts[];
+  hasHostnameDocument: boolean;
+}
+
+export function settingsOf(documents: readonly unknown[]): ConfigSettings {
+  const values = (...fields: string[]): unknown[] => fields.flatMap((field) => valuesAt(documents, field));
+  const has = (field: string): boolean => values(field).length > 0;
+  // From 1.14 a part is on where its document is there.
+  const newLayout = has('KubeNetworkConfig');
+  const subnets = (kind: string, byDefault: string): Setting[] => {
+    const field = `${newLayout ? 'KubeNetworkConfig' : 'cluster.network'}.${kind}Subnets`;
+    return has(field) ? settingsAt(documents, field) : [{ field, value: byDefault }];
+  };
+  const prism = has('KubePrismConfig') || (newLayout && !has('machine.features.kubePrism'));
+  const prismField = prism ? 'KubePrismConfig' : 'machine.features.kubePrism';
+  const prismOn = prism ? has(prismField) : values(`${prismField}.enabled`)[0] === true;
+  const lists = Object.entries(LISTS).map(([name, fields]) => [name, settingsAt(documents, ...fields)]);
+  return {
+    ...(Object.fromEntries(lists) as Record<keyof typeof LISTS, Setting[]>),
+    network: networkOf(documents),
+    podSubnets: subnets('pod', '10.244.0.0/16'),
+    serviceSubnets: subnets('service', '10.96.0.0/12'),
+    arguments: Object.entries(ARGUMENTS).map(([component, fields]) => ({
+      component: component as Component,
+      entries: entriesAt(documents, ...fields),
+    })),
+    labels: entriesAt(documents, 'KubeNodeConfig.labels', 'machine.nodeLabels'),
+    taints: entriesAt(documents, 'machine.nodeTaints'),
+    sysctls: entriesAt(documents, 'SysctlConfig.params', 'machine.sysctls'),
+    files: values('machine.files').map((file) => ({ path: textAt(file, 'path') ?? '', op: textAt(file, 'op') ?? '' })),
+    podSecurity: ['KubeAdmissionControlConfig', 'cluster.apiServer.admissionControl'].flatMap((field) =>
+      values(field)
+        .filter((plugin) => at(plugin, 'name') === 'PodSecurity')
+        .map((plugin) => ({ field: `${field}.configuration`, value: at(plugin, 'configuration') })),
+    ),
+    firewall: values('NetworkRuleConfig')
+      .filter((rule) => at(rule, 'portSelector.protocol') === 'tcp')
+      .map((rule) => ({
+        name: textAt(rule, 'name'),
+        ports: listAt(rule, 'portSelector.ports').map(String),
+        sources: listAt(rule, 'ingress').map((it) => ({
+          subnet: textAt(it, 'subnet') ?? '',
+          except: textAt(it, 'except'),
+        })),
+      })),
+    kubePrism: { field: prismField, value: prismOn ? Number(values(`${prismField}.port`)[0]) || 7445 : undefined },
+    kubeProxy:
+      has('KubeProxyConfig')
+        ? { field: 'KubeProxyConfig.enabled', value: values('KubeProxyConfig.enabled')[0] !== false }
+        : { field: 'cluster.proxy.disabled', value: values('cluster.proxy.disabled')[0] !== true },
+    flannel: newLayout
+      ? { field: 'KubeFlannelCNIConfig', value: has('KubeFlannelCNIConfig') }
+      : { field: 'cluster.network.cni.name', value: (values('cluster.network.cni.name')[0] ?? 'flannel') === 'flannel' },
+    inlineManifests: settingsAt(documents, 'KubeInlineManifestConfig.manifest', 'cluster.inlineManifests.contents').map(
+      ({ value }) => manifestFactsOf(value),
+    ),
+    hasHostnameDocument: has('HostnameConfig'),
+  };
+}
+
+export function argumentOf(settings: ConfigSettings, component: Component, name: string): Entry | undefined {
+  return settings.arguments.find((it) => it.component === component)?.entries.find(({ value }) => value === name);
+}
