@@ -1,93 +1,152 @@
-// What a finished config must agree with. Talos's own rules are left to `talosctl validate`.
-import { declaredDisk } from '../cluster-file/platform.js';
+// The list of config rules, as `prepare` runs it: with what cluster.yaml declares, and the patch behind each field.
+import { closest } from 'fastest-levenshtein';
+import { digestOf } from '../adapters/digest.js';
+import { mapBounded } from '../adapters/each.js';
+import { declaredDisk, platformOf } from '../cluster-file/platform.js';
 import { isEndpointOn } from '../cluster-file/rules.js';
-import type { FileNode } from '../cluster-file/schema.js';
+import type { ClusterContent, FileNode } from '../cluster-file/schema.js';
 import { addressWithin } from '../domain/address.js';
-import { type ConfigFacts, factsOf } from '../domain/config/facts.js';
-import { documentsOfKind, mainDocument, textAt } from '../domain/config/tree.js';
-import { definesLink, rangeConflicts, subnetsAdmitting } from '../domain/mesh/config-rules.js';
-import type { SpecIssue } from '../domain/spec/schema.js';
+import { factsOf, type InstallTarget } from '../domain/config/facts.js';
+import { manifestFactsOf } from '../domain/config/manifest.js';
+import { findFaults, type Finding, judge, RULES, sentenceOf, warningsOf } from '../domain/config/rules/index.js';
+import type { Rendered, RuleCluster, RuleNode } from '../domain/config/rules/rule.js';
+import { setsField } from '../domain/config/setting.js';
+import { settingsOf } from '../domain/config/config-settings.js';
+import type { Problem } from '../domain/problems.js';
+import { fieldName } from '../domain/spec/parse.js';
+import type { Spec } from '../domain/spec/schema.js';
 import { type Bundle, isOfBundle } from './bundle.js';
 import type { Context } from './context.js';
-import type { NodeInputs } from './inputs.js';
+import type { Input, NodeInputs } from './inputs.js';
+import { readKey, STORE_CALLS_AT_ONCE, textIn } from './keys.js';
 import { isGatewayOffLink } from './patches.js';
+import { correctFile, type NodeConfig } from './render.js';
 
-export interface Draft {
-  inputs: NodeInputs;
-  /** Without the WireguardConfig. */
-  documents: unknown[];
-  meshAddress: string | undefined;
+function installOf(content: ClusterContent, node: FileNode): InstallTarget {
+  const { installDisk: path, installDiskSelector: selector } = declaredDisk(content, node);
+  return path ? { by: 'path', path } : selector ? { by: 'selector', selector } : { by: 'nothing' };
 }
 
-function keepsDeclaredDisk({ file }: Context, node: FileNode, { install }: ConfigFacts): boolean {
-  const { installDisk, installDiskSelector } = declaredDisk(file.content, node);
-  if (installDisk) return install.by === 'path' && install.path === installDisk;
-  if (!installDiskSelector) return true;
-  return (
-    install.by === 'selector' &&
-    Object.entries(installDiskSelector).every(([key, value]) => String(install.selector[key]) === value)
+function renderedOf(content: ClusterContent, { node, sharedPatches, ownPatches }: NodeInputs): Rendered {
+  const { cluster, endpoint = '', talosVersion = '', kubernetesVersion = '', nameservers = [] } = content;
+  const isContainer = platformOf(content, node).name === 'container';
+  return {
+    cluster,
+    endpoint,
+    servesEndpoint: isEndpointOn(content, node),
+    talosVersion,
+    kubernetesVersion,
+    install: installOf(content, node),
+    installer: node.installImage ?? node.schematic ?? content.installImage ?? content.schematic,
+    nameservers,
+    vip: node.role === 'controlplane' ? content.vip : undefined,
+    isStatic: node.gateway !== undefined && !isContainer,
+    isGatewayOffLink: isGatewayOffLink(node),
+    namesLink: isContainer || (node.interface ?? node.identity?.mac) !== undefined,
+    patches: [...sharedPatches, ...ownPatches],
+  };
+}
+
+function ruleNodeOf(content: ClusterContent, bundle: Bundle, { inputs, documents, meshAddress }: NodeConfig): RuleNode {
+  const { node, given, sharedPatches } = inputs;
+  const { mesh } = content;
+  // The real document lists every peer, so parsing it for each node would take quadratic time.
+  const meshLink = mesh?.type === 'wireguard' ? [{ kind: 'WireguardConfig', name: mesh.interface }] : [];
+  return {
+    name: node.name,
+    role: node.role,
+    address: node.address.address,
+    maintenanceAddress: node.maintenanceAddress,
+    meshAddress,
+    facts: factsOf(documents),
+    settings: settingsOf([...documents, ...meshLink]),
+    talosVersion: content.talosVersion,
+    platform: platformOf(content, node).name,
+    declared: {
+      isOfBundle: isOfBundle(documents, bundle),
+      hasSharedPatches: sharedPatches.length > 0,
+      rendered: given ? undefined : renderedOf(content, inputs),
+    },
+  };
+}
+
+function declaredCni({ cni }: ClusterContent): RuleCluster['declaredCni'] {
+  if (typeof cni === 'string') return cni;
+  if (cni.manifest ?? cni.chart ?? cni.manifestDigest) return 'manifest';
+  return cni.daemonSet === undefined ? 'default' : 'other';
+}
+
+/** The last patch wins, so that is the one to correct. */
+function patchOf(
+  { sharedPatches, ownPatches, given }: NodeInputs,
+  { patch, field, value }: Finding,
+): Input | undefined {
+  if (field === undefined && !patch) return undefined;
+  if (given) return given;
+  return [...sharedPatches, ...ownPatches].findLast((it) =>
+    patch ? it === patch : setsField(it.documents, field ?? '', value),
   );
 }
 
-/** Each sentence completes "The config of <node> ...". */
-export function configFaults(context: Context, bundle: Bundle, { inputs, documents, meshAddress }: Draft): string[] {
-  const { node, given } = inputs;
-  const { mesh } = context.file.content;
-  const facts = factsOf(documents);
-  const type = ['controlplane', 'worker', 'init'].includes(facts.type ?? '') ? facts.type : 'unknown';
-  const unused = mesh?.clusterTraffic ? node.address.address : meshAddress;
-  const admitting = unused === undefined ? [] : subnetsAdmitting(documents, unused);
-  const checks: [unknown, string][] = [
-    [type !== node.role, `has the machine type ${type}, where the role is ${node.role}`],
-    [!isOfBundle(documents, bundle), "was made with other secrets than this cluster's"],
-    [
-      !given && !keepsDeclaredDisk(context, node, facts),
-      'would erase another disk than the declared one: take the disk out of the patches',
-    ],
-    [
-      !given &&
-        textAt(mainDocument(documents), 'machine.network.hostname') &&
-        documentsOfKind(documents, 'HostnameConfig')[0],
-      "has machine.network.hostname from a patch, but the node's name is its hostname: take that out",
-    ],
-    [
-      mesh?.type === 'wireguard' && definesLink(documents, mesh.interface),
-      'already has a link of the name in mesh.interface',
-    ],
-    [admitting.length > 0, `admits both of the node's addresses in ${admitting.join(' and ')}: leave that to the mesh`],
-  ];
-  return checks.filter(([broken]) => broken).map(([, fault]) => fault);
+/** The nodes among these whose config has been prepared before, and so may be running. */
+async function unchanged(
+  context: Context,
+  configs: readonly NodeConfig[],
+  lock: Spec | undefined,
+): Promise<Set<string>> {
+  const locked = new Map(lock?.nodes.map(({ name, configDigest }) => [name, configDigest]));
+  const names = await mapBounded(configs, STORE_CALLS_AT_ONCE, async ({ inputs: { node, key, given }, digest }) => {
+    if (given?.version || locked.get(node.name) === digest) return [node.name];
+    return digestOf(textIn(await readKey(context, key), 'config') ?? '') === digest ? [node.name] : [];
+  });
+  return new Set(names.flat());
 }
 
-export function meshRangeIssues({ file }: Context, { documents }: Draft): SpecIssue[] {
-  const { mesh } = file.content;
-  const conflicts = mesh?.type === 'wireguard' ? rangeConflicts(mesh, documents) : [];
-  return conflicts.map((conflict) => ({ path: ['mesh', 'cidr'], message: `${conflict}: choose another range` }));
+function warnOfUnknownRules({ file, warnings }: Context): void {
+  const names = RULES.map(({ name }) => name);
+  for (const name of file.content.acknowledge ?? []) {
+    if (!names.includes(name))
+      warnings.add(`acknowledge lists ${name}, which is no rule. Did you mean ${closest(name, names)}?`);
+  }
 }
 
-/** Each sentence completes "The config of <node> ...". */
-export function configCautions({ file }: Context, { inputs, documents }: Draft): string[] {
-  const { node, given, sharedPatches } = inputs;
-  const { vip, talosVersion, endpoint = '' } = file.content;
-  const port = textAt(mainDocument(documents), 'cluster.localAPIServerPort') ?? '6443';
-  const image = textAt(mainDocument(documents), 'machine.install.image') ?? '';
-  const everyLink = (node.gateway ?? (vip && node.role === 'controlplane')) && !node.interface && !node.identity?.mac;
-  const checks: [unknown, string][] = given
-    ? [[sharedPatches.length > 0, 'is already rendered, so the shared patches do not apply to it']]
-    : [
-        [factsOf(documents).hostname !== node.name, "has another hostname than the node's name, from a patch"],
-        [!`${image}@`.includes(`:${talosVersion}@`), `installs an image whose tag is not ${talosVersion}`],
-        [
-          isEndpointOn(file.content, node) && !endpoint.endsWith(`:${port}`),
-          `serves the Kubernetes API on port ${port}, which is not the endpoint's`,
-        ],
-        [isGatewayOffLink(node), "has a gateway outside the node's subnet: check it, and the prefix length"],
-        [
-          everyLink,
-          'puts its static address or the VIP on every physical link: with several, set interface or identity.mac',
-        ],
-      ];
-  return checks.filter(([applies]) => applies).map(([, caution]) => caution);
+/** Returns what the rules refuse, and adds what they warn of to the context. */
+export async function checkRules(
+  context: Context,
+  configs: readonly NodeConfig[],
+  { bundle, lock, manifest }: { bundle: Bundle; lock: Spec | undefined; manifest?: string | undefined },
+): Promise<Problem[]> {
+  const { content } = context.file;
+  const byNode = new Map(configs.map((config) => [ruleNodeOf(content, bundle, config), config]));
+  const nodes = [...byNode.keys()];
+  const controlPlanes = content.nodes.filter(({ role }) => role === 'controlplane');
+  const findings = findFaults({
+    nodes,
+    controlPlaneCount: controlPlanes.length,
+    reference: nodes.find(({ name }) => name === (content.bootstrapNode ?? controlPlanes[0]?.name)),
+    mesh: content.mesh,
+    cniManifest: manifest === undefined ? undefined : manifestFactsOf(manifest),
+    declaredCni: declaredCni(content),
+  });
+  const atRisk = new Set(findings.flatMap(({ rule, node }) => (rule.level === 'warn' ? [] : (byNode.get(node) ?? []))));
+  const prepared = await unchanged(context, [...atRisk], lock);
+  const { refusals, warnings } = judge(findings, {
+    acknowledged: content.acknowledge,
+    isUnchanged: ({ name }) => prepared.has(name),
+    patchOf(finding) {
+      const inputs = byNode.get(finding.node)?.inputs;
+      const patch = inputs && patchOf(inputs, finding);
+      return patch && `${fieldName(patch.field)}${patch.name ? `, ${patch.name}` : ''}`;
+    },
+  });
+  for (const warning of warningsOf(warnings)) context.warnings.add(warning);
+  warnOfUnknownRules(context);
+  return refusals.map((report) => ({
+    type: 'InvalidConfig',
+    node: report.nodes.length === 1 ? report.nodes[0]?.name : undefined,
+    message: sentenceOf(report),
+    next: `${report.remedy} ${correctFile(context)}`,
+  }));
 }
 
 /** For a new cluster only: a load balancer looks the same as a slip, and its owner need not be told at every run. */

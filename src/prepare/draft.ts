@@ -17,7 +17,7 @@ import { parseSpec } from '../domain/spec/parse.js';
 import type { Spec } from '../domain/spec/schema.js';
 import { type BundleOrigin, planBundle } from './bundle.js';
 import { planCni, readCniInputs } from './cni.js';
-import { warnOfOutsideEndpoint } from './config-rules.js';
+import { checkRules, warnOfOutsideEndpoint } from './config-rules.js';
 import type { Context } from './context.js';
 import { InputReader, readNodeInputs } from './inputs.js';
 import { type PendingWrite, readKey, STORE_CALLS_AT_ONCE, textIn } from './keys.js';
@@ -127,10 +127,14 @@ export async function draftOf(request: PrepareRequest): Promise<Draft> {
   const { bundle, origin, write } = await planBundle(context, inputs.secrets, inputs.nodes);
   if (origin === 'generated') warnOfOutsideEndpoint(context);
   const mesh = await planMesh(context, { wasPinned: lock?.mesh?.type === 'wireguard', rotate: request.rotate });
-  const configs = await renderConfigs(context, inputs.nodes, { bundle, mesh });
-  const talosconfig = await planTalosconfig(context, inputs.talosconfig, bundle);
+  const { configs, problems } = await renderConfigs(context, inputs.nodes, { bundle, mesh });
+  if (problems.length > 0) throwIfAny([...(await checkRules(context, configs, { bundle, lock })), ...problems]);
   const controlPlane = configs.find((config) => config.inputs.node.role === 'controlplane');
   const { cni, write: cniWrite } = await planCni(context, inputs.cni, controlPlane?.documents ?? []);
+  const stored = cni.manifestKey && !cniWrite ? textIn(await readKey(context, cni.manifestKey), 'manifest') : undefined;
+  const manifest = cniWrite ? String(cniWrite.fields['manifest']) : stored;
+  throwIfAny(await checkRules(context, configs, { bundle, lock, manifest }));
+  const talosconfig = await planTalosconfig(context, inputs.talosconfig, bundle);
   const keys = await planConfigs(context, configs, lock);
 
   const byNode = new Map(configs.map((config) => [config.inputs.node, config]));

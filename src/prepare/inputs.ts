@@ -18,6 +18,8 @@ export type Field = PropertyKey[];
 /** YAML that may hold secrets, and the field of cluster.yaml that gave it. */
 export interface Input {
   field: Field;
+  /** The file that it came from, where that is safe to show. */
+  name?: string | undefined;
   text: string;
   documents: unknown[];
 }
@@ -42,7 +44,9 @@ function shownPath(path: string): string {
 
 function parsed(text: string): Loaded {
   const yaml = parseSecretYaml(text);
-  return yaml.parsed ? { text, documents: yaml.documents } : `is not valid YAML (${yaml.where})`;
+  if (yaml.parsed) return { text, documents: yaml.documents };
+  const template = /\{\{-?\s*(\.|if |range |with |end\b|env )|\{%/.test(text);
+  return `is not valid YAML (${yaml.where})${template ? '. It is a template for another tool, and firstboot fills in nothing' : ''}`;
 }
 
 /** Collects the problems of all inputs, so that they are reported at once. */
@@ -90,7 +94,7 @@ export class InputReader {
       this.#loaded.set(path, loaded);
     }
     const loaded = this.#loaded.get(path);
-    return loaded && { field, ...loaded };
+    return loaded && { field, ...loaded, name: shownPath(written) === written ? written : undefined };
   }
 
   /** Each entry is YAML in place, YAML in a string, or the path of a file, with or without talosctl's `@`. */

@@ -7,17 +7,21 @@ import type { Validation } from '../adapters/talos/port.js';
 import { parseSecretYaml } from '../adapters/yaml.js';
 import { platformOf } from '../cluster-file/platform.js';
 import { factsOf } from '../domain/config/facts.js';
+import { templateFault } from '../domain/config/rules/templates.js';
 import type { ValidationMode } from '../domain/platform.js';
-import { listOf, type Problem, throwIfAny } from '../domain/problems.js';
+import { listOf, type Problem } from '../domain/problems.js';
 import { MAX_CONFIG_BYTES, type SpecIssue } from '../domain/spec/schema.js';
 import type { Bundle } from './bundle.js';
-import { configCautions, configFaults, type Draft, meshRangeIssues } from './config-rules.js';
 import type { Context } from './context.js';
 import type { NodeInputs } from './inputs.js';
 import type { MeshKeys } from './mesh.js';
 import { contractOf, type Patch, patchesOf } from './patches.js';
 
-export interface NodeConfig extends Pick<Draft, 'inputs' | 'documents'> {
+export interface NodeConfig {
+  inputs: NodeInputs;
+  /** Without the mesh's WireguardConfig. */
+  documents: unknown[];
+  meshAddress: string | undefined;
   text: string;
   digest: string;
 }
@@ -58,9 +62,16 @@ class Findings {
   }
 }
 
+/** Of a patch that was written for another tool, talosctl says only that a type is wrong. */
+function refusalOf({ text }: Patch, reason: string): string {
+  const yaml = parseSecretYaml(text);
+  const fault = yaml.parsed ? templateFault(yaml.documents) : undefined;
+  const hint = fault ? `. It ${fault.what}${fault.field ? ` (${fault.field})` : ''}. ${fault.remedy}` : '';
+  return `is refused by talosctl: ${reason}${hint}`;
+}
+
 class Renderer {
   readonly faults = new Findings();
-  readonly cautions = new Findings();
   readonly fileProblems = new Map<string, Problem>();
   readonly #badPatches = new Set<Patch>();
   readonly #validations = new Map<string, Promise<Validation>>();
@@ -83,20 +94,17 @@ class Renderer {
     const text = mesh ? `${base}---\n${mesh.documentOf(name)}` : base;
     const digest = digestOf(text);
 
-    for (const issue of meshRangeIssues(context, draft)) this.#refuse(issue, 'InvalidSpec');
-    this.cautions.add(name, configCautions(context, draft));
-    this.faults.add(name, configFaults(context, this.bundle, draft));
     this.faults.add(
       name,
       Buffer.byteLength(text) > MAX_CONFIG_BYTES
         ? ['is past the limit of 4 MiB']
         : await this.#validate(text, digest, this.#modeOf(draft)),
     );
-    return { inputs, documents: draft.documents, text, digest };
+    return { ...draft, text, digest };
   }
 
   /** Another tool's config that names no disk is for a machine that needs none. Preflight asks the machine. */
-  #modeOf({ inputs, documents }: Draft): ValidationMode {
+  #modeOf({ inputs, documents }: Pick<NodeConfig, 'inputs' | 'documents'>): ValidationMode {
     const { mode } = platformOf(this.context.file.content, inputs.node);
     return mode === 'metal' && inputs.given && factsOf(documents).install.by === 'nothing' ? 'cloud' : mode;
   }
@@ -137,7 +145,7 @@ class Renderer {
       if (part.made) continue;
       this.#badPatches.add(patch);
       if (index === 0) this.faults.add(inputs.node.name, [`cannot be made by talosctl: ${part.reason}`]);
-      else this.#refuse({ path: patch.field, message: `is refused by talosctl: ${part.reason}` }, 'InvalidConfig');
+      else this.#refuse({ path: patch.field, message: refusalOf(patch, part.reason) }, 'InvalidConfig');
       break;
     }
     return undefined;
@@ -161,23 +169,26 @@ function sharedKeyFaults(configs: readonly NodeConfig[], faults: Findings): void
   }
 }
 
-/** Returns every node's config, valid, or throws all that is wrong with any of them. */
+export function correctFile({ file }: Context): string {
+  return `Nothing was stored. Correct ${file.path} or a file that it names, then run: firstboot prepare`;
+}
+
+/** The configs that could be made, and all that talosctl finds wrong with any node's. */
 export async function renderConfigs(
   context: Context,
   nodes: readonly NodeInputs[],
   { bundle, mesh }: { bundle: Bundle; mesh: MeshKeys | undefined },
-): Promise<NodeConfig[]> {
+): Promise<{ configs: NodeConfig[]; problems: Problem[] }> {
   const renderer = new Renderer(context, bundle, mesh);
   const results = await mapBounded(nodes, availableParallelism() + 1, (inputs) => renderer.render(inputs));
   const configs = results.filter((config) => config !== undefined);
   sharedKeyFaults(configs, renderer.faults);
-  const next = `Nothing was stored. Correct ${context.file.path} or a file that it names, then run: firstboot prepare`;
-  throwIfAny([
+  const next = correctFile(context);
+  const problems = [
     ...renderer.fileProblems.values(),
     ...renderer.faults
       .list()
       .map(({ sentence, node }): Problem => ({ type: 'InvalidConfig', node, message: sentence, next })),
-  ]);
-  for (const { sentence } of renderer.cautions.list()) context.warnings.add(sentence);
-  return configs;
+  ];
+  return { configs, problems };
 }

@@ -6,8 +6,10 @@ import type { Validation } from '../../adapters/talos/port.js';
 import { INSTALL_TALOSCTL } from '../../adapters/talos/talosctl.js';
 import { parseSecretYaml } from '../../adapters/yaml.js';
 import { type ConfigFacts, factsOf } from '../../domain/config/facts.js';
+import { manifestFactsOf } from '../../domain/config/manifest.js';
+import { settingsOf } from '../../domain/config/config-settings.js';
 import type { ClusterIdentity } from '../../domain/plan.js';
-import { type ConfiguredNode, FIX_CONFIG } from '../../domain/preflight/configs.js';
+import { type ConfiguredNode, FIX_CONFIG, type PinnedConfigs } from '../../domain/preflight/configs.js';
 import type { Found } from '../../domain/preflight/node-plan.js';
 import { label, nodeProblem, type Problem, ProblemError } from '../../domain/problems.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
@@ -90,16 +92,14 @@ function validationProblems(node: SpecNode, validation: Validation, tool: string
   }
 }
 
-export interface CheckedConfigs {
-  /** The nodes whose config is YAML, valid or not, in the spec's order. */
-  nodes: ConfiguredNode[];
+export interface CheckedConfigs extends PinnedConfigs {
   problems: Problem[];
 }
 
 /** Parses and validates each distinct config once. */
 export async function checkConfigs(step: Step, spec: Spec): Promise<CheckedConfigs> {
   const tool = await step.talos.checkTool();
-  const facts = new Map<string, ConfigFacts>();
+  const read = new Map<string, Omit<ConfiguredNode, 'node'>>();
   const problems = await mapBounded(
     grouped(spec.nodes, (node) => node.configDigest),
     READS_AT_ONCE,
@@ -111,7 +111,7 @@ export async function checkConfigs(step: Step, spec: Spec): Promise<CheckedConfi
           nodeProblem('InvalidConfig', node, `has a config that is not YAML (${yaml.where})`, FIX_CONFIG),
         );
       const own = factsOf(yaml.documents);
-      facts.set(sharers[0].configDigest, own);
+      read.set(sharers[0].configDigest, { facts: own, settings: settingsOf(yaml.documents) });
       // Whether a machine needs the disk that its config lacks is judged once the machine has answered.
       const mode = own.install.by === 'nothing' ? 'cloud' : 'metal';
       const validation = await step.talos.validate(text, { lane: spec.cluster, signal: step.signal, mode });
@@ -119,10 +119,12 @@ export async function checkConfigs(step: Step, spec: Spec): Promise<CheckedConfi
     },
   );
   const nodes = spec.nodes.flatMap((node) => {
-    const found = facts.get(node.configDigest);
-    return found ? [{ node, facts: found }] : [];
+    const found = read.get(node.configDigest);
+    return found ? [{ node, ...found }] : [];
   });
-  return { nodes, problems: problems.flat() };
+  const manifest = await readPinnedManifest(step, spec);
+  const cniManifest = manifest === undefined ? undefined : manifestFactsOf(manifest);
+  return { nodes, cniManifest, problems: problems.flat() };
 }
 
 /** Container mode has rules of its own, for the configs that are about to go to a container. */

@@ -4,7 +4,7 @@ import type { TalosCredentials } from '../../adapters/talos/port.js';
 import { refusalProblem } from '../../domain/bootstrap/refusals.js';
 import type { BootstrapPlan, Plan } from '../../domain/plan.js';
 import { bootstrapPlanOf, UNKNOWN_BOOTSTRAP } from '../../domain/preflight/bootstrap-plan.js';
-import { addressWarning, configProblems } from '../../domain/preflight/configs.js';
+import { judgeConfigs } from '../../domain/preflight/configs.js';
 import { type Found, type PlannedNode, planNode, twinProblems } from '../../domain/preflight/node-plan.js';
 import type { Problem, ProblemType } from '../../domain/problems.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
@@ -17,6 +17,7 @@ import { readTalosconfig, talosconfigProblem } from '../store/secrets.js';
 import type { Step } from '../runtime/step.js';
 import { type CheckedConfigs, checkConfigs, checkContainerConfigs, checkPins, readClusterFacts } from './inputs.js';
 import { inspectMachines } from './machines.js';
+import { readRunning } from './running.js';
 
 /** The problems of a run that has changed nothing come once each, in the order of the steps. */
 function distinct(problems: Problem[]): Problem[] {
@@ -37,9 +38,7 @@ function planNodes(
 async function checkAllConfigs(step: Step, spec: Spec): Promise<CheckedConfigs> {
   const problems: Problem[] = [];
   const checked = await collecting(problems, () => checkConfigs(step, spec));
-  const nodes = checked?.nodes ?? [];
-  const reference = nodes.find(({ node }) => node.name === spec.bootstrapNode);
-  return { nodes, problems: [...problems, ...configProblems(nodes, reference), ...(checked?.problems ?? [])] };
+  return checked ?? { nodes: [], problems };
 }
 
 /** A ledger that can be read but not written would stop the run only after the disks are erased. */
@@ -101,14 +100,17 @@ async function examine(step: Step, spec: Spec): Promise<Plan> {
   const hopeless = async (found: ReadonlyMap<SpecNode, Found>): Promise<boolean> => {
     const configs = await checking;
     const others = planNodes(spec, configs, found).filter(({ plan }) => plan.state !== 'unreachable');
-    return problems.length + configs.problems.length > 0 || others.some((node) => node.problems.length > 0);
+    const known = [...problems, ...configs.problems, ...judgeConfigs(spec, configs, found).problems];
+    return known.length > 0 || others.some((node) => node.problems.length > 0);
   };
   const [configs, found] = await Promise.all([checking, inspectMachines(step, spec, credentials, hopeless)]);
+  const rules = judgeConfigs(spec, configs, found, await readRunning(step, spec, credentials, found));
+  const configProblems = [...rules.problems, ...configs.problems];
   const planned = planNodes(spec, configs, found);
   const nodes = planned.map(({ plan }) => plan);
   problems.push(
-    ...configs.problems,
-    ...(configs.problems.length > 0 ? [] : [...late, ...(await checkContainerConfigs(step, spec, found))]),
+    ...configProblems,
+    ...(configProblems.length > 0 ? [] : [...late, ...(await checkContainerConfigs(step, spec, found))]),
     ...planned.flatMap((node) => node.problems),
     ...twinProblems(nodes),
   );
@@ -126,7 +128,7 @@ async function examine(step: Step, spec: Spec): Promise<Plan> {
     bootstrap: bootstrap ?? UNKNOWN_BOOTSTRAP,
     etcdRunning: [...found.values()].some((it) => it.state === 'configured' && it.etcdMember),
     problems: distinct(problems),
-    warnings: [...configs.nodes.flatMap((it) => addressWarning(it) ?? []), ...planned.flatMap((node) => node.warnings)],
+    warnings: [...rules.warnings, ...planned.flatMap((node) => node.warnings)],
   };
 }
 

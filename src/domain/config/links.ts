@@ -1,5 +1,6 @@
 // The links that a config sets up, from machine.network.interfaces and from the link documents alike.
 import { addressWithin } from '../address.js';
+import type { Link } from '../preflight/machine.js';
 import { isScalar, type Setting, settingsAt, valuesAt } from './setting.js';
 import { at, isMap, listAt, textAt } from './tree.js';
 
@@ -103,16 +104,14 @@ function fromInterface(entry: unknown): LinkSettings[] {
   const off = at(entry, 'ignore') === true;
   return [
     { ...ref, ...addressing(entry, INTERFACES), creates, over, off, master: textAt(entry, 'bridgePort.master') },
-    ...listAt(entry, 'vlans').map(
-      (vlan): LinkSettings => ({
-        ...addressing(vlan, `${INTERFACES}.vlans`),
-        field: `${INTERFACES}.vlans`,
-        name: name && `${name}.${textAt(vlan, 'vlanId')}`,
-        creates: 'vlan',
-        over: [ref],
-        off,
-      }),
-    ),
+    ...listAt(entry, 'vlans').map((vlan): LinkSettings => ({
+      ...addressing(vlan, `${INTERFACES}.vlans`),
+      field: `${INTERFACES}.vlans`,
+      name: name && `${name}.${textAt(vlan, 'vlanId')}`,
+      creates: 'vlan',
+      over: [ref],
+      off,
+    })),
   ];
 }
 
@@ -151,18 +150,6 @@ export function holdsAddress(link: LinkSettings, address: string): boolean {
   return !link.off && link.addresses.some(({ value }) => addressWithin(value) === address);
 }
 
-/** A link as its machine reports it. The properties have the names that a deviceSelector uses. */
-export interface MachineLink {
-  name: string;
-  /** Its alias and alternative names, by which a config may name it too. */
-  otherNames: string[];
-  physical: boolean;
-  carrier: boolean;
-  properties: Record<'hardwareAddr' | 'permanentAddr' | 'busPath' | 'pciID' | 'driver', string>;
-  /** Bare addresses. */
-  addresses: string[];
-}
-
 function globMatches(pattern: string, text: string): boolean {
   const [first = '', ...rest] = pattern.split('*');
   const last = rest.pop();
@@ -176,14 +163,17 @@ function globMatches(pattern: string, text: string): boolean {
   return text.startsWith(first) && text.slice(from).endsWith(last);
 }
 
-export function refersTo({ name, selector }: LinkRef, link: MachineLink): boolean {
-  if (!selector) return name !== undefined && (name === link.name || link.otherNames.includes(name));
-  const conditions = Object.entries(link.properties).flatMap(([key, actual]) => {
+export function refersTo({ name, selector }: LinkRef, link: Link): boolean {
+  if (!selector) return name !== undefined && (name === link.name || link.altNames.includes(name));
+  const { mac, permanentMac, busPath, driver } = link;
+  const properties = { hardwareAddr: mac, permanentAddr: permanentMac, busPath, driver };
+  const conditions = Object.entries(properties).flatMap(([key, actual = '']) => {
     const pattern = textAt(selector, key);
-    // Talos lowers the case of a selector's MAC address, and of nothing else.
-    return pattern ? [globMatches(key.endsWith('Addr') ? pattern.toLowerCase() : pattern, actual)] : [];
+    return pattern ? [globMatches(pattern, actual)] : [];
   });
   if (typeof selector['physical'] === 'boolean') conditions.push(selector['physical'] === link.physical);
+  // A link's PCI id is not read, so any card may have it.
+  if (selector['pciID']) conditions.push(link.physical);
   return conditions.length > 0 && conditions.every(Boolean);
 }
 

@@ -1,82 +1,73 @@
+// The list of config rules, as preflight runs it: over a spec's pinned configs, and with what the machines report.
 import type { ConfigFacts } from '../config/facts.js';
-import { label, nodeProblem, type Problem } from '../problems.js';
-import type { SpecNode } from '../spec/schema.js';
+import type { ManifestFacts } from '../config/manifest.js';
+import { findFaults, judge, warningsOf } from '../config/rules/index.js';
+import type { RuleNode } from '../config/rules/rule.js';
+import type { ConfigSettings } from '../config/config-settings.js';
+import { label, type Problem } from '../problems.js';
+import type { Spec, SpecNode } from '../spec/schema.js';
+import { controlPlanesOf } from '../spec/views.js';
+import type { Found } from './node-plan.js';
 
 export interface ConfiguredNode {
   node: SpecNode;
   facts: ConfigFacts;
+  settings: ConfigSettings;
 }
+
+export interface PinnedConfigs {
+  /** The nodes whose config is YAML, valid or not, in the spec's order. */
+  nodes: ConfiguredNode[];
+  cniManifest?: ManifestFacts | undefined;
+}
+
+/** What a running node whose config is to change has reported besides. */
+export type Running = Pick<RuleNode, 'machine' | 'liveEndpoint'>;
 
 export const FIX_CONFIG = 'Correct the config and pin it again (firstboot prepare does both), then start again.';
 
-function ownFaults({ node, facts }: ConfiguredNode): string[] {
-  const faults: string[] = [];
-  if (facts.type === 'init') faults.push('has machine.type init, which bootstraps etcd by itself: write controlplane');
-  else if ((facts.type === 'join' ? 'worker' : facts.type) !== node.role) {
-    const found =
-      facts.type === 'worker' || facts.type === 'controlplane' ? `a ${facts.type} config` : 'no valid machine.type';
-    faults.push(`is declared as ${node.role}, but has ${found}`);
-  }
-  if (facts.etcdArguments.some((name) => /^-*(initial-cluster|force-new-cluster)/.test(name))) {
-    faults.push(
-      'sets initial-cluster or force-new-cluster in cluster.etcd.extraArgs, which can form a second etcd cluster',
-    );
-  }
-  if (facts.clusterId === undefined) faults.push('has no cluster id in its config');
-  if (node.role === 'controlplane' && facts.endpoint === undefined)
-    faults.push('has no cluster endpoint in its config');
-  return faults;
+export function getsNewConfig(node: SpecNode, found: Found | undefined): boolean {
+  return found?.state === 'maintenance' || (found?.state === 'configured' && found.digest !== node.configDigest);
 }
 
-function disagreements({ node, facts }: ConfiguredNode, reference: ConfiguredNode): string[] {
-  const differs = (field: 'clusterId' | 'machineCa'): boolean =>
-    [facts, reference.facts].every((it) => it[field] !== undefined) &&
-    facts[field]?.trim() !== reference.facts[field]?.trim();
-  const what = differs('clusterId') ? 'cluster id' : differs('machineCa') ? 'machine CA' : undefined;
-  return what && node !== reference.node
-    ? [`has another ${what} than ${label(reference.node)}: they come from different secrets`]
-    : [];
+function observed(found: Found | undefined): Pick<RuleNode, 'machine' | 'talosVersion' | 'platform'> {
+  if (found?.state === 'configured') return { talosVersion: found.talosVersion, platform: found.platform };
+  if (found?.state !== 'maintenance') return {};
+  const { links, resolvers, talosVersion, platform } = found.machine;
+  return { talosVersion, platform, machine: { links, resolvers, isNew: true } };
 }
 
-function repeatedHostname({ node, facts }: ConfiguredNode, controlPlanes: readonly ConfiguredNode[]): string[] {
-  if (node.role !== 'controlplane' || facts.hostname === undefined) return [];
-  // etcd knows a member by the first label of its hostname.
-  const short = (hostname: string | undefined): string | undefined => hostname?.toLowerCase().split('.')[0];
-  const first = controlPlanes.find((other) => short(other.facts.hostname) === short(facts.hostname));
-  return first && first.node !== node
-    ? [`has the same hostname as ${label(first.node)}, and would evict it from etcd`]
-    : [];
-}
-
-function addressProblems({ node }: ConfiguredNode, vips: ReadonlySet<string>): Problem[] {
-  return [node.address, node.maintenanceAddress]
-    .filter((address) => address !== undefined && vips.has(address))
-    .map((address) =>
-      nodeProblem(
-        'InvalidConfig',
-        node,
-        `is declared at ${address}, which the configs use as the VIP. A VIP moves between machines, and is down until etcd runs`,
-        "Write the machine's own address in the spec, and keep the VIP for the endpoint. Then start again.",
-      ),
-    );
-}
-
-/** What is wrong with the configs as a set, beyond what `talosctl validate` finds in each. */
-export function configProblems(nodes: readonly ConfiguredNode[], reference: ConfiguredNode | undefined): Problem[] {
-  const controlPlanes = nodes.filter(({ node }) => node.role === 'controlplane');
-  const vips = new Set(nodes.flatMap(({ facts }) => facts.vips));
-  return nodes.flatMap((it) => [
-    ...[
-      ...ownFaults(it),
-      ...(reference ? disagreements(it, reference) : []),
-      ...repeatedHostname(it, controlPlanes),
-    ].map((fault) => nodeProblem('InvalidConfig', it.node, fault, FIX_CONFIG)),
-    ...addressProblems(it, vips),
-  ]);
-}
-
-/** A hint, since a machine may have a static address on one link and be declared by its lease on another. */
-export function addressWarning({ node, facts }: ConfiguredNode): string | undefined {
-  if (facts.staticAddresses.length === 0 || facts.staticAddresses.includes(node.address)) return undefined;
-  return `${label(node)} has a config whose static addresses do not include it. If it moves, declare its lease as maintenanceAddress.`;
+/** What is wrong with the configs, beyond what `talosctl validate` finds in each. */
+export function judgeConfigs(
+  spec: Spec,
+  configs: PinnedConfigs,
+  found: ReadonlyMap<SpecNode, Found>,
+  running: ReadonlyMap<SpecNode, Running> = new Map(),
+): { problems: Problem[]; warnings: string[] } {
+  const nodes = configs.nodes.map(({ node, facts, settings }): RuleNode => {
+    const { name, role, address, maintenanceAddress } = node;
+    const own = { name, role, address, maintenanceAddress, meshAddress: node.mesh?.address, facts, settings };
+    return { ...own, ...observed(found.get(node)), ...running.get(node) };
+  });
+  const changing = new Set(spec.nodes.filter((node) => getsNewConfig(node, found.get(node))).map(({ name }) => name));
+  const findings = findFaults({
+    nodes,
+    controlPlaneCount: controlPlanesOf(spec).length,
+    reference: nodes.find(({ name }) => name === spec.bootstrapNode),
+    mesh: spec.mesh,
+    cniManifest: configs.cniManifest,
+  });
+  const { refusals, warnings } = judge(findings, {
+    acknowledged: spec.acknowledge,
+    isUnchanged: ({ name }) => !changing.has(name),
+  });
+  const problems = refusals.flatMap(({ nodes: faulty, what, remedy }) =>
+    faulty.map((node): Problem => ({
+      type: 'InvalidConfig',
+      node: node.name,
+      message: `The config of ${label(node)} ${what}.`,
+      next: `${remedy} ${FIX_CONFIG}`,
+    })),
+  );
+  return { problems, warnings: warningsOf(warnings) };
 }

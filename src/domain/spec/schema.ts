@@ -85,6 +85,15 @@ export const specSchema = z.strictObject({
     .prefault({}),
   timeouts: timeoutsSchema.prefault({}),
   roll: rollSchema.prefault({}),
+  acknowledge: z
+    .array(
+      z
+        .string()
+        .trim()
+        .regex(/^[a-z][a-z-]{0,59}$/, 'must be the name of a rule, such as no-nameservers'),
+    )
+    .optional()
+    .describe('The config rules whose warnings are meant, by name.'),
   alerts: alertsSchema.optional(),
   mesh: meshSchema.optional(),
   ingress: ingressSchema.optional(),

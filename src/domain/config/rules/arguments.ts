@@ -1,6 +1,6 @@
 // extraArgs, which Talos checks only when it starts the component.
 import type { Entry } from '../setting.js';
-import type { Component } from '../settings.js';
+import type { Component } from '../config-settings.js';
 import { parseVersion } from '../versions.js';
 import { type Fault, rule, type Rule, type RuleNode, shown, when } from './rule.js';
 

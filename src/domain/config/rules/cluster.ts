@@ -1,7 +1,7 @@
 // The nodes' configs against each other, and against the cluster that runs.
 import { label } from '../../problems.js';
 import type { Setting } from '../setting.js';
-import { argumentOf } from '../settings.js';
+import { argumentOf } from '../config-settings.js';
 import { parseVersion } from '../versions.js';
 import { type Fault, rule, type Rule, type RuleNode, when } from './rule.js';
 

@@ -48,7 +48,10 @@ const noCni = rule('no-cni', 'warn', (node, cluster) => {
 });
 
 const twoCnis = rule('two-cnis', 'warn', (node, cluster) => {
-  const other = cluster.declaredCni === 'manifest' || manifestsOf(cluster).some(({ isPrimaryCni }) => isPrimaryCni);
+  const other =
+    cluster.declaredCni === 'manifest' ||
+    cluster.declaredCni === 'none' ||
+    manifestsOf(cluster).some(({ isPrimaryCni }) => isPrimaryCni);
   const { field, value } = node.settings.flannel;
   return when(node.role === 'controlplane' && value && other, {
     what: 'still has Talos install Flannel, beside another CNI',

@@ -60,11 +60,7 @@ const sameUrl = (a: string, b: string): boolean => a.replace(/\/$/, '').toLowerC
 
 const overridesCluster = renderedRule('patch-overrides-cluster', 'refuse', ({ facts, settings }, file) => [
   ...override(!sameUrl(facts.endpoint ?? file.endpoint, file.endpoint), 'endpoint', settings.endpoint[0]?.field),
-  ...override(
-    (facts.clusterName ?? file.cluster) !== file.cluster,
-    'cluster',
-    settings.clusterName[0]?.field,
-  ),
+  ...override((facts.clusterName ?? file.cluster) !== file.cluster, 'cluster', settings.clusterName[0]?.field),
 ]);
 
 const IMAGES: Record<string, string> = {
@@ -87,14 +83,22 @@ const overridesNode = renderedRule('patch-overrides-file', 'confirm', ({ address
         IMAGES[component],
       ),
     ),
-    ...override(file.installer && image && !image.value.includes(file.installer), 'installImage or schematic', image?.field),
+    ...override(
+      file.installer && image && !image.value.includes(file.installer),
+      'installImage or schematic',
+      image?.field,
+    ),
     ...override(
       file.nameservers.some((it) => !nameservers.includes(it)),
       'nameservers',
       settings.nameservers[0]?.field ?? 'machine.network.nameservers',
     ),
     ...override(file.vip && !facts.vips.includes(file.vip), 'vip', 'machine.network.interfaces.vip'),
-    ...override(file.isStatic && !links.some((link) => holdsAddress(link, address)), 'address', 'machine.network.interfaces'),
+    ...override(
+      file.isStatic && !links.some((link) => holdsAddress(link, address)),
+      'address',
+      'machine.network.interfaces',
+    ),
   ];
 });
 

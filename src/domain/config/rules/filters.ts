@@ -4,7 +4,7 @@ import { contains, hostRange, overlaps, parseRange, type Range, rangeOf } from '
 import { listOf } from '../../problems.js';
 import { holdsAddress } from '../links.js';
 import type { Setting } from '../setting.js';
-import { argumentOf } from '../settings.js';
+import { argumentOf } from '../config-settings.js';
 import { clusterRanges } from './ranges.js';
 import { type Fault, rule, type RuleNode, when } from './rule.js';
 
@@ -34,7 +34,7 @@ function knownAddresses({ address, meshAddress, settings, facts, machine }: Rule
     address,
     ...(meshAddress ? [meshAddress] : []),
     ...settings.network.links.flatMap((link) => link.addresses.flatMap(({ value }) => addressWithin(value) ?? [])),
-    ...(machine?.links.flatMap((link) => (link.name === 'lo' ? [] : link.addresses)) ?? []),
+    ...(machine?.links.flatMap((link) => link.addresses.flatMap((it) => addressWithin(it) ?? [])) ?? []),
   ];
   return [...new Set(all)].filter((it) => !facts.vips.includes(it));
 }
@@ -78,7 +78,10 @@ const kubeletFilter = rule('kubelet-no-address', 'refuse', (node) => {
   if (argumentOf(node.settings, 'kubelet', 'node-ip')) return [];
   if (kubeletSubnets.length > 0) return emptyFilterFaults(node, kubeletSubnets, 'the kubelet', ADMIT);
   // With no filter, Talos admits the IP versions of the service ranges.
-  const families = serviceSubnets.map(({ field, value }) => ({ field, value: value.includes(':') ? '::/0' : '0.0.0.0/0' }));
+  const families = serviceSubnets.map(({ field, value }) => ({
+    field,
+    value: value.includes(':') ? '::/0' : '0.0.0.0/0',
+  }));
   return emptyFilterFaults(node, families, 'the kubelet', "Give the pod and service ranges the node's IP version");
 });
 

@@ -2,7 +2,7 @@
 import { addressWithin } from '../../address.js';
 import { contains, parseRange } from '../../mesh/range.js';
 import { listOf } from '../../problems.js';
-import type { FirewallRule } from '../settings.js';
+import type { FirewallRule } from '../config-settings.js';
 import { clusterAddressOf, controlPlanesOf, type Fault, rule, type RuleNode, when } from './rule.js';
 
 function rulesFor({ settings }: RuleNode, port: number): FirewallRule[] {

@@ -1,6 +1,6 @@
 // Configs that would not make one cluster of distinct nodes.
 import { label } from '../../problems.js';
-import { argumentOf } from '../settings.js';
+import { argumentOf } from '../config-settings.js';
 import { controlPlanesOf, type Fault, rule, type Rule, type RuleNode, when } from './rule.js';
 
 const machineType = rule('machine-type', 'always', ({ role, facts: { type } }) => {
@@ -49,7 +49,10 @@ const otherSecrets = rule('other-secrets', 'always', (node, { reference }) => {
 });
 
 /** For each node, the first one before it that has the same name. */
-function earlierTwins(nodes: readonly RuleNode[], nameOf: (node: RuleNode) => string | undefined): Map<RuleNode, RuleNode> {
+function earlierTwins(
+  nodes: readonly RuleNode[],
+  nameOf: (node: RuleNode) => string | undefined,
+): Map<RuleNode, RuleNode> {
   const [firsts, twins] = [new Map<string, RuleNode>(), new Map<RuleNode, RuleNode>()];
   for (const node of nodes) {
     const name = nameOf(node);
@@ -94,7 +97,9 @@ const sameNodeName: Rule = {
     const [twins, inEtcd] = [earlierTwins(cluster.nodes, nodeName), earlierTwins(controlPlanesOf(cluster), firstLabel)];
     return (node) => {
       const twin = inEtcd.has(node) ? undefined : twins.get(node);
-      return twin ? twinFault(node, `gives it the same Kubernetes name as ${label(twin)}, so the two would be one Node`) : [];
+      return twin
+        ? twinFault(node, `gives it the same Kubernetes name as ${label(twin)}, so the two would be one Node`)
+        : [];
     };
   },
 };
@@ -114,4 +119,12 @@ const addressIsVip: Rule = {
   },
 };
 
-export const IDENTITY_RULES = [machineType, secondEtcd, incomplete, otherSecrets, sameHostname, sameNodeName, addressIsVip];
+export const IDENTITY_RULES = [
+  machineType,
+  secondEtcd,
+  incomplete,
+  otherSecrets,
+  sameHostname,
+  sameNodeName,
+  addressIsVip,
+];

@@ -1,5 +1,5 @@
 // What a kubelet may not do: it exits, or the API server's NodeRestriction turns it away.
-import { argumentOf } from '../settings.js';
+import { argumentOf } from '../config-settings.js';
 import { compareVersions, parseVersion } from '../versions.js';
 import { type Fault, rule, type RuleNode, shown, when } from './rule.js';
 
@@ -14,7 +14,9 @@ const LABEL_VALUE = /^([A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?)?$/;
 /** Kubernetes keeps its own two domains for itself, apart from a few labels that describe the machine. */
 export function isRestrictedLabel(key: string): boolean {
   const domain = key.includes('/') ? `.${key.split('/')[0]}` : '';
-  return /\.(kubernetes|k8s)\.io$/.test(domain) && !/\.(kubelet|node)\.kubernetes\.io$/.test(domain) && !OWN_LABELS.has(key);
+  return (
+    /\.(kubernetes|k8s)\.io$/.test(domain) && !/\.(kubelet|node)\.kubernetes\.io$/.test(domain) && !OWN_LABELS.has(key)
+  );
 }
 
 /** The items of an argument that takes a list with commas. */

@@ -1,8 +1,10 @@
 // Link settings that cut a node off.
 import { addressWithin } from '../../address.js';
 import { contains, parseRange } from '../../mesh/range.js';
+import type { Link } from '../../preflight/machine.js';
 import { listOf } from '../../problems.js';
-import { holdsAddress, isAlias, type LinkRef, type LinkSettings, type MachineLink, refersTo } from '../links.js';
+import { holdsAddress, isAlias, type LinkRef, type LinkSettings, refersTo } from '../links.js';
+import { textAt } from '../tree.js';
 import { type Fault, rule, type RuleNode, shown, when } from './rule.js';
 
 /** Links that Talos, a CNI or an extension brings up after the config is applied. */
@@ -31,13 +33,14 @@ function partsOf(node: RuleNode, ref: LinkRef, throughVlans: boolean, depth = 0)
   return [ref, ...[...creator.over, ...ports].flatMap((part) => partsOf(node, part, throughVlans, depth + 1))];
 }
 
-function holderOf({ machine, address }: RuleNode): MachineLink | undefined {
-  return machine?.links.find((link) => link.addresses.includes(address));
+function holderOf({ machine, address }: RuleNode): Link | undefined {
+  return machine?.links.find((link) => link.addresses.some((it) => addressWithin(it) === address));
 }
 
 /** Whether the config says how the node gets its address. DHCP on another link than the one that has it is no help. */
 function givesAddress(node: RuleNode): boolean {
   const { network } = node.settings;
+  if (node.platform === 'container') return true;
   // The default DHCP is for IPv4, and router advertisements go on without it.
   if (node.address.includes(':') || network.links.some((link) => holdsAddress(link, node.address))) return true;
   const holder = holderOf(node);
@@ -66,8 +69,12 @@ const defaultDhcpEnded = rule('default-dhcp-ended', 'warn', (node) => {
 function looksPrimary(node: RuleNode, link: LinkSettings): boolean {
   if (link.name === 'lo' || ![undefined, 'bond', 'bridge'].includes(link.creates)) return false;
   const isEveryLink = JSON.stringify(link.selector) === '{"physical":true}';
-  const inSubnet = link.addresses.flatMap(({ value }) => parseRange(value) ?? []).some((it) => contains(it, node.address));
-  const isPart = link.master !== undefined || node.settings.network.links.some(({ over }) => over.some((it) => it.name === link.name));
+  const inSubnet = link.addresses
+    .flatMap(({ value }) => parseRange(value) ?? [])
+    .some((it) => contains(it, node.address));
+  const isPart =
+    link.master !== undefined ||
+    node.settings.network.links.some(({ over }) => over.some((it) => it.name === link.name));
   const isBare = link.addresses.length === 0 && link.dhcp4 === undefined && !link.off && !isPart;
   const hasGateway = link.routes.some(({ destination, gateway }) => !destination && gateway?.value.includes('.'));
   return isEveryLink || inSubnet || isBare || hasGateway;
@@ -79,7 +86,9 @@ const linkLosesAddress = rule('link-loses-address', 'warn', (node) => {
   const holder = holderOf(node);
   const taker = links
     .filter(({ field }) => field.startsWith('machine.'))
-    .find((link) => (holder ? partsOf(node, link, true).some((part) => refersTo(part, holder)) : looksPrimary(node, link)));
+    .find((link) =>
+      holder ? partsOf(node, link, true).some((part) => refersTo(part, holder)) : looksPrimary(node, link),
+    );
   if (!taker) return [];
   return [
     {
@@ -94,14 +103,16 @@ const linkLosesAddress = rule('link-loses-address', 'warn', (node) => {
 function isVital({ address, settings: { network } }: RuleNode, link: LinkSettings): boolean {
   if (holdsAddress(link, address) || link.vip) return true;
   const sources = network.links.filter((it) => it.dhcp4 || holdsAddress(it, address));
-  return sources.length === 1 && sources[0] === link && (network.endDefaultDhcp.length > 0 || link.creates !== undefined);
+  return (
+    sources.length === 1 && sources[0] === link && (network.endDefaultDhcp.length > 0 || link.creates !== undefined)
+  );
 }
 
-function describeLinks(links: readonly MachineLink[]): string {
+function describeLinks(links: readonly Link[]): string {
   const physical = links.filter((link) => link.physical);
   return listOf(
     (physical.length > 0 ? physical : links).map(
-      ({ name, properties, carrier }) => `${name} (${properties.hardwareAddr}${carrier ? '' : ', no carrier'})`,
+      ({ name, mac = 'no MAC', carrier }) => `${name} (${mac}${carrier ? '' : ', no carrier'})`,
     ),
   );
 }
@@ -131,6 +142,25 @@ const linkNotOnMachine = rule('link-not-on-machine', 'confirm', (node) => {
     });
 });
 
+/** Talos compares a selector as text with the address in its own spelling. */
+const MAC_PATTERN = /^[0-9a-f:*]*$/;
+
+const selectorSpelling = rule('selector-mac-spelling', 'refuse', (node) =>
+  node.settings.network.links.flatMap((link) =>
+    [link, ...link.over].flatMap(({ field, selector }) =>
+      ['hardwareAddr', 'permanentAddr'].flatMap((key) =>
+        when(!MAC_PATTERN.test(textAt(selector, key) ?? ''), {
+          what: 'selects a link by a MAC address in a spelling that Talos matches with no link',
+          remedy: 'Write it in lower case, with colons',
+          field: `${field}.${key}`,
+          value: textAt(selector, key),
+          unsure: !isVital(node, link),
+        }),
+      ),
+    ),
+  ),
+);
+
 const wrongLink = rule('address-on-wrong-link', 'warn', (node) => {
   const link = node.settings.network.links.find((it) => holdsAddress(it, node.address));
   if (!link || !node.machine) return [];
@@ -140,7 +170,8 @@ const wrongLink = rule('address-on-wrong-link', 'warn', (node) => {
     { what, remedy: `Name one link that is cabled, of ${describeLinks(node.machine?.links ?? [])}`, ...placeOf(link) },
   ];
   const names = listOf(matches.map(({ name }) => name));
-  if (link.selector && matches.length > 1) return fault(`puts the node's address on several links: ${names}`);
+  if (link.selector && !link.selector['pciID'] && matches.length > 1)
+    return fault(`puts the node's address on several links: ${names}`);
   const isDark = matches.length > 0 && !matches.some(({ carrier }) => carrier);
   return isDark ? fault(`puts the node's address on ${names}, with no carrier`) : [];
 });
@@ -155,4 +186,4 @@ const linkDown = rule('address-link-down', 'warn', (node) =>
   ),
 );
 
-export const LINK_RULES = [defaultDhcpEnded, linkLosesAddress, linkNotOnMachine, wrongLink, linkDown];
+export const LINK_RULES = [defaultDhcpEnded, linkLosesAddress, linkNotOnMachine, selectorSpelling, wrongLink, linkDown];

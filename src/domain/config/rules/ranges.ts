@@ -2,7 +2,7 @@
 import { addressWithin } from '../../address.js';
 import { contains, formatRange, overlaps, parseRange, type Range } from '../../mesh/range.js';
 import type { Setting } from '../setting.js';
-import { argumentOf, type ConfigSettings } from '../settings.js';
+import { argumentOf, type ConfigSettings } from '../config-settings.js';
 import { compareVersions, parseVersion } from '../versions.js';
 import { type Fault, rule, type RuleNode, when } from './rule.js';
 
@@ -117,7 +117,10 @@ function podSizeFaults(node: RuleNode, nodeCount: number): Fault[] {
     if (!v4 && bits > 16) return [fault(`holds more than 65,536 blocks of /${mask}, so the controller manager exits`)];
     // A CNI with an allocator of its own does not use the blocks.
     const unsure = !node.settings.flannel.value;
-    return when(2 ** bits < nodeCount, { ...fault(`has a /${mask} for only ${2 ** bits} of the ${nodeCount} nodes`), unsure });
+    return when(2 ** bits < nodeCount, {
+      ...fault(`has a /${mask} for only ${2 ** bits} of the ${nodeCount} nodes`),
+      unsure,
+    });
   });
 }
 

@@ -1,10 +1,10 @@
 // What a rule is, and what it is shown.
+import type { Link } from '../../preflight/machine.js';
 import type { Role } from '../../spec/fields.js';
 import type { Spec } from '../../spec/schema.js';
 import type { ConfigFacts, InstallTarget } from '../facts.js';
-import type { MachineLink } from '../links.js';
 import type { ManifestFacts } from '../manifest.js';
-import type { ConfigSettings } from '../settings.js';
+import type { ConfigSettings } from '../config-settings.js';
 
 /** What cluster.yaml says of a node. A spec does not carry it, so only `prepare` and `validate` know it. */
 export interface Declared {
@@ -37,7 +37,7 @@ export interface Rendered {
 
 /** What the machine itself reports. Only preflight knows it, and only of a node that is to get a config. */
 export interface Observed {
-  links: MachineLink[];
+  links: Link[];
   resolvers: string[];
   /** Whether it is in maintenance mode, so that its /var starts empty. */
   isNew: boolean;
@@ -52,6 +52,7 @@ export interface RuleNode {
   facts: ConfigFacts;
   settings: ConfigSettings;
   talosVersion?: string | undefined;
+  platform?: string | undefined;
   declared?: Declared | undefined;
   machine?: Observed | undefined;
   /** The endpoint in the config that it runs now. */
@@ -68,8 +69,8 @@ export interface RuleCluster {
   mesh: Spec['mesh'];
   /** The manifest that firstboot applies. */
   cniManifest: ManifestFacts | undefined;
-  /** What the `cni` of cluster.yaml asks for. `other`: no CNI from Talos, and none from firstboot. */
-  declaredCni?: 'default' | 'manifest' | 'other' | undefined;
+  /** What the `cni` of cluster.yaml asks for. `other`: it names only the DaemonSet to wait for. */
+  declaredCni?: 'default' | 'manifest' | 'none' | 'other' | undefined;
 }
 
 export interface Fault {
@@ -97,7 +98,11 @@ export interface Rule {
   check(cluster: RuleCluster): (node: RuleNode) => Fault[];
 }
 
-export function rule(name: string, level: Rule['level'], check: (node: RuleNode, cluster: RuleCluster) => Fault[]): Rule {
+export function rule(
+  name: string,
+  level: Rule['level'],
+  check: (node: RuleNode, cluster: RuleCluster) => Fault[],
+): Rule {
   return { name, level, check: (cluster) => (node) => check(node, cluster) };
 }
 

@@ -11,7 +11,11 @@ const FILL_IN = 'firstboot fills in nothing: write the value itself, in a patch 
 
 const SPELLINGS: [RegExp, string, string][] = [
   [/^\$\$patch$/, "$$patch, which is talhelper's spelling", 'Write $patch, with one dollar sign'],
-  [/\$\{[A-Za-z_]\w{0,80}(:?[-=?][^}]{0,200})?\}|^\$[A-Z][A-Z_]{2,80}$/, 'a variable for talhelper or envsubst', FILL_IN],
+  [
+    /\$\{[A-Za-z_]\w{0,80}(:?[-=?][^}]{0,200})?\}|^\$[A-Z][A-Z_]{2,80}$/,
+    'a variable for talhelper or envsubst',
+    FILL_IN,
+  ],
   // Without quotes, YAML reads the inner braces of a template as a map that is a key.
   [/\{\{[^{}]{1,200}\}\}|^\{ .{1,200} \}$/, "a template for another tool, such as talhelper's or topf's", FILL_IN],
   [/^ref\+[a-z0-9]{2,30}:\/\//, 'a reference for vals', FILL_IN],

@@ -34,7 +34,10 @@ const LISTS = {
   kernelArguments: ['machine.install.extraKernelArgs'],
   kubeSpan: ['KubeSpanConfig.enabled', 'machine.network.kubespan.enabled'],
   bgp: ['BGPInstanceConfig.name'],
-  registeredTaints: ['KubeletConfig.config.registerWithTaints.key', 'machine.kubelet.extraConfig.registerWithTaints.key'],
+  registeredTaints: [
+    'KubeletConfig.config.registerWithTaints.key',
+    'machine.kubelet.extraConfig.registerWithTaints.key',
+  ],
   manifestUrls: ['KubeExternalManifestConfig.name', 'cluster.extraManifests', 'cluster.network.cni.urls'],
   firewallDefault: ['NetworkDefaultActionConfig.ingress'],
 };
@@ -109,13 +112,15 @@ export function settingsOf(documents: readonly unknown[]): ConfigSettings {
         })),
       })),
     kubePrism: { field: prismField, value: prismOn ? Number(values(`${prismField}.port`)[0]) || 7445 : undefined },
-    kubeProxy:
-      has('KubeProxyConfig')
-        ? { field: 'KubeProxyConfig.enabled', value: values('KubeProxyConfig.enabled')[0] !== false }
-        : { field: 'cluster.proxy.disabled', value: values('cluster.proxy.disabled')[0] !== true },
+    kubeProxy: has('KubeProxyConfig')
+      ? { field: 'KubeProxyConfig.enabled', value: values('KubeProxyConfig.enabled')[0] !== false }
+      : { field: 'cluster.proxy.disabled', value: values('cluster.proxy.disabled')[0] !== true },
     flannel: newLayout
       ? { field: 'KubeFlannelCNIConfig', value: has('KubeFlannelCNIConfig') }
-      : { field: 'cluster.network.cni.name', value: (values('cluster.network.cni.name')[0] ?? 'flannel') === 'flannel' },
+      : {
+          field: 'cluster.network.cni.name',
+          value: (values('cluster.network.cni.name')[0] ?? 'flannel') === 'flannel',
+        },
     inlineManifests: settingsAt(documents, 'KubeInlineManifestConfig.manifest', 'cluster.inlineManifests.contents').map(
       ({ value }) => manifestFactsOf(value),
     ),
