@@ -1,4 +1,4 @@
-import { type Document, parseAllDocuments, visit } from 'yaml';
+import { type Document, isScalar, parseAllDocuments, visit } from 'yaml';
 
 export type ParsedYaml = { parsed: true; documents: unknown[] } | { parsed: false; where: string };
 
@@ -14,15 +14,34 @@ function withOverflowsAsText(document: Document): Document {
   return document;
 }
 
+/** Where a key is repeated. The parser's own check compares each key with all before it, which takes quadratic time. */
+function repeatedKeyAt(document: Document): number | undefined {
+  let offset: number | undefined;
+  visit(document, {
+    Map(_, map) {
+      const seen = new Set<unknown>();
+      for (const { key } of map.items) {
+        if (!isScalar(key)) continue;
+        if (seen.has(key.value)) offset ??= key.range?.[0] ?? 0;
+        seen.add(key.value);
+      }
+    },
+  });
+  return offset;
+}
+
 /** Parses text that may hold secrets. The parser's own messages quote the source, so only a position is passed on. */
 export function parseSecretYaml(text: string): ParsedYaml {
-  const documents = parseAllDocuments(text, { merge: true, logLevel: 'silent' });
+  const documents = parseAllDocuments(text, { merge: true, uniqueKeys: false, logLevel: 'silent' });
   const [error] = documents.flatMap((document) => document.errors);
   if (error) {
     const cause = error.code.toLowerCase().replaceAll('_', ' ');
     return { parsed: false, where: `line ${error.linePos?.[0].line ?? 1}: ${cause}` };
   }
   try {
+    const repeated = documents.map(repeatedKeyAt).find((offset) => offset !== undefined);
+    if (repeated !== undefined)
+      return { parsed: false, where: `line ${text.slice(0, repeated).split('\n').length}: duplicate key` };
     return {
       parsed: true,
       documents: documents.map((document): unknown => withOverflowsAsText(document).toJS()).filter((it) => it !== null),

@@ -32,7 +32,7 @@ export function isScalar(value: unknown): value is string | number | boolean {
 export function settingsAt(documents: readonly unknown[], ...fields: string[]): Setting[] {
   return fields.flatMap((field) =>
     valuesAt(documents, field)
-      .filter(isScalar)
+      .filter((value) => isScalar(value) && value !== '')
       .map((value) => ({ field, value: String(value) })),
   );
 }

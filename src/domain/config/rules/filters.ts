@@ -55,8 +55,9 @@ function emptyFilterFaults(node: RuleNode, filter: readonly Setting[], who: stri
   const ranges = clusterRanges(node.settings);
   const isUsable = (address: string): boolean => !ranges.some(({ range }) => contains(range, address));
   const addresses = knownAddresses(node);
-  // A declared address inside a cluster range has a rule of its own.
-  if (!isUsable(node.address) || admitted(filter, addresses).some(isUsable)) return [];
+  // A declared address that is the VIP, or inside a cluster range, has a rule of its own.
+  if (!addresses.includes(node.address) || !isUsable(node.address)) return [];
+  if (admitted(filter, addresses).some(isUsable)) return [];
   const open = stepsOf(filter).filter(({ admits }) => admits);
   return [
     {
