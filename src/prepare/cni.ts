@@ -9,13 +9,13 @@ import { parseSecretYaml } from '../adapters/yaml.js';
 import type { FileCni } from '../cluster-file/schema.js';
 import { MIB, readText } from '../cluster-file/text.js';
 import { factsOf } from '../domain/config/facts.js';
-import { documentsOfKind, mainDocument, textAt } from '../domain/config/tree.js';
+import { settingsOf as configSettingsOf } from '../domain/config/config-settings.js';
+import { textAt } from '../domain/config/tree.js';
 import { listOf, type Problem, ProblemError } from '../domain/problems.js';
 import type { Spec } from '../domain/spec/schema.js';
 import type { Context } from './context.js';
 import type { Input, InputReader } from './inputs.js';
 import { cniDaemonSets, daemonSetName, installable } from './manifest.js';
-import { bringsOwnCni } from './patches.js';
 import { keyName, type PendingWrite, readKey, textIn } from './keys.js';
 
 const TALOS_DEFAULT = 'kube-system/kube-flannel';
@@ -30,6 +30,7 @@ export interface CniInputs {
 
 export interface CniPlan {
   cni: Spec['cni'];
+  manifest?: string | undefined;
   write?: PendingWrite;
 }
 
@@ -148,22 +149,10 @@ function daemonSetOf(context: Context, field: string, manifest: string): string 
   return found[0];
 }
 
-function runsFlannel(documents: readonly unknown[]): boolean {
-  if (documentsOfKind(documents, 'KubeNetworkConfig').length > 0)
-    return documentsOfKind(documents, 'KubeFlannelCNIConfig').length > 0;
-  return (textAt(mainDocument(documents), 'cluster.network.cni.name') ?? 'flannel') === 'flannel';
-}
-
 /** `controlPlane` is the finished config of one control plane, which says whether Talos brings a CNI. */
 export async function planCni(context: Context, inputs: CniInputs, controlPlane: readonly unknown[]): Promise<CniPlan> {
-  const { file, warnings } = context;
   const { chart, daemonSet, manifestDigest, manifestKey: key = 'cni' } = settingsOf(context);
-  const flannel = runsFlannel(controlPlane);
-  if (flannel && bringsOwnCni(file.content)) {
-    warnings.add(
-      "The control planes' config still has Talos install Flannel. Set cluster.network.cni.name to none in it.",
-    );
-  }
+  const flannel = configSettingsOf(controlPlane).flannel.value;
   if (inputs.manifest === undefined && !chart && !manifestDigest)
     return { cni: { daemonSet: daemonSet ?? (flannel ? TALOS_DEFAULT : undefined) } };
 
@@ -176,7 +165,8 @@ export async function planCni(context: Context, inputs: CniInputs, controlPlane:
   });
   const isStored = (digest: string): boolean => stored.manifest !== undefined && digestOf(stored.manifest) === digest;
   if (manifestDigest) {
-    if (isStored(manifestDigest)) return { cni: pinned('manifestDigest', stored.manifest ?? '') };
+    if (isStored(manifestDigest))
+      return { cni: pinned('manifestDigest', stored.manifest ?? ''), manifest: stored.manifest };
     throw refusal(
       context,
       'manifestDigest',
@@ -192,5 +182,6 @@ export async function planCni(context: Context, inputs: CniInputs, controlPlane:
   const cni = pinned(chart ? 'chart' : 'manifest', fields.manifest);
   const unchanged = isStored(digestOf(fields.manifest)) && fields.inputs === stored.inputs;
   const reserve = draftKey === undefined ? undefined : { key: draftKey, fields };
-  return unchanged ? { cni } : { cni, write: { what: 'cni', key, fields, over: over.version, reserve } };
+  const write: PendingWrite = { what: 'cni', key, fields, over: over.version, reserve };
+  return { cni, manifest: fields.manifest, ...(!unchanged && { write }) };
 }

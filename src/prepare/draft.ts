@@ -130,9 +130,7 @@ export async function draftOf(request: PrepareRequest): Promise<Draft> {
   const { configs, problems } = await renderConfigs(context, inputs.nodes, { bundle, mesh });
   if (problems.length > 0) throwIfAny([...(await checkRules(context, configs, { bundle, lock })), ...problems]);
   const controlPlane = configs.find((config) => config.inputs.node.role === 'controlplane');
-  const { cni, write: cniWrite } = await planCni(context, inputs.cni, controlPlane?.documents ?? []);
-  const stored = cni.manifestKey && !cniWrite ? textIn(await readKey(context, cni.manifestKey), 'manifest') : undefined;
-  const manifest = cniWrite ? String(cniWrite.fields['manifest']) : stored;
+  const { cni, manifest, write: cniWrite } = await planCni(context, inputs.cni, controlPlane?.documents ?? []);
   throwIfAny(await checkRules(context, configs, { bundle, lock, manifest }));
   const talosconfig = await planTalosconfig(context, inputs.talosconfig, bundle);
   const keys = await planConfigs(context, configs, lock);

@@ -135,7 +135,9 @@ describe('prepare', () => {
   test('gives a gateway outside the subnet a route, and warns of it and of an endpoint on another port', async () => {
     const place = await Workplace.withBundle(scratch());
     const nodes = [node('cp1', { address: '192.0.2.11/32', gateway: '198.51.100.1', interface: 'eth0' })];
-    const { warnings } = await place.prepare(cluster({ endpoint: '192.0.2.11:6433', nameservers: ['192.0.2.1'], nodes }));
+    const { warnings } = await place.prepare(
+      cluster({ endpoint: '192.0.2.11:6433', nameservers: ['192.0.2.1'], nodes }),
+    );
     expect(at((await place.config('cp1'))[0], 'machine.network.interfaces')).toMatchObject([
       { routes: [{ network: '198.51.100.1/32' }, { network: '0.0.0.0/0', gateway: '198.51.100.1' }] },
     ]);

@@ -59,7 +59,9 @@ const LINK_DOCUMENTS: Record<string, LinkSettings['creates']> = {
 function textsIn(holder: unknown, under: string, path: string): Setting[] {
   const values = path.split('.').reduce<unknown[]>((found, key) => found.flatMap((it) => at(it, key) ?? []), [holder]);
   // talosctl writes a field that is not set as empty text.
-  return values.filter((value) => isScalar(value) && value !== '').map((value) => ({ field: `${under}.${path}`, value: String(value) }));
+  return values
+    .filter((value) => isScalar(value) && value !== '')
+    .map((value) => ({ field: `${under}.${path}`, value: String(value) }));
 }
 
 function namesIn(holder: unknown, under: string, path: string): LinkRef[] {
