@@ -28,6 +28,7 @@ export interface DeclaredMachine {
   /** Where it is in maintenance mode. */
   address: string;
   disks: DeclaredDisk[];
+  link?: string;
   platform: string;
   preinstalled: boolean;
   secureBoot: boolean;
@@ -110,6 +111,7 @@ export async function declaredMachines(file: ClusterFile): Promise<Map<string, D
     machines.set(node.name, {
       address: node.maintenanceAddress ?? node.address.address,
       disks: platform === 'container' ? [] : [diskOf(install)],
+      link: node.interface,
       platform,
       preinstalled: installed || (platform !== 'metal' && !install.disk && !install.selector),
       secureBoot,

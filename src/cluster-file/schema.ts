@@ -30,6 +30,7 @@ const install = {
     .describe('Picks the disk by its properties, in place of installDisk.'),
   installImage: imageSchema.optional().describe('The installer image. Without a tag, talosVersion is its tag.'),
   schematic: schematicSchema.optional().describe('An Image Factory schematic id, in place of installImage.'),
+  dhcp: z.boolean().optional().describe('false where the platform or the kernel arguments give the address.'),
 };
 
 const fileNodeSchema = z.strictObject({

@@ -1,7 +1,8 @@
 // What init proposes from the machines' own reports.
+import { addressSchema, addressWithin } from '../domain/address.js';
 import { compareVersions, parseVersion, type Version } from '../domain/config/versions.js';
 import type { Disk } from '../domain/preflight/disks.js';
-import { isInstalled, type Machine } from '../domain/preflight/machine.js';
+import { isInstalled, type Link, type Machine } from '../domain/preflight/machine.js';
 
 export const EXAMPLE_TALOS = 'v1.12.6';
 
@@ -54,4 +55,17 @@ export function offerDisks(machine: Machine): DiskOffer | undefined {
 export function ownUuid({ identity: { uuid } }: Machine, all: readonly Machine[]): string | undefined {
   const blank = /^([0-]+|[f-]+)$/.test(uuid ?? '0');
   return blank || all.filter((other) => other.identity.uuid === uuid).length > 1 ? undefined : uuid;
+}
+
+/** The link that the machine answered on comes first, then the other cabled ones. */
+export function offerLinks({ links, at }: Machine): Link[] {
+  const rank = ({ addresses, carrier }: Link): number =>
+    addresses.some((it) => addressWithin(it) === at) ? 0 : carrier ? 1 : 2;
+  return links.filter(({ physical, mac }) => physical && mac).toSorted((a, b) => rank(a) - rank(b));
+}
+
+/** What a machine on metal has from its lease, and would lose with a static address. A cloud keeps giving its own. */
+export function leasedResolvers({ platform = 'metal', resolvers }: Machine): string[] {
+  const isFallback = resolvers.join() === '1.1.1.1,8.8.8.8';
+  return platform === 'metal' && !isFallback ? resolvers.filter((it) => addressSchema.safeParse(it).success) : [];
 }

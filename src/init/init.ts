@@ -8,7 +8,8 @@ import { label, listOf, type Problem, ProblemError, throwIfAny } from '../domain
 import type { Machine } from '../domain/preflight/machine.js';
 import { clusterNameSchema } from '../domain/spec/fields.js';
 import { MAX_CONTROL_PLANES, MAX_NODES } from '../domain/spec/schema.js';
-import { EXAMPLE_TALOS, offerDisks, ownUuid, talosVersionsOf } from './choices.js';
+import { isSupportedTalos, TALOS_RANGE } from '../domain/talos-range.js';
+import { EXAMPLE_TALOS, leasedResolvers, offerDisks, offerLinks, ownUuid, talosVersionsOf } from './choices.js';
 import { createFile, oneLine, refuseExisting } from './new-file.js';
 import { clusterText, type NodeDraft } from './template.js';
 
@@ -101,9 +102,10 @@ async function inspectMachines(request: InitRequest, addresses: readonly string[
   const machines = answers.filter((answer) => 'identity' in answer);
   const seen = new Map<string, string>();
   const twins = machines.flatMap(({ at, identity }) => {
-    // The key of a maintenance certificate belongs to one boot of one machine.
-    const first = seen.get(identity.certFingerprint) ?? at;
-    seen.set(identity.certFingerprint, first);
+    // The authority of a maintenance certificate belongs to one boot of one machine.
+    const boot = identity.certIssuer ?? identity.certFingerprint;
+    const first = seen.get(boot) ?? at;
+    seen.set(boot, first);
     return first === at ? [] : [badInput(`${first} and ${at} are one machine.`, 'Nothing was written. Leave one out.')];
   });
   throwIfAny([...answers.filter((answer) => 'type' in answer), ...twins]);
@@ -147,9 +149,19 @@ export async function init(request: InitRequest): Promise<Initialized> {
   const nodes = listed.map((node, index): NodeDraft => {
     const machine = machines[index];
     if (!machine) return node;
-    const { platform, secureBoot, identity } = machine;
+    const { platform, secureBoot } = machine;
     const uuid = ownUuid(machine, machines);
-    return { ...node, seen: { platform, secureBoot, disks: offerDisks(machine), uuid, macs: identity.macs } };
+    return {
+      ...node,
+      seen: {
+        platform,
+        secureBoot,
+        disks: offerDisks(machine),
+        uuid,
+        links: offerLinks(machine),
+        resolvers: leasedResolvers(machine),
+      },
+    };
   });
   const text = clusterText({ cluster: name.data, talosVersion: talosVersionsOf(machines)[0] ?? EXAMPLE_TALOS, nodes });
   await createFile(path, text);
@@ -168,6 +180,11 @@ export async function init(request: InitRequest): Promise<Initialized> {
       ...diskless.map(
         (node) => `${label(node)} has no writable disk of 6 GiB or more that is not USB. Set its installDisk.`,
       ),
+      ...nodes.flatMap((node, index) => {
+        const machine = machines[index];
+        if (!machine || isSupportedTalos(machine.talosVersion)) return [];
+        return `${label(node)} runs ${machine.talosVersion ?? 'a Talos that reports no version'}. Boot it from Talos ${TALOS_RANGE}.`;
+      }),
       // The file is the user's to finish, so what cluster.yaml's own rules refuse is reported, and still written.
       ...errorsInClusterFile(text, path).filter((message) => !message.includes('installDisk is required')),
     ],

@@ -1,7 +1,8 @@
 import { hostAndPort } from '../domain/address.js';
 import { describeDisk, type Disk } from '../domain/preflight/disks.js';
-import type { Machine } from '../domain/preflight/machine.js';
+import type { Link, Machine } from '../domain/preflight/machine.js';
 import type { Role } from '../domain/spec/fields.js';
+import { isAtLeast } from '../domain/talos-range.js';
 import { type DiskOffer, kubernetesFor } from './choices.js';
 import { comment, oneLine, scalar } from './new-file.js';
 
@@ -9,7 +10,9 @@ export interface Seen extends Pick<Machine, 'platform' | 'secureBoot'> {
   /** Undefined where Talos is there already. */
   disks: DiskOffer | undefined;
   uuid: string | undefined;
-  macs: string[];
+  /** The one that has the address comes first. */
+  links: Link[];
+  resolvers: string[];
 }
 
 export interface NodeDraft {
@@ -54,7 +57,8 @@ function installLines({ platform = 'metal', secureBoot, disks }: Seen): string[]
   ];
 }
 
-function identityLines(uuid: string | undefined, [mac, ...others]: string[]): string[] {
+function identityLines({ uuid, links: [first, ...others] }: Seen): string[] {
+  const mac = first?.mac;
   if (!uuid && !mac) return ['# It reports no UUID or MAC address of its own.'];
   return [
     'identity: # Only this machine gets the config.',
@@ -62,18 +66,51 @@ function identityLines(uuid: string | undefined, [mac, ...others]: string[]): st
     ...(mac
       ? [`  mac: ${scalar(mac)}${others.length > 0 ? ' # A VIP or static address goes on this link.' : ''}`]
       : []),
-    ...others.map((other) => `  # mac: ${scalar(other)}`),
+    ...others.map(
+      (other) =>
+        `  # mac: ${scalar(other.mac ?? '')} # ${oneLine(other.name, 20)}${other.carrier ? '' : ', not cabled'}`,
+    ),
   ];
 }
 
 function nodeLines({ name, role, address, seen }: NodeDraft): string[] {
   const details = seen
-    ? [...installLines(seen), ...identityLines(seen.uuid, seen.macs)]
+    ? [
+        ...installLines(seen),
+        ...(seen.links[0]?.staticByPlatform
+          ? ['dhcp: false # Its address is from the platform or the kernel arguments.']
+          : []),
+        ...identityLines(seen),
+      ]
     : [`installDisk: /dev/sda # Erased. List the disks with: talosctl get disks --insecure --nodes ${address}`];
   return [
     `  - name: ${name}`,
     ...[`role: ${role}`, `address: ${scalar(address)}`, ...details].map((line) => `    ${line}`),
   ];
+}
+
+/** Lets pods run on the control planes. */
+function schedulingPatch(talosVersion: string): string[] {
+  if (!isAtLeast(talosVersion, 14)) return ['    - cluster:', '        allowSchedulingOnControlPlanes: true'];
+  return [
+    '    - apiVersion: v1alpha1',
+    '      kind: KubeNodeConfig',
+    '      taints: # Without them, pods run on the control planes.',
+    '        $patch: delete',
+  ];
+}
+
+function nameserverLines(nodes: readonly NodeDraft[]): string[] {
+  const lists = nodes.map(({ seen }) => seen?.resolvers.map(scalar).join(', ') ?? '');
+  const [list] = lists.filter(Boolean);
+  if (!list) return [];
+  return lists.every((it) => it === list)
+    ? ['# The resolvers that the machines have now. A static address comes with none.', `nameservers: [${list}]`, '']
+    : [
+        '# A static address comes with no resolver. Not all machines have the same now; one has:',
+        `# nameservers: [${list}]`,
+        '',
+      ];
 }
 
 export function clusterText({ cluster, talosVersion, nodes }: Draft): string {
@@ -94,8 +131,9 @@ export function clusterText({ cluster, talosVersion, nodes }: Draft): string {
     `kubernetesVersion: ${kubernetesFor(talosVersion)}`,
     '# schematic: <the Image Factory id of the boot image, if it has extensions>',
     '',
+    ...nameserverLines(nodes),
     '# Talos merge patches, inline or files, under all, controlplane or worker.',
-    ...['patches:', '  controlplane:', '    - cluster:', '        allowSchedulingOnControlPlanes: true'].map((line) =>
+    ...['patches:', '  controlplane:', ...schedulingPatch(talosVersion)].map((line) =>
       nodes.some((node) => node.role === 'worker') ? `# ${line}` : line,
     ),
     '',

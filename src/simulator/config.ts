@@ -49,7 +49,6 @@ export interface Config {
   manifests: string[];
   /** With prefix lengths. */
   staticAddresses: string[];
-  dhcp: boolean;
   nameservers: string[];
   vips: string[];
   wireguard: WireguardLink[];
@@ -116,6 +115,14 @@ export function parseConfig(source: string): Config {
   const flannel = cni === 'flannel' || !!one('KubeFlannelCNIConfig');
   const kubeletImage = text(one('KubeletConfig'), 'image') || text(main, 'machine.kubelet.image');
   const issuingCa = at(one('KubeAPIServerCAConfig'), 'issuingCA');
+  const validSubnets = [
+    ...texts(main, 'machine.kubelet.nodeIP.validSubnets'),
+    ...texts(one('KubeNodeConfig'), 'nodeIP.validSubnets'),
+  ];
+  const services = [
+    ...texts(main, 'cluster.network.serviceSubnets'),
+    ...texts(one('KubeNetworkConfig'), 'serviceSubnets'),
+  ];
   return {
     text: source,
     documents,
@@ -156,7 +163,6 @@ export function parseConfig(source: string): Config {
       ...all('KubeInlineManifestConfig').map((manifest) => text(manifest, 'manifest')),
     ],
     staticAddresses,
-    dhcp: staticAddresses.length === 0 || wired.some((link) => at(link, 'dhcp') === true) || !!one('DHCPv4Config'),
     nameservers: [
       ...texts(main, 'machine.network.nameservers'),
       ...list(one('ResolverConfig'), 'nameservers').map((server) => text(server, 'address')),
@@ -171,10 +177,13 @@ export function parseConfig(source: string): Config {
       ...all('WireguardConfig').map((link) => wireguardLink(text(link, 'name'), link, link, addressesOf(link))),
     ],
     etcdSubnets: texts(main, 'cluster.etcd.advertisedSubnets'),
-    kubeletSubnets: [
-      ...texts(main, 'machine.kubelet.nodeIP.validSubnets'),
-      ...texts(one('KubeNodeConfig'), 'nodeIP.validSubnets'),
-    ],
+    // Without a filter, the kubelet takes only the families of the service ranges.
+    kubeletSubnets:
+      validSubnets.length > 0
+        ? validSubnets
+        : (services.length > 0 ? services : ['10.96.0.0/12']).map((range) =>
+            range.includes(':') ? '::/0' : '0.0.0.0/0',
+          ),
   };
 }
 

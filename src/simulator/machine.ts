@@ -1,5 +1,6 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { isIP } from 'node:net';
+import { type Addressing, addressingOf, type Card, type NetworkOptions } from './cards.js';
 import type { Config, WireguardLink } from './config.js';
 import { sha256 } from './digest.js';
 import { installDisk, type Disk } from './disks.js';
@@ -22,6 +23,7 @@ export class Machine {
   readonly platform: string;
   readonly secureBoot: boolean;
   readonly resolvers: string[];
+  readonly network: NetworkOptions;
   readonly nodeId = randomBytes(32).toString('base64url').replace(/[-_]/g, 'x');
   readonly etcd = new Etcd(this);
   readonly apid = new Apid(this);
@@ -67,6 +69,7 @@ export class Machine {
     this.platform = options.platform ?? 'metal';
     this.secureBoot = options.secureBoot ?? false;
     this.resolvers = options.resolvers ?? [];
+    this.network = this.mode === 'container' ? { ...options, staticByPlatform: true } : options;
     this.storage.attach(this.mode === 'container' ? [] : (options.disks ?? [{ name: 'sda' }]));
     if (options.preinstalled && this.disks[0]) this.storage.install(this.disks[0].dev_path, BOOT);
     this.faults = { ...options.faults };
@@ -87,11 +90,23 @@ export class Machine {
     return this.config?.hostname.split('.')[0] || `talos-${automatic.replace(/[.:]+/g, '-')}`;
   }
 
-  /** The addresses of its network card, with prefix lengths. */
+  get cards(): (Card & Addressing)[] {
+    const { link = 'eth0', otherLinks = [] } = this.network;
+    const cards: Card[] = [
+      { name: link, mac: this.hardware.mac.toLowerCase(), carrier: true, lease: this.lease, first: true },
+      ...otherLinks.map((card) => {
+        const mac = `06${sha256(this.id + card.name)
+          .slice(0, 10)
+          .replace(/../g, ':$&')}`;
+        return { mac, carrier: true, ...card, first: false };
+      }),
+    ];
+    return cards.map((card) => ({ ...card, ...addressingOf(card, cards, this.network, this.config) }));
+  }
+
+  /** The addresses of its network cards, with prefix lengths. */
   get prefixes(): string[] {
-    const leased = this.config?.dhcp === false ? [] : [`${this.lease}/${isIP(this.lease) === 6 ? 64 : 24}`];
-    const fixed = this.config?.staticAddresses ?? [];
-    return [...leased.filter((one) => !fixed.map(bare).includes(bare(one))), ...fixed];
+    return this.cards.flatMap((card) => card.prefixes);
   }
 
   get addresses(): string[] {

@@ -1,3 +1,5 @@
+import type { NetworkOptions } from './cards.js';
+
 export type TalosVersion = '1.12' | '1.13' | '1.14';
 
 /** How long each step takes, in milliseconds. */
@@ -113,7 +115,7 @@ export interface Faults {
   kubespanDown?: boolean;
 }
 
-export interface MachineOptions {
+export interface MachineOptions extends NetworkOptions {
   /** A loopback address: the machine's DHCP lease, and its name in the journal. */
   address: string;
   /** Talos's name for it: `metal` by default, `container`, or a cloud such as `aws`. */

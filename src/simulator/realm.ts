@@ -59,7 +59,9 @@ export class Realm {
   }
 
   vipHolder(vip: string): Machine | undefined {
-    return [...this.controlPlanes].find((machine) => machine.etcd.healthy && machine.config?.vips.includes(vip));
+    return [...this.controlPlanes].find(
+      (machine) => machine.etcd.healthy && machine.cards.some((card) => card.vips.includes(vip)),
+    );
   }
 
   register(machine: Machine): void {

@@ -14,6 +14,7 @@ function judge(disks: object[], { node = {}, install = { disk: '/dev/sda' } as o
   const machine = {
     at: '192.0.2.11',
     identity: { macs: [], certFingerprint: '' },
+    talosVersion: 'v1.12.6',
     disks: disks.map((disk) => diskSchema.parse(disk)),
     systemDisk: systemDisk || undefined,
   };

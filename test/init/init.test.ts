@@ -41,6 +41,27 @@ function request(addresses: string[], more: Partial<InitRequest> = {}): InitRequ
   };
 }
 
+test('the file names the link that has the address, the present resolvers, SecureBoot and an address that is not leased', async () => {
+  const resolvers = ['192.0.2.53', '2001:db8::53'];
+  const otherLinks = [{ name: 'eno1', mac: '52:54:00:00:00:01', carrier: false }];
+  const { addresses } = await machines(
+    { link: 'eno2', mac: '52:54:00:00:00:02', otherLinks, resolvers, secureBoot: true },
+    { resolvers, staticByPlatform: true },
+  );
+  const { path } = await init(request(addresses));
+  expect(readFileSync(path, 'utf8')).toMatch(/# mac: "?52:54:00:00:00:01"? # eno1, not cabled/);
+  const { content } = await readClusterFile(path);
+  expect(content).toMatchObject({
+    nameservers: resolvers,
+    nodes: [{ identity: { mac: '52:54:00:00:00:02' }, secureBoot: true }, { dhcp: false }],
+  });
+});
+
+test("Talos's own fallback resolvers are not written down", async () => {
+  const { path } = await init(request((await machines({})).addresses));
+  expect(readFileSync(path, 'utf8')).not.toContain('nameservers');
+});
+
 const GB = 1e9;
 const STICK = { name: 'sda', transport: 'usb', size: 16 * GB };
 

@@ -110,6 +110,7 @@ const documents = [
     peers,
     addresses: [{ address: '10.210.0.1/16' }],
   },
+  { kind: 'DHCPv4Config', name: 'eth0' },
 ];
 
 test('a WireGuard link shows its key and live peers, and etcd moves onto it unless subnets are pinned', async () => {

@@ -71,6 +71,7 @@ export const RESOURCES = {
   systemInformation: ['hardware', 'SystemInformations.hardware.talos.dev'],
   links: ['network', 'LinkStatuses.net.talos.dev'],
   addresses: ['network', 'AddressStatuses.net.talos.dev'],
+  addressSpecs: ['network', 'AddressSpecs.net.talos.dev'],
   resolvers: ['network', 'ResolverStatuses.net.talos.dev'],
   platform: ['runtime', 'PlatformMetadatas.talos.dev'],
   securityState: ['runtime', 'SecurityStates.talos.dev'],

@@ -22,6 +22,8 @@ export interface Link {
   carrier: boolean;
   driver: string | undefined;
   busPath: string | undefined;
+  /** Whether the platform or the kernel arguments give it an IPv4 address, so that Talos runs no DHCP on it. */
+  staticByPlatform?: boolean;
   /** Those of global scope, with prefix lengths. */
   addresses: string[];
 }

@@ -38,7 +38,10 @@ export class Apid {
     const { phase, config, signer, world } = machine;
     const early = phase === 'installing' && machine.version !== '1.12';
     const mode = phase === 'maintenance' ? phase : signer && (phase === 'booted' || early) ? 'secure' : 'closed';
-    const held = phase === 'off' || phase === 'rebooting' ? [] : machine.prefixes.map(bare);
+    const held =
+      phase === 'off' || phase === 'rebooting'
+        ? []
+        : machine.cards.flatMap((card) => (card.carrier ? card.prefixes.map(bare) : []));
     for (const address of held) world.addressOwners.set(address, machine);
     const wanted = mode === 'closed' ? [] : held.filter(isLoopback);
     const identity = [

@@ -35,10 +35,20 @@ function link(index: number, type: string, mtu: number, mac: string, rest: Field
 }
 
 export function links(machine: Machine): Record<string, Fields> {
-  const mac = machine.hardware.mac.toLowerCase();
+  const cards = machine.cards.map(({ name, mac, carrier }, index): [string, Fields] => [
+    name,
+    link(2 + index, 'ether', 1500, mac, {
+      ...(machine.mode === 'container'
+        ? { kind: 'veth', driver: 'veth' }
+        : { permanentAddr: mac, driver: 'virtio_net' }),
+      ...(carrier
+        ? { operationalState: 'up', duplex: 'Full' }
+        : { operationalState: 'down', linkState: false, flags: 'UP' }),
+    }),
+  ]);
   const wireguard = machine.wireguard.map(({ name, mtu, privateKey, listenPort, peers }, index): [string, Fields] => [
     name,
-    link(3 + index, 'nohdr', mtu, '', {
+    link(2 + cards.length + index, 'nohdr', mtu, '', {
       kind: 'wireguard',
       wireguard: {
         publicKey: publicKeyOf(privateKey),
@@ -49,23 +59,20 @@ export function links(machine: Machine): Record<string, Fields> {
     }),
   ]);
   return {
-    eth0: link(2, 'ether', 1500, mac, {
-      ...(machine.mode === 'container'
-        ? { kind: 'veth', driver: 'veth' }
-        : { permanentAddr: mac, driver: 'virtio_net' }),
-      operationalState: 'up',
-      duplex: 'Full',
-    }),
+    ...Object.fromEntries(cards),
     lo: link(1, 'loopback', 65536, '00:00:00:00:00:00', {}),
     ...Object.fromEntries(wireguard),
   };
 }
 
 export function addresses(machine: Machine): Record<string, Fields> {
-  const vips = (machine.config?.vips ?? []).filter((vip) => machine.realm?.vipHolder(vip) === machine);
+  const held = (vips: string[]): string[] =>
+    vips
+      .filter((vip) => machine.realm?.vipHolder(vip) === machine)
+      .map((vip) => `${vip}/${isIP(vip) === 6 ? 128 : 32}`);
   const byLink: [string, string[]][] = [
     ['lo', ['127.0.0.1/8']],
-    ['eth0', [...machine.prefixes, ...vips.map((vip) => `${vip}/${isIP(vip) === 6 ? 128 : 32}`)]],
+    ...machine.cards.map(({ name, prefixes, vips }): [string, string[]] => [name, [...prefixes, ...held(vips)]]),
     ...machine.wireguard.map((mesh): [string, string[]] => [mesh.name, mesh.addresses]),
   ];
   return Object.fromEntries(
@@ -86,9 +93,25 @@ export function addresses(machine: Machine): Record<string, Fields> {
   );
 }
 
+/** What Talos means each link to have, and which layer asked for it. A container's runtime goes past Talos. */
+export function addressSpecs({ cards, network, mode, lease, config }: Machine): Record<string, Fields> {
+  const layerOf = (address: string): string => {
+    if (network.staticByPlatform && bare(address) === lease) return 'platform';
+    return config?.staticAddresses.includes(address) ? 'configuration' : 'operator';
+  };
+  return Object.fromEntries(
+    (mode === 'container' ? [] : cards).flatMap(({ name, prefixes }) =>
+      prefixes.map((address) => [
+        `${name}/${address}`,
+        { address, linkName: name, scope: 'global', layer: layerOf(address) },
+      ]),
+    ),
+  );
+}
+
 /** Without a lease or a config that names some, Talos falls back to public resolvers. */
-export function resolvers({ config, resolvers: given, mode }: Machine): Record<string, Fields> {
-  const sources = [config?.nameservers ?? [], config?.dhcp === false && mode === 'metal' ? [] : given];
+export function resolvers({ config, resolvers: given, cards }: Machine): Record<string, Fields> {
+  const sources = [config?.nameservers ?? [], cards.some((card) => card.told) ? given : []];
   const dnsServers = sources.find((servers) => servers.length > 0) ?? ['1.1.1.1', '8.8.8.8'];
   return { resolvers: { dnsServers, searchDomains: [] } };
 }

@@ -2,7 +2,7 @@ import type { Fields } from '../data.js';
 import { podStatus } from '../kubernetes/system-pods.js';
 import type { Machine } from '../machine.js';
 import { RELEASES, type TalosVersion } from '../options.js';
-import { addresses, discovered, kubespanPeers, links, resolvers } from './network-resources.js';
+import { addresses, addressSpecs, discovered, kubespanPeers, links, resolvers } from './network-resources.js';
 import { servicesOf } from './services.js';
 
 export interface ResourceType {
@@ -145,6 +145,7 @@ export const RESOURCE_TYPES: ResourceType[] = [
     columns: ['secureBoot'],
     read: ({ secureBoot }) => ({ securitystate: { secureBoot } }),
   },
+  { type: 'AddressSpecs.net.talos.dev', namespace: 'network', read: addressSpecs },
   {
     type: 'ResolverStatuses.net.talos.dev',
     namespace: 'network',

@@ -190,7 +190,9 @@ test.concurrent('a machine that is silent after a lost reply is waited for withi
 });
 
 test.concurrent('an IPv6 address in long or short form gives the same result as IPv4', async () => {
+  const network = { podSubnets: ['fc00:db8:10::/56'], serviceSubnets: ['fc00:db8:20::/112'] };
   const it = await lab({
+    configs: { patch: { cluster: { network } } },
     nodes: { cp1: { spec: { address: '0000:0000:0000:0000:0000:0000:0000:0001' }, machine: { address: '::1' } } },
   });
   expect(await it.boot()).toMatchObject({
