@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { MUTANTS } from './mutants.js';
+import { MUTANTS, unconfirmedLook } from './mutants.js';
 import { recover } from './operator.js';
 import { Play } from './play.js';
 import { rowsReached } from './product.js';
@@ -117,6 +117,21 @@ test.each<[string, fc.Arbitrary<Schedule>]>([
     fc.asyncProperty(variants, (schedule) => check(schedule).then(() => true)),
     { numRuns: 100, seed: SEED, includeErrorInReport: true },
   );
+});
+
+test('a standby that still shows a replaced claim leads to a call only if the last look is a plain read', async () => {
+  const variants = variantsOf([
+    fault('stall', { at: 'write', taken: true, lastsMs: 8000 }),
+    fault('stale standby', { lastsMs: 45_000 }),
+    fault('lose the ledger'),
+    fault('another run', { node: 1 }),
+  ]);
+  const found = new Set<string>();
+  for (const schedule of fc.sample(variants, { numRuns: 60, seed: SEED })) {
+    await check(schedule);
+    for (const { kind } of (await new Play(schedule, unconfirmedLook).faults()).world.judge.violations) found.add(kind);
+  }
+  expect(found).toContain('unclaimed');
 });
 
 describe('the risks that remain are real', () => {

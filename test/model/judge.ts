@@ -24,8 +24,11 @@ export type Excuse = 'nothing left, disks wiped' | 'nothing left, first call sti
 
 export class Judge {
   readonly clusters: Cluster[] = [];
-  /** `split`: both clusters hold a disk. `rebuild`: the earlier one is gone, but was not retired. */
-  readonly violations: { kind: 'split' | 'rebuild'; node: string }[] = [];
+  /**
+   * `split`: both clusters hold a disk. `rebuild`: the earlier one is gone, but was not retired. `unclaimed`: a call
+   * whose claim the ledger did not hold at any moment after the last look at the machines.
+   */
+  readonly violations: { kind: 'split' | 'rebuild' | 'unclaimed'; node: string }[] = [];
   readonly excuses = new Set<Excuse>();
   readonly retirements: number[] = [];
   readonly #blindStarts: { lostAt: number; order: number }[] = [];

@@ -1,6 +1,9 @@
 // Each takes one guard away from the outside, with ports that tell the product what that guard wants to hear.
+import type { Step } from '../../src/activities/runtime/step.js';
+import { digestOfValue } from '../../src/adapters/digest.js';
 import type { StoreRead } from '../../src/adapters/store/secret-store.js';
 import type { Answer, Talos, Target } from '../../src/adapters/talos/port.js';
+import type { LedgerRecord } from '../../src/domain/bootstrap/record.js';
 import { LEDGER_KEY } from './inputs.js';
 import type { Mutant } from './play.js';
 import { bootIdOf } from './ports.js';
@@ -19,28 +22,39 @@ function lookingEmpty(talos: Talos, lies: (target: Target, answer: Answer<unknow
   };
 }
 
-export const MUTANTS: Record<string, Mutant> = {
-  'the claim before the call': (step) => {
-    let held: { fields: Record<string, unknown>; version: number } | undefined;
-    const path = { mount: 'secret', key: LEDGER_KEY };
-    return {
-      ...step,
-      store: {
-        ...step.store,
-        read: async (at, version) =>
-          held && !version && at.key === LEDGER_KEY
-            ? { state: 'present', fields: held.fields, version: held.version + 1 }
-            : step.store.read(at, version),
-        async write(_at, fields, version) {
-          const earlier = held;
-          held = !earlier && fields['state'] === 'claimed' ? { fields, version } : undefined;
-          return held
-            ? { state: 'written', version: version + 1 }
-            : step.store.write(path, fields, earlier?.version ?? version);
-        },
+type Fields = Record<string, unknown>;
+
+const isUnsent = (fields: Fields): boolean =>
+  fields['state'] === 'claimed' && (fields as LedgerRecord).attempts.at(-1)?.outcome === 'unknown';
+
+/** Keeps the chosen writes of the ledger from the store, and shows them to their writer until it writes another. */
+function withholding(step: Step, withholds: (fields: Fields, last: Fields | undefined) => boolean): Step {
+  let held: { fields: Fields; over: number; version: number } | undefined;
+  let last: Fields | undefined;
+  return {
+    ...step,
+    store: {
+      ...step.store,
+      read: async (at, version) =>
+        held && at.key === LEDGER_KEY && (version ?? held.version) > held.over
+          ? { state: 'present', fields: held.fields, version: version ?? held.version }
+          : step.store.read(at, version),
+      async write(at, fields, version) {
+        const over = held?.over ?? version;
+        held = withholds(fields, last) ? { fields, over, version: version + 1 } : undefined;
+        last = fields;
+        return held ? { state: 'written', version: held.version } : step.store.write(at, fields, over);
       },
-    };
-  },
+    },
+  };
+}
+
+/** The last look at the ledger is a plain read. */
+export const unconfirmedLook: Mutant = (step) =>
+  withholding(step, (fields, last) => isUnsent(fields) && digestOfValue(fields) === digestOfValue(last ?? {}));
+
+export const MUTANTS: Record<string, Mutant> = {
+  'the claim before the call': (step) => withholding(step, isUnsent),
 
   "the peers' disks": (step, { core }) => {
     const own = core.controlPlanes.find(({ name }) => name === core.bootstrapNode)!.address;

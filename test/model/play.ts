@@ -153,6 +153,8 @@ export class Play {
         return this.retire(input(), ledger.state === 'present' ? Number(ledger.fields['generation']) : 0);
       case 'store outage':
         return (world.storeDownUntil = until);
+      case 'stale standby':
+        return world.holdStandbyBack(until);
       case 'silence':
         return (machine.silentUntil = until);
       case 'unsynced clock':

@@ -3,6 +3,7 @@ import type { Step } from '../../src/activities/runtime/step.js';
 import type { SecretStore } from '../../src/adapters/store/secret-store.js';
 import { fault } from '../../src/adapters/talos/faults.js';
 import type { Answer, BootstrapResult, Resource, Talos, Target } from '../../src/adapters/talos/port.js';
+import type { LedgerRecord } from '../../src/domain/bootstrap/record.js';
 import { ProblemError } from '../../src/domain/problems.js';
 import { LEDGER, LEDGER_KEY, TIMEOUTS } from './inputs.js';
 import type { Claim } from './judge.js';
@@ -33,10 +34,23 @@ function resource(world: World, machine: Machine, name: string): Resource[] {
   return listed.map(({ name: id, address }) => ({ id, spec: { machineType: 'controlplane', addresses: [address] } }));
 }
 
+/** What tells the ledger's present claim from any other. Empty where it holds none. */
+function lastAttempt(world: World): string {
+  const read = world.read(LEDGER_KEY);
+  const record = read.state === 'present' ? (read.fields as LedgerRecord) : undefined;
+  const last = record?.state === 'claimed' ? record.attempts.at(-1) : undefined;
+  return last ? `${last.runId} ${last.at}` : '';
+}
+
 export function stepFor(world: World, process: Process): Step {
   const { clock, machines } = world;
   let claim: Claim | undefined;
   let claimedAt = 0;
+  let attempt = '';
+  let claimStood = false;
+  let atStandby = false;
+  const checkClaim = (): boolean => (claimStood ||= attempt !== '' && lastAttempt(world) === attempt);
+  const chooseServer = (): boolean => (atStandby = world.hasStaleStandby && clock.random() < 0.6);
   const looks = new Map<Machine, { at: number; boot: number }>();
 
   async function storeCall<T>(kind: 'read' | 'write', effect: () => T): Promise<T> {
@@ -52,11 +66,20 @@ export function stepFor(world: World, process: Process): Step {
 
   const store: Pick<SecretStore, 'location' | 'read' | 'write'> = {
     location: 'the model',
-    read: ({ key }, version) => storeCall('read', () => world.read(key, version)),
+    read: ({ key }, version) =>
+      storeCall('read', () => {
+        checkClaim();
+        // A load balancer may choose another server for any look at the ledger, and after any write.
+        if (key === LEDGER_KEY && version === undefined) chooseServer();
+        return world.read(key, version, atStandby);
+      }),
     write: ({ key }, fields, version) =>
       storeCall('write', () => {
+        checkClaim();
+        chooseServer();
         const result = world.write(key, fields, version);
-        if (key === LEDGER_KEY && result.state === 'written') [claim, claimedAt] = [world.claim(), clock.now];
+        if (key === LEDGER_KEY && result.state === 'written' && lastAttempt(world) !== attempt)
+          [claim, claimedAt, attempt] = [world.claim(), clock.now, lastAttempt(world)];
         return result;
       }),
   };
@@ -83,6 +106,7 @@ export function stepFor(world: World, process: Process): Step {
     const basis = claim ?? world.claim();
     const unknown: BootstrapResult = { outcome: 'unknown', reason: 'no answer' };
     claim = undefined;
+    if (!claimStood) world.judge.violations.push({ kind: 'unclaimed', node: machine.name });
     const effect = (): BootstrapResult => {
       const unfenced = process.thawsAt > claimedAt && inTime && look.boot !== machine.boot;
       const result = reach(target).ok ? machines.bootstrap(machine, { ...basis, unfenced }) : unknown;
@@ -121,6 +145,7 @@ export function stepFor(world: World, process: Process): Step {
       }),
     bootId: (target) =>
       ask(target, (machine) => {
+        claimStood = false;
         looks.set(machine, { at: clock.now, boot: machine.boot });
         return ok(bootIdOf(machine));
       }),

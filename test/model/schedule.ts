@@ -13,6 +13,7 @@ const HARMLESS = {
   late: 1,
   reset: 2,
   'store outage': 2,
+  'stale standby': 4,
   silence: 1,
   'unsynced clock': 1,
 };
@@ -97,6 +98,7 @@ const RACES = weighted({
   'wipe all': 1,
   reboot: 1,
   'lose quorum': 1,
+  'stale standby': 2,
   freeze: 1,
 });
 

@@ -28,6 +28,8 @@ export class World {
   );
   readonly #versions = new Map<string, StoreRead>();
   storeDownUntil = 0;
+  /** A standby that answers from a copy, and takes in no write until then. */
+  #standby = { until: 0, stored: this.stored, versions: this.#versions };
   /** Whether each control plane lists all the others that have a config. */
   discovery = true;
   /** Is told of each call before and after its effect, and returns a fault that cuts the call off. */
@@ -46,10 +48,21 @@ export class World {
     return { order: this.judge.next(), onDisk: this.machines.onDisk() };
   }
 
-  read(key: string, version?: number): StoreRead {
-    const latest = this.stored.get(key) ?? { state: 'absent' };
+  holdStandbyBack(until: number): void {
+    if (this.hasStaleStandby) this.#standby.until = Math.max(until, this.#standby.until);
+    else this.#standby = { until, stored: new Map(this.stored), versions: new Map(this.#versions) };
+  }
+
+  get hasStaleStandby(): boolean {
+    return this.#standby.until > this.clock.now;
+  }
+
+  read(key: string, version?: number, atStandby = false): StoreRead {
+    const leader = { stored: this.stored, versions: this.#versions };
+    const { stored, versions } = atStandby && this.hasStaleStandby ? this.#standby : leader;
+    const latest = stored.get(key) ?? { state: 'absent' };
     if (version === undefined || latest.state === 'absent') return latest;
-    return (version <= latest.version && this.#versions.get(`${key}@${version}`)) || { state: 'absent' };
+    return (version <= latest.version && versions.get(`${key}@${version}`)) || { state: 'absent' };
   }
 
   write(key: string, fields: Record<string, unknown>, expected: number): StoreWrite {

@@ -19,6 +19,7 @@ type Claim = LedgerRecord & Required<Pick<LedgerRecord, 'target'>>;
 export type CallOutcome = Required<Pick<Attempt, 'outcome' | 'reason'>>;
 
 const LEAST_PERMISSION_MS = 10_000;
+const LEDGER_CHANGED = 'the ledger changed after the claim';
 
 export const KUBECONFIG_STORED =
   'a kubeconfig for this cluster is stored, but the ledger has no record of that cluster';
@@ -45,11 +46,15 @@ async function objection(
     (it) => it.state === 'empty' && (it.address !== claim.target.address || it.bootId === claim.target.bootId),
   );
   if (!unchanged || undeclaredControlPlanes(evidence).length > 0) return 'the control planes changed after the claim';
-  // A kubeconfig is stored only once the record is confirmed, so before any retirement it is from a lost record.
-  const recordWasLost = claim.retirements.length === 0 && (await isKubeconfigStored(step, input));
-  const record = recordOf(await readLedger(step, ledgerKey(input)));
+  const ledger = await readLedger(step, ledgerKey(input));
+  const record = recordOf(ledger);
   const last = record?.state === 'claimed' ? record.attempts.at(-1) : undefined;
-  if (last?.at !== attempt.at || last.runId !== attempt.runId) return 'the ledger changed after the claim';
+  if (!record || last?.at !== attempt.at || last.runId !== attempt.runId) return LEDGER_CHANGED;
+  // A kubeconfig is stored only once the record is confirmed, so before any retirement it is from a lost record.
+  // It is read after the claim was seen, since a standby that has the claim has all that was written before it.
+  const recordWasLost = claim.retirements.length === 0 && (await isKubeconfigStored(step, input));
+  // A standby may still show the claim after another run has replaced it. Writing it back proves that it stands.
+  if (!(await replaceLedger(step, ledgerKey(input), record, ledger))) return LEDGER_CHANGED;
   if (recordWasLost) return KUBECONFIG_STORED;
   // Talos takes no fencing token, so a process that was frozen must not act on what it saw before.
   return step.now() - lookedAt > permissionMs(input.core.timeouts.call)

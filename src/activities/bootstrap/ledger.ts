@@ -1,3 +1,4 @@
+import { digestOfValue } from '../../adapters/digest.js';
 import { LEDGER, ledgerRecord } from '../../adapters/store/catalog.js';
 import { parseRecord, type RecordState } from '../../adapters/store/record.js';
 import type { SecretPath } from '../../adapters/store/secret-store.js';
@@ -49,6 +50,9 @@ export async function replaceLedger(
     JSON.stringify(ledgerView(found, key.cluster)) === JSON.stringify(seen);
   const written = isSeen(await stored.inspect()) && (await stored.write(record, seen.version));
   if (!written) return false;
+  // Only a server that shows this write is known to show what it replaced, and not a version of the lost ledger.
+  const own = await step.store.read(stored.path, written.version);
+  if (own.state !== 'present' || digestOfValue(own.fields) !== digestOfValue(record)) return false;
   const replaced = await step.store.read(stored.path, seen.version);
   if (replaced.state !== 'present' || isSeen(parseRecord(LEDGER, replaced))) return true;
   await step.store.write(stored.path, replaced.fields, written.version);
