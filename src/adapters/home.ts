@@ -21,6 +21,11 @@ export function firstbootHome(env: Environment): string {
   return folder(env, 'FIRSTBOOT_HOME', 'XDG_STATE_HOME', '.local/state');
 }
 
+/** The folder of the embedded server's database and log. */
+export function temporalFolder(env: Environment): string {
+  return join(firstbootHome(env), 'temporal');
+}
+
 /** The folder of installed programs, which can be deleted at any time. */
 export function firstbootCache(env: Environment): string {
   return folder(env, 'FIRSTBOOT_CACHE', 'XDG_CACHE_HOME', '.cache');

@@ -1,10 +1,12 @@
 import { access, constants } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import type { Client } from '@temporalio/client';
-import { type Environment, firstbootHome } from '../adapters/home.js';
+import { type Environment, firstbootHome, temporalFolder } from '../adapters/home.js';
 import { nearestExisting } from '../adapters/store/durable-files.js';
 import { usesFileStore } from '../adapters/store/open.js';
 import { connectClient, temporalSettings } from '../adapters/temporal/connection.js';
+import { folderFault } from '../adapters/temporal/database-folder.js';
+import { howToGetTemporal, serverVersionOf, versionFault } from '../adapters/temporal/program-version.js';
 import { listOf } from '../domain/problems.js';
 import { taskQueue } from '../settings.js';
 import { type Check, failed } from './check.js';
@@ -44,6 +46,15 @@ async function checkWorker(client: Client, env: Environment): Promise<Check> {
   return { name, state: 'fail', found: `No worker is polling the task queue ${queue}, so runs would wait.`, next };
 }
 
+async function checkProgram(env: Environment, home: string): Promise<Omit<Check, 'name'>> {
+  const path = locate('temporal', env)?.path;
+  if (path === undefined) return notInstalled('temporal');
+  const fault = versionFault(path, await serverVersionOf(path));
+  return fault
+    ? { state: 'warn', found: fault, next: howToGetTemporal() }
+    : { state: 'pass', found: `Embedded: commands start ${path}, with its database in ${home}.` };
+}
+
 async function checkEmbedded(env: Environment): Promise<Check[]> {
   const name = 'temporal';
   const home = firstbootHome(env);
@@ -53,13 +64,13 @@ async function checkEmbedded(env: Environment): Promise<Check[]> {
       () => true,
       () => false,
     );
-  const program = locate(name, env);
   const next = 'Set FIRSTBOOT_HOME to a folder that this user can write to, or TEMPORAL_ADDRESS to a server.';
-  const server: Omit<Check, 'name'> = !writable
-    ? { state: 'fail', found: `The embedded server cannot keep its database in ${home}.`, next }
-    : program
-      ? { state: 'pass', found: `Embedded: commands start ${program.path}, with its database in ${home}.` }
-      : notInstalled(name);
+  const fault = await folderFault(temporalFolder(env));
+  const server: Omit<Check, 'name'> = fault
+    ? { state: 'fail', found: fault }
+    : writable
+      ? await checkProgram(env, home)
+      : { state: 'fail', found: `The embedded server cannot keep its database in ${home}.`, next };
   return [
     { name, ...server },
     { name: 'worker', state: 'pass', found: 'Embedded: commands start one. Schedules need: firstboot serve' },

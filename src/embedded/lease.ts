@@ -4,6 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { errorCode } from '../adapters/error-code.js';
 import { startService } from '../adapters/process/run.js';
 import { TemporalError } from '../adapters/temporal/connection.js';
+import { folderFault, lackOfRoom, ROOM_TO_RUN, ROOM_TO_START } from '../adapters/temporal/database-folder.js';
 import { sleep } from '../adapters/time.js';
 import { throwIfAny } from '../domain/problems.js';
 import {
@@ -22,6 +23,7 @@ import type { EmbeddedPaths } from './settings.js';
 const HOST_PROGRAM = fileURLToPath(new URL('host-main.js', import.meta.url));
 const START_LIMIT_MS = 120_000;
 const STOP_LIMIT_MS = 30_000;
+const DISK_WATCH_MS = 1000;
 const MOST_LAUNCHES = 5;
 
 /** The shell forks and ends, so the host is not tied to this process, which other commands may outlive. */
@@ -31,19 +33,49 @@ function launchHost(folder: string): Promise<unknown> {
 
 /** One command's hold on the embedded server. */
 export class Lease {
-  /** Rejects if the host ends while it is held. */
-  lost: Promise<never> = new Promise(() => {});
+  /** Rejects if the host ends while it is held, or if its disk fills up. */
+  readonly lost: Promise<never>;
   readonly #paths: EmbeddedPaths;
+  #lose: (error: unknown) => void = () => {};
+  #diskWatch: NodeJS.Timeout | undefined;
+  #released = false;
   #socket: Socket | undefined;
   #closed: Promise<undefined> = Promise.resolve(undefined);
   #waiting: ((reply: Reply) => void)[] = [];
 
   constructor(paths: EmbeddedPaths) {
     this.#paths = paths;
+    this.lost = new Promise((_, reject) => (this.#lose = reject));
+    this.lost.catch(() => {});
   }
 
   /** Joins the server that is running, or starts it. */
   async acquire(request: ServerRequest, signal: AbortSignal): Promise<ReturnType<Calls['server']>> {
+    const { folder, log } = this.#paths;
+    const fault = await folderFault(folder);
+    if (fault) throw new TemporalError(fault);
+    // A server that cannot write stays up, and answers no call.
+    const watchDisk = async (): Promise<void> => {
+      const full = await lackOfRoom(folder, ROOM_TO_RUN);
+      if (full) this.#lose(new TemporalError(full));
+    };
+    this.#diskWatch = setInterval(() => void watchDisk(), DISK_WATCH_MS).unref();
+    const joining = this.#join(request, signal).catch(async (error: unknown) => {
+      throw await this.#orFullDisk(error);
+    });
+    const server = await Promise.race([joining, this.lost]);
+    const ended = `The embedded Temporal server has ended. Run the same command again to carry on. See ${log}`;
+    void this.#closed.then(async () => this.#lose(await this.#orFullDisk(new TemporalError(ended))));
+    return server;
+  }
+
+  /** Whatever a full disk breaks first, the disk is the cause. */
+  async #orFullDisk(error: unknown): Promise<unknown> {
+    const full = error instanceof TemporalError && (await lackOfRoom(this.#paths.folder, ROOM_TO_START));
+    return full ? new TemporalError(full) : error;
+  }
+
+  async #join(request: ServerRequest, signal: AbortSignal): Promise<ReturnType<Calls['server']>> {
     const { folder, log } = this.#paths;
     let launches = 0;
     let launching = false;
@@ -51,6 +83,7 @@ export class Lease {
       await mkdir(folder, { recursive: true, mode: 0o700 });
       const path = socketPath(folder);
       for (const deadline = Date.now() + START_LIMIT_MS; Date.now() < deadline; await sleep(25, signal)) {
+        if (this.#released) break;
         const socket = await dial(path);
         // A host that is stopping hangs up, and keeps its socket until its server has ended.
         const reply = socket && (await this.#greet(socket, request, deadline));
@@ -81,6 +114,8 @@ export class Lease {
 
   /** If this was the last hold, returns once the worker and the server have stopped. */
   async release(): Promise<void> {
+    this.#released = true;
+    clearInterval(this.#diskWatch);
     this.#socket?.end();
     await Promise.race([this.#closed, sleep(STOP_LIMIT_MS)]);
   }
@@ -89,12 +124,6 @@ export class Lease {
     this.#socket = socket;
     this.#waiting = [];
     this.#closed = new Promise((resolve) => socket.once('close', () => resolve(undefined)));
-    this.lost = this.#closed.then(() => {
-      throw new TemporalError(
-        `The embedded Temporal server has ended. Run the same command again to carry on. See ${this.#paths.log}`,
-      );
-    });
-    this.lost.catch(() => {});
     onMessage<Reply>(socket, (reply) => this.#waiting.shift()?.(reply));
     const timer = setTimeout(() => socket.destroy(), deadline - Date.now());
     return Promise.race([this.#ask({ call: 'server', input }), this.#closed]).finally(() => clearTimeout(timer));
@@ -106,7 +135,9 @@ export class Lease {
   }
 
   async #call<Value>(request: Request): Promise<Value> {
-    return this.#valueOf(await Promise.race([this.#ask(request), this.lost]));
+    const reply = await Promise.race([this.#ask(request), this.lost]);
+    if ('failure' in reply) throw await this.#orFullDisk(new TemporalError(reply.failure));
+    return this.#valueOf(reply);
   }
 
   #valueOf<Value>(reply: Reply): Value {

@@ -1,6 +1,6 @@
 import { devNull } from 'node:os';
 import { join } from 'node:path';
-import { type Environment, firstbootHome } from '../adapters/home.js';
+import { type Environment, temporalFolder } from '../adapters/home.js';
 import { openStore } from '../adapters/store/open.js';
 import { ledgerPath, taskQueue } from '../settings.js';
 
@@ -22,7 +22,7 @@ export function pathsIn(folder: string): EmbeddedPaths {
 }
 
 export function embeddedPaths(env: Environment): EmbeddedPaths {
-  return pathsIn(join(firstbootHome(env), 'temporal'));
+  return pathsIn(temporalFolder(env));
 }
 
 /** The same settings, but with no Temporal other than the embedded one. */

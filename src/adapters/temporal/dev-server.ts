@@ -1,5 +1,5 @@
 import { mkdir } from 'node:fs/promises';
-import { dirname, resolve } from 'node:path';
+import { basename, dirname, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { freePort, isListening } from '../free-port.js';
 import { startService } from '../process/run.js';
@@ -40,6 +40,11 @@ const PROBE_LIMIT_MS = 2_000;
 const POLL_MS = 40;
 const NO_ANSWER = `no answer in ${START_LIMIT_MS / 1000}s`;
 
+/** The server puts the name in a URI as it is, where ?, # and % have a meaning. It runs in the database's folder. */
+function databaseName(file: string): string {
+  return /[?#%]/.test(resolve(file)) ? basename(file) : resolve(file);
+}
+
 function serverArguments(options: DevServerOptions, port: number, uiPort: number | undefined): string[] {
   const dynamicConfig = { 'frontend.enableServerVersionCheck': false, ...options.dynamicConfig };
   const pragmas = ['--sqlite-pragma=journal_mode=WAL', '--sqlite-pragma=synchronous=NORMAL'];
@@ -50,7 +55,7 @@ function serverArguments(options: DevServerOptions, port: number, uiPort: number
     '--ip=127.0.0.1',
     `--port=${port}`,
     uiPort === undefined ? '--headless' : `--ui-port=${uiPort}`,
-    ...(options.databaseFile ? [`--db-filename=${resolve(options.databaseFile)}`, ...pragmas] : []),
+    ...(options.databaseFile ? [`--db-filename=${databaseName(options.databaseFile)}`, ...pragmas] : []),
     ...Object.entries(dynamicConfig).map(([key, value]) => `--dynamic-config-value=${key}=${JSON.stringify(value)}`),
   ];
 }
@@ -88,7 +93,9 @@ async function attempt(path: string, options: DevServerOptions): Promise<DevServ
   for (const one of ports) if (await isListening(one)) return { failure: `127.0.0.1:${one}: address already in use` };
 
   // The server inherits no variable and has no home folder, so none of the user's settings reaches it.
-  const service = startService(path, serverArguments(options, port, uiPort), { TEMPORAL_VERSION_CHECK_DISABLED: '1' });
+  const env = { TEMPORAL_VERSION_CHECK_DISABLED: '1' };
+  const folder = options.databaseFile && dirname(options.databaseFile);
+  const service = startService(resolve(path), serverArguments(options, port, uiPort), env, folder);
   let failure: string | undefined;
   void service.ended.then((output) => (failure = output.trim() || `${path} ended and said nothing`));
   const address = `127.0.0.1:${port}`;
