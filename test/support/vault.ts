@@ -24,6 +24,8 @@ async function until(what: string, condition: () => Promise<unknown>): Promise<v
 export class TestVault {
   address = '';
   rootToken = `root-${randomUUID()}`;
+  /** FIRSTBOOT_TEST_VAULT may name OpenBao's program. */
+  isOpenBao = false;
   #unsealKey = '';
   #service: Service | undefined;
   #clusterPort = 0;
@@ -187,6 +189,7 @@ export class TestVault {
     await until('start', async () => {
       if (failure !== undefined) return true;
       const output = await readFile(log, 'utf8');
+      this.isOpenBao = output.includes('==> OpenBao server');
       this.#unsealKey = /Unseal Key: (\S+)\n/.exec(output)?.[1] ?? this.#unsealKey;
       return output.includes(dev ? 'Root Token:' : 'server started') && this.api('GET', 'sys/seal-status');
     });

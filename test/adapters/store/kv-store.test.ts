@@ -9,6 +9,7 @@ import { scratchFolders } from '../../support/folders.js';
 import { localServers } from '../../support/local-server.js';
 import { until } from '../../support/until.js';
 import { startVault, type TestVault } from '../../support/vault.js';
+import { privateCa } from '../private-ca.js';
 import { at, failureOf, storeOpener } from './support.js';
 
 const open = storeOpener();
@@ -77,7 +78,8 @@ test('a mount that is not KV v2 is refused before anything is written, even if i
 });
 
 test('a value past the size limit of the server names the setting', async () => {
-  const failure = await failureOf(() => open(vault.env()).write(at('big'), { config: 'x'.repeat(2 ** 21) }, 0));
+  const config = 'x'.repeat(vault.isOpenBao ? 2 ** 25 : 2 ** 21);
+  const failure = await failureOf(() => open(vault.env()).write(at('big'), { config }, 0));
   expect(failure).toMatch(/^StoreMisconfigured: .*max_json_string_value_length/);
 });
 
@@ -215,7 +217,8 @@ test('a Kubernetes login sends the service account token that is in the file at 
     }),
   );
   await vault.api('POST', 'sys/auth/k8s', { type: 'kubernetes' });
-  await vault.api('POST', 'auth/k8s/config', { kubernetes_host: `http://${reviewer}`, disable_local_ca_jwt: true });
+  const kubernetes = { kubernetes_host: `http://${reviewer}`, kubernetes_ca_cert: (await privateCa(scratch())).pem.ca };
+  await vault.api('POST', 'auth/k8s/config', { ...kubernetes, disable_local_ca_jwt: true });
   const bound = { bound_service_account_names: 'firstboot', bound_service_account_namespaces: 'ops' };
   await vault.api('POST', 'auth/k8s/role/worker', { ...bound, token_policies: 'reader' });
 

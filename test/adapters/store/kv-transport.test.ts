@@ -1,10 +1,12 @@
-import { createServer, request, type IncomingHttpHeaders, type RequestListener } from 'node:http';
+import { createServer, type IncomingHttpHeaders, type RequestListener } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { KvStore } from '../../../src/adapters/store/kv/kv-store.js';
 import { kvSettings } from '../../../src/adapters/store/kv/settings.js';
 import { scratchFolders } from '../../support/folders.js';
 import { localServers } from '../../support/local-server.js';
+import { relay } from '../../support/relay.js';
+import { until } from '../../support/until.js';
 import { startVault, type TestVault } from '../../support/vault.js';
 import { privateCa } from '../private-ca.js';
 import { at, failureOf, storeOpener } from './support.js';
@@ -19,18 +21,6 @@ beforeAll(async () => {
 });
 afterAll(() => vault.stop());
 
-/** Passes requests on, and notes each one's headers with the status that it got. */
-function relay(target: string, seen: [IncomingHttpHeaders, number?][] = [], extra: object = {}): RequestListener {
-  return (incoming, outgoing) => {
-    const options = { method: incoming.method, headers: { ...incoming.headers, ...extra }, agent: false };
-    const passed = request(target + incoming.url, options, (answer) => {
-      seen.push([incoming.headers, answer.statusCode]);
-      answer.pipe(outgoing.writeHead(answer.statusCode ?? 502, answer.headers));
-    });
-    incoming.pipe(passed.on('error', () => outgoing.destroy()));
-  };
-}
-
 test('a login, a write and a read follow the redirect of a standby', async () => {
   const standby = await vault.addStandby();
   try {
@@ -41,13 +31,21 @@ test('a login, a write and a read follow the redirect of a standby', async () =>
     const store = open({ ...(await vault.createAppRole(['all'])), VAULT_ADDR });
     await store.write(at('moved'), { a: 'b' }, 0);
     expect(await store.read(at('moved'))).toMatchObject({ fields: { a: 'b' } });
-    expect(new Set(seen.map(([, status]) => status))).toEqual(new Set([307]));
+    // OpenBao's standby answers reads itself.
+    expect(new Set(seen.map(([, status]) => status))).toEqual(new Set(vault.isOpenBao ? [200, 307] : [307]));
   } finally {
     await standby.stop();
   }
 });
 
 test('a client certificate, a server name and the namespace go with every call', async () => {
+  // Vault's community build has no namespaces, and ignores the header.
+  if (vault.isOpenBao) {
+    await vault.api('POST', 'sys/namespaces/team');
+    await vault.api('POST', 'team/sys/namespaces/a');
+    await vault.api('POST', 'team/a/sys/mounts/secret', { type: 'kv', options: { version: '2' } });
+    await until(() => vault.api('GET', 'team/a/secret/config').catch(() => undefined));
+  }
   const { pem, files } = await privateCa(scratch());
   const seen: [IncomingHttpHeaders, number?][] = [];
   const names = new Set<unknown>();
@@ -65,6 +63,29 @@ test('a client certificate, a server name and the namespace go with every call',
   expect(await store.write(at('spaced'), {}, 0)).toMatchObject({ state: 'written' });
   expect(new Set(seen.map(([headers]) => headers['x-vault-namespace']))).toEqual(new Set(['team/a']));
   expect(names).toEqual(new Set(['internal.test']));
+});
+
+test('a read waits for a standby that trails what this process wrote, and believes a key that stays gone', async () => {
+  let behindFor = 0;
+  const pass = relay(vault.address);
+  const VAULT_ADDR = await serveHttp((request, response) => {
+    const trails = request.method === 'GET' && request.url?.includes('/data/') && behindFor-- > 0;
+    if (trails) response.writeHead(404).end('{"errors":[]}');
+    else pass(request, response);
+  });
+  const store = open({ ...vault.env(), VAULT_ADDR });
+  await store.write(at('trailing'), { a: 'b' }, 0);
+  for (const version of [undefined, 1]) {
+    behindFor = 2;
+    expect(await store.read(at('trailing'), version)).toMatchObject({ state: 'present', version: 1 });
+  }
+  await vault.api('DELETE', 'secret/metadata/trailing');
+  expect(await store.read(at('trailing'))).toEqual({ state: 'absent' });
+});
+
+test("a value past Raft's limit on an entry names the setting", async () => {
+  const failure = await failureOf(() => open(vault.env()).write(at('big'), { config: 'x'.repeat(2 ** 21) }, 0));
+  expect(failure).toMatch(/^StoreMisconfigured: .*max_entry_size/);
 });
 
 test('the token never follows a redirect from https to http', async () => {

@@ -132,10 +132,11 @@ export class KvHttp {
     if (answer.status === 503 && says(answer, /sealed/i)) {
       throw unavailable(`${this.store} is sealed.`, `Unseal it: ${family.toLowerCase()} operator unseal`);
     }
-    if (answer.status === 413 || says(answer, /exceeds allowed length|too large|larger than/i)) {
+    if (answer.status === 413 || says(answer, /exceeds allowed length|too large|larger than|JSON exceeded maximum/i)) {
       throw misconfigured(
         `${this.store} refuses a value of this size. Nothing was written.`,
-        "Raise the listener's max_json_string_value_length and max_request_size, or the storage's max_entry_size.",
+        "Raise the storage's max_entry_size, or the listener's max_request_size and its limits on JSON: " +
+          'max_json_string_value_length on Vault, max_request_json_memory and max_request_json_strings on OpenBao.',
       );
     }
     const busy = [408, 412, 429, 472, 473].includes(answer.status) || says(answer, /upgrading from non-versioned/i);
