@@ -39,8 +39,10 @@ const noKubeProxy = rule('no-kube-proxy', 'warn', (node, cluster) => {
 
 const noCni = rule('no-cni', 'warn', (node, cluster) => {
   const { flannel, inlineManifests, manifestUrls } = node.settings;
+  // Beside another tool's configs that is how a CNI is handed to Flux or Argo, and `import` has said so.
+  const isUndeclared = cluster.declaredCni === 'default' && node.declared?.rendered;
   const hasNone = !flannel.value && inlineManifests.length + manifestUrls.length === 0;
-  return when(node === cluster.reference && cluster.declaredCni === 'default' && hasNone, {
+  return when(node === cluster.reference && isUndeclared && hasNone, {
     what: 'turns Flannel off, and nothing else installs a CNI, so no node becomes Ready',
     remedy: 'Give cni a manifest or a chart, or write "cni: none" if another tool installs it',
     field: flannel.field,

@@ -89,10 +89,12 @@ export function judge(findings: readonly Finding[], judging: Judging): { refusal
     if (!outcome) continue;
     const { rule, node, field } = finding;
     const patch = judging.patchOf?.(finding);
-    const place = [field, patch && `set by ${patch}`].filter(Boolean).join(', ');
+    // A warning names its patch last, so that preflight's, which knows no patch, is the start of it.
+    const place = [field, outcome === 'refusals' && patch && `set by ${patch}`].filter(Boolean).join(', ');
+    const origin = outcome === 'warnings' && patch ? ` It is set by ${patch}.` : '';
     const what = place ? `${finding.what} (${place})` : finding.what;
     const optional = outcome === 'warnings' || rule.level === 'confirm';
-    const remedy = `${finding.remedy}${optional ? `. If it is meant, write "acknowledge: [${rule.name}]".` : ` (rule ${rule.name}).`}`;
+    const remedy = `${finding.remedy}${optional ? `. If it is meant, write "acknowledge: [${rule.name}]".` : ` (rule ${rule.name}).`}${origin}`;
     const report = reports[outcome].get(what + remedy) ?? { rule: rule.name, nodes: [], what, remedy };
     if (report.nodes.at(-1) !== node) report.nodes.push(node);
     reports[outcome].set(what + remedy, report);
@@ -110,4 +112,9 @@ export function warningsOf(reports: readonly Report[]): string[] {
   const all = reports.map((report) => `${sentenceOf(report)} ${report.remedy}`).toSorted();
   const rest = all.length - MOST_WARNINGS;
   return [...all.slice(0, MOST_WARNINGS), ...(rest > 0 ? [`The configs draw ${rest} more warnings.`] : [])];
+}
+
+/** The warnings of a plan that `prepare` has not given already. */
+export function newWarnings(planned: readonly string[], prepared: readonly string[]): string[] {
+  return planned.filter((warning) => !prepared.some((it) => it.startsWith(warning)));
 }

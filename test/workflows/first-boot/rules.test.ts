@@ -1,0 +1,32 @@
+import { expect, test } from '@jest/globals';
+import { harness } from '../../support/harness.js';
+
+const { lab } = harness();
+
+test.concurrent("a VIP on a link that the machine lacks is refused with the machine's links", async () => {
+  const interfaces = [{ interface: 'enp3s0', dhcp: true, vip: { ip: '192.0.2.10' } }];
+  const it = await lab({ nodes: { cp1: { config: { patch: { machine: { network: { interfaces } } } } } } });
+  expect((await it.bootFailure()).problems).toMatchObject([
+    { type: 'InvalidConfig', node: 'cp1', message: expect.stringMatching(/names enp3s0.*Its links are eth0 \(/) },
+  ]);
+  expect(it.sim.journal.changing).toEqual([]);
+  expect(await it.plan({ acknowledge: ['link-not-on-machine'] })).toMatchObject({ problems: [], warnings: [] });
+});
+
+test.concurrent('a running node is only warned of its config, and refused a new one with the same fault', async () => {
+  const patch = { machine: { kubelet: { extraArgs: { 'node-labels': 'node-role.kubernetes.io/db=' } } } };
+  const it = await lab({ running: true, nodes: { cp1: { config: { patch } } } });
+  expect(await it.plan()).toMatchObject({ problems: [], warnings: [expect.stringContaining('[kubelet-label]')] });
+
+  await it.pin('cp1', it.config('cp1', { patch: { machine: { ...patch.machine, nodeLabels: { a: 'b' } } } }));
+  expect((await it.plan()).problems).toMatchObject([{ next: expect.stringContaining('rule kubelet-label') }]);
+});
+
+test.concurrent("a running cluster's endpoint changes only once that is acknowledged", async () => {
+  const it = await lab({ running: true });
+  const endpoint = `https://${it.node('cp1').address}:6443`;
+  await it.pin('cp1', it.config('cp1', { patch: { cluster: { controlPlane: { endpoint } } } }));
+  const refusal = expect.objectContaining({ message: expect.stringContaining('service account tokens') });
+  expect((await it.plan()).problems).toContainEqual(refusal);
+  expect((await it.plan({ acknowledge: ['endpoint-changed'] })).problems).toEqual([]);
+});
