@@ -18,6 +18,8 @@ const EVERY_CASE = [
   'fleet:20',
   'takeover',
   'commands',
+  'patch:2000',
+  'rules:100',
 ];
 const RUN = fileURLToPath(new URL('run.ts', import.meta.url));
 

@@ -1,6 +1,7 @@
 // One run of one case, in a process of its own, so that the simulator's peak memory is that run's.
 import { baseline, boot, fleet, takeover } from './boot.js';
 import { commands } from './commands.js';
+import { patch, rules } from './patch.js';
 import { type Figures, Stack } from './stack.js';
 
 const CASES: Record<string, (stack: Stack, size: number) => Promise<Figures>> = {
@@ -9,6 +10,8 @@ const CASES: Record<string, (stack: Stack, size: number) => Promise<Figures>> = 
   fleet,
   takeover,
   commands,
+  patch,
+  rules,
 };
 
 const [name = '', size] = (process.argv[2] ?? '').split(':');

@@ -4,6 +4,7 @@ import { isMap } from '../../domain/config/tree.js';
 import { parseSecretYaml } from '../yaml.js';
 
 const MOST_REASONS = 10;
+const MOST_LINES = 200;
 const MOST_CHARACTERS = 240;
 const PLAIN_WORD = /^[(']?\.?[A-Za-z]+(?:[.'/-][A-Za-z]+|\[\d*\])*[)',.:;]{0,2}$/;
 const FIELD_NAME = /^[A-Za-z][A-Za-z0-9]{0,39}$/;
@@ -72,5 +73,6 @@ export function scrubReasons(stderr: string, config: string): string[] {
     .split('\n')
     .map((line) => line.replace(/^.*code = \w+ desc = |^\s*\* /, '').trim())
     .filter((line) => line !== '' && !/errors? occurred:$|^WARNING/.test(line));
-  return [...new Set(lines.map((line) => scrubLine(line, values)))].slice(0, MOST_REASONS);
+  // Each line is searched for in all the values, so a patch with thousands of faults would take quadratic time.
+  return [...new Set(lines.slice(0, MOST_LINES).map((line) => scrubLine(line, values)))].slice(0, MOST_REASONS);
 }

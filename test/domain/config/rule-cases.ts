@@ -34,8 +34,15 @@ const NO_PRISM = set('machine.features.kubePrism.enabled', false);
 const CILIUM = 'image: quay.io/cilium/cilium:v1\nhostPath: {path: /etc/cni/net.d}\n';
 const DIALS = `${CILIUM}env:\n  - name: KUBERNETES_SERVICE_HOST\n    value: "localhost"\n  - name: KUBERNETES_SERVICE_PORT\n    value: "7445"\n`;
 const MESH = { type: 'wireguard', interface: 'wg0', cidr: '10.210.0.0/16' } as NonNullable<Case['cluster']>['mesh'];
-const WG = [{ kind: 'WireguardConfig', name: 'wg0' }, { kind: 'DHCPv4Config', name: 'eth0' }];
-const meshed = (...config: object[]): Case => ({ config: [...config, ...WG], meshAddress: '10.210.0.1', cluster: { mesh: MESH } });
+const WG = [
+  { kind: 'WireguardConfig', name: 'wg0' },
+  { kind: 'DHCPv4Config', name: 'eth0' },
+];
+const meshed = (...config: object[]): Case => ({
+  config: [...config, ...WG],
+  meshAddress: '10.210.0.1',
+  cluster: { mesh: MESH },
+});
 const V6 = [pods('fd00:10::/56'), services('fd00:20::/112')];
 const ROLE = 'node-role.kubernetes.io/db';
 const OLD = 'https://old.example.com:6443';

@@ -64,7 +64,10 @@ describe('the config rules', () => {
     const secret = 'c2VjcmV0+hunter2/hunter2==';
     const configuration = { exemptions: { namespaces: [secret, secret], usernames: [secret, secret] } };
     const config = [
-      set('machine.files', [{ op: 'create', path: secret }, { op: secret, path: secret }]),
+      set('machine.files', [
+        { op: 'create', path: secret },
+        { op: secret, path: secret },
+      ]),
       set('machine.kubelet.extraArgs', { 'node-labels': `k8s.io/${secret}`, [`-${secret}`]: secret, config: secret }),
       set('machine.network.interfaces', [{ interface: secret }, { deviceSelector: { hardwareAddr: secret } }]),
       set('machine.env', { [secret]: `\${A}${secret}` }),
@@ -77,7 +80,12 @@ describe('the config rules', () => {
   });
 
   test('say a fault once for all nodes, and a bounded number of times for one', () => {
-    const config = [set('machine.files', Array.from({ length: 900 }, (_, i) => ({ op: 'create', path: `/etc/a${i}` })))];
+    const config = [
+      set(
+        'machine.files',
+        Array.from({ length: 900 }, (_, i) => ({ op: 'create', path: `/etc/a${i}` })),
+      ),
+    ];
     const { refusals } = reportsOf({ config, others: { w1: { config } } });
     expect(refusals.map(({ nodes }) => nodes.length)).toEqual([2, 2, 2, 2, 2]);
   });
@@ -98,7 +106,10 @@ test('a patch sets a field by its value, by a key, or by deleting what holds it'
 });
 
 test('a repeated key is refused with its line, and merge keys still work', () => {
-  expect(parseSecretYaml('a: 1\n---\nb:\n  c: 1\n  "c": 2\n')).toEqual({ parsed: false, where: 'line 5: duplicate key' });
+  expect(parseSecretYaml('a: 1\n---\nb:\n  c: 1\n  "c": 2\n')).toEqual({
+    parsed: false,
+    where: 'line 5: duplicate key',
+  });
   expect(parseSecretYaml('a: &a {x: 1}\nb: &b {y: 2}\nc: {<<: *a, <<: *b, x: 3}')).toMatchObject({
     documents: [{ c: { x: 3, y: 2 } }],
   });

@@ -1,7 +1,9 @@
 import { expect, test } from '@jest/globals';
 import { harness } from '../../support/harness.js';
+import type { Lab } from '../../support/lab.js';
 
-const { lab } = harness();
+const { lab, service } = harness();
+const plan = (it: Lab, changes = {}) => service.run('planCluster', { ...it.spec, ...changes });
 
 test.concurrent("a VIP on a link that the machine lacks is refused with the machine's links", async () => {
   const interfaces = [{ interface: 'enp3s0', dhcp: true, vip: { ip: '192.0.2.10' } }];
@@ -10,16 +12,16 @@ test.concurrent("a VIP on a link that the machine lacks is refused with the mach
     { type: 'InvalidConfig', node: 'cp1', message: expect.stringMatching(/names enp3s0.*Its links are eth0 \(/) },
   ]);
   expect(it.sim.journal.changing).toEqual([]);
-  expect(await it.plan({ acknowledge: ['link-not-on-machine'] })).toMatchObject({ problems: [], warnings: [] });
+  expect(await plan(it, { acknowledge: ['link-not-on-machine'] })).toMatchObject({ problems: [], warnings: [] });
 });
 
 test.concurrent('a running node is only warned of its config, and refused a new one with the same fault', async () => {
   const patch = { machine: { kubelet: { extraArgs: { 'node-labels': 'node-role.kubernetes.io/db=' } } } };
   const it = await lab({ running: true, nodes: { cp1: { config: { patch } } } });
-  expect(await it.plan()).toMatchObject({ problems: [], warnings: [expect.stringContaining('[kubelet-label]')] });
+  expect(await plan(it)).toMatchObject({ problems: [], warnings: [expect.stringContaining('[kubelet-label]')] });
 
   await it.pin('cp1', it.config('cp1', { patch: { machine: { ...patch.machine, nodeLabels: { a: 'b' } } } }));
-  expect((await it.plan()).problems).toMatchObject([{ next: expect.stringContaining('rule kubelet-label') }]);
+  expect((await plan(it)).problems).toMatchObject([{ next: expect.stringContaining('rule kubelet-label') }]);
 });
 
 test.concurrent("a running cluster's endpoint changes only once that is acknowledged", async () => {
@@ -27,6 +29,6 @@ test.concurrent("a running cluster's endpoint changes only once that is acknowle
   const endpoint = `https://${it.node('cp1').address}:6443`;
   await it.pin('cp1', it.config('cp1', { patch: { cluster: { controlPlane: { endpoint } } } }));
   const refusal = expect.objectContaining({ message: expect.stringContaining('service account tokens') });
-  expect((await it.plan()).problems).toContainEqual(refusal);
-  expect((await it.plan({ acknowledge: ['endpoint-changed'] })).problems).toEqual([]);
+  expect((await plan(it)).problems).toContainEqual(refusal);
+  expect((await plan(it, { acknowledge: ['endpoint-changed'] })).problems).toEqual([]);
 });
