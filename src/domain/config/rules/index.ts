@@ -82,24 +82,45 @@ function outcomeOf({ rule, node, unsure }: Finding, judging: Judging): 'refusals
   return rule.level === 'confirm' && binding ? 'refusals' : 'warnings';
 }
 
+interface Group {
+  first: Finding;
+  outcome: 'refusals' | 'warnings';
+  nodes: Set<RuleNode>;
+  patches: Set<string>;
+}
+
+function reportOf({ first: { rule, what, field, remedy }, outcome, nodes, patches }: Group): Report {
+  const origin = patches.size > 0 ? `set by ${listOf([...patches], 3)}` : undefined;
+  const isWarning = outcome === 'warnings';
+  // A warning names its patch last, so that preflight's, which knows no patch, is the start of it.
+  const place = [field, !isWarning && origin].filter(Boolean).join(', ');
+  const naming =
+    isWarning || rule.level === 'confirm'
+      ? `. If it is meant, write "acknowledge: [${rule.name}]".`
+      : ` (rule ${rule.name}).`;
+  return {
+    rule: rule.name,
+    nodes: [...nodes],
+    what: place ? `${what} (${place})` : what,
+    remedy: `${remedy}${naming}${isWarning && origin ? ` It is ${origin}.` : ''}`,
+  };
+}
+
 export function judge(findings: readonly Finding[], judging: Judging): { refusals: Report[]; warnings: Report[] } {
-  const reports = { refusals: new Map<string, Report>(), warnings: new Map<string, Report>() };
+  const groups = new Map<string, Group>();
   for (const finding of findings) {
     const outcome = outcomeOf(finding, judging);
     if (!outcome) continue;
-    const { rule, node, field } = finding;
+    const key = JSON.stringify([outcome, finding.rule.name, finding.what, finding.field, finding.remedy]);
+    const group = groups.get(key) ?? { first: finding, outcome, nodes: new Set(), patches: new Set() };
+    groups.set(key, group);
+    group.nodes.add(finding.node);
     const patch = judging.patchOf?.(finding);
-    // A warning names its patch last, so that preflight's, which knows no patch, is the start of it.
-    const place = [field, outcome === 'refusals' && patch && `set by ${patch}`].filter(Boolean).join(', ');
-    const origin = outcome === 'warnings' && patch ? ` It is set by ${patch}.` : '';
-    const what = place ? `${finding.what} (${place})` : finding.what;
-    const optional = outcome === 'warnings' || rule.level === 'confirm';
-    const remedy = `${finding.remedy}${optional ? `. If it is meant, write "acknowledge: [${rule.name}]".` : ` (rule ${rule.name}).`}${origin}`;
-    const report = reports[outcome].get(what + remedy) ?? { rule: rule.name, nodes: [], what, remedy };
-    if (report.nodes.at(-1) !== node) report.nodes.push(node);
-    reports[outcome].set(what + remedy, report);
+    if (patch) group.patches.add(patch);
   }
-  return { refusals: [...reports.refusals.values()], warnings: [...reports.warnings.values()] };
+  const reports = (outcome: Group['outcome']): Report[] =>
+    [...groups.values()].filter((group) => group.outcome === outcome).map(reportOf);
+  return { refusals: reports('refusals'), warnings: reports('warnings') };
 }
 
 export function sentenceOf({ nodes, what }: Report): string {
