@@ -20,7 +20,7 @@ export class MachineControls {
     ({ uuid: this.uuid, mac: this.mac, serial: this.serial } = machine.hardware);
   }
 
-  /** `off`, `maintenance`, `installing`, `rebooting`, `booting` or `running`. */
+  /** `off`, `maintenance`, `installing`, `rebooting`, `resetting`, `upgrading`, `booting` or `running`. */
   get stage(): string {
     return this.#machine.stage;
   }
@@ -65,10 +65,23 @@ export class MachineControls {
     return this.#machine.world.journal.connections.get(this.address) ?? 0;
   }
 
-  get etcd(): { state: EtcdState; hasData: boolean; healthy: boolean; learner: boolean; members: string[] } {
-    const { state, data, healthy } = this.#machine.etcd;
+  get etcd(): {
+    state: EtcdState;
+    hasData: boolean;
+    healthy: boolean;
+    learner: boolean;
+    members: string[];
+    snapshotBytesSent: number;
+  } {
+    const { state, data, hasFiles, healthy, snapshotBytesSent } = this.#machine.etcd;
     const members = data?.cluster.members.map((member) => member.hostname) ?? [];
-    return { state, hasData: data !== undefined, healthy, learner: data?.member.learner ?? false, members };
+    return { state, hasData: hasFiles, healthy, learner: data?.member.learner ?? false, members, snapshotBytesSent };
+  }
+
+  /** The versions that it runs, that its next boot takes, and that its other boot slot holds. */
+  get talos(): { running: string; next: string | undefined; fallback: string | undefined } {
+    const { running, next, fallback } = this.#machine.slots;
+    return { running: running.tag, next: next?.tag, fallback: fallback?.tag };
   }
 
   get nodeReady(): boolean {
@@ -118,6 +131,12 @@ export class MachineControls {
     this.#machine.reboot(false);
   }
 
+  /** Restarts it, and picks the other boot slot at its console. */
+  bootFallback(): void {
+    if (!this.#machine.slots.switchSlots()) throw new Error(`${this.address} has no other boot slot.`);
+    this.reboot();
+  }
+
   /** Erases it without leaving etcd. It is in maintenance mode at once, with Talos still on its disk if asked. */
   wipe({ keepInstall = false }: { keepInstall?: boolean } = {}): void {
     const machine = this.#machine;
@@ -141,7 +160,7 @@ export class MachineControls {
   /** Erases etcd's data, keeps the config and reboots. */
   wipeEtcd(): void {
     this.#machine.reboot(false);
-    this.#machine.etcd.data = undefined;
+    this.#machine.storage.eraseLabels(['EPHEMERAL', 'ETCD']);
     this.#machine.record('wiped', 'etcd');
   }
 

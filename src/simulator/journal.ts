@@ -8,7 +8,7 @@ export interface Call {
   address: string;
   /** A gRPC method such as `Bootstrap`, with `cosi.Get` and `cosi.List` for resources; or an HTTP verb. */
   method: string;
-  /** The resource type, file path or URL path that was asked for. */
+  /** The resource type, file path, URL path, image, member id, service, or labels and disks that it names. */
   subject?: string;
   /** The SHA-256 of a Talos call's request, to tell whether two clients asked the same. */
   request?: string;
@@ -19,12 +19,14 @@ export interface Call {
   /** The machine carried the call out, whether or not its reply arrived. */
   accepted: boolean;
   error?: string;
-  /** Of the exact bytes of an apply. */
+  /** Of the exact bytes of an apply, or of an uploaded snapshot. */
   sha256?: string;
   /** Of an apply's text without trailing white space. */
   digest?: string;
   mode?: string;
   dryRun?: boolean;
+  /** A bootstrap asked for a recovery. */
+  recover?: boolean;
 }
 
 export type EventType =
@@ -48,6 +50,23 @@ export type EventType =
   | 'wiped'
   | 'cordoned'
   | 'uncordoned'
+  | 'recovered'
+  | 'recovery-failed'
+  | 'join-refused'
+  | 'left'
+  | 'node-deleted'
+  | 'dropped'
+  | 'hung'
+  | 'sequence-failed'
+  | 'services-stopped'
+  | 'budget-overridden'
+  | 'upgrade-installed'
+  | 'upgrade-failed'
+  | 'reverted'
+  | 'kubelet-restarted'
+  | 'static-pod-stopped'
+  | 'static-pod-ready'
+  | 'static-pod-failed'
   | 'pod-evicted';
 
 export interface StateEvent {
@@ -94,12 +113,13 @@ export class Journal {
     return this.events.filter((event) => event.type === type && (machine === undefined || event.machine === machine));
   }
 
-  /** The most of these machines that were at once between `went-down` and the given sign of being back. */
+  /** The most of these machines that were at once between going down and the given sign of being back. */
   mostDownAtOnce(machines: string[], back: EventType = 'etcd-healthy'): number {
     const down = new Set<string>();
     let most = 0;
     for (const event of this.events) {
-      if (event.type === 'went-down' && machines.includes(event.machine)) down.add(event.machine);
+      const stopped = event.type === 'went-down' || event.type === 'services-stopped';
+      if (stopped && machines.includes(event.machine)) down.add(event.machine);
       if (event.type === back) down.delete(event.machine);
       most = Math.max(most, down.size);
     }

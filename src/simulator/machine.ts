@@ -1,18 +1,22 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { isIP } from 'node:net';
 import { type Addressing, addressingOf, type Card, type NetworkOptions } from './cards.js';
+import { BootSlots, installerOf } from './boot-slots.js';
 import type { Config, WireguardLink } from './config.js';
 import { sha256 } from './digest.js';
 import { installDisk, type Disk } from './disks.js';
 import { Etcd } from './etcd.js';
 import type { EventType } from './journal.js';
+import { Kubelet } from './kubelet.js';
 import type { KubeNode } from './kubernetes/state.js';
 import { bare, inSubnets, sortAddresses } from './network.js';
 import type { Faults, MachineOptions, StepTimes, TalosVersion } from './options.js';
 import type { Pair } from './pki.js';
 import type { Realm } from './realm.js';
+import { Sequencer } from './sequencer.js';
 import { BOOT, Storage } from './storage.js';
 import { Apid } from './talos/apid.js';
+import { runInstaller } from './talos/installer.js';
 import type { World } from './world.js';
 
 export type Phase = 'off' | 'maintenance' | 'installing' | 'rebooting' | 'booted';
@@ -28,14 +32,15 @@ export class Machine {
   readonly etcd = new Etcd(this);
   readonly apid = new Apid(this);
   readonly storage = new Storage(this);
+  readonly kubelet = new Kubelet(this);
+  readonly sequencer = new Sequencer(this);
+  readonly slots: BootSlots;
   disks: Disk[] = [];
   lease: string;
   faults: Faults;
   phase: Phase = 'off';
   bootId = '';
   bootedAt = 0;
-  /** It has taken a call that ends this boot, and still answers. */
-  shuttingDown = false;
   /** What survives a reboot, besides etcd's data. */
   stored: { systemDisk?: string; config?: Config } = {};
   config: Config | undefined;
@@ -56,7 +61,7 @@ export class Machine {
     readonly world: World,
     readonly id: string,
     options: MachineOptions,
-    readonly version: TalosVersion,
+    version: TalosVersion,
     public times: StepTimes,
   ) {
     this.lease = bare(options.address);
@@ -70,9 +75,24 @@ export class Machine {
     this.secureBoot = options.secureBoot ?? false;
     this.resolvers = options.resolvers ?? [];
     this.network = this.mode === 'container' ? { ...options, staticByPlatform: true } : options;
+    this.slots = new BootSlots(this, version, options);
     this.storage.attach(this.mode === 'container' ? [] : (options.disks ?? [{ name: 'sda' }]));
     if (options.preinstalled && this.disks[0]) this.storage.install(this.disks[0].dev_path, BOOT);
     this.faults = { ...options.faults };
+  }
+
+  /** The release that it runs now, which decides how it behaves. */
+  get version(): TalosVersion {
+    return this.slots.running.version;
+  }
+
+  get tag(): string {
+    return this.slots.running.tag;
+  }
+
+  /** It has taken a call that ends this boot, and still answers. */
+  get shuttingDown(): boolean {
+    return this.sequencer.current !== undefined;
   }
 
   get mode(): 'metal' | 'cloud' | 'container' {
@@ -125,7 +145,7 @@ export class Machine {
   }
 
   get stage(): string {
-    if (this.shuttingDown) return 'rebooting';
+    if (this.sequencer.current) return this.sequencer.current;
     if (this.phase !== 'booted') return this.phase;
     return this.servicesUp && this.signer && (!this.config?.controlPlane || this.etcd.released) ? 'running' : 'booting';
   }
@@ -164,6 +184,13 @@ export class Machine {
   }
 
   boot(): void {
+    const { staged } = this.slots;
+    this.slots.staged = undefined;
+    if (staged) runInstaller(this, staged);
+    const outcome = this.faults.noBootMedium && !this.installed ? 'hangs' : staged ? 'again' : this.slots.load();
+    if (outcome === 'hangs' || outcome === 'reverts') this.record(outcome === 'hangs' ? 'hung' : 'reverted', 'booting');
+    if (outcome === 'hangs') return this.halt('off', false);
+    if (outcome !== 'boots') return this.reboot(false);
     this.bootId = randomUUID();
     this.bootedAt = Date.now();
     const { config } = this.stored;
@@ -184,7 +211,9 @@ export class Machine {
     this.held = [];
     this.wireguard = [];
     this.phase = next;
-    this.servicesUp = this.shuttingDown = false;
+    this.servicesUp = false;
+    this.sequencer.clear();
+    this.kubelet.stop();
     const { realm } = this;
     if (this.node?.ready) this.node.looksReadyUntil = Date.now() + this.times.nodeGrace;
     this.config = this.persistent = this.realm = this.signer = this.unattended = this.node = undefined;
@@ -201,9 +230,19 @@ export class Machine {
   }
 
   /** Talos answers a call that ends its boot first, and stops its services afterwards. */
-  shutDown(end: () => void): void {
-    if (!this.shuttingDown) this.after(this.times.shutdown, end);
-    this.shuttingDown = true;
+  shutDown(end: () => void): string {
+    return this.sequencer.start('rebooting', end);
+  }
+
+  /** Stops etcd and the kubelet, and leaves the API up. */
+  stopServices(): void {
+    this.servicesUp = false;
+    if (this.node?.ready) this.node.looksReadyUntil = Date.now() + this.times.nodeGrace;
+    this.node = undefined;
+    this.kubelet.stop();
+    this.etcd.stop();
+    this.record('services-stopped');
+    this.realm?.settle();
   }
 
   save(config: Config): void {
@@ -223,8 +262,10 @@ export class Machine {
       this.realm.enter(this);
     }
     this.realm.announce(this);
-    if (this.node) this.realm.register(this);
-    if (this.etcd.apiServerUp) this.etcd.data?.cluster.kubernetes.createManifests(config);
+    // A kubelet registers only when it starts, so a Node that was deleted stays away.
+    if (this.node?.cluster.nodes.has(this.node.name)) this.realm.register(this);
+    this.kubelet.follow(config);
+    this.etcd.createManifests();
     if (config.controlPlane) this.realm.settle();
   }
 
@@ -253,7 +294,12 @@ export class Machine {
 
   private finishInstall(config: Config): void {
     const disk = installDisk(this.disks, config.install);
-    if (!disk || disk.readonly || this.faults.install === 'fails') {
+    if (
+      !disk ||
+      disk.readonly ||
+      this.faults.install === 'fails' ||
+      this.world.registry.wasRemoved(installerOf(config))
+    ) {
       const error = disk ? 'installer exited with code 1' : 'no disk matched the install settings';
       this.record('install-failed', error);
       if (this.unattended) this.unattended = { phase: 'failed', error };
@@ -265,6 +311,7 @@ export class Machine {
       const { install } = this.faults;
       if (install !== 'boots-iso') {
         this.storage.install(disk.dev_path);
+        this.slots.installFirst(config);
         this.stored.config = this.persistent ?? config;
       }
       if (install === 'never-returns') this.halt('off', false);
@@ -282,6 +329,7 @@ export class Machine {
         this.servicesUp = true;
         this.record('services-up');
         if (!this.installed) return;
+        if (this.config) this.kubelet.start(this.config);
         this.realm?.register(this);
         if (!this.config?.controlPlane) return;
         this.etcd.start();
@@ -291,7 +339,7 @@ export class Machine {
     );
   }
 
-  private unless(fault: 'criHeld' | 'installHeld', step: () => void): void {
+  unless(fault: 'criHeld' | 'installHeld', step: () => void): void {
     if (this.faults[fault]) this.held.push(() => this.unless(fault, step));
     else step();
   }

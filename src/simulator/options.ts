@@ -30,6 +30,16 @@ export interface StepTimes {
   nodeGrace: number;
   crdEstablished: number;
   podTermination: number;
+  imagePull: number;
+  /** How long a changed kubelet takes to restart. */
+  kubelet: number;
+  /** From a change of a control plane pod's settings to the old pod stopping, and from there to the new one's start. */
+  staticPodLag: number;
+  staticPodStart: number;
+  /** How long Talos's own drain waits for a disruption budget, or for a cordon that cannot be made. */
+  talosDrain: number;
+  /** How long Talos tries to leave an etcd that is not healthy. */
+  etcdLeave: number;
 }
 
 export const QUICK_TIMES: StepTimes = {
@@ -50,6 +60,12 @@ export const QUICK_TIMES: StepTimes = {
   nodeGrace: 0,
   crdEstablished: 100,
   podTermination: 100,
+  imagePull: 0,
+  kubelet: 100,
+  staticPodLag: 100,
+  staticPodStart: 100,
+  talosDrain: 200,
+  etcdLeave: 200,
 };
 
 export interface PartitionOptions {
@@ -113,6 +129,22 @@ export interface Faults {
   nodeNotReady?: boolean;
   /** Its peers see its KubeSpan link as down. */
   kubespanDown?: boolean;
+  /** Its etcd runs but reaches no peer, so its copy goes stale. */
+  etcdCutOff?: boolean;
+  /** A snapshot that is `cut` or `corrupt` still ends well. One that `stalls` never ends. */
+  snapshot?: 'cut' | 'corrupt' | 'stalls' | undefined;
+  /** Has no room for an uploaded snapshot. */
+  diskFull?: boolean;
+  /** Acknowledges a reset, and does nothing. */
+  dropsResets?: boolean;
+  /** A reset or legacy upgrade never gets past unmounting, while the API still answers. */
+  hangsUnmounting?: boolean;
+  /** Has no ISO or PXE, so it stays off when there is no Talos on its disk. */
+  noBootMedium?: boolean;
+  /** Its pulls do not end. */
+  registryDown?: boolean;
+  /** The installer fails; or the new Talos's first boot goes back to the other slot, or never gets an API. */
+  upgrade?: 'install-fails' | 'reverts' | 'hangs' | undefined;
 }
 
 export interface MachineOptions extends NetworkOptions {
@@ -126,6 +158,10 @@ export interface MachineOptions extends NetworkOptions {
   /** What DHCP or the platform gives it. */
   resolvers?: string[];
   disks?: DiskOptions[];
+  /** The installer image that it starts out with, in place of `version`: any tag, and an Image Factory's schematic. */
+  image?: string;
+  /** Its first install follows the config's image even to an older release than it has booted, as Talos does. */
+  installsOlder?: boolean;
   uuid?: string;
   mac?: string;
   serial?: string;

@@ -1,6 +1,7 @@
 import { endpointOf } from './config.js';
 import type { EtcdCluster } from './etcd-cluster.js';
 import { Endpoint } from './kubernetes/endpoint.js';
+import type { Kubernetes } from './kubernetes/state.js';
 import type { Machine } from './machine.js';
 import type { World } from './world.js';
 
@@ -65,6 +66,7 @@ export class Realm {
   }
 
   register(machine: Machine): void {
+    if (!machine.servicesUp || !machine.kubelet.reports) return;
     const own = machine.etcd.apiServerUp ? machine : undefined;
     const server = own ?? this.apiServer() ?? [...this.controlPlanes].find((other) => other.etcd.apiServerUp);
     const cluster = server?.etcd.healthy ? server.etcd.data?.cluster : undefined;
@@ -73,9 +75,12 @@ export class Realm {
     cluster.kubernetes.register(machine);
   }
 
-  /** Kubelets that outlived their cluster register with the next one. */
-  registerAgain(): void {
-    for (const machine of this.machines) if (machine.servicesUp) this.awaitingApi.add(machine);
+  /** Kubelets that outlived their cluster register with the next one. After a recovery they only find their Nodes. */
+  registerAgain(recovered?: Kubernetes): void {
+    for (const machine of this.machines) {
+      if (recovered && machine.node && !recovered.nodes.has(machine.node.name)) machine.node = undefined;
+      else if (machine.servicesUp) this.awaitingApi.add(machine);
+    }
   }
 
   private certify(worker: Machine): void {

@@ -1,12 +1,14 @@
 import { parseConfig } from './config.js';
 import { MachineControls } from './controls.js';
 import { installDisk } from './disks.js';
+import type { EtcdCluster } from './etcd-cluster.js';
 import type { Intercept } from './intercepts.js';
 import type { Journal } from './journal.js';
 import type { Kubernetes } from './kubernetes/state.js';
 import { Machine } from './machine.js';
 import { bare, isLoopback } from './network.js';
 import { QUICK_TIMES, type MachineOptions, type SimulatorOptions } from './options.js';
+import type { Registry } from './registry.js';
 import { World } from './world.js';
 
 export type { MachineControls } from './controls.js';
@@ -44,7 +46,16 @@ export class Simulator {
     return this.#world.journal;
   }
 
-  /** How many etcd clusters have ever formed, under all identities. */
+  get registry(): Registry {
+    return this.#world.registry;
+  }
+
+  /** A kubelet or control plane component exits on any of these in its `extraArgs`. */
+  get rejectedFlags(): Set<string> {
+    return this.#world.rejectedFlags;
+  }
+
+  /** How many etcd clusters have ever formed, under all identities, recoveries among them. */
   get clustersFormed(): number {
     return this.#world.clustersFormed;
   }
@@ -70,6 +81,13 @@ export class Simulator {
     const machine = address === undefined ? undefined : this.#find(address).machine;
     const found = machine ? (machine.etcd.data?.cluster.kubernetes ?? machine.node?.cluster) : this.#world.newest;
     if (!found) throw new Error('No such cluster has formed.');
+    return found;
+  }
+
+  /** The etcd cluster whose data a machine holds. */
+  etcd(address: string): Pick<EtcdCluster, 'dbSize' | 'snapshotFile' | 'alarms'> {
+    const found = this.#find(address).machine.etcd.data?.cluster;
+    if (!found) throw new Error(`${address} holds no etcd data.`);
     return found;
   }
 
@@ -134,6 +152,7 @@ export class Simulator {
       const config = parseConfig(options.config);
       const disk = installDisk(machine.disks, config.install) ?? machine.disks[0];
       if (disk && !machine.installed) machine.storage.install(disk.dev_path);
+      machine.slots.preinstall(config);
       machine.stored.config = config;
     }
     if (!options.off) machine.boot();

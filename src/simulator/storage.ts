@@ -15,6 +15,8 @@ const EARLIER_TALOS = { image: BOOT, used: [...BOOT, STATE, EPHEMERAL] };
 /** Talos 1.14 can give these a partition each. Otherwise they are directories on EPHEMERAL. */
 export const NESTED_VOLUMES = ['ETCD', 'CRI', 'KUBELET', 'LOG'];
 
+const WHOLE_DISK = ['EFI', 'STATE', 'EPHEMERAL', 'ETCD'];
+
 function contentsOf({ talos, partitions = [], ...rest }: DiskContents): DiskContents {
   return { ...rest, partitions: [...(talos ? EARLIER_TALOS[talos] : []), ...partitions] };
 }
@@ -91,7 +93,7 @@ export class Storage {
       }),
     );
     machine.disks = [...this.contents.keys()];
-    if (system && ![...this.contents.values()].includes(system)) this.lose(['STATE', this.etcdLabel, 'EPHEMERAL']);
+    if (system && ![...this.contents.values()].includes(system)) this.lose(WHOLE_DISK);
     this.findSystemDisk();
   }
 
@@ -121,15 +123,18 @@ export class Storage {
   }
 
   eraseDisk(path: string | undefined): void {
-    if (path === this.machine.stored.systemDisk) this.lose(['STATE', 'EPHEMERAL', 'ETCD']);
+    if (path === this.machine.stored.systemDisk) this.lose(WHOLE_DISK);
     this.replace(path, {});
     this.findSystemDisk();
   }
 
   private lose(labels: string[]): void {
-    const { etcd, stored } = this.machine;
+    const { etcd, slots, stored } = this.machine;
     if (labels.includes('STATE')) delete stored.config;
-    if (labels.includes(this.etcdLabel)) etcd.data = undefined;
+    if (labels.includes(this.etcdLabel)) etcd.erase();
+    if (labels.includes('EPHEMERAL')) etcd.upload = undefined;
+    if (labels.includes('EPHEMERAL')) slots.pulled.clear();
+    if (labels.includes('EFI')) slots.erase();
   }
 
   /** Talos counts itself installed on the first disk that has a META partition, whichever medium it booted from. */

@@ -5,11 +5,15 @@ import type { Kubernetes } from './kubernetes/state.js';
 import type { Machine } from './machine.js';
 import { Ports } from './network.js';
 import { Realm } from './realm.js';
+import { Registry } from './registry.js';
 
 /** What all the machines of one simulator share. */
 export class World {
   readonly journal = new Journal();
   readonly intercepts = new Intercepts();
+  readonly registry = new Registry();
+  /** A kubelet or control plane component exits on any of these in its `extraArgs`. */
+  readonly rejectedFlags = new Set(['insecure-port', 'insecure-bind-address', 'pod-eviction-timeout']);
   readonly talosPorts = new Ports<Machine>((error) => this.fail(error));
   readonly kubernetesPorts = new Ports<Realm>((error) => this.fail(error));
   readonly realms = new Map<string, Realm>();

@@ -3,12 +3,13 @@ import { createServer, type Server } from 'node:https';
 import type { Socket } from 'node:net';
 import { text as readText } from 'node:stream/consumers';
 import type { TLSSocket } from 'node:tls';
-import { endpointOf, type Config } from '../config.js';
+import { endpointOf, imageVersion, type Config } from '../config.js';
 import type { Verdict } from '../intercepts.js';
 import type { Machine } from '../machine.js';
 import { bare, isLoopback } from '../network.js';
 import { issue } from '../pki.js';
 import type { Realm } from '../realm.js';
+import { deprecatedApiMetrics } from './deprecated-apis.js';
 import { failure, route, type Reply, type Request } from './routes.js';
 
 /** Kubernetes checks a client's certificate on each request, not only in the handshake. */
@@ -16,12 +17,13 @@ function authenticated(socket: TLSSocket): boolean {
   return socket.authorized && Date.parse(socket.getPeerCertificate().valid_to) >= Date.now();
 }
 
-function answer({ etcd, config }: Machine, request: Request): Reply {
+function answer({ etcd, kubelet }: Machine, request: Request): Reply {
   const path = request.url.pathname;
   if (path === '/version') {
-    const gitVersion = config?.kubernetesVersion ?? '';
+    const gitVersion = imageVersion(kubelet.pods.get('kube-apiserver')?.image ?? '');
     return [200, { major: '1', minor: gitVersion.split('.')[1], gitVersion, platform: 'linux/amd64' }];
   }
+  if (path === '/metrics') return [200, deprecatedApiMetrics(etcd.data?.cluster.kubernetes.deprecatedApis ?? [])];
   if (/^\/(readyz|livez|healthz)$/.test(path)) {
     return etcd.healthy ? [200, 'ok'] : [500, `[-]etcd failed: reason withheld\n${path.slice(1)} check failed\n`];
   }

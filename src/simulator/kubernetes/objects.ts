@@ -18,6 +18,8 @@ export interface Stored {
 export class Objects {
   private readonly byKind = new Map<string, Map<string, Stored>>();
 
+  writes = 0;
+
   constructor(private readonly now: () => number) {}
 
   get(kind: string, namespace: string, name: string): Stored | undefined {
@@ -26,6 +28,15 @@ export class Objects {
 
   all(kind: string): Stored[] {
     return [...(this.byKind.get(kind)?.values() ?? [])];
+  }
+
+  everything(): Stored[] {
+    return [...this.byKind.keys()].flatMap((kind) => this.all(kind));
+  }
+
+  replaceAll(objects: Stored[]): void {
+    this.byKind.clear();
+    for (const stored of objects) Object.assign(this.put(stored.body, stored.namespace), stored);
   }
 
   put(body: Fields, namespace: string): Stored {
@@ -45,11 +56,12 @@ export class Objects {
       stored.changedAt = now;
     }
     stored.body = body;
+    this.writes += 1;
     this.byKind.set(kind, (this.byKind.get(kind) ?? new Map<string, Stored>()).set(`${namespace}/${name}`, stored));
     return stored;
   }
 
   delete(kind: string, namespace: string, name: string): void {
-    this.byKind.get(kind)?.delete(`${namespace}/${name}`);
+    if (this.byKind.get(kind)?.delete(`${namespace}/${name}`)) this.writes += 1;
   }
 }

@@ -90,11 +90,17 @@ function nodes(state: Kubernetes, kind: Kind, name: string | undefined, request:
   const node = state.nodes.get(name);
   if (!node) return notFound('nodes', name);
   if (request.method === 'PATCH') return patchNode(node, request);
-  if (request.method === 'DELETE') state.nodes.delete(name);
+  if (request.method === 'DELETE') {
+    const uid = text(JSON.parse(request.body || '{}'), 'preconditions.uid');
+    if (uid && uid !== node.uid) return failure(409, `Precondition failed: UID in precondition: ${uid}`);
+    state.nodes.delete(name);
+    for (const pod of state.pods(name)) state.objects.delete('Pod', pod.namespace, pod.name);
+    node.machine?.record('node-deleted');
+  }
   return [200, asTable ? nodeTable([node]) : renderNode(node)];
 }
 
-function evict(state: Kubernetes, namespace: string, name: string): Reply {
+export function evict(state: Kubernetes, namespace: string, name: string): Reply {
   const pod = state.pods().find((candidate) => candidate.namespace === namespace && candidate.name === name);
   if (!pod) return notFound('pods', name);
   const key = `${namespace}/${name}`;

@@ -1,11 +1,13 @@
 import { randomUUID } from 'node:crypto';
-import { parseDocuments, type Config } from '../config.js';
 import { text, type Fields } from '../data.js';
 import type { Machine } from '../machine.js';
 import type { StepTimes } from '../options.js';
 import type { World } from '../world.js';
+import type { DeprecatedApi } from './deprecated-apis.js';
 import { kindsOf } from './kinds.js';
 import { Objects, type Stored } from './objects.js';
+import { uncordonAtBoot } from './talos-drain.js';
+import { addVolumes, type VolumeKind } from './volumes.js';
 
 const CNI_SIGNS = /cilium|calico|flannel|canal|weave|kube-router|kube-ovn|antrea|cni/;
 
@@ -33,7 +35,9 @@ export class KubeNode {
   ) {}
 
   get kubeletUp(): boolean {
-    return this.machine ? this.machine.node === this && !this.machine.faults.nodeNotReady : this.forcedReady === true;
+    const { machine } = this;
+    if (!machine) return this.forcedReady === true;
+    return machine.node === this && machine.kubelet.reports && !machine.faults.nodeNotReady;
   }
 
   get ready(): boolean {
@@ -58,6 +62,7 @@ export interface PodOptions {
   /** The kind of its controller. `Node` makes it a mirror pod, and `none` a bare one. Default `ReplicaSet`. */
   owner?: string;
   phase?: string;
+  volumes?: VolumeKind[];
 }
 
 /** What one etcd cluster holds of Kubernetes. */
@@ -71,6 +76,8 @@ export class Kubernetes {
   /** By `namespace/name` of a pod: when an evicted one is gone. */
   readonly terminating = new Map<string, number>();
   readonly budgets = new Map<string, { labels: Record<string, string>; allowed: number }>();
+  /** What the API server's metrics say that clients still ask for. */
+  readonly deprecatedApis: DeprecatedApi[] = [];
 
   constructor(
     readonly world: World,
@@ -124,6 +131,7 @@ export class Kubernetes {
     labels = {},
     owner = 'ReplicaSet',
     phase = 'Running',
+    volumes,
   }: PodOptions): void {
     const reference = {
       apiVersion: owner === 'Node' ? 'v1' : 'apps/v1',
@@ -139,7 +147,8 @@ export class Kubernetes {
       ...(owner === 'Node' ? { annotations: { 'kubernetes.io/config.mirror': reference.uid } } : {}),
     };
     this.addNamespace(namespace);
-    this.put({ apiVersion: 'v1', kind: 'Pod', metadata, spec: { nodeName: node }, status: { phase } }, namespace);
+    const spec = { nodeName: node, ...(volumes && { volumes: addVolumes(this, { namespace, name, node }, volumes) }) };
+    this.put({ apiVersion: 'v1', kind: 'Pod', metadata, spec, status: { phase } }, namespace);
   }
 
   /** Lets this many more evictions of pods with these labels through. The rest get 429. */
@@ -160,35 +169,18 @@ export class Kubernetes {
     const node = this.nodes.get(name) ?? new KubeNode(this, name);
     this.nodes.set(name, node);
     node.addresses = machine.kubeletAddresses;
-    node.kubeletVersion = machine.config?.kubernetesVersion ?? '';
+    node.kubeletVersion = machine.kubelet.version;
     if (machine.node === node) return;
     Object.assign(node, { machine, bootId: machine.bootId, registeredAt: this.now() });
     node.labels['kubernetes.io/hostname'] = name;
     if (machine.config?.controlPlane) node.labels['node-role.kubernetes.io/control-plane'] = '';
     machine.node = node;
     machine.record('registered');
+    uncordonAtBoot(node);
   }
 
   /** Talos creates the objects that are missing, and never changes one. */
-  createManifests(config: Config): void {
-    const own = (kind: string, name: string): Fields => ({
-      apiVersion: 'apps/v1',
-      kind,
-      metadata: { name, namespace: 'kube-system' },
-    });
-    const bodies = [
-      ...(config.flannel ? [own('DaemonSet', 'kube-flannel')] : []),
-      ...(config.kubeProxy ? [own('DaemonSet', 'kube-proxy')] : []),
-      ...(config.coreDns ? [own('Deployment', 'coredns')] : []),
-      ...config.manifests.flatMap((manifest) => {
-        try {
-          return parseDocuments(manifest);
-        } catch {
-          // Talos accepts a config with a broken manifest, and only logs it.
-          return [];
-        }
-      }),
-    ];
+  createManifests(bodies: Fields[]): void {
     const kinds = kindsOf(this);
     for (const body of bodies) {
       const kind = text(body, 'kind');

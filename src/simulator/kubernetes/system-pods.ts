@@ -2,12 +2,12 @@
 import { fields, type Fields } from '../data.js';
 import type { Stored } from './objects.js';
 import type { KubeNode, Kubernetes } from './state.js';
+import { mirrorPods } from './static-pods.js';
 
-const COMPONENTS = ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler'];
 const COREDNS_TOLERATES = ['node-role.kubernetes.io/control-plane', 'node.cloudprovider.kubernetes.io/uninitialized'];
 export const COREDNS_REPLICAS = 2;
 
-export function podStatus(image: string, state: 'ready' | 'starting' | 'unpullable'): Fields {
+function podStatus(image: string, state: 'ready' | 'starting' | 'unpullable'): Fields {
   const waiting =
     state === 'unpullable'
       ? { reason: 'ImagePullBackOff', message: `Back-off pulling image "${image}"` }
@@ -69,19 +69,6 @@ function daemonSetPods(state: Kubernetes, daemonSet: Stored): Stored[] {
       status: podStatus(image, node.runs(daemonSet, createdAt) ? 'ready' : failing),
     }),
   );
-}
-
-function mirrorPods({ name, machine, kubeletUp, kubeletVersion }: KubeNode): Stored[] {
-  if (!machine?.config?.controlPlane || !kubeletUp) return [];
-  const owner = { kind: 'Node', namespace: 'kube-system', name };
-  return COMPONENTS.map((component) => {
-    const status = podStatus(
-      `registry.k8s.io/${component}:${kubeletVersion}`,
-      machine.etcd.apiServerUp ? 'ready' : 'starting',
-    );
-    const labels = { tier: 'control-plane', 'k8s-app': component };
-    return pod(owner, `${component}-${name}`, labels, { spec: { nodeName: name }, status });
-  });
 }
 
 export function systemPods(state: Kubernetes, namespace: string): Stored[] {

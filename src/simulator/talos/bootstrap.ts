@@ -15,7 +15,7 @@ export function bootstrapRefusal(machine: Machine): Status | undefined {
       : new Status('Unimplemented', 'bootstrap is only available on control plane nodes');
   }
   if (machine.faults.clockUnsynced) return new Status('FailedPrecondition', CLOCK_MESSAGE);
-  return machine.etcd.data ? new Status('AlreadyExists', 'etcd data directory is not empty') : undefined;
+  return machine.etcd.hasFiles ? new Status('AlreadyExists', 'etcd data directory is not empty') : undefined;
 }
 
 export const bootstrap: Method = {
@@ -24,12 +24,12 @@ export const bootstrap: Method = {
   request: 'BootstrapRequest',
   reply: 'Bare',
   roles: ADMIN,
-  describe: () => ({ changing: true }),
-  async handle({ machine, send, sleep }) {
+  describe: (request) => ({ changing: true, recover: request['recover'] === true }),
+  async handle({ machine, request, send, sleep }) {
     if (bootstrapRefusal(machine)?.message === CLOCK_MESSAGE) await sleep(machine.times.timeSync);
     const refusal = bootstrapRefusal(machine);
     if (refusal) throw refusal;
-    machine.etcd.bootstrap();
+    machine.etcd.bootstrap(request['recover'] ? { skipHashCheck: request['skipHashCheck'] === true } : undefined);
     send({});
   },
 };

@@ -39,7 +39,7 @@ function definition({ type, namespace, aliases = [], columns = [], sensitive }: 
 const definitions = new Map(RESOURCE_TYPES.map((type) => [type, definition(type)]));
 
 /** Go's writer quotes only text that Go would read as a number, and 1234e567 overflows its floats. */
-function goYaml(spec: Fields | string | undefined): string {
+function goYaml(spec: Fields | Fields[] | string | undefined): string {
   const yaml = stringify(spec, { lineWidth: 0, indent: 4, aliasDuplicateObjects: false });
   if (typeof spec === 'string') return yaml;
   return yaml.replace(/: "(\d+e\d+)"$/gim, (quoted, text: string) =>

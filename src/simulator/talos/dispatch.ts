@@ -11,6 +11,7 @@ import type { Method } from './method.js';
 import { METHODS } from './methods.js';
 import { isSelf, reach, TALOS_PORT } from './routing.js';
 import { CODES, Status } from './status.js';
+import { drained, framed, uploaded } from './streams.js';
 
 const HANDSHAKE_TIMEOUT_MS = 20_000;
 
@@ -23,6 +24,8 @@ interface Exchange {
   request: Fields;
   requestBytes: Buffer;
   address: string;
+  /** The target as the caller named it, where each reply is labelled with that. */
+  label?: string;
   insecure: boolean;
   roles: string[];
   sleep: (ms: number) => Promise<void>;
@@ -36,13 +39,17 @@ function rolesOf(socket: TLSSocket): string[] {
 /** Roles are read once for a connection, which can carry many calls. */
 const sessionRoles = new WeakMap<object, string[]>();
 
-function write(stream: ServerHttp2Stream, message: Buffer): void {
+function writeFrames(stream: ServerHttp2Stream, frames: Buffer): void {
   if (stream.destroyed || stream.closed) return;
   if (!stream.headersSent)
     stream.respond({ ':status': 200, 'content-type': 'application/grpc' }, { waitForTrailers: true });
+  stream.write(frames);
+}
+
+function write(stream: ServerHttp2Stream, message: Buffer): void {
   const header = Buffer.alloc(5);
   header.writeUInt32BE(message.length, 1);
-  stream.write(Buffer.concat([header, message]));
+  writeFrames(stream, Buffer.concat([header, message]));
 }
 
 function finish(stream: ServerHttp2Stream, status?: Status): void {
@@ -62,6 +69,7 @@ function refusal({ method, insecure, roles }: Exchange, machine: Machine): Statu
   if (insecure !== (machine.phase === 'maintenance') || machine.apid.mode === 'closed') {
     return new Status('Unavailable', 'error reading from server: EOF');
   }
+  if ((method.since ?? '1.12') > machine.version) return new Status('Unimplemented', 'unknown service');
   if (insecure ? method.inMaintenance?.(machine) : roles.some((role) => method.roles.includes(role))) return undefined;
   if (!insecure || machine.version !== '1.12') return new Status('PermissionDenied', 'not authorized');
   const guarded = method.name === 'Version' || method.name === 'Reset';
@@ -93,16 +101,21 @@ async function callMachine(exchange: Exchange, machine: Machine, send: (reply: F
     throw new Unanswered();
   };
   const { bootId } = machine;
-  const sleep = async (ms: number): Promise<void> => {
-    await exchange.sleep(ms);
+  const waiting = async (wait: Promise<void>): Promise<void> => {
+    await wait;
     if (machine.bootId !== bootId || machine.apid.mode === 'closed')
       throw new Status('Unavailable', 'error reading from server: EOF');
+  };
+  const sleep = (ms: number): Promise<void> => waiting(exchange.sleep(ms));
+  const sendBytes = (bytes: Buffer, size: number): Promise<void> => {
+    writeFrames(stream, framed(bytes, size, exchange.label));
+    return waiting(drained(stream));
   };
   try {
     obey(machine.faults.silent ? 'hang' : await hooks('before'));
     const refused = refusal(exchange, machine);
     if (refused) throw refused;
-    await method.handle({ machine, request, roles, send, sleep });
+    await method.handle({ machine, request, roles, call, send, sendBytes, upload: uploaded(stream), sleep });
     call.accepted = true;
     obey(await hooks('after'));
     call.outcome = 'OK';
@@ -160,7 +173,7 @@ async function route(exchange: Exchange, machine: Machine, headers: IncomingHttp
         const label = (reply: Fields): void => send({ ...reply, metadata: { hostname } });
         try {
           await forward(
-            exchange,
+            { ...exchange, label: hostname },
             machine,
             hostname,
             method.shape === 'stream' ? label : (reply) => replies.push(reply),
@@ -195,10 +208,10 @@ export function dispatch(
     if (!stream.closed) await delay(ms, undefined, { ref: false });
     if (stream.closed) throw new Status('Canceled', 'context canceled');
   };
+  const path = String(headers[':path']);
+  const method = METHODS[path];
   const chunks: Buffer[] = [];
   const answer = async (): Promise<void> => {
-    const path = String(headers[':path']);
-    const method = METHODS[path];
     if (!method) {
       const name = path.split('/').at(-1) ?? '';
       const call = machine.world.journal.addCall({
@@ -212,18 +225,18 @@ export function dispatch(
       call.outcome = 'Unimplemented';
       throw new Status('Unimplemented', `method ${name} not implemented`);
     }
-    const body = Buffer.concat(chunks);
+    const body = method.uploads ? Buffer.alloc(5) : Buffer.concat(chunks);
     // A caller that dies in the middle of its request has asked for nothing.
     if (body.length < 5 || body.readUInt32BE(1) !== body.length - 5) throw new Status('Internal', 'unexpected EOF');
     const requestBytes = body.subarray(5);
     const request = decode(method.request, requestBytes);
     await route({ stream, method, request, requestBytes, address, insecure, roles, sleep }, machine, headers);
   };
-  stream.on('data', (chunk: Buffer) => chunks.push(chunk));
-  stream.once('end', () => {
-    answer().then(
+  const begin = (): void =>
+    void answer().then(
       () => finish(stream),
       (error: unknown) => error instanceof Unanswered || finish(stream, Status.from(error)),
     );
-  });
+  if (method?.uploads) begin();
+  else stream.on('data', (chunk: Buffer) => chunks.push(chunk)).once('end', begin);
 }

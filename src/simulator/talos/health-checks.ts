@@ -1,3 +1,4 @@
+import { STATIC_PODS } from '../kubelet.js';
 import type { Kubernetes } from '../kubernetes/state.js';
 import { coreDnsRuns } from '../kubernetes/system-pods.js';
 import type { Machine } from '../machine.js';
@@ -87,8 +88,11 @@ const nodesReport = inKubernetes(({ nodes }, { all, addresses }) => {
   return left.size > 0 ? `unexpected nodes with IPs ${quoted([...left].flatMap((node) => node.addresses))}` : undefined;
 });
 
-const staticPods = onEach('controlPlanes', ({ etcd }) =>
-  etcd.apiServerUp ? undefined : 'missing static pods on node: [kube-system/kube-apiserver]',
+const staticPods = onEach('controlPlanes', ({ etcd, kubelet }) =>
+  listed(
+    'missing static pods on node',
+    STATIC_PODS.filter((pod) => !etcd.podsRendered || !kubelet.serves(pod)).map((pod) => `kube-system/${pod}`),
+  ),
 );
 
 /** From 1.13, Talos skips what needs a CNI when it installs none itself, whether or not one runs. */

@@ -15,7 +15,7 @@ message Text { Metadata metadata = 1; string text = 2; }
 message PathRequest { string path = 1; }
 message ApplyRequest { bytes data = 1; int32 mode = 4; bool dryRun = 5; Time tryTimeout = 6; }
 message ApplyReply { Metadata metadata = 1; repeated string warnings = 2; int32 mode = 3; string details = 4; }
-message BootstrapRequest { bool recover = 1; }
+message BootstrapRequest { bool recover = 1; bool skipHashCheck = 2; }
 message VersionInfo { string tag = 1; string sha = 2; string goVersion = 4; string os = 5; string arch = 6; }
 message Platform { string name = 1; string mode = 2; }
 message Features { bool rbac = 1; }
@@ -39,8 +39,32 @@ message StatusReply { Metadata metadata = 1; MemberStatus status = 2; }
 message RemoveMemberRequest { uint64 id = 1; }
 message ClientRequest { repeated string roles = 1; Time ttl = 2; }
 message ClientReply { Metadata metadata = 1; bytes ca = 2; bytes crt = 3; bytes key = 4; bytes talosconfig = 5; }
-message Partition { string label = 1; }
-message ResetRequest { bool graceful = 1; bool reboot = 2; repeated Partition partitions = 3; }
+message Partition { string label = 1; bool wipe = 2; }
+message ResetRequest {
+  bool graceful = 1; bool reboot = 2; repeated Partition partitions = 3; repeated string disks = 4; int32 mode = 5;
+}
+message Alarm { uint64 id = 1; int32 alarm = 2; }
+message AlarmsReply { Metadata metadata = 1; repeated Alarm alarms = 2; }
+message ServiceRequest { string id = 1; }
+message LegacyPullRequest { int32 namespace = 1; string image = 2; }
+message LegacyUpgradeRequest { string image = 1; bool stage = 3; bool force = 4; }
+message UpgradeReply { Metadata metadata = 1; string ack = 2; string actorId = 3; }
+message Containerd { int32 driver = 1; int32 namespace = 2; }
+message PullRequest { Containerd containerd = 1; string image = 3; }
+message PullReply { string name = 1; }
+message Source { string image = 1; }
+message InstallRequest { Containerd containerd = 1; Source source = 2; }
+message Progress { oneof kind { string message = 1; int32 exitCode = 2; } }
+message InstallReply { Progress progress = 1; }
+message EventsRequest { int32 tail = 1; }
+message Any { string typeUrl = 1; bytes value = 2; }
+message Event { Metadata metadata = 1; Any data = 2; string actorId = 4; }
+message TaskEvent { string task = 1; }
+message SequenceEvent { string sequence = 1; Code error = 3; }
+message Readiness { bool ready = 1; }
+message MachineStatusEvent { int32 stage = 1; Readiness status = 2; }
+message Disk { uint64 size = 1; string model = 2; string path = 3; }
+message DisksReply { Metadata metadata = 1; repeated Disk disks = 2; }
 message FileReply {
   Metadata metadata = 1; string name = 2; int64 size = 3; uint32 mode = 4; int64 modified = 5; bool isDir = 6;
   string relativeName = 9;

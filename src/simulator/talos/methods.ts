@@ -1,17 +1,20 @@
-import { randomUUID } from 'node:crypto';
-import { list, text } from '../data.js';
+import { text } from '../data.js';
 import type { Machine } from '../machine.js';
-import { RELEASES } from '../options.js';
 import { applyConfiguration } from './apply.js';
 import { bootstrap } from './bootstrap.js';
 import { getResource, listResources } from './cosi.js';
 import { clientConfiguration, kubeconfig } from './credentials.js';
-import { etcdMemberList, etcdRemoveMember, etcdStatus } from './etcd-methods.js';
+import { etcdAlarmList, etcdMemberList, etcdStatus } from './etcd-methods.js';
+import { events } from './events.js';
 import { healthCheck } from './health.js';
+import { etcdForfeitLeadership, etcdLeave, etcdRemoveMember } from './membership-methods.js';
 import { timestamp } from './messages.js';
-import { ADMIN, OPERATOR, READER, type Method } from './method.js';
+import { ADMIN, OPERATOR, READER, refuseInContainer, type Method } from './method.js';
+import { reset } from './reset.js';
 import { servicesOf } from './services.js';
+import { etcdRecover, etcdSnapshot } from './snapshot-methods.js';
 import { Status } from './status.js';
+import { imagePull, legacyImagePull, legacyUpgrade, lifecycleUpgrade, rollback } from './upgrade-methods.js';
 
 const simple = { shape: 'enveloped', request: 'Empty', roles: READER } as const;
 const since113 = (machine: Machine): boolean => machine.version !== '1.12';
@@ -26,7 +29,7 @@ const version: Method = {
   handle: ({ machine, send }) =>
     send({
       version: {
-        tag: RELEASES[machine.version].tag,
+        tag: machine.tag,
         sha: 'simulated',
         goVersion: 'go1.25',
         os: 'linux',
@@ -56,10 +59,10 @@ const serviceList: Method = {
   inMaintenance: since113,
   handle({ machine, send }) {
     const ts = timestamp(machine.bootedAt);
-    const services = servicesOf(machine).map(({ id, state, healthy, event }) => ({
+    const services = servicesOf(machine).map(({ id, state, healthy, event, time: at }) => ({
       id,
       state,
-      events: { events: [{ msg: event, state, ts }] },
+      events: { events: [{ msg: event, state, ts: at ? timestamp(at) : ts }] },
       health: {
         unknown: healthy === undefined,
         healthy,
@@ -78,12 +81,13 @@ const listFiles: Method = {
   reply: 'FileReply',
   roles: READER,
   describe: (request) => ({ subject: text(request, 'path') }),
-  handle({ machine: { etcd, bootedAt }, request, send }) {
+  handle({ machine: { etcd, bootedAt, version: release }, request, send }) {
     const path = text(request, 'path').replace(/\/+$/, '');
-    if (path !== '/var/lib/etcd' || etcd.state === 'waiting') throw missing('lstat', path);
+    const removed = etcd.state === 'left' && release !== '1.14';
+    if (path !== '/var/lib/etcd' || etcd.state === 'waiting' || removed) throw missing('lstat', path);
     const directory = { isDir: true, mode: 2 ** 31 + 0o700, size: 20, modified: timestamp(bootedAt).seconds };
     send({ ...directory, name: path, relativeName: '.' });
-    if (etcd.data) send({ ...directory, name: `${path}/member`, relativeName: 'member' });
+    if (etcd.hasFiles) send({ ...directory, name: `${path}/member`, relativeName: 'member' });
   },
 };
 
@@ -108,40 +112,35 @@ const reboot: Method = {
   roles: OPERATOR,
   describe: () => ({ changing: true }),
   handle({ machine, send }) {
-    if (machine.mode === 'container')
-      throw new Status('FailedPrecondition', 'method is not supported in container mode');
-    machine.shutDown(() => machine.reboot());
-    send({ text: randomUUID() });
+    refuseInContainer(machine);
+    send({ text: machine.shutDown(() => machine.reboot()) });
   },
 };
 
-const reset: Method = {
+const serviceRestart: Method = {
   ...simple,
-  name: 'Reset',
-  request: 'ResetRequest',
+  name: 'ServiceRestart',
+  request: 'ServiceRequest',
   reply: 'Text',
-  roles: ADMIN,
-  describe: () => ({ changing: true }),
+  roles: OPERATOR,
+  describe: (request) => ({ changing: true, subject: text(request, 'id') }),
   handle({ machine, request, send }) {
-    const labels = list(request, 'partitions').map((partition) => text(partition, 'label'));
-    const { etcd } = machine;
-    send({ text: randomUUID() });
-    machine.shutDown(() => {
-      // A container only stops: it does not leave etcd, and nothing is wiped.
-      if (machine.mode === 'container') return machine.halt('off', true);
-      if (request['graceful'] && etcd.data) {
-        // A member that cannot leave fails the sequence, which ends in a reboot with nothing erased.
-        if (!etcd.healthy || etcd.data.cluster.members.length === 1) return machine.reboot();
-        etcd.data.cluster.remove(etcd.data.member);
-        etcd.data = undefined;
-      }
-      if (request['reboot']) machine.reboot();
-      else machine.halt('off', true);
-      if (labels.length === 0) machine.storage.eraseDisk(machine.stored.systemDisk);
-      else machine.storage.eraseLabels(labels);
-      machine.record('wiped', labels.join());
-    });
+    const id = text(request, 'id');
+    if (!machine.servicesUp || !servicesOf(machine).some((service) => service.id === id))
+      throw new Status('Unknown', `service "${id}" not defined`);
+    if (id !== 'kubelet') throw new Status('Unknown', `service "${id}" doesn't support restart operation via API`);
+    machine.kubelet.restart();
+    send({ text: `Service "${id}" restarted` });
   },
+};
+
+/** `talosctl reset` asks for this to see that maintenance mode is back. */
+const disks: Method = {
+  ...simple,
+  name: 'Disks',
+  reply: 'DisksReply',
+  inMaintenance: () => true,
+  handle: ({ machine, send }) => send({ disks: machine.disks.map((disk) => ({ ...disk, path: disk.dev_path })) }),
 };
 
 const machineService = [
@@ -156,12 +155,25 @@ const machineService = [
   etcdMemberList,
   etcdStatus,
   etcdRemoveMember,
+  etcdAlarmList,
+  etcdLeave,
+  etcdForfeitLeadership,
+  etcdSnapshot,
+  etcdRecover,
+  serviceRestart,
+  legacyImagePull,
+  legacyUpgrade,
+  rollback,
+  events,
   kubeconfig,
   clientConfiguration,
 ];
 
 export const METHODS: Record<string, Method> = {
   ...Object.fromEntries(machineService.map((method) => [`/machine.MachineService/${method.name}`, method])),
+  '/machine.ImageService/Pull': imagePull,
+  '/machine.LifecycleService/Upgrade': lifecycleUpgrade,
+  '/storage.StorageService/Disks': disks,
   '/time.TimeService/Time': time,
   '/cluster.ClusterService/HealthCheck': healthCheck,
   '/cosi.resource.State/Get': getResource,

@@ -1,9 +1,9 @@
 import type { Fields } from '../data.js';
-import { podStatus } from '../kubernetes/system-pods.js';
 import type { Machine } from '../machine.js';
-import { RELEASES, type TalosVersion } from '../options.js';
+import type { TalosVersion } from '../options.js';
 import { addresses, addressSpecs, discovered, kubespanPeers, links, resolvers } from './network-resources.js';
 import { servicesOf } from './services.js';
+import { SOFTWARE_RESOURCES } from './software-resources.js';
 
 export interface ResourceType {
   type: string;
@@ -14,10 +14,10 @@ export interface ResourceType {
   sensitive?: boolean;
   since?: TalosVersion;
   /** Specs by id. An undefined one does not exist. */
-  read: (machine: Machine) => Record<string, Fields | string | undefined>;
+  read: (machine: Machine) => Record<string, Fields | Fields[] | string | undefined>;
 }
 
-function machineStatus(machine: Machine): Fields {
+export function machineStatus(machine: Machine): Fields {
   const { stage, faults, node } = machine;
   const unhealthy = servicesOf(machine)
     .filter((service) => !service.healthy)
@@ -44,7 +44,7 @@ function members(machine: Machine): Record<string, Fields> {
         addresses,
         hostname,
         machineType: controlPlane ? 'controlplane' : 'worker',
-        operatingSystem: `Talos (${RELEASES[peer.version].tag})`,
+        operatingSystem: `Talos (${peer.tag})`,
         ...(controlPlane ? { controlPlane: { apiServerPort: 6443 } } : {}),
       };
       return [hostname, spec];
@@ -52,16 +52,10 @@ function members(machine: Machine): Record<string, Fields> {
   );
 }
 
-function staticPods({ config, servicesUp, hostname, faults, etcd }: Machine): Record<string, Fields> {
-  if (!config?.controlPlane || !servicesUp || !etcd.data) return {};
-  const state = faults.unpullable === 'kube-apiserver' ? 'unpullable' : etcd.apiServerUp ? 'ready' : 'starting';
-  const image = `registry.k8s.io/kube-apiserver:${config.kubernetesVersion}`;
-  return { [`kube-system/kube-apiserver-${hostname}`]: podStatus(image, state) };
-}
-
 const diskId = (path: string): string => path.replace('/dev/', '');
 
 export const RESOURCE_TYPES: ResourceType[] = [
+  ...SOFTWARE_RESOURCES,
   {
     type: 'MachineConfigs.config.talos.dev',
     namespace: 'config',
@@ -137,7 +131,7 @@ export const RESOURCE_TYPES: ResourceType[] = [
     type: 'PlatformMetadatas.talos.dev',
     namespace: 'runtime',
     columns: ['platform'],
-    read: ({ platform }) => ({ platformmetadata: { platform } }),
+    read: ({ platform, slots }) => ({ platformmetadata: { platform: slots.running.platform ?? platform } }),
   },
   {
     type: 'SecurityStates.talos.dev',
@@ -188,7 +182,7 @@ export const RESOURCE_TYPES: ResourceType[] = [
     type: 'Versions.runtime.talos.dev',
     namespace: 'runtime',
     columns: ['version'],
-    read: ({ version }) => ({ version: { version: RELEASES[version].tag } }),
+    read: ({ tag }) => ({ version: { version: tag } }),
   },
   {
     type: 'TimeStatuses.v1alpha1.talos.dev',
@@ -196,7 +190,6 @@ export const RESOURCE_TYPES: ResourceType[] = [
     columns: ['synced'],
     read: ({ faults }) => ({ node: { synced: !faults.clockUnsynced, epoch: 0, syncDisabled: false } }),
   },
-  { type: 'StaticPodStatuses.kubernetes.talos.dev', namespace: 'k8s', aliases: ['podstatus'], read: staticPods },
   { type: 'Members.cluster.talos.dev', namespace: 'cluster', columns: ['hostname', 'machineType'], read: members },
   {
     type: 'Infos.cluster.talos.dev',

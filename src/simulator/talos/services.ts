@@ -1,11 +1,14 @@
 import type { Machine } from '../machine.js';
+import { notFound } from '../registry.js';
 
 export interface Service {
   id: string;
-  state: 'Waiting' | 'Preparing' | 'Running' | 'Failed';
+  state: 'Waiting' | 'Preparing' | 'Running' | 'Failed' | 'Finished';
   /** Unknown until the first check. */
   healthy?: boolean;
   event: string;
+  /** Of the event. Without it, the boot's. */
+  time?: number;
 }
 
 const running = (id: string): Service => ({ id, state: 'Running', healthy: true, event: 'Health check successful' });
@@ -16,15 +19,30 @@ function unpullable(id: string): Service {
   const cause = `failed to pull image "${image}": failed to resolve reference "${image}": ${image}: not found`;
   return { id, state: 'Failed', event: `Failed to run pre stage: 1 error(s) occurred:\n\t${cause}` };
 }
+const crashing = (id: string): Service => ({
+  id,
+  state: 'Waiting',
+  event: `Error running Containerd(${id}), going to restart forever: task "${id}" failed: exit code 1`,
+});
+
+function kubeletService({ kubelet }: Machine): Service {
+  const id = 'kubelet';
+  const byState: Record<typeof kubelet.state, Service> = {
+    running: running(id),
+    restarting: { id, state: 'Preparing', event: 'Running pre state' },
+    'no-image': { id, state: 'Failed', event: `Failed to run pre stage: ${notFound(kubelet.image)}` },
+    crashing: crashing(id),
+  };
+  return { ...byState[kubelet.state], time: kubelet.changedAt };
+}
 
 function etcdService({ etcd, faults }: Machine): Service {
   const id = 'etcd';
   if (etcd.state === 'waiting') return waiting(id, 'service "cri" to be "up"');
   if (etcd.state === 'preparing' && faults.clockUnsynced) return waiting(id, 'time sync');
-  if (etcd.state === 'failed') {
-    const reason = 'failed to build initial etcd cluster: failed to build cluster arguments: timeout';
-    return { id, state: 'Failed', event: `Failed to run pre stage: ${reason}` };
-  }
+  if (etcd.state === 'failed') return { id, state: 'Failed', event: `Failed to run pre stage: ${etcd.error}` };
+  if (etcd.state === 'left') return { id, state: 'Finished', event: 'Service finished successfully' };
+  if (etcd.crashing) return crashing(id);
   if (etcd.state !== 'running') return { id, state: 'Preparing', event: 'Running pre state' };
   if (etcd.healthy) return running(id);
   if (!etcd.checked) return { id, state: 'Running', event: 'Started task etcd (PID 2301) for container etcd' };
@@ -37,9 +55,11 @@ export function servicesOf(machine: Machine): Service[] {
   if (machine.phase !== 'booted') return early;
   const controlPlane = machine.config?.controlPlane;
   const late = ['cri', 'kubelet', ...(controlPlane ? ['trustd'] : [])];
+  const started = (id: string): Service =>
+    id === 'kubelet' && machine.installed ? kubeletService(machine) : running(id);
   return [
     ...early,
-    ...late.map((id) => (machine.servicesUp ? running(id) : waiting(id, 'volume "/var/lib" to be mounted'))),
+    ...late.map((id) => (machine.servicesUp ? started(id) : waiting(id, 'volume "/var/lib" to be mounted'))),
     ...(controlPlane ? [etcdService(machine)] : []),
   ]
     .map((service) =>

@@ -7,7 +7,7 @@ import { bare } from '../network.js';
 import { RELEASES, type TalosVersion } from '../options.js';
 import { errorList, Status } from './status.js';
 
-function firstRelease(kind: string): TalosVersion {
+export function firstRelease(kind: string): TalosVersion {
   if (kind === 'KubeSpanConfig' || kind === 'KubeSpanEndpointsConfig') return '1.13';
   return /^(Kube|Discovery|UnattendedInstall)/.test(kind) ? '1.14' : '1.12';
 }
@@ -46,10 +46,8 @@ function staticErrors(machine: Machine, config: Config): string[] {
 
 /** What needs the machine, and so is beyond `talosctl validate`. A path to a missing disk passes, as in Talos. */
 function runtimeErrors(machine: Machine, config: Config): string[] {
-  const {
-    tag,
-    kubernetesMinors: [oldest, newest],
-  } = RELEASES[machine.version];
+  const { tag } = machine;
+  const [oldest, newest] = RELEASES[machine.version].kubernetesMinors;
   const { selector, unattended } = config.install;
   const errors: string[] = [];
   if (selector !== undefined && !installDisk(machine.disks, config.install) && !unattended && !machine.installed) {

@@ -1,0 +1,145 @@
+import { randomBytes } from 'node:crypto';
+import { imageVersion, type Config } from './config.js';
+import { canonical, fields, text, type Fields } from './data.js';
+import type { Machine } from './machine.js';
+
+const COMPONENTS = {
+  'kube-apiserver': ['cluster.apiServer', 'KubeAPIServerConfig'],
+  'kube-controller-manager': ['cluster.controllerManager', 'KubeControllerManagerConfig'],
+  'kube-scheduler': ['cluster.scheduler', 'KubeSchedulerConfig'],
+  kubelet: ['machine.kubelet', 'KubeletConfig'],
+} as const;
+
+export type Component = Exclude<keyof typeof COMPONENTS, 'kubelet'>;
+export const STATIC_PODS = Object.keys(COMPONENTS).filter((name) => name !== 'kubelet') as Component[];
+
+interface Wanted {
+  image: string;
+  flags: string[];
+  /** A change in this restarts it. */
+  settings: string;
+}
+
+export interface StaticPod extends Wanted {
+  component: Component;
+  containerId: string;
+  state: 'Running' | 'ContainerCreating' | 'ImagePullBackOff' | 'CrashLoopBackOff';
+  /** Talos counts from 1 again at each boot. */
+  configVersion: number;
+}
+
+function wantedOf(config: Config, name: keyof typeof COMPONENTS): Wanted {
+  const [path, kind] = COMPONENTS[name];
+  const section: Fields = config.documents.find((it) => it['kind'] === kind) ?? fields(config.main, path);
+  const repository = name === 'kubelet' ? 'ghcr.io/siderolabs' : 'registry.k8s.io';
+  return {
+    image: text(section, 'image') || `${repository}/${name}:${config.kubernetesVersion}`,
+    flags: Object.keys(fields(section, 'extraArgs')),
+    settings: canonical({ ...section, certSANs: undefined, certExtraSANs: undefined }),
+  };
+}
+
+/** A machine's kubelet and its control plane pods, which follow a change of config late, and may fail on it. */
+export class Kubelet {
+  readonly pods = new Map<Component, StaticPod>();
+  state: 'running' | 'restarting' | 'no-image' | 'crashing' = 'running';
+  /** What it last told its Node. */
+  version = '';
+  changedAt = 0;
+  image = '';
+  private readonly wanted = new Map<string, string>();
+
+  constructor(private readonly machine: Machine) {}
+
+  /** A restart is too short for its Node to notice. */
+  get reports(): boolean {
+    return this.state === 'running' || this.state === 'restarting';
+  }
+
+  serves(component: Component): boolean {
+    return this.pods.get(component)?.state === 'Running';
+  }
+
+  /** At boot, which has its own times. */
+  start(config: Config): void {
+    this.run(this.want(config, 'kubelet'));
+    for (const component of config.controlPlane ? STATIC_PODS : []) {
+      const pod = this.create(component, this.want(config, component));
+      pod.state = this.outcomeOf(pod);
+    }
+  }
+
+  stop(): void {
+    this.pods.clear();
+    this.wanted.clear();
+    this.state = 'running';
+  }
+
+  /** Follows a live change. The old pod is still there, and ready, for a while. */
+  follow(config: Config): void {
+    const { machine } = this;
+    if (this.wanted.size === 0) return;
+    const changed = (name: keyof typeof COMPONENTS): boolean =>
+      this.wanted.get(name) !== wantedOf(config, name).settings;
+    if (changed('kubelet')) this.restart();
+    for (const component of [...this.pods.keys()].filter(changed)) {
+      const wanted = this.want(config, component);
+      machine.after(machine.times.staticPodLag, () => this.replace(component, wanted));
+    }
+  }
+
+  restart(): void {
+    const { machine } = this;
+    if (!machine.config) return;
+    const wanted = this.want(machine.config, 'kubelet');
+    this.state = 'restarting';
+    this.changedAt = Date.now();
+    machine.after(machine.times.kubelet, () => {
+      this.run(wanted);
+      machine.record('kubelet-restarted', this.version);
+      machine.realm?.register(machine);
+    });
+  }
+
+  private want(config: Config, name: keyof typeof COMPONENTS): Wanted {
+    const wanted = wantedOf(config, name);
+    this.wanted.set(name, wanted.settings);
+    return wanted;
+  }
+
+  private run(wanted: Wanted): void {
+    const outcome = this.outcomeOf(wanted);
+    this.state = outcome === 'Running' ? 'running' : outcome === 'ImagePullBackOff' ? 'no-image' : 'crashing';
+    this.image = wanted.image;
+    this.changedAt = Date.now();
+    if (this.state === 'running') this.version = imageVersion(wanted.image);
+  }
+
+  private create(component: Component, wanted: Wanted): StaticPod {
+    const configVersion = (this.pods.get(component)?.configVersion ?? 0) + 1;
+    const containerId = `containerd://${randomBytes(32).toString('hex')}`;
+    const pod: StaticPod = { ...wanted, component, containerId, configVersion, state: 'ContainerCreating' };
+    this.pods.set(component, pod);
+    return pod;
+  }
+
+  private replace(component: Component, wanted: Wanted): void {
+    const { machine } = this;
+    if (!this.reports) return void this.wanted.set(component, '');
+    const pod = this.create(component, wanted);
+    machine.record('static-pod-stopped', component);
+    machine.realm?.settle();
+    machine.after(machine.times.staticPodStart, () => {
+      if (this.pods.get(component) !== pod) return;
+      pod.state = this.outcomeOf(pod);
+      machine.record(pod.state === 'Running' ? 'static-pod-ready' : 'static-pod-failed', `${component} ${pod.image}`);
+      machine.realm?.settle();
+    });
+  }
+
+  private outcomeOf({ image, flags, component }: Wanted & { component?: Component }): StaticPod['state'] {
+    const { registry, rejectedFlags } = this.machine.world;
+    if (!registry.has(image) || (component && component === this.machine.faults.unpullable)) return 'ImagePullBackOff';
+    return flags.some((flag) => rejectedFlags.has(flag)) ? 'CrashLoopBackOff' : 'Running';
+  }
+}

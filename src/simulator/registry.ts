@@ -1,0 +1,58 @@
+import { RELEASES, type TalosVersion } from './options.js';
+
+/** What an installer image puts into a boot slot. */
+export interface TalosImage {
+  tag: string;
+  version: TalosVersion;
+  /** These two are built into an Image Factory's images, and absent from others. */
+  schematic?: string | undefined;
+  platform?: string | undefined;
+  secureBoot: boolean;
+  extensions: string[];
+}
+
+const INSTALLER = /(?:^|\/)(?:([\w-]+?)-)?installer(-secureboot)?(?:\/([0-9a-f]{64}))?:(v(\d+\.\d+)\.[^@]+)(?:@.*)?$/;
+
+/** Every registry that the machines pull from. It has any image until that is removed. */
+export class Registry {
+  private readonly removed = new Set<string | RegExp>();
+  private readonly schematics = new Map<string, string[]>();
+
+  /** Removes each image whose reference contains this text or matches this pattern. Returns the way to put it back. */
+  remove(images: string | RegExp): () => void {
+    this.removed.add(images);
+    return () => void this.removed.delete(images);
+  }
+
+  /** A schematic that was not added has no extensions. */
+  addSchematic(id: string, extensions: string[]): void {
+    this.schematics.set(id, extensions);
+  }
+
+  wasRemoved(reference: string): boolean {
+    return [...this.removed].some((it) => (typeof it === 'string' ? reference.includes(it) : it.test(reference)));
+  }
+
+  /** Talos 1.14 publishes its installer through the Image Factory alone. */
+  has(reference: string): boolean {
+    return !this.wasRemoved(reference) && !reference.startsWith('ghcr.io/siderolabs/installer:v1.14.');
+  }
+
+  /** Undefined for an image that is no installer of a simulated release. */
+  installer(reference: string): TalosImage | undefined {
+    const [, platform, secureBoot, schematic, tag = '', minor = ''] = INSTALLER.exec(reference) ?? [];
+    if (!(minor in RELEASES)) return undefined;
+    return {
+      tag,
+      version: minor as TalosVersion,
+      schematic,
+      platform: schematic && platform,
+      secureBoot: secureBoot !== undefined,
+      extensions: this.schematics.get(schematic ?? '') ?? [],
+    };
+  }
+}
+
+export function notFound(reference: string): string {
+  return `failed to pull image "${reference}": failed to resolve reference "${reference}": ${reference}: not found`;
+}
