@@ -105,6 +105,11 @@ export class Machine {
     return this.mode === 'container' || this.stored.systemDisk !== undefined;
   }
 
+  /** What the kernel reports. A container's is its host's, and so outlasts its restarts. */
+  get kernelBootId(): string {
+    return this.mode === 'container' ? this.world.hostBootId : this.bootId;
+  }
+
   get hostname(): string {
     const automatic = this.config ? this.hardware.mac.slice(-8) : this.lease;
     return this.config?.hostname.split('.')[0] || `talos-${automatic.replace(/[.:]+/g, '-')}`;

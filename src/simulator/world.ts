@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { Config } from './config.js';
 import { Intercepts } from './intercepts.js';
 import { Journal } from './journal.js';
@@ -19,6 +20,8 @@ export class World {
   readonly realms = new Map<string, Realm>();
   /** The machine that last held each address, also while it is down. */
   readonly addressOwners = new Map<string, Machine>();
+  /** Of the one host that all containers run on. */
+  readonly hostBootId = randomUUID();
   clustersFormed = 0;
   newest: Kubernetes | undefined;
   /** While set, steps take no time: they are queued here and run in order. */

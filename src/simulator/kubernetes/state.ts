@@ -171,7 +171,7 @@ export class Kubernetes {
     node.addresses = machine.kubeletAddresses;
     node.kubeletVersion = machine.kubelet.version;
     if (machine.node === node) return;
-    Object.assign(node, { machine, bootId: machine.bootId, registeredAt: this.now() });
+    Object.assign(node, { machine, bootId: machine.kernelBootId, registeredAt: this.now() });
     node.labels['kubernetes.io/hostname'] = name;
     if (machine.config?.controlPlane) node.labels['node-role.kubernetes.io/control-plane'] = '';
     machine.node = node;

@@ -101,7 +101,7 @@ const read: Method = {
   handle({ machine, request, send }) {
     const path = text(request, 'path');
     if (path !== '/proc/sys/kernel/random/boot_id') throw missing('stat', path);
-    send({ bytes: Buffer.from(`${machine.bootId}\n`) });
+    send({ bytes: Buffer.from(`${machine.kernelBootId}\n`) });
   },
 };
 

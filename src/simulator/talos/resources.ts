@@ -188,7 +188,9 @@ export const RESOURCE_TYPES: ResourceType[] = [
     type: 'TimeStatuses.v1alpha1.talos.dev',
     namespace: 'runtime',
     columns: ['synced'],
-    read: ({ faults }) => ({ node: { synced: !faults.clockUnsynced, epoch: 0, syncDisabled: false } }),
+    read: ({ faults, mode }) => ({
+      node: { synced: !faults.clockUnsynced, epoch: 0, syncDisabled: mode === 'container' },
+    }),
   },
   { type: 'Members.cluster.talos.dev', namespace: 'cluster', columns: ['hostname', 'machineType'], read: members },
   {
@@ -215,7 +217,7 @@ export const RESOURCE_TYPES: ResourceType[] = [
     namespace: 'runtime',
     since: '1.14',
     columns: ['bootID'],
-    read: ({ bootId }) => ({ 'boot-id': { bootID: bootId } }),
+    read: ({ kernelBootId }) => ({ 'boot-id': { bootID: kernelBootId } }),
   },
   {
     type: 'UnattendedInstallStatuses.runtime.talos.dev',
