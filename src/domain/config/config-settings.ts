@@ -1,6 +1,6 @@
 // What the rules read of a config. This file knows where each layout keeps a setting, so that no rule has to.
 import { type NetworkSettings, networkOf } from './links.js';
-import { type ManifestFacts, manifestFactsOf } from './manifest.js';
+import { isUnreadable, type ManifestFacts, manifestFactsOf } from './manifest.js';
 import { type Entry, entriesAt, type Setting, settingsAt, valuesAt } from './setting.js';
 import { at, listAt, textAt } from './tree.js';
 
@@ -39,8 +39,25 @@ const LISTS = {
     'machine.kubelet.extraConfig.registerWithTaints.key',
   ],
   manifestUrls: ['KubeExternalManifestConfig.name', 'cluster.extraManifests', 'cluster.network.cni.urls'],
+  registeredEffects: [
+    'KubeletConfig.config.registerWithTaints.effect',
+    'machine.kubelet.extraConfig.registerWithTaints.effect',
+  ],
+  diskMounts: ['machine.disks.partitions.mountpoint'],
   firewallDefault: ['NetworkDefaultActionConfig.ingress'],
 };
+
+const INLINE_MANIFESTS = [
+  ['KubeInlineManifestConfig', 'manifest'],
+  ['cluster.inlineManifests', 'contents'],
+] as const;
+
+const SWITCHES: [Component, field: string, off: boolean][] = [
+  ['kube-scheduler', 'KubeSchedulerConfig.enabled', false],
+  ['kube-scheduler', 'machine.controlPlane.scheduler.disabled', true],
+  ['kube-controller-manager', 'KubeControllerManagerConfig.enabled', false],
+  ['kube-controller-manager', 'machine.controlPlane.controllerManager.disabled', true],
+];
 
 export interface FirewallRule {
   name: string | undefined;
@@ -67,6 +84,10 @@ export interface ConfigSettings extends Record<keyof typeof LISTS, Setting[]> {
   kubeProxy: Setting<boolean>;
   flannel: Setting<boolean>;
   inlineManifests: ManifestFacts[];
+  /** The names of those that are not Kubernetes objects. */
+  unreadableManifests: Setting[];
+  /** The field that turns each off, where one does. */
+  componentsOff: Setting<Component>[];
   hasHostnameDocument: boolean;
 }
 
@@ -121,9 +142,19 @@ export function settingsOf(documents: readonly unknown[]): ConfigSettings {
           field: 'cluster.network.cni.name',
           value: (values('cluster.network.cni.name')[0] ?? 'flannel') === 'flannel',
         },
-    inlineManifests: settingsAt(documents, 'KubeInlineManifestConfig.manifest', 'cluster.inlineManifests.contents').map(
-      ({ value }) => manifestFactsOf(value),
+    inlineManifests: settingsAt(documents, ...INLINE_MANIFESTS.map((parts) => parts.join('.'))).map(({ value }) =>
+      manifestFactsOf(value),
     ),
+    unreadableManifests: (values('machine.type')[0] === 'controlplane' ? INLINE_MANIFESTS : []).flatMap(
+      ([field, key]) =>
+        values(field)
+          .filter((manifest) => isUnreadable(textAt(manifest, key) ?? ''))
+          .map((manifest) => ({ field: `${field}.name`, value: textAt(manifest, 'name') ?? '' })),
+    ),
+    componentsOff: SWITCHES.filter(([, field, off]) => values(field)[0] === off).map(([value, field]) => ({
+      field,
+      value,
+    })),
     hasHostnameDocument: has('HostnameConfig'),
   };
 }

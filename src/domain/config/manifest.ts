@@ -1,5 +1,6 @@
 // What the rules need to know of a Kubernetes manifest. It is searched as text, since it may be megabytes long and is
 // in the config of every control plane.
+import { isMap, parseAllDocuments } from 'yaml';
 
 export interface ManifestFacts {
   /** The port at which its pods expect the Kubernetes API on their own node. */
@@ -12,6 +13,8 @@ export interface ManifestFacts {
   isPrimaryCni: boolean;
   /** Whether Cilium asks for the capability to load kernel modules. */
   loadsModules: boolean;
+  /** Whether it has a workload, which may be a CNI or install one. */
+  runsPods: boolean;
 }
 
 /** A variable's value, in a container's `env` or as a key of a ConfigMap. */
@@ -33,6 +36,23 @@ export function manifestFactsOf(text: string): ManifestFacts {
     namesApiServer: text.includes('KUBERNETES_SERVICE_HOST') || urls !== undefined || port !== undefined,
     replacesKubeProxy: replacement === undefined ? undefined : !['false', 'disabled'].includes(replacement),
     isPrimaryCni,
+    runsPods: /kind["']?: {0,8}["']?(DaemonSet|Deployment|StatefulSet|Job|Pod)\b/.test(text),
     loadsModules: isPrimaryCni && /[-[,] {0,8}["']?SYS_MODULE\b/.test(text),
   };
+}
+
+/** A longer manifest comes from a program, and parsing it for each control plane would slow every plan. */
+const LONGEST_BY_HAND = 32 * 1024;
+
+/** Whether Talos would fail to read the text as Kubernetes objects. */
+export function isUnreadable(text: string): boolean {
+  if (text.length > LONGEST_BY_HAND) return false;
+  return parseAllDocuments(text, { uniqueKeys: false, logLevel: 'silent' }).some((document) => {
+    const { contents, errors } = document;
+    // Go's parser takes some indentation that the standard does not.
+    if (errors.length > 0) return errors.some(({ code }) => ['TAB_AS_INDENT', 'BLOCK_AS_IMPLICIT_KEY'].includes(code));
+    return isMap(contents)
+      ? contents.items.length > 0 && !contents.has('kind')
+      : contents !== null && contents.toJSON() !== null;
+  });
 }

@@ -3,7 +3,7 @@ import { label } from '../../problems.js';
 import type { Setting } from '../setting.js';
 import { argumentOf } from '../config-settings.js';
 import { parseVersion } from '../versions.js';
-import { type Fault, rule, type Rule, type RuleNode, when } from './rule.js';
+import { controlPlanesOf, type Fault, rule, type Rule, type RuleNode, when } from './rule.js';
 
 const evenControlPlanes = rule('even-control-planes', 'warn', (node, { reference, controlPlaneCount: count }) =>
   when(node === reference && count % 2 === 0, {
@@ -13,6 +13,19 @@ const evenControlPlanes = rule('even-control-planes', 'warn', (node, { reference
         : `is one of ${count} control planes: etcd keeps its quorum through no more failures than with ${count - 1}`,
     remedy: `Declare ${count - 1} or ${count + 1} control planes`,
   }),
+);
+
+const componentOff = rule('component-off', 'warn', (node, cluster) =>
+  (node === cluster.reference ? node.settings.componentsOff : []).flatMap(({ field, value: component }) =>
+    when(
+      controlPlanesOf(cluster).every(({ settings }) => settings.componentsOff.some(({ value }) => value === component)),
+      {
+        what: `turns ${component} off, as every control plane's does, so no pod runs`,
+        remedy: 'Leave it on somewhere',
+        field,
+      },
+    ),
+  ),
 );
 
 const settingsDiffer = rule('cluster-settings-differ', 'warn', (node, { reference }) => {
@@ -70,4 +83,4 @@ const endpointChanged: Rule = {
   },
 };
 
-export const CLUSTER_RULES = [evenControlPlanes, settingsDiffer, versionSkew, endpointChanged];
+export const CLUSTER_RULES = [evenControlPlanes, componentOff, settingsDiffer, versionSkew, endpointChanged];

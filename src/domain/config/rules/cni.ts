@@ -41,7 +41,7 @@ const noCni = rule('no-cni', 'warn', (node, cluster) => {
   const { flannel, inlineManifests, manifestUrls } = node.settings;
   // Beside another tool's configs that is how a CNI is handed to Flux or Argo, and `import` has said so.
   const isUndeclared = cluster.declaredCni === 'default' && node.declared?.rendered;
-  const hasNone = !flannel.value && inlineManifests.length + manifestUrls.length === 0;
+  const hasNone = !flannel.value && manifestUrls.length === 0 && !inlineManifests.some(({ runsPods }) => runsPods);
   return when(node === cluster.reference && isUndeclared && hasNone, {
     what: 'turns Flannel off, and nothing else installs a CNI, so no node becomes Ready',
     remedy: 'Give cni a manifest or a chart, or write "cni: none" if another tool installs it',
@@ -50,6 +50,9 @@ const noCni = rule('no-cni', 'warn', (node, cluster) => {
 });
 
 const twoCnis = rule('two-cnis', 'warn', (node, cluster) => {
+  const fromUrl = node.settings.manifestUrls.find(({ field }) => field === 'cluster.network.cni.urls');
+  if (fromUrl && node.role === 'controlplane' && cluster.cniManifest)
+    return [{ what: 'has Talos install a CNI from a URL, beside the one in cni', remedy: 'Keep one', ...fromUrl }];
   const other =
     cluster.declaredCni === 'manifest' ||
     cluster.declaredCni === 'none' ||

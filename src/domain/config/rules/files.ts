@@ -1,4 +1,5 @@
-// machine.files. Talos takes any entry, and a boot that cannot write one stops before the kubelet and etcd start.
+// Files, mounts and manifests. Talos takes any entry, and a boot that cannot write a file or mount a disk stops before
+// the kubelet and etcd start.
 import { type Fault, rule, shown, when } from './rule.js';
 
 /** The two places outside /var that Talos treats apart. */
@@ -38,4 +39,22 @@ const badOperation = rule('file-operation', 'refuse', ({ settings, machine }) =>
   });
 });
 
-export const FILE_RULES = [outsideVar, badOperation];
+const mountOutsideVar = rule('mount-outside-var', 'warn', ({ settings }) =>
+  settings.diskMounts.flatMap((mount) =>
+    when(!IN_VAR.test(mount.value), {
+      what: `mounts a disk at ${shown(mount.value, /^(\/[\w.@-]+)+$/, 'a path')}, outside /var, where Talos cannot make a folder`,
+      remedy: 'Mount it under /var/mnt',
+      ...mount,
+    }),
+  ),
+);
+
+const unreadableManifest = rule('inline-manifest-unreadable', 'confirm', ({ settings }) =>
+  settings.unreadableManifests.map((manifest) => ({
+    what: `has an inline manifest, ${shown(manifest.value, /^[a-z][a-z0-9-]{0,39}$/, 'one')}, that is not YAML with a kind in each document, so Talos does not apply it`,
+    remedy: 'Put the Kubernetes objects themselves there, not a path or a URL',
+    ...manifest,
+  })),
+);
+
+export const FILE_RULES = [outsideVar, badOperation, mountOutsideVar, unreadableManifest];

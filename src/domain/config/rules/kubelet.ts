@@ -44,10 +44,13 @@ const kubeletLabel = rule('kubelet-label', 'refuse', (node) =>
 );
 
 const kubeletTaint = rule('kubelet-taint', 'refuse', (node) =>
-  itemsOf(node, 'register-with-taints').flatMap(({ item, place }) =>
-    when(item.includes(':') && !/^[^:]+:(NoSchedule|PreferNoSchedule|NoExecute)$/.test(item), {
-      what: 'gives the kubelet a malformed taint, on which it exits',
-      remedy: 'Write each as key=value:effect, where the effect is NoSchedule, PreferNoSchedule or NoExecute',
+  [
+    ...itemsOf(node, 'register-with-taints').map(({ item, place }) => ({ ...place, effect: item.split(':')[1] })),
+    ...node.settings.registeredEffects.map((setting) => ({ ...setting, effect: setting.value })),
+  ].flatMap(({ effect = 'NoSchedule', ...place }) =>
+    when(!['NoSchedule', 'PreferNoSchedule', 'NoExecute'].includes(effect), {
+      what: 'gives the kubelet a taint with an effect that is none, on which it exits',
+      remedy: 'Write NoSchedule, PreferNoSchedule or NoExecute',
       ...place,
     }),
   ),
@@ -83,7 +86,7 @@ const workerTaint = rule('worker-taint', 'warn', (node) => {
   );
 });
 
-/** Talos runs the kubelet with protectKernelDefaults, under which it demands these. */
+/** Outside a container Talos runs the kubelet with protectKernelDefaults, under which it demands these. */
 const KERNEL_DEFAULTS = new Map([
   ['vm.overcommit_memory', '1'],
   ['vm.panic_on_oom', '0'],
@@ -93,8 +96,8 @@ const KERNEL_DEFAULTS = new Map([
   ['kernel.keys.root_maxbytes', '25000000'],
 ]);
 
-const kernelDefault = rule('kubelet-sysctl', 'refuse', ({ settings }) =>
-  argumentOf(settings, 'kubelet', 'protect-kernel-defaults')?.values[0] === 'false'
+const kernelDefault = rule('kubelet-sysctl', 'refuse', ({ settings, platform }) =>
+  platform === 'container' || argumentOf(settings, 'kubelet', 'protect-kernel-defaults')?.values[0] === 'false'
     ? []
     : settings.sysctls.flatMap(({ field, value, values }) => {
         const needed = KERNEL_DEFAULTS.get(value.replaceAll('/', '.'));

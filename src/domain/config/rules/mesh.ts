@@ -2,7 +2,7 @@
 import { overlaps, rangeOf } from '../../mesh/range.js';
 import { admitted } from './filters.js';
 import { clusterRanges } from './ranges.js';
-import { rule, when } from './rule.js';
+import { type Fault, rule, when } from './rule.js';
 
 const rangeOverlap = rule('mesh-range-overlap', 'refuse', ({ settings }, { mesh }) =>
   mesh?.type === 'wireguard'
@@ -41,6 +41,19 @@ const bothAddresses = rule('mesh-address-filter', 'refuse', ({ address, meshAddr
   );
 });
 
+const filterLost = rule('mesh-filter-removed', 'confirm', ({ role, settings, declared }, { mesh }) => {
+  const lost = (filter: unknown[], field: string): Fault[] =>
+    when(mesh && declared && filter.length === 0, {
+      what: "has lost the subnet filter that chooses between the node's address and its mesh address",
+      remedy: 'Leave that filter to the mesh',
+      field,
+    });
+  return [
+    ...lost(settings.kubeletSubnets, 'machine.kubelet.nodeIP.validSubnets'),
+    ...(role === 'controlplane' ? lost(settings.etcdAdvertised, 'cluster.etcd.advertisedSubnets') : []),
+  ];
+});
+
 const kubeSpanOff = rule('mesh-kubespan-off', 'refuse', ({ settings: { kubeSpan } }, { mesh }) =>
   when(mesh?.type === 'kubespan' && kubeSpan[0]?.value !== 'true', {
     what: 'has KubeSpan off, though the mesh is of that type',
@@ -49,4 +62,4 @@ const kubeSpanOff = rule('mesh-kubespan-off', 'refuse', ({ settings: { kubeSpan 
   }),
 );
 
-export const MESH_RULES = [rangeOverlap, linkTaken, bothAddresses, kubeSpanOff];
+export const MESH_RULES = [rangeOverlap, linkTaken, bothAddresses, filterLost, kubeSpanOff];
