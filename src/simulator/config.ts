@@ -1,5 +1,5 @@
 // Reads what the simulation needs from a machine config, in the v1alpha1 form and in the newer documents.
-import { parseAllDocuments } from 'yaml';
+import { parseAllDocuments, visit } from 'yaml';
 import { at, durationMs, fields, isFields, list, remembering, text, texts, type Fields } from './data.js';
 import { bare } from './network.js';
 import { fromBase64, YEAR_MS, type Pair } from './pki.js';
@@ -57,8 +57,15 @@ export interface Config {
 }
 
 const parsePart = remembering((part): Fields[] =>
-  parseAllDocuments(part, { prettyErrors: false }).flatMap((document) => {
+  parseAllDocuments(part, { prettyErrors: false, uniqueKeys: false }).flatMap((document) => {
     if (document.errors[0]) throw new Error(`decode error: yaml: ${document.errors[0].message}`);
+    // The parser's own check of this takes quadratic time.
+    visit(document, {
+      Map(_, { items }) {
+        if (new Set(items.map(({ key }) => String(key))).size < items.length)
+          throw new Error('decode error: yaml: mapping key already defined');
+      },
+    });
     const value: unknown = document.toJS();
     if (value !== null && !isFields(value)) throw new Error('decode error: expected a mapping');
     return value ? [value] : [];
