@@ -1,10 +1,12 @@
 import type { KubernetesApi } from '../adapters/kubernetes/api.js';
-import { readDaemonSet, readNodes } from '../adapters/kubernetes/reads.js';
-import { listOf } from '../domain/problems.js';
-import { matchNodes, rolloutShortfall } from '../domain/readiness.js';
+import { readDaemonSet } from '../adapters/kubernetes/reads.js';
+import { COREDNS_ADVICE, networkTaints, TAINT_ADVICE } from '../domain/health/network.js';
+import { listOf, ProblemError } from '../domain/problems.js';
+import { matchNodes, type NodeMatches, rolloutShortfall } from '../domain/readiness.js';
 import type { Core, Member } from '../domain/spec/views.js';
-import type { Waiting } from '../domain/status.js';
 import { KUBECONFIG_IS_STORED } from './await-kubernetes.js';
+import { coreDnsCheck, coreDnsTroubles, daemonSetTroubles } from './health/network.js';
+import { readNodesOf } from './health/nodes.js';
 import { withKubernetes } from './node/calls.js';
 import { type Look, MOST_NAMED, poll } from './runtime/poll.js';
 import type { Step } from './runtime/step.js';
@@ -14,58 +16,101 @@ export interface GateInput {
   members: Member[];
 }
 
-function waiting(reason: string, nodes?: Waiting['nodes']): Look<never> {
-  const next =
-    'Install a CNI (firstboot kubeconfig prints the credentials), or see why its pods do not run. Then start again.';
+const NEXT = {
+  cni: 'Install a CNI (firstboot kubeconfig prints the credentials), or see why its pods do not run.',
+  kubelet: 'See why its kubelet does not register, with talosctl logs kubelet.',
+  taint: TAINT_ADVICE,
+  dns: `${COREDNS_ADVICE}. Where another tool brings DNS, disable CoreDNS in a patch.`,
+};
+
+function waiting(reason: string, nodes: [string, string][] = [], next = NEXT.cni): Look<never> {
   return {
     reason,
-    nodes,
+    nodes: nodes.slice(0, MOST_NAMED),
     timeout: (waited) => ({
       type: 'CniTimeout',
+      ...(nodes[0] && { node: nodes[0][0] }),
       message: `Waited ${waited} for ${reason}. ${KUBECONFIG_IS_STORED}`,
-      next,
+      next: `${next} Then start again.`,
     }),
   };
 }
 
-async function look(api: KubernetesApi, { core, members }: GateInput): Promise<Look<Member[]>> {
-  const { daemonSet } = core.cni;
-  const [nodes, rollout] = await Promise.all([
-    readNodes(api),
-    daemonSet === undefined ? undefined : readDaemonSet(api, daemonSet),
-  ]);
-  if (!nodes.ok) return waiting(`Kubernetes to list its nodes: ${nodes.reason}`);
-  const shortfall = rollout && (rollout.ok ? rolloutShortfall(rollout.value) : `it cannot be read: ${rollout.reason}`);
-  const { declared, undeclared } = matchNodes(members, nodes.value);
-  const notReady = declared.filter(({ node }) => !node?.ready);
-  if (!shortfall && notReady.length === 0) {
-    return {
-      done: undeclared.map(({ name, controlPlane, addresses: [address = ''] }) => ({
-        name,
-        address,
-        clusterAddress: address,
-        role: controlPlane ? 'controlplane' : 'worker',
-      })),
-    };
-  }
+function undeclaredMembers({ undeclared }: NodeMatches): Member[] {
+  return undeclared.map(({ name, controlPlane, addresses: [address = ''], leftBy }) => ({
+    name,
+    address: leftBy?.address ?? address,
+    clusterAddress: address,
+    role: controlPlane ? 'controlplane' : 'worker',
+  }));
+}
+
+/** `cni` and `dns` say what is missing of each. */
+function judge(matches: NodeMatches, cni: string | undefined, dns: string | undefined): Look<Member[]> {
+  const notReady = matches.declared.filter(({ node }) => !node?.ready);
+  const tainted = matches.declared.flatMap(({ member, node }) =>
+    node?.ready ? networkTaints(node).map((taint) => ({ name: member.name, taint })) : [],
+  );
   const reasons = [
-    ...(shortfall ? [`the DaemonSet ${daemonSet} to roll out (${shortfall})`] : []),
+    ...(cni ? [cni] : []),
     ...(notReady.length > 0 ? [`${listOf(notReady.map(({ member }) => member.name))} to be Ready`] : []),
+    ...[...new Set(tainted.map(({ taint }) => taint))].map(
+      (key) => `${listOf(tainted.flatMap(({ name, taint }) => (taint === key ? name : [])))} to lose the taint ${key}`,
+    ),
+    // Without a Ready node it goes without saying.
+    ...(dns && notReady.length < matches.declared.length ? [`CoreDNS (${dns})`] : []),
   ];
-  const byNode = notReady
-    .slice(0, MOST_NAMED)
-    .map(({ member, node }): [string, string] => [
-      member.name,
-      node ? 'Kubernetes to report it Ready, which needs a CNI' : 'it to register with Kubernetes',
-    ]);
-  return waiting(reasons.join(', and for '), byNode);
+  if (reasons.length === 0) return { done: undeclaredMembers(matches) };
+  const absent = notReady.filter(({ node }) => !node);
+  const byNode = [
+    ...absent.map(({ member }): [string, string] => [member.name, 'it to register with Kubernetes']),
+    ...notReady
+      .filter(({ node }) => node)
+      .map(({ member }): [string, string] => [member.name, 'Kubernetes to report it Ready, which needs a CNI']),
+    ...tainted.map(({ name, taint }): [string, string] => [name, `its CNI to lift the taint ${taint}`]),
+  ];
+  const cause = absent[0] ? 'kubelet' : cni || notReady[0] ? 'cni' : tainted[0] ? 'taint' : 'dns';
+  return waiting(reasons.join(', and for '), byNode, NEXT[cause]);
+}
+
+async function podReasons(api: KubernetesApi, { cni }: Core): Promise<string[]> {
+  const own = cni.daemonSet === undefined ? [] : await daemonSetTroubles(api, cni.daemonSet);
+  return own.length > 0 ? own : coreDnsTroubles(api);
 }
 
 /**
- * Waits until the CNI has rolled out and every declared node is Ready. It asks Kubernetes itself, since from Talos 1.13
- * `talosctl health` passes without a CNI. Returns the nodes that Kubernetes has and the spec does not declare.
+ * Waits until a pod can run and resolve a name: the CNI has rolled out, every declared node is Ready and free of the
+ * CNI's taint, and CoreDNS is available. It asks Kubernetes itself, since from Talos 1.13 `talosctl health` passes
+ * without any of that. Returns the nodes that Kubernetes has and the spec does not declare.
  */
-export function awaitCni(step: Step, input: GateInput): Promise<Member[]> {
-  const polling = { budget: input.core.timeouts.cni, leastMs: Math.max(200, 2 * input.members.length) };
-  return poll(step, polling, () => withKubernetes(step, input.core, (api) => look(api, input)));
+export async function awaitCni(step: Step, { core, members }: GateInput): Promise<Member[]> {
+  const { daemonSet } = core.cni;
+  const known = new Map<string, string>();
+  const checkDns = coreDnsCheck(step, core);
+
+  async function look(api: KubernetesApi): Promise<Look<Member[]>> {
+    const [nodes, rollout, dns] = await Promise.all([
+      readNodesOf(step, core, api, members, known),
+      daemonSet === undefined ? undefined : readDaemonSet(api, daemonSet),
+      checkDns(api),
+    ]);
+    if (!nodes.ok) return waiting(`Kubernetes to list its nodes: ${nodes.reason}`);
+    const shortfall =
+      rollout && (rollout.ok ? rolloutShortfall(rollout.value) : `it cannot be read: ${rollout.reason}`);
+    return judge(
+      matchNodes(members, nodes.value),
+      shortfall && `the DaemonSet ${daemonSet} to roll out (${shortfall})`,
+      dns.ok ? dns.value : `it cannot be read: ${dns.reason}`,
+    );
+  }
+
+  const polling = { budget: core.timeouts.cni, leastMs: Math.max(200, 2 * members.length) };
+  try {
+    return await poll(step, polling, () => withKubernetes(step, core, look));
+  } catch (error) {
+    if (!(error instanceof ProblemError) || error.type !== 'CniTimeout') throw error;
+    const [problem] = error.problems;
+    const reasons = await withKubernetes(step, core, (api) => podReasons(api, core)).catch(() => []);
+    throw new ProblemError({ ...problem, message: [problem.message, ...reasons].join(' ') });
+  }
 }

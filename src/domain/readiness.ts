@@ -7,6 +7,9 @@ export interface KubernetesNode {
   controlPlane: boolean;
   ready: boolean;
   cordoned: boolean;
+  taints?: { key: string; effect: string }[];
+  /** The declared address of its machine, where that is none of `addresses` and the machine has claimed it. */
+  declaredAt?: string | undefined;
   bootId: string | undefined;
   annotations: Record<string, string>;
 }
@@ -16,20 +19,31 @@ export type DaemonSetRollout =
 
 export interface NodeMatches {
   declared: { member: Member; node: KubernetesNode | undefined }[];
-  undeclared: KubernetesNode[];
+  /** `leftBy` has the same address, so this Node is left from an earlier hostname of that member. */
+  undeclared: (KubernetesNode & { leftBy?: Member | undefined })[];
 }
 
 /** Pairs declared nodes with Kubernetes nodes by address, since a node's name in the spec is only a label. */
 export function matchNodes(members: readonly Member[], nodes: readonly KubernetesNode[]): NodeMatches {
   // A renamed machine leaves a stale Node at its address, so a Ready one wins.
   const readyLast = nodes.toSorted((a, b) => Number(a.ready) - Number(b.ready));
-  const byAddress = new Map(readyLast.flatMap((node) => node.addresses.map((address) => [address, node] as const)));
+  const byAddress = new Map(
+    readyLast.flatMap((node) => [...node.addresses, node.declaredAt].map((address) => [address, node] as const)),
+  );
   const declared = members.map((member) => ({
     member,
     node: byAddress.get(member.clusterAddress) ?? byAddress.get(member.address),
   }));
   const matched = new Set(declared.map(({ node }) => node));
-  return { declared, undeclared: nodes.filter((node) => !matched.has(node)) };
+  const owners = new Map(
+    declared.flatMap(({ member, node }) =>
+      [member.address, member.clusterAddress, ...(node?.addresses ?? [])].map((address) => [address, member] as const),
+    ),
+  );
+  const undeclared = nodes
+    .filter((node) => !matched.has(node))
+    .map((node) => ({ ...node, leftBy: node.addresses.map((address) => owners.get(address)).find(Boolean) }));
+  return { declared, undeclared };
 }
 
 /** A Node at a declared address is left from an earlier hostname, and resetting its machine would wipe a good node. */

@@ -1,7 +1,6 @@
 import { askKeepsStreams, type CaddyCall, readCaddy } from '../../adapters/caddy/admin.js';
 import { certificateFor } from '../../adapters/caddy/certificate.js';
 import { mapBounded } from '../../adapters/each.js';
-import { readNodes } from '../../adapters/kubernetes/reads.js';
 import { toMs } from '../../domain/duration.js';
 import { configDifferences } from '../../domain/ingress/differences.js';
 import type { Json } from '../../domain/ingress/entries.js';
@@ -16,6 +15,7 @@ import {
 import { ProblemError } from '../../domain/problems.js';
 import type { IngressRoute } from '../../domain/spec/ingress.js';
 import { secretPath } from '../../domain/spec/views.js';
+import { readNodesOf } from '../health/nodes.js';
 import { withKubernetes } from '../node/calls.js';
 import { pathText } from '../store/secrets.js';
 import type { Step } from '../runtime/step.js';
@@ -62,7 +62,7 @@ async function readPlan(step: Step, access: IngressAccess): Promise<PlannedRoute
   const { routes } = access.ingress;
   // Taking every route out works for a cluster that is gone.
   if (routes.length === 0) return [];
-  const nodes = await withKubernetes(step, access, readNodes);
+  const nodes = await withKubernetes(step, access, (api) => readNodesOf(step, access, api, access.nodes));
   if (!nodes.ok) return { source: 'the Kubernetes API', reason: nodes.reason };
   const custom = routes.filter(({ tls }) => tls === 'custom');
   const certificates = await mapBounded(custom, STORE_READS_AT_ONCE, (route) => readCertificate(step, access, route));

@@ -1,10 +1,11 @@
 import type { TalosCredentials } from '../../adapters/talos/port.js';
 import { toMs } from '../../domain/duration.js';
 import { label } from '../../domain/problems.js';
+import type { KubernetesNode } from '../../domain/readiness.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { controlPlanesOf, membersOf } from '../../domain/spec/views.js';
 import { failed, type Finding, talosctlOn, unknown } from '../../domain/verify/report.js';
-import { describeCheck, membersMentioned, runHealth } from '../check-health.js';
+import { describeCheck, membersMentioned, runHealth } from '../health/talosctl.js';
 import type { Step } from '../runtime/step.js';
 
 /** Talos looks every 5 s, so a shorter run could end before its first answer. */
@@ -19,6 +20,7 @@ export async function checkTalosHealth(
   spec: Spec,
   credentials: TalosCredentials,
   deadline: number,
+  nodes: readonly KubernetesNode[] = [],
 ): Promise<Finding[]> {
   const members = membersOf(spec);
   let finding = unknown('No time was left for talosctl health.', 'Run again: firstboot verify');
@@ -26,7 +28,7 @@ export async function checkTalosHealth(
     const left = deadline - step.now() - VERDICT_MS;
     if (left < LEAST_WAIT_MS) break;
     const waitMs = Math.min(left, Math.max(LEAST_WAIT_MS, toMs(spec.timeouts.health)));
-    const result = await runHealth(step, spec, credentials, { through, members, waitMs });
+    const result = await runHealth(step, spec, credentials, { through, members, nodes, waitMs });
     if (result.verdict === 'healthy') return [];
     const next = `See: ${talosctlOn('health', through)}`;
     if (result.verdict === 'unhealthy') {

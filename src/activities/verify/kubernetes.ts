@@ -1,11 +1,14 @@
 import type { Kubeconfig } from '../../adapters/credentials/kubeconfig.js';
-import type { KubernetesAnswer } from '../../adapters/kubernetes/api.js';
-import { readClusterUid, readDaemonSet, readNodes } from '../../adapters/kubernetes/reads.js';
+import type { KubernetesAnswer, KubernetesApi } from '../../adapters/kubernetes/api.js';
+import { readClusterUid, readDaemonSet } from '../../adapters/kubernetes/reads.js';
 import { toMs } from '../../domain/duration.js';
+import type { KubernetesNode } from '../../domain/readiness.js';
 import type { Spec } from '../../domain/spec/schema.js';
-import { membersOf } from '../../domain/spec/views.js';
-import { cniFindings, kubernetesFindings } from '../../domain/verify/cluster.js';
+import { coreOf, membersOf } from '../../domain/spec/views.js';
+import { cniFindings, coreDnsFindings, kubernetesFindings } from '../../domain/verify/cluster.js';
 import { blockedBy, failed, type Finding, unknown } from '../../domain/verify/report.js';
+import { coreDnsCheck, coreDnsTroubles, daemonSetTroubles } from '../health/network.js';
+import { readNodesOf } from '../health/nodes.js';
 import { pathText } from '../store/secrets.js';
 import type { Step } from '../runtime/step.js';
 import { type Attempt, attempt } from './attempt.js';
@@ -14,6 +17,7 @@ export interface KubernetesView {
   answered: boolean;
   /** Of the namespace kube-system, or why it is not known. */
   uid: string | Finding;
+  nodes: KubernetesNode[];
   kubernetes: Finding[];
   cni: Finding[];
   /** Why the kubeconfig is not known to work. */
@@ -21,17 +25,30 @@ export interface KubernetesView {
 }
 
 function unread(why: Finding): KubernetesView {
-  return { answered: false, uid: why, kubernetes: [blockedBy(why)], cni: [blockedBy(why)], credentials: [why] };
+  return {
+    answered: false,
+    uid: why,
+    nodes: [],
+    kubernetes: [blockedBy(why)],
+    cni: [blockedBy(why)],
+    credentials: [why],
+  };
 }
 
-async function look(step: Step, spec: Spec, kubeconfig: Kubeconfig): Promise<KubernetesView> {
-  const { daemonSet } = spec.cni;
-  const api = step.kubernetes(kubeconfig, { timeoutMs: toMs(spec.timeouts.call), signal: step.signal });
-  const [uid, nodes, rollout] = await Promise.all([
+async function withPods(findings: Finding[], troubles: () => Promise<string[]>): Promise<Finding[]> {
+  const reasons = findings.length > 0 ? await troubles() : [];
+  return findings.map((finding) => ({ ...finding, message: [finding.message, ...reasons].join(' ') }));
+}
+
+async function look(step: Step, spec: Spec, kubeconfig: Kubeconfig, api: KubernetesApi): Promise<KubernetesView> {
+  const { daemonSet = '' } = spec.cni;
+  const members = membersOf(spec);
+  const [uid, nodes, rollout, dns] = await Promise.all([
     readClusterUid(api),
-    readNodes(api),
-    daemonSet === undefined ? undefined : readDaemonSet(api, daemonSet),
-  ]).finally(() => api.close());
+    readNodesOf(step, spec, api, members),
+    daemonSet ? readDaemonSet(api, daemonSet) : undefined,
+    attempt(step, 'CoreDNS', () => coreDnsCheck(step, coreOf(spec))(api)),
+  ]);
 
   const why = ({ reason, status }: Extract<KubernetesAnswer<unknown>, { ok: false }>): Finding =>
     status === 401 || status === 403
@@ -43,19 +60,33 @@ async function look(step: Step, spec: Spec, kubeconfig: Kubeconfig): Promise<Kub
           `The Kubernetes API at ${kubeconfig.server} cannot be read: ${reason}.`,
           'Check that the worker reaches that endpoint, and that it leads to the control planes.',
         );
+  const dnsFindings = (listed: KubernetesNode[]): Promise<Finding[]> | Finding[] => {
+    if (!dns.ok) return [blockedBy(dns.finding)];
+    if (!dns.value.ok) return [blockedBy(why(dns.value))];
+    return withPods(coreDnsFindings(dns.value.value, listed), () => coreDnsTroubles(api));
+  };
   return {
     answered: [uid, nodes].some((answer) => answer.ok || answer.status !== undefined),
     uid: uid.ok ? uid.value : why(uid),
-    kubernetes: nodes.ok ? kubernetesFindings(membersOf(spec), nodes.value) : [blockedBy(why(nodes))],
-    cni: !rollout ? [] : rollout.ok ? cniFindings(daemonSet ?? '', rollout.value) : [blockedBy(why(rollout))],
+    nodes: nodes.ok ? nodes.value : [],
+    kubernetes: nodes.ok
+      ? [...kubernetesFindings(members, nodes.value), ...(await dnsFindings(nodes.value))]
+      : [blockedBy(why(nodes))],
+    cni: !rollout
+      ? []
+      : rollout.ok
+        ? await withPods(cniFindings(daemonSet, rollout.value), () => daemonSetTroubles(api, daemonSet))
+        : [blockedBy(why(rollout))],
     credentials: nodes.ok ? [] : [why(nodes)],
   };
 }
 
 /** An API that the worker cannot reach is unknown: `talosctl health` judges it from inside the cluster. */
 export async function viewKubernetes(step: Step, spec: Spec, kubeconfig: Attempt<Kubeconfig>): Promise<KubernetesView> {
-  const view = kubeconfig.ok
-    ? await attempt(step, 'the Kubernetes API', () => look(step, spec, kubeconfig.value))
-    : kubeconfig;
+  if (!kubeconfig.ok) return unread(kubeconfig.finding);
+  const view = await attempt(step, 'the Kubernetes API', () => {
+    const api = step.kubernetes(kubeconfig.value, { timeoutMs: toMs(spec.timeouts.call), signal: step.signal });
+    return look(step, spec, kubeconfig.value, api).finally(() => api.close());
+  });
   return view.ok ? view.value : unread(view.finding);
 }

@@ -40,7 +40,12 @@ const node = z
       labels: z.record(z.string(), z.string()).optional(),
       annotations: z.record(z.string(), z.string()).optional(),
     }),
-    spec: z.object({ unschedulable: z.boolean().optional() }).optional(),
+    spec: z
+      .object({
+        unschedulable: z.boolean().optional(),
+        taints: z.array(z.object({ key: z.string(), effect: z.string() })).optional(),
+      })
+      .optional(),
     status: z
       .object({
         addresses: z.array(z.object({ address: z.string() })).optional(),
@@ -55,6 +60,7 @@ const node = z
     controlPlane: metadata.labels?.['node-role.kubernetes.io/control-plane'] !== undefined,
     ready: status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false,
     cordoned: spec?.unschedulable ?? false,
+    taints: spec?.taints ?? [],
     bootId: status?.nodeInfo?.bootID,
     annotations: metadata.annotations ?? {},
   }));

@@ -81,6 +81,8 @@ export const RESOURCES = {
   manifests: ['controlplane', 'Manifests.kubernetes.talos.dev'],
   timeStatus: ['runtime', 'TimeStatuses.v1alpha1.talos.dev'],
   discoveredMembers: ['cluster', 'Members.cluster.talos.dev'],
+  nodename: ['k8s', 'Nodenames.kubernetes.talos.dev'],
+  staticPods: ['k8s', 'StaticPodStatuses.kubernetes.talos.dev'],
   kubeSpanPeers: ['kubespan', 'KubeSpanPeerStatuses.kubespan.talos.dev'],
 } as const satisfies Record<string, readonly [string, string, string?]>;
 

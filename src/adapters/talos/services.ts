@@ -1,6 +1,7 @@
 // A node's services, with the reason that each gives for its state.
 import protobuf from 'protobufjs';
 import { z } from 'zod';
+import { describePullFailure } from '../pull-failure.js';
 import { change, type ChangeResult } from './change.js';
 import { onlyAnswer, succeeded } from './grpc-replies.js';
 import type { Grpc } from './grpc.js';
@@ -70,12 +71,13 @@ function statusOf({ id, state, log, health }: z.output<typeof service>, config: 
   const { text = '', time } = log?.events.at(-1) ?? {};
   const [, cause = 'other', known] = CAUSES.find(([pattern]) => pattern.test(text)) ?? [];
   const quoted = known || config === undefined ? '' : scrubReasons(text, config).join('; ');
+  const pull = cause === 'image-pull' ? `it cannot pull ${describePullFailure(text)}` : undefined;
   return {
     id,
     state,
     healthy: !health || health.unknown ? undefined : health.healthy,
     cause,
-    reason: known ?? (quoted || 'its last event is one that firstboot does not know'),
+    reason: pull ?? known ?? (quoted || 'its last event is one that firstboot does not know'),
     changedAt: Number(time?.seconds ?? 0) * 1000 + Math.floor((time?.nanos ?? 0) / 1e6),
   };
 }

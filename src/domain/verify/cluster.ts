@@ -1,5 +1,6 @@
 // What Kubernetes and the ledger say, against the spec.
 import type { LedgerView } from '../bootstrap/record.js';
+import { COREDNS_ADVICE, networkTaints, TAINT_ADVICE } from '../health/network.js';
 import { listOf } from '../problems.js';
 import { type DaemonSetRollout, type KubernetesNode, matchNodes, rolloutShortfall } from '../readiness.js';
 import { CORDON_ANNOTATION } from '../roll/record.js';
@@ -8,12 +9,18 @@ import { blockedBy, failed, type Finding, nodeFinding, talosctlOn, unknown } fro
 
 export function kubernetesFindings(members: readonly Member[], nodes: readonly KubernetesNode[]): Finding[] {
   const { declared, undeclared } = matchNodes(members, nodes);
-  const strangers = undeclared.map(({ name, addresses }) => {
+  const absent = declared.flatMap(({ member, node }) => (node ? [] : [member.name]));
+  const strangers = undeclared.map(({ name, addresses, leftBy: heir }) => {
     const fail = (evidence: string, next: string): Finding =>
       nodeFinding('fail', { name, address: listOf(addresses, 2) || 'no address' }, evidence, next);
     const remove = `kubectl delete node ${name}`;
+    // A machine that does not answer cannot claim a Node at its second address.
+    if (!heir && absent.length > 0)
+      return fail(
+        'is a Kubernetes node that the spec does not declare',
+        `It may be the Node of ${listOf(absent, 3)}, so leave its machine as it is until that is settled.`,
+      );
     // A new hostname leaves the old Node at the address of a machine that must not be reset.
-    const heir = members.find((it) => addresses.includes(it.clusterAddress) || addresses.includes(it.address));
     return heir
       ? fail(
           `is a second Kubernetes node at the address of ${heir.name}, as after a new hostname`,
@@ -28,12 +35,20 @@ export function kubernetesFindings(members: readonly Member[], nodes: readonly K
     const fail = (evidence: string, next: string): Finding[] => [nodeFinding('fail', member, evidence, next)];
     if (!node) return fail('is not a Kubernetes node', `See: ${talosctlOn('logs kubelet', member)}`);
     if (!node.ready) return fail('is not Ready in Kubernetes', `See: kubectl describe node ${node.name}`);
+    const taints = networkTaints(node);
+    if (taints.length > 0) return fail(`keeps the taint ${listOf(taints)}, so no new pod runs on it`, TAINT_ADVICE);
     if (!node.cordoned) return [];
     return CORDON_ANNOTATION in node.annotations
       ? fail('is cordoned by a roll that did not finish', 'Finish that roll with: firstboot up')
       : fail('is cordoned', `Once work on it is over, run: kubectl uncordon ${node.name}`);
   });
   return [...strangers, ...own];
+}
+
+/** Where no node is Ready and uncordoned, the findings on the nodes say it all. */
+export function coreDnsFindings(shortfall: string | undefined, nodes: readonly KubernetesNode[]): Finding[] {
+  if (!shortfall || !nodes.some(({ ready, cordoned }) => ready && !cordoned)) return [];
+  return [failed(`CoreDNS does not serve, so no pod resolves a name: ${shortfall}.`, COREDNS_ADVICE)];
 }
 
 export function cniFindings(daemonSet: string, rollout: DaemonSetRollout): Finding[] {

@@ -1,0 +1,152 @@
+// The gates and verify against simulated machines and the real talosctl, without Temporal.
+import { afterAll, expect, test } from '@jest/globals';
+import { awaitCni } from '../../../src/activities/await-cni.js';
+import { checkHealth } from '../../../src/activities/check-health.js';
+import type { Step } from '../../../src/activities/runtime/step.js';
+import { inspectCluster } from '../../../src/activities/verify/inspect.js';
+import { openStore } from '../../../src/adapters/store/open.js';
+import { createTalos } from '../../../src/adapters/talos/talos.js';
+import { parseSpec } from '../../../src/domain/spec/parse.js';
+import { coreOf, membersOf } from '../../../src/domain/spec/views.js';
+import { problemsIn } from '../../../src/domain/verify/report.js';
+import { freshRange } from '../../support/addresses.js';
+import { scratchFolders } from '../../support/folders.js';
+import { Lab, type LabOptions } from '../../support/lab.js';
+import type { Service } from '../../support/service.js';
+import { adopted } from '../../workflows/verify/support.js';
+import { directStep, problemOf } from '../direct-step.js';
+
+const store = openStore({ FIRSTBOOT_HOME: scratchFolders()() });
+const ports = {
+  talos: createTalos(),
+  ledger: { mount: 'secret', key: 'talos/_ledger' },
+  runs: { runningType: () => Promise.resolve(undefined) },
+} as unknown as Partial<Step>;
+const labs: Lab[] = [];
+afterAll(() => Promise.all(labs.map((it) => it.sim.stop())));
+
+async function cluster(options: LabOptions) {
+  const it = await adopted(new Lab({ store } as Service, { running: true, ...options }).open());
+  labs.push(it);
+  const spec = parseSpec({ ...it.spec, timeouts: { cni: '1ms', health: '1ms' } });
+  const input = { core: coreOf(spec), members: membersOf(spec) };
+  return {
+    it,
+    cni: () => awaitCni(directStep(store, ports), input),
+    health: () => checkHealth(directStep(store, ports), input),
+    verify: async () => problemsIn(await inspectCluster(directStep(store, ports), { spec, budget: '75s' })),
+  };
+}
+
+const withAddresses = (...addresses: string[]) => ({
+  config: { patch: { machine: { network: { interfaces: [{ interface: 'eth0', addresses }] } } } },
+});
+
+function twoAddresses(): LabOptions {
+  const range = freshRange();
+  const nodes = {
+    cp1: withAddresses(`${range.at(11)}/24`, `${range.at(5)}/28`),
+    w1: withAddresses(`${range.at(12)}/24`, `${range.at(6)}/28`),
+  };
+  return { range, workers: 1, nodes };
+}
+
+/** cp1 has an address of each family, and etcd advertises those in `subnets`. */
+function dualStack(...subnets: string[]): LabOptions {
+  const range = freshRange();
+  const { patch } = withAddresses(`${range.at(11)}/24`, 'fd00:0061:0:0:0:0:0:21/64').config;
+  const cluster = { etcd: { advertisedSubnets: subnets }, discovery: { enabled: false } };
+  return { range, workers: 1, nodes: { cp1: { config: { patch: { ...patch, cluster } } } } };
+}
+
+function etcdOnAnotherNetwork(): LabOptions {
+  const range = freshRange();
+  const { patch } = withAddresses(`${range.at(11)}/24`, '198.18.0.11/24').config;
+  const cluster = { etcd: { advertisedSubnets: ['198.18.0.0/24'] } };
+  return { range, nodes: { cp1: { config: { patch: { ...patch, cluster } } } } };
+}
+
+test.each([
+  ['a second, lower address on each node', twoAddresses],
+  ['a dual-stack etcd and no discovery', () => dualStack('127.0.0.0/8', 'fd00:61::/64')],
+  ['etcd on another network than the kubelet', etcdOnAnotherNetwork],
+])('a cluster with %s is healthy', async (_, options) => {
+  const { cni, health, verify } = await cluster(options());
+  expect(await cni()).toEqual([]);
+  await health();
+  expect(await verify()).toEqual([]);
+});
+
+test('with a dual-stack etcd, the checks of Kubernetes can still fail', async () => {
+  const { it, health } = await cluster(dualStack('127.0.0.0/8', 'fd00:61::/64'));
+  it.sim.kubernetes().node('w1').unschedulable = true;
+  expect((await problemOf(health())).problems).toMatchObject([
+    { type: 'ClusterUnhealthy', node: 'w1', message: expect.stringContaining('schedulable') },
+  ]);
+  it.sim.kubernetes().stuckDaemonSets.add('kube-system/kube-proxy');
+  expect((await problemOf(health())).message).toContain('kube-proxy to report ready');
+});
+
+test('no reset is advised for the Node of a machine that is down, nor for its old name, at a second address', async () => {
+  const { it, cni, verify } = await cluster(twoAddresses());
+  it.sim.kubernetes().addNode('old-name', it.range.at(6), false);
+  expect(await cni()).toMatchObject([{ name: 'old-name', address: it.node('w1').address }]);
+  expect(await verify()).toContainEqual(expect.objectContaining({ next: expect.stringContaining('its old name') }));
+
+  it.machine('w1').powerOff();
+  const advice = (await verify()).map(({ next }) => next).join('\n');
+  expect(advice).toContain('It may be the Node of w1');
+  expect(advice).not.toContain('reset');
+});
+
+const TAINT = { key: 'node.cilium.io/agent-not-ready', value: 'true', effect: 'NoSchedule' };
+
+async function withOwnCni(patch = {}) {
+  const own = await cluster({
+    version: '1.13',
+    workers: 1,
+    configs: { cni: 'none', patch },
+    spec: { cni: { daemonSet: 'kube-system/cilium' } },
+    times: { cni: 0 },
+  });
+  own.it.sim.kubernetes().installCni();
+  return { ...own, kubernetes: own.it.sim.kubernetes() };
+}
+
+test("Ready nodes that keep the CNI's taint are not healthy, although talosctl health passes", async () => {
+  const { kubernetes, cni, health, verify } = await withOwnCni();
+  for (const node of kubernetes.nodes.values()) node.taints = [TAINT];
+  await health();
+  const { type, message } = await problemOf(cni());
+  expect(type).toBe('CniTimeout');
+  expect(message).toContain(`cp1, w1 to lose the taint ${TAINT.key}, and for CoreDNS (none of its pods is available)`);
+  expect(message).toContain(`is Pending: 0/2 nodes are available: 2 node(s) had untolerated taint {${TAINT.key}: true}.`);
+  expect((await verify()).map((problem) => problem.message).join('\n')).toMatch(
+    /cp1 .* keeps the taint node.cilium.*\nw1 .* keeps the taint.*\nCoreDNS does not serve.* is Pending: 0\/2/,
+  );
+
+  kubernetes.node('cp1').taints = [];
+  expect((await problemOf(cni())).message).toContain(`for w1 to lose the taint ${TAINT.key}. `);
+  kubernetes.node('w1').taints = [{ key: 'ebs.csi.aws.com/agent-not-ready', effect: 'NoExecute' }];
+  expect(await cni()).toEqual([]);
+});
+
+test('CoreDNS must be there unless the config disables it', async () => {
+  const enabled = await withOwnCni();
+  enabled.kubernetes.objects.delete('Deployment', 'kube-system', 'coredns');
+  expect((await problemOf(enabled.cni())).message).toContain('CoreDNS (its Deployment does not exist)');
+
+  const disabled = await withOwnCni({ cluster: { coreDNS: { disabled: true } } });
+  expect(await disabled.cni()).toEqual([]);
+  expect(await disabled.verify()).toEqual([]);
+});
+
+test.each([
+  ['kube-system/coredns', /The pod coredns\S+ on cp1, like 1 more, cannot pull the image registry.k8s.io\/coredns/],
+  ['kube-system/cilium', /The pod cilium\S+ on \w+, like 1 more, cannot pull the image cilium/],
+])('the image of %s that will not pull is named', async (owner, reason) => {
+  const { kubernetes, cni, verify } = await withOwnCni();
+  kubernetes.unpullable.add(owner);
+  expect((await problemOf(cni())).message).toMatch(reason);
+  expect(await verify()).toContainEqual(expect.objectContaining({ message: expect.stringMatching(reason) }));
+});
