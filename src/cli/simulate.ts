@@ -35,14 +35,16 @@ function versionOf(file: ClusterFile): TalosVersion {
   return minor as TalosVersion;
 }
 
-/** A node that is added to the file gets its machine, so that growing can be rehearsed. */
+/** A node that is added to the file gets its machine, so that growing can be rehearsed. A renamed one keeps its own. */
 function followFile(call: Call, path: string, simulator: Simulator, served: Set<string>): void {
   const addNew = async (): Promise<void> => {
     for (const [name, machine] of await declaredMachines(await readClusterFile(path))) {
-      if (served.has(name)) continue;
-      served.add(name);
+      const known = served.has(name) || served.has(machine.address);
+      served.add(name).add(machine.address);
+      if (known) continue;
       await simulator.addMachine(machine).catch((error: unknown) => {
         served.delete(name);
+        served.delete(machine.address);
         throw listenRefusal(error, [machine.address]);
       });
       call.out.note(`Simulating ${name} at ${machine.address}.`);
@@ -70,7 +72,7 @@ export async function simulate(call: Call): Promise<Outcome> {
     },
   );
   call.defer(() => simulator.stop());
-  followFile(call, file.path, simulator, new Set(declared.keys()));
+  followFile(call, file.path, simulator, new Set([...declared].flatMap(([name, { address }]) => [name, address])));
   if (file.content.nodes.some(({ identity }) => identity?.certFingerprint)) {
     call.out.warn(
       'A certFingerprint cannot be simulated, so the nodes that declare one will be refused as WrongMachine.',

@@ -151,7 +151,7 @@ function daemonSetOf(context: Context, field: string, manifest: string): string 
 
 /** `controlPlane` is the finished config of one control plane, which says whether Talos brings a CNI. */
 export async function planCni(context: Context, inputs: CniInputs, controlPlane: readonly unknown[]): Promise<CniPlan> {
-  const { chart, daemonSet, manifestDigest, manifestKey: key = 'cni' } = settingsOf(context);
+  const { chart, daemonSet, install, manifestDigest, manifestKey: key = 'cni' } = settingsOf(context);
   const flannel = configSettingsOf(controlPlane).flannel.value;
   if (inputs.manifest === undefined && !chart && !manifestDigest)
     return { cni: { daemonSet: daemonSet ?? (flannel ? TALOS_DEFAULT : undefined) } };
@@ -162,6 +162,7 @@ export async function planCni(context: Context, inputs: CniInputs, controlPlane:
     daemonSet: daemonSetOf(context, field, manifest),
     manifestKey: key,
     manifestDigest: digestOf(manifest),
+    install,
   });
   const isStored = (digest: string): boolean => stored.manifest !== undefined && digestOf(stored.manifest) === digest;
   if (manifestDigest) {

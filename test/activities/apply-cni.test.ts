@@ -28,13 +28,13 @@ async function cluster() {
     await store.write(path(key), fields, read.state === 'absent' ? 0 : read.version);
   };
   await put('kubeconfig', { kubeconfig: server.kubeconfig });
-  const apply = async (manifest: string, budget = '2m') => {
+  const apply = async (manifest: string, budget = '2m', install?: 'once') => {
     await put('cni', { manifest });
     const nodes = [{ name: 'cp1', role: 'controlplane', address: '127.0.0.1', configDigest: digestOf('') }];
     const spec = parseSpec({
       cluster: name,
       nodes,
-      cni: { manifestDigest: digestOf(manifest) },
+      cni: { manifestDigest: digestOf(manifest), install },
       timeouts: { cni: budget, call: '2m' },
     });
     return applyCni(directStep(store), coreOf(spec));
@@ -135,25 +135,26 @@ test('a real API server gets every field, whatever the order of the manifest', a
   expect(pool).toContain('"spec":{"since":"2024-01-02T03:04:05.10+01:00","size":9007199254740993}');
 });
 
-test('a pin is applied once to a cluster, so an edit stays until there is a new pin or a new cluster', async () => {
+const edit = (path: string, body: object, manager = 'flux') =>
+  server.api.request(`${path}?fieldManager=${manager}`, {
+    method: 'PATCH',
+    contentType: 'application/strategic-merge-patch+json',
+    body,
+  });
+
+test('a pin is applied once to a cluster, and again for a new pin or a new cluster', async () => {
   const it = await cluster();
   const path = '/api/v1/namespaces/default/configmaps/settings';
-  const edit = () =>
-    server.api.request(path, {
-      method: 'PATCH',
-      contentType: 'application/merge-patch+json',
-      body: { data: { mode: 'edited' } },
-    });
   const [first, second] = [configMap('settings', '{mode: first, old: a}'), configMap('settings', '{mode: second}')];
   await it.apply(first);
-  await edit();
+  await edit(path, { data: { mode: null } });
   expect(await it.apply(first)).toBe('unchanged');
-  expect(await live(path, 'data')).toEqual({ mode: 'edited', old: 'a' });
+  expect(await live(path, 'data')).toEqual({ old: 'a' });
 
   expect(await it.apply(second)).toBe('applied');
   expect(await live(path, 'data')).toEqual({ mode: 'second' });
 
-  await edit();
+  await edit(path, { data: { mode: null } });
   await it.put('state/cni', {
     formatVersion: 1,
     digest: digestOf(second),
@@ -162,6 +163,61 @@ test('a pin is applied once to a cluster, so an edit stays until there is a new 
   });
   expect(await it.apply(second)).toBe('applied');
   expect(await live(path, 'data')).toEqual({ mode: 'second' });
+});
+
+const agent = (name: string, version: string) => `
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: ${name}, labels: {app.kubernetes.io/version: ${version}, app: ${version}}}
+spec:
+  selector: {matchLabels: {app: agent}}
+  template:
+    metadata: {labels: {app: agent}}
+    spec:
+      containers:
+      - {name: agent, image: "agent:${version}", ports: [{containerPort: 80, name: ${version}}]}
+      - {name: helper, image: "helper:${version}"}
+`;
+const agentPath = (name: string) => `/apis/apps/v1/namespaces/default/daemonsets/${name}`;
+const containersOf = (name: string) => live(agentPath(name), 'spec.template.spec.containers');
+
+test('a new pin leaves each field that another manager owns, applies the rest and says so', async () => {
+  const it = await cluster();
+  await it.apply(agent('shared', 'v1'));
+  const theirs = { name: 'agent', image: 'agent:theirs', ports: [{ containerPort: 80, name: 'theirs' }] };
+  await edit(agentPath('shared'), {
+    metadata: { labels: { 'app.kubernetes.io/version': 'theirs' } },
+    spec: { template: { spec: { containers: [theirs] } } },
+  });
+  expect(await it.apply(agent('shared', 'v2'))).toEqual({
+    warnings: [expect.stringMatching(/DaemonSet shared: .*spec\.template\.spec\.containers\[\]\.image \(flux\)/)],
+  });
+  expect(await containersOf('shared')).toMatchObject([theirs, { image: 'helper:v2' }]);
+  expect(await live(agentPath('shared'), 'metadata.labels')).toEqual({
+    'app.kubernetes.io/version': 'theirs',
+    app: 'v2',
+  });
+  expect(await it.apply(agent('shared', 'v2'))).toBe('unchanged');
+});
+
+test('a CNI that is gone is applied again', async () => {
+  const it = await cluster();
+  await it.apply(agent('gone', 'v1'));
+  await server.api.request(agentPath('gone'), { method: 'DELETE' });
+  expect(await it.apply(agent('gone', 'v1'))).toBe('applied');
+  expect(await containersOf('gone')).toHaveLength(2);
+});
+
+test('with install: once, nothing is sent to a cluster that has had the CNI, from firstboot or from another tool', async () => {
+  const [it, adopting] = [await cluster(), await cluster()];
+  expect(await it.apply(agent('once', 'v1'), '2m', 'once')).toBe('applied');
+  expect(await it.apply(agent('once', 'v2'), '2m', 'once')).toBe('unchanged');
+  expect(await adopting.apply(agent('once', 'v2'), '2m', 'once')).toBe('unchanged');
+  expect(await containersOf('once')).toMatchObject([{ image: 'agent:v1' }, { image: 'helper:v1' }]);
+
+  await server.api.request(agentPath('once'), { method: 'DELETE' });
+  expect(await it.apply(agent('once', 'v1'), '2m', 'once')).toBe('unchanged');
+  expect(await containersOf('once')).toBe('HTTP 404');
 });
 
 test('the old pin is applied again after a new one went in only in part', async () => {

@@ -36,6 +36,7 @@ test.concurrent(
     const env = { PATH: [dirname(program), process.env.PATH].join(delimiter) };
     const result = await cli.spawn('bash', ['-ec', `trap 'kill $!' EXIT\n${commands}`], { env }).ended;
     expect(result).toMatchObject({ code: 0, stdout: expect.stringContaining('rehearsal is healthy: 5 nodes') });
+    expect(result.stdout).toMatch(/^NAME +STATUS +ROLES.*\n(cp\d +Ready +control-plane .*\n){3}(w\d +Ready .*\n){2}/m);
     expect(cli.read('kubeconfig')).toContain(`server: https://${subnet}11:6443`);
   },
   400_000,
@@ -63,7 +64,14 @@ test.concurrent(
     await simulate.shows(/Simulating 2 machines/);
     cli.write(
       'cluster.yaml',
-      fileOf([...nodes, { name: 'w2', role: 'worker', address: c, installDisk: '/dev/disk/by-id/ata-X' }], a),
+      fileOf(
+        [
+          nodes[0]!,
+          { ...nodes[1], name: 'renamed' },
+          { name: 'w2', role: 'worker', address: c, installDisk: '/dev/disk/by-id/ata-X' },
+        ],
+        a,
+      ),
     );
     await simulate.shows(/Simulating w2/);
 
@@ -81,7 +89,7 @@ test.concurrent(
       ],
     });
     expect(second).toMatchObject({ code: 1, stderr: expect.stringContaining('already listens') });
-    expect((await simulate.signal('SIGTERM')).code).toBe(0);
+    expect(await simulate.signal('SIGTERM')).toMatchObject({ code: 0, stderr: expect.not.stringContaining('renamed') });
   },
   400_000,
 );

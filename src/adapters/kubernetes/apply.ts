@@ -1,6 +1,8 @@
 import { z } from 'zod';
 import { at, isMap, textAt } from '../../domain/config/tree.js';
+import { listOf } from '../../domain/problems.js';
 import type { KubernetesAnswer, KubernetesApi } from './api.js';
+import { type Conflict, conflictsIn, describeConflict, without } from './conflicts.js';
 import { type ManifestObject, toJson } from './manifest.js';
 import { read } from './reads.js';
 import { refusalOf } from './refusal.js';
@@ -16,12 +18,15 @@ export interface ApplyPass {
   remaining: ManifestObject[];
   waiting: Unapplied[];
   rejected: Unapplied[];
+  /** Objects that went in without the fields that another manager owns. `reason` lists those. */
+  shared: Unapplied[];
 }
 
-type Outcome = { state: 'applied' } | { state: 'waiting' | 'rejected' | 'unreachable'; reason: string };
+type Outcome =
+  { state: 'applied'; left: Conflict[] } | { state: 'waiting' | 'rejected' | 'unreachable'; reason: string };
 
-/** A pin is the reviewed intent, so it takes its fields over from any other manager. */
-const APPLY_QUERY = 'fieldManager=firstboot&force=true&fieldValidation=Strict';
+/** Without `force`, so that a CNI that was handed to Flux or Argo is never taken back. */
+const APPLY_QUERY = 'fieldManager=firstboot&fieldValidation=Strict';
 
 const resourceList = z.object({
   resources: z.array(z.object({ name: z.string(), kind: z.string(), namespaced: z.boolean() })),
@@ -47,6 +52,28 @@ function rank({ kind }: ManifestObject): number {
 
 const groupPath = (apiVersion: string): string => `${apiVersion.includes('/') ? '/apis' : '/api'}/${apiVersion}`;
 
+async function send(api: KubernetesApi, path: string, body: unknown, left: Conflict[] = []): Promise<Outcome> {
+  const answer = await api.request(`${path}?${APPLY_QUERY}`, {
+    method: 'PATCH',
+    contentType: 'application/apply-patch+yaml',
+    body: Buffer.from(toJson(body)),
+  });
+  // The answer is the object as the server now holds it, which makes it the read back.
+  if (answer.ok)
+    return textAt(answer.value, 'metadata.name') === textAt(body, 'metadata.name')
+      ? { state: 'applied', left }
+      : { state: 'waiting', reason: 'its answer was unexpected' };
+  if (answer.status === undefined) return { state: 'unreachable', reason: answer.reason };
+  const conflicts = answer.status === 409 ? conflictsIn(answer.body) : [];
+  if (conflicts.length === 0) {
+    const { final, reason } = refusalOf(answer.status, answer.body, body);
+    return { state: final ? 'rejected' : 'waiting', reason };
+  }
+  const rest = conflicts.reduce((smaller, conflict) => without(smaller, conflict.path) ?? smaller, body);
+  if (rest !== body) return send(api, path, rest, [...left, ...conflicts]);
+  return { state: 'rejected', reason: `other managers own ${listOf(conflicts.map(describeConflict), 5)}` };
+}
+
 async function applyOne(api: KubernetesApi, discover: Discovery, object: ManifestObject): Promise<Outcome> {
   const { apiVersion, kind, name, body } = object;
   const served = await discover(apiVersion);
@@ -68,19 +95,22 @@ async function applyOne(api: KubernetesApi, discover: Discovery, object: Manifes
     managedFields: _managed,
     ...metadata
   } = isMap(given) ? given : {};
-  const answer = await api.request(`${groupPath(apiVersion)}/${parts.join('/')}?${APPLY_QUERY}`, {
-    method: 'PATCH',
-    contentType: 'application/apply-patch+yaml',
-    body: Buffer.from(toJson({ ...body, metadata: { ...metadata, ...(namespace && { namespace }) } })),
-  });
-  // The answer is the object as the server now holds it, which makes it the read back.
-  if (answer.ok)
-    return textAt(answer.value, 'metadata.name') === name
-      ? { state: 'applied' }
-      : { state: 'waiting', reason: 'its answer was unexpected' };
-  if (answer.status === undefined) return { state: 'unreachable', reason: answer.reason };
-  const { final, reason } = refusalOf(answer.status, answer.body, body);
-  return { state: final ? 'rejected' : 'waiting', reason };
+  const sent = { ...body, metadata: { ...metadata, ...(namespace && { namespace }) } };
+  return send(api, `${groupPath(apiVersion)}/${parts.join('/')}`, sent);
+}
+
+/** Whether the cluster has any of these DaemonSets and Deployments. */
+export async function hasAny(
+  api: KubernetesApi,
+  workloads: readonly ManifestObject[],
+): Promise<KubernetesAnswer<boolean>> {
+  for (const { kind, namespace = 'default', name } of workloads) {
+    const parts = [namespace, `${kind.toLowerCase()}s`, name].map(encodeURIComponent);
+    const answer = await api.request(`/apis/apps/v1/namespaces/${parts.join('/')}`);
+    if (answer.ok) return { ok: true, value: true };
+    if (answer.status !== 404) return answer;
+  }
+  return { ok: true, value: false };
 }
 
 /**
@@ -88,7 +118,7 @@ async function applyOne(api: KubernetesApi, discover: Discovery, object: Manifes
  * that has to wait holds no other back: a later object may be the operator that brings its kind.
  */
 export async function applyObjects(api: KubernetesApi, objects: readonly ManifestObject[]): Promise<ApplyPass> {
-  const pass: ApplyPass = { remaining: [], waiting: [], rejected: [] };
+  const pass: ApplyPass = { remaining: [], waiting: [], rejected: [], shared: [] };
   let stopped = false;
   for (const stage of [0, 1, 2]) {
     const lists = new Map<string, ReturnType<Discovery>>();
@@ -99,7 +129,11 @@ export async function applyObjects(api: KubernetesApi, objects: readonly Manifes
     };
     for (const object of objects.filter((it) => rank(it) === stage)) {
       const outcome: Outcome | undefined = stopped ? undefined : await applyOne(api, discover, object);
-      if (outcome?.state === 'applied') continue;
+      if (outcome?.state === 'applied') {
+        if (outcome.left.length > 0)
+          pass.shared.push({ object, reason: listOf(outcome.left.map(describeConflict), 5) });
+        continue;
+      }
       pass.remaining.push(object);
       if (outcome) pass[outcome.state === 'rejected' ? 'rejected' : 'waiting'].push({ object, reason: outcome.reason });
       stopped ||= outcome?.state === 'unreachable';

@@ -70,6 +70,9 @@ const PINS = {
   'kube-apiserver': pin('kubernetes-server', '1.34.3', (v, { os, arch }) =>
     within(`https://dl.k8s.io/release/v${v}/bin/${os}/${arch}`, 'kube-apiserver', 'kube-apiserver.sha256'),
   ),
+  kubectl: pin('kubernetes-client', '1.34.3', (v, { os, arch }) =>
+    within(`https://dl.k8s.io/release/v${v}/bin/${os}/${arch}`, 'kubectl', 'kubectl.sha256'),
+  ),
   etcd: pin('etcd', '3.4.16', (v, { os, arch }) =>
     github('etcd-io/etcd', v, `etcd-v${v}-${os}-${arch}.${os === 'linux' ? 'tar.gz' : 'zip'}`, 'SHA256SUMS'),
   ),

@@ -82,7 +82,6 @@ export const RESOURCES = {
   timeStatus: ['runtime', 'TimeStatuses.v1alpha1.talos.dev'],
   discoveredMembers: ['cluster', 'Members.cluster.talos.dev'],
   nodename: ['k8s', 'Nodenames.kubernetes.talos.dev'],
-  staticPods: ['k8s', 'StaticPodStatuses.kubernetes.talos.dev'],
   kubeSpanPeers: ['kubespan', 'KubeSpanPeerStatuses.kubespan.talos.dev'],
 } as const satisfies Record<string, readonly [string, string, string?]>;
 

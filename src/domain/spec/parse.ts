@@ -53,6 +53,7 @@ function withDefaults(shape: SpecShape): Spec {
       daemonSet: shape.cni.daemonSet || undefined,
       manifestKey: shape.cni.manifestKey ?? (manifestDigest && 'cni'),
       manifestDigest,
+      install: shape.cni.install,
     },
   };
 }

@@ -81,6 +81,10 @@ export const specSchema = z.strictObject({
       daemonSet: daemonSetSchema.optional(),
       manifestKey: storeKeySchema.optional(),
       manifestDigest: digestOrEmptySchema.optional(),
+      install: z
+        .enum(['when-changed', 'once'])
+        .optional()
+        .describe('once: after its first install, the manifest is left to another tool. Default: when-changed.'),
     })
     .prefault({}),
   timeouts: timeoutsSchema.prefault({}),
