@@ -74,7 +74,7 @@ describe('a snapshot', () => {
     writeFileSync(path, await snapshotOf(lab));
     await emptyEtcd(lab);
     machine.setFaults({ etcdHeld: true });
-    expect((await lab.on(1, 'bootstrap --recover-from', path)).code).toBe(0);
+    expect((await lab.on(1, 'bootstrap', '--recover-from', path)).code).toBe(0);
     expect(lab.sim.journal.calls.find(({ method }) => method === 'EtcdRecover')?.sha256).toBe(
       sha256(readFileSync(path)),
     );
@@ -156,7 +156,7 @@ describe('a recovery', () => {
     const path = join(scratch(), 'wrong.db');
     writeFileSync(path, file.fill(1, file.length - 4));
     await emptyEtcd(lab);
-    expect((await lab.on(1, 'bootstrap --recover-from', path)).code).toBe(0);
+    expect((await lab.on(1, 'bootstrap', '--recover-from', path)).code).toBe(0);
     await lab.sim.until(() => lab.sim.machine(lab.at(1)).etcd.state === 'failed');
     expect(await etcdOf(lab)).toMatchObject({ state: 'Failed', cause: 'recovery-failed' });
     expect(await lab.on(1, 'bootstrap')).toMatchObject(failsWith('etcd data directory is not empty'));

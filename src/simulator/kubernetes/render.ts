@@ -52,19 +52,31 @@ export function renderNode(node: KubeNode): Fields {
   };
 }
 
+function rolling({ times }: Kubernetes, { generation, changedAt }: Stored): boolean {
+  return generation > 1 && Date.now() < changedAt + times.cni;
+}
+
+function coreDnsStatus(state: Kubernetes, deployment: Stored): Fields {
+  return {
+    observedGeneration: deployment.generation,
+    replicas: COREDNS_REPLICAS,
+    updatedReplicas: rolling(state, deployment) ? undefined : COREDNS_REPLICAS,
+    availableReplicas: coreDnsRuns(state) ? COREDNS_REPLICAS : undefined,
+  };
+}
+
 /** As in Kubernetes, the optional counts are left out when they are zero. */
 function daemonSetStatus(state: Kubernetes, daemonSet: Stored): Fields {
   const nodes = [...state.nodes.values()];
   const count = (since: number): number => nodes.filter((node) => node.runs(daemonSet, since)).length;
   const ready = count(daemonSet.createdAt);
-  const rolling = daemonSet.generation > 1 && Date.now() < daemonSet.changedAt + state.times.cni;
   return {
     observedGeneration: daemonSet.generation,
     desiredNumberScheduled: nodes.length,
     currentNumberScheduled: nodes.length,
     numberMisscheduled: 0,
     numberReady: ready,
-    updatedNumberScheduled: (rolling ? 0 : nodes.length) || undefined,
+    updatedNumberScheduled: (rolling(state, daemonSet) ? 0 : nodes.length) || undefined,
     numberAvailable: ready || undefined,
     numberUnavailable: nodes.length - ready || undefined,
   };
@@ -72,8 +84,7 @@ function daemonSetStatus(state: Kubernetes, daemonSet: Stored): Fields {
 
 function statusOf(state: Kubernetes, stored: Stored): unknown {
   if (stored.kind === 'DaemonSet') return daemonSetStatus(state, stored);
-  if (stored.kind === 'Deployment' && stored.name === 'coredns')
-    return { replicas: COREDNS_REPLICAS, availableReplicas: coreDnsRuns(state) ? COREDNS_REPLICAS : undefined };
+  if (stored.kind === 'Deployment' && stored.name === 'coredns') return coreDnsStatus(state, stored);
   if (stored.kind === 'Namespace') return { phase: 'Active' };
   if (stored.kind !== 'CustomResourceDefinition') return stored.body['status'];
   return { conditions: state.established(stored) ? [{ type: 'Established', status: 'True' }] : null };

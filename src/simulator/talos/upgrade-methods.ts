@@ -72,8 +72,9 @@ function upgradeSequence(machine: Machine, reference: string): void {
   const { sequencer } = machine;
   const install = (): void => {
     const error = runInstaller(machine, reference);
+    // Told that services stop, talosctl pauses for a second and then misses the events of a boot as quick as ours.
     if (error) sequencer.fail(error);
-    else sequencer.unmount(() => machine.reboot());
+    else machine.reboot();
   };
   drain(machine, (error) => {
     if (error) return sequencer.fail(error);
