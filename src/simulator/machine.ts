@@ -1,11 +1,12 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { isIP } from 'node:net';
 import { type Addressing, addressingOf, type Card, type NetworkOptions } from './cards.js';
-import { BootSlots, installerOf } from './boot-slots.js';
+import { BootSlots } from './boot-slots.js';
 import type { Config, WireguardLink } from './config.js';
 import { sha256 } from './digest.js';
-import { installDisk, type Disk } from './disks.js';
+import type { Disk } from './disks.js';
 import { Etcd } from './etcd.js';
+import { install } from './first-install.js';
 import type { EventType } from './journal.js';
 import { Kubelet } from './kubelet.js';
 import type { KubeNode } from './kubernetes/state.js';
@@ -288,43 +289,7 @@ export class Machine {
     this.save(config);
     this.activate(config);
     if (this.phase === 'booted') this.startServices();
-    if (installed) return;
-    if (beside && !installDisk(this.disks, config.install)) {
-      this.unattended = { phase: 'pending', error: 'no disk matched the selector' };
-      return;
-    }
-    this.record('installing');
-    this.after(this.times.install, () => this.unless('installHeld', () => this.finishInstall(config)));
-  }
-
-  private finishInstall(config: Config): void {
-    const disk = installDisk(this.disks, config.install);
-    if (
-      !disk ||
-      disk.readonly ||
-      this.faults.install === 'fails' ||
-      this.world.registry.wasRemoved(installerOf(config))
-    ) {
-      const error = disk ? 'installer exited with code 1' : 'no disk matched the install settings';
-      this.record('install-failed', error);
-      if (this.unattended) this.unattended = { phase: 'failed', error };
-      else this.reboot(false);
-      return;
-    }
-    this.record('installed', disk.dev_path);
-    const restart = (): void => {
-      const { install } = this.faults;
-      if (install !== 'boots-iso') {
-        this.storage.install(disk.dev_path);
-        this.slots.installFirst(config);
-        this.stored.config = this.persistent ?? config;
-      }
-      if (install === 'never-returns') this.halt('off', false);
-      else this.reboot(false);
-    };
-    if (this.unattended) this.unattended = { phase: 'waiting-for-reboot' };
-    if (this.version === '1.12') restart();
-    else this.shutDown(restart);
+    if (!installed) install(this, config);
   }
 
   private startServices(): void {
