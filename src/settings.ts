@@ -30,3 +30,14 @@ export function nodeReads(env: Environment): 'grpc' | 'talosctl' {
     next: 'Correct it, or unset it.',
   });
 }
+
+/** Whether the worker runs only specs that `prepare` has recorded. A misspelt value must not leave that off. */
+export function requirePrepared(env: Environment): boolean {
+  const value = env['FIRSTBOOT_REQUIRE_PREPARED']?.trim().toLowerCase() || 'false';
+  if (value === 'true' || value === 'false') return value === 'true';
+  throw new ProblemError({
+    type: 'InvalidSpec',
+    message: 'FIRSTBOOT_REQUIRE_PREPARED must be true or false.',
+    next: 'Correct it, or unset it.',
+  });
+}

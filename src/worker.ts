@@ -10,7 +10,7 @@ import { withNewerValidator } from './adapters/talos/newer-validator.js';
 import { createTalos } from './adapters/talos/talos.js';
 import { connectClient, temporalSettings } from './adapters/temporal/connection.js';
 import { TemporalRuns } from './adapters/temporal/runs.js';
-import { ledgerPath, nodeReads, taskQueue } from './settings.js';
+import { ledgerPath, nodeReads, requirePrepared, taskQueue } from './settings.js';
 
 export interface WorkerOptions {
   /** All settings come from here, so a caller can keep the user's own out. */
@@ -43,6 +43,7 @@ export async function startWorker({
 }: WorkerOptions): Promise<RunningWorker> {
   const settings = temporalSettings(env);
   const ledger = ledgerPath(env);
+  const onlyPrepared = requirePrepared(env);
   const talos = withNewerValidator(createTalos({ talosctl, reads: nodeReads(env) }), env);
   const store = openStore(env);
   const metrics = new Metrics();
@@ -58,7 +59,15 @@ export async function startWorker({
     namespace: settings.namespace,
     taskQueue: taskQueue(env),
     workflowBundle: { codePath: WORKFLOW_BUNDLE },
-    activities: createActivities({ store, ledger, talos, kubernetes: connectKubernetes, runs, metrics }),
+    activities: createActivities({
+      store,
+      ledger,
+      talos,
+      kubernetes: connectKubernetes,
+      runs,
+      metrics,
+      requirePrepared: onlyPrepared,
+    }),
     maxConcurrentActivityTaskExecutions: ACTIVITY_SLOTS,
     maxCachedWorkflows: 1500,
     // Activities pace their own heartbeats, and a cancellation reaches them only in the reply to one.

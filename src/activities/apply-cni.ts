@@ -7,6 +7,7 @@ import { cniRecord } from '../adapters/store/catalog.js';
 import { listOf, type Problem, ProblemError, throwIfAny } from '../domain/problems.js';
 import type { Core } from '../domain/spec/views.js';
 import { KUBECONFIG_IS_STORED } from './await-kubernetes.js';
+import { confirmLock } from './lock/renew.js';
 import { withKubernetes } from './node/calls.js';
 import { type Look, poll } from './runtime/poll.js';
 import { pathText, readPinnedManifest } from './store/secrets.js';
@@ -72,6 +73,7 @@ async function look(step: Step, core: Core, api: KubernetesApi, progress: Progre
   );
   if (begun.value?.state === 'applied') return { done: progress.remaining.length === 0 ? 'applied' : 'unchanged' };
 
+  await confirmLock(step);
   const pass = await applyObjects(api, progress.remaining);
   progress.remaining = pass.remaining;
   if (pass.rejected.length > 0) {

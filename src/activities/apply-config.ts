@@ -11,6 +11,8 @@ import { nodeProblem, ProblemError, throwIfAny } from '../domain/problems.js';
 import { installFailedProblem, type NodeJob } from '../domain/provision.js';
 import type { SpecNode } from '../domain/spec/schema.js';
 import type { ClusterAccess } from '../domain/spec/views.js';
+import { checkPreparedNode } from './apply/prepared.js';
+import { confirmLock } from './lock/renew.js';
 import { nodeTarget } from './node/calls.js';
 import { observeNode } from './node/observe.js';
 import { type Look, poll } from './runtime/poll.js';
@@ -38,6 +40,7 @@ async function send(
   machine: Machine,
   at: Target,
 ): Promise<Look<Applied>> {
+  await checkPreparedNode(step, access, node, install.at);
   const config = await readPinnedConfig(step, access, node);
   const yaml = parseSecretYaml(config);
   const approved = {
@@ -46,6 +49,7 @@ async function send(
   };
   throwIfAny(judgeMachine(approved, factsOf(yaml.parsed ? yaml.documents : []), machine, matchDiskExpression).problems);
 
+  await confirmLock(step);
   const { certFingerprint, certIssuer } = machine.identity;
   const sentBefore = step.memo['sentTo'];
   step.memo['sentTo'] = certFingerprint;

@@ -1,6 +1,7 @@
 import type { Watch } from '../domain/status.js';
 import { applyCni } from './apply-cni.js';
 import { applyConfig } from './apply-config.js';
+import { applySteps } from './apply/steps.js';
 import { awaitCni } from './await-cni.js';
 import { awaitConvergence } from './await-convergence.js';
 import { awaitEtcd } from './await-etcd.js';
@@ -33,6 +34,7 @@ const steps = {
   retire,
   writeAudit,
   diffNodes,
+  ...applySteps,
   ...verifySteps,
   ...rollSteps,
   ...ingressSteps,

@@ -1,4 +1,4 @@
-import { type ControlPlaneEvidence, describeEvidence, type EtcdMember } from './etcd.js';
+import { type ControlPlaneEvidence, describeEvidence, entryOf, type EtcdHealth, judgeEtcd } from './etcd.js';
 import { label } from './problems.js';
 import type { NodeRef } from './spec/views.js';
 
@@ -10,11 +10,7 @@ export interface Laggard extends NodeRef {
   final: boolean;
 }
 
-function laggard(
-  evidence: ControlPlaneEvidence,
-  clusterAddress: string,
-  reference: readonly EtcdMember[] | undefined,
-): Laggard | undefined {
+function laggard(evidence: ControlPlaneEvidence, clusterAddress: string, health: EtcdHealth): Laggard | undefined {
   const { name, address } = evidence;
   const on = `-e ${address} -n ${address}`;
   const lagging = (reason: string, remedy: string, final = false): Laggard => ({
@@ -24,10 +20,8 @@ function laggard(
     remedy,
     final,
   });
-  const entry = reference?.find(
-    (member) =>
-      member.peerAddresses.includes(clusterAddress) || (evidence.state === 'member' && member.id === evidence.memberId),
-  );
+  const memberId = evidence.state === 'member' ? evidence.memberId : undefined;
+  const entry = entryOf(health, { memberId, clusterAddress });
   if (entry?.learner) {
     return lagging(
       `${label(evidence)} is still an etcd learner`,
@@ -45,19 +39,14 @@ function laggard(
     return lagging(`${label(evidence)} has not joined etcd yet`, `See why with: talosctl service etcd ${on}`);
   if (evidence.state !== 'member')
     return lagging(describeEvidence(evidence), `See why with: talosctl service etcd ${on}`);
-  const ids = (members: readonly EtcdMember[] | undefined): string | undefined =>
-    members
-      ?.map(({ id, learner }) => `${id}${learner}`)
-      .toSorted()
-      .join();
   if (!evidence.members || !entry)
     return lagging(
       `${label(evidence)} does not list itself among etcd's members yet`,
       `See: talosctl etcd members ${on}`,
     );
-  return ids(evidence.members) === ids(reference)
-    ? undefined
-    : lagging(`${label(evidence)} reports other etcd members than its peers`, `See: talosctl etcd members ${on}`);
+  return health.dissenters.some((it) => it.address === address)
+    ? lagging(`${label(evidence)} reports other etcd members than its peers`, `See: talosctl etcd members ${on}`)
+    : undefined;
 }
 
 /** The control planes that are not yet voting members who agree on the members. */
@@ -65,6 +54,6 @@ export function laggards(
   evidence: readonly ControlPlaneEvidence[],
   clusterAddresses: ReadonlyMap<string, string>,
 ): Laggard[] {
-  const [reference] = evidence.flatMap((it) => (it.state === 'member' && it.members ? [it.members] : []));
-  return evidence.flatMap((it) => laggard(it, clusterAddresses.get(it.address) ?? it.address, reference) ?? []);
+  const health = judgeEtcd(evidence);
+  return evidence.flatMap((it) => laggard(it, clusterAddresses.get(it.address) ?? it.address, health) ?? []);
 }

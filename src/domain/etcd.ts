@@ -1,3 +1,4 @@
+import { label } from './problems.js';
 import type { NodeRef } from './spec/views.js';
 
 export interface EtcdMember {
@@ -22,7 +23,7 @@ export type EtcdEvidence =
 export type ControlPlaneEvidence = NodeRef & EtcdEvidence;
 
 export function describeEvidence(evidence: ControlPlaneEvidence): string {
-  const who = `${evidence.name} (${evidence.address})`;
+  const who = label(evidence);
   switch (evidence.state) {
     case 'member':
       return `${who} is a healthy etcd member`;
@@ -39,16 +40,72 @@ export function describeEvidence(evidence: ControlPlaneEvidence): string {
   }
 }
 
-/**
- * Describes the member sets if any two have no member in common. Sets that overlap are one cluster seen while it
- * changes, and Talos does not expose etcd's cluster id.
- */
-export function separateClusters(controlPlanes: readonly ControlPlaneEvidence[]): string | undefined {
-  const views = controlPlanes.flatMap((it) =>
+/** A control plane that has listed etcd's members, which only one with a leader can. */
+export type Witness = NodeRef & { memberId: string; members: EtcdMember[] };
+
+/** The one judgement of etcd's health, which the bootstrap, the roll and verify all go by. */
+export interface EtcdHealth {
+  /** Describes the member sets, if the control planes form separate clusters. */
+  split: string | undefined;
+  witnesses: Witness[];
+  /** The first witness's list, and the witnesses whose own differs from it. */
+  members: EtcdMember[];
+  dissenters: Witness[];
+  /** Whoever any witness lists as voting, so a member that was wiped or is no longer declared counts, as one down. */
+  voters: EtcdMember[];
+  /** The witnesses that vote, and how many of them etcd needs. */
+  voting: Witness[];
+  quorum: number;
+  hasQuorum: boolean;
+  holdsData: boolean;
+}
+
+/** Sets that overlap are one cluster seen while it changes, and Talos does not expose etcd's cluster id. */
+function splitAmong(witnesses: readonly Witness[]): string | undefined {
+  const overlap = (a: Witness, b: Witness): boolean => a.members.some((x) => b.members.some((y) => x.id === y.id));
+  if (witnesses.every((a) => witnesses.every((b) => overlap(a, b)))) return undefined;
+  const named = (member: EtcdMember): string => `${member.hostname || member.peerAddresses.join('/')} ${member.id}`;
+  return witnesses.map(({ name, members }) => `${name} sees [${members.map(named).join(', ')}]`).join('; ');
+}
+
+export function judgeEtcd(evidence: readonly ControlPlaneEvidence[]): EtcdHealth {
+  const witnesses = evidence.flatMap((it) =>
     it.state === 'member' && it.members ? [{ ...it, members: it.members }] : [],
   );
-  const split = views.some((a) => views.some((b) => !a.members.some((x) => b.members.some((y) => x.id === y.id))));
-  if (!split) return undefined;
-  const named = (member: EtcdMember): string => `${member.hostname || member.peerAddresses.join('/')} ${member.id}`;
-  return views.map((view) => `${view.name} sees [${view.members.map(named).join(', ')}]`).join('; ');
+  const members = witnesses[0]?.members ?? [];
+  const roster = (list: readonly EtcdMember[]): string =>
+    list
+      .map(({ id, learner }) => `${id}${learner}`)
+      .toSorted()
+      .join();
+  const listed = witnesses.flatMap((it) => it.members.filter(({ learner }) => !learner));
+  const voters = new Map(listed.map((member) => [member.id, member]));
+  // One machine that answers at two addresses has one vote.
+  const voting = [...new Map(witnesses.map((it) => [it.memberId, it])).values()].filter((it) =>
+    voters.has(it.memberId),
+  );
+  const quorum = Math.floor(voters.size / 2) + 1;
+  return {
+    split: splitAmong(witnesses),
+    witnesses,
+    members,
+    dissenters: witnesses.filter((it) => roster(it.members) !== roster(members)),
+    voters: [...voters.values()],
+    voting,
+    quorum,
+    hasQuorum: voting.length >= quorum,
+    holdsData: evidence.some(({ state }) => state === 'member' || state === 'data'),
+  };
+}
+
+export function separateClusters(evidence: readonly ControlPlaneEvidence[]): string | undefined {
+  return judgeEtcd(evidence).split;
+}
+
+/** A control plane's entry in the member list: by the id that it reports, or else by its address. */
+export function entryOf(
+  { members }: EtcdHealth,
+  { memberId, clusterAddress }: { memberId: string | undefined; clusterAddress: string },
+): EtcdMember | undefined {
+  return members.find(({ id }) => id === memberId) ?? members.find((it) => it.peerAddresses.includes(clusterAddress));
 }

@@ -3,6 +3,7 @@ import type { DiskIdentity } from './preflight/install-disk.js';
 import { nodeProblem, type Problem } from './problems.js';
 import type { SpecNode } from './spec/schema.js';
 import type { NodeRef, ClusterAccess } from './spec/views.js';
+import type { ReportTo } from './status.js';
 
 /** The input of `provisionNode`. */
 export interface NodeJob {
@@ -14,7 +15,7 @@ export interface NodeJob {
   /** How many nodes are provisioned beside it, which sets how often it polls and heartbeats. */
   peers: number;
   /** The run whose status shows this node. */
-  reportTo: { workflowId: string; runId: string };
+  reportTo: ReportTo;
 }
 
 export type NodeOutcome = { name: string } & ({ action: 'applied' | 'unchanged' } | { problems: Problem[] });

@@ -1,3 +1,4 @@
+import type { HeldLock } from './apply/lock.js';
 import { at, isMap } from './config/tree.js';
 import type { Problem } from './problems.js';
 import type { Role } from './spec/fields.js';
@@ -39,10 +40,15 @@ export interface RunStatus {
   group?: string | undefined;
 }
 
-/** Where an activity reports what it waits for: a run, and one of its nodes or steps. */
-export interface Watch {
+/** The run that an activity or a child works for: it shows their waits, and they act under its lock. */
+export interface ReportTo {
   workflowId: string;
   runId: string;
+  lock?: HeldLock | undefined;
+}
+
+/** Where an activity reports what it waits for: a run, and one of its nodes or steps. */
+export interface Watch extends ReportTo {
   subject: { node: string } | { step: string };
 }
 
@@ -78,12 +84,16 @@ export function escapeMarkdown(text: string): string {
 }
 
 /** The run's current details in the web UI, as lists, since its tables have no cell padding. */
-export function renderDetails(status: RunStatus): string {
+export function renderDetails(status: RunStatus, steps: readonly string[] = []): string {
   const waiting = (reason: string | undefined): string => (reason ? `, waiting for ${escapeMarkdown(reason)}` : '');
   return [
     `**${escapeMarkdown(status.cluster ?? status.workflow)}**: ${status.phase}${waiting(status.waitingFor)}`,
+    ...(steps.length > 0 ? [steps.map((step, index) => `${index + 1}. ${escapeMarkdown(step)}`).join('\n')] : []),
     status.nodes
-      .map((node) => `- **${escapeMarkdown(node.name)}** (${node.address}): ${node.phase}${waiting(node.waitingFor)}`)
+      .map(
+        (node) =>
+          `- **${escapeMarkdown(node.name)}** (${node.address}): ${node.phase}${node.cordoned ? ', cordoned' : ''}${waiting(node.waitingFor)}`,
+      )
       .join('\n'),
     ...status.problems
       .slice(0, 20)

@@ -5,6 +5,9 @@ function lazily<Args extends unknown[], Result>(load: () => Promise<(...args: Ar
   return async (...args: Args): Promise<Result> => (await load())(...args);
 }
 
+export const applyCluster = lazily(async () => (await import('./apply-cluster.js')).applyCluster);
+export const changeGroup = lazily(async () => (await import('./change-group.js')).changeGroup);
+export const changeNode = lazily(async () => (await import('./change-node.js')).changeNode);
 export const diffCluster = lazily(async () => (await import('./diff-cluster.js')).diffCluster);
 export const firstBoot = lazily(async () => (await import('./first-boot.js')).firstBoot);
 export const planCluster = lazily(async () => (await import('./plan-cluster.js')).planCluster);

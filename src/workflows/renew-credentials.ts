@@ -1,10 +1,11 @@
 import { log, makeContinueAsNewFunc, sleep, workflowInfo } from '@temporalio/workflow';
+import type { ClusterRef } from '../domain/apply/applied.js';
 import { toMs } from '../domain/duration.js';
-import { parseSpec } from '../domain/spec/parse.js';
 import type { Spec, SpecInput } from '../domain/spec/schema.js';
 import { coreOf } from '../domain/spec/views.js';
 import { INTERVAL_MEMO, nextScheduledRun, type RenewResult } from '../domain/verify/lifetimes.js';
 import { problemsOf, together } from './run/failures.js';
+import { findSpec, isScheduled, parseTarget } from './run/find-spec.js';
 import { type Run, withRun } from './run/run.js';
 
 const LEAST_PAUSE_MS = 1000;
@@ -14,12 +15,15 @@ const RETRY_MS = 10_000;
  * Renews the stored talosconfig and kubeconfig when they are due. A scheduled run stays on for a credential that falls
  * due before the schedule's next run, so a lifetime may be shorter than the interval.
  */
-export async function renewCredentials(input: SpecInput): Promise<RenewResult> {
+export async function renewCredentials(input: SpecInput | ClusterRef): Promise<RenewResult> {
   const intervalMs = scheduleInterval();
   const ended = await withRun(async (run) => {
-    const spec = parseSpec(input);
-    await run.open(spec.cluster);
-    let result = await renewBoth(run, spec);
+    const target = parseTarget(input);
+    await run.open(target.cluster);
+    // The run may stay on for hours, in which the applied spec may change.
+    const renew = async (): Promise<RenewResult> =>
+      renewBoth(run, await findSpec(run, target, { budget: target.timeouts.reach }, intervalMs !== undefined));
+    let result = await renew();
     let pauseMs = LEAST_PAUSE_MS;
     while (!workflowInfo().continueAsNewSuggested) {
       const due = Math.min(Date.parse(result.talosconfig.renewAt), Date.parse(result.kubeconfig.renewAt));
@@ -27,7 +31,7 @@ export async function renewCredentials(input: SpecInput): Promise<RenewResult> {
       run.phase('waiting', `the next renewal, which is due at ${new Date(due).toISOString()}`);
       await sleep(Math.max(due - Date.now(), pauseMs));
       try {
-        result = await renewBoth(run, spec);
+        result = await renew();
         pauseMs = LEAST_PAUSE_MS;
       } catch (error) {
         // The failure is this run's last word only once the schedule's next run is about to try again.
@@ -37,7 +41,7 @@ export async function renewCredentials(input: SpecInput): Promise<RenewResult> {
           nextScheduledRun(Date.now(), intervalMs) - Date.now() < 2 * RETRY_MS
         )
           throw error;
-        log.warn('A renewal failed, and will be tried again', { cluster: spec.cluster, cause: problem?.message });
+        log.warn('A renewal failed, and will be tried again', { cluster: target.cluster, cause: problem?.message });
         pauseMs = RETRY_MS;
       }
     }
@@ -68,10 +72,7 @@ async function renewBoth(run: Run, spec: Spec): Promise<RenewResult> {
 
 /** Undefined for a run that no schedule started. A schedule that does not say is taken to fire at least once a day. */
 function scheduleInterval(): number | undefined {
-  const { memo, typedSearchAttributes } = workflowInfo();
-  const told = memo?.[INTERVAL_MEMO];
+  const told = workflowInfo().memo?.[INTERVAL_MEMO];
   if (typeof told === 'number' && told > 0) return told;
-  return typedSearchAttributes.get({ name: 'TemporalScheduledById', type: 'KEYWORD' }) === undefined
-    ? undefined
-    : toMs('1d');
+  return isScheduled() ? toMs('1d') : undefined;
 }

@@ -7,7 +7,7 @@ import { withRun } from './run/run.js';
 export function retireBootstrap(input: RetireInput): Promise<RetireResult> {
   return withRun(async (run) => {
     const { spec, ...request } = parseRetireInput(input);
-    return underLock(run, spec, input, (audit) => {
+    return underLock(run, spec, input, ({ audit }) => {
       audit.note('reason', request.reason);
       run.phase('retiring');
       return run.step(

@@ -9,6 +9,7 @@ import {
   withAttempt,
 } from '../../domain/bootstrap/record.js';
 import { toMs } from '../../domain/duration.js';
+import { confirmLock } from '../lock/renew.js';
 import { controlTarget } from '../node/calls.js';
 import type { Step } from '../runtime/step.js';
 import { gatherEvidence } from './evidence.js';
@@ -80,6 +81,7 @@ export async function claimAndCall(
     target,
     attempts: withAttempt(record.attempts, attempt),
   };
+  await confirmLock(step);
   if (!(await replaceLedger(step, key, claim, ledger))) return undefined;
 
   const reason = await objection(step, input, credentials, claim, attempt);

@@ -3,6 +3,7 @@ import { mapBounded } from '../../adapters/each.js';
 import { parseSecretYaml } from '../../adapters/yaml.js';
 import { type ClusterDiff, groupChanges, type ValueChange, valueChanges } from '../../domain/diff/values.js';
 import type { Spec } from '../../domain/spec/schema.js';
+import { checkPrepared } from '../apply/prepared.js';
 import { target } from '../node/calls.js';
 import { configOf, observeNode } from '../node/observe.js';
 import { despiteOutages } from '../runtime/poll.js';
@@ -20,6 +21,7 @@ function changesBetween(liveText: string, pinnedText: string): ValueChange[] | u
 export function diffNodes(step: Step, { spec, nodes }: { spec: Spec; nodes: string[] }): Promise<ClusterDiff> {
   const asked = spec.nodes.filter(({ name }) => nodes.includes(name));
   return despiteOutages(step, spec.timeouts.reach, async () => {
+    await checkPrepared(step, spec, { planOnly: true });
     const { credentials } = await readTalosconfig(step, spec);
     const found = await mapBounded(asked, NODES_AT_ONCE, async (node) => {
       const seen = await observeNode(step, target(step, spec, node.address, credentials), ['activeConfig']);

@@ -9,11 +9,11 @@ import type {
   Target,
 } from '../../adapters/talos/port.js';
 import { at, textAt } from '../../domain/config/tree.js';
-import { canonicalUuid } from '../../domain/identity.js';
 import { contentsOf, discoveredVolumeSchema } from '../../domain/preflight/disk-contents.js';
 import { diskSchema } from '../../domain/preflight/disks.js';
 import type { Machine } from '../../domain/preflight/machine.js';
 import type { Step } from '../runtime/step.js';
+import { hardwareOf } from './hardware.js';
 import { NETWORK, networkOf } from './network.js';
 
 export type Sighting<Name extends ResourceName> =
@@ -77,22 +77,18 @@ function machineOf(
   certificate: ServerCertificate,
   now: number,
 ): Machine | undefined {
-  const { systemInformation, disks, systemDisk, version, timeStatus, platform, securityState } = reading.resources;
+  const { disks, systemDisk, version, timeStatus, platform, securityState } = reading.resources;
   const parsedDisks = diskSchema.array().safeParse(disks.map(({ spec }) => spec)).data;
   const network = networkOf(reading.resources);
   // A list that cannot be read leaves the contents of every disk unknown.
   const volumes = discoveredVolumeSchema.array().safeParse(reading.resources.volumes.map(({ spec }) => spec)).data;
-  // A link with a kind is virtual, and its address is random.
-  const macs = network.links.filter(({ kind }) => !kind).flatMap(({ permanentMac, mac }) => [permanentMac, mac]);
   const secureBoot = at(securityState[0]?.spec, 'secureBoot');
   const synced = at(timeStatus[0]?.spec, 'synced');
   return (
     parsedDisks && {
       at: address,
       identity: {
-        uuid: canonicalUuid(textAt(systemInformation[0]?.spec, 'uuid') ?? ''),
-        serial: textAt(systemInformation[0]?.spec, 'serialnumber')?.trim().slice(0, 100) || undefined,
-        macs: [...new Set(macs.filter((mac) => mac !== undefined))].slice(0, 16),
+        ...hardwareOf(reading.resources),
         certFingerprint: certificate.fingerprint,
         certIssuer: certificate.issuer,
       },

@@ -3,18 +3,23 @@ import { evictPods, type NodeObject, readNode, setCordon } from '../../adapters/
 import { readNodes } from '../../adapters/kubernetes/reads.js';
 import { listOf } from '../../domain/problems.js';
 import { matchNodes } from '../../domain/readiness.js';
-import type { RollNode } from '../../domain/roll/types.js';
+import type { ChangeJob } from '../../domain/roll/job.js';
+import { pendingAction, sentFor } from '../../domain/roll/record.js';
 import type { Member } from '../../domain/spec/views.js';
+import { confirmLock } from '../lock/renew.js';
 import { withKubernetes } from '../node/calls.js';
-import { despiteOutages } from '../runtime/poll.js';
+import { despiteOutages, type Look, type Wait } from '../runtime/poll.js';
 import type { KubeconfigAccess } from '../store/secrets.js';
 import type { Step } from '../runtime/step.js';
-import { type Turn, type Wait, waitFor } from './turn.js';
+import { checkApproval } from './apply-change.js';
+import { type NodeContext, pollNode, waitFor, writeRecord } from './context.js';
+import { checkMachine } from './guard.js';
 
 export interface KubernetesNames {
   names: [node: string, kubernetesName: string][];
   /** Kubernetes answers, and none of its nodes is Ready, as before a cluster has its CNI. */
   noneReady: boolean;
+  apiDown?: boolean;
 }
 
 /** Lists the Nodes once for the whole roll. An API that is down is no failure yet: the change may be what mends it. */
@@ -24,7 +29,7 @@ export function findKubernetesNames(
 ): Promise<KubernetesNames> {
   return despiteOutages(step, access.timeouts.reach, async () => {
     const nodes = await withKubernetes(step, access, readNodes);
-    if (!nodes.ok) return { names: [], noneReady: false };
+    if (!nodes.ok) return { names: [], noneReady: false, apiDown: true };
     const { declared } = matchNodes(members, nodes.value);
     const names = declared.flatMap(({ member, node }): KubernetesNames['names'] =>
       node ? [[member.name, node.name]] : [],
@@ -35,11 +40,11 @@ export function findKubernetesNames(
 
 async function findNode(
   api: KubernetesApi,
-  node: RollNode,
+  { node, kubernetesName }: ChangeJob,
   afresh: boolean,
 ): Promise<KubernetesAnswer<NodeObject | undefined>> {
-  if (node.kubernetesName !== undefined && !afresh) {
-    const known = await readNode(api, node.kubernetesName);
+  if (kubernetesName !== undefined && !afresh) {
+    const known = await readNode(api, kubernetesName);
     if (!known.ok || known.value) return known;
   }
   const all = await readNodes(api);
@@ -48,56 +53,81 @@ async function findNode(
   return name === undefined ? { ok: true, value: undefined } : readNode(api, name);
 }
 
-/** Cordons a worker and evicts its pods. Undefined once it is empty. */
-export function drain({ step, access, node }: Turn): Promise<Wait | undefined> {
-  return withKubernetes(step, access, async (api) => {
-    const next =
-      'It stays cordoned until a roll finishes it. Let its pods move, or raise roll.drainTimeout, then run: firstboot up';
-    const waiting = (reason: string): Wait => waitFor(node, 'drain', 'draining', reason, next);
-    const found = await findNode(api, node, false);
-    if (!found.ok)
-      return waitFor(
-        node,
-        'drain',
-        'draining',
-        `the Kubernetes API: ${found.reason}`,
-        'Check that the worker reaches the API, then run: firstboot up',
-      );
-    if (!found.value) return undefined;
-    if (!found.value.cordoned) {
-      const cordon = await setCordon(api, found.value, true);
-      if (!cordon.ok) return waiting(`Kubernetes to cordon it: ${cordon.reason}`);
+/** Each look evicts again, so a drain looks less often than other waits, and takes a proof of the lock this old. */
+const EVICT_EVERY_MS = 1000;
+const RECENT_LOCK_MS = 5000;
+
+async function evict(context: NodeContext, api: KubernetesApi): Promise<Look<void>> {
+  const waiting = (reason: string, next: string): Wait => ({
+    ...waitFor(context, 'drain', 'draining', reason, `${next}, then run: firstboot up`),
+    pauseMs: EVICT_EVERY_MS,
+  });
+  const stays = 'It stays cordoned until a roll finishes it. Let its pods move, or raise roll.drainTimeout';
+  const found = await findNode(api, context, false);
+  if (!found.ok) return waiting(`the Kubernetes API: ${found.reason}`, 'Check that the worker reaches the API');
+  if (!found.value) return { done: undefined };
+  await confirmLock(context.step, found.value.cordoned ? RECENT_LOCK_MS : 0);
+  const cordon = found.value.cordoned ? undefined : await setCordon(api, found.value, true);
+  if (cordon && !cordon.ok) return waiting(`Kubernetes to cordon it: ${cordon.reason}`, stays);
+  const left = await evictPods(api, found.value.name, context.step.memo);
+  if (!left.ok) return waiting(`the list of its pods: ${left.reason}`, stays);
+  return left.value.length > 0 ? waiting(`its pods to leave: ${listOf(left.value, 5)}`, stays) : { done: undefined };
+}
+
+/** Cordons a node and evicts its pods. Its record is opened first, so that a later run lifts the cordon. */
+export function drainNode(step: Step, job: ChangeJob): Promise<void> {
+  return pollNode(step, job, async (context) => {
+    const { access, node, state, stored } = context;
+    const wrong = await checkMachine(context);
+    if (wrong) return wrong;
+    if (job.call.kind === 'config') {
+      if (pendingAction(state, node.configDigest) === 'none') return { done: undefined };
+      checkApproval(context, true);
     }
-    const left = await evictPods(api, found.value.name, step.memo);
-    if (!left.ok) return waiting(`the list of its pods: ${left.reason}`);
-    return left.value.length > 0 ? waiting(`its pods to leave: ${listOf(left.value, 5)}`) : undefined;
+    const open = stored.value?.state === 'open';
+    return (
+      (open ? undefined : await writeRecord(context, undefined)) ??
+      withKubernetes(step, access, (api) => evict(context, api))
+    );
   });
 }
 
-/** Waits for a Ready Node if `ready` is asked for, and then lifts firstboot's own cordon. Undefined once both hold. */
-export function readmit({ step, access, node, seen }: Turn, ready: boolean): Promise<Wait | undefined> {
+/** Done once the node's Node is Ready, where the roll asks for that. It says whether firstboot's cordon is on it. */
+export function lookForReady(context: NodeContext): Promise<Look<{ cordoned: boolean }>> {
+  const { step, access, node, state, gates, drain, mayBeRenamed } = context;
   return withKubernetes(step, access, async (api) => {
-    const waiting = (reason: string): Wait => waitFor(node, 'converge', 'rejoining', reason);
+    const waiting = (reason: string): Wait => waitFor(context, 'converge', 'rejoining', reason);
     // A Node stays Ready for a while after its machine has gone down, and only its boot id tells.
     const isBack = (it: NodeObject | undefined): boolean =>
-      it?.ready === true && (seen.bootId === undefined || it.bootId === seen.bootId);
-    const known = await findNode(api, node, false);
-    if (!known.ok) return waiting(`the Kubernetes API: ${known.reason}`);
-    if (ready && !isBack(known.value)) {
-      // A new hostname is a new Node, which only the list of all shows.
-      const renamed = known.value && node.mayBeRenamed ? await findNode(api, node, true) : undefined;
-      if (!renamed?.ok || !isBack(renamed.value)) {
-        return waiting(
-          !known.value
-            ? 'its Node to register'
-            : known.value.ready
-              ? 'its Node to report the new boot'
-              : 'its Node to be Ready',
-        );
-      }
+      it?.ready === true && (state.bootId === undefined || it.bootId === state.bootId);
+    const known = await findNode(api, context, false);
+    if (!known.ok) {
+      const mayBeCordoned = node.role === 'worker' || drain;
+      return gates.apiDown && !mayBeCordoned
+        ? { done: { cordoned: false } }
+        : waiting(`the Kubernetes API: ${known.reason}`);
     }
-    if (!known.value?.cordonedByUs) return undefined;
-    const lifted = await setCordon(api, known.value, false);
-    return lifted.ok ? undefined : waiting(`Kubernetes to uncordon it: ${lifted.reason}`);
+    if (gates.ready && !isBack(known.value)) {
+      // A new hostname is a new Node, which only the list of all shows.
+      const renamed = known.value && mayBeRenamed ? await findNode(api, context, true) : undefined;
+      if (!known.value) return waiting('its Node to register');
+      if (!renamed?.ok || !isBack(renamed.value))
+        return waiting(known.value.ready ? 'its Node to report the new boot' : 'its Node to be Ready');
+    }
+    return { done: { cordoned: known.value?.cordonedByUs ?? false } };
   });
+}
+
+/** Lifts firstboot's own cordon, and closes the node's record. */
+export function uncordonNode(step: Step, job: ChangeJob): Promise<void> {
+  return pollNode(step, job, (context) =>
+    withKubernetes(step, job.access, async (api): Promise<Look<void>> => {
+      const found = await findNode(api, job, false);
+      await confirmLock(step);
+      const lifted = found.ok && found.value?.cordonedByUs ? await setCordon(api, found.value, false) : found;
+      if (!lifted.ok) return waitFor(job, 'converge', 'uncordoning', `Kubernetes to uncordon it: ${lifted.reason}`);
+      const sent = sentFor(context.stored.value, job.node.configDigest);
+      return (await writeRecord(context, sent, 'closed')) ?? { done: undefined };
+    }),
+  );
 }

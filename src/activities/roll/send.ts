@@ -1,138 +1,107 @@
-// The calls that change a node. Each rests on a look, a guard and a record of this very attempt.
-import type { ApplyOptions } from '../../adapters/talos/port.js';
+// The calls that bring a node to its pin. Each returns a wait, unless the node has said that it will reboot.
+import type { ApplyOptions, ApplyResult } from '../../adapters/talos/port.js';
 import { toMs } from '../../domain/duration.js';
 import { FIX_CONFIG } from '../../domain/preflight/configs.js';
-import { nodeProblem, ProblemError, throwIfAny } from '../../domain/problems.js';
-import { unapprovedChange } from '../../domain/roll/approval.js';
-import { type Judgement, rebootRefusal } from '../../domain/roll/change.js';
-import { quorumRisk } from '../../domain/roll/quorum.js';
+import { nodeProblem, ProblemError } from '../../domain/problems.js';
+import { containerRefusal, type Judgement, rebootRefusal } from '../../domain/roll/change.js';
 import { sentFor } from '../../domain/roll/record.js';
-import { gatherEvidence } from '../bootstrap/evidence.js';
+import { confirmLock } from '../lock/renew.js';
 import { configDigestOf } from '../node/observe.js';
+import type { Look, Wait } from '../runtime/poll.js';
 import { readPinnedConfig } from '../store/secrets.js';
-import { judge } from './judge.js';
-import { drain } from './kubernetes.js';
-import { note, type Turn, type Wait, waitFor } from './turn.js';
+import { type NodeContext, waitFor, writeRecord } from './context.js';
+import { type GuardedCall, guardedCall } from './guard.js';
 
-/** A roll may reach a node hours after its plan, so the approval is checked again on each look that sends. */
-function requireApproval({ node, seen }: Turn, reboots: boolean): void {
-  const problem = unapprovedChange(node, seen.active, reboots);
-  if (problem) throw new ProblemError(problem);
+/** Set once Talos has said that a change which was planned as live needs a reboot. */
+export function needsRebootMemo({ node }: NodeContext): string {
+  return `${node.address} needs a reboot`;
 }
 
-async function guard(
-  { step, access, node, target, seen, controlPlanes, settings }: Turn,
-  down: boolean,
-): Promise<Wait | undefined> {
-  if (node.role !== 'controlplane' || (!down && !seen.etcdMember)) return undefined;
-  const evidence = await gatherEvidence(step, access, target.credentials, controlPlanes);
-  const risk = quorumRisk(node, evidence, { down, allowDowntime: settings.allowDowntime });
-  if (risk?.final) throw new ProblemError(risk.problem);
-  return risk && { budget: 'reach', phase: 'guarding', reason: risk.reason, timeout: () => risk.problem };
-}
-
-/** Sends the pinned config, always in a mode that cannot reboot the node. Undefined where it may have been taken. */
-async function apply(
-  turn: Turn,
-  options: ApplyOptions & { mode: 'no-reboot' | 'staged' | 'try' },
-  undo?: () => Promise<unknown>,
-): Promise<Wait | undefined> {
-  const { step, access, node, target } = turn;
-  const result = await step.talos.apply(target, await readPinnedConfig(step, access, node), options);
-  if (result.outcome !== 'refused') return undefined;
-  await undo?.();
-  if (result.why === 'needs-reboot') {
-    if (node.mode !== 'auto' || turn.sendOnly) throw new ProblemError(rebootRefusal(node, []));
-    turn.learnt.needsReboot = true;
-  } else if (result.why !== 'busy' && result.why !== 'not-reached') {
-    throw new ProblemError(
-      nodeProblem(
-        'InvalidConfig',
-        node,
-        `refused its config, and runs the one that it had: ${result.reason}`,
-        FIX_CONFIG,
-      ),
-    );
+function whenRefused(context: NodeContext, { why, reason }: Extract<ApplyResult, { outcome: 'refused' }>): Wait {
+  const { step, node, call, state } = context;
+  if (why === 'needs-reboot') {
+    if (state.platform === 'container') throw new ProblemError(containerRefusal(node));
+    if (node.mode !== 'auto' || call.sendOnly) throw new ProblemError(rebootRefusal(node, []));
+    step.memo[needsRebootMemo(context)] = true;
+  } else if (why !== 'busy' && why !== 'not-reached') {
+    const evidence = `refused its config, and runs the one that it had: ${reason}`;
+    throw new ProblemError(nodeProblem('InvalidConfig', node, evidence, FIX_CONFIG));
   }
-  return waitFor(node, 'reach', 'applying', `it to take its config: ${result.reason}`);
+  return waitFor(context, 'reach', 'applying', `it to take its config: ${reason}`);
 }
 
 /** Saves the pin for the next boot, and reads it back. Undefined once it is saved. */
-async function stage(turn: Turn): Promise<Wait | undefined> {
-  const { step, node, target, seen } = turn;
-  if (seen.saved === node.configDigest) return undefined;
-  const refused = await apply(turn, { mode: 'staged' });
-  if (refused) return refused;
+export async function stage(context: NodeContext): Promise<Wait | undefined> {
+  const { step, access, node, target, state } = context;
+  if (state.saved === node.configDigest) return undefined;
+  const config = await readPinnedConfig(step, access, node);
+  await confirmLock(step);
+  const result = await step.talos.apply(target, config, { mode: 'staged' });
+  if (result.outcome === 'refused') return whenRefused(context, result);
   const saved = await step.talos.read(target, ['persistentConfig']);
   if (saved.ok && configDigestOf(saved.value.resources.persistentConfig) === node.configDigest) return undefined;
-  return waitFor(
-    node,
-    'converge',
-    'applying',
-    `it to report its config as saved${saved.ok ? '' : `: ${saved.reason}`}`,
-  );
+  const reason = `it to report its config as saved${saved.ok ? '' : `: ${saved.reason}`}`;
+  return waitFor(context, 'converge', 'applying', reason);
 }
 
 /**
  * Stages the config and then reboots, on every Talos: 1.14 has no mode that reboots, and this way the node runs its pin
  * only once it has rebooted.
  */
-export async function reboot(turn: Turn): Promise<Wait> {
-  const { step, node, target, stored, gates } = turn;
-  requireApproval(turn, true);
-  if (node.role === 'worker' && gates.etcd) {
-    const open = stored.record?.state === 'open' && stored.record.digest === node.configDigest;
-    const busy = (open ? undefined : await note(turn, undefined)) ?? (await drain(turn));
-    if (busy) return busy;
-  }
+export async function reboot(context: NodeContext): Promise<Look<'rebooted'>> {
+  const { step, target } = context;
   const bootId = await step.talos.bootId(target);
-  if (!bootId.ok) return waitFor(node, 'reach', 'checking', `its boot id: ${bootId.reason}`);
-  const held =
-    (await guard(turn, true)) ?? (await stage(turn)) ?? (await note(turn, { what: 'reboot', bootId: bootId.value }));
-  if (held) return held;
-  const answer = await step.talos.reboot(target);
+  if (!bootId.ok) return waitFor(context, 'reach', 'checking', `its boot id: ${bootId.reason}`);
+  const result = await guardedCall(context, {
+    vote: 'lost',
+    prepare: () => stage(context),
+    record: { what: 'reboot', bootId: bootId.value },
+    call: () => step.talos.reboot(target),
+  });
+  if (!('sent' in result)) return result;
+  if (result.sent.ok) return { done: 'rebooted' };
   return waitFor(
-    node,
+    context,
     'converge',
     'rebooting',
-    answer.ok ? 'it to reboot' : `it to reboot, after a call without a reply (${answer.reason})`,
+    `it to reboot, after a call without a reply (${result.sent.reason})`,
   );
 }
 
-async function applyLive(turn: Turn, { effect, rekey }: Judgement): Promise<Wait> {
-  const { node, stored, settings, controlPlanes } = turn;
-  const state = stored.record?.state ?? 'closed';
-  const what = effect === 'try' ? 'try' : 'live';
-  // A peer's new key touches only the link to that peer, which is down already.
-  const risk = rekey === 'peer' ? undefined : await guard(turn, rekey === 'own' && controlPlanes.length > 1);
-  const options =
-    what === 'try'
-      ? ({ mode: what, tryTimeoutMs: toMs(settings.tryTimeout) } as const)
-      : ({ mode: 'no-reboot' } as const);
-  const held = risk ?? (await note(turn, { what })) ?? (await apply(turn, options, () => note(turn, undefined, state)));
-  return held ?? waitFor(node, 'converge', 'applying', 'it to report its pinned config');
+/** Sends the pin in a mode that cannot reboot the node. Undefined where it may have been taken. */
+async function applyNow(
+  context: NodeContext,
+  what: 'live' | 'try' | 'commit',
+  vote: GuardedCall<unknown>['vote'],
+): Promise<Wait | undefined> {
+  const { step, access, node, target, settings, stored } = context;
+  const config = await readPinnedConfig(step, access, node);
+  const options: ApplyOptions =
+    what === 'try' ? { mode: 'try', tryTimeoutMs: toMs(settings.tryTimeout) } : { mode: 'no-reboot' };
+  const call = (): Promise<ApplyResult> => step.talos.apply(target, config, options);
+  const result = await guardedCall(context, { vote, record: { what }, call });
+  if (!('sent' in result)) return result;
+  if (result.sent.outcome !== 'refused') return undefined;
+  if (what !== 'commit') await writeRecord(context, undefined, stored.value?.state ?? 'closed');
+  return whenRefused(context, result.sent);
 }
 
-/** Brings a node that runs another config a step nearer to its pin. Undefined once it is staged, in that mode. */
-export async function change(turn: Turn): Promise<Wait | undefined> {
-  const { step, access, node, seen, onMesh, learnt } = turn;
-  requireApproval(turn, false);
-  const judged = judge(node, seen, await readPinnedConfig(step, access, node), onMesh);
-  throwIfAny(judged.problems);
-  if (judged.effect === 'stage') return stage(turn);
-  return judged.effect === 'reboot' || learnt.needsReboot ? reboot(turn) : applyLive(turn, judged);
+export async function applyLive(context: NodeContext, { effect, rekey }: Judgement): Promise<Wait> {
+  // A peer's new key touches only the link to that peer, which is down already.
+  const vote = rekey === 'peer' ? 'kept' : rekey === 'own' && context.controlPlanes.length > 1 ? 'lost' : 'at-risk';
+  const held = await applyNow(context, effect === 'try' ? 'try' : 'live', vote);
+  return held ?? { ...waitFor(context, 'converge', 'applying', 'it to report its pinned config'), pauseMs: 0 };
 }
 
 /** A change to the network takes a moment to bite, so a tried config is left alone for this share of its time. */
 const TRIAL_SHARE = 1 / 6;
 
 /** Saves the pin on a node that runs it: it commits a tried config, or overwrites another that was staged. */
-export async function save(turn: Turn): Promise<Wait> {
-  const { step, node, stored, settings } = turn;
-  const sent = sentFor(stored.record, node.configDigest);
-  if (sent?.what === 'try' && step.now() < sent.at + toMs(settings.tryTimeout) * TRIAL_SHARE) {
-    return waitFor(node, 'converge', 'trying', 'it to keep answering with the tried config');
-  }
-  const held = (await note(turn, { what: 'commit' })) ?? (await apply(turn, { mode: 'no-reboot' }));
-  return held ?? waitFor(node, 'converge', 'committing', 'it to report its config as saved');
+export async function save(context: NodeContext): Promise<Wait> {
+  const { step, node, stored, settings } = context;
+  const sent = sentFor(stored.value, node.configDigest);
+  if (sent?.what === 'try' && step.now() < sent.at + toMs(settings.tryTimeout) * TRIAL_SHARE)
+    return waitFor(context, 'converge', 'trying', 'it to keep answering with the tried config');
+  const held = await applyNow(context, 'commit', 'kept');
+  return held ?? waitFor(context, 'converge', 'committing', 'it to report its config as saved');
 }

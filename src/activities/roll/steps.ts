@@ -1,5 +1,14 @@
-import { foreseeRoll } from './foresee.js';
-import { findKubernetesNames } from './kubernetes.js';
-import { rollNodes } from './roll-nodes.js';
+import { applyChange } from './apply-change.js';
+import { awaitNode } from './await-node.js';
+import { drainNode, findKubernetesNames, uncordonNode } from './kubernetes.js';
+import { foreseeRoll, rollNodes } from './released.js';
 
-export const rollSteps = { foreseeRoll, findKubernetesNames, rollNodes };
+export const rollSteps = {
+  findKubernetesNames,
+  drainNode,
+  applyChange,
+  awaitNode,
+  uncordonNode,
+  foreseeRoll,
+  rollNodes,
+};

@@ -4,10 +4,12 @@ import { sharedAbort, sleep } from '../../adapters/time.js';
 import { ProblemError } from '../../domain/problems.js';
 import { withAccess } from '../../domain/spec/views.js';
 import type { Waiting, Watch } from '../../domain/status.js';
+import { keepLock } from '../lock/renew.js';
 import type { Ports, Step } from './step.js';
 
 interface Heartbeat {
-  startedAt: number;
+  /** How long the attempts so far have taken. Release 0.1.0 left it out. */
+  spentMs?: number;
   waitingFor?: string;
   memo: Step['memo'];
 }
@@ -22,8 +24,8 @@ function reporter(send: (waiting: Waiting) => void): { offer(waiting: Waiting): 
   const flush = (): void => {
     const text = JSON.stringify(latest ?? '');
     const gap = sent.count < FREE_REPORTS ? 0 : Math.min(1000 * 2 ** (sent.count - FREE_REPORTS), MOST_REPORT_GAP_MS);
-    if (!latest || text === sent.text || Date.now() - sent.at < gap) return;
-    sent = { text, at: Date.now(), count: sent.count + 1 };
+    if (!latest || text === sent.text || performance.now() - sent.at < gap) return;
+    sent = { text, at: performance.now(), count: sent.count + 1 };
     send(latest);
   };
   return {
@@ -33,6 +35,12 @@ function reporter(send: (waiting: Waiting) => void): { offer(waiting: Waiting): 
       flush();
     },
   };
+}
+
+/** Starts at the time of day and then only counts, so a clock that jumps neither ends a wait nor lengthens it. */
+export function steadyClock(): () => number {
+  const offset = Date.now() - performance.now();
+  return () => Math.round(offset + performance.now());
 }
 
 function failureOf(error: unknown, context: Context): Error {
@@ -50,7 +58,7 @@ function failureOf(error: unknown, context: Context): Error {
   return ApplicationFailure.retryable(`Unexpected ${summary}`, 'WorkerFault');
 }
 
-/** Makes a Temporal activity of a step function: it heartbeats, shows its waits and fails only with text that is safe. */
+/** Makes a Temporal activity of a step function: it heartbeats, renews the lock, shows its waits and fails with safe text. */
 export function asActivity<Input, Output>(
   ports: Ports,
   work: (step: Step, input: Input) => Promise<Output>,
@@ -59,12 +67,18 @@ export function asActivity<Input, Output>(
     const context = Context.current();
     const { attempt, workflowExecution, heartbeatTimeoutMs } = context.info;
     const earlier: Heartbeat | undefined = context.info.heartbeatDetails;
-    const state: Heartbeat = earlier ?? { startedAt: Date.now(), memo: {} };
+    const state: Heartbeat = earlier ?? { memo: {} };
+    const now = steadyClock();
+    const startedAt = now() - (state.spentMs ?? 0);
+    const heartbeat = (): void => context.heartbeat({ ...state, spentMs: now() - startedAt });
     const reports = reporter((waiting) => watch && ports.runs.report(watch, waiting));
+    const locked = { store: ports.store, lock: watch?.lock, now };
+    keepLock(locked);
     const ticker = setInterval(
       () => {
-        context.heartbeat(state);
+        heartbeat();
         reports.flush();
+        keepLock(locked);
       },
       (heartbeatTimeoutMs || 10_000) / 4,
     );
@@ -79,9 +93,10 @@ export function asActivity<Input, Output>(
           signal: ending.signal,
           runId: workflowExecution?.runId ?? '',
           attempt,
-          startedAt: state.startedAt,
+          lock: watch?.lock,
+          startedAt,
           memo: state.memo,
-          now: () => Date.now(),
+          now,
           sleep: (ms) => sleep(ms, ending.signal),
           waiting(waiting) {
             if (state.waitingFor !== waiting.reason)
@@ -93,7 +108,7 @@ export function asActivity<Input, Output>(
         withAccess(input),
       );
     } catch (error) {
-      context.heartbeat(state);
+      heartbeat();
       throw failureOf(error, context);
     } finally {
       clearInterval(ticker);

@@ -3,10 +3,16 @@ import { type Problem, ProblemError } from '../../domain/problems.js';
 import type { Waiting } from '../../domain/status.js';
 import type { Step } from './step.js';
 
-export type Look<T> =
-  | { done: T }
-  /** `timeout` gives the failure, should this be the last look. It is told how long the wait was. */
-  | (Waiting & { timeout: (waited: string) => Problem | [Problem, ...Problem[]] });
+export interface Wait extends Waiting {
+  /** Gives the failure, should this be the last look. It is told how long the wait was. */
+  timeout: (waited: string) => Problem | [Problem, ...Problem[]];
+  /** Replaces the poll's own, for a reason that deserves more or less time. */
+  budget?: string | undefined;
+  /** Replaces the next pause, where something cheaper or dearer than the usual look comes next. */
+  pauseMs?: number | undefined;
+}
+
+export type Look<T> = { done: T } | Wait;
 
 export interface Polling {
   /** A duration, counted from the activity's first attempt. */
@@ -33,7 +39,6 @@ function isStoreOutage(error: ProblemError): boolean {
  * that is unavailable is one more reason to wait, and so ends as a store failure and as nothing else.
  */
 export async function poll<T>(step: Step, polling: Polling, look: () => Promise<Look<T>>): Promise<T> {
-  const deadline = step.startedAt + toMs(polling.budget);
   let phase: string | undefined;
   let phaseSince = step.now();
   for (;;) {
@@ -43,6 +48,7 @@ export async function poll<T>(step: Step, polling: Polling, look: () => Promise<
     });
     if ('done' in result) return result.done;
     const now = step.now();
+    const deadline = step.startedAt + toMs(result.budget ?? polling.budget);
     if (now >= deadline) {
       const problems = result.timeout(formatDuration(now - step.startedAt));
       throw Array.isArray(problems) ? new ProblemError(...problems) : new ProblemError(problems);
@@ -50,7 +56,7 @@ export async function poll<T>(step: Step, polling: Polling, look: () => Promise<
     step.waiting({ reason: result.reason, phase: result.phase, nodes: result.nodes });
     if (result.phase !== phase) [phase, phaseSince] = [result.phase, now];
     const pause = Math.max(polling.leastMs ?? 200, Math.min((now - phaseSince) * SHARE_OF_WAIT, MOST_PAUSE_MS));
-    await (polling.pause ?? ((ms) => step.sleep(ms)))(Math.min(pause, deadline - now));
+    await (polling.pause ?? ((ms) => step.sleep(ms)))(Math.min(result.pauseMs ?? pause, deadline - now));
   }
 }
 

@@ -4,6 +4,7 @@ import type { Metrics } from '../../adapters/metrics.js';
 import type { SecretPath, SecretStore } from '../../adapters/store/secret-store.js';
 import type { Talos } from '../../adapters/talos/port.js';
 import type { Runs } from '../../adapters/temporal/runs.js';
+import type { HeldLock } from '../../domain/apply/lock.js';
 import type { Waiting } from '../../domain/status.js';
 
 /** The adapters, which the worker makes once. */
@@ -14,6 +15,8 @@ export interface Ports {
   kubernetes: (kubeconfig: Kubeconfig, call: KubernetesCall) => KubernetesApi;
   runs: Runs;
   metrics: Metrics;
+  /** FIRSTBOOT_REQUIRE_PREPARED. */
+  requirePrepared?: boolean;
 }
 
 /** One attempt of one activity. An activity is a function of a Step and its input, and knows nothing else of Temporal. */
@@ -21,10 +24,13 @@ export interface Step extends Ports {
   readonly signal: AbortSignal;
   readonly runId: string;
   readonly attempt: number;
-  /** When the first attempt began. Budgets count from here, so a retry does not renew them. */
+  /** The lock that the run holds. Missing in a run that changes nothing, or that release 0.1.0 began. */
+  readonly lock?: HeldLock | undefined;
+  /** Now, less the time that all attempts have taken. Budgets count from here, so a retry does not renew them. */
   readonly startedAt: number;
   /** Goes out with each heartbeat and comes back to the next attempt, perhaps a few seconds stale. No secrets. */
   readonly memo: Record<string, string | number | boolean | undefined>;
+  /** The time of day as the attempt began, plus what has passed since. A clock that is set meanwhile does not move it. */
   now(): number;
   /** Throws when the activity is cancelled. */
   sleep(ms: number): Promise<void>;

@@ -2,7 +2,6 @@ import { toMs } from '../../domain/duration.js';
 import { label, listOf } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { coreOf } from '../../domain/spec/views.js';
-import { lockId } from '../../domain/status.js';
 import { identityFindings } from '../../domain/verify/cluster.js';
 import {
   blockedBy,
@@ -17,6 +16,7 @@ import {
   type VerifyReport,
 } from '../../domain/verify/report.js';
 import { readLedger } from '../bootstrap/ledger.js';
+import { changingRun } from '../lock/holder.js';
 import { pathText } from '../store/secrets.js';
 import type { Step } from '../runtime/step.js';
 import { checking, until } from './attempt.js';
@@ -30,8 +30,8 @@ import { unvisited, type Visit, visitNodes } from './nodes.js';
 /** Leaves room for the calls that follow one that gets no answer. */
 const LONGEST_CALL = '20s';
 
-/** Any workflow may be started under the lock's id, a verify too, but only these change the cluster. */
-const LOCKING_TYPES = ['firstBoot', 'rollConfig', 'retireBootstrap'];
+/** For the look at the lock that follows the checks, which may have used up the budget. */
+const LAST_LOOK_MS = 500;
 
 const CUT_OFF = unknown(
   'Neither any node nor Kubernetes answers: the whole cluster is down, or the worker is cut off from it.',
@@ -121,18 +121,14 @@ export async function inspectCluster(
   step: Step,
   { spec, budget }: { spec: Spec; budget: string },
 ): Promise<VerifyReport> {
-  const lockHolder = async (): Promise<string | undefined> => {
-    const type = await step.runs.runningType(lockId(spec.cluster));
-    return type !== undefined && LOCKING_TYPES.includes(type) ? type : undefined;
-  };
-  const before = await lockHolder();
+  const deadline = step.startedAt + toMs(budget);
+  const before = await changingRun(step, spec, deadline);
   if (before !== undefined) return changingReport(spec, step.startedAt, before);
 
-  const deadline = step.startedAt + toMs(budget);
   const call = toMs(spec.timeouts.call) > toMs(LONGEST_CALL) ? LONGEST_CALL : spec.timeouts.call;
   const report = await until(step, deadline, (limited) =>
     runChecks(limited, { ...spec, timeouts: { ...spec.timeouts, call } }, deadline),
   );
-  const after = await lockHolder();
+  const after = await changingRun(step, spec, deadline + LAST_LOOK_MS);
   return after === undefined ? report : changingReport(spec, step.startedAt, after);
 }

@@ -1,6 +1,7 @@
 // The keys that firstboot keeps, each with its type. docs/store.md and the policies in deploy/ list the same keys.
 import { z } from 'zod';
 import { type AppliedRecord, appliedRecordSchema } from '../../domain/apply/applied.js';
+import { type LockRecord, lockRecordSchema } from '../../domain/apply/lock.js';
 import { auditRecordSchema, type AuditRecord } from '../../domain/audit.js';
 import { LEDGER_FORMAT, type LedgerRecord, ledgerRecordSchema } from '../../domain/bootstrap/record.js';
 import { type MeshRecord, meshRecordSchema } from '../../domain/mesh/record.js';
@@ -147,4 +148,8 @@ export function appliedRecord(store: SecretStore, place: Place): StoredRecord<Ap
     schema: appliedRecordSchema,
     whenDeleted: 'forget',
   });
+}
+
+export function lockRecord(store: SecretStore, place: Place): StoredRecord<LockRecord> {
+  return at(store, place, 'state/lock', { name: 'a lock', format: 1, schema: lockRecordSchema, whenDeleted: 'forget' });
 }

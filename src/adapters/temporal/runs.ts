@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Client, WorkflowNotFoundError } from '@temporalio/client';
+import { type Client, type WorkflowExecutionDescription, WorkflowNotFoundError } from '@temporalio/client';
 import type { Spec } from '../../domain/spec/schema.js';
 import { PROGRESS_SIGNAL, type ProgressUpdate, type Waiting, type Watch } from '../../domain/status.js';
 import { updateSchedules } from './schedules.js';
@@ -13,6 +13,8 @@ export interface Runs {
   startedBy(workflowId: string, runId: string): Promise<string | undefined>;
   /** The type of the workflow that is running under an id, if one is. */
   runningType(workflowId: string): Promise<string | undefined>;
+  /** Whether this server knows a run, and it is over. A run of another server is not known to have ended. */
+  hasEnded(workflowId: string, runId: string): Promise<boolean>;
   /** Whether a run may set firstboot's search attributes. Asked anew each time, since a server can lose its database. */
   canSetSearchAttributes(): Promise<boolean>;
   /** Points the cluster's schedules, if it has any, at its applied record. Returns their ids. */
@@ -84,9 +86,18 @@ export class TemporalRuns implements Runs {
   }
 
   async runningType(workflowId: string): Promise<string | undefined> {
+    const run = await this.#describe(workflowId);
+    return run?.status.name === 'RUNNING' ? run.type : undefined;
+  }
+
+  async hasEnded(workflowId: string, runId: string): Promise<boolean> {
+    const run = await this.#describe(workflowId, runId);
+    return run !== undefined && run.status.name !== 'RUNNING';
+  }
+
+  async #describe(workflowId: string, runId?: string): Promise<WorkflowExecutionDescription | undefined> {
     try {
-      const { status, type } = await this.#limited(() => this.#client.workflow.getHandle(workflowId).describe());
-      return status.name === 'RUNNING' ? type : undefined;
+      return await this.#limited(() => this.#client.workflow.getHandle(workflowId, runId).describe());
     } catch (error) {
       if (error instanceof WorkflowNotFoundError) return undefined;
       throw error;

@@ -13,8 +13,9 @@ export interface InstallStep {
   kind: 'install' | 'repair';
   node: StepNode;
   hardware: Hardware;
-  /** Missing for a machine that installs nothing. */
+  /** Missing for a machine that installs nothing. One that has Talos already keeps its `systemDisk`. */
   disk: PlannedDisk | undefined;
+  systemDisk?: PlannedDisk | undefined;
 }
 
 /** Brings a configured node from one config to another. What differs is in the plan's entry for that node. */

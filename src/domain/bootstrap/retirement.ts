@@ -23,6 +23,8 @@ export interface RetireResult {
   state: 'retired';
   /** The generation that the next first boot builds. */
   generation: number;
+  /** Present only where there is one. */
+  warnings?: string[];
 }
 
 export function parseRetireInput(input: unknown): RetireRequest & { spec: Spec } {

@@ -1,5 +1,6 @@
+import type { Plan } from '../plan.js';
 import { nodeProblem, type Problem } from '../problems.js';
-import type { SpecNode } from '../spec/schema.js';
+import type { Spec, SpecNode } from '../spec/schema.js';
 
 /**
  * Why a change goes beyond the plan that a person approved. A spec without an approval is held to none. A node that
@@ -19,4 +20,14 @@ export function unapprovedChange(node: SpecNode, liveDigest: string | undefined,
     'its change needs a reboot, and none was approved',
     'Set its mode to reboot or staged, then run: firstboot up',
   );
+}
+
+/** Adds a problem for each change that the spec's own approval does not cover. */
+export function heldToApproval<P extends Plan>(spec: Spec, plan: P): P {
+  const updates = new Map(plan.nodes.filter(({ action }) => action === 'update').map((node) => [node.name, node]));
+  const unapproved = spec.nodes.flatMap((node) => {
+    const update = updates.get(node.name);
+    return (update && unapprovedChange(node, update.liveDigest, update.change?.reboot ?? false)) ?? [];
+  });
+  return { ...plan, problems: [...plan.problems, ...unapproved] };
 }

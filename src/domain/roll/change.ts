@@ -11,6 +11,7 @@ export interface ChangeInput {
   live: readonly unknown[];
   pinned: readonly unknown[];
   talosVersion: string | undefined;
+  platform?: string | undefined;
   /** Whether etcd and the kubelets talk over a WireGuard mesh. */
   onMesh: boolean;
 }
@@ -28,13 +29,18 @@ export function rebootRefusal(node: ChangeInput['node'], paths: readonly string[
   return nodeProblem('InvalidConfig', node, evidence, 'Set its mode to auto, reboot or staged, then run: firstboot up');
 }
 
+export function containerRefusal(node: ChangeInput['node']): Problem {
+  const next = 'Set its mode to staged and run: firstboot up. Then restart the container.';
+  return nodeProblem('InvalidConfig', node, 'has a change that needs a reboot, and a container cannot reboot', next);
+}
+
 function rekeyOf(differences: readonly Difference[], peers: PeerChanges): NodeChange['rekey'] {
   if (differences.some(({ kind, keys }) => kind === 'WireguardConfig' && keys[0] === 'privateKey')) return 'own';
   return peers.update.some(({ fields }) => fields.includes('publicKey')) ? 'peer' : undefined;
 }
 
 /** How a node gets from its live config to its pin, and why it may not. It asks the node nothing. */
-export function judgeChange({ node, live, pinned, talosVersion, onMesh }: ChangeInput): Judgement {
+export function judgeChange({ node, live, pinned, talosVersion, platform, onMesh }: ChangeInput): Judgement {
   const differences = differencesOf(live, pinned);
   const peers = peerChanges(live, pinned);
   const problems = refusalsOf(node, live, pinned);
@@ -49,6 +55,7 @@ export function judgeChange({ node, live, pinned, talosVersion, onMesh }: Change
   const effect = effects[node.mode];
   if (problems.length === 0 && late.length > 0 && (effect === 'live' || effect === 'try'))
     problems.push(rebootRefusal(node, late));
+  if (effect === 'reboot' && platform === 'container') problems.push(containerRefusal(node));
 
   // A link is down until both its ends have the new key, so no node can be waited for before all have changed.
   const rekey = onMesh && effect !== 'stage' ? rekeyOf(differences, peers) : undefined;

@@ -1,34 +1,64 @@
-import type { RollNodePlan } from './types.js';
-
-/** Each is one activity, so this bounds a roll's history whatever the number of workers. */
-const MOST_LEGS = 40;
+import type { UpdateStep } from '../apply/steps.js';
+import type { NodePlan, Plan } from '../plan.js';
+import type { Spec } from '../spec/schema.js';
 
 /**
  * The nodes that a roll works on. A node that an earlier roll stopped at comes first, so that no other is touched while
  * it is not back. A control plane whose mesh key changes comes before that, while the others still reach each other.
  * One whose etcd is down comes next: it has no vote to lose, and the others have to wait for it.
  */
-export function inRollOrder(nodes: readonly RollNodePlan[], role: RollNodePlan['role']): RollNodePlan[] {
-  const rank = ({ change }: RollNodePlan): number =>
+export function inRollOrder(nodes: readonly NodePlan[], role: NodePlan['role']): NodePlan[] {
+  const rank = ({ change }: NodePlan): number =>
     change?.rekey === 'own' ? 0 : change?.resumed ? 1 : change?.ailing ? 2 : 3;
   return nodes
     .filter((node) => node.role === role && node.action === 'update' && node.change)
     .toSorted((a, b) => rank(a) - rank(b));
 }
 
-function chunks<Item>(items: readonly Item[], size: number): Item[][] {
+export function chunks<Item>(items: readonly Item[], size: number): Item[][] {
   return Array.from({ length: Math.ceil(items.length / size) }, (_, index) =>
     items.slice(index * size, (index + 1) * size),
   );
 }
 
-/** Splits workers into batches, and those into legs. Workers that an earlier roll stopped at get their own batches. */
-export function legsOf(workers: readonly RollNodePlan[], batchSize: number): RollNodePlan[][][] {
-  const batches = [true, false].flatMap((resumed) =>
-    chunks(
-      workers.filter(({ change }) => change?.resumed === resumed),
-      batchSize,
-    ),
+/** Control planes one at a time, then workers. Workers that an earlier roll stopped at get batches of their own. */
+export function batches(nodes: readonly NodePlan[], workerBatch: number): NodePlan[][] {
+  const workers = inRollOrder(nodes, 'worker');
+  const those = (resumed: boolean): NodePlan[] => workers.filter(({ change }) => change?.resumed === resumed);
+  return [
+    ...chunks(inRollOrder(nodes, 'controlplane'), 1),
+    ...chunks(those(true), workerBatch),
+    ...chunks(those(false), workerBatch),
+  ];
+}
+
+/** A cluster whose first boot is unfinished may need the very change that is rolled, and has no pods to drain. */
+export function hasRun({ etcdRunning, bootstrap }: Plan): boolean {
+  return etcdRunning || bootstrap.ledger?.state === 'confirmed';
+}
+
+export function updateSteps(spec: Spec, plan: Plan): UpdateStep[] {
+  const pins = new Map(spec.nodes.map(({ name, configDigest }) => [name, configDigest]));
+  // A link of the mesh is down until both its ends have a new key, so all get it before any is awaited.
+  const rekeyed = batches(
+    plan.nodes.filter(({ change }) => change?.rekey),
+    spec.roll.workerBatch,
   );
-  return chunks(batches, Math.max(1, Math.ceil(batches.length / MOST_LEGS)));
+  return [...rekeyed, ...batches(plan.nodes, spec.roll.workerBatch)].flatMap((nodes, index) =>
+    nodes.map(({ name, address, role, hardware, liveDigest = '', change }): UpdateStep => {
+      const reboot = change?.reboot ?? false;
+      return {
+        kind: 'update',
+        node: { name, address, role },
+        hardware,
+        from: liveDigest,
+        to: pins.get(name) ?? '',
+        effect: change?.effect ?? 'live',
+        drain: reboot && role === 'worker' && hasRun(plan),
+        reboot,
+        batch: index + 1,
+        ...(index < rekeyed.length && { sendOnly: true }),
+      };
+    }),
+  );
 }

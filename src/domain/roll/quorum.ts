@@ -1,6 +1,9 @@
-import { type ControlPlaneEvidence, describeEvidence, separateClusters } from '../etcd.js';
-import { label, nodeProblem, type Problem } from '../problems.js';
+import { type ControlPlaneEvidence, describeEvidence, judgeEtcd } from '../etcd.js';
+import type { Plan } from '../plan.js';
+import { label, listOf, nodeProblem, type Problem } from '../problems.js';
+import type { Spec } from '../spec/schema.js';
 import type { NodeRef } from '../spec/views.js';
+import { inRollOrder } from './order.js';
 
 export interface QuorumRisk {
   /** Completes "waiting for". */
@@ -16,10 +19,7 @@ export interface Disruption {
   allowDowntime: boolean;
 }
 
-/**
- * Why a control plane may not be changed now. The votes are counted from etcd's own member list, so a machine that has
- * never joined does not count, and a member that was wiped or taken out of the spec counts as one that is down.
- */
+/** Why a control plane may not be changed now. */
 export function quorumRisk(
   node: NodeRef,
   evidence: readonly ControlPlaneEvidence[],
@@ -33,7 +33,7 @@ export function quorumRisk(
   const own = evidence.find(({ address }) => address === node.address);
   // A node without data has no vote to lose, and a live change may be what mends one that has dropped out.
   if (own?.state === 'empty' || (own?.state === 'data' && !down)) return undefined;
-  const split = separateClusters(evidence);
+  const { split, voters, voting, quorum } = judgeEtcd(evidence);
   if (split) return risk(`the control planes form separate etcd clusters: ${split}`, 'Run: firstboot verify', true);
 
   // With etcd down on all of them there is no quorum to keep, and a reboot may be what mends it.
@@ -42,21 +42,12 @@ export function quorumRisk(
     return allowDowntime ? undefined : risk('no control plane has a working etcd', next);
   }
 
-  // Only a member that has a leader can list the members.
-  const answering = evidence.flatMap((it) =>
-    it.state === 'member' && it.members ? [{ ...it, members: it.members }] : [],
+  const others = voting.filter(
+    ({ address, memberId }) => address !== node.address && !(own?.state === 'member' && own.memberId === memberId),
   );
-  const voters = [
-    ...new Map(
-      answering.flatMap(({ members }) => members.filter(({ learner }) => !learner).map((it) => [it.id, it] as const)),
-    ).values(),
-  ];
-  const isVoter = ({ memberId }: { memberId: string }): boolean => voters.some(({ id }) => id === memberId);
-  const others = answering.filter((it) => it.address !== node.address && isVoter(it));
-  const quorum = Math.floor(voters.length / 2) + 1;
   if (others.length >= quorum) return undefined;
 
-  if (voters.length > 0 && voters.length <= 2 && answering.filter(isVoter).length === voters.length) {
+  if (voters.length > 0 && voters.length <= 2 && voting.length === voters.length) {
     if (!down || allowDowntime) return undefined;
     const why = `etcd has only ${voters.length === 1 ? 'one voting member' : 'two voting members'}, so the Kubernetes API would be down until it is back`;
     return risk(why, 'To accept that downtime, set roll.allowDowntime to true, then run: firstboot up', true);
@@ -66,7 +57,7 @@ export function quorumRisk(
     return it.members ? [] : [`${label(it)} cannot list etcd's members`];
   });
   const missing = voters
-    .filter(({ id }) => !answering.some(({ memberId }) => memberId === id))
+    .filter(({ id }) => !voting.some(({ memberId }) => memberId === id))
     .map((it) => `${it.hostname || 'a member'} ${it.id}`);
   const count =
     voters.length === 0
@@ -76,4 +67,33 @@ export function quorumRisk(
   const next =
     'Bring the other control planes back, or remove a member that is gone for good with talosctl etcd remove-member. Then run: firstboot up';
   return risk(details.length > 0 ? `${count} (${details.join('; ')})` : count, next);
+}
+
+/** What the guard will say. Only the first control plane meets the cluster as it is: the rest meet it mended. */
+export function forecastQuorum(
+  spec: Spec,
+  { nodes, etcdRunning }: Pick<Plan, 'nodes' | 'etcdRunning'>,
+  evidence: readonly ControlPlaneEvidence[],
+  repairs: readonly NodeRef[] = [],
+): Problem[] {
+  const ordered = inRollOrder(nodes, 'controlplane');
+  const rekeyed = ordered.filter(({ change }) => change?.rekey === 'own').map(({ name }) => name);
+  if (rekeyed.length > 1) {
+    const message = `The mesh keys of ${listOf(rekeyed)} would change together, which cuts etcd's members off from each other.`;
+    const next = "Rotate one control plane's key at a time, with: firstboot mesh rotate";
+    return [{ type: 'QuorumAtRisk', message, next }];
+  }
+  const configured = nodes.filter(({ role, state }) => role === 'controlplane' && state === 'configured');
+  const counted = evidence.filter((it) => configured.some(({ address }) => address === it.address));
+  const { voters, voting } = judgeEtcd(counted);
+  // A repair adds a vote, to a member that etcd still lists or as a new one.
+  const repaired = repairs.length > 0 && Math.max(voters.length, voting.length + repairs.length) > 2;
+  return ordered.flatMap((node, index) => {
+    const { reboot, rekey, effect, resumed } = node.change ?? {};
+    const down = reboot === true || (rekey === 'own' && configured.length > 1);
+    const live = (effect === 'live' || effect === 'try') && !rekey && etcdRunning;
+    if (repaired || (!down && !live)) return [];
+    const risk = quorumRisk(node, counted, { down, allowDowntime: spec.roll.allowDowntime });
+    return risk && (risk.final || (index === 0 && !resumed && repairs.length === 0)) ? [risk.problem] : [];
+  });
 }

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 
 /**
- * Where a roll stands with one node. A node's config cannot tell that it still owes a commit, a reboot or an uncordon,
- * so this is written to the store before each such debt arises, and closed once the node is seen to be back.
+ * Where a roll stands with one node. A node's config cannot tell that it still needs a commit, a reboot or an uncordon,
+ * so this is written to the store before each call, and closed once the node is seen to be back.
  */
 export const rollRecordSchema = z.object({
   formatVersion: z.literal(1),
@@ -34,7 +34,7 @@ export function sentFor(record: RollRecord | undefined, pin: string): Sent | und
   return record?.state === 'open' && record.digest === pin ? record.sent : undefined;
 }
 
-export interface Standing {
+export interface ConfigState {
   /** The digests of the config that the node runs, and of the last one that it saved during this boot. */
   active: string;
   saved: string | undefined;
@@ -46,8 +46,8 @@ export interface Standing {
 /**
  * What a node still needs. `save`: it runs its pin, but would boot into another config. `return`: only to be seen back.
  */
-export function debtOf(
-  { active, saved, bootId, record }: Standing,
+export function pendingAction(
+  { active, saved, bootId, record }: ConfigState,
   pin: string,
 ): 'config' | 'reboot' | 'save' | 'return' | 'none' {
   if (active !== pin) return 'config';

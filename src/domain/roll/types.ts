@@ -1,9 +1,8 @@
 import type { ConfigDiff } from '../config/diff.js';
 import type { PeerChanges } from '../mesh/peers.js';
 import type { NodePlan, Plan } from '../plan.js';
-import type { Problem } from '../problems.js';
 import type { SpecNode } from '../spec/schema.js';
-import type { Member, NodeRef } from '../spec/views.js';
+import type { NodeRef } from '../spec/views.js';
 
 /**
  * `live`: applied without a reboot. `try`: the same, but saved only if the node still answers. `reboot`: saved, and the
@@ -28,6 +27,7 @@ export interface NodeChange extends ConfigDiff {
   peers?: PeerChanges & { more: number };
 }
 
+/** The names under which the package first exported these. */
 export type RollNodePlan = NodePlan;
 export type RollPlan = Plan;
 
@@ -43,15 +43,3 @@ export interface RollResult {
   /** Present only where there is one. */
   warnings?: string[];
 }
-
-/** A node of a roll, with its name in Kubernetes where that is known. */
-export type RollNode = SpecNode & Member & { kubernetesName?: string | undefined; mayBeRenamed: boolean };
-
-/** What a cluster has got as far as, and so what a changed node is expected to return to. */
-export interface Gates {
-  etcd: boolean;
-  ready: boolean;
-}
-
-/** A node that fails is an outcome, so that the others of its batch are still reported. */
-export type RollOutcome = { name: string } & ({ action: RollAction } | { problems: Problem[] });

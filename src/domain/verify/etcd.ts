@@ -1,4 +1,4 @@
-import { type EtcdMember, separateClusters } from '../etcd.js';
+import { entryOf, type EtcdMember, judgeEtcd } from '../etcd.js';
 import { listOf } from '../problems.js';
 import type { Member } from '../spec/views.js';
 import { failed, type Finding, nodeFinding, talosctlOn } from './report.js';
@@ -12,13 +12,15 @@ export interface EtcdView {
 }
 
 function membershipFindings(declared: readonly Member[], views: readonly EtcdView[]): Finding[] {
-  const lists = views.flatMap(({ node, memberId, members }) =>
-    typeof members === 'string' ? [] : [{ node, memberId, members }],
+  const health = judgeEtcd(
+    views.flatMap(({ node, memberId, members }) =>
+      typeof members === 'string' ? [] : [{ ...node, state: 'member', memberId, members }],
+    ),
   );
-  const [reference] = lists;
+  const { split, witnesses, dissenters } = health;
+  const [reference] = witnesses;
   if (!reference) return [];
-  const see = `See: ${talosctlOn('etcd members', reference.node)}`;
-  const split = separateClusters(lists.map(({ node, ...view }) => ({ ...node, ...view, state: 'member' })));
+  const see = `See: ${talosctlOn('etcd members', reference)}`;
   if (split) {
     return [
       failed(
@@ -28,27 +30,17 @@ function membershipFindings(declared: readonly Member[], views: readonly EtcdVie
     ];
   }
 
-  const ids = (members: readonly EtcdMember[]): string =>
-    members
-      .map(({ id }) => id)
-      .toSorted()
-      .join();
-  const findings = lists
-    .filter(({ members }) => ids(members) !== ids(reference.members))
-    .map(({ node }) =>
-      nodeFinding(
-        'fail',
-        node,
-        `reports other etcd members than ${reference.node.name}`,
-        `See: ${talosctlOn('etcd members', node)}`,
-      ),
-    );
-  const unclaimed = new Set(reference.members);
+  const findings = dissenters.map((node) =>
+    nodeFinding(
+      'fail',
+      node,
+      `reports other etcd members than ${reference.name}`,
+      `See: ${talosctlOn('etcd members', node)}`,
+    ),
+  );
+  const unclaimed = new Set(health.members);
   for (const node of declared) {
-    const ownId = views.find((view) => view.node.name === node.name)?.memberId;
-    const entry =
-      reference.members.find(({ id }) => id === ownId) ??
-      reference.members.find(({ peerAddresses }) => peerAddresses.includes(node.clusterAddress));
+    const entry = entryOf(health, { ...node, memberId: views.find((view) => view.node.name === node.name)?.memberId });
     if (entry) unclaimed.delete(entry);
     if (!entry) findings.push(nodeFinding('fail', node, 'is not an etcd member', see));
     else if (entry.learner) findings.push(nodeFinding('fail', node, 'is an etcd learner, and has no vote', see));
@@ -58,7 +50,7 @@ function membershipFindings(declared: readonly Member[], views: readonly EtcdVie
     findings.push(
       failed(
         message,
-        `Declare it, or if it is gone for good run: ${talosctlOn(`etcd remove-member ${id}`, reference.node)}`,
+        `Declare it, or if it is gone for good run: ${talosctlOn(`etcd remove-member ${id}`, reference)}`,
       ),
     );
   }

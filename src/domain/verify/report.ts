@@ -73,9 +73,10 @@ export function blockedBy(cause: Finding): Finding {
   return { ...cause, outcome: 'unknown' };
 }
 
-export function checksOf(spec: Pick<Spec, 'cni' | 'mesh' | 'ingress'>): CheckName[] {
+/** A run that cannot read the applied spec knows only the cluster's name. */
+export function checksOf(spec: Partial<Pick<Spec, 'cni' | 'mesh' | 'ingress'>>): CheckName[] {
   const optional: Partial<Record<CheckName, unknown>> = {
-    cni: spec.cni.daemonSet,
+    cni: spec.cni?.daemonSet,
     mesh: spec.mesh,
     ingress: spec.ingress,
   };
@@ -116,7 +117,11 @@ export function reportOf(
 }
 
 /** The report of a run in which no check could be made. */
-export function blindReport(spec: Spec, checkedAt: number, why: Finding): VerifyReport {
+export function blindReport(
+  spec: Partial<Spec> & Pick<Spec, 'cluster'>,
+  checkedAt: number,
+  why: Finding,
+): VerifyReport {
   return reportOf(
     spec.cluster,
     checkedAt,

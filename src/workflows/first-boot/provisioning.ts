@@ -1,5 +1,5 @@
 import { CancellationScope, executeChild, ParentClosePolicy, sleep, workflowInfo } from '@temporalio/workflow';
-import type { Plan } from '../../domain/plan.js';
+import type { NodePlan, Plan } from '../../domain/plan.js';
 import { diskIdentityOf } from '../../domain/preflight/install-disk.js';
 import { type Problem, throwIfAny } from '../../domain/problems.js';
 import type { NodeJob, NodeOutcome } from '../../domain/provision.js';
@@ -10,6 +10,7 @@ import type { provisionGroup } from '../provision-group.js';
 import type { Audit } from '../run/audit.js';
 import { provisionChild } from './children.js';
 import { allEnded, failureOf, problemsOf } from '../run/failures.js';
+import type { Change } from '../run/lock.js';
 import type { Run } from '../run/run.js';
 
 const MOST_DIRECT_CHILDREN = 200;
@@ -23,10 +24,12 @@ export class Provisioning {
   readonly #run: Run;
   readonly #audit: Audit;
   readonly #spec: Spec;
+  readonly #plan: Plan;
   readonly #installs: Map<string, NodeJob['install']>;
   readonly #outcomes = new Map<string, NodeOutcome>();
 
-  constructor(run: Run, audit: Audit, spec: Spec, plan: Plan) {
+  constructor({ run, audit, spec }: Change, plan: Plan) {
+    this.#plan = plan;
     this.#run = run;
     this.#audit = audit;
     this.#spec = spec;
@@ -36,13 +39,28 @@ export class Provisioning {
         at && identity ? { at, identity, disk: disk?.path, shown: diskIdentityOf(disk ?? systemDisk) } : undefined,
       ]),
     );
-    const converged = new Set(plan.nodes.filter((node) => node.converged).map(({ name }) => name));
+    const converged = new Set(
+      plan.nodes.filter((node) => node.converged && node.action !== 'update').map(({ name }) => name),
+    );
     for (const node of spec.nodes)
       if (converged.has(node.name)) this.#settle(node, { name: node.name, action: 'unchanged' });
   }
 
-  installs(node: SpecNode): boolean {
-    return this.#installs.get(node.name) !== undefined;
+  /** Whether the node is still to be installed. */
+  installs({ name }: SpecNode): boolean {
+    return this.#installs.get(name) !== undefined && !this.#outcomes.has(name);
+  }
+
+  /** A roll has seen these nodes back, so there is nothing to wait for. */
+  leave(names: readonly string[]): void {
+    for (const name of names) this.#outcomes.set(name, { name, action: 'unchanged' });
+  }
+
+  /** The nodes that are configured now. */
+  members(): NodePlan[] {
+    return this.#plan.nodes.filter(
+      ({ name, state }) => state === 'configured' || 'action' in (this.#outcomes.get(name) ?? {}),
+    );
   }
 
   /** Provisions these nodes at once, and fails when all have ended if any has failed. */
@@ -94,7 +112,6 @@ export class Provisioning {
   }
 
   #start(node: SpecNode): NodeJob {
-    const { workflowId, runId } = workflowInfo();
     const install = this.#installs.get(node.name);
     this.#run.node(
       node.name,
@@ -107,7 +124,7 @@ export class Provisioning {
       node,
       install,
       peers: this.#spec.nodes.length,
-      reportTo: { workflowId, runId },
+      reportTo: this.#run.reportTo(),
     };
   }
 

@@ -1,19 +1,10 @@
 // The steps that workflows share, each with its budget and its line in the web UI.
-import type { ClusterIdentity, Plan } from '../../domain/plan.js';
+import type { ClusterIdentity } from '../../domain/plan.js';
 import { listOf } from '../../domain/problems.js';
 import type { BootstrapOutcome, KubeconfigSummary } from '../../domain/results.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { coreOf, type Member, memberOf, membersOf, accessOf } from '../../domain/spec/views.js';
 import type { Run } from '../run/run.js';
-
-export function preflight(run: Run, spec: Spec): Promise<Plan> {
-  run.phase('preflight');
-  return run.step('preflight', spec, {
-    summary: 'Check every pin, config and machine',
-    waitingFor: 'the checks of the pins, configs and machines',
-    budget: spec.timeouts.reach,
-  });
-}
 
 export function bootstrapOnce(run: Run, spec: Spec, identity: ClusterIdentity): Promise<BootstrapOutcome> {
   run.phase('bootstrap');

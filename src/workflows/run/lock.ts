@@ -1,43 +1,97 @@
-import { executeChild, ParentClosePolicy, workflowInfo } from '@temporalio/workflow';
+import { CancellationScope, executeChild, log, ParentClosePolicy, patched, workflowInfo } from '@temporalio/workflow';
 import { ProblemError } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
+import { accessOf } from '../../domain/spec/views.js';
 import { lockId } from '../../domain/status.js';
-import { Audit } from './audit.js';
-import { isAlreadyRunning } from './failures.js';
+import { activity } from './activity.js';
+import { Audit, originOf } from './audit.js';
+import { isAlreadyRunning, problemsOf } from './failures.js';
 import type { Run } from './run.js';
 
-/**
- * Runs a changing workflow's body while it holds the id `cluster/<name>`, and leaves its audit record. Under any other
- * id, the workflow starts itself with the same input under that one.
- */
-export async function underLock<Result>(
-  run: Run,
-  spec: Spec,
-  input: unknown,
-  body: (audit: Audit) => Promise<Result>,
-): Promise<Result> {
-  const { workflowId, workflowType } = workflowInfo();
-  const lock = lockId(spec.cluster);
-  if (workflowId === lock) {
-    await run.open(spec.cluster, spec.nodes);
-    const audit = new Audit(spec);
-    return audit.around(() => body(audit));
-  }
-  run.show(spec.cluster);
-  run.runsAs(lock);
+/** A run that holds its cluster's lock. */
+export interface Change {
+  run: Run;
+  audit: Audit;
+  spec: Spec;
+  /** Release 0.1.0 began this run. It goes on with that release's steps, and without the lock in the store. */
+  released: boolean;
+}
+
+/** A lock that is not released lapses, so the store is not waited for long. */
+const RELEASE_BUDGET = '5s';
+
+async function takeLock(run: Run, spec: Spec): Promise<void> {
+  run.lock = await run.step(
+    'takeLock',
+    { spec, workflow: workflowInfo().workflowType, origin: originOf() },
+    { summary: 'Take the lock in the store', waitingFor: 'the lock in the store', budget: spec.timeouts.reach },
+  );
+}
+
+async function releaseLock(run: Run, spec: Spec): Promise<void> {
+  const { lock } = run;
+  if (!lock) return;
+  run.lock = undefined;
+  const input = { access: accessOf(spec), runId: lock.runId, budget: RELEASE_BUDGET };
+  await CancellationScope.nonCancellable(() =>
+    activity('releaseLock', input, { summary: 'Release the lock in the store', budget: RELEASE_BUDGET }),
+  ).catch((error: unknown) =>
+    log.warn('The lock was not released, and will lapse', {
+      cluster: spec.cluster,
+      cause: problemsOf(error)[0]?.message,
+    }),
+  );
+}
+
+/** Gives up the lock in the store during a wait for a person. The cluster may have changed by the time it is back. */
+export async function withoutLock({ run, spec }: Change, wait: () => Promise<void>): Promise<void> {
+  await releaseLock(run, spec);
+  await wait();
+  await takeLock(run, spec);
+}
+
+async function runAs<Result>(run: Run, { cluster }: Spec, args: unknown[]): Promise<Result> {
+  const { workflowType } = workflowInfo();
+  const workflowId = lockId(cluster);
+  run.show(cluster);
+  run.runsAs(workflowId);
   try {
-    return await executeChild<(input: unknown) => Promise<Result>>(workflowType, {
-      workflowId: lock,
-      args: [input],
+    return await executeChild<(...args: unknown[]) => Promise<Result>>(workflowType, {
+      workflowId,
+      args,
       parentClosePolicy: ParentClosePolicy.REQUEST_CANCEL,
-      staticSummary: `${workflowType} under the lock ${lock}`,
+      staticSummary: `${workflowType} under the lock ${workflowId}`,
     });
   } catch (error) {
     if (!isAlreadyRunning(error)) throw error;
     throw new ProblemError({
       type: 'ClusterBusy',
-      message: `Another run holds ${lock}. This one changed nothing.`,
-      next: `Follow that run with: firstboot status ${spec.cluster}, or stop it with: firstboot cancel ${spec.cluster}. Then start again.`,
+      message: `Another run holds ${workflowId}. This one changed nothing.`,
+      next: `Follow that run with: firstboot status ${cluster}, or stop it with: firstboot cancel ${cluster}. Then start again.`,
     });
   }
+}
+
+/**
+ * Runs a changing workflow's body while it holds the id `cluster/<name>` and the lock in the store, and leaves its
+ * audit record. Under any other id, the workflow starts itself with the same input under that one.
+ */
+export async function underLock<Result extends { warnings?: string[] }>(
+  run: Run,
+  spec: Spec,
+  input: unknown,
+  body: (change: Change) => Promise<Result>,
+  ...moreArgs: unknown[]
+): Promise<Result> {
+  if (workflowInfo().workflowId !== lockId(spec.cluster)) return runAs(run, spec, [input, ...moreArgs]);
+  await run.open(spec.cluster, spec.nodes);
+  const change = { run, spec, audit: new Audit(run, spec), released: !patched('lock-in-the-store') };
+  return change.audit.around(async () => {
+    try {
+      if (!change.released) await takeLock(run, spec);
+      return await body(change);
+    } finally {
+      await releaseLock(run, spec);
+    }
+  });
 }

@@ -11,6 +11,7 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import type { LocalActivities, StepInput, StepName, StepOutput } from '../../activities/index.js';
+import type { HeldLock } from '../../domain/apply/lock.js';
 import type { Problem } from '../../domain/problems.js';
 import type { Role } from '../../domain/spec/fields.js';
 import type { NodeRef } from '../../domain/spec/views.js';
@@ -21,6 +22,7 @@ import {
   PROGRESS_SIGNAL,
   progressIn,
   renderDetails,
+  type ReportTo,
   type RunStatus,
   STATUS_QUERY,
   type Waiting,
@@ -42,9 +44,12 @@ export type StepPlan = ActivityPlan & {
 
 /** A run's status: it answers the query, keeps the web UI's current details, and runs the steps that it shows. */
 export class Run {
+  /** Set while the run holds the lock in the store. */
+  lock: HeldLock | undefined;
   readonly #status: Omit<RunStatus, 'nodes'>;
   readonly #nodes = new Map<string, NodeStatus & { open: boolean }>();
   readonly #steps = new Map<string, Waiting>();
+  #explanation: readonly string[] = [];
   #searchable = false;
   #drawing = false;
 
@@ -89,8 +94,34 @@ export class Run {
         node,
         { phase, waitingFor, open: waitingFor !== undefined },
         phase !== node.phase && { since: new Date().toISOString() },
+        phase === 'draining' && { cordoned: true },
       );
     this.#redraw();
+  }
+
+  uncordoned(name: string): void {
+    delete this.#nodes.get(name)?.cordoned;
+  }
+
+  /** The nodes whose drain has begun, and which have not been seen uncordoned. */
+  cordoned(): string[] {
+    return [...this.#nodes.values()].filter(({ cordoned }) => cordoned).map(({ name }) => name);
+  }
+
+  /** Puts a numbered list at the top of the web UI's details. */
+  explain(lines: readonly string[]): void {
+    this.#explanation = lines;
+    this.#redraw();
+  }
+
+  inGroup(workflowId: string | undefined, waitingFor?: string): void {
+    Object.assign(this.#status, { group: workflowId, waitingFor });
+    this.#redraw();
+  }
+
+  reportTo(): ReportTo {
+    const { workflowId, runId } = workflowInfo();
+    return { workflowId, runId, lock: this.lock };
   }
 
   runsAs(workflowId: string): void {
@@ -99,13 +130,12 @@ export class Run {
   }
 
   async step<Name extends StepName>(name: Name, input: StepInput<Name>, plan: StepPlan): Promise<StepOutput<Name>> {
-    const { workflowId, runId } = workflowInfo();
     const subject: Watch['subject'] = plan.node === undefined ? { step: name } : { node: plan.node };
     if (plan.node === undefined) this.#steps.set(name, { reason: plan.waitingFor });
     else this.node(plan.node, this.#nodes.get(plan.node)?.phase ?? name, plan.waitingFor);
     this.#redraw();
     try {
-      return await activity(name, input, plan, { workflowId, runId, subject });
+      return await activity(name, input, plan, { ...this.reportTo(), subject });
     } finally {
       if (plan.node === undefined) this.#steps.delete(name);
       this.#redraw();
@@ -151,7 +181,7 @@ export class Run {
     this.#drawing = true;
     void Promise.resolve().then(() => {
       this.#drawing = false;
-      setCurrentDetails(renderDetails(this.status()));
+      setCurrentDetails(renderDetails(this.status(), this.#explanation));
     });
   }
 }

@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import type { ControlPlaneEvidence } from '../../../src/domain/etcd.js';
 import { type ChangeInput, judgeChange } from '../../../src/domain/roll/change.js';
-import { legsOf } from '../../../src/domain/roll/order.js';
+import { batches } from '../../../src/domain/roll/order.js';
 import { quorumRisk } from '../../../src/domain/roll/quorum.js';
 import type { RollNodePlan } from '../../../src/domain/roll/types.js';
 
@@ -20,7 +20,10 @@ describe('a change', () => {
     ['another feature', [main({ features: { diskQuotaSupport: true } })], 'reboot', 'reboot'],
     ['cluster', [main({}, { proxy: { disabled: true } })], 'live', 'live'],
     ['the base runtime spec', [main({ baseRuntimeSpecOverrides: { a: 1 } })], 'reboot', 'live'],
-    ['an EnvironmentConfig', [main(), { kind: 'EnvironmentConfig' }], 'live', 'reboot'],
+    ['an EnvironmentConfig', [main(), { kind: 'EnvironmentConfig' }], 'reboot', 'reboot'],
+    ['a SecurityProfileConfig', [main(), { kind: 'SecurityProfileConfig' }], 'reboot', 'reboot'],
+    ["etcd's arguments", [main({}, { etcd: { extraArgs: { 'heartbeat-interval': '200' } } })], 'reboot', 'reboot'],
+    ["etcd's image", [main({}, { etcd: { image: 'registry.example/etcd:v3.6.7' } })], 'reboot', 'reboot'],
   ])('to %s reboots where that Talos needs it', (_, pinned, older, newer) => {
     expect(['v1.13.9', 'v1.14.0-rc.1'].map((talosVersion) => judge([main()], pinned, { talosVersion }).effect)).toEqual(
       [older, newer],
@@ -58,6 +61,13 @@ describe('a change', () => {
       judge(at('v1.34.9'), at('v1.34.10')).problems.length,
       judge(at('v1.34.10'), at('v1.34.9')).problems.length,
     ]).toEqual([0, 1]);
+  });
+
+  test('that needs a reboot is refused for a container, unless it is only staged', () => {
+    const pinned = [main({ files: [{}] })];
+    const inMode = (mode: 'auto' | 'staged') =>
+      judge([main()], pinned, { platform: 'container', node: { ...node, mode } });
+    expect([inMode('auto').problems, inMode('staged').problems]).toMatchObject([[{ type: 'InvalidConfig' }], []]);
   });
 
   test('of a mesh key that carries cluster traffic must come alone', () => {
@@ -116,17 +126,14 @@ describe('the quorum guard', () => {
   });
 });
 
-test.each([1, 7, 100])(
-  '1,000 workers in batches of %d take at most 40 activities, with an unfinished one alone and first',
-  (size) => {
-    const workers = Array.from(
-      { length: 1000 },
-      (_, index) => ({ name: `w${index}`, change: { resumed: index === 500 } }) as RollNodePlan,
-    );
-    const legs = legsOf(workers, size);
-    expect(legs.length).toBeLessThanOrEqual(40);
-    expect(legs[0]?.[0]?.map(({ name }) => name)).toEqual(['w500']);
-    expect(Math.max(...legs.flat().map(({ length }) => length))).toBe(size);
-    expect(new Set(legs.flat(2)).size).toBe(1000);
-  },
-);
+test.each([1, 7, 100])('1,000 workers go in batches of %d, with an unfinished one alone and first', (size) => {
+  const workers = Array.from(
+    { length: 1000 },
+    (_, index) =>
+      ({ name: `w${index}`, role: 'worker', action: 'update', change: { resumed: index === 500 } }) as RollNodePlan,
+  );
+  const all = batches(workers, size);
+  expect(all[0]?.map(({ name }) => name)).toEqual(['w500']);
+  expect(Math.max(...all.map(({ length }) => length))).toBe(size);
+  expect(new Set(all.flat()).size).toBe(1000);
+});

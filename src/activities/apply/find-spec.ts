@@ -1,0 +1,47 @@
+import { appliedRecord, type Place } from '../../adapters/store/catalog.js';
+import { ProblemError } from '../../domain/problems.js';
+import { parseSpec } from '../../domain/spec/parse.js';
+import type { Spec } from '../../domain/spec/schema.js';
+import { despiteOutages } from '../runtime/poll.js';
+import type { Step } from '../runtime/step.js';
+import { checkPrepared } from './prepared.js';
+
+export interface SpecQuery extends Place {
+  cluster: string;
+  /** Missing where the run was started with the cluster's name. */
+  given?: Spec | undefined;
+  /** A schedule keeps the spec that it was made with, which the applied one has since replaced. */
+  scheduled: boolean;
+  budget: string;
+}
+
+/** The applied specs that this worker has read. With them a sealed store is reported like any other finding. */
+const lastRead = new Map<string, Spec>();
+
+async function readApplied(step: Step, query: SpecQuery): Promise<Spec | undefined> {
+  const stored = appliedRecord(step.store, query);
+  try {
+    const { value } = await despiteOutages(step, query.budget, () => stored.read());
+    if (value?.reached && value.cluster === query.cluster) lastRead.set(stored.name, parseSpec(value.reached.spec));
+    else lastRead.delete(stored.name);
+  } catch (error) {
+    if (!(error instanceof ProblemError) || (!query.given && !lastRead.has(stored.name))) throw error;
+  }
+  return lastRead.get(stored.name);
+}
+
+/** The applied spec, for a run that is to use it. Undefined where the run goes by the spec that it was given. */
+export async function findSpec(step: Step, query: SpecQuery): Promise<Spec | undefined> {
+  const { cluster, given, scheduled, budget } = query;
+  const applied = given && !scheduled ? undefined : await readApplied(step, query);
+  if (given && !applied) await despiteOutages(step, budget, () => checkPrepared(step, given));
+  // A schedule may have been given alerts or an ingress that no run was.
+  if (applied && given && !step.requirePrepared)
+    return { ...applied, alerts: applied.alerts ?? given.alerts, ingress: applied.ingress ?? given.ingress };
+  if (applied || given) return applied;
+  throw new ProblemError({
+    type: 'SecretMissing',
+    message: `${appliedRecord(step.store, query).name} in ${step.store.location} holds no applied spec of ${cluster}.`,
+    next: 'Check "cluster" and "store". If no run has reached a spec yet, start this one with a spec, or run: firstboot up',
+  });
+}

@@ -1,0 +1,105 @@
+// The one way to a call that changes a configured node.
+import { rollRecord } from '../../adapters/store/catalog.js';
+import type { AuthenticatedTarget } from '../../adapters/talos/port.js';
+import { describeHardware } from '../../domain/apply/members.js';
+import { toMs } from '../../domain/duration.js';
+import type { ControlPlaneEvidence } from '../../domain/etcd.js';
+import { sameHardware } from '../../domain/identity.js';
+import { nodeProblem, ProblemError } from '../../domain/problems.js';
+import { quorumRisk } from '../../domain/roll/quorum.js';
+import type { RollRecord, Sent } from '../../domain/roll/record.js';
+import type { ClusterAccess } from '../../domain/spec/views.js';
+import { checkPreparedNode } from '../apply/prepared.js';
+import { permissionMs } from '../bootstrap/call.js';
+import { gatherEvidence } from '../bootstrap/evidence.js';
+import { confirmLock } from '../lock/renew.js';
+import { controlTarget } from '../node/calls.js';
+import { hardwareOf, IDENTITY } from '../node/hardware.js';
+import { stageOf } from '../node/observe.js';
+import type { Wait } from '../runtime/poll.js';
+import type { Step } from '../runtime/step.js';
+import { type NodeContext, waitFor, writeRecord } from './context.js';
+import { isUp } from './node-state.js';
+
+/** Throws unless the machine at the node's address is the one that the plan showed. */
+export async function checkMachine(context: NodeContext): Promise<Wait | undefined> {
+  const { step, node, target, hardware } = context;
+  await checkPreparedNode(step, context.access, node);
+  if (!hardware) return undefined;
+  const answer = await step.talos.read(target, IDENTITY);
+  if (!answer.ok) return waitFor(context, 'reach', 'checking', `its hardware identity: ${answer.reason}`);
+  const found = hardwareOf(answer.value.resources);
+  if (sameHardware(found, hardware)) return undefined;
+  const evidence = `is no longer the machine that the plan showed: expected ${describeHardware(hardware)}, found ${describeHardware(found)}. The one there now was sent nothing`;
+  throw new ProblemError(nodeProblem('WrongMachine', node, evidence, 'Check the DHCP leases, then start again.'));
+}
+
+/** Whether a recorded reboot, of whichever run, may still reach the node in the boot that it was meant for. */
+export function rebootMayArrive(step: Step, access: ClusterAccess, record: RollRecord | undefined): boolean {
+  const { call } = access.timeouts;
+  const sent = record?.state === 'open' ? record.sent : undefined;
+  return sent?.what === 'reboot' && step.now() < sent.at + permissionMs(call) + toMs(call);
+}
+
+async function isGoingDown(step: Step, access: ClusterAccess, target: AuthenticatedTarget): Promise<boolean> {
+  const { value: record } = await rollRecord(step.store, access, target).read();
+  if (rebootMayArrive(step, access, record)) {
+    const bootId = await step.talos.bootId(target);
+    if (!bootId.ok || bootId.value === record?.sent?.bootId) return true;
+  }
+  const status = await step.talos.read(target, ['machineStatus']);
+  return !status.ok || !isUp(stageOf(status.value.resources.machineStatus));
+}
+
+/** A member that is on its way down still answers for a while, and its vote cannot be counted on. */
+async function countVotes({ step, access, node, target, controlPlanes }: NodeContext): Promise<ControlPlaneEvidence[]> {
+  const others = controlPlanes.filter(({ address }) => address !== node.address);
+  // Asked first, so that one which has rebooted by the time of its evidence is not taken for one that never left.
+  const leaving = await Promise.all(
+    others.map(({ address }) => isGoingDown(step, access, controlTarget(step, access, address, target.credentials))),
+  );
+  const evidence = await gatherEvidence(step, access, target.credentials, controlPlanes);
+  return evidence.map((it) =>
+    it.state === 'member' && leaving[others.findIndex(({ address }) => address === it.address)]
+      ? { name: it.name, address: it.address, state: 'unknown', reason: 'it is on its way down' }
+      : it,
+  );
+}
+
+async function guardQuorum(context: NodeContext, down: boolean): Promise<Wait | undefined> {
+  const { access, node, state, settings } = context;
+  if (node.role !== 'controlplane' || (!down && !state.etcdMember)) return undefined;
+  const risk = quorumRisk(node, await countVotes(context), { down, allowDowntime: settings.allowDowntime });
+  if (risk?.final) throw new ProblemError(risk.problem);
+  return risk && { budget: access.timeouts.reach, phase: 'guarding', reason: risk.reason, timeout: () => risk.problem };
+}
+
+export interface GuardedCall<T> {
+  /** What the call does to the node's vote in etcd: `lost` for a while, only `at-risk`, or `kept`. */
+  vote: 'lost' | 'at-risk' | 'kept';
+  /** Runs once the guard has passed, such as staging a config. A wait holds the call back. */
+  prepare?: () => Promise<Wait | undefined>;
+  record: Omit<Sent, 'at'>;
+  call: () => Promise<T>;
+}
+
+/**
+ * Guard, record, lock, deadline, call. A run that takes the lock over does so before its own guard, so either that
+ * guard sees this record or this call sees the lock lost. Talos takes no fencing token, hence the deadline.
+ */
+export async function guardedCall<T>(context: NodeContext, guarded: GuardedCall<T>): Promise<{ sent: T } | Wait> {
+  const { step, access } = context;
+  const { vote, prepare, record, call } = guarded;
+  const guardedAt = [step.now(), Date.now()] as const;
+  const held =
+    (vote === 'kept' ? undefined : await guardQuorum(context, vote === 'lost')) ??
+    (await prepare?.()) ??
+    (await confirmLock(step).then(() => writeRecord(context, record)));
+  if (held) return held;
+  await confirmLock(step);
+  // Only the time of day shows that the worker's machine has been asleep.
+  const age = Math.max(step.now() - guardedAt[0], Date.now() - guardedAt[1]);
+  if (vote === 'kept' || age <= permissionMs(access.timeouts.call)) return { sent: await call() };
+  await writeRecord(context, undefined);
+  return waitFor(context, 'reach', 'guarding', 'a look at the control planes that is recent enough to act on');
+}

@@ -1,0 +1,39 @@
+import { membersIn } from '../../domain/apply/members.js';
+import type { ClusterIdentity, NodePlan } from '../../domain/plan.js';
+import { accessOf, type Member } from '../../domain/spec/views.js';
+import { problemsOf } from '../run/failures.js';
+import type { Change } from '../run/lock.js';
+
+export interface Reached {
+  /** The nodes that are members now. */
+  members: readonly NodePlan[];
+  undeclared?: readonly Member[];
+  /** Whether every node runs its pin, so that the spec becomes the applied one. */
+  reached: boolean;
+}
+
+export async function recordApplied(
+  { run, spec, released }: Change,
+  { idHash }: ClusterIdentity,
+  { members, undeclared, reached }: Reached,
+): Promise<void> {
+  if (released) return;
+  await run.step(
+    'recordApplied',
+    { access: accessOf(spec), idHash, members: membersIn(members), undeclared, spec: reached ? spec : undefined },
+    {
+      summary: `Record the members${reached ? ', and the spec as applied' : ''}`,
+      waitingFor: 'the applied record to be written',
+      budget: spec.timeouts.reach,
+    },
+  );
+}
+
+/** The cluster is right even where this fails, so that is a warning. */
+export function updateSchedules({ run, spec }: Change, warnings: string[]): Promise<string[]> {
+  const plan = { summary: 'Point the schedules at the applied spec', waitingFor: 'the schedules', budget: '1m' };
+  return run.step('updateSchedules', spec, { ...plan, within: plan.budget }).catch((error: unknown) => {
+    warnings.push(`The schedules could not be updated. ${problemsOf(error)[0]?.message} Run: firstboot schedule`);
+    return [];
+  });
+}

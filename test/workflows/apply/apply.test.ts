@@ -1,0 +1,7 @@
+// One file for jest, so that all these tests share a worker.
+import { jest } from '@jest/globals';
+import './whole-path.js';
+import './faults.js';
+
+// Five tests run at once, and some are a story of five runs.
+jest.setTimeout(600_000);
