@@ -3,8 +3,9 @@ import { canonicalAddress } from '../../domain/address.js';
 import { listAt, textAt } from '../../domain/config/tree.js';
 import type { ControlPlaneEvidence, EtcdEvidence } from '../../domain/etcd.js';
 import type { NodeRef, ClusterAccess } from '../../domain/spec/views.js';
+import { readBoot } from '../node/boot.js';
 import { controlTarget } from '../node/calls.js';
-import { observeNode } from '../node/observe.js';
+import { observeNode, platformNameOf } from '../node/observe.js';
 import type { Step } from '../runtime/step.js';
 
 /** Before these states the volume may not be mounted, and in any other etcd may be about to write. */
@@ -17,29 +18,37 @@ function discoveredControlPlanes(members: Resource[]): string[][] {
     .map(({ spec }) => listAt(spec, 'addresses').flatMap((address) => canonicalAddress(String(address)) ?? []));
 }
 
-async function examineDisk(step: Step, target: AuthenticatedTarget, discovered: string[][]): Promise<EtcdEvidence> {
+async function examineDisk(
+  step: Step,
+  target: AuthenticatedTarget,
+  resources: Record<'discoveredMembers' | 'platform', Resource[]>,
+): Promise<EtcdEvidence> {
   const unknown = (reason: string): EtcdEvidence => ({ state: 'unknown', reason });
   const service = await step.talos.etcdService(target);
   if (!service.ok) return unknown(`its etcd service does not show (${service.reason})`);
   const { state, gaveUpJoining } = service.value;
   if (STATES_BEFORE_MOUNT.includes(state))
     return unknown('its etcd service has not started, and waits for time sync, the network or its disk');
-  const [directory, bootId] = await Promise.all([step.talos.etcdDirectory(target), step.talos.bootId(target)]);
+  const [directory, bootId] = await Promise.all([
+    step.talos.etcdDirectory(target),
+    readBoot(step.talos, target, platformNameOf(resources.platform)),
+  ]);
   if (!directory.ok) return unknown(`its etcd directory cannot be listed (${directory.reason})`);
   if (directory.value === 'data') return { state: 'data' };
   if (!STATES_AT_REST.includes(state)) return unknown(`its etcd service is in the state ${state}`);
+  const discovered = discoveredControlPlanes(resources.discoveredMembers);
   return bootId.ok
     ? { state: 'empty', bootId: bootId.value, discovered, gaveUpJoining }
     : unknown(`its boot id cannot be read (${bootId.reason})`);
 }
 
 async function examine(step: Step, target: AuthenticatedTarget): Promise<EtcdEvidence> {
-  const sighting = await observeNode(step, target, ['etcdMember', 'discoveredMembers']);
+  const sighting = await observeNode(step, target, ['etcdMember', 'discoveredMembers', 'platform']);
   if (sighting.state === 'unknown') return { state: 'unknown', reason: sighting.reason };
   if (sighting.state !== 'ours') return { state: sighting.state };
   // This resource exists only while the local etcd is healthy: its presence proves membership, its absence nothing.
   const [member] = sighting.resources.etcdMember;
-  if (!member) return examineDisk(step, target, discoveredControlPlanes(sighting.resources.discoveredMembers));
+  if (!member) return examineDisk(step, target, sighting.resources);
   const members = await step.talos.etcdMembers(target);
   const memberId = (textAt(member.spec, 'memberID') ?? '').padStart(16, '0');
   return { state: 'member', memberId, members: members.ok ? members.value : undefined };
