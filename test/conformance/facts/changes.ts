@@ -1,4 +1,5 @@
 import { expect } from '@jest/globals';
+import { readBoot } from '../../../src/activities/node/boot.js';
 import type { ApplyOptions, ApplyResult } from '../../../src/adapters/talos/port.js';
 import type { Facts } from '../fact.js';
 import { type Site, valueOf } from '../site.js';
@@ -14,7 +15,11 @@ export function changes(site: Site, { fact, step }: Facts): void {
   const saved = (config: string): Promise<boolean> => site.has(node, 'persistentConfig', config);
   const bootId = async (): Promise<string> => valueOf(await talos.bootId(site.target(node)));
 
+  const boot = async (): Promise<string> => valueOf(await readBoot(talos, site.target(node), site.file.platform));
+  let firstBoot: string;
+
   fact('a dry run says what would happen, and changes nothing', async () => {
+    firstBoot = await boot();
     expect(await apply(labelled('dry'), { mode: 'auto', dryRun: true })).toEqual({
       outcome: 'accepted',
       effect: 'live',
@@ -72,11 +77,19 @@ export function changes(site: Site, { fact, step }: Facts): void {
     expect([await active(labelled('kept')), await saved(withEnvironment())]).toEqual([true, true]);
   });
 
+  fact('what tells one start of Talos from another stays the same through live changes', async () => {
+    expect(await boot()).toBe(firstBoot);
+  });
+
   step('the next boot runs the staged config, and only a machine has a new boot id then', async () => {
     const before = await bootId();
     await site.reboot(node);
     await site.converged(node, withEnvironment());
     expect((await bootId()) === before).toBe(site.isContainer);
+  });
+
+  fact('a start of Talos can be told from the last one, also in a container', async () => {
+    expect(await boot()).not.toBe(firstBoot);
   });
 
   fact('after a boot there is no "persistent" config until the next apply', async () => {

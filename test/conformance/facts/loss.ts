@@ -20,10 +20,10 @@ export function loss(site: Site, { fact, step }: Facts): void {
   // etcd refuses a change of members for some seconds after one of them has connected.
   const remove = async (id: string): Promise<unknown> =>
     site.until(async () => (await talos.removeMember(site.target(first), id)).outcome === 'accepted');
-  const reset = async (node: Node, ...system: [SystemLabel, ...SystemLabel[]]): Promise<void> =>
-    expect(await talos.reset(site.target(node), { graceful: false, reboot: true, system })).toEqual({
-      outcome: 'accepted',
-    });
+  const reset = async (node: Node, ...labels: [SystemLabel, ...SystemLabel[]]): Promise<void> => {
+    const options = { graceful: false, reboot: true, system: site.isContainer ? 'whole' : labels } as const;
+    expect(await talos.reset(site.target(node), options)).toEqual({ outcome: 'accepted' });
+  };
   const leave = async (): Promise<void> => {
     expect(await talos.leaveEtcd({ ...site.target(third), timeoutMs: 8 * 60_000 })).toEqual({ outcome: 'accepted' });
     expect(await namesSeenBy(first)).toEqual(names(first, second));

@@ -85,6 +85,15 @@ export function upkeep(site: Site, { fact }: Facts): void {
   );
 
   fact(
+    'a container refuses a reset by label, since it has no partitions',
+    async () => {
+      const result = await talos.reset(site.target(first), { graceful: false, reboot: true, system: ['EPHEMERAL'] });
+      expect(result).toMatchObject({ outcome: 'refused', why: 'label' });
+    },
+    'a container',
+  );
+
+  fact(
     'a reset by the label ETCD is refused, since that is no partition',
     async () => {
       const result = await talos.reset(site.target(first), { graceful: false, reboot: true, system: ['ETCD'] });
