@@ -1,20 +1,20 @@
 import { randomUUID } from 'node:crypto';
-import {
-  ApplicationFailure,
-  type Client,
-  WorkflowExecutionAlreadyStartedError,
-  WorkflowFailedError,
-  type WorkflowHandle,
-  WorkflowNotFoundError,
-} from '@temporalio/client';
+import { type Client, WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
+import { ClusterRun } from './client/run.js';
+import { type ClusterRef, clusterRefSchema } from './domain/apply/applied.js';
+import type { Answer, ApplyOptions, PlanStatus } from './domain/apply/approval.js';
+import type { ClusterPlan } from './domain/apply/steps.js';
 import { parseRetireInput, type RetireInput, type RetireResult } from './domain/bootstrap/retirement.js';
+import { takesLock, type WorkflowArgs, type WorkflowResult, type WorkflowType } from './domain/catalog.js';
+import { at } from './domain/config/tree.js';
+import type { ClusterDiff } from './domain/diff/values.js';
 import type { IngressResult } from './domain/ingress/result.js';
-import { type Problem, ProblemError } from './domain/problems.js';
-import type { FirstBootResult } from './domain/results.js';
-import type { RollPlan, RollResult } from './domain/roll/types.js';
+import { ProblemError } from './domain/problems.js';
+import type { ApplyResult, FirstBootResult } from './domain/results.js';
+import type { RollResult } from './domain/roll/types.js';
 import { parseSpec } from './domain/spec/parse.js';
 import type { Spec, SpecInput } from './domain/spec/schema.js';
-import { escapeMarkdown, lockId, type RunStatus, STATUS_QUERY } from './domain/status.js';
+import { escapeMarkdown, lockId, type RunStatus } from './domain/status.js';
 import type { RenewResult } from './domain/verify/lifetimes.js';
 import type { VerifyReport } from './domain/verify/report.js';
 
@@ -23,52 +23,44 @@ export interface ClientOptions {
   taskQueue?: string | undefined;
   /** How long a status query waits for a worker. Default: 10 s. */
   queryTimeoutMs?: number | undefined;
+  /** Ends a run that takes no lock, for a task queue that may lose its worker for good. Default: no limit. */
+  lookTimeoutMs?: number | undefined;
 }
 
-export interface Run<Result> {
-  readonly workflowId: string;
-  readonly runId: string;
-  /** Rejects with a RunFailedError, or with Temporal's WorkflowFailedError if the run was cancelled or terminated. */
-  result(): Promise<Result>;
-  status(): Promise<RunStatus>;
-  /** Asks it to stop. Nothing is undone. */
-  cancel(): Promise<void>;
-}
-
-/** A run that ended in problems. `cause` is Temporal's own error. */
-export class RunFailedError extends ProblemError {
-  /** What the failure holds beside its problems, such as the report of a verify. */
-  readonly details: Record<string, unknown>;
-
-  constructor(problems: readonly [Problem, ...Problem[]], details: Record<string, unknown>, cause: Error) {
-    super(...problems);
-    this.details = details;
-    this.cause = cause;
-  }
-}
-
-function withProblems(error: unknown): unknown {
-  if (!(error instanceof WorkflowFailedError) || !(error.cause instanceof ApplicationFailure)) return error;
-  const { problems = [], ...details } = (error.cause.details?.[0] ?? {}) as { problems?: Problem[] };
-  const [first, ...rest] = problems;
-  return first ? new RunFailedError([first, ...rest], details, error) : error;
+/** A cluster's latest changing run, as it was when it was looked up. */
+export interface LatestRun {
+  run: ClusterRun;
+  open: boolean;
+  startedAt: Date;
 }
 
 /** For the web UI, which shows them beside the run's current details. */
 export function captionsOf(
   type: string,
-  { cluster, nodes, store }: Spec,
-): { staticSummary: string; staticDetails: string } {
+  subject: Spec | ClusterRef,
+): { staticSummary: string; staticDetails?: string } {
+  const staticSummary = `${type} of ${escapeMarkdown(subject.cluster)}`;
+  if (!('nodes' in subject)) return { staticSummary };
+  const { nodes, store } = subject;
   const controlPlanes = nodes.filter(({ role }) => role === 'controlplane').length;
   const facts = [
     `Control planes: ${controlPlanes}`,
     `Workers: ${nodes.length - controlPlanes}`,
     `Secrets: ${store.mount}/${store.prefix}`,
   ];
-  return {
-    staticSummary: `${type} of ${escapeMarkdown(cluster)}`,
-    staticDetails: facts.map((fact) => `- ${escapeMarkdown(fact)}`).join('\n'),
-  };
+  return { staticSummary, staticDetails: facts.map((fact) => `- ${escapeMarkdown(fact)}`).join('\n') };
+}
+
+export function clusterBusy(cluster: string): ProblemError {
+  return new ProblemError({
+    type: 'ClusterBusy',
+    message: `Another run holds ${lockId(cluster)}. This one was not started.`,
+    next: `Follow it with: firstboot status ${cluster} --follow, or stop it with: firstboot cancel ${cluster}`,
+  });
+}
+
+function parseCluster(input: SpecInput | ClusterRef): Spec | ClusterRef {
+  return clusterRefSchema.safeParse(input).data ?? parseSpec(input);
 }
 
 /**
@@ -79,116 +71,125 @@ export class FirstbootClient {
   readonly #client: Client;
   readonly #taskQueue: string;
   readonly #queryTimeoutMs: number;
+  readonly #lookTimeoutMs: number | undefined;
 
-  constructor(client: Client, { taskQueue = 'firstboot', queryTimeoutMs = 10_000 }: ClientOptions = {}) {
+  constructor(client: Client, { taskQueue = 'firstboot', queryTimeoutMs = 10_000, lookTimeoutMs }: ClientOptions = {}) {
     this.#client = client;
     this.#taskQueue = taskQueue;
     this.#queryTimeoutMs = queryTimeoutMs;
+    this.#lookTimeoutMs = lookTimeoutMs;
   }
 
-  /** Starts `firstBoot`. Rejects with ClusterBusy while another changing run holds the cluster. */
-  start(spec: SpecInput): Promise<Run<FirstBootResult>> {
-    return this.#startChange('firstBoot', spec);
+  /** Starts `applyCluster`, which waits for `approve` unless `yes` is given or its plan changes nothing. */
+  async apply(spec: SpecInput, options: ApplyOptions = {}): Promise<ClusterRun<ApplyResult>> {
+    return this.startWorkflow('applyCluster', parseSpec(spec), { yes: options.yes, plan: options.plan });
+  }
+
+  /** Answers the cluster's waiting run. Undefined if none waits. */
+  async approve(cluster: string, answer?: Answer): Promise<PlanStatus | undefined> {
+    return (await this.#waiting(cluster))?.approve(answer);
+  }
+
+  async reject(cluster: string, answer?: Answer): Promise<PlanStatus | undefined> {
+    return (await this.#waiting(cluster))?.reject(answer);
+  }
+
+  /** Starts `firstBoot`. */
+  async start(spec: SpecInput): Promise<ClusterRun<FirstBootResult>> {
+    return this.startWorkflow('firstBoot', parseSpec(spec));
+  }
+
+  /** Starts `rollConfig`. */
+  async roll(spec: SpecInput): Promise<ClusterRun<RollResult>> {
+    return this.startWorkflow('rollConfig', parseSpec(spec));
   }
 
   /** What a run would do. The problems that it finds are in the plan, and are no rejection. */
-  plan(spec: SpecInput): Promise<RollPlan> {
-    return this.#runAside('planCluster', spec);
+  async plan(spec: SpecInput): Promise<ClusterPlan> {
+    return (await this.startWorkflow('planCluster', parseSpec(spec))).result();
   }
 
-  /** Starts `rollConfig`. Rejects with ClusterBusy while another changing run holds the cluster. */
-  roll(spec: SpecInput): Promise<Run<RollResult>> {
-    return this.#startChange('rollConfig', spec);
+  /** The old and new values of each configured node, with secrets masked. */
+  async diff(spec: SpecInput): Promise<ClusterDiff> {
+    return (await this.startWorkflow('diffCluster', parseSpec(spec))).result();
   }
 
   /** Rejects with ClusterDegraded or VerifyInconclusive, whose `details.report` is the report. */
-  verify(spec: SpecInput): Promise<VerifyReport> {
-    return this.#runAside('verifyCluster', spec);
+  async verify(cluster: SpecInput | ClusterRef): Promise<VerifyReport> {
+    return (await this.startWorkflow('verifyCluster', parseCluster(cluster))).result();
   }
 
   /** Renews the stored kubeconfig and talosconfig, where they are due. */
-  renew(spec: SpecInput): Promise<RenewResult> {
-    return this.#runAside('renewCredentials', spec);
+  async renew(cluster: SpecInput | ClusterRef): Promise<RenewResult> {
+    return (await this.startWorkflow('renewCredentials', parseCluster(cluster))).result();
   }
 
   /** Loads the spec's routes into Caddy. */
-  publishIngress(spec: SpecInput): Promise<IngressResult> {
-    return this.#runAside('publishIngress', spec);
+  async publishIngress(cluster: SpecInput | ClusterRef): Promise<IngressResult> {
+    return (await this.startWorkflow('publishIngress', parseCluster(cluster))).result();
   }
 
   /** Permits one rebuild with the same secrets. */
   async retire(input: RetireInput): Promise<RetireResult> {
-    const request = parseRetireInput(input);
-    return (await this.#startLocked<RetireResult>('retireBootstrap', request.spec, request)).result();
+    return (await this.startWorkflow('retireBootstrap', parseRetireInput(input))).result();
   }
 
-  /** Of the cluster's latest changing run. Undefined if Temporal knows of none. */
-  async status(cluster: string): Promise<RunStatus | undefined> {
+  /**
+   * Starts any workflow with the arguments as they are, of which only the spec is checked. One that takes the lock
+   * rejects with ClusterBusy while another holds the cluster.
+   */
+  async startWorkflow<Type extends WorkflowType>(
+    type: Type,
+    ...args: WorkflowArgs<Type>
+  ): Promise<ClusterRun<WorkflowResult<Type>>> {
+    const subject = parseCluster((at(args[0], 'spec') ?? args[0]) as SpecInput | ClusterRef);
+    const { cluster } = subject;
+    const place = takesLock(type)
+      ? { workflowId: lockId(cluster) }
+      : { workflowId: `${type}/${cluster}/${randomUUID()}`, workflowExecutionTimeout: this.#lookTimeoutMs };
     try {
-      return await this.#query(this.#client.workflow.getHandle(lockId(cluster)));
+      const options = { taskQueue: this.#taskQueue, args, ...place, ...captionsOf(type, subject) };
+      const { workflowId, firstExecutionRunId: runId } = await this.#client.workflow.start<
+        (...args: unknown[]) => Promise<unknown>
+      >(type, options);
+      return new ClusterRun(this.#client, { type, workflowId, runId }, this.#queryTimeoutMs);
+    } catch (error) {
+      throw error instanceof WorkflowExecutionAlreadyStartedError ? clusterBusy(cluster) : error;
+    }
+  }
+
+  /** Undefined if Temporal knows of no changing run of the cluster. */
+  async latest(cluster: string): Promise<LatestRun | undefined> {
+    try {
+      const description = await this.#client.workflow.getHandle(lockId(cluster)).describe();
+      const run = new ClusterRun(this.#client, description, this.#queryTimeoutMs);
+      return { run, open: description.status.name === 'RUNNING', startedAt: description.startTime };
     } catch (error) {
       if (error instanceof WorkflowNotFoundError) return undefined;
       throw error;
     }
   }
 
+  /** Of the cluster's latest changing run. Undefined if Temporal knows of none. */
+  async status(cluster: string): Promise<RunStatus | undefined> {
+    return (await this.latest(cluster))?.run.status();
+  }
+
   /** Asks the cluster's changing run to stop. False if none is running. */
   async cancel(cluster: string): Promise<boolean> {
+    const latest = await this.latest(cluster);
     try {
-      const { status, runId } = await this.#client.workflow.getHandle(lockId(cluster)).describe();
-      if (status.name !== 'RUNNING') return false;
-      await this.#client.workflow.getHandle(lockId(cluster), runId).cancel();
-      return true;
+      if (latest?.open) await latest.run.cancel();
+      return latest?.open ?? false;
     } catch (error) {
       if (error instanceof WorkflowNotFoundError) return false;
       throw error;
     }
   }
 
-  async #startChange<Result>(type: string, input: SpecInput): Promise<Run<Result>> {
-    const spec = parseSpec(input);
-    return this.#startLocked(type, spec, spec);
-  }
-
-  async #startLocked<Result>(type: string, spec: Spec, input: unknown): Promise<Run<Result>> {
-    const workflowId = lockId(spec.cluster);
-    try {
-      return await this.#start(type, workflowId, spec, input);
-    } catch (error) {
-      if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
-      const message = `Another run holds ${workflowId}. This one was not started.`;
-      throw new ProblemError({
-        type: 'ClusterBusy',
-        message,
-        next: 'Wait for that run, or cancel it. Then start again.',
-      });
-    }
-  }
-
-  async #runAside<Result>(type: string, input: SpecInput): Promise<Result> {
-    const spec = parseSpec(input);
-    return (await this.#start<Result>(type, `${type}/${spec.cluster}/${randomUUID()}`, spec, spec)).result();
-  }
-
-  async #start<Result>(type: string, workflowId: string, spec: Spec, input: unknown): Promise<Run<Result>> {
-    const options = { taskQueue: this.#taskQueue, workflowId, args: [input], ...captionsOf(type, spec) };
-    const { firstExecutionRunId: runId } = await this.#client.workflow.start(type, options);
-    // Without the run id, a handle would follow whichever run holds the cluster's id later.
-    const handle = this.#client.workflow.getHandle(workflowId, runId);
-    return {
-      workflowId,
-      runId,
-      result: () =>
-        handle.result().then(
-          (result) => result as Result,
-          (error: unknown) => Promise.reject(withProblems(error)),
-        ),
-      status: () => this.#query(handle),
-      cancel: () => handle.cancel().then(() => {}),
-    };
-  }
-
-  #query(handle: WorkflowHandle): Promise<RunStatus> {
-    return this.#client.withDeadline(Date.now() + this.#queryTimeoutMs, () => handle.query<RunStatus>(STATUS_QUERY));
+  async #waiting(cluster: string): Promise<ClusterRun | undefined> {
+    const latest = await this.latest(cluster);
+    if (!latest?.open || latest.run.type !== 'applyCluster') return undefined;
+    return (await latest.run.plan()).approval === 'waiting' ? latest.run : undefined;
   }
 }

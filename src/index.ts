@@ -1,11 +1,17 @@
 // The package's exports. They load zod and the Temporal client, and neither the worker nor its native module.
-export { type ClientOptions, FirstbootClient, type Run, RunFailedError } from './client.js';
+export { type ClientOptions, FirstbootClient, type LatestRun } from './client.js';
+export { type ClusterRun, type Run, RunFailedError } from './client/run.js';
+export type { ClusterRef } from './domain/apply/applied.js';
+export type { Answer, ApplyOptions, PlanStatus } from './domain/apply/approval.js';
+export { type ClusterPlan, countSteps, type PlanStep } from './domain/apply/steps.js';
+export type { WorkflowArgs, WorkflowResult, WorkflowType } from './domain/catalog.js';
+export type { ClusterDiff, ValueChange } from './domain/diff/values.js';
 export { digestOf } from './adapters/digest.js';
 export type { RetireInput, RetireResult } from './domain/bootstrap/retirement.js';
 export type { IngressResult } from './domain/ingress/result.js';
 export { approvedSpec, type BootstrapPlan, type NodePlan, type Plan } from './domain/plan.js';
 export { type Problem, PROBLEM_TYPES, ProblemError, type ProblemType } from './domain/problems.js';
-export type { BootstrapOutcome, FirstBootResult, KubeconfigSummary } from './domain/results.js';
+export type { ApplyResult, BootstrapOutcome, FirstBootResult, KubeconfigSummary } from './domain/results.js';
 export type { RollNodePlan, RollPlan, RollResult } from './domain/roll/types.js';
 export type { Role } from './domain/spec/fields.js';
 export { checkSpec, parseSpec, type SpecCheck } from './domain/spec/parse.js';

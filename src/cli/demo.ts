@@ -6,12 +6,11 @@ import { stringify } from 'yaml';
 import { errorCode } from '../adapters/error-code.js';
 import { readClusterFile } from '../cluster-file/read.js';
 import type { ClusterFileInput } from '../cluster-file/schema.js';
-import type { FirstBootResult } from '../domain/results.js';
 import { prepare } from '../prepare/prepare.js';
 import { type Simulator, startSimulator } from '../simulator/simulator.js';
 import { type Call, type Outcome, UsageError } from './session/call.js';
-import { runApproved, soundPlan } from './runs/changing.js';
-import { healthyLines } from './runs/converge.js';
+import { applySpec } from './runs/apply.js';
+import { applyOutcome } from './terminal/result-view.js';
 import { listenRefusal } from './simulated-machines.js';
 import { useProgram, useStore } from './session/store.js';
 import { withTemporal } from './runs/temporal.js';
@@ -97,8 +96,7 @@ export async function demo(call: Call): Promise<Outcome> {
     await writeFile(path, stringify(clusterOf(addresses)));
     const preparing = prepare({ file: await readClusterFile(path), store: useStore(call), signal: call.signal });
     const [{ spec }] = await Promise.all([preparing, temporal.needWorker()]);
-    const change = { session, temporal, spec, yes: true };
-    const boot = await runApproved<FirstBootResult>(change, 'firstBoot', await soundPlan(change));
+    const { result, lines } = await applyOutcome(applySpec(session, temporal, { spec, yes: true }));
 
     const { journal, clustersFormed } = simulator;
     const received = {
@@ -107,9 +105,9 @@ export async function demo(call: Call): Promise<Outcome> {
       etcdClusters: clustersFormed,
     };
     const outcome = {
-      json: { ...boot, received, uiUrl: temporal.uiUrl },
+      json: { ...result, received, uiUrl: temporal.uiUrl },
       lines: [
-        ...healthyLines(boot),
+        ...lines,
         `The machines took ${received.configs} configs and ${received.bootstraps} bootstrap call, and formed ${received.etcdClusters} etcd cluster.`,
         staysUp
           ? `See every step at ${temporal.uiUrl}, then press Ctrl-C to remove the demo.`

@@ -1,7 +1,8 @@
 import { writeFile } from 'node:fs/promises';
 import { mapBounded } from '../adapters/each.js';
 import { errorCode } from '../adapters/error-code.js';
-import { AUDIT_FOLDER, type AuditRecord, auditRecordSchema } from '../domain/audit.js';
+import { auditRecord } from '../adapters/store/catalog.js';
+import { AUDIT_FOLDER, type AuditRecord } from '../domain/audit.js';
 import { formatDuration } from '../domain/duration.js';
 import { listOf } from '../domain/problems.js';
 import { secretPath } from '../domain/spec/views.js';
@@ -75,8 +76,8 @@ export async function history(call: Call<{ limit?: string; output?: string }>): 
   const folder = secretPath(place, AUDIT_FOLDER);
   const keys = (await store.list(folder)).filter((name) => !name.endsWith('/')).slice(-Number(limit ?? Infinity));
   const found = await mapBounded(keys, READS_AT_ONCE, async (key) => {
-    const read = await store.read(secretPath(place, `${AUDIT_FOLDER}/${key}`));
-    return read.state === 'present' ? auditRecordSchema.safeParse(read.fields).data : undefined;
+    const read = await auditRecord(store, place, `${AUDIT_FOLDER}/${key}`).inspect();
+    return read.state === 'present' ? read.value : undefined;
   });
   const records = found.filter((record) => record !== undefined);
   const unreadable = keys.filter((_, at) => !found[at]);

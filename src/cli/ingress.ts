@@ -1,6 +1,7 @@
 import { parseSpec } from '../domain/spec/parse.js';
 import { type Call, type Outcome, UsageError } from './session/call.js';
-import { publish } from './runs/publishing.js';
+import { runWorkflow } from './runs/follow.js';
+import { ingressOutcome } from './terminal/ingress-view.js';
 import { readSource, specOfSource } from './session/target.js';
 import { withTemporal } from './runs/temporal.js';
 
@@ -20,5 +21,7 @@ export async function ingress(call: Call): Promise<Outcome> {
       'The lock file, and any schedule, still has other routes, which a schedule would publish again. To make these last, run: firstboot up',
     );
   }
-  return withTemporal(call, { worker: 'read-only' }, (temporal) => publish(call, temporal, spec));
+  return withTemporal(call, { worker: 'read-only' }, async (temporal) =>
+    ingressOutcome(spec.cluster, await runWorkflow(call, temporal, 'publishIngress', spec)),
+  );
 }

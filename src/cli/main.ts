@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 // Everything that this file imports is loaded for `--help`, so commands and their libraries are imported on use.
-import { readFileSync } from 'node:fs';
+import { closeSync, readFileSync } from 'node:fs';
+import { isatty } from 'node:tty';
 import { Command, CommanderError } from 'commander';
 import { ADOPT_COMMANDS } from './definitions/adopt.js';
 import { CLUSTER_COMMANDS } from './definitions/cluster.js';
@@ -64,6 +65,10 @@ for (const stream of [process.stdout, process.stderr]) {
     if (stream === process.stdout && error.code !== 'EPIPE' && error.code !== 'EIO') process.exitCode = 1;
   });
 }
+
+// At exit Node restores each terminal's modes, and crashes if that terminal has hung up. It skips a closed descriptor.
+const terminals = [0, 1, 2].filter((fd) => isatty(fd));
+process.on('exit', () => terminals.filter((fd) => !isatty(fd)).forEach((fd) => closeSync(fd)));
 
 try {
   await program.parseAsync(words.length > 0 ? words : ['--help'], { from: 'user' });

@@ -1,33 +1,24 @@
-import type { RollResult } from '../domain/roll/types.js';
+import { type ClusterPlan, stepsOf } from '../domain/apply/steps.js';
+import { listOf } from '../domain/problems.js';
 import { finishMeshRotation, isRotating } from '../prepare/rotate.js';
-import { type Call, EXIT, type Outcome } from './session/call.js';
-import {
-  approve,
-  attach,
-  type Change,
-  repinSchedules,
-  requireApprover,
-  runApproved,
-  soundPlan,
-  stagedLines,
-} from './runs/changing.js';
-import { planSummary } from './terminal/plan-view.js';
-import { prepareFile } from './session/preparing.js';
+import { applySpec } from './runs/apply.js';
+import { withTemporal } from './runs/temporal.js';
+import { type Call, type Outcome, UsageError } from './session/call.js';
+import { requireApprover } from './session/confirm.js';
+import { specToApply } from './session/preparing.js';
 import { useStore } from './session/store.js';
 import { loadClusterFile } from './session/target.js';
-import { withTemporal } from './runs/temporal.js';
-import { paint, warningLines } from './terminal/text.js';
+import { applyOutcome } from './terminal/result-view.js';
+import { paint } from './terminal/text.js';
 
-async function rollOut(change: Change): Promise<RollResult> {
-  const attached = await attach<RollResult>(change, 'rollConfig');
-  if (attached) return attached;
-  const plan = await soundPlan(change);
-  const updates = { ...plan, nodes: plan.nodes.filter(({ action }) => action === 'update') };
-  if (updates.nodes.length > 0) {
-    change.session.out.note(paint('bold', `This will ${planSummary(updates)}.`));
-    await approve(change, 'No machine was changed. The new key stays pinned, so firstboot up would roll it out too.');
-  }
-  return runApproved<RollResult>(change, 'rollConfig', plan);
+/** Whoever asks for a new key, perhaps with --yes, does not expect a disk to be erased. */
+function refuseInstalls({ steps }: ClusterPlan): void {
+  const names = stepsOf(steps, 'install', 'repair').map(({ node }) => node.name);
+  if (names.length === 0) return;
+  throw new UsageError(
+    `The file would also install ${listOf(names)}, which a rotation does not do. No key or machine was changed.`,
+    'Run firstboot up first.',
+  );
 }
 
 export async function meshRotate(call: Call<{ yes?: boolean }>): Promise<Outcome> {
@@ -37,24 +28,29 @@ export async function meshRotate(call: Call<{ yes?: boolean }>): Promise<Outcome
   requireApprover(call, yes);
   const rotation = { file, store: useStore(call), node };
   const resumed = await isRotating(rotation);
-  const { spec } = await prepareFile(call, file, node);
+  const { spec, commit } = await specToApply(call, { kind: 'cluster', path: file.path, file }, { yes, rotate: node });
   const publicKey = spec.nodes.find(({ name }) => name === node)?.mesh?.publicKey ?? '';
   call.out.note(resumed ? `Resuming the unfinished rotation of ${node}'s key.` : `Made a new key for ${node}.`);
 
-  return withTemporal(call, { worker: 'none' }, async (temporal) => {
-    const change = { session: call, temporal, spec, yes };
-    const roll = await rollOut(change);
-    const json = { cluster: spec.cluster, node, publicKey, resumed, finished: roll.converged, roll };
-    if (!roll.converged)
-      return { code: EXIT.findings, json, lines: [...warningLines(roll.warnings), ...stagedLines(roll)] };
-    await repinSchedules(change);
-    await finishMeshRotation({ ...rotation, publicKey });
-    return {
-      json,
-      lines: [
-        ...warningLines(roll.warnings),
-        [paint('green', `${node} has a new mesh key`), `, and its peers know it: ${publicKey}`],
-      ],
-    };
-  });
+  const { code, lines, result } = await withTemporal(call, { worker: 'none' }, (temporal) =>
+    applyOutcome(applySpec(call, temporal, { spec, yes, commit, check: refuseInstalls })),
+  );
+  const finished = result.state === 'healthy';
+  const { cluster, nodes } = spec;
+  const unchanged = nodes.map(({ name, address }) => ({ name, address, action: 'unchanged' }));
+  const json = {
+    cluster,
+    node,
+    publicKey,
+    resumed,
+    finished,
+    roll: result.roll ?? { cluster, nodes: unchanged, converged: true },
+  };
+  if (!finished) return { code, json, lines };
+  await finishMeshRotation({ ...rotation, publicKey });
+  return {
+    code,
+    json,
+    lines: [...lines, [paint('green', `${node} has a new mesh key`), `, and its peers know it: ${publicKey}`]],
+  };
 }

@@ -1,10 +1,52 @@
+import { existsSync } from 'node:fs';
+import { lockPathOf } from '../cluster-file/lock.js';
+import type { ClusterFile } from '../cluster-file/read.js';
+import { same } from '../domain/config/diff.js';
+import { listOf } from '../domain/problems.js';
 import { shellWord } from '../domain/shell-word.js';
-import type { Call, Outcome } from './session/call.js';
-import { preparedText, prepareFile } from './session/preparing.js';
+import type { Spec } from '../domain/spec/schema.js';
+import { type Call, EXIT, type Outcome } from './session/call.js';
+import { draftFile, preparedText, prepareFile } from './session/preparing.js';
 import { loadClusterFile } from './session/target.js';
+import { paint } from './terminal/text.js';
 
-export async function prepare(call: Call): Promise<Outcome> {
+/** The nodes and the fields in which a lock file is behind. */
+function differences(lock: Spec, spec: Spec): string[] {
+  const parts = ({ nodes, ...fields }: Spec): Map<string, unknown> =>
+    new Map(
+      JSON.parse(JSON.stringify([...nodes.map((node) => [`node ${node.name}`, node]), ...Object.entries(fields)])) as [
+        string,
+        unknown,
+      ][],
+    );
+  const [before, after] = [parts(lock), parts(spec)];
+  const names = [...new Set([...after.keys(), ...before.keys()])].filter(
+    (name) => !same(before.get(name) ?? null, after.get(name) ?? null),
+  );
+  return names.length > 0 ? names : ['the order of the nodes'];
+}
+
+async function check(call: Call, file: ClusterFile): Promise<Outcome> {
+  const lockPath = lockPathOf(file.path);
+  const draft = existsSync(lockPath) ? await draftFile(call, file) : undefined;
+  const json = { cluster: file.access.cluster, lockPath, current: draft?.lockCurrent ?? false };
+  if (json.current) return { json: { ...json, differences: [] }, lines: [paint('green', `${lockPath} is current.`)] };
+  const found = draft?.lock ? differences(draft.lock, draft.spec) : [];
+  const why = !draft
+    ? 'does not exist'
+    : draft.lock
+      ? `is out of date in: ${listOf(found)}`
+      : 'cannot be read as a lock file';
+  return {
+    code: EXIT.findings,
+    json: { ...json, differences: found },
+    lines: [`${lockPath} ${why}.`, `Write it with: firstboot prepare ${shellWord(file.path)}`],
+  };
+}
+
+export async function prepare(call: Call<{ check?: boolean }>): Promise<Outcome> {
   const file = await loadClusterFile(call.args[0]);
+  if (call.options.check) return check(call, file);
   const prepared = await prepareFile(call, file);
   const { spec, ...rest } = prepared;
   return {

@@ -1,6 +1,5 @@
-import type { RenewResult } from '../domain/verify/lifetimes.js';
 import type { Call, Outcome } from './session/call.js';
-import { runWorkflow } from './runs/runs.js';
+import { runWorkflow } from './runs/follow.js';
 import { loadSpec } from './session/target.js';
 import { withTemporal } from './runs/temporal.js';
 import { table } from './terminal/text.js';
@@ -8,7 +7,7 @@ import { table } from './terminal/text.js';
 export async function renew(call: Call): Promise<Outcome> {
   const spec = await loadSpec(call, call.args[0]);
   const result = await withTemporal(call, { worker: 'read-only' }, (temporal) =>
-    runWorkflow<RenewResult>(call, temporal, { type: 'renewCredentials', cluster: spec.cluster, input: spec }),
+    runWorkflow(call, temporal, 'renewCredentials', spec),
   );
   const rows = (['talosconfig', 'kubeconfig'] as const).map((name) => {
     const { action, notAfter, renewAt } = result[name];

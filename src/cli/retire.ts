@@ -1,10 +1,10 @@
-import { parseRetireInput, type RetireResult } from '../domain/bootstrap/retirement.js';
+import { parseRetireInput } from '../domain/bootstrap/retirement.js';
 import { shellWord } from '../domain/shell-word.js';
 import { type Call, type Outcome, UsageError } from './session/call.js';
-import { fetchPlan } from './runs/changing.js';
+import { runWorkflow } from './runs/follow.js';
 import { checkConfirmation, confirmLoss } from './session/confirm.js';
 import { RunFailure } from './session/failure.js';
-import { busy, findHolder, runHolder } from './runs/lock-holder.js';
+import { requireIdle, runChange } from './runs/open-run.js';
 import { readSource, specOfSource } from './session/target.js';
 import { withTemporal } from './runs/temporal.js';
 
@@ -31,11 +31,8 @@ export async function retire(call: Call<Options>): Promise<Outcome> {
   checkConfirmation(call, confirmation);
 
   return withTemporal(call, { worker: 'none' }, async (temporal) => {
-    // The look comes before the worker, whose start would resume that run.
-    const holder = await findHolder(temporal, cluster);
-    if (holder?.running && holder.description.type !== 'retireBootstrap') throw busy(cluster);
-    await temporal.needWorker();
-    const { bootstrap, problems } = await fetchPlan(call, temporal, spec);
+    await requireIdle(temporal, cluster, 'retireBootstrap');
+    const { bootstrap, problems } = await runWorkflow(call, temporal, 'planCluster', spec);
     if (!bootstrap.ledger) throw new RunFailure(problems);
     const { state, generation } = bootstrap.ledger;
     out.note(
@@ -47,7 +44,7 @@ export async function retire(call: Call<Options>): Promise<Outcome> {
     const reason = options.reason ?? (await out.ask('Why, for the record?'));
     const gone = (options.gone ?? []).flatMap((list) => list.split(',')).filter((name) => name.trim());
     const input = parseRetireInput({ spec, expectedGeneration: generation, reason, gone });
-    const result = await runHolder<RetireResult>(call, temporal, { type: 'retireBootstrap', spec, input });
+    const result = await runChange(call, temporal, cluster, 'retireBootstrap', input);
     const up = `firstboot up ${shellWord(source.path)}`;
     return { json: result, lines: [`${cluster} is retired. Build generation ${result.generation} with: ${up}`] };
   });

@@ -1,31 +1,30 @@
-import { lockId, type RunStatus } from '../domain/status.js';
+import type { LatestRun } from '../client.js';
+import { APPROVAL_PHASE } from '../domain/apply/approval.js';
+import { listAt } from '../domain/config/tree.js';
+import type { RunStatus } from '../domain/status.js';
 import { type Call, EXIT, type Line, type Outcome } from './session/call.js';
 import { RunFailure } from './session/failure.js';
-import { attend, findHolder, type Holder, isPaused, observe } from './runs/lock-holder.js';
-import { resultOf, statusOf } from './runs/runs.js';
+import { follow, resultOf, statusOf } from './runs/follow.js';
+import { isPaused, observing } from './runs/open-run.js';
 import { statusLines } from './terminal/status-view.js';
 import { loadCluster } from './session/target.js';
 import { type Temporal, withTemporal } from './runs/temporal.js';
-import { paint, problemLines } from './terminal/text.js';
+import { paint, problemLines, warningLines } from './terminal/text.js';
 
 const QUERY_ATTEMPTS = 3;
 
-function identify(cluster: string, { description }: Holder): Record<string, string> {
-  return {
-    cluster,
-    workflow: description.type,
-    runId: description.runId,
-    startedAt: description.startTime.toISOString(),
-  };
+function identify(cluster: string, { run, startedAt }: LatestRun): Record<string, string> {
+  return { cluster, workflow: run.type, runId: run.runId, startedAt: startedAt.toISOString() };
 }
 
-async function ending(cluster: string, holder: Holder, result: Promise<unknown>): Promise<Outcome> {
-  const run = identify(cluster, holder);
+async function ending(cluster: string, latest: LatestRun, result: Promise<unknown>): Promise<Outcome> {
+  const run = identify(cluster, latest);
   const title = `${cluster}: the ${run['workflow']} run of ${run['startedAt']} `;
   try {
+    const value = await result;
     return {
-      json: { ...run, state: 'succeeded', result: await result },
-      lines: [[title, paint('green', 'succeeded'), '.']],
+      json: { ...run, state: 'succeeded', result: value },
+      lines: [[title, paint('green', 'succeeded'), '.'], ...warningLines(listAt(value, 'warnings').map(String))],
     };
   } catch (error) {
     if (!(error instanceof RunFailure)) throw error;
@@ -36,17 +35,21 @@ async function ending(cluster: string, holder: Holder, result: Promise<unknown>)
   }
 }
 
-async function snapshot(call: Call, temporal: Temporal, cluster: string, holder: Holder): Promise<Outcome> {
-  const paused = await isPaused(temporal, holder);
-  if (paused) await observe(call, temporal);
+async function snapshot(call: Call, temporal: Temporal, cluster: string, latest: LatestRun): Promise<Outcome> {
+  const paused = await isPaused(temporal, latest);
   const answerable = paused || (await temporal.hasWorker()) !== false;
-  let status: RunStatus | undefined;
-  for (let attempt = 0; answerable && !status && attempt < QUERY_ATTEMPTS; attempt += 1)
-    status = await statusOf(temporal, holder.handle);
+  const status = await observing(call, temporal, async () => {
+    let answer: RunStatus | undefined;
+    for (let attempt = 0; answerable && !answer && attempt < QUERY_ATTEMPTS; attempt += 1)
+      answer = await statusOf(latest.run);
+    return answer;
+  });
   const lines: Line[] = status
     ? statusLines(status, Date.now())
-    : [`${cluster}: a ${holder.description.type} run is open, and no worker answers for it.`];
-  if (paused)
+    : [`${cluster}: a ${latest.run.type} run is open, and no worker answers for it.`];
+  if (status?.phase === APPROVAL_PHASE)
+    lines.push('', `See its plan and answer it with: firstboot approve ${cluster}, or: firstboot reject ${cluster}`);
+  else if (paused)
     lines.push(
       '',
       paint('yellow', 'It was interrupted, and is paused where this shows.'),
@@ -55,7 +58,7 @@ async function snapshot(call: Call, temporal: Temporal, cluster: string, holder:
   else if (!status) lines.push('Start one with: firstboot worker');
   return {
     code: status ? EXIT.done : EXIT.unknown,
-    json: { ...identify(cluster, holder), state: paused ? 'paused' : 'running', status },
+    json: { ...identify(cluster, latest), state: paused ? 'paused' : 'running', status },
     lines,
   };
 }
@@ -63,18 +66,24 @@ async function snapshot(call: Call, temporal: Temporal, cluster: string, holder:
 export async function status(call: Call<{ follow?: boolean }>): Promise<Outcome> {
   const { cluster } = await loadCluster(call.args[0]);
   return withTemporal(call, { worker: 'none' }, async (temporal) => {
-    const holder = await findHolder(temporal, cluster);
-    if (!holder) {
+    const latest = await temporal.firstboot.latest(cluster);
+    if (!latest) {
       const lines = [
         `Temporal knows no run of a cluster named ${cluster}.`,
         `It forgets a run after a while. For older ones, see: firstboot history ${cluster}`,
       ];
       return { code: EXIT.unknown, json: { cluster, state: 'none' }, lines };
     }
-    if (!holder.running) return ending(cluster, holder, resultOf(call, holder.handle));
-    if (!call.options.follow) return snapshot(call, temporal, cluster, holder);
-    if (await isPaused(temporal, holder)) call.out.note(`Following resumes the interrupted run ${lockId(cluster)}.`);
-    await temporal.needWorker(lockId(cluster));
-    return ending(cluster, holder, attend(call, temporal, cluster, holder.handle));
+    const { run } = latest;
+    if (!latest.open) {
+      // Only a run that was stopped is asked anything: which nodes it left cordoned.
+      const stopped = !['COMPLETED', 'FAILED'].includes((await run.handle.describe()).status.name);
+      const result = (): Promise<unknown> => resultOf(call, run);
+      return ending(cluster, latest, stopped ? observing(call, temporal, result) : result());
+    }
+    if (!call.options.follow) return snapshot(call, temporal, cluster, latest);
+    if (await isPaused(temporal, latest)) call.out.note(`Following resumes the interrupted run ${run.workflowId}.`);
+    await temporal.needWorker(run.workflowId);
+    return ending(cluster, latest, follow(call, temporal, cluster, run));
   });
 }

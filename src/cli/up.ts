@@ -1,50 +1,58 @@
-import { listOf } from '../domain/problems.js';
+import { existsSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { readPrepared, recordPrepared, specDigest } from '../adapters/store/prepared.js';
+import type { SavedPlan } from '../cluster-file/saved-plan.js';
 import { shellWord } from '../domain/shell-word.js';
-import { type Call, EXIT, type Outcome } from './session/call.js';
-import { repinSchedules, requireApprover, stagedLines } from './runs/changing.js';
-import { converge, healthyLines } from './runs/converge.js';
-import { errorDocument, RunFailure } from './session/failure.js';
-import { currentSpec } from './session/preparing.js';
-import { publish } from './runs/publishing.js';
-import { readSource } from './session/target.js';
+import { type ApplyRequest, applySpec } from './runs/apply.js';
 import { withTemporal } from './runs/temporal.js';
-import { problemLines, warningLines } from './terminal/text.js';
+import type { Call, Outcome } from './session/call.js';
+import { requireApprover } from './session/confirm.js';
+import { specToApply } from './session/preparing.js';
+import { useStore } from './session/store.js';
+import { accessOfSource, readSource, type Source } from './session/target.js';
+import { applyOutcome } from './terminal/result-view.js';
 
-/** The cluster is healthy all the same, which the user is still told. */
-function ingressFailure(error: unknown): Outcome {
-  if (!(error instanceof RunFailure)) throw error;
-  const lines = ['Its ingress was not published:', ...problemLines(error.problems)];
-  return { code: EXIT.failed, json: errorDocument(error.problems), lines };
+/** The file that a plan was made from: where it was then, or beside the plan. */
+async function originOf({ source, spec }: SavedPlan, planPath: string): Promise<Source | undefined> {
+  const paths = source === undefined ? [] : [source, resolve(dirname(planPath), source)];
+  for (const path of paths.filter((it) => existsSync(it))) {
+    const origin = await readSource(path);
+    if (accessOfSource(origin).cluster === spec.cluster) return origin;
+  }
+  return undefined;
+}
+
+/** To name a saved plan is to approve it. Its cluster.yaml is rendered again, so a change to that makes it stale too. */
+async function savedRequest(call: Call, saved: SavedPlan, path: string): Promise<ApplyRequest> {
+  const { spec, digest, source } = saved;
+  const origin = await originOf(saved, path);
+  if (origin) {
+    const drafted = await specToApply(call, origin, { yes: true });
+    return { ...drafted, yes: true, plan: digest };
+  }
+  if (source !== undefined) {
+    call.out.warn(
+      `${source} is not here, so its lock file is not written. Afterwards, run beside it: firstboot prepare`,
+    );
+    const store = useStore(call);
+    if (await readPrepared(store, spec, specDigest(spec))) await recordPrepared(store, spec);
+  }
+  return { spec, yes: true, plan: digest };
+}
+
+async function requestOf(call: Call<{ yes?: boolean }>, source: Source): Promise<ApplyRequest> {
+  if (source.kind === 'lock' && source.saved) return savedRequest(call, source.saved, source.path);
+  const { yes = false } = call.options;
+  requireApprover(call, yes);
+  return { ...(await specToApply(call, source, { yes })), yes };
 }
 
 export async function up(call: Call<{ yes?: boolean }>): Promise<Outcome> {
-  const { yes = false } = call.options;
   const source = await readSource(call.args[0]);
-  requireApprover(call, yes);
-  const spec = await currentSpec(call, source);
-  return withTemporal(call, { worker: 'none' }, async (temporal) => {
-    const change = { session: call, temporal, spec, yes };
-    const outcome = await converge(change);
-    if (outcome.state === 'staged') {
-      const { roll, notInstalled } = outcome;
-      const waiting = notInstalled.length > 0 ? [`Until then ${listOf(notInstalled)} will not be installed.`] : [];
-      return {
-        code: EXIT.findings,
-        json: { cluster: spec.cluster, roll, notInstalled },
-        lines: [...warningLines(roll.warnings), ...stagedLines(roll), ...waiting],
-      };
-    }
-    const { boot, roll } = outcome;
-    const schedules = await repinSchedules(change);
-    const ingress = spec.ingress && (await publish(call, temporal, spec).catch(ingressFailure));
-    return {
-      code: ingress?.code,
-      json: { ...boot, roll, schedules, ingress: ingress?.json },
-      lines: [
-        ...healthyLines(boot, roll),
-        ...(ingress?.lines ?? []),
-        `Get its kubeconfig with: firstboot kubeconfig ${shellWord(source.path)} --output kubeconfig`,
-      ],
-    };
-  });
+  const request = await requestOf(call, source);
+  const { result, ...outcome } = await withTemporal(call, { worker: 'none' }, (temporal) =>
+    applyOutcome(applySpec(call, temporal, request)),
+  );
+  const next = `Get its kubeconfig with: firstboot kubeconfig ${shellWord(source.path)} --output kubeconfig`;
+  return result.state === 'healthy' ? { ...outcome, lines: [...outcome.lines, next] } : outcome;
 }

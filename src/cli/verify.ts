@@ -2,7 +2,7 @@ import { formatDuration } from '../domain/duration.js';
 import { problemsIn, type VerifyReport } from '../domain/verify/report.js';
 import { type Call, EXIT, type Line, type Outcome } from './session/call.js';
 import { errorDocument, RunFailure } from './session/failure.js';
-import { runWorkflow } from './runs/runs.js';
+import { runWorkflow } from './runs/follow.js';
 import { loadSpec } from './session/target.js';
 import { withTemporal } from './runs/temporal.js';
 import { paint, problemLines, table } from './terminal/text.js';
@@ -41,9 +41,7 @@ function reportLines(report: VerifyReport): Line[] {
 export async function verify(call: Call): Promise<Outcome> {
   const spec = await loadSpec(call, call.args[0]);
   const report = await withTemporal(call, { worker: 'read-only' }, (temporal) =>
-    runWorkflow<VerifyReport>(call, temporal, { type: 'verifyCluster', cluster: spec.cluster, input: spec }).catch(
-      reportIn,
-    ),
+    runWorkflow(call, temporal, 'verifyCluster', spec).catch(reportIn),
   );
   if (report.alerts?.trouble) call.out.warn(report.alerts.trouble);
   const json = report.state === 'healthy' ? report : { ...report, ...errorDocument(problemsIn(report)) };

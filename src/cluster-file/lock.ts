@@ -1,6 +1,6 @@
 // cluster.lock.json: the spec as a file.
 import { randomUUID } from 'node:crypto';
-import { readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
 import { errorCode } from '../adapters/error-code.js';
@@ -15,6 +15,9 @@ import { parseTree, plainValue } from './tree.js';
 
 /** A spec's own limit is on its compact form, which indentation and UTF-16 multiply. */
 export const MAX_LOCK_BYTES = 4 * MIB;
+
+/** A saved plan is known by this key, even where the rest of it has been cut off. */
+const PLAN_MARK = '"firstbootPlan"';
 
 export function lockPathOf(clusterFilePath: string): string {
   return join(dirname(clusterFilePath), 'cluster.lock.json');
@@ -51,8 +54,9 @@ export async function readSpecFile(path: string): Promise<Spec> {
 }
 
 /** A lock file is JSON whose nodes all have a configDigest. Where the content does not tell, the name does. */
-export async function kindOfFile(path: string): Promise<'lock' | 'cluster'> {
+export async function kindOfFile(path: string): Promise<'lock' | 'cluster' | 'plan'> {
   const file = await readText(path, MAX_LOCK_BYTES);
+  if (file.read && file.text.includes(PLAN_MARK)) return 'plan';
   if (file.read && !file.text.trimStart().startsWith('{') && !/\.json$/i.test(path)) return 'cluster';
   const tree = file.read ? parseTree(file.text).tree : undefined;
   const content = tree && plainValue(tree);
@@ -62,21 +66,25 @@ export async function kindOfFile(path: string): Promise<'lock' | 'cluster'> {
   return !renders && /\.json$/i.test(path) ? 'lock' : 'cluster';
 }
 
-/** A reader sees the old file or the new one, never a part. Returns whether the bytes changed. */
-export async function writeSpecFile(path: string, spec: Spec): Promise<boolean> {
-  const text = `${JSON.stringify(spec, undefined, 2)}\n`;
-  if ((await readFile(path, 'utf8').catch(() => undefined)) === text) return false;
+/** A reader sees the old file or the new one, never a part. Returns the cause of a failure. */
+export async function replaceFile(path: string, content: object): Promise<string | undefined> {
   const draft = `${path}.${randomUUID()}.tmp`;
   try {
-    await writeFile(draft, text, { flag: 'wx', flush: true });
+    await writeFile(draft, `${JSON.stringify(content, undefined, 2)}\n`, { flag: 'wx', flush: true });
     await rename(draft, path);
-    return true;
+    return undefined;
   } catch (error) {
     await rm(draft, { force: true }).catch(() => undefined);
-    throw new ProblemError({
-      type: 'InvalidSpec',
-      message: `${path} cannot be written (${errorCode(error) ?? 'no cause given'}). The configs are stored.`,
-      next: 'Make its folder writable, then run: firstboot prepare',
-    });
+    return errorCode(error) ?? 'no cause given';
   }
+}
+
+export async function writeSpecFile(path: string, spec: Spec): Promise<void> {
+  const cause = await replaceFile(path, spec);
+  if (cause === undefined) return;
+  throw new ProblemError({
+    type: 'InvalidSpec',
+    message: `${path} cannot be written (${cause}). The configs are stored.`,
+    next: 'Make its folder writable, then run: firstboot prepare',
+  });
 }

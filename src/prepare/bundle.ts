@@ -129,6 +129,14 @@ function storedBundle(context: Context, text: string | undefined, supplied: Inpu
   throw new ProblemError(file.problemAt({ path: supplied.field, message }, 'InvalidConfig'));
 }
 
+async function newBundle({ file, generator }: Context): Promise<Bundle> {
+  const made = await generator.newSecrets(contractOf(file.content));
+  const bundle = made.made ? parseBundle(made.text) : made.reason;
+  if (typeof bundle !== 'string') return bundle;
+  const message = `talosctl generated no secrets bundle: ${bundle}. Nothing was changed.`;
+  throw new ProblemError({ type: 'ToolMissing', message, next: 'Check it with: talosctl version --client' });
+}
+
 export async function planBundle(
   context: Context,
   supplied: Input | undefined,
@@ -176,9 +184,11 @@ export async function planBundle(
       next: onlyTheLock ? `${HOW_TO_SUPPLY}${IF_UNUSED}` : HOW_TO_SUPPLY,
     });
   }
-  const made = await generator.newSecrets(contractOf(file.content));
-  const bundle = made.made ? parseBundle(made.text) : made.reason;
-  if (typeof bundle !== 'string') return toStore(bundle, 'generated');
-  const message = `talosctl generated no secrets bundle: ${bundle}. Nothing was changed.`;
-  throw new ProblemError({ type: 'ToolMissing', message, next: 'Check it with: talosctl version --client' });
+  return toStore(await newBundle(context), 'generated');
+}
+
+/** For a check that stores nothing. A config that is already rendered fits only the secrets that it was made with. */
+export async function throwawayBundle(context: Context, nodes: readonly NodeInputs[]): Promise<Bundle> {
+  const source = nodes.find(({ given }) => given && factsOf(given.documents).type === 'controlplane')?.given;
+  return source ? bundleAt(context, source, await context.generator.secretsFrom(source.text)) : newBundle(context);
 }

@@ -15,13 +15,13 @@ import { compareVersions, parseVersion } from '../domain/config/versions.js';
 import { ProblemError, throwIfAny } from '../domain/problems.js';
 import { parseSpec } from '../domain/spec/parse.js';
 import type { Spec } from '../domain/spec/schema.js';
-import { type BundleOrigin, planBundle } from './bundle.js';
-import { planCni, readCniInputs } from './cni.js';
+import { type Bundle, type BundleOrigin, planBundle } from './bundle.js';
+import { type CniInputs, type CniPlan, planCni, readCniInputs } from './cni.js';
 import { checkRules, warnOfOutsideEndpoint } from './config-rules.js';
 import type { Context } from './context.js';
-import { InputReader, readNodeInputs } from './inputs.js';
+import { InputReader, type NodeInputs, readNodeInputs } from './inputs.js';
 import { type PendingWrite, readKey, STORE_CALLS_AT_ONCE, textIn } from './keys.js';
-import { planMesh } from './mesh.js';
+import { type MeshKeys, planMesh } from './mesh.js';
 import { type NodeConfig, renderConfigs } from './render.js';
 import { planTalosconfig } from './talosconfig.js';
 
@@ -109,6 +109,20 @@ async function planConfigs(
   return new Map(planned);
 }
 
+/** Each node's config and the CNI, once they have passed every rule. Without `cni`, its manifest is left out. */
+export async function renderChecked(
+  context: Context,
+  inputs: { nodes: readonly NodeInputs[]; cni: CniInputs | undefined },
+  { bundle, mesh, lock }: { bundle: Bundle; mesh: MeshKeys | undefined; lock: Spec | undefined },
+): Promise<{ configs: NodeConfig[]; cni: CniPlan }> {
+  const { configs, problems } = await renderConfigs(context, inputs.nodes, { bundle, mesh });
+  if (problems.length > 0) throwIfAny([...(await checkRules(context, configs, { bundle, lock })), ...problems]);
+  const controlPlane = configs.find((config) => config.inputs.node.role === 'controlplane');
+  const cni: CniPlan = inputs.cni ? await planCni(context, inputs.cni, controlPlane?.documents ?? []) : { cni: {} };
+  throwIfAny(await checkRules(context, configs, { bundle, lock, manifest: cni.manifest }));
+  return { configs, cni };
+}
+
 /** Renders and checks everything. Expected failures are a ProblemError. */
 export async function draftOf(request: PrepareRequest): Promise<Draft> {
   const context = contextOf(request);
@@ -127,11 +141,10 @@ export async function draftOf(request: PrepareRequest): Promise<Draft> {
   const { bundle, origin, write } = await planBundle(context, inputs.secrets, inputs.nodes);
   if (origin === 'generated') warnOfOutsideEndpoint(context);
   const mesh = await planMesh(context, { wasPinned: lock?.mesh?.type === 'wireguard', rotate: request.rotate });
-  const { configs, problems } = await renderConfigs(context, inputs.nodes, { bundle, mesh });
-  if (problems.length > 0) throwIfAny([...(await checkRules(context, configs, { bundle, lock })), ...problems]);
-  const controlPlane = configs.find((config) => config.inputs.node.role === 'controlplane');
-  const { cni, manifest, write: cniWrite } = await planCni(context, inputs.cni, controlPlane?.documents ?? []);
-  throwIfAny(await checkRules(context, configs, { bundle, lock, manifest }));
+  const {
+    configs,
+    cni: { cni, write: cniWrite },
+  } = await renderChecked(context, inputs, { bundle, mesh, lock });
   const talosconfig = await planTalosconfig(context, inputs.talosconfig, bundle);
   const keys = await planConfigs(context, configs, lock);
 

@@ -149,7 +149,11 @@ async function storedConfig(
   return { field: place, ...loaded, version: read.version };
 }
 
-export async function readNodeInputs(context: Keys, reader: InputReader): Promise<NodeInputs[]> {
+export async function readNodeInputs(
+  context: Keys,
+  reader: InputReader,
+  wanted: (node: FileNode) => boolean = () => true,
+): Promise<NodeInputs[]> {
   const { file } = context;
   const { patches = [], nodes } = file.content;
   const group = async (name: 'all' | 'controlplane' | 'worker'): Promise<Input[]> => {
@@ -163,6 +167,7 @@ export async function readNodeInputs(context: Keys, reader: InputReader): Promis
   };
   const inputs: NodeInputs[] = [];
   for (const [index, node] of nodes.entries()) {
+    if (!wanted(node)) continue;
     const place = { node, field: ['nodes', index], key: file.configKeys.get(node.name) ?? '' };
     const given = node.configDigest
       ? await storedConfig(reader, context, place)

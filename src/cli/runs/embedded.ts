@@ -7,7 +7,7 @@ import { taskQueue } from '../../settings.js';
 import type { Session } from '../session/call.js';
 import { connect } from './connect.js';
 import { useProgram } from '../session/store.js';
-import type { Temporal, TemporalRequest } from './temporal.js';
+import type { Server, TemporalRequest } from './temporal.js';
 import { paint } from '../terminal/text.js';
 
 async function startOwnWorker(session: Session, address: string): Promise<string> {
@@ -25,7 +25,7 @@ async function startOwnWorker(session: Session, address: string): Promise<string
 export async function embedded(
   session: Session,
   request: TemporalRequest,
-): Promise<{ temporal: Temporal; lost: Promise<never> }> {
+): Promise<{ temporal: Server; lost: Promise<never> }> {
   const { env, out, signal } = session;
   const identity = request.worker === 'none' ? undefined : workerIdentity(env);
   const lease = new Lease(embeddedPaths(env));
@@ -37,7 +37,7 @@ export async function embedded(
   process.env['no_grpc_proxy'] = '127.0.0.1';
   const client = await connect(session, temporalSettings(embeddedEnvironment(env, address)));
   const alone = request.worker === 'read-only' && (await lease.worker()) !== identity;
-  const temporal: Temporal = {
+  const temporal: Server = {
     client,
     taskQueue: alone ? await startOwnWorker(session, address) : taskQueue(env),
     embedded: true,

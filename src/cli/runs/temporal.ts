@@ -1,5 +1,6 @@
 import { type Client, isGrpcServiceError, ServiceError } from '@temporalio/client';
 import { TemporalError, temporalSettings, type TemporalSettings } from '../../adapters/temporal/connection.js';
+import { FirstbootClient } from '../../client.js';
 import { formatDuration, toMs } from '../../domain/duration.js';
 import { pollersOf } from '../../doctor/pollers.js';
 import { taskQueue } from '../../settings.js';
@@ -12,7 +13,11 @@ import { connect } from './connect.js';
  */
 export type WorkerNeed = 'shared' | 'read-only' | 'none';
 
-export interface Temporal {
+export interface Temporal extends Server {
+  firstboot: FirstbootClient;
+}
+
+export interface Server {
   client: Client;
   /** Where to start workflows. */
   taskQueue: string;
@@ -43,7 +48,7 @@ function patienceOf({ env }: Session): number {
   throw new UsageError('FIRSTBOOT_WORKER_WAIT must be a duration with a unit.', 'Set it like 2m, or unset it.');
 }
 
-async function outside(session: Session, settings: TemporalSettings): Promise<Temporal> {
+async function outside(session: Session, settings: TemporalSettings): Promise<Server> {
   const { address, namespace } = settings;
   const patienceMs = patienceOf(session);
   const client = await connect(session, settings);
@@ -76,9 +81,12 @@ export async function withTemporal<Result>(
   const { temporal, lost } = settings.configured
     ? { temporal: await outside(session, settings), lost: new Promise<never>(() => {}) }
     : await (await import('./embedded.js')).embedded(session, request);
+  // A queue that belongs to one command has no worker once that command is killed.
+  const options = { taskQueue: temporal.taskQueue, queryTimeoutMs: toMs('5s'), lookTimeoutMs: toMs('25h') };
+  const firstboot = new FirstbootClient(temporal.client, options);
   try {
     if (request.worker !== 'none') await temporal.needWorker();
-    return await Promise.race([lost, body(temporal)]);
+    return await Promise.race([lost, body({ ...temporal, firstboot })]);
   } catch (error) {
     if (!isTransportError(error)) throw error;
     const cause = error instanceof ServiceError ? error.cause : error;

@@ -19,6 +19,15 @@ export interface Loss {
   consequences?: readonly string[];
 }
 
+/** For a command that asks only yes or no. Call it before anything is stored. */
+export function requireApprover({ out }: Pick<Session, 'out'>, yes: boolean): void {
+  if (yes || out.interactive) return;
+  throw new UsageError(
+    'There is no terminal on which to ask for approval. Nothing was stored or changed.',
+    'Look at firstboot plan, then add --yes.',
+  );
+}
+
 function checkName(typed: string, { cluster, unchanged = 'Nothing was changed.' }: Confirmation): void {
   if (typed.trim() !== cluster)
     throw new UsageError(`That is not the cluster's name. ${unchanged}`, `Its name is ${cluster}.`);

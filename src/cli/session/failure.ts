@@ -35,6 +35,11 @@ export class RunFailure extends Error {
   }
 }
 
+export function notApproved(): RunFailure {
+  const next = 'To go ahead, run the command again and answer y.';
+  return new RunFailure([{ type: 'Cancelled', message: 'The plan was not approved. No machine was changed.', next }]);
+}
+
 /** All that may be shown of an error. */
 export function troublesOf(error: unknown): readonly Trouble[] {
   if (error instanceof ProblemError || error instanceof RunFailure) return error.problems;

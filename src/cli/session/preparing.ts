@@ -5,39 +5,45 @@ import { secretAt } from '../../adapters/store/catalog.js';
 import { lockPathOf } from '../../cluster-file/lock.js';
 import type { ClusterFile } from '../../cluster-file/read.js';
 import type { Spec } from '../../domain/spec/schema.js';
+import { ProblemError } from '../../domain/problems.js';
+import { commit, isPinned, storeKey } from '../../prepare/commit.js';
+import type { StoreChange } from '../../prepare/keys.js';
 import { type Draft, draftOf, type PrepareRequest } from '../../prepare/draft.js';
 import { prepare, type Prepared } from '../../prepare/prepare.js';
 import { stage } from '../../prepare/stage.js';
 import type { Session } from './call.js';
+import { notApproved } from './failure.js';
 import { adviseBackup, useStore, withPrograms } from './store.js';
 import type { Source } from './target.js';
 import { count } from '../terminal/text.js';
 
 /** Only the work can tell whether it needs helm or sops, so each is installed when it is missed. */
-async function rendering<Result>(
+export async function rendering<Result>(
   session: Session,
   file: ClusterFile,
-  work: (request: PrepareRequest) => Promise<Result>,
+  work: (request: Omit<PrepareRequest, 'store'>) => Promise<Result>,
 ): Promise<Result> {
   const talosctl = await ensureTalosctl(file.content.talosVersion, session.env);
-  const request = { file, store: useStore(session), talosctl, signal: session.signal };
+  const request = { file, talosctl, signal: session.signal };
   return withPrograms(session, () => work(request));
 }
 
 export async function prepareFile(session: Session, file: ClusterFile, rotate?: string): Promise<Prepared> {
-  const prepared = await rendering(session, file, (request) => prepare({ ...request, rotate }));
+  const prepared = await rendering(session, file, (request) =>
+    prepare({ ...request, store: useStore(session), rotate }),
+  );
   session.out.warn(...prepared.warnings);
   await adviseBackup(session);
   return prepared;
 }
 
 export async function draftFile(session: Session, file: ClusterFile, rotate?: string): Promise<Draft> {
-  const draft = await rendering(session, file, (request) => draftOf({ ...request, rotate }));
+  const draft = await rendering(session, file, (request) => draftOf({ ...request, store: useStore(session), rotate }));
   session.out.warn(...draft.context.warnings);
   return draft;
 }
 
-export function preparedText({ spec, stored, secrets, lockPath, lockChanged }: Prepared): string {
+export function preparedText({ spec, stored, secrets, lockPath, lockChanged }: Omit<Prepared, 'warnings'>): string {
   const configs = stored.filter(({ what }) => what === 'config').length;
   const others = stored
     .filter(({ what }) => what !== 'config')
@@ -55,19 +61,68 @@ export function preparedText({ spec, stored, secrets, lockPath, lockChanged }: P
   return `Prepared ${spec.cluster}: stored ${all.join(', ') || 'nothing new'}; ${lockChanged ? `wrote ${lock}` : `${lock} is unchanged`}.`;
 }
 
-/** The spec of a lock file, or of a cluster.yaml as it is now. */
-export async function currentSpec(session: Session, source: Source): Promise<Spec> {
-  if (source.kind === 'lock') return source.spec;
-  const prepared = await prepareFile(session, source.file);
+/** A cluster with no talosconfig and no lock file has nothing that is in use. */
+async function isNew(session: Session, { access, path }: ClusterFile): Promise<boolean> {
+  if (existsSync(lockPathOf(path))) return false;
+  return (await secretAt(useStore(session), access, access.talosconfigKey).inspect()).state === 'absent';
+}
+
+async function preparedSpec(session: Session, file: ClusterFile, rotate?: string): Promise<Spec> {
+  const prepared = await prepareFile(session, file, rotate);
   session.out.note(preparedText(prepared));
   return prepared.spec;
 }
 
-/** The same for a look, which moves no pin. A cluster with no talosconfig has none that is in use, and is prepared. */
-export async function draftSpec(session: Session, source: Source): Promise<Spec> {
-  if (source.kind === 'lock') return source.spec;
-  const { file } = source;
-  const talosconfig = await secretAt(useStore(session), file.access, file.access.talosconfigKey).inspect();
-  if (talosconfig.state === 'absent' && !existsSync(lockPathOf(file.path))) return currentSpec(session, source);
-  return stage(await draftFile(session, file), { planOnly: true });
+/** The spec for a look, which moves no pin. `runnable` is false for one that names a draft of the talosconfig. */
+export async function specToPlan(session: Session, source: Source): Promise<{ spec: Spec; runnable: boolean }> {
+  if (source.kind === 'lock') return { spec: source.spec, runnable: true };
+  if (await isNew(session, source.file)) return { spec: await preparedSpec(session, source.file), runnable: true };
+  const draft = await draftFile(session, source.file);
+  const spec = await stage(draft, { planOnly: true });
+  const drafts = draft.writes.filter(isPinned).length;
+  if (drafts > 0)
+    session.out.note(`Stored ${count(drafts, 'draft')} for this plan. The pins and the lock file are unchanged.`);
+  return { spec, runnable: spec === draft.spec };
+}
+
+function overtaken({ context }: Draft): ProblemError {
+  return new ProblemError({
+    type: 'ClusterBusy',
+    message: `Something else has prepared ${context.file.access.cluster} since this command read the store. The lock file was not changed.`,
+    next: 'Run the same command again.',
+  });
+}
+
+/** No machine can be asked for a plan without a talosconfig, so a new one cannot wait for that plan's approval. */
+async function withTalosconfig({ out }: Session, draft: Draft, yes: boolean): Promise<Draft> {
+  const write = draft.writes.find(({ what }) => what === 'talosconfig');
+  if (!write) return draft;
+  if (write.over > 0 && !yes && !(await out.agrees('A plan needs the new talosconfig to be stored first. Go ahead?')))
+    throw notApproved();
+  const first = draft.writes.filter(({ what }) => what === 'secrets' || what === 'talosconfig');
+  for (const it of first) if (!(await storeKey(draft.context, it))) throw overtaken(draft);
+  return { ...draft, writes: draft.writes.filter((it) => !first.includes(it)) };
+}
+
+/** The spec for a run. Where it differs from the cluster's, it stays a draft until `commit` is called. */
+export async function specToApply(
+  session: Session,
+  source: Source,
+  { yes, rotate }: { yes: boolean; rotate?: string },
+): Promise<{ spec: Spec; commit?: () => Promise<void> }> {
+  if (source.kind === 'lock') return { spec: source.spec };
+  if (await isNew(session, source.file)) return { spec: await preparedSpec(session, source.file, rotate) };
+  const draft = await withTalosconfig(session, await draftFile(session, source.file, rotate), yes);
+  const { context, lockCurrent, secrets } = draft;
+  const spec = await stage(draft, { planOnly: false });
+  if (lockCurrent && draft.writes.length === 0) return { spec };
+  return {
+    spec,
+    async commit() {
+      const stored: StoreChange[] = [];
+      if (!(await commit(draft, stored))) throw overtaken(draft);
+      session.out.note(preparedText({ spec, stored, secrets, lockPath: context.lockPath, lockChanged: !lockCurrent }));
+      await adviseBackup(session);
+    },
+  };
 }

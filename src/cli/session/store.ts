@@ -7,6 +7,7 @@ import { ensureProgram } from '../../adapters/programs/ensure.js';
 import { programsMissedIn } from '../../adapters/programs/missing.js';
 import { openStore, usesFileStore } from '../../adapters/store/open.js';
 import type { SecretStore } from '../../adapters/store/secret-store.js';
+import type { Problem } from '../../domain/problems.js';
 import type { Session } from './call.js';
 
 /** The store that the settings name, closed when the command ends. */
@@ -26,6 +27,18 @@ export async function adviseBackup({ env, out }: Session): Promise<void> {
   );
   if (!first) return;
   out.warn(`${join(home, 'store')} now holds this cluster's root keys, unencrypted. Back it up, and keep it private.`);
+}
+
+/** The worker's advice is to prepare, which does not help while that stores the configs where it cannot see them. */
+export function hintAtStore(
+  { env, out }: Session,
+  { embedded }: { embedded: boolean },
+  problems: readonly Problem[],
+): void {
+  if (embedded || !usesFileStore(env) || !problems.some(({ type }) => type === 'SecretMissing')) return;
+  out.warn(
+    'This command keeps its secrets in local files. If the worker has another store, set BAO_ADDR or VAULT_ADDR to it.',
+  );
 }
 
 /** Installs a program if it is missing, and puts it on this process's PATH. */

@@ -3,6 +3,7 @@ import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { kindOfFile, lockPathOf, readSpecFile } from '../../cluster-file/lock.js';
 import { type ClusterFile, readClusterFile } from '../../cluster-file/read.js';
+import { readSavedPlan, type SavedPlan } from '../../cluster-file/saved-plan.js';
 import { ProblemError } from '../../domain/problems.js';
 import { shellWord } from '../../domain/shell-word.js';
 import { clusterNameSchema } from '../../domain/spec/fields.js';
@@ -11,7 +12,8 @@ import { type Session, UsageError } from './call.js';
 
 const DEFAULT_FILES = ['cluster.yaml', 'cluster.yml', 'cluster.lock.json'];
 
-export type Source = { kind: 'cluster'; path: string; file: ClusterFile } | { kind: 'lock'; path: string; spec: Spec };
+export type Source =
+  { kind: 'cluster'; path: string; file: ClusterFile } | { kind: 'lock'; path: string; spec: Spec; saved?: SavedPlan };
 export type ClusterAccess = ClusterFile['access'];
 
 function isFolder(path: string): boolean {
@@ -50,7 +52,10 @@ export async function readSource(given = '.'): Promise<Source> {
   const name = existsSync(given) ? undefined : nameIn(given);
   if (name !== undefined) return sourceNamed(name);
   const path = isFolder(given) ? fileIn(given) : given;
-  if ((await kindOfFile(path)) === 'lock') return { kind: 'lock', path, spec: await readSpecFile(path) };
+  const kind = await kindOfFile(path);
+  const saved = kind === 'plan' ? await readSavedPlan(path) : undefined;
+  if (saved) return { kind: 'lock', path, spec: saved.spec, saved };
+  if (kind === 'lock') return { kind: 'lock', path, spec: await readSpecFile(path) };
   return { kind: 'cluster', path, file: await readClusterFile(path) };
 }
 
@@ -58,7 +63,10 @@ export async function readSource(given = '.'): Promise<Source> {
 export async function loadClusterFile(given: string | undefined): Promise<ClusterFile> {
   const source = await readSource(given);
   if (source.kind === 'cluster') return source.file;
-  throw new UsageError(`${source.path} is a lock file, and this command needs its source.`, 'Name the cluster.yaml.');
+  throw new UsageError(
+    `${source.path} is a ${source.saved ? 'saved plan' : 'lock file'}, and this command needs its source.`,
+    'Name the cluster.yaml.',
+  );
 }
 
 export function accessOfSource(source: Source): ClusterAccess {

@@ -67,11 +67,11 @@ export class Output {
   }
 
   /** One line of input, trimmed, and empty at the end of input. */
-  async ask(question: string): Promise<string> {
+  async ask(question: string, signal?: AbortSignal): Promise<string> {
     this.erase();
     process.stderr.write(`${printable(question)} `);
     // The terminal does the line editing, so Ctrl-C stays a signal.
-    const reader = createInterface({ input: process.stdin, terminal: false });
+    const reader = createInterface({ input: process.stdin, terminal: false, signal });
     try {
       for await (const line of reader) return line.trim();
       process.stderr.write('\n');
@@ -79,6 +79,10 @@ export class Output {
     } finally {
       reader.close();
     }
+  }
+
+  async agrees(question: string, signal?: AbortSignal): Promise<boolean> {
+    return /^y(es)?$/i.test(await this.ask(`${question} [y/N]`, signal));
   }
 
   /** Keeps work that outlives an interruption from writing over the last words. */

@@ -1,32 +1,22 @@
+import { type ClusterPlan, countSteps, isChange, stepsOf } from '../../domain/apply/steps.js';
+import type { ClusterDiff } from '../../domain/diff/values.js';
 import type { PeerRef } from '../../domain/mesh/peers.js';
-import type { PlannedDisk } from '../../domain/plan.js';
-import { listOf } from '../../domain/problems.js';
-import type { Effect, NodeChange, RollNodePlan, RollPlan } from '../../domain/roll/types.js';
+import type { NodePlan } from '../../domain/plan.js';
+import { describeContents } from '../../domain/preflight/disk-contents.js';
+import { label, listOf } from '../../domain/problems.js';
+import type { NodeChange } from '../../domain/roll/types.js';
 import type { Line, Span } from '../session/call.js';
+import { diskText, EFFECTS, holdsData, stepViews } from './step-view.js';
 import { count, paint, table, warningLines } from './text.js';
 
-const EFFECTS: Record<Effect, string> = {
-  live: 'update, no reboot',
-  try: 'try, no reboot',
-  reboot: 'update and reboot',
-  stage: 'stage, no reboot',
-  staged: 'staged, awaits a reboot',
-  finish: 'finish an earlier roll',
-};
-
-function actionOf({ action, change, disk }: RollNodePlan): Span {
+export function actionOf({ action, change, disk }: NodePlan): Span {
   if (action === 'apply') return paint('yellow', disk ? 'install' : 'configure');
   if (action === 'update') return paint('yellow', change ? EFFECTS[change.effect] : 'update');
   if (action === 'refuse') return paint('red', 'refused');
   return paint('dim', action === 'wait' ? 'check after bootstrap' : 'none');
 }
 
-function diskText({ path, sizeBytes, model, serial }: PlannedDisk): string {
-  const size = sizeBytes >= 1e12 ? `${(sizeBytes / 1e12).toFixed(1)} TB` : `${Math.round(sizeBytes / 1e9)} GB`;
-  return `${path} (${[size, model, serial].filter(Boolean).join(', ')})`;
-}
-
-function identityText({ identity, state, answersAt, address }: RollNodePlan): string {
+export function identityText({ identity, state, answersAt, address }: NodePlan): string {
   if (!identity) return state;
   const known = identity.macs[0] ?? identity.serial ?? identity.uuid ?? state;
   return answersAt && answersAt !== address ? `${known} at ${answersAt}` : known;
@@ -47,7 +37,7 @@ function changeLines({ kind, paths, peers }: NodeChange): string[] {
 }
 
 /** Nodes with the same change share one entry. */
-function changesOf(nodes: readonly RollNodePlan[]): Line[] {
+function pathLines(nodes: readonly NodePlan[]): Line[] {
   const groups = new Map<string, { names: string[]; lines: string[] }>();
   for (const { name, change } of nodes) {
     if (!change || change.effect === 'finish') continue;
@@ -63,43 +53,98 @@ function changesOf(nodes: readonly RollNodePlan[]): Line[] {
   ]);
 }
 
-export function hasChanges({ nodes, bootstrap }: RollPlan): boolean {
-  return nodes.some(({ action }) => action !== 'none') || bootstrap.action !== 'none';
+function valueLines({ groups, unread }: ClusterDiff): Line[] {
+  const lines = groups.flatMap(({ nodes, changes, more }): Line[] => [
+    '',
+    paint('bold', `Changes on ${listOf(nodes)}:`),
+    ...changes.flatMap((change) => [
+      ...(change.old === undefined ? [] : [paint('red', `- ${change.path}: ${change.old}`)]),
+      ...(change.new === undefined ? [] : [paint('green', `+ ${change.path}: ${change.new}`)]),
+    ]),
+    ...(more > 0 ? [`  and ${count(more, 'more change')}`] : []),
+  ]);
+  return unread.length > 0
+    ? [...lines, '', ...warningLines([`The values on ${listOf(unread)} could not be read.`])]
+    : lines;
 }
 
-export function planSummary({ nodes }: RollPlan): string {
-  const having = (test: (node: RollNodePlan) => unknown): number => nodes.filter(test).length;
-  const installs = having(({ action, disk }) => action === 'apply' && disk);
-  const configures = having(({ action, disk }) => action === 'apply' && !disk);
-  const updates = having(({ action }) => action === 'update');
+/** What differs in each node's config: its values where the diff has them, and else its paths. */
+export function changesOf({ nodes }: ClusterPlan, diff?: ClusterDiff): Line[] {
+  const withValues = new Set(diff?.groups.flatMap((group) => group.nodes));
+  return [...(diff ? valueLines(diff) : []), ...pathLines(nodes.filter(({ name }) => !withValues.has(name)))];
+}
+
+export function hasChanges({ nodes, steps }: ClusterPlan): boolean {
+  return steps.some(isChange) || nodes.some(({ action }) => action !== 'none');
+}
+
+/** Completes "This will ...". */
+export function planSummary({ steps }: ClusterPlan): string {
+  const { disksErased, reboots } = countSteps(steps);
+  const configures = stepsOf(steps, 'install', 'repair').filter(({ disk }) => !disk).length;
+  const updates = new Set(stepsOf(steps, 'update').map(({ node }) => node.name)).size;
   const parts = [
-    installs > 0 && `erase ${count(installs, 'disk')} and install Talos there`,
+    disksErased > 0 && `erase ${count(disksErased, 'disk')} and install Talos there`,
     configures > 0 && `configure ${count(configures, 'machine')} where Talos is already installed`,
-    updates > 0 &&
-      `update ${count(updates, 'node')}, with ${count(
-        having(({ change }) => change?.reboot),
-        'reboot',
-      )}`,
+    updates > 0 && `update ${count(updates, 'node')}, with ${count(reboots, 'reboot')}`,
   ];
-  return parts.filter(Boolean).join(', and ') || 'send no node a config';
+  return parts.filter(Boolean).join(', and ') || 'take these steps';
 }
 
-/** All of a plan but its problems. */
-export function planLines(plan: RollPlan): Line[] {
-  const erases = plan.nodes.some(({ disk }) => disk);
-  const rows = plan.nodes.map((node) => [
+export function countsText({ steps }: ClusterPlan): string {
+  const { disksErased, reboots, drains } = countSteps(steps);
+  return `Plan: ${count(disksErased, 'disk')} erased, ${count(reboots, 'reboot')}, ${count(drains, 'drain')}.`;
+}
+
+/** A sentence for each disk that holds something, or may. */
+export function dataOnDisks({ nodes }: ClusterPlan): string[] {
+  return nodes.flatMap((node) => {
+    const disk = node.action === 'apply' ? (node.disk ?? node.systemDisk) : undefined;
+    if (!disk?.contents || !holdsData(disk)) return [];
+    const fate = node.disk ? 'will be erased' : 'is kept, and the node starts with it';
+    return [`${disk.path} of ${label(node)} holds ${describeContents(disk.contents)}. That ${fate}.`];
+  });
+}
+
+function nodeLines({ nodes }: ClusterPlan): Line[] {
+  const rows = nodes.map((node) => [
     node.name,
     node.address,
     node.role,
     identityText(node),
     actionOf(node),
-    node.disk && node.action === 'apply' ? paint('red', diskText(node.disk)) : '',
+    node.disk && node.action === 'apply' ? paint('red', diskText({ ...node.disk, wwid: '' })) : '',
   ]);
+  return table(
+    ['NODE', 'ADDRESS', 'ROLE', 'MACHINE', 'ACTION', nodes.some(({ disk }) => disk) ? 'DISK TO ERASE' : ''],
+    rows,
+  );
+}
+
+export function stepLines(plan: ClusterPlan): Line[] {
+  const width = String(plan.steps.length).length;
+  return stepViews(plan).flatMap(({ action, on, details, colour }, index): Line[] => [
+    [`${String(index + 1).padStart(width + 2)}. `, paint(colour, action), on ? ` ${on}` : ''],
+    ...details.map((detail) => `${' '.repeat(width + 6)}${detail}`),
+  ]);
+}
+
+/** All of a plan but its problems and its counts. What cannot be undone comes last, where the eye falls. */
+export function planLines(plan: ClusterPlan, diff?: ClusterDiff): Line[] {
+  const data = dataOnDisks(plan).map((sentence): Line => paint('red', `DATA: ${sentence}`));
   return [
-    ...table(['NODE', 'ADDRESS', 'ROLE', 'MACHINE', 'ACTION', erases ? 'DISK TO ERASE' : ''], rows),
-    ...changesOf(plan.nodes),
+    ...nodeLines(plan),
+    ...changesOf(plan, diff),
     '',
     `Bootstrap: ${plan.bootstrap.reason.replace(/\.$/, '')}.`,
-    ...warningLines(plan.warnings),
+    ...(plan.steps.length > 0 ? ['', paint('bold', 'Steps:'), ...stepLines(plan)] : []),
+    ...(plan.warnings.length + data.length > 0 ? ['', ...warningLines(plan.warnings), ...data] : []),
   ];
+}
+
+/** A plan as it is put to a person. */
+export function approvalLines(plan: ClusterPlan): Line[] {
+  if (plan.problems.length > 0) return planLines(plan);
+  const summary = plan.steps.some(isChange) ? [`This will ${planSummary(plan)}.`] : [];
+  return [...planLines(plan), '', ...summary, paint('bold', countsText(plan))];
 }

@@ -1,4 +1,5 @@
 import { formatDuration } from '../../domain/duration.js';
+import { label, listOf } from '../../domain/problems.js';
 import type { NodeStatus, RunStatus } from '../../domain/status.js';
 import type { Colour, Line, Span } from '../session/call.js';
 import { columns, paint } from './text.js';
@@ -15,6 +16,14 @@ const SETTLED = new Set(['healthy', 'converged', 'done', 'unchanged', 'updated']
 
 export function waitingText(reason: string | undefined): string {
   return reason ? `waiting for ${reason}` : '';
+}
+
+/** What a run that has been stopped leaves cordoned. It takes undefined where no worker could be asked. */
+export function cordonText(status: RunStatus | undefined): string {
+  if (!status) return 'If it was draining a node, that stays cordoned, and firstboot verify names it.';
+  const nodes = status.nodes.filter(({ cordoned }) => cordoned).map(label);
+  if (nodes.length === 0) return '';
+  return `${listOf(nodes, 50)} ${nodes.length > 1 ? 'stay' : 'stays'} cordoned until the next firstboot up.`;
 }
 
 function phaseOf({ phase }: { phase: string }): Span {

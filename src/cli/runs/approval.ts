@@ -1,0 +1,52 @@
+// A person's side of applyCluster's approval.
+import { WorkflowNotFoundError } from '@temporalio/client';
+import { sleep } from '../../adapters/time.js';
+import type { ClusterRun } from '../../client/run.js';
+import type { PlanStatus } from '../../domain/apply/approval.js';
+import type { Session } from '../session/call.js';
+import { resultOf, showProgress } from './follow.js';
+import type { Temporal } from './temporal.js';
+
+const GAP_MS = { planning: 250, waiting: 1000 };
+
+/** Undefined if the run ends in that state, as one that is cancelled does. */
+async function awaitChange(
+  session: Session,
+  run: ClusterRun,
+  from: keyof typeof GAP_MS,
+  stop = session.signal,
+): Promise<PlanStatus | undefined> {
+  let ended = false;
+  const end = resultOf(session, run)
+    .catch(() => {})
+    .then(() => (ended = true));
+  for (;;) {
+    await Promise.race([end, sleep(GAP_MS[from], stop)]);
+    const last = ended;
+    const status = await run.plan().catch(() => undefined);
+    if (status && status.approval !== from) return status;
+    if (last) return undefined;
+  }
+}
+
+/** Shows what the run waits for until it has its plan. */
+export function awaitPlan(session: Session, temporal: Temporal, run: ClusterRun): Promise<PlanStatus | undefined> {
+  return showProgress(session, temporal, run, awaitChange(session, run, 'planning'), { brief: true });
+}
+
+/** What was typed, unless the run is answered from somewhere else, or ends, while the question stands. */
+export async function askApproval(session: Session, run: ClusterRun): Promise<'yes' | 'no' | 'elsewhere'> {
+  const asking = new AbortController();
+  const typed = session.out.agrees('Go ahead?', asking.signal).then((agreed) => (agreed ? 'yes' : 'no'));
+  const answered = awaitChange(session, run, 'waiting', asking.signal).then(() => 'elsewhere' as const);
+  return Promise.race([typed, answered]).finally(() => asking.abort());
+}
+
+/** For an answer that may come too late, in which case the run's own end says what became of it. */
+export async function unlessAnswered(run: ClusterRun, answer: Promise<unknown>): Promise<void> {
+  try {
+    await answer;
+  } catch (error) {
+    if (!(error instanceof WorkflowNotFoundError) && (await run.plan()).approval === 'waiting') throw error;
+  }
+}

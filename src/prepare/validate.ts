@@ -1,0 +1,63 @@
+// All that `prepare` checks of a file that needs no store, no network and none of the cluster's secrets.
+import type { SecretStore } from '../adapters/store/secret-store.js';
+import type { FileNode } from '../cluster-file/schema.js';
+import { listOf, throwIfAny } from '../domain/problems.js';
+import { throwawayBundle } from './bundle.js';
+import { readCniInputs } from './cni.js';
+import { checkTalosctl, contextOf, type PrepareRequest, renderChecked } from './draft.js';
+import { InputReader, readNodeInputs } from './inputs.js';
+import { planMesh } from './mesh.js';
+
+export interface Validated {
+  cluster: string;
+  /** The nodes whose configs were checked. */
+  nodes: string[];
+  warnings: string[];
+  /** What only `prepare` can check, each with the reason. */
+  unchecked: string[];
+}
+
+const NO_STORE: SecretStore = {
+  location: 'no store',
+  read: () => Promise.resolve({ state: 'absent' }),
+  write: () => Promise.reject(new Error('A check writes nothing.')),
+  list: () => Promise.resolve([]),
+  permissions: () => Promise.resolve({ read: true, write: false }),
+  close: () => Promise.resolve(),
+};
+
+/** Throws a ProblemError with all that is wrong. */
+export async function validate(request: Omit<PrepareRequest, 'store'>): Promise<Validated> {
+  const context = contextOf({ ...request, store: NO_STORE });
+  const { file, signal, warnings } = context;
+  const { content } = file;
+  await checkTalosctl(context);
+  const hasSecrets = content.nodes.some(({ role, config }) => role === 'controlplane' && config !== undefined);
+  const checkable = (node: FileNode): boolean => !node.configDigest && (node.config === undefined || hasSecrets);
+  const reader = new InputReader(file, signal);
+  const nodes = await readNodeInputs(context, reader, checkable);
+  const cniInputs = await readCniInputs(context, reader);
+  throwIfAny(reader.problems);
+
+  const bundle = await throwawayBundle(context, nodes);
+  const mesh = await planMesh(context, { wasPinned: false });
+  const cni = typeof content.cni === 'string' ? {} : content.cni;
+  const remote = cni.manifestDigest
+    ? 'it is in the store'
+    : cni.chart && !cniInputs.localChart && 'its chart has to be downloaded';
+  await renderChecked(context, { nodes, cni: remote ? undefined : cniInputs }, { bundle, mesh, lock: undefined });
+
+  const skipped = content.nodes.filter((node) => !checkable(node)).map(({ name }) => name);
+  const unchecked = [
+    skipped.length > 0 && `the config of ${listOf(skipped)}, which needs the store or the cluster's secrets`,
+    remote && `the CNI manifest, since ${remote}`,
+    content.secrets !== undefined && 'the secrets bundle, which is not opened',
+    content.talosconfig !== undefined && 'the talosconfig, which is not opened',
+  ];
+  return {
+    cluster: file.access.cluster,
+    nodes: nodes.map(({ node }) => node.name),
+    warnings: [...warnings],
+    unchecked: unchecked.filter((it): it is string => Boolean(it)),
+  };
+}
