@@ -14,7 +14,7 @@ const addressesOf = ({ nodes }: Site): string[] => nodes.map(({ address }) => ad
 const lockOf = ({ cli }: Site) => JSON.parse(cli.read('cluster.lock.json'));
 
 test.concurrent(
-  'up adds a node to a grown file, rolls a changed one that plan has left unpinned, repins the schedules, and stops at a staged node',
+  'up adds a node to a grown file, rolls a changed one that plan has left unpinned, keeps the schedules current, and stops at a staged node',
   async () => {
     const site = await newSite({ workers: 1, env: service.env });
     const { cli, sim } = site;
@@ -40,7 +40,7 @@ test.concurrent(
     expect(await cli.run(['plan'])).toMatchObject({
       code: 2,
       stdout: expect.stringContaining('Changes on w1, w2:\n  machine.sysctls\n'),
-      stderr: expect.stringContaining(`Stored 2 drafts under secret/talos/${site.name}/nodes/.plan`),
+      stderr: expect.stringContaining('Stored 2 drafts for this plan'),
     });
     expect(await pins()).toEqual(scheduled);
 
@@ -61,7 +61,7 @@ test.concurrent(
     expect(changed.stderr).toMatch(/update, no reboot[^]*Changes on w1, w2:\n {2}machine\.sysctls\n/);
     expect(sentTo(site)).toEqual([site.address('w1'), site.address('w2')]);
     const { action } = await service.client.schedule.getHandle(`verify/${site.name}`).describe();
-    expect(action.args).toMatchObject([{ nodes: lockOf(site).nodes }]);
+    expect(action.args).toEqual([{ cluster: site.name }]);
     await cli.run(['schedule', '--delete']);
 
     Object.assign(site.nodes[1]!, { mode: 'staged', patches: [{ machine: { sysctls: { 'vm.swappiness': '18' } } }] });

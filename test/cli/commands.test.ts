@@ -57,7 +57,7 @@ test('a mistyped command is answered with the nearest one', async () => {
   expect(stderr).toContain('Did you mean status?');
 });
 
-test.each(['up', 'prepare', 'plan', 'status', 'cancel', 'history', 'retire', 'simulate'])(
+test.each(['up', 'validate', 'prepare', 'plan', 'approve', 'status', 'cancel', 'history', 'retire', 'simulate'])(
   '%s in a folder with no file says how to get one, and makes no state',
   async (name) => {
     const cli = newCli();

@@ -44,7 +44,7 @@ test.concurrent(
     const { code, stdout, stderr } = await cli.run(['up', '--yes', '--json']);
     expect({ code, stderr }).toMatchObject({
       code: 0,
-      stderr: expect.stringContaining('Attaching to the firstBoot run'),
+      stderr: expect.stringContaining('Attaching to the applyCluster run'),
     });
     expect(JSON.parse(stdout)).toMatchObject({ healthy: true, bootstrap: 'performed' });
     expect([sim.journal.acceptedApplies.length, sim.journal.acceptedBootstraps.length, sim.clustersFormed]).toEqual([

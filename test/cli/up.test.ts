@@ -66,7 +66,7 @@ test('on an outside Temporal and Vault, plan, up, status and history agree, and 
     ].map((args) => cli.run([...args, '--json'])),
   );
   expect([after!.code, after!.json().bootstrap.action]).toEqual([0, 'none']);
-  expect(status!.json()).toMatchObject({ state: 'succeeded', workflow: 'firstBoot', result: { healthy: true } });
+  expect(status!.json()).toMatchObject({ state: 'succeeded', workflow: 'applyCluster', result: { healthy: true } });
   expect(history!.json().records).toMatchObject([
     {
       runId: status!.json().runId,
@@ -156,6 +156,6 @@ test('a lost cluster is rebuilt only after retire, which needs its name', async 
   expect(await retire.ended).toMatchObject({ code: 0, stdout: expect.stringContaining('generation 2') });
   expect(await site.up()).toMatchObject({ bootstrap: 'performed' });
   expect((await cli.run(['history'])).stdout).toMatch(
-    /firstBoot.*\n.*retireBootstrap +succeeded.*reason: disks replaced\n.*firstBoot/,
+    /applyCluster.*\n.*retireBootstrap +succeeded.*reason: disks replaced\n.*applyCluster/,
   );
 });
