@@ -28,12 +28,13 @@ export async function meshRotate(call: Call<{ yes?: boolean }>): Promise<Outcome
   requireApprover(call, yes);
   const rotation = { file, store: useStore(call), node };
   const resumed = await isRotating(rotation);
-  const { spec, commit } = await specToApply(call, { kind: 'cluster', path: file.path, file }, { yes, rotate: node });
+  const drafted = await specToApply(call, { kind: 'cluster', path: file.path, file }, { yes, rotate: node });
+  const { spec } = drafted;
   const publicKey = spec.nodes.find(({ name }) => name === node)?.mesh?.publicKey ?? '';
   call.out.note(resumed ? `Resuming the unfinished rotation of ${node}'s key.` : `Made a new key for ${node}.`);
 
   const { code, lines, result } = await withTemporal(call, { worker: 'none' }, (temporal) =>
-    applyOutcome(applySpec(call, temporal, { spec, yes, commit, check: refuseInstalls })),
+    applyOutcome(applySpec(call, temporal, { ...drafted, yes, check: refuseInstalls })),
   );
   const finished = result.state === 'healthy';
   const { cluster, nodes } = spec;

@@ -1,5 +1,6 @@
 import { checkPlanPath, writeSavedPlan } from '../cluster-file/saved-plan.js';
 import type { ClusterPlan } from '../domain/apply/steps.js';
+import { newWarnings } from '../domain/config/rules/index.js';
 import type { ClusterDiff } from '../domain/diff/values.js';
 import type { ProblemType } from '../domain/problems.js';
 import { shellWord } from '../domain/shell-word.js';
@@ -69,7 +70,7 @@ export async function plan(call: Call<Options>): Promise<Outcome> {
   if (out?.trim() === '') throw new UsageError('--out is empty.', 'Name a file.');
   if (out !== undefined) await checkPlanPath(out);
   const source = await readSource(call.args[0]);
-  const { spec, runnable } = await specToPlan(call, source);
+  const { spec, runnable, warned = [] } = await specToPlan(call, source);
   if (out !== undefined && !runnable)
     throw new UsageError(
       'No plan can be saved until the stored talosconfig is replaced.',
@@ -90,8 +91,8 @@ export async function plan(call: Call<Options>): Promise<Outcome> {
     call.out.note(`Saved the plan as ${out}.`);
   }
   const { code, lines } = verdict(found, out ?? source.path);
-  const json = { ...found, diff };
-  return markdown
-    ? { code, json, raw: planMarkdown(found, diff) }
-    : { code, json, lines: [...planLines(found, diff), '', ...lines] };
+  const warnings = newWarnings(found.warnings, warned);
+  const json = { ...found, warnings: [...warned, ...warnings], diff };
+  if (markdown) return { code, json, raw: planMarkdown(json, diff) };
+  return { code, json, lines: [...planLines({ ...found, warnings }, diff), '', ...lines] };
 }

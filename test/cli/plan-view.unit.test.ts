@@ -15,14 +15,46 @@ const blank: PlannedDisk = {
   transport: 'sata',
   contents: { holds: 'nothing', volumes: [] },
 };
-const used: PlannedDisk = { ...blank, contents: { holds: 'data', volumes: [{ label: 'photos', filesystem: 'ext4', sizeBytes: 100e9 }] } };
-const install = (it: StepNode, disk: PlannedDisk | undefined, kind: 'install' | 'repair' = 'install'): PlanStep => ({ kind, node: it, hardware: { macs: [] }, disk });
-const reboot = (it: StepNode): PlanStep => ({ kind: 'update', node: it, hardware: undefined, from: 'a', to: 'b', effect: 'reboot', drain: true, reboot: true, batch: 1 });
+const used: PlannedDisk = {
+  ...blank,
+  contents: { holds: 'data', volumes: [{ label: 'photos', filesystem: 'ext4', sizeBytes: 100e9 }] },
+};
+const install = (it: StepNode, disk: PlannedDisk | undefined, kind: 'install' | 'repair' = 'install'): PlanStep => ({
+  kind,
+  node: it,
+  hardware: { macs: [] },
+  disk,
+});
+const reboot = (it: StepNode): PlanStep => ({
+  kind: 'update',
+  node: it,
+  hardware: undefined,
+  from: 'a',
+  to: 'b',
+  effect: 'reboot',
+  drain: true,
+  reboot: true,
+  batch: 1,
+});
 
 function planOf(steps: PlanStep[], more: Partial<ClusterPlan> = {}): ClusterPlan {
-  const nodes = steps.flatMap((step): NodePlan[] => (step.kind === 'install' || step.kind === 'repair' ? [{ ...step.node, state: 'maintenance', action: 'apply', disk: step.disk }] : []));
+  const nodes = steps.flatMap((step): NodePlan[] =>
+    step.kind === 'install' || step.kind === 'repair'
+      ? [{ ...step.node, state: 'maintenance', action: 'apply', disk: step.disk }]
+      : [],
+  );
   const bootstrap = { action: 'none' as const, evidence: [], reason: 'etcd runs' };
-  return { cluster: 'lab', nodes, bootstrap, etcdRunning: true, problems: [], warnings: [], steps, digest: 'd1', ...more };
+  return {
+    cluster: 'lab',
+    nodes,
+    bootstrap,
+    etcdRunning: true,
+    problems: [],
+    warnings: [],
+    steps,
+    digest: 'd1',
+    ...more,
+  };
 }
 
 test('every step is listed in order, data comes last but for the counts, and those end it', () => {
@@ -67,7 +99,9 @@ test('every step is listed in order, data comes last but for the counts, and tho
 
 test('a system disk that is kept shows its data, and is not counted as erased', () => {
   const nodes: NodePlan[] = [{ ...node('w1'), state: 'maintenance', action: 'apply', systemDisk: used }];
-  const text = approvalLines(planOf([install(node('w1'), undefined)], { nodes })).map(plain).join('\n');
+  const text = approvalLines(planOf([install(node('w1'), undefined)], { nodes }))
+    .map(plain)
+    .join('\n');
   expect(text).toMatch(/keep \/dev\/sda[^]*DATA: .* is kept[^]*Plan: 0 disks erased/);
 });
 
@@ -81,17 +115,25 @@ function outsideCode(markdown: string): string {
     .join('\n');
 }
 
-test.each(['<img src=MARK>', '@MARK #1', '` MARK `` [a](b)', 'a|MARK', 'a\\|MARK', 'a\n```\nMARK', '```` MARK'])('in Markdown, %j stays text wherever it comes', (text) => {
-  const steps: PlanStep[] = [install(node(text), { ...used, model: text }), { kind: 'ingress', hosts: [text], changed: true }];
-  const problems = [{ type: 'InvalidConfig' as const, message: text, next: text }];
-  const diff = { groups: [{ nodes: [text], changes: [{ path: text, new: text }], more: 0 }], unread: [text] };
-  const markdown = planMarkdown(planOf(steps, { warnings: [text], problems }), diff);
-  expect(markdown).toContain('MARK');
-  expect(outsideCode(markdown)).not.toContain('MARK');
-});
+test.each(['<img src=MARK>', '@MARK #1', '` MARK `` [a](b)', 'a|MARK', 'a\\|MARK', 'a\n```\nMARK', '```` MARK'])(
+  'in Markdown, %j stays text wherever it comes',
+  (text) => {
+    const steps: PlanStep[] = [
+      install(node(text), { ...used, model: text }),
+      { kind: 'ingress', hosts: [text], changed: true },
+    ];
+    const problems = [{ type: 'InvalidConfig' as const, message: text, next: text }];
+    const diff = { groups: [{ nodes: [text], changes: [{ path: text, new: text }], more: 0 }], unread: [text] };
+    const markdown = planMarkdown(planOf(steps, { warnings: [text], problems }), diff);
+    expect(markdown).toContain('MARK');
+    expect(outsideCode(markdown)).not.toContain('MARK');
+  },
+);
 
 test('the Markdown of a thousand nodes fits a comment, with its data first and its counts last', () => {
   const markdown = planMarkdown(planOf(Array.from({ length: 1000 }, (_, n) => install(node(`w${n}`), used))));
   expect(markdown.length).toBeLessThan(65_536);
-  expect(markdown).toMatch(/^### .*\n\n> \[!CAUTION\]\n> \*\*Data on 1000 disks[^]*more lines[^]*\*\*Plan: 1000 disks erased, 0 reboots, 0 drains\.\*\*\n$/);
+  expect(markdown).toMatch(
+    /^### .*\n\n> \[!CAUTION\]\n> \*\*Data on 1000 disks[^]*more lines[^]*\*\*Plan: 1000 disks erased, 0 reboots, 0 drains\.\*\*\n$/,
+  );
 });

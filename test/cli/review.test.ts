@@ -33,14 +33,22 @@ test('a reviewed plan shows values and no secret, runs exactly as it was saved, 
   const lock = cli.read('cluster.lock.json');
   setSwappiness(site, 18);
   const plan = await cli.run(['plan', '--diff', '--markdown', '--out', 'plan.json']);
-  expect(plan).toMatchObject({ code: 2, stdout: expect.stringContaining('- machine.sysctls.vm.swappiness: 17\n+ machine.sysctls.vm.swappiness: 18\n') });
+  expect(plan).toMatchObject({
+    code: 2,
+    stdout: expect.stringContaining('- machine.sysctls.vm.swappiness: 17\n+ machine.sysctls.vm.swappiness: 18\n'),
+  });
   expect(plan.stdout).toContain('+ cluster.inlineManifests[login].contents: (masked)');
   const { workflowId } = await until(async () => {
-    for await (const run of service.client.workflow.list({ query: `WorkflowId STARTS_WITH 'diffCluster/${site.name}'` })) return run;
+    for await (const run of service.client.workflow.list({
+      query: `WorkflowId STARTS_WITH 'diffCluster/${site.name}'`,
+    }))
+      return run;
     return undefined;
   });
   const { events } = await service.client.workflow.getHandle(workflowId).fetchHistory();
-  const history = JSON.stringify(events, (_, it) => (it?.data instanceof Uint8Array ? Buffer.from(it.data).toString() : it));
+  const history = JSON.stringify(events, (_, it) =>
+    it?.data instanceof Uint8Array ? Buffer.from(it.data).toString() : it,
+  );
   expect(`${plan.stdout}${plan.stderr}${cli.read('plan.json')}`).not.toMatch(/hunter2|LS0tLS1/);
   expect(history).not.toContain(SECRET);
 
@@ -50,7 +58,10 @@ test('a reviewed plan shows values and no secret, runs exactly as it was saved, 
   expect([sim.journal.changing, cli.read('cluster.lock.json')]).toEqual([[], lock]);
 
   setSwappiness(site, 18);
-  expect(await cli.run(['up', 'plan.json'])).toMatchObject({ code: 0, stdout: expect.stringContaining('Updated cp1.') });
+  expect(await cli.run(['up', 'plan.json'])).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('Updated cp1.'),
+  });
   expect(configOf(site)).toContain(`${SECRET}18`);
   expect(JSON.parse(cli.read('cluster.lock.json'))).toEqual(JSON.parse(cli.read('plan.json')).spec);
 });
@@ -63,7 +74,10 @@ test('[release] a saved plan runs once on a machine that has only that file', as
   const cwd = join(cli.root, 'elsewhere');
   mkdirSync(cwd);
   renameSync(join(cli.folder, 'plan.json'), join(cwd, 'plan.json'));
-  expect(await cli.run(['up', 'plan.json'], { cwd })).toMatchObject({ code: 0, stderr: expect.stringContaining('cluster.yaml is not here') });
+  expect(await cli.run(['up', 'plan.json'], { cwd })).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining('cluster.yaml is not here'),
+  });
   expect(configOf(site)).toContain(`${SECRET}18`);
   expect((await cli.run(['up', 'plan.json', '--json'], { cwd })).json().error.type).toBe('PlanStale');
   expect((await cli.run(['plan'])).code).toBe(0);
@@ -72,7 +86,10 @@ test('[release] a saved plan runs once on a machine that has only that file', as
 test('[release] an up that is declined or interrupted at its question leaves the cluster healthy and free, and one approved from elsewhere goes on', async () => {
   const site = await running();
   const { cli, sim } = site;
-  const inUse = async () => [cli.read('cluster.lock.json'), await service.store.read({ mount: 'secret', key: `talos/${site.name}/nodes/cp1` })];
+  const inUse = async () => [
+    cli.read('cluster.lock.json'),
+    await service.store.read({ mount: 'secret', key: `talos/${site.name}/nodes/cp1` }),
+  ];
   const before = await inUse();
   const asked = async () => {
     const up = cli.startOnTerminal(['up']);
@@ -80,7 +97,10 @@ test('[release] an up that is declined or interrupted at its question leaves the
     return up;
   };
   setSwappiness(site, 18);
-  for (const [typed, code] of [['n\n', 1], ['\x03', 130]] as const) {
+  for (const [typed, code] of [
+    ['n\n', 1],
+    ['\x03', 130],
+  ] as const) {
     const up = await asked();
     up.type(typed);
     expect(await up.ended).toMatchObject({ code });
@@ -88,7 +108,10 @@ test('[release] an up that is declined or interrupted at its question leaves the
   expect([await inUse(), sim.journal.changing, (await cli.run(['verify'])).code]).toEqual([before, [], 0]);
 
   const up = await asked();
-  expect(await cli.run(['approve'])).toMatchObject({ code: 0, stderr: expect.stringContaining('Change the config of cp1') });
+  expect(await cli.run(['approve'])).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining('Change the config of cp1'),
+  });
   expect(await up.ended).toMatchObject({ code: 0, stdout: expect.stringContaining('wrote cluster.lock.json') });
   expect(configOf(site)).toContain(`${SECRET}18`);
 });
@@ -106,12 +129,18 @@ test('a run that a program has started is shown by status, answered by reject an
   const first = await waiting();
   expect((await cli.run(['status', name])).stdout).toContain(`firstboot approve ${name}`);
   expect((await cli.run(['approve', name, '--digest', 'another', '--json'])).json().error.type).toBe('PlanStale');
-  expect(await cli.run(['reject', name])).toMatchObject({ code: 0, stderr: expect.stringMatching(/erase \/dev\/sda \(.*serial .*WWID /) });
+  expect(await cli.run(['reject', name])).toMatchObject({
+    code: 0,
+    stderr: expect.stringMatching(/erase \/dev\/sda \(.*serial .*WWID /),
+  });
   await expect(first.result()).rejects.toMatchObject({ type: 'PlanRejected' });
   expect([sim.journal.changing, await firstboot.approve(name)]).toEqual([[], undefined]);
 
   await waiting();
-  expect(await cli.run(['approve', name, '--follow'])).toMatchObject({ code: 0, stdout: expect.stringContaining('is healthy') });
+  expect(await cli.run(['approve', name, '--follow'])).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('is healthy'),
+  });
   expect((await firstboot.verify({ cluster: name })).state).toBe('healthy');
   expect((await cli.run(['history'])).stdout).toMatch(/applyCluster +succeeded .*approval: approved by \S+@/);
 });

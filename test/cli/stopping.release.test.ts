@@ -14,12 +14,16 @@ const { service } = harness();
 async function heldInDrain() {
   const site = await newSite({ workers: 1, env: service.env });
   await site.up();
-  const kubernetes = site.sim.kubernetes;
+  const kubernetes = site.sim.kubernetes();
   kubernetes.addPod({ name: 'db-0', node: 'w1', labels: { app: 'db' } });
   kubernetes.setDisruptionBudget('db', { app: 'db' }, 0);
   site.fields.patches = { worker: [{ machine: { env: { EDITION: '2' } } }] };
   site.save();
-  return { site, isCordoned: () => kubernetes.node('w1').unschedulable, letGo: () => kubernetes.setDisruptionBudget('db', { app: 'db' }, 1) };
+  return {
+    site,
+    isCordoned: () => kubernetes.node('w1').unschedulable,
+    letGo: () => kubernetes.setDisruptionBudget('db', { app: 'db' }, 1),
+  };
 }
 
 const runOf = ({ name }: Site) => service.client.workflow.getHandle(`cluster/${name}`);

@@ -24,14 +24,24 @@ test('validate runs the config rules with no store, server, network or secret, a
   const valid = await cli.run(['validate', '--json']);
   expect([valid.code, valid.json()]).toMatchObject([
     0,
-    { nodes: ['cp1'], unchecked: ['config of w1', 'CNI manifest', 'secrets bundle'].map((it) => expect.stringContaining(it)) },
+    {
+      nodes: ['cp1'],
+      unchecked: ['config of w1', 'CNI manifest', 'secrets bundle'].map((it) => expect.stringContaining(it)),
+    },
   ]);
 
   const patches = [{ machine: { files: [{ path: '/etc/a', op: 'create', content: 'hunter2', permissions: 420 }] } }];
   cli.write('cluster.yaml', stringify({ ...file, patches, nodes: [node('cp1')] }));
   const refused = await cli.run(['validate']);
-  expect(refused).toMatchObject({ code: 1, stderr: expect.stringMatching(/InvalidConfig: The config of cp1 .*patches\[0\]/) });
-  expect([gate.connections, existsSync(cli.env.FIRSTBOOT_HOME!), readdirSync(cli.folder)]).toEqual([0, false, ['cluster.yaml']]);
+  expect(refused).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/InvalidConfig: The config of cp1 .*patches\[0\]/),
+  });
+  expect([gate.connections, existsSync(cli.env.FIRSTBOOT_HOME!), readdirSync(cli.folder)]).toEqual([
+    0,
+    false,
+    ['cluster.yaml'],
+  ]);
 });
 
 test('prepare --check exits 2 while the lock file is missing or behind, and writes nothing', async () => {
@@ -40,14 +50,23 @@ test('prepare --check exits 2 while the lock file is missing or behind, and writ
   const config = clusterConfigs({ endpoint: '192.0.2.11', secrets }).config({ role: 'controlplane' });
   cli.write('secrets.yaml', secrets);
   cli.write('cp1.yaml', config);
-  cli.write('cluster.yaml', stringify({ cluster: 'lab', secrets: 'secrets.yaml', nodes: [node('cp1', { config: 'cp1.yaml' })] }));
-  expect(await cli.run(['prepare', '--check'])).toMatchObject({ code: 2, stdout: expect.stringContaining('does not exist') });
+  cli.write(
+    'cluster.yaml',
+    stringify({ cluster: 'lab', secrets: 'secrets.yaml', nodes: [node('cp1', { config: 'cp1.yaml' })] }),
+  );
+  expect(await cli.run(['prepare', '--check'])).toMatchObject({
+    code: 2,
+    stdout: expect.stringContaining('does not exist'),
+  });
   await cli.run(['prepare']);
   expect((await cli.run(['prepare', '--check'])).code).toBe(0);
 
   const written = () => [cli.read('cluster.lock.json'), readdirSync(cli.env.FIRSTBOOT_HOME!, { recursive: true })];
   const before = written();
   cli.write('cp1.yaml', `${config}# edited\n`);
-  expect(await cli.run(['prepare', '--check'])).toMatchObject({ code: 2, stdout: expect.stringContaining('is out of date in: node cp1.') });
+  expect(await cli.run(['prepare', '--check'])).toMatchObject({
+    code: 2,
+    stdout: expect.stringContaining('is out of date in: node cp1.'),
+  });
   expect(written()).toEqual(before);
 });

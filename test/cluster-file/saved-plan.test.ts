@@ -8,7 +8,12 @@ import { scratchFolders } from '../support/folders.js';
 
 const scratch = scratchFolders();
 const nodes = [{ name: 'cp1', role: 'controlplane', address: '192.0.2.11', configDigest: 'a'.repeat(64) }];
-const plan = { digest: 'b'.repeat(64), source: 'cluster.yaml', steps: ['1. A step'], spec: parseSpec({ cluster: 'lab', nodes }) };
+const plan = {
+  digest: 'b'.repeat(64),
+  source: 'cluster.yaml',
+  steps: ['1. A step'],
+  spec: parseSpec({ cluster: 'lab', nodes }),
+};
 
 async function saved(edit: (text: string) => string | Buffer): Promise<string> {
   const path = join(scratch(), 'plan');
@@ -22,7 +27,10 @@ test.each<[string, (text: string) => string | Buffer]>([
   ['as it was written', (text) => text],
   ['with a byte order mark and CRLF', (text) => `\uFEFF${text.replaceAll('\n', '\r\n')}`],
   ['as PowerShell redirects it', (text) => Buffer.from(`\uFEFF${text}`, 'utf16le')],
-  ['on one line, in another order', (text) => JSON.stringify(Object.fromEntries(Object.entries(JSON.parse(text)).toReversed()))],
+  [
+    'on one line, in another order',
+    (text) => JSON.stringify(Object.fromEntries(Object.entries(JSON.parse(text)).toReversed())),
+  ],
 ])('a saved plan reads the same %s', async (_, edit) => {
   expect(await readSavedPlan(await saved(edit))).toEqual(plan);
 });

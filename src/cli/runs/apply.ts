@@ -4,6 +4,7 @@ import { clusterBusy } from '../../client.js';
 import type { ClusterRun } from '../../client/run.js';
 import type { PlanStatus } from '../../domain/apply/approval.js';
 import type { ClusterPlan } from '../../domain/apply/steps.js';
+import { newWarnings } from '../../domain/config/rules/index.js';
 import { ProblemError } from '../../domain/problems.js';
 import type { ApplyResult } from '../../domain/results.js';
 import type { Spec } from '../../domain/spec/schema.js';
@@ -21,6 +22,8 @@ export interface ApplyRequest {
   spec: Spec;
   /** Whether the user has approved beforehand. */
   yes: boolean;
+  /** Warnings that the user has just seen, which the plan does not repeat. */
+  warned?: readonly string[] | undefined;
   /** The digest of a saved plan. */
   plan?: string | undefined;
   /** Sees the plan before anyone is asked, and throws to refuse it. */
@@ -122,7 +125,8 @@ export async function applySpec(session: Session, temporal: Temporal, request: A
   if (stale && !started) throw clusterBusy(spec.cluster);
   if (plan) {
     hintAtStore(session, temporal, plan.problems);
-    session.out.note('', ...(stale ? planLines(plan) : approvalLines(plan)));
+    const shown = { ...plan, warnings: newWarnings(plan.warnings, request.warned ?? []) };
+    session.out.note('', ...(stale ? planLines(shown) : approvalLines(shown)));
     if (plan.problems.length > 0) session.out.note('', 'No machine was changed, because of:');
     else if (!stale) await answer(session, run, request, plan, approval);
   }

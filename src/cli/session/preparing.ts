@@ -67,22 +67,28 @@ async function isNew(session: Session, { access, path }: ClusterFile): Promise<b
   return (await secretAt(useStore(session), access, access.talosconfigKey).inspect()).state === 'absent';
 }
 
-async function preparedSpec(session: Session, file: ClusterFile, rotate?: string): Promise<Spec> {
+/** A spec, and the warnings that its rendering has already printed. */
+interface Rendered {
+  spec: Spec;
+  warned?: string[];
+}
+
+async function preparedSpec(session: Session, file: ClusterFile, rotate?: string): Promise<Rendered> {
   const prepared = await prepareFile(session, file, rotate);
   session.out.note(preparedText(prepared));
-  return prepared.spec;
+  return { spec: prepared.spec, warned: prepared.warnings };
 }
 
 /** The spec for a look, which moves no pin. `runnable` is false for one that names a draft of the talosconfig. */
-export async function specToPlan(session: Session, source: Source): Promise<{ spec: Spec; runnable: boolean }> {
+export async function specToPlan(session: Session, source: Source): Promise<Rendered & { runnable: boolean }> {
   if (source.kind === 'lock') return { spec: source.spec, runnable: true };
-  if (await isNew(session, source.file)) return { spec: await preparedSpec(session, source.file), runnable: true };
+  if (await isNew(session, source.file)) return { ...(await preparedSpec(session, source.file)), runnable: true };
   const draft = await draftFile(session, source.file);
   const spec = await stage(draft, { planOnly: true });
   const drafts = draft.writes.filter(isPinned).length;
   if (drafts > 0)
     session.out.note(`Stored ${count(drafts, 'draft')} for this plan. The pins and the lock file are unchanged.`);
-  return { spec, runnable: spec === draft.spec };
+  return { spec, warned: [...draft.context.warnings], runnable: spec === draft.spec };
 }
 
 function overtaken({ context }: Draft): ProblemError {
@@ -109,15 +115,17 @@ export async function specToApply(
   session: Session,
   source: Source,
   { yes, rotate }: { yes: boolean; rotate?: string },
-): Promise<{ spec: Spec; commit?: () => Promise<void> }> {
+): Promise<Rendered & { commit?: () => Promise<void> }> {
   if (source.kind === 'lock') return { spec: source.spec };
-  if (await isNew(session, source.file)) return { spec: await preparedSpec(session, source.file, rotate) };
+  if (await isNew(session, source.file)) return preparedSpec(session, source.file, rotate);
   const draft = await withTalosconfig(session, await draftFile(session, source.file, rotate), yes);
   const { context, lockCurrent, secrets } = draft;
   const spec = await stage(draft, { planOnly: false });
-  if (lockCurrent && draft.writes.length === 0) return { spec };
+  const warned = [...context.warnings];
+  if (lockCurrent && draft.writes.length === 0) return { spec, warned };
   return {
     spec,
+    warned,
     async commit() {
       const stored: StoreChange[] = [];
       if (!(await commit(draft, stored))) throw overtaken(draft);
