@@ -64,7 +64,7 @@ export async function planTalosconfig(
     const stored = textIn(over, 'talosconfig', 'config');
     const [fault] = stored === undefined ? ['was deleted or empty'] : faultsOf(stored, bundle);
     if (fault === undefined) return undefined;
-    warnings.add(`The stored talosconfig ${fault}, so a new one takes its place.`);
+    warnings.add(`The stored talosconfig ${fault}, so it gets replaced.`);
   }
   if (supplied && !offered)
     warnings.add(`The talosconfig that ${file.path} names has expired, so a new one was issued.`);
