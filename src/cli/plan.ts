@@ -1,4 +1,5 @@
 import { checkPlanPath, writeSavedPlan } from '../cluster-file/saved-plan.js';
+import { describeCounts } from '../domain/apply/describe.js';
 import type { ClusterPlan } from '../domain/apply/steps.js';
 import { newWarnings } from '../domain/config/rules/index.js';
 import type { ClusterDiff } from '../domain/diff/values.js';
@@ -13,7 +14,7 @@ import { specToPlan } from './session/preparing.js';
 import { hintAtStore } from './session/store.js';
 import { readSource } from './session/target.js';
 import { planMarkdown } from './terminal/plan-markdown.js';
-import { countsText, hasChanges, planLines, planSummary, stepLines } from './terminal/plan-view.js';
+import { hasChanges, planLines, planSummary, stepLines } from './terminal/plan-view.js';
 import { count, paint, plain, problemLines } from './terminal/text.js';
 
 interface Options {
@@ -38,7 +39,7 @@ function verdict(plan: ClusterPlan, path: string): Required<Pick<Outcome, 'code'
     const refusal = `firstboot up would refuse, because of ${count(problems.length, 'problem')}.`;
     return { code, lines: [...problemLines(problems), '', refusal] };
   }
-  const counts = paint('bold', countsText(plan));
+  const counts = paint('bold', describeCounts(plan.steps));
   if (!hasChanges(plan))
     return { code: EXIT.done, lines: [paint('green', 'Nothing to do: every node runs its pinned config.'), counts] };
   return { code: EXIT.findings, lines: [`To ${planSummary(plan)}, run: firstboot up ${shellWord(path)}`, counts] };
@@ -81,7 +82,7 @@ export async function plan(call: Call<Options>): Promise<Outcome> {
   if (out !== undefined && found.problems.length > 0)
     call.out.warn(`A plan with a problem is not saved, so ${out} was not written.`);
   else if (out !== undefined) {
-    const steps = [...stepLines(found).map(plain), countsText(found)];
+    const steps = [...stepLines(found).map(plain), describeCounts(found.steps)];
     await writeSavedPlan(out, {
       digest: found.digest,
       source: source.kind === 'cluster' ? source.path : undefined,

@@ -99,7 +99,11 @@ test('every step is listed in order, data comes last but for the counts, and tho
 
 test('a system disk that is kept shows its data, and is not counted as erased', () => {
   const nodes: NodePlan[] = [{ ...node('w1'), state: 'maintenance', action: 'apply', systemDisk: used }];
-  const text = approvalLines(planOf([install(node('w1'), undefined)], { nodes }))
+  const text = approvalLines(
+    planOf([{ kind: 'install', node: node('w1'), hardware: { macs: [] }, disk: undefined, systemDisk: used }], {
+      nodes,
+    }),
+  )
     .map(plain)
     .join('\n');
   expect(text).toMatch(/keep \/dev\/sda[^]*DATA: .* is kept[^]*Plan: 0 disks erased/);

@@ -126,6 +126,8 @@ test('a run that a program has started is shown by status, answered by reject an
     await until(async () => (await run.plan()).approval === 'waiting');
     return run;
   };
+  const unprepared = { ...JSON.parse(cli.read('cluster.lock.json')), timeouts: { reach: '3m' } };
+  await expect(firstboot.diff(unprepared)).rejects.toMatchObject({ type: 'SpecNotPrepared' });
   const first = await waiting();
   expect((await cli.run(['status', name])).stdout).toContain(`firstboot approve ${name}`);
   expect((await cli.run(['approve', name, '--digest', 'another', '--json'])).json().error.type).toBe('PlanStale');

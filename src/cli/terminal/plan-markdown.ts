@@ -1,9 +1,9 @@
 // A plan as a comment for a pull request. Text of a user or a machine is only ever in code, since a backslash does not
 // keep a forge from turning it into a mention, a reference or a link.
+import { describeCounts, stepViews } from '../../domain/apply/describe.js';
 import type { ClusterPlan } from '../../domain/apply/steps.js';
 import type { ClusterDiff } from '../../domain/diff/values.js';
-import { actionOf, changesOf, countsText, dataOnDisks, hasChanges, identityText } from './plan-view.js';
-import { stepViews } from './step-view.js';
+import { actionOf, changesOf, dataOnDisks, hasChanges, identityText } from './plan-view.js';
 import { count, plain, printable, problemLines } from './text.js';
 
 /** Together they stay below the 65,536 characters of a comment on GitHub. */
@@ -58,7 +58,7 @@ export function planMarkdown(plan: ClusterPlan, diff?: ClusterDiff): string {
     `> **Data on ${count(data.length, 'disk')}**`,
     ...kept,
   ]);
-  const steps = stepViews(plan).map(({ action, on, details }, index) => [
+  const steps = stepViews(plan.steps).map(({ action, on, details }, index) => [
     String(index + 1),
     `${action} ${code(on)}`.trim(),
     details.map(code).join('<br>'),
@@ -87,7 +87,7 @@ export function planMarkdown(plan: ClusterPlan, diff?: ClusterDiff): string {
     '',
     '</details>',
     '',
-    ...(problems.length > 0 ? [refusal] : [`Digest: ${code(digest)}`, '', `**${countsText(plan)}**`]),
+    ...(problems.length > 0 ? [refusal] : [`Digest: ${code(digest)}`, '', `**${describeCounts(plan.steps)}**`]),
     '',
   ].join('\n');
 }

@@ -1,3 +1,4 @@
+import { describeCounts, diskText, EFFECTS, holdsData, stepViews } from '../../domain/apply/describe.js';
 import { type ClusterPlan, countSteps, isChange, stepsOf } from '../../domain/apply/steps.js';
 import type { ClusterDiff } from '../../domain/diff/values.js';
 import type { PeerRef } from '../../domain/mesh/peers.js';
@@ -6,8 +7,9 @@ import { describeContents } from '../../domain/preflight/disk-contents.js';
 import { label, listOf } from '../../domain/problems.js';
 import type { NodeChange } from '../../domain/roll/types.js';
 import type { Line, Span } from '../session/call.js';
-import { diskText, EFFECTS, holdsData, stepViews } from './step-view.js';
 import { count, paint, table, warningLines } from './text.js';
+
+const RISKS = { erases: 'red', changes: 'yellow', none: 'dim' } as const;
 
 export function actionOf({ action, change, disk }: NodePlan): Span {
   if (action === 'apply') return paint('yellow', disk ? 'install' : 'configure');
@@ -91,11 +93,6 @@ export function planSummary({ steps }: ClusterPlan): string {
   return parts.filter(Boolean).join(', and ') || 'take these steps';
 }
 
-export function countsText({ steps }: ClusterPlan): string {
-  const { disksErased, reboots, drains } = countSteps(steps);
-  return `Plan: ${count(disksErased, 'disk')} erased, ${count(reboots, 'reboot')}, ${count(drains, 'drain')}.`;
-}
-
 /** A sentence for each disk that holds something, or may. */
 export function dataOnDisks({ nodes }: ClusterPlan): string[] {
   return nodes.flatMap((node) => {
@@ -123,8 +120,8 @@ function nodeLines({ nodes }: ClusterPlan): Line[] {
 
 export function stepLines(plan: ClusterPlan): Line[] {
   const width = String(plan.steps.length).length;
-  return stepViews(plan).flatMap(({ action, on, details, colour }, index): Line[] => [
-    [`${String(index + 1).padStart(width + 2)}. `, paint(colour, action), on ? ` ${on}` : ''],
+  return stepViews(plan.steps).flatMap(({ action, on, details, risk }, index): Line[] => [
+    [`${String(index + 1).padStart(width + 2)}. `, paint(RISKS[risk], action), on ? ` ${on}` : ''],
     ...details.map((detail) => `${' '.repeat(width + 6)}${detail}`),
   ]);
 }
@@ -146,5 +143,5 @@ export function planLines(plan: ClusterPlan, diff?: ClusterDiff): Line[] {
 export function approvalLines(plan: ClusterPlan): Line[] {
   if (plan.problems.length > 0) return planLines(plan);
   const summary = plan.steps.some(isChange) ? [`This will ${planSummary(plan)}.`] : [];
-  return [...planLines(plan), '', ...summary, paint('bold', countsText(plan))];
+  return [...planLines(plan), '', ...summary, paint('bold', describeCounts(plan.steps))];
 }

@@ -1,57 +1,118 @@
+// The words for each kind of step, which the terminal, Markdown, a saved plan and the web UI share. A new kind needs one case.
+import { countSteps, type InstallStep, type PlanStep, type UpdateStep } from './steps.js';
+import type { PlannedDisk } from '../plan.js';
 import { describeContents, describeSize } from '../preflight/disk-contents.js';
 import { label, listOf } from '../problems.js';
 import type { Effect } from '../roll/types.js';
-import { countSteps, type InstallStep, type PlanStep } from './steps.js';
 
-const MOST_LINES = 200;
-
-const EFFECTS: Record<Effect, string> = {
-  live: 'Update',
-  try: 'Try a config on',
-  reboot: 'Update and reboot',
-  stage: 'Stage a config on',
-  staged: 'Leave the staged config on',
-  finish: 'Finish an earlier roll of',
-};
-
-function describeInstall({ kind, node, disk }: InstallStep): string {
-  const what = `${kind === 'repair' ? 'Repair' : 'Install'} ${label(node)}`;
-  if (!disk) return `${what}, erasing no disk`;
-  const known = [describeSize(disk.sizeBytes), disk.model, disk.serial].filter(Boolean).join(', ');
-  return `${what}, erasing ${disk.path} (${known})${disk.contents ? `, which holds ${describeContents(disk.contents)}` : ''}`;
+export interface StepView {
+  /** Our own words, with no text of a user or a machine: Markdown does not escape them. */
+  action: string;
+  /** What it acts on. */
+  on?: string | undefined;
+  details: string[];
+  risk: 'erases' | 'changes' | 'none';
 }
 
-function describeStep(step: PlanStep): string {
+export const EFFECTS: Record<Effect, string> = {
+  live: 'update, no reboot',
+  try: 'try, no reboot',
+  reboot: 'update and reboot',
+  stage: 'stage, no reboot',
+  staged: 'staged, awaits a reboot',
+  finish: 'finish an earlier roll',
+};
+
+const GATES = { etcd: 'etcd', kubernetes: 'the Kubernetes API', cni: 'the CNI', health: 'talosctl health' };
+const BOOTSTRAP = {
+  bootstrap: 'Bootstrap etcd on',
+  adopt: 'Record the running etcd in the ledger',
+  wait: 'Wait for etcd to settle, then decide on the bootstrap',
+};
+
+function line(risk: StepView['risk'], action: string, on?: string, details: string[] = []): StepView {
+  return { action, on, details, risk };
+}
+
+export function diskText({ path, sizeBytes, model, serial, wwid }: PlannedDisk): string {
+  const facts = [describeSize(sizeBytes), model, serial && `serial ${serial}`, wwid && `WWID ${wwid}`];
+  return `${path} (${facts.filter(Boolean).join(', ')})`;
+}
+
+/** A disk that could not be read may hold anything. */
+export function holdsData({ contents }: PlannedDisk): boolean {
+  return contents !== undefined && contents.holds !== 'nothing' && contents.holds !== 'talos';
+}
+
+function installView({ kind, node, disk, systemDisk }: InstallStep): StepView {
+  const shown = disk ?? systemDisk;
+  const action = kind === 'repair' ? 'Reinstall and bring back into etcd' : disk ? 'Install Talos on' : 'Configure';
+  return line(disk ? 'erases' : 'changes', action, label(node), [
+    ...(shown ? [`${disk ? 'erase' : 'keep'} ${diskText(shown)}`] : []),
+    ...(shown?.contents ? [`it holds ${describeContents(shown.contents)}`] : []),
+  ]);
+}
+
+function updateView({ node, effect, drain, batch, sendOnly }: UpdateStep, before: PlanStep | undefined): StepView {
+  const how = [drain && 'drain', EFFECTS[effect], drain && 'uncordon'].filter(Boolean).join(', ');
+  const together = before?.kind === 'update' && before.batch === batch ? ', together with the step before' : '';
+  return line(
+    'changes',
+    sendOnly ? 'Send the new mesh keys to' : 'Change the config of',
+    `${label(node)}: ${how}${together}`,
+  );
+}
+
+function viewOf(step: PlanStep, before: PlanStep | undefined): StepView {
   switch (step.kind) {
-    case 'repair':
     case 'install':
-      return describeInstall(step);
+    case 'repair':
+      return installView(step);
     case 'update':
-      return `${step.sendOnly ? 'Send new mesh keys to' : EFFECTS[step.effect]} ${label(step.node)}${step.drain ? ', after a drain' : ''}`;
+      return updateView(step, before);
     case 'bootstrap':
-      return step.action === 'adopt' ? 'Record the running etcd in the ledger' : 'Bootstrap etcd, unless it ever was';
+      return line('changes', BOOTSTRAP[step.action], step.action === 'bootstrap' ? step.node : undefined);
     case 'cni':
-      return step.changed ? `Apply the CNI: ${listOf(step.objects, 5)}` : 'Leave the CNI as it was applied';
+      if (!step.changed) return line('none', 'Check the objects of the CNI manifest, which is unchanged');
+      return line('changes', 'Apply the CNI manifest', undefined, [
+        ...step.objects,
+        ...(step.more > 0 ? [`and ${step.more} more`] : []),
+      ]);
     case 'gates':
-      return `Wait for: ${step.gates.join(', ')}`;
+      return line('none', `Wait for ${step.gates.map((gate) => GATES[gate]).join(', ')}`);
     case 'record':
-      return 'Record the spec as applied';
+      return line('none', 'Record the spec as applied, which is what schedules check');
     case 'ingress':
-      return `Publish the ingress: ${listOf(step.hosts) || 'no route'}`;
+      return line(
+        step.changed ? 'changes' : 'none',
+        `Publish the ${step.changed ? '' : 'unchanged '}ingress`,
+        undefined,
+        step.hosts,
+      );
     case 'undeclared':
-      return `Leave ${label(step.node)}, which is no longer declared`;
+      return line('none', 'Leave as it is, though the file no longer declares it:', label(step.node));
     case 'postponed':
-      return `Leave ${label(step.node)} until the staged nodes have rebooted`;
+      return line('none', 'Do not install, until the staged nodes have rebooted:', label(step.node));
   }
 }
 
+export function stepViews(steps: readonly PlanStep[]): StepView[] {
+  return steps.map((step, index) => viewOf(step, steps[index - 1]));
+}
+
+export function describeCounts(steps: readonly PlanStep[]): string {
+  const { disksErased, reboots, drains } = countSteps(steps);
+  const count = (amount: number, noun: string): string => `${amount} ${noun}${amount === 1 ? '' : 's'}`;
+  return `Plan: ${count(disksErased, 'disk')} erased, ${count(reboots, 'reboot')}, ${count(drains, 'drain')}.`;
+}
+
+const MOST_LINES = 200;
+
 /** A plan as the web UI shows it to whoever is to approve it. The query `plan` has all of a long one. */
 export function describeSteps(steps: readonly PlanStep[]): string[] {
-  const { disksErased, reboots, drains } = countSteps(steps);
+  const lines = stepViews(steps.slice(0, MOST_LINES)).map(({ action, on, details }) =>
+    [[action, on].filter(Boolean).join(' '), listOf(details, 5)].filter(Boolean).join(': '),
+  );
   const more = steps.length - MOST_LINES;
-  return [
-    ...steps.slice(0, MOST_LINES).map(describeStep),
-    ...(more > 0 ? [`And ${more} more steps`] : []),
-    `In all, disks erased: ${disksErased}; reboots: ${reboots}; drains: ${drains}`,
-  ];
+  return [...lines, ...(more > 0 ? [`And ${more} more steps`] : []), describeCounts(steps)];
 }
