@@ -2,6 +2,7 @@
 import { addressSchema, addressWithin } from '../domain/address.js';
 import { compareVersions, parseVersion, type Version } from '../domain/config/versions.js';
 import type { Disk } from '../domain/preflight/disks.js';
+import { LEAST_DISK_BYTES } from '../domain/preflight/install-disk.js';
 import { isInstalled, type Link, type Machine } from '../domain/preflight/machine.js';
 
 export const EXAMPLE_TALOS = 'v1.12.6';
@@ -11,7 +12,6 @@ const KUBERNETES: Record<number, string> = { 9: 'v1.32.4', 10: 'v1.33.6', 11: 'v
 const NEWEST_KUBERNETES = 'v1.36.3';
 
 /** Below this, Talos's own health check fails. */
-const LEAST_DISK_BYTES = 6 * 1024 ** 3;
 
 export function kubernetesFor(talosVersion: string): string {
   return KUBERNETES[parseVersion(talosVersion)?.[1] ?? 0] ?? NEWEST_KUBERNETES;

@@ -66,6 +66,7 @@ describe('etcd', () => {
     const other = await idOf(lab, 2);
     on(lab, 2).powerOff();
     expect(await talos.removeMember(to(lab, 1), other)).toMatchObject({ outcome: 'refused', why: 'no-quorum' });
+    expect(await talos.leaveEtcd(to(lab, 1))).toMatchObject({ outcome: 'refused', why: 'not-healthy' });
     on(lab, 2).powerOn();
     await lab.sim.until(() => on(lab, 2).etcd.healthy);
     lab.sim.intercept({ method: 'EtcdRemoveMemberByID', after: () => 'drop' });

@@ -19,9 +19,9 @@ export interface ResetOptions {
 
 export interface RemovalCalls {
   /** Talos hands over to the first other member that it lists, healthy or not. On a follower it does nothing. */
-  forfeitLeadership(target: AuthenticatedTarget): Promise<ChangeResult<'only-member'>>;
+  forfeitLeadership(target: AuthenticatedTarget): Promise<ChangeResult<'only-member' | 'not-healthy'>>;
   /** Also deletes the node's etcd data. It can take 8 minutes, and a node that keeps its config joins at its next boot. */
-  leaveEtcd(target: AuthenticatedTarget): Promise<ChangeResult<'only-member' | 'no-quorum'>>;
+  leaveEtcd(target: AuthenticatedTarget): Promise<ChangeResult<'only-member' | 'not-healthy'>>;
   /** `target` is a member that stays, and `memberId` has 16 hex digits. The removed node keeps its data. */
   removeMember(
     target: AuthenticatedTarget,
@@ -41,6 +41,7 @@ const NO_FIELDS = new Uint8Array();
 const USER_DISKS_ONLY = 2;
 
 const ONLY_MEMBER = [/only one member|not enough started members/, 'only-member', 'etcd has no other member'] as const;
+const NOT_HEALTHY = [/failed to get local etcd member ID/, 'not-healthy', 'its own etcd is not healthy'] as const;
 // etcd says these two before it proposes a change. One that times out may still be committed, so that is unknown.
 const NO_LEADER = [/etcdserver: no leader/, 'no-quorum', 'etcd has no leader'] as const;
 const UNHEALTHY = [/etcdserver: unhealthy cluster/, 'no-quorum', 'etcd would lose its quorum'] as const;
@@ -66,9 +67,9 @@ function resetRequest({ graceful, reboot, system, userDisks = [] }: ResetOptions
 }
 
 export const removalCalls: RemovalCalls = {
-  forfeitLeadership: (target) => change(target, 'EtcdForfeitLeadership', NO_FIELDS, [ONLY_MEMBER]),
-  // Talos tries a leave again and again, so only an error that ends the first try is a refusal.
-  leaveEtcd: (target) => change(target, 'EtcdLeaveCluster', NO_FIELDS, [ONLY_MEMBER, NO_LEADER]),
+  forfeitLeadership: (target) => change(target, 'EtcdForfeitLeadership', NO_FIELDS, [ONLY_MEMBER, NOT_HEALTHY]),
+  // Talos tries a leave again after errors that can follow a committed one, so `no leader` proves nothing here.
+  leaveEtcd: (target) => change(target, 'EtcdLeaveCluster', NO_FIELDS, [ONLY_MEMBER, NOT_HEALTHY]),
   async removeMember(target, memberId) {
     const id = BigInt(`0x${memberId}`).toString();
     return change(target, 'EtcdRemoveMemberByID', root.lookupType('RemoveMember').encode({ id }).finish(), [
