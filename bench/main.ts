@@ -16,6 +16,7 @@ const EVERY_CASE = [
   'baseline:100',
   'boot:1000',
   'fleet:20',
+  'roll:20',
   'takeover',
   'commands',
   'patch:2000',

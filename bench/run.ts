@@ -2,6 +2,7 @@
 import { baseline, boot, fleet, takeover } from './boot.js';
 import { commands } from './commands.js';
 import { patch, rules } from './patch.js';
+import { roll } from './roll.js';
 import { type Figures, Stack } from './stack.js';
 
 const CASES: Record<string, (stack: Stack, size: number) => Promise<Figures>> = {
@@ -10,6 +11,7 @@ const CASES: Record<string, (stack: Stack, size: number) => Promise<Figures>> = 
   fleet,
   takeover,
   commands,
+  roll,
   patch,
   rules,
 };

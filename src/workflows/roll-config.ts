@@ -26,7 +26,8 @@ export function rollConfig(input: SpecInput): Promise<RollResult> {
       }
 
       const result = await roll(change, plan, identity);
-      await recordApplied(change, identity, { members, reached: result.converged && skipped.length === 0 });
+      const reached = result.converged && skipped.length === 0;
+      await recordApplied(change, identity, { members, reached, partial: true });
       if (skipped.length === 0) return result;
       const warning = `Skipped, since they are in maintenance mode or wait for bootstrap: ${listOf(skipped)}. A first boot takes them on: firstboot up`;
       return { ...result, warnings: [...(result.warnings ?? []), warning] };

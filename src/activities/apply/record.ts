@@ -3,7 +3,7 @@ import type { TalosCredentials } from '../../adapters/talos/port.js';
 import type { AppliedMember } from '../../domain/apply/applied.js';
 import { membersIn, otherMembers } from '../../domain/apply/members.js';
 import { recordOf } from '../../domain/bootstrap/record.js';
-import { textAt } from '../../domain/config/tree.js';
+import { listAt, textAt } from '../../domain/config/tree.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import type { ClusterAccess, Member } from '../../domain/spec/views.js';
 import { readLedger } from '../bootstrap/ledger.js';
@@ -23,6 +23,8 @@ export interface RecordInput {
   undeclared?: readonly Member[] | undefined;
   /** Missing where the run has not reached its spec. */
   spec?: Spec | undefined;
+  /** The spec replaces only an applied one whose nodes it all has, so that a roll of a few misleads no schedule. */
+  partial?: boolean | undefined;
 }
 
 /** A node that is silent adds nothing to the record, so it is not waited for as long as other calls. */
@@ -69,6 +71,9 @@ export function recordApplied(step: Step, { access, idHash, spec, ...input }: Re
     await confirmLock(step);
     await appliedRecord(step.store, access).update((stored) => {
       const last = stored?.idHash === idHash && stored.generation >= generation ? stored : undefined;
+      const before = listAt(last?.reached?.spec, 'nodes').map((node) => textAt(node, 'name'));
+      const names = new Set<string | undefined>(declared.map(({ name }) => name));
+      const whole = !input.partial || (before.length > 0 && before.every((name) => names.has(name)));
       const earlier = new Map(last?.members.map((it) => [it.name, it]));
       const known = [
         ...declared.map((it) => ({ ...it, etcdMemberId: it.etcdMemberId ?? earlier.get(it.name)?.etcdMemberId })),
@@ -88,7 +93,7 @@ export function recordApplied(step: Step, { access, idHash, spec, ...input }: Re
         idHash,
         generation,
         members,
-        ...(reached && { reached }),
+        ...(reached && whole && { reached }),
       };
     });
   });

@@ -12,6 +12,7 @@ import { toMs } from '../../domain/duration.js';
 import { confirmLock } from '../lock/renew.js';
 import { controlTarget } from '../node/calls.js';
 import type { Step } from '../runtime/step.js';
+import { stopwatch } from '../runtime/stopwatch.js';
 import { gatherEvidence } from './evidence.js';
 import { amendLedger, readLedger, replaceLedger } from './ledger.js';
 import { type ClusterInput, isKubeconfigStored, ledgerKey } from './situation.js';
@@ -41,7 +42,7 @@ async function objection(
   claim: Claim,
   attempt: Attempt,
 ): Promise<string | undefined> {
-  const lookedAt = step.now();
+  const age = stopwatch(step);
   const evidence = await gatherEvidence(step, input.core, credentials, claim.controlPlanes);
   const unchanged = evidence.every(
     (it) => it.state === 'empty' && (it.address !== claim.target.address || it.bootId === claim.target.bootId),
@@ -58,9 +59,7 @@ async function objection(
   if (!(await replaceLedger(step, ledgerKey(input), record, ledger))) return LEDGER_CHANGED;
   if (recordWasLost) return KUBECONFIG_STORED;
   // Talos takes no fencing token, so a process that was frozen must not act on what it saw before.
-  return step.now() - lookedAt > permissionMs(input.core.timeouts.call)
-    ? 'the look at the control planes grew too old'
-    : undefined;
+  return age() > permissionMs(input.core.timeouts.call) ? 'the look at the control planes grew too old' : undefined;
 }
 
 /** Records the call by compare-and-set, then makes it. Undefined if another run wrote first. */

@@ -11,7 +11,7 @@ import { settingsOf } from '../../domain/config/config-settings.js';
 import type { ClusterIdentity } from '../../domain/plan.js';
 import { type ConfiguredNode, FIX_CONFIG, type PinnedConfigs } from '../../domain/preflight/configs.js';
 import type { Found } from '../../domain/preflight/node-plan.js';
-import { label, nodeProblem, type Problem, ProblemError } from '../../domain/problems.js';
+import { nodeProblem, type Problem, ProblemError } from '../../domain/problems.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import type { Core } from '../../domain/spec/views.js';
 import { collecting } from '../runtime/poll.js';
@@ -41,11 +41,8 @@ export async function checkPins(step: Step, spec: Spec): Promise<Problem[]> {
     // A denial is about the login, not about each node.
     const [problem] = problems;
     if (!problem || problem.type === 'StoreDenied' || problem.type === 'StoreMisconfigured') return problems;
-    return sharers.map((node) => ({
-      ...problem,
-      node: node.name,
-      message: problem.message.replace(label(sharers[0]), () => label(node)),
-    }));
+    for (const node of sharers.slice(1)) await collecting(problems, () => readPinnedConfig(step, spec, node));
+    return problems.map((it, index) => ({ ...it, node: sharers[index]?.name }));
   });
   const problems = found.flat();
   const manifest = await collecting(problems, () => readPinnedManifest(step, spec));

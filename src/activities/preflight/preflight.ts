@@ -1,4 +1,4 @@
-import { talosconfigFaults } from '../../adapters/credentials/talosconfig.js';
+import { judgeTalosconfig } from '../../adapters/credentials/talosconfig.js';
 import { matchDiskExpression } from '../../adapters/talos/disk-expression.js';
 import type { TalosCredentials } from '../../adapters/talos/port.js';
 import { refusalProblem } from '../../domain/bootstrap/refusals.js';
@@ -89,8 +89,8 @@ async function examine(step: Step, spec: Spec): Promise<Plan> {
   const late: Problem[] = [];
   const cluster = await collecting(late, () => readClusterFacts(step, core));
   const input = cluster && { core, identity: cluster.identity };
-  const faults = talosconfig && cluster ? talosconfigFaults(talosconfig, cluster.facts, step.now()) : [];
-  problems.push(...faults.map((fault) => talosconfigProblem(spec, fault)));
+  const faults = talosconfig && cluster ? judgeTalosconfig(talosconfig, cluster.facts, step.now()) : [];
+  problems.push(...faults.map(({ evidence, expired }) => talosconfigProblem(spec, evidence, expired)));
   const credentials = faults.length === 0 ? talosconfig?.credentials : undefined;
   if (input) await collecting(problems, () => findOwnKubeconfig(step, input));
   const ledgerReadable = input && (await collecting(problems, () => readLedger(step, ledgerKey(input))));

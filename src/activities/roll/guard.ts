@@ -18,6 +18,7 @@ import { hardwareOf, IDENTITY } from '../node/hardware.js';
 import { stageOf } from '../node/observe.js';
 import type { Wait } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
+import { stopwatch } from '../runtime/stopwatch.js';
 import { type NodeContext, waitFor, writeRecord } from './context.js';
 import { isUp } from './node-state.js';
 
@@ -90,16 +91,14 @@ export interface GuardedCall<T> {
 export async function guardedCall<T>(context: NodeContext, guarded: GuardedCall<T>): Promise<{ sent: T } | Wait> {
   const { step, access } = context;
   const { vote, prepare, record, call } = guarded;
-  const guardedAt = [step.now(), Date.now()] as const;
+  const age = stopwatch(step);
   const held =
     (vote === 'kept' ? undefined : await guardQuorum(context, vote === 'lost')) ??
     (await prepare?.()) ??
     (await confirmLock(step).then(() => writeRecord(context, record)));
   if (held) return held;
   await confirmLock(step);
-  // Only the time of day shows that the worker's machine has been asleep.
-  const age = Math.max(step.now() - guardedAt[0], Date.now() - guardedAt[1]);
-  if (vote === 'kept' || age <= permissionMs(access.timeouts.call)) return { sent: await call() };
+  if (vote === 'kept' || age() <= permissionMs(access.timeouts.call)) return { sent: await call() };
   await writeRecord(context, undefined);
   return waitFor(context, 'reach', 'guarding', 'a look at the control planes that is recent enough to act on');
 }

@@ -23,6 +23,7 @@ interface Findings {
   hostnames: ClusterReport['hostnames'];
 }
 
+const NAMING_PATHS = /^(HostnameConfig|machine\.network(\.hostname|$)|machine\.kubelet|Kube(let|Node)Config)/;
 const NODES_AT_ONCE = 32;
 /** Paths and peers over all nodes, which keeps the plan of a thousand well below Temporal's limit on a payload. */
 const MOST_ENTRIES = 2000;
@@ -74,6 +75,7 @@ async function changeOf(
     effect: judged.effect === 'stage' && state.saved === node.configDigest ? 'staged' : judged.effect,
     reboot: judged.effect === 'reboot',
     rekey: judged.rekey,
+    ...(judged.differences.some(({ path }) => NAMING_PATHS.test(path)) && { renames: true }),
   };
 }
 

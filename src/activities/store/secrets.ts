@@ -72,11 +72,11 @@ export async function readText(
 
 export const TALOSCONFIG_FIELDS = ['talosconfig', 'config'];
 
-export function talosconfigProblem(access: ClusterAccess, fault: string): Problem {
+export function talosconfigProblem(access: ClusterAccess, fault: string, expired = false): Problem {
   return {
     type: 'InvalidConfig',
     message: `The talosconfig at ${pathText(access, access.talosconfigKey)} ${fault}.`,
-    next: fault.startsWith('expired')
+    next: expired
       ? 'Recover it from the stored secrets bundle with: firstboot renew (the workflow renewCredentials). Then start again.'
       : "Store an os:admin talosconfig made from this cluster's secrets, or run: firstboot prepare. Then start again.",
   };

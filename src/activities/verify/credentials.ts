@@ -1,7 +1,7 @@
 import { certificatesIn, fingerprintOf } from '../../adapters/credentials/certificates.js';
 import { expiryOf } from '../../adapters/credentials/expiry.js';
 import type { Kubeconfig } from '../../adapters/credentials/kubeconfig.js';
-import { type Talosconfig, talosconfigFaults } from '../../adapters/credentials/talosconfig.js';
+import { type Talosconfig, judgeTalosconfig } from '../../adapters/credentials/talosconfig.js';
 import { parseSecretYaml } from '../../adapters/yaml.js';
 import { type ConfigFacts, factsOf } from '../../domain/config/facts.js';
 import { documentsOfKind, mainDocument, textAt } from '../../domain/config/tree.js';
@@ -110,12 +110,12 @@ export async function readInputs(step: Step, core: Core): Promise<Inputs> {
   return {
     pinned,
     talosconfig: usable(talosconfig, talosExpiry, now, (value) => {
-      const [fault] = talosconfigFaults(
+      const [fault] = judgeTalosconfig(
         value,
         pinned.ok ? pinned.value.facts : { machineCa: value.credentials.ca, acceptedCas: [] },
         now,
       );
-      const problem = fault === undefined ? undefined : talosconfigProblem(core, fault);
+      const problem = fault === undefined ? undefined : talosconfigProblem(core, fault.evidence, fault.expired);
       return problem && failed(problem.message, problem.next);
     }),
     kubeconfig: usable(kubeconfig, kubeExpiry, now, ({ authorities }) => {

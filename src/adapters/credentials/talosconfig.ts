@@ -40,24 +40,37 @@ export function parseTalosconfig(text: string): Talosconfig | string {
   return { context, credentials: { ca, crt, key }, authorities, client, roles };
 }
 
-/** Why this talosconfig cannot administer machines with this config. Each entry completes "The talosconfig ...". */
-export function talosconfigFaults(
+export interface TalosconfigFault {
+  /** Completes "The talosconfig ...". */
+  evidence: string;
+  /** A renewal mends it. */
+  expired?: true;
+}
+
+/** Why this talosconfig cannot administer machines with this config. */
+export function judgeTalosconfig(
   talosconfig: Talosconfig,
   config: Pick<ConfigFacts, 'machineCa' | 'acceptedCas'>,
   now: number,
-): string[] {
+): TalosconfigFault[] {
   const accepted = [config.machineCa, ...config.acceptedCas].flatMap(certificatesIn);
   const trusts = talosconfig.authorities.some(
     (authority) => fingerprintOf(authority) === caFingerprint(config.machineCa),
   );
   if (!trusts || !isSignedBy(talosconfig.client, accepted))
-    return ["belongs to another cluster: its CA is not the config's machine.ca"];
+    return [{ evidence: "belongs to another cluster: its CA is not the config's machine.ca" }];
   const { notBefore, notAfter } = validityOf(talosconfig.client);
   return [
-    ...(notAfter <= now ? [`expired on ${new Date(notAfter).toISOString()}`] : []),
-    ...(notBefore > now + 60_000 ? [`is not valid before ${new Date(notBefore).toISOString()}`] : []),
-    ...(talosconfig.roles.includes('os:admin') ? [] : ['lacks the role os:admin']),
+    ...(notAfter <= now
+      ? [{ evidence: `expired on ${new Date(notAfter).toISOString()}`, expired: true as const }]
+      : []),
+    ...(notBefore > now + 60_000 ? [{ evidence: `is not valid before ${new Date(notBefore).toISOString()}` }] : []),
+    ...(talosconfig.roles.includes('os:admin') ? [] : [{ evidence: 'lacks the role os:admin' }]),
   ];
+}
+
+export function talosconfigFaults(...args: Parameters<typeof judgeTalosconfig>): string[] {
+  return judgeTalosconfig(...args).map(({ evidence }) => evidence);
 }
 
 export function renderTalosconfig(

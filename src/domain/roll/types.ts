@@ -21,6 +21,8 @@ export interface NodeChange extends ConfigDiff {
   resumed: boolean;
   /** Present for a control plane whose etcd is not healthy. */
   ailing?: true;
+  /** Present where the change may give it another name in Kubernetes. */
+  renames?: true;
   /** Present where a key changes in a mesh that carries the cluster's traffic: its own, or a peer's. */
   rekey?: 'own' | 'peer' | undefined;
   /** Present where its mesh peers change. `more` counts those left out of the lists. */

@@ -10,17 +10,26 @@ export interface Reached {
   undeclared?: readonly Member[];
   /** Whether every node runs its pin, so that the spec becomes the applied one. */
   reached: boolean;
+  /** The run has not checked the whole cluster, and its spec may list only some of the nodes. */
+  partial?: boolean;
 }
 
 export async function recordApplied(
   { run, spec, released }: Change,
   { idHash }: ClusterIdentity,
-  { members, undeclared, reached }: Reached,
+  { members, undeclared, reached, partial }: Reached,
 ): Promise<void> {
   if (released) return;
   await run.step(
     'recordApplied',
-    { access: accessOf(spec), idHash, members: membersIn(members), undeclared, spec: reached ? spec : undefined },
+    {
+      access: accessOf(spec),
+      idHash,
+      members: membersIn(members),
+      undeclared,
+      partial,
+      spec: reached ? spec : undefined,
+    },
     {
       summary: `Record the members${reached ? ', and the spec as applied' : ''}`,
       waitingFor: 'the applied record to be written',

@@ -1,6 +1,7 @@
-import type { ClusterIdentity, NodePlan, Plan } from '../../domain/plan.js';
+import type { ClusterIdentity, Plan } from '../../domain/plan.js';
 import type { ChangeJob, Gates } from '../../domain/roll/job.js';
 import { hasRun } from '../../domain/roll/order.js';
+import type { NodeChange } from '../../domain/roll/types.js';
 import type { SpecNode } from '../../domain/spec/schema.js';
 import { accessOf, memberOf } from '../../domain/spec/views.js';
 import { storeKubeconfig } from '../first-boot/steps.js';
@@ -12,13 +13,6 @@ export interface Jobs {
   warnings: string[];
 }
 
-/** A list of paths that was cut short may hide one of these, so it counts too. */
-const NAMING_PATHS = /^(HostnameConfig|machine\.network\.hostname|machine\.kubelet|Kube(let|Node)Config|and \d+ more)/;
-
-function mayBeRenamed({ change }: Pick<NodePlan, 'change'>): boolean {
-  return change !== undefined && (change.resumed || change.paths.some((path) => NAMING_PATHS.test(path)));
-}
-
 function warningsOf({ etcd, ready, apiDown }: Gates): string[] {
   if (!etcd) return ['etcd has not been seen running, so no node was drained, or awaited in etcd or Kubernetes.'];
   if (apiDown) return ['The Kubernetes API did not answer before the roll, so no control plane waited for it.'];
@@ -27,7 +21,7 @@ function warningsOf({ etcd, ready, apiDown }: Gates): string[] {
 
 /** A cluster may need the very change that is rolled, so its nodes are held only to what it has now. */
 export async function prepareJobs(
-  { run, spec }: Change,
+  { run, spec, released }: Change,
   plan: Plan,
   identity: ClusterIdentity,
   repaired: readonly SpecNode[] = [],
@@ -59,6 +53,8 @@ export async function prepareJobs(
     };
     kubernetesNames = new Map(names);
   }
+  const mayBeRenamed = ({ resumed, renames }: Partial<NodeChange> = {}): boolean =>
+    Boolean(released || resumed || renames);
   const controlPlanes = members.filter(({ role }) => role === 'controlplane');
   const shared = { access, settings: spec.roll, controlPlanes, gates, onMesh: spec.mesh?.clusterTraffic ?? false };
   return {
@@ -69,7 +65,7 @@ export async function prepareJobs(
       node: { ...node, ...memberOf(spec, node) },
       hardware: planned.get(node.name)?.hardware,
       kubernetesName: kubernetesNames.get(node.name),
-      mayBeRenamed: mayBeRenamed(planned.get(node.name) ?? {}),
+      mayBeRenamed: mayBeRenamed(planned.get(node.name)?.change),
     }),
   };
 }
