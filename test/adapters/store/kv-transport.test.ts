@@ -31,8 +31,9 @@ test('a login, a write and a read follow the redirect of a standby', async () =>
     const store = open({ ...(await vault.createAppRole(['all'])), VAULT_ADDR });
     await store.write(at('moved'), { a: 'b' }, 0);
     expect(await store.read(at('moved'))).toMatchObject({ fields: { a: 'b' } });
-    // OpenBao's standby answers reads itself.
-    expect(new Set(seen.map(([, status]) => status))).toEqual(new Set(vault.isOpenBao ? [200, 307] : [307]));
+    // OpenBao's standby answers reads itself, and may not have the key yet.
+    const passedOn = seen.map(([, status]) => status).filter((it) => !vault.isOpenBao || (it !== 200 && it !== 404));
+    expect(new Set(passedOn)).toEqual(new Set([307]));
   } finally {
     await standby.stop();
   }

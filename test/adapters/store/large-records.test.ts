@@ -5,7 +5,7 @@ import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import * as catalog from '../../../src/adapters/store/catalog.js';
 import { recordPrepared, requirePrepared } from '../../../src/adapters/store/prepared.js';
 import type { StoredRecord } from '../../../src/adapters/store/record.js';
-import { newPrivateKey, publicKeyOf } from '../../../src/adapters/wireguard.js';
+import { newSeed, privateKeyFrom, publicKeyOf } from '../../../src/adapters/wireguard.js';
 import { blankRecord } from '../../../src/domain/bootstrap/record.js';
 import { allocate } from '../../../src/domain/mesh/record.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
@@ -22,7 +22,7 @@ afterAll(() => vault.stop());
 const hex = (bytes: number): string => randomBytes(bytes).toString('hex');
 const TIME = '2030-01-01T00:00:00.000Z';
 const names = Array.from({ length: 1000 }, (_, index) => ({ name: `node-${String(index).padStart(4, '0')}` }));
-const meshMembers = allocate([], names, '10.250.0.0/16', newPrivateKey);
+const meshMembers = allocate([], names, '10.250.0.0/16', (name) => privateKeyFrom(newSeed(), name));
 const spec = parseSpec({
   cluster: 'large',
   mesh: { type: 'wireguard', cidr: '10.250.0.0/16' },
