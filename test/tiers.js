@@ -3,10 +3,9 @@
 // One test or describe block leaves its file's tier by a tag in its title: `[release]` or `[system]`.
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
-import { fileURLToPath } from 'node:url';
 
 const PATHS = {
-  // No server, no simulated machine and no build.
+  // No server and no build.
   unit: [
     'activities/verify/inspect.',
     'activities/write-audit.',
@@ -15,6 +14,7 @@ const PATHS = {
     'adapters/limiter.',
     'adapters/talos/replies.',
     'adapters/talos/scrub.',
+    'cli/confirm.',
     'cli/status-view.',
     'cluster-file/',
     'domain/',
@@ -22,7 +22,21 @@ const PATHS = {
     'replay/records.',
   ],
   standard: ['domain/ingress/'],
-  release: ['package/'],
+  // Long stories whose parts a standard test also covers.
+  release: [
+    'chaos/',
+    'cli/changes.',
+    'cli/demo.',
+    'cli/embedded.',
+    'cli/ingress.',
+    'cli/operate.',
+    'cli/resume.',
+    'package/',
+    'simulator/upgrades.',
+    'workflows/first-boot/crashes.',
+    'workflows/first-boot/new-layout.',
+    'workflows/first-boot/vault.',
+  ],
   // Root, or a package of the operating system.
   system: ['deploy/alerts.', 'domain/mesh/packet.', 'web-ui.'],
 };
@@ -35,7 +49,7 @@ const COMMANDS = {
   all: Object.keys(PATHS),
 };
 
-const folder = dirname(fileURLToPath(import.meta.url));
+const folder = import.meta.dirname;
 const TAG = /\[(release|system)\]/g;
 const tagsIn = (text) => [...text.matchAll(TAG)].map(([, tier]) => tier);
 
@@ -54,13 +68,13 @@ export function tierOf(file, title = '') {
   return tagsIn(title).at(-1) ?? named ?? listed?.tier ?? 'standard';
 }
 
-/** @param {string} file @returns {string} Its text, with that of all that it imports from test/. */
-export function sourceOf(file, seen = new Set()) {
+/** @param {string} file @returns {string} Its text, with that of each file in test/ that it imports or runs. */
+export function sourceOf(file, seen = new Set([import.meta.filename])) {
   if (seen.has(file) || !file.startsWith(folder) || !existsSync(file)) return '';
   seen.add(file);
   const text = readFileSync(file, 'utf8');
-  const imports = [...text.matchAll(/(?:from |import\(?\s*)'(\.[^']*)\.js'/g)];
-  return text + imports.map(([, path]) => sourceOf(join(dirname(file), `${path}.ts`), seen)).join('');
+  const named = [...text.matchAll(/'([\w./-]+)\.[jt]s'/g)].flatMap(([, path]) => [`${path}.ts`, `${path}.js`]);
+  return text + named.map((path) => sourceOf(join(dirname(file), path), seen)).join('');
 }
 
 /** @param {string} file @returns {boolean} Whether this run has a test in it. */

@@ -5,9 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { expect, test } from '@jest/globals';
 import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
 import * as workflows from '../../src/workflows/index.js';
-import { FIRST_BOOT } from './branches/first-boot.js';
-import { ROLL } from './branches/roll.js';
-import { UPKEEP } from './branches/upkeep.js';
+import { SCRIPTS } from './branches/index.js';
 import { anonymous } from './scrub.js';
 
 const FOLDER = fileURLToPath(new URL('histories', import.meta.url));
@@ -47,7 +45,7 @@ test('every workflow type has a history', () => {
 });
 
 test('every scripted branch has a history, and each one that is cancelled has another from while it was open', () => {
-  const wanted = Object.entries({ ...FIRST_BOOT, ...ROLL, ...UPKEEP }).flatMap(([name, { ends }]) =>
+  const wanted = Object.entries(SCRIPTS).flatMap(([name, { ends }]) =>
     ends === 'CANCELLED' ? [`${name}-open`, `${name}-cancelled`] : [name],
   );
   const recorded = new Set([...texts.keys()].map((path) => basename(path, '.json')));

@@ -1,9 +1,9 @@
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { existsSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { parse, parseAllDocuments, stringify } from 'yaml';
 import { fields, isFields, text, type Fields } from '../../src/simulator/data.js';
 import { fromBase64, issue, toBase64, YEAR_MS, type Pair } from '../../src/simulator/pki.js';
@@ -69,11 +69,13 @@ interface Generated {
 
 let generated: Generated | undefined;
 
-/** The real talosctl runs once for all test files, since its RSA key costs a second. Clusters differ by substitution. */
+/** The real talosctl runs once for all test files and runs, since its RSA key costs a second. Clusters differ by substitution. */
 function generate(): Generated {
   const shared = process.env['FIRSTBOOT_TEST_FOLDER'];
   if (!shared) return runTalosctl();
-  const path = join(shared, 'generated.json');
+  const { ino, mtimeMs } = statSync(join(shared, 'bin', 'talosctl'));
+  const path = join('node_modules/.cache/firstboot-tests', `generated-${ino}-${mtimeMs}.json`);
+  mkdirSync(dirname(path), { recursive: true });
   if (!existsSync(path)) {
     writeFileSync(`${path}.${process.pid}`, JSON.stringify(runTalosctl()), { mode: 0o600 });
     renameSync(`${path}.${process.pid}`, path);

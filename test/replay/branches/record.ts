@@ -1,6 +1,7 @@
-// npx tsx test/replay/branches/record.ts <set> [workflow bundle], after a build: runs each script that histories/<set>
-// lacks, with stub activities, and records it. It never overwrites a history.
-import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
+// npx tsx test/replay/branches/record.ts <set> [workflow bundle], after a build: runs each script that has no
+// history yet, with stub activities, and records it into histories/<set>. It never overwrites a history.
+import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { basename } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { Context } from '@temporalio/activity';
@@ -12,10 +13,8 @@ import { isolate } from '../../chaos/isolate.js';
 import { temporalClient } from '../../support/temporal.js';
 import { until } from '../../support/until.js';
 import { anonymous } from '../scrub.js';
-import { FIRST_BOOT } from './first-boot.js';
-import { ROLL } from './roll.js';
+import { SCRIPTS } from './index.js';
 import { HOLD, LOCK, type Script, USUAL } from './script.js';
-import { UPKEEP } from './upkeep.js';
 
 const here = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
 const [set = '', codePath = here('../../../dist/workflow-bundle.js')] = process.argv.slice(2);
@@ -100,7 +99,11 @@ async function recordOn(settings: Record<string, number>, scripts: [string, Scri
     searchAttributes,
   });
   const connection = await NativeConnection.connect({ address: server.address });
-  const activities = Object.fromEntries(Object.keys(USUAL).map((name) => [name, activity(name)]));
+  const activities = Object.fromEntries(
+    [USUAL, ...scripts.map(([, script]) => script.stubs ?? {})]
+      .flatMap((stubs) => Object.keys(stubs))
+      .map((name) => [name, activity(name)]),
+  );
   const options = { connection, taskQueue, activities, maxHeartbeatThrottleInterval: 100, shutdownGraceTime: 1 };
   const worker = await Worker.create({ ...options, workflowBundle: { codePath } });
   await worker.runUntil(async () => {
@@ -126,9 +129,10 @@ async function recordOn(settings: Record<string, number>, scripts: [string, Scri
 await isolate(['temporal']);
 Runtime.install({ logger: new DefaultLogger('ERROR') });
 mkdirSync(here(`../histories/${set}`), { recursive: true });
-const missing = Object.entries({ ...FIRST_BOOT, ...ROLL, ...UPKEEP }).filter(
-  ([name]) => !existsSync(pathOf(name)) && !existsSync(pathOf(`${name}-open`)),
+const recorded = readdirSync(here('../histories'), { recursive: true, encoding: 'utf8' }).map((path) =>
+  basename(path).replace(/(-open)?\.json$/, ''),
 );
+const missing = Object.entries(SCRIPTS).filter(([name]) => !recorded.includes(name));
 const withShort = (wanted?: true) => missing.filter(([, script]) => script.shortHistories === wanted);
 await recordOn({}, withShort(undefined));
 await recordOn({ 'limit.historyCount.suggestContinueAsNew': 40 }, withShort(true));

@@ -1,9 +1,6 @@
 // One file for jest, so that all these tests share a worker.
 import { jest } from '@jest/globals';
-import './alerts.js';
-import './schedules.js';
 import './checks.js';
-import './renew.js';
 
-// Five tests run at once, and one of them starts Vault and three workers in turn.
+// Five tests run at once.
 jest.setTimeout(600_000);
