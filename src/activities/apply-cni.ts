@@ -1,5 +1,5 @@
-import type { KubernetesApi } from '../adapters/kubernetes/api.js';
-import { applyObjects, defines, describeObject, type Unapplied } from '../adapters/kubernetes/apply.js';
+import type { KubernetesAnswer, KubernetesApi } from '../adapters/kubernetes/api.js';
+import { applyObjects, defines, describeObject, hasAny, type Unapplied } from '../adapters/kubernetes/apply.js';
 import { type ManifestObject, parseManifest } from '../adapters/kubernetes/manifest.js';
 import { readClusterUid } from '../adapters/kubernetes/reads.js';
 import { IMMUTABLE } from '../adapters/kubernetes/refusal.js';
@@ -13,7 +13,8 @@ import { type Look, poll } from './runtime/poll.js';
 import { pathText, readPinnedManifest } from './store/secrets.js';
 import type { Step } from './runtime/step.js';
 
-export type CniOutcome = 'applied' | 'unchanged';
+/** With warnings, it was applied but for the fields that another manager owns. */
+export type CniOutcome = 'applied' | 'unchanged' | { warnings: string[] };
 
 /** The server checks a custom resource against the old schema after its CRD has changed, for longer when it is busy. */
 const SCHEMA_LAG_MS = 30_000;
@@ -22,6 +23,7 @@ const SCHEMA_LAG_MS = 30_000;
 interface Progress {
   objects: ManifestObject[];
   remaining: ManifestObject[];
+  shared: Unapplied[];
   uid?: string;
   firstRejectedAt?: number;
 }
@@ -54,28 +56,84 @@ function rejection({ object, reason }: Unapplied, progress: Progress): Problem {
 
 async function readObjects(step: Step, core: Core): Promise<Progress> {
   const objects = parseManifest((await readPinnedManifest(step, core)) ?? '');
-  if (typeof objects !== 'string') return { objects, remaining: objects };
+  if (typeof objects !== 'string') return { objects, remaining: objects, shared: [] };
   throw new ProblemError(
     invalid(`The CNI manifest at ${pathText(core, core.cni.manifestKey ?? '')} ${objects}. None of it was applied.`),
   );
 }
 
+/** The workloads by which the manifest is known to be in a cluster: the CNI's DaemonSet, where it holds that. */
+function signsOf({ cni }: Core, objects: readonly ManifestObject[]): ManifestObject[] {
+  const workloads = objects.filter(
+    (it) => it.apiVersion === 'apps/v1' && ['DaemonSet', 'Deployment'].includes(it.kind),
+  );
+  const own = workloads.filter(
+    (it) => it.kind === 'DaemonSet' && `${it.namespace ?? 'default'}/${it.name}` === cni.daemonSet,
+  );
+  return own.length > 0 ? own : workloads;
+}
+
+async function isDue(
+  step: Step,
+  core: Core,
+  api: KubernetesApi,
+  cluster: { uid: string; objects: readonly ManifestObject[] },
+): Promise<KubernetesAnswer<boolean>> {
+  const { value: last } = await cniRecord(step.store, core).read();
+  const record = last?.kubeSystemUid === cluster.uid ? last : undefined;
+  const once = core.cni.install === 'once';
+  if (once && record) return { ok: true, value: record.state !== 'applied' };
+  const current = record?.state === 'applied' && record.digest === core.cni.manifestDigest;
+  const signs = signsOf(core, cluster.objects);
+  if (signs.length === 0 || !(once || current)) return { ok: true, value: !current };
+  const present = await hasAny(api, signs);
+  return present.ok ? { ok: true, value: !present.value } : present;
+}
+
+/** Whether `applyCni` would send these objects now. Undefined where Kubernetes cannot be asked. */
+export function cniIsDue(step: Step, core: Core, objects: readonly ManifestObject[]): Promise<boolean | undefined> {
+  return withKubernetes(step, core, async (api) => {
+    const uid = await readClusterUid(api);
+    const due = uid.ok ? await isDue(step, core, api, { uid: uid.value, objects }) : uid;
+    return due.ok ? due.value : undefined;
+  });
+}
+
+function outcomeOf({ shared }: Progress): CniOutcome {
+  if (shared.length === 0) return 'applied';
+  const fields = listOf(
+    shared.map(({ object, reason }) => `${describeObject(object)}: ${reason}`),
+    5,
+  );
+  const next = 'Change them with that tool. To leave the whole CNI to it, set cni.install to once.';
+  return {
+    warnings: [`The CNI manifest was applied without the fields that another manager owns, in ${fields}. ${next}`],
+  };
+}
+
 async function look(step: Step, core: Core, api: KubernetesApi, progress: Progress): Promise<Look<CniOutcome>> {
+  const unread = (reason: string): Look<never> =>
+    waiting(`the Kubernetes API, to apply the CNI manifest: ${reason}`, progress);
   const uid = await readClusterUid(api);
-  if (!uid.ok) return waiting(`the Kubernetes API, to apply the CNI manifest: ${uid.reason}`, progress);
-  if (progress.uid !== uid.value) Object.assign(progress, { uid: uid.value, remaining: progress.objects });
+  if (!uid.ok) return unread(uid.reason);
+  if (progress.uid !== uid.value) Object.assign(progress, { uid: uid.value, remaining: progress.objects, shared: [] });
+  const due = await isDue(step, core, api, { uid: uid.value, objects: progress.objects });
+  if (!due.ok) return unread(due.reason);
+  if (!due.value) return { done: progress.remaining.length === 0 ? outcomeOf(progress) : 'unchanged' };
 
   const stored = cniRecord(step.store, core);
   const record = { formatVersion: 1, digest: core.cni.manifestDigest, kubeSystemUid: uid.value } as const;
   // Written first, so that the old pin no longer counts as applied once a part of the new one is in.
   const begun = await stored.update((last) =>
-    last?.digest === record.digest && last?.kubeSystemUid === uid.value ? undefined : { ...record, state: 'applying' },
+    last?.state === 'applying' && last.digest === record.digest && last.kubeSystemUid === uid.value
+      ? undefined
+      : { ...record, state: 'applying' },
   );
-  if (begun.value?.state === 'applied') return { done: progress.remaining.length === 0 ? 'applied' : 'unchanged' };
 
   await confirmLock(step);
   const pass = await applyObjects(api, progress.remaining);
   progress.remaining = pass.remaining;
+  progress.shared.push(...pass.shared);
   if (pass.rejected.length > 0) {
     progress.firstRejectedAt ??= step.now();
     const custom = pass.rejected.every(({ object }) =>
@@ -86,13 +144,13 @@ async function look(step: Step, core: Core, api: KubernetesApi, progress: Progre
   }
   const held = [...pass.rejected, ...pass.waiting].map(({ object, reason }) => `${describeObject(object)} (${reason})`);
   if (held.length > 0) return waiting(`Kubernetes to take ${listOf(held, 3)}`, progress);
-  if (await stored.write({ ...record, state: 'applied' }, begun.version)) return { done: 'applied' };
+  if (await stored.write({ ...record, state: 'applied' }, begun.version)) return { done: outcomeOf(progress) };
   return waiting(`${stored.name}, which someone else keeps writing`, progress);
 }
 
 /**
- * Applies the pinned CNI manifest, once for each pin, so that a later run undoes nobody's changes. The record of that
- * holds the UID of kube-system, which a rebuilt cluster does not inherit.
+ * Applies the pinned CNI manifest if the pin is new or the CNI is gone, so that a later run undoes nobody's changes.
+ * The record of that holds the UID of kube-system, which a rebuilt cluster does not inherit.
  */
 export function applyCni(step: Step, core: Core): Promise<CniOutcome> {
   let progress: Progress | undefined;

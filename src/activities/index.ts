@@ -10,6 +10,7 @@ import { bootstrapOnce } from './bootstrap/bootstrap-once.js';
 import { retire } from './bootstrap/retire.js';
 import { checkHealth } from './check-health.js';
 import { diffNodes } from './diff/diff-nodes.js';
+import { reporting } from './health/node-report.js';
 import { ingressSteps } from './ingress/steps.js';
 import { preflight } from './preflight/preflight.js';
 import { rollSteps } from './roll/steps.js';
@@ -23,14 +24,14 @@ import { writeAudit } from './write-audit.js';
 const steps = {
   preflight,
   applyConfig,
-  awaitConvergence,
-  bootstrapOnce,
-  awaitEtcd,
+  awaitConvergence: reporting(awaitConvergence),
+  bootstrapOnce: reporting(bootstrapOnce),
+  awaitEtcd: reporting(awaitEtcd),
   storeKubeconfig,
-  awaitKubernetes,
+  awaitKubernetes: reporting(awaitKubernetes),
   applyCni,
-  awaitCni,
-  checkHealth,
+  awaitCni: reporting(awaitCni),
+  checkHealth: reporting(checkHealth),
   retire,
   writeAudit,
   diffNodes,

@@ -47,6 +47,12 @@ async function addHistory(
   add(`histories/${set}/${name}`, historyToJSON(await handle.fetchHistory()));
 }
 
+async function inputOf(handle: WorkflowHandle) {
+  const [started] = (await handle.fetchHistory()).events!;
+  const [input] = started!.workflowExecutionStartedEventAttributes!.input!.payloads!;
+  return JSON.parse(Buffer.from(input!.data!).toString());
+}
+
 async function recordAll(service: Service, lab: Lab, caddy: TestCaddy): Promise<void> {
   const { spec, sim } = lab;
   const child = (name: string): WorkflowHandle => service.client.workflow.getHandle(`node/${lab.node(name).address}`);
@@ -80,9 +86,7 @@ async function recordAll(service: Service, lab: Lab, caddy: TestCaddy): Promise<
   addRecord('audit', await lab.get(`audit/${(await service.store.list(lab.path('audit'))).at(-1)}`));
 
   // A first boot starts groups only for hundreds of nodes, so this one is given a child's job directly.
-  const [job] = (await child('w2').fetchHistory()).events![0]!.workflowExecutionStartedEventAttributes!.input!
-    .payloads!;
-  await addHistory('provision-group', start('provisionGroup', [JSON.parse(Buffer.from(job!.data!).toString())]));
+  await addHistory('provision-group', start('provisionGroup', [await inputOf(child('w2'))]));
   await addHistory('first-boot-under-another-id', start('firstBoot'));
   await addHistory('verify-cluster', start('verifyCluster'));
   await addHistory('renew-credentials', start('renewCredentials'));
@@ -98,6 +102,16 @@ async function recordAll(service: Service, lab: Lab, caddy: TestCaddy): Promise<
   await lab.pin('w1', lab.config('w1', { patch: { machine: { env: { A: 'b' } } } }));
   await addHistory('verify-cluster-degraded', start('verifyCluster'), 'FAILED');
   await addHistory('roll-config', lab.start('rollConfig'));
+
+  await lab.pin('w2', lab.config('w2', { patch: { machine: { env: { A: 'b' } } } }));
+  await addHistory('diff-cluster', start('diffCluster'));
+  const applying = await lab.start('applyCluster');
+  await lab.statusWhen(({ phase }) => phase === 'approval');
+  await applying.signal('approve');
+  await addHistory('apply-cluster', applying);
+  await addHistory('change-node', child('w2'));
+  const { reportTo: _, ...change } = await inputOf(child('w2'));
+  await addHistory('change-group', start('changeGroup', { cluster: lab.name, batches: [[change]] }));
 
   lab.machine('cp1').wipe();
   await addHistory(

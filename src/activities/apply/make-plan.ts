@@ -15,7 +15,8 @@ import { unreachableProblem } from '../../domain/preflight/node-plan.js';
 import type { Problem } from '../../domain/problems.js';
 import { hasRun } from '../../domain/roll/order.js';
 import type { Spec } from '../../domain/spec/schema.js';
-import { controlPlanesOf } from '../../domain/spec/views.js';
+import { controlPlanesOf, coreOf } from '../../domain/spec/views.js';
+import { cniIsDue } from '../apply-cni.js';
 import { gatherEvidence } from '../bootstrap/evidence.js';
 import { readLedger } from '../bootstrap/ledger.js';
 import { target } from '../node/calls.js';
@@ -76,12 +77,15 @@ async function askMembers(
   return { etcd, answering: moved.filter((_, index) => answers[index]?.ok) };
 }
 
-async function readCni({ step, spec }: Inspection): Promise<ClusterReport['cni']> {
+async function readCni({ step, spec }: Inspection, plan: Plan): Promise<ClusterReport['cni']> {
   const manifest = await readPinnedManifest(step, spec);
   const objects = manifest === undefined ? '' : parseManifest(manifest);
   if (typeof objects === 'string') return undefined;
   const { value: last } = await cniRecord(step.store, spec).read();
-  const applied = last?.state === 'applied' && last.digest === spec.cni.manifestDigest;
+  const recorded =
+    last?.state === 'applied' && (spec.cni.install === 'once' || last.digest === spec.cni.manifestDigest);
+  const due = plan.etcdRunning ? await collecting([], () => cniIsDue(step, coreOf(spec), objects)) : undefined;
+  const applied = due === undefined ? recorded && plan.bootstrap.action !== 'bootstrap' : !due;
   return { objects: objects.map(describeObject), applied };
 }
 
@@ -105,7 +109,7 @@ async function inspect(
     const pinned = factsOf(documentsOf(await readPinnedConfig(step, spec, node)) ?? []).hostname;
     hostnames.set(node.name, { pinned });
   }
-  const cni = scope === 'all' && plan.problems.length === 0 ? await readCni(inspection) : undefined;
+  const cni = scope === 'all' && plan.problems.length === 0 ? await readCni(inspection, plan) : undefined;
   return { plan, hostnames, cni, ...(await askMembers(inspection, plan, members)) };
 }
 

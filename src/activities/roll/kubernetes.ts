@@ -1,11 +1,11 @@
 import type { KubernetesAnswer, KubernetesApi } from '../../adapters/kubernetes/api.js';
 import { evictPods, type NodeObject, readNode, setCordon } from '../../adapters/kubernetes/drain.js';
-import { readNodes } from '../../adapters/kubernetes/reads.js';
 import { listOf } from '../../domain/problems.js';
 import { matchNodes } from '../../domain/readiness.js';
 import type { ChangeJob } from '../../domain/roll/job.js';
 import { pendingAction, sentFor } from '../../domain/roll/record.js';
 import type { Member } from '../../domain/spec/views.js';
+import { readNodesOf } from '../health/nodes.js';
 import { confirmLock } from '../lock/renew.js';
 import { withKubernetes } from '../node/calls.js';
 import { despiteOutages, type Look, type Wait } from '../runtime/poll.js';
@@ -28,7 +28,7 @@ export function findKubernetesNames(
   { access, members }: { access: KubeconfigAccess; members: Member[] },
 ): Promise<KubernetesNames> {
   return despiteOutages(step, access.timeouts.reach, async () => {
-    const nodes = await withKubernetes(step, access, readNodes);
+    const nodes = await withKubernetes(step, access, (api) => readNodesOf(step, access, api, members));
     if (!nodes.ok) return { names: [], noneReady: false, apiDown: true };
     const { declared } = matchNodes(members, nodes.value);
     const names = declared.flatMap(({ member, node }): KubernetesNames['names'] =>
@@ -40,14 +40,14 @@ export function findKubernetesNames(
 
 async function findNode(
   api: KubernetesApi,
-  { node, kubernetesName }: ChangeJob,
+  { step, access, node, kubernetesName }: NodeContext,
   afresh: boolean,
 ): Promise<KubernetesAnswer<NodeObject | undefined>> {
   if (kubernetesName !== undefined && !afresh) {
     const known = await readNode(api, kubernetesName);
     if (!known.ok || known.value) return known;
   }
-  const all = await readNodes(api);
+  const all = await readNodesOf(step, access, api, [node]);
   if (!all.ok) return all;
   const name = matchNodes([node], all.value).declared[0]?.node?.name;
   return name === undefined ? { ok: true, value: undefined } : readNode(api, name);
@@ -122,7 +122,7 @@ export function lookForReady(context: NodeContext): Promise<Look<{ cordoned: boo
 export function uncordonNode(step: Step, job: ChangeJob): Promise<void> {
   return pollNode(step, job, (context) =>
     withKubernetes(step, job.access, async (api): Promise<Look<void>> => {
-      const found = await findNode(api, job, false);
+      const found = await findNode(api, context, false);
       await confirmLock(step);
       const lifted = found.ok && found.value?.cordonedByUs ? await setCordon(api, found.value, false) : found;
       if (!lifted.ok) return waitFor(job, 'converge', 'uncordoning', `Kubernetes to uncordon it: ${lifted.reason}`);

@@ -1,3 +1,4 @@
+import { reporting } from '../health/node-report.js';
 import { applyChange } from './apply-change.js';
 import { awaitNode } from './await-node.js';
 import { drainNode, findKubernetesNames, uncordonNode } from './kubernetes.js';
@@ -7,7 +8,7 @@ export const rollSteps = {
   findKubernetesNames,
   drainNode,
   applyChange,
-  awaitNode,
+  awaitNode: reporting(awaitNode),
   uncordonNode,
   foreseeRoll,
   rollNodes,

@@ -17,9 +17,10 @@ import {
 } from '../../domain/verify/report.js';
 import { readLedger } from '../bootstrap/ledger.js';
 import { changingRun } from '../lock/holder.js';
+import { withNodeReports } from '../health/node-report.js';
 import { pathText } from '../store/secrets.js';
 import type { Step } from '../runtime/step.js';
-import { checking, until } from './attempt.js';
+import { attempt, checking, until } from './attempt.js';
 import { expiryFindings, pinnedOf, readInputs } from './credentials.js';
 import { checkEtcd } from './etcd.js';
 import { checkTalosHealth } from './health.js';
@@ -93,17 +94,23 @@ async function runChecks(step: Step, spec: Spec, deadline: number): Promise<Veri
     : wouldWait
       ? [HEALTH_NOT_RUN]
       : await checking(step, 'talosctl health', () =>
-          checkTalosHealth(step, spec, talosconfig.value.credentials, deadline),
+          checkTalosHealth(step, spec, talosconfig.value.credentials, deadline, cluster.nodes),
         );
+
+  const answering = visits.flatMap(({ node, contact }) => (contact === 'ours' ? [node] : []));
+  const explained = async (findings: Finding[]): Promise<Finding[]> => {
+    const reported = await attempt(step, 'the nodes', () => withNodeReports(step, spec, findings, answering));
+    return reported.ok ? reported.value : findings;
+  };
 
   const found: Record<CheckName, Finding[]> = {
     nodes,
     config: visits.flatMap((visit) => visit.config),
-    etcd,
+    etcd: await explained(etcd),
     identity,
-    kubernetes: cluster.kubernetes,
+    kubernetes: await explained(cluster.kubernetes),
     cni: cluster.cni,
-    health,
+    health: await explained(health),
     credentials,
     mesh: visits.flatMap((visit) => visit.mesh),
     ingress: await ingress,

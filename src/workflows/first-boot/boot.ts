@@ -78,7 +78,7 @@ async function installAndCheck(
       storeKubeconfig(run, spec, identity),
     );
     const warnings = await awaitKubernetes(run, spec, identity);
-    if (spec.cni.manifestKey !== undefined) await applyCni(run, spec);
+    if (spec.cni.manifestKey !== undefined) warnings.push(...(await applyCni(run, spec)));
     run.phase('workers', 'every worker to converge');
     return { bootstrap, kubeconfig, warnings };
   });

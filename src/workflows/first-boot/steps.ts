@@ -60,12 +60,14 @@ export function awaitKubernetes(run: Run, spec: Spec, identity: ClusterIdentity)
   );
 }
 
-export function applyCni(run: Run, spec: Spec): Promise<unknown> {
-  return run.step('applyCni', coreOf(spec), {
+/** Returns warnings. */
+export async function applyCni(run: Run, spec: Spec): Promise<string[]> {
+  const outcome = await run.step('applyCni', coreOf(spec), {
     summary: 'Apply the pinned CNI manifest',
     waitingFor: 'Kubernetes to take the CNI manifest',
     budget: spec.timeouts.cni,
   });
+  return typeof outcome === 'object' ? outcome.warnings : [];
 }
 
 /** Returns the Kubernetes nodes that the spec does not declare. */
