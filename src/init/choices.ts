@@ -11,8 +11,6 @@ export const EXAMPLE_TALOS = 'v1.12.6';
 const KUBERNETES: Record<number, string> = { 9: 'v1.32.4', 10: 'v1.33.6', 11: 'v1.34.1', 12: 'v1.34.3', 13: 'v1.35.2' };
 const NEWEST_KUBERNETES = 'v1.36.3';
 
-/** Below this, Talos's own health check fails. */
-
 export function kubernetesFor(talosVersion: string): string {
   return KUBERNETES[parseVersion(talosVersion)?.[1] ?? 0] ?? NEWEST_KUBERNETES;
 }
