@@ -61,14 +61,13 @@ test.concurrent('a wiped control plane is skipped and gives no vote, so no other
   it.machine('cp3').wipe();
   await until(() => it.machine('cp3').stage === 'maintenance');
   await repin(it, CONTROL_PLANES, NEEDS_REBOOT);
-  expect((await plan(it)).problems).toMatchObject([
+  expect((await failureOf(roll(it))).problems).toMatchObject([
     {
       type: 'QuorumAtRisk',
       node: 'cp1',
       message: expect.stringContaining('needs 2 of its 3 votes, and the others hold 1'),
     },
   ]);
-  expect((await failureOf(roll(it))).type).toBe('QuorumAtRisk');
   expect(it.sim.journal.changing).toEqual([]);
 });
 
