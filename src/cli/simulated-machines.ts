@@ -8,6 +8,7 @@ import type { ClusterFile } from '../cluster-file/read.js';
 import type { FileNode } from '../cluster-file/schema.js';
 import { readText } from '../cluster-file/text.js';
 import { at, isMap, mainDocument, textAt } from '../domain/config/tree.js';
+import { parseSizeCondition } from '../domain/disk-size.js';
 import { listOf, throwIfAny } from '../domain/problems.js';
 import { MAX_CONFIG_BYTES } from '../domain/spec/schema.js';
 import { UsageError } from './session/call.js';
@@ -60,9 +61,7 @@ function requireLoopback(file: ClusterFile): void {
 }
 
 function sizeMeeting(condition: string | undefined): number | undefined {
-  const [, operator = '', amount, prefix = '', binary] =
-    /^([<>=]*)\s*([\d.]+)\s*([kmgtp]?)(i?)b?$/i.exec(condition?.trim() ?? '') ?? [];
-  const bytes = Number(amount) * (binary ? 1024 : 1000) ** (prefix ? 'kmgtp'.indexOf(prefix.toLowerCase()) + 1 : 0);
+  const { operator = '', bytes } = parseSizeCondition(condition ?? '') ?? {};
   return bytes ? Math.round(bytes * ({ '>': 1.1, '<': 0.9 }[operator] ?? 1)) : undefined;
 }
 

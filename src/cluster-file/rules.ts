@@ -1,7 +1,9 @@
 // The rules of cluster.yaml that span fields.
 import { addressWithin } from '../domain/address.js';
+import { parseSizeCondition } from '../domain/disk-size.js';
 import { compareVersions, parseVersion, refusedKubernetes, type Version } from '../domain/config/versions.js';
 import type { SpecIssue } from '../domain/spec/schema.js';
+import { isAtLeast, TALOS_RANGE } from '../domain/talos-range.js';
 import { platformOf } from './platform.js';
 import { type ClusterContent, type FileCni, type FileNode, isRendered } from './schema.js';
 
@@ -30,6 +32,11 @@ function installRules(place: ClusterContent | FileNode): Rule[] {
       place.installDisk && place.installDiskSelector,
       ['installDiskSelector'],
       'cannot stand beside installDisk: keep one',
+    ],
+    [
+      place.installDiskSelector?.size && !parseSizeCondition(place.installDiskSelector.size),
+      ['installDiskSelector', 'size'],
+      'must be a size, such as ">= 100GB"',
     ],
     [place.installImage && place.schematic, ['schematic'], 'cannot stand beside installImage: keep one'],
     [
@@ -120,17 +127,14 @@ function hostnameIssues({ nodes }: ClusterContent): SpecIssue[] {
   });
 }
 
-function versionRules({ talosVersion, kubernetesVersion, mesh }: ClusterContent): Rule[] {
+function versionRules({ talosVersion, kubernetesVersion, mesh, configLayout }: ClusterContent): Rule[] {
   const talos = parseVersion(talosVersion);
   const before = (version: Version): boolean => talos !== undefined && compareVersions(talos, version) < 0;
   const accepted = kubernetesVersion && refusedKubernetes(talosVersion, kubernetesVersion);
   return [
-    [before([1, 9, 0]), ['talosVersion'], 'must be v1.9.0 or newer'],
-    [
-      before([1, 12, 0]) && mesh?.type === 'wireguard',
-      ['talosVersion'],
-      'must be v1.12.0 or newer for a WireGuard mesh',
-    ],
+    // A cluster may have been prepared with 1.9 to 1.11, which only prepare can tell.
+    [before([1, mesh?.type === 'wireguard' ? 12 : 9, 0]), ['talosVersion'], `must be Talos ${TALOS_RANGE}`],
+    [configLayout === 'v1.14' && !isAtLeast(talosVersion, 14), ['configLayout'], 'needs a talosVersion of 1.14'],
     [accepted, ['kubernetesVersion'], `must be ${accepted} on Talos ${talosVersion}`],
   ];
 }

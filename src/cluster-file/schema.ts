@@ -30,6 +30,10 @@ const install = {
     .describe('Picks the disk by its properties, in place of installDisk.'),
   installImage: imageSchema.optional().describe('The installer image. Without a tag, talosVersion is its tag.'),
   schematic: schematicSchema.optional().describe('An Image Factory schematic id, in place of installImage.'),
+  rendering: z
+    .literal([1, 2], 'must be 1 or 2')
+    .optional()
+    .describe('Default: 2 for a new node; a prepared one keeps its own. 1 is that of firstboot 0.1.0.'),
   dhcp: z.boolean().optional().describe('false where the platform or the kernel arguments give the address.'),
 };
 
@@ -98,6 +102,10 @@ export const clusterFileSchema = z.strictObject({
   talosVersion: versionSchema('v1.12.6').optional().describe('The Talos version to install, such as v1.12.6.'),
   kubernetesVersion: versionSchema('v1.34.3').optional().describe('The Kubernetes version, such as v1.34.3.'),
   ...install,
+  configLayout: z
+    .enum(['v1.13', 'v1.14'], 'must be v1.13 or v1.14')
+    .optional()
+    .describe('On Talos 1.14, the layout of the configs. Default: v1.14 for a new cluster whose patches allow it.'),
   vip: otherAddressSchema.optional().describe('An address that the control planes share.'),
   nameservers: z.array(otherAddressSchema).optional(),
   secrets: pathSchema.optional().describe('The secrets bundle of an existing cluster, plain or encrypted with sops.'),

@@ -33,3 +33,8 @@ export function validationModeOf(platform: string = 'metal', installed = false):
   if (platform === 'container') return 'container';
   return (platform === 'metal' || platform === 'equinixMetal') && !installed ? 'metal' : 'cloud';
 }
+
+/** The Image Factory's name for an installer. One for another platform turns the machine into that platform's. */
+export function installerName(platform: string, secureBoot: boolean): string {
+  return `${platform === 'container' ? 'metal' : platform.toLowerCase()}-installer${secureBoot ? '-secureboot' : ''}`;
+}

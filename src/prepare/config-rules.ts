@@ -20,14 +20,22 @@ import type { Context } from './context.js';
 import type { Input, NodeInputs } from './inputs.js';
 import { readKey, STORE_CALLS_AT_ONCE, textIn } from './keys.js';
 import { isGatewayOffLink } from './patches.js';
+import { diskExpression } from './patches/install.js';
+import { hasKind } from './patches/node.js';
 import { correctFile, type NodeConfig } from './render.js';
 
-function installOf(content: ClusterContent, node: FileNode): InstallTarget {
+function installOf(content: ClusterContent, node: FileNode, documents: readonly unknown[]): InstallTarget {
+  const expression = diskExpression(declaredDisk(content, node));
+  if (expression && hasKind(documents, 'UnattendedInstallConfig')) return { by: 'expression', expression };
   const { installDisk: path, installDiskSelector: selector } = declaredDisk(content, node);
   return path ? { by: 'path', path } : selector ? { by: 'selector', selector } : { by: 'nothing' };
 }
 
-function renderedOf(content: ClusterContent, { node, sharedPatches, ownPatches }: NodeInputs): Rendered {
+function renderedOf(
+  content: ClusterContent,
+  { node, sharedPatches, ownPatches }: NodeInputs,
+  documents: readonly unknown[],
+): Rendered {
   const { cluster, endpoint = '', talosVersion = '', kubernetesVersion = '', nameservers = [] } = content;
   const isContainer = platformOf(content, node).name === 'container';
   return {
@@ -36,7 +44,7 @@ function renderedOf(content: ClusterContent, { node, sharedPatches, ownPatches }
     servesEndpoint: isEndpointOn(content, node),
     talosVersion,
     kubernetesVersion,
-    install: installOf(content, node),
+    install: installOf(content, node, documents),
     installer: node.installImage ?? node.schematic ?? content.installImage ?? content.schematic,
     nameservers,
     vip: node.role === 'controlplane' ? content.vip : undefined,
@@ -64,8 +72,9 @@ function ruleNodeOf(content: ClusterContent, bundle: Bundle, { inputs, documents
     platform: platformOf(content, node).name,
     declared: {
       isOfBundle: isOfBundle(documents, bundle),
+      addressFromPlatform: (node.dhcp ?? content.dhcp) === false,
       hasSharedPatches: sharedPatches.length > 0,
-      rendered: given ? undefined : renderedOf(content, inputs),
+      rendered: given ? undefined : renderedOf(content, inputs, documents),
     },
   };
 }

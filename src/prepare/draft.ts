@@ -115,7 +115,7 @@ export async function renderChecked(
   inputs: { nodes: readonly NodeInputs[]; cni: CniInputs | undefined },
   { bundle, mesh, lock }: { bundle: Bundle; mesh: MeshKeys | undefined; lock: Spec | undefined },
 ): Promise<{ configs: NodeConfig[]; cni: CniPlan }> {
-  const { configs, problems } = await renderConfigs(context, inputs.nodes, { bundle, mesh });
+  const { configs, problems } = await renderConfigs(context, inputs.nodes, { bundle, mesh, lock });
   if (problems.length > 0) throwIfAny([...(await checkRules(context, configs, { bundle, lock })), ...problems]);
   const controlPlane = configs.find((config) => config.inputs.node.role === 'controlplane');
   const cni: CniPlan = inputs.cni ? await planCni(context, inputs.cni, controlPlane?.documents ?? []) : { cni: {} };

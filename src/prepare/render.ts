@@ -10,12 +10,16 @@ import { factsOf } from '../domain/config/facts.js';
 import { templateFault } from '../domain/config/rules/templates.js';
 import type { ValidationMode } from '../domain/platform.js';
 import { listOf, type Problem } from '../domain/problems.js';
-import { MAX_CONFIG_BYTES, type SpecIssue } from '../domain/spec/schema.js';
+import { MAX_CONFIG_BYTES, type Spec, type SpecIssue } from '../domain/spec/schema.js';
 import type { Bundle } from './bundle.js';
 import type { Context } from './context.js';
+import { findEarlierConfigs } from './earlier.js';
 import type { NodeInputs } from './inputs.js';
 import type { MeshKeys } from './mesh.js';
 import { contractOf, type Patch, patchesOf } from './patches.js';
+import type { Rendering } from './patches/node.js';
+import { adviseOnRendering, holdToTalosRange } from './rendering-advice.js';
+import { chooseRenderings, type Earlier, keptIfSame, marked } from './rendering.js';
 
 export interface NodeConfig {
   inputs: NodeInputs;
@@ -82,16 +86,28 @@ class Renderer {
     private readonly mesh: MeshKeys | undefined,
   ) {}
 
-  async render(inputs: NodeInputs): Promise<NodeConfig | undefined> {
-    const { context, mesh } = this;
+  /** The text alone, with nothing checked or reported. */
+  async trial(inputs: NodeInputs, rendering: Rendering): Promise<string | undefined> {
+    const patches = this.#patchesOf(inputs, rendering);
+    if (patches.length === 0) return inputs.given?.text;
+    const base = await this.#generate(inputs, patches, rendering);
+    return base.made ? this.#withMesh(inputs, marked(base.text, rendering)) : undefined;
+  }
+
+  async render(
+    inputs: NodeInputs,
+    rendering: Rendering,
+    earlier: Earlier | undefined,
+  ): Promise<NodeConfig | undefined> {
+    const { mesh } = this;
     const { name } = inputs.node;
     const meshAddress = mesh?.nodeOf(name).address;
-    const base = await this.#patched(inputs, patchesOf(context.file.content, inputs, meshAddress));
+    const base = await this.#patched(inputs, this.#patchesOf(inputs, rendering), rendering);
     if (base === undefined) return undefined;
     const yaml =
       base === inputs.given?.text ? { parsed: true, documents: inputs.given.documents } : parseSecretYaml(base);
     const draft = { inputs, meshAddress, documents: yaml.parsed ? yaml.documents : [] };
-    const text = mesh ? `${base}---\n${mesh.documentOf(name)}` : base;
+    const text = !mesh && base === inputs.given?.text ? base : keptIfSame(this.#withMesh(inputs, base), earlier);
     const digest = digestOf(text);
 
     this.faults.add(
@@ -101,6 +117,14 @@ class Renderer {
         : await this.#validate(text, digest, this.#modeOf(draft)),
     );
     return { ...draft, text, digest };
+  }
+
+  #patchesOf(inputs: NodeInputs, rendering: Rendering): Patch[] {
+    return patchesOf(this.context.file.content, inputs, this.mesh?.nodeOf(inputs.node.name).address, rendering);
+  }
+
+  #withMesh({ node }: NodeInputs, base: string): string {
+    return this.mesh ? `${base}---\n${this.mesh.documentOf(node.name)}` : base;
   }
 
   /** Another tool's config that names no disk is for a machine that needs none. Preflight asks the machine. */
@@ -117,12 +141,12 @@ class Renderer {
     return validationFaults(await validation);
   }
 
-  #generate({ given, node }: NodeInputs, patches: readonly Patch[]): Promise<Generated> {
+  #generate({ given, node }: NodeInputs, patches: readonly Patch[], rendering: Rendering): Promise<Generated> {
     const { generator, file } = this.context;
     const texts = patches.map((patch) => patch.text);
     if (given) return generator.patch(given.text, texts);
     const { cluster, endpoint = '', kubernetesVersion = '' } = file.content;
-    const contract = contractOf(file.content);
+    const contract = contractOf(file.content, rendering.newLayout);
     return generator.config({
       secrets: this.bundle.text,
       cluster,
@@ -134,14 +158,15 @@ class Renderer {
     });
   }
 
-  async #patched(inputs: NodeInputs, patches: Patch[]): Promise<string | undefined> {
+  async #patched(inputs: NodeInputs, patches: Patch[], rendering: Rendering): Promise<string | undefined> {
     if (inputs.given && patches.length === 0) return inputs.given.text;
     if (patches.some((patch) => this.#badPatches.has(patch))) return undefined;
-    const whole = await this.#generate(inputs, patches);
-    if (whole.made) return whole.text;
+    const whole = await this.#generate(inputs, patches, rendering);
+    if (whole.made) return marked(whole.text, rendering);
     // talosctl does not say which patch it refused, so they are added one at a time.
     for (const [index, patch] of patches.entries()) {
-      const part = index === patches.length - 1 ? whole : await this.#generate(inputs, patches.slice(0, index + 1));
+      const part =
+        index === patches.length - 1 ? whole : await this.#generate(inputs, patches.slice(0, index + 1), rendering);
       if (part.made) continue;
       this.#badPatches.add(patch);
       if (index === 0) this.faults.add(inputs.node.name, [`cannot be made by talosctl: ${part.reason}`]);
@@ -177,10 +202,17 @@ export function correctFile({ file }: Context): string {
 export async function renderConfigs(
   context: Context,
   nodes: readonly NodeInputs[],
-  { bundle, mesh }: { bundle: Bundle; mesh: MeshKeys | undefined },
+  { bundle, mesh, lock }: { bundle: Bundle; mesh: MeshKeys | undefined; lock: Spec | undefined },
 ): Promise<{ configs: NodeConfig[]; problems: Problem[] }> {
   const renderer = new Renderer(context, bundle, mesh);
-  const results = await mapBounded(nodes, availableParallelism() + 1, (inputs) => renderer.render(inputs));
+  const earlier = await findEarlierConfigs(context, nodes, lock, (inputs, rendering) =>
+    renderer.trial(inputs, rendering),
+  );
+  holdToTalosRange(context, nodes, earlier);
+  const renderingOf = chooseRenderings(context.file.content, nodes, earlier);
+  const results = await mapBounded(nodes, availableParallelism() + 1, (inputs) =>
+    renderer.render(inputs, renderingOf(inputs), earlier.get(inputs)),
+  );
   const configs = results.filter((config) => config !== undefined);
   sharedKeyFaults(configs, renderer.faults);
   const next = correctFile(context);
@@ -190,5 +222,6 @@ export async function renderConfigs(
       .list()
       .map(({ sentence, node }): Problem => ({ type: 'InvalidConfig', node, message: sentence, next })),
   ];
+  adviseOnRendering(context, nodes, renderingOf);
   return { configs, problems };
 }

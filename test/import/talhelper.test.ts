@@ -196,6 +196,6 @@ describe('talhelper', () => {
       cluster: 'Buro-Nord',
       nodes: [{ name }, { name: '007', address: { address: '2001:db8::1' } }],
     });
-    expect(notes).toContainEqual(expect.stringMatching(/talosVersion was left out.*v1.9.0 or newer/));
+    expect(notes).toContainEqual(expect.stringMatching(/talosVersion was left out.*1.12 to 1.14/));
   });
 });

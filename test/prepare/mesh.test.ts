@@ -78,7 +78,7 @@ describe('a WireGuard mesh', () => {
     });
   });
 
-  test('keeps DHCP, which a WireguardConfig turns off, unless the node has its address another way', async () => {
+  test('in the first rendering, keeps DHCP, which a WireguardConfig turns off, unless the node has its address another way', async () => {
     const place = await Workplace.withBundle(scratch());
     const link = {
       apiVersion: 'v1alpha1',
@@ -89,6 +89,7 @@ describe('a WireGuard mesh', () => {
     await place.prepare(
       cluster({
         mesh: { type: 'wireguard' },
+        rendering: 1,
         nodes: [node('cp1', { identity: { mac: '52:54:00:00:00:11' } }), node('w1', { patches: [link] })],
       }),
     );

@@ -108,6 +108,11 @@ describe('prepare', () => {
 
   test("pins the installer to the declared Talos version, and sets the hostname in that version's way", async () => {
     const place = await Workplace.withBundle(scratch());
+    expect((await refusalOf(place.prepare(cluster({ talosVersion: '1.11.3' })))).message).toContain(
+      'Talos 1.12 to 1.14',
+    );
+    // Only a cluster that has been prepared may be older than that.
+    for (const name of ['cp1', 'w1']) await place.put(`nodes/${name}`, { config: 'version: v1alpha1\n' });
     await place.prepare(
       cluster({
         talosVersion: '1.11.3',
@@ -123,9 +128,9 @@ describe('prepare', () => {
     );
   });
 
-  test('keeps DHCP on the link that holds the VIP, and warns that no link was named', async () => {
+  test('in the first rendering, keeps DHCP on the link that holds the VIP, and warns that no link was named', async () => {
     const place = await Workplace.withBundle(scratch());
-    const { warnings } = await place.prepare(cluster({ vip: '192.0.2.10' }));
+    const { warnings } = await place.prepare(cluster({ vip: '192.0.2.10', rendering: 1 }));
     expect(at((await place.config('cp1'))[0], 'machine.network.interfaces')).toMatchObject([
       { dhcp: true, vip: { ip: '192.0.2.10' } },
     ]);

@@ -53,5 +53,5 @@ test('its unchanged cluster.yaml keeps every pin and every key, so that no node 
   expect(spec).toMatchObject(lock);
   // The talosconfig is issued again once it is old.
   expect(stored.filter(({ what }) => what !== 'talosconfig')).toEqual([]);
-  expect(warnings).toEqual([]);
+  expect(warnings).toEqual([expect.stringContaining('add "rendering: 2"')]);
 });

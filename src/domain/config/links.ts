@@ -1,8 +1,9 @@
 // The links that a config sets up, from machine.network.interfaces and from the link documents alike.
 import { addressWithin } from '../address.js';
 import type { Link } from '../preflight/machine.js';
+import { UPLINK } from '../uplink.js';
 import { isScalar, type Setting, settingsAt, valuesAt } from './setting.js';
-import { at, isMap, listAt, textAt } from './tree.js';
+import { at, documentsOfKind, isMap, listAt, textAt } from './tree.js';
 
 /** A link by its name, or every link that a selector matches. */
 export interface LinkRef {
@@ -39,6 +40,8 @@ export interface NetworkSettings {
   links: LinkSettings[];
   /** The names that LinkAliasConfig documents give. `%d` stands for a number. */
   aliases: string[];
+  /** The selector of the alias that firstboot gives the node's link, where the config has it. */
+  uplink: string | undefined;
   /** The documents after which Talos runs DHCP on no link unasked. */
   endDefaultDhcp: LinkRef[];
 }
@@ -145,6 +148,10 @@ export function networkOf(documents: readonly unknown[]): NetworkSettings {
   return {
     links: [...valuesAt(documents, INTERFACES).flatMap(fromInterface), ...inDocuments],
     aliases: settingsAt(documents, 'LinkAliasConfig.name').map(({ value }) => value),
+    uplink: textAt(
+      documentsOfKind(documents, 'LinkAliasConfig').find((it) => at(it, 'name') === UPLINK),
+      'selector.match',
+    ),
     endDefaultDhcp: inDocuments.filter(({ field }) => field.endsWith('.name')),
   };
 }

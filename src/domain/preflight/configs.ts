@@ -33,8 +33,12 @@ export function getsNewConfig(node: SpecNode, found: Found | undefined): boolean
 function observed(found: Found | undefined): Pick<RuleNode, 'machine' | 'talosVersion' | 'platform'> {
   if (found?.state === 'configured') return { talosVersion: found.talosVersion, platform: found.platform };
   if (found?.state !== 'maintenance') return {};
-  const { links, resolvers, talosVersion, platform } = found.machine;
-  return { talosVersion, platform, machine: { links, resolvers, isNew: true } };
+  const { links, resolvers, talosVersion, platform, secureBoot, systemDisk } = found.machine;
+  return {
+    talosVersion,
+    platform,
+    machine: { links, resolvers, isNew: true, secureBoot, installs: systemDisk === undefined },
+  };
 }
 
 /** What is wrong with the configs, beyond what `talosctl validate` finds in each. */

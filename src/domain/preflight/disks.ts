@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { InstallTarget } from '../config/facts.js';
 import { textAt } from '../config/tree.js';
+import { parseSizeCondition } from '../disk-size.js';
 import { listOf } from '../problems.js';
 import { describeSize, type DiskContents } from './disk-contents.js';
 
@@ -49,11 +50,9 @@ export function globMatches(pattern: string, subject: string): boolean {
 }
 
 function sizeMatches(condition: string, size: number): boolean | undefined {
-  const [, operator = '==', count, prefix = '', binary] =
-    /^(>=|<=|>|<|==)?\s*([\d.,]+)\s*(?:([kmgtpe])(i)?)?b?$/i.exec(condition.trim()) ?? [];
-  if (count === undefined) return undefined;
-  const power = prefix === '' ? 0 : 'kmgtpe'.indexOf(prefix.toLowerCase()) + 1;
-  const bytes = Math.floor(Number(count.replaceAll(',', '')) * (binary ? 1024 : 1000) ** power);
+  const limit = parseSizeCondition(condition);
+  if (!limit) return undefined;
+  const { operator, bytes } = limit;
   return (
     (operator.includes('=') && size === bytes) ||
     (operator.includes('>') && size > bytes) ||

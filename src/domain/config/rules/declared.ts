@@ -10,6 +10,7 @@ function renderedRule(name: string, level: Rule['level'], check: (node: RuleNode
 
 function isSameDisk(declared: InstallTarget, found: InstallTarget): boolean {
   if (declared.by === 'path') return found.by === 'path' && found.path === declared.path;
+  if (declared.by === 'expression') return found.by === 'expression' && found.expression === declared.expression;
   if (declared.by !== 'selector') return true;
   const holds = ([key, value]: [string, unknown]): boolean =>
     found.by === 'selector' && String(found.selector[key]) === value;
@@ -128,8 +129,8 @@ const gatewayOffLink = renderedRule('gateway-outside-subnet', 'warn', (_node, fi
   }),
 );
 
-const everyLink = renderedRule('link-not-named', 'warn', (_node, file) =>
-  when((file.isStatic || file.vip) && !file.namesLink, {
+const everyLink = renderedRule('link-not-named', 'warn', ({ settings }, file) =>
+  when((file.isStatic || file.vip) && !file.namesLink && settings.network.uplink === undefined, {
     what: 'puts its static address or the VIP on every physical link',
     remedy: 'On a machine with several, set interface or identity.mac',
   }),

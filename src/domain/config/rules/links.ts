@@ -33,14 +33,15 @@ function partsOf(node: RuleNode, ref: LinkRef, throughVlans: boolean, depth = 0)
   return [ref, ...[...creator.over, ...ports].flatMap((part) => partsOf(node, part, throughVlans, depth + 1))];
 }
 
-function holderOf({ machine, address }: RuleNode): Link | undefined {
+export function holderOf({ machine, address }: RuleNode): Link | undefined {
   return machine?.links.find((link) => link.addresses.some((it) => addressWithin(it) === address));
 }
 
 /** Whether the config says how the node gets its address. DHCP on another link than the one that has it is no help. */
 function givesAddress(node: RuleNode): boolean {
   const { network } = node.settings;
-  if (node.platform === 'container') return true;
+  if (node.platform === 'container' || node.declared?.addressFromPlatform || holderOf(node)?.staticByPlatform)
+    return true;
   // The default DHCP is for IPv4, and router advertisements go on without it.
   if (node.address.includes(':') || network.links.some((link) => holdsAddress(link, node.address))) return true;
   const holder = holderOf(node);
@@ -108,7 +109,7 @@ function isVital({ address, settings: { network } }: RuleNode, link: LinkSetting
   );
 }
 
-function describeLinks(links: readonly Link[]): string {
+export function describeLinks(links: readonly Link[]): string {
   const physical = links.filter((link) => link.physical);
   return listOf(
     (physical.length > 0 ? physical : links).map(
@@ -161,7 +162,7 @@ const selectorSpelling = rule('selector-mac-spelling', 'refuse', (node) =>
   ),
 );
 
-const wrongLink = rule('address-on-wrong-link', 'warn', (node) => {
+const wrongLink = rule('address-on-wrong-link', 'confirm', (node) => {
   const link = node.settings.network.links.find((it) => holdsAddress(it, node.address));
   if (!link || !node.machine) return [];
   const parts = partsOf(node, link, true).filter((part) => !creatorOf(node, part));

@@ -9,6 +9,8 @@ import type { ConfigSettings } from '../config-settings.js';
 /** What cluster.yaml says of a node. A spec does not carry it, so only `prepare` and `validate` know it. */
 export interface Declared {
   isOfBundle: boolean;
+  /** Whether the file says that the node needs no DHCP. */
+  addressFromPlatform?: boolean;
   /** Whether the file has patches for all nodes or for this one's role. */
   hasSharedPatches: boolean;
   /** Undefined for a config that another tool rendered. */
@@ -41,6 +43,9 @@ export interface Observed {
   resolvers: string[];
   /** Whether it is in maintenance mode, so that its /var starts empty. */
   isNew: boolean;
+  secureBoot?: boolean | undefined;
+  /** Whether it installs Talos when it gets its config. */
+  installs?: boolean;
 }
 
 export interface RuleNode {

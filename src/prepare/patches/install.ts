@@ -1,0 +1,80 @@
+// The installer image, and the disk that it erases.
+import { declaredDisk, platformOf } from '../../cluster-file/platform.js';
+import type { ClusterContent, FileNode } from '../../cluster-file/schema.js';
+import { parseSizeCondition } from '../../domain/disk-size.js';
+import { installerName } from '../../domain/platform.js';
+import { isAtLeast } from '../../domain/talos-range.js';
+import { document, type PatchedNode } from './node.js';
+
+/** The Image Factory's schematic with no additions. */
+const PLAIN_SCHEMATIC = '376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba';
+
+const DISK_TYPES = {
+  nvme: 'disk.transport == "nvme"',
+  sd: 'disk.transport == "mmc"',
+  hdd: 'disk.rotational',
+  ssd: '!disk.rotational',
+};
+
+function installImage(
+  { content, node }: PatchedNode,
+  { installImage: image, schematic }: ClusterContent | FileNode,
+): string {
+  if (image) return /[:@][^/]*$/.test(image) ? image : `${image}:${content.talosVersion}`;
+  const { name, secureBoot } = platformOf(content, node);
+  const installer = installerName(name, secureBoot);
+  // Only the plain metal installer is published outside the Image Factory, and only before 1.14.
+  const published = installer === 'metal-installer' && !schematic && !isAtLeast(content.talosVersion, 14);
+  const repository = published
+    ? 'ghcr.io/siderolabs/installer'
+    : `factory.talos.dev/${installer}/${schematic ?? PLAIN_SCHEMATIC}`;
+  return `${repository}:${content.talosVersion}`;
+}
+
+/** The declared disk as 1.14's layout selects it. It matches the same disks as v1alpha1's fields do. */
+export function diskExpression({
+  installDisk,
+  installDiskSelector,
+}: ReturnType<typeof declaredDisk>): string | undefined {
+  const path = JSON.stringify(installDisk);
+  if (installDisk) return /^\/dev\/\w+$/.test(installDisk) ? `disk.dev_path == ${path}` : `${path} in disk.symlinks`;
+  if (!installDiskSelector) return undefined;
+  const { size, type, ...patterns } = installDiskSelector;
+  const limit = parseSizeCondition(size ?? '');
+  return [
+    ...(limit ? [`disk.size ${limit.operator} ${BigInt(limit.bytes)}u`] : []),
+    ...Object.entries(patterns).map(
+      ([field, pattern]) => `glob(${JSON.stringify(pattern)}, disk.${field === 'busPath' ? 'bus_path' : field})`,
+    ),
+    ...(type ? [DISK_TYPES[type]] : []),
+    'disk.transport != ""',
+    '!disk.readonly',
+    '!disk.cdrom',
+  ].join(' && ');
+}
+
+/** An UnattendedInstallConfig needs a disk, so a node that has none names its installer in v1alpha1. */
+function unattendedMatch({ content, node, rendering }: PatchedNode): string | undefined {
+  return rendering.newLayout ? diskExpression(declaredDisk(content, node)) : undefined;
+}
+
+/** The cluster's installer, which a patch may replace. */
+export function defaultInstall(it: PatchedNode): object {
+  const image = installImage(it, it.content);
+  return unattendedMatch(it)
+    ? document('UnattendedInstallConfig', { installer: { image }, provisioning: { wipe: false } })
+    : { machine: { install: { image } } };
+}
+
+export function ownInstall(it: PatchedNode): object {
+  const { content, node } = it;
+  const image = (node.installImage ?? node.schematic) && installImage(it, node);
+  const match = unattendedMatch(it);
+  if (match)
+    return document('UnattendedInstallConfig', {
+      installer: image && { image },
+      provisioning: { diskSelector: { match } },
+    });
+  const { installDisk: disk, installDiskSelector: diskSelector } = declaredDisk(content, node);
+  return { machine: { install: { disk, diskSelector, image } } };
+}
