@@ -12,6 +12,7 @@ import { IDENTITY_RULES } from './identity.js';
 import { KUBELET_RULES } from './kubelet.js';
 import { LINK_RULES } from './links.js';
 import { MESH_RULES } from './mesh.js';
+import { PLATFORM_RULES } from './platform.js';
 import { POD_SECURITY_RULES } from './pod-security.js';
 import { RANGE_RULES } from './ranges.js';
 import type { Fault, Rule, RuleCluster, RuleNode } from './rule.js';
@@ -24,6 +25,7 @@ export const RULES: readonly Rule[] = [
   ...FILTER_RULES,
   ...LINK_RULES,
   ...STATIC_RULES,
+  ...PLATFORM_RULES,
   ...FIREWALL_RULES,
   ...FILE_RULES,
   ...KUBELET_RULES,
