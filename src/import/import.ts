@@ -106,13 +106,13 @@ function objectionsTo(draft: Draft): string[] {
 }
 
 /** Adds each optional field that cluster.yaml takes and that is no secret, and notes the others. */
-function withExtras(bare: Draft, { vip }: Resolved, notes: string[]): Draft {
+function withExtras(bare: Draft, { vip, shared }: Resolved, notes: string[]): Draft {
   const { endpoint, talosVersion, kubernetesVersion, hidden } = bare.inventory;
   let draft = bare;
-  for (const [field, value] of Object.entries({ endpoint, vip, talosVersion, kubernetesVersion })) {
+  for (const [field, value] of Object.entries({ endpoint, vip, talosVersion, kubernetesVersion, ...shared })) {
     if (value === undefined) continue;
     const tried: Draft = { ...draft, extras: [...draft.extras, [field, value]] };
-    const [objection] = hidden.some((secret) => value.includes(secret))
+    const [objection] = hidden.some((secret) => String(value).includes(secret))
       ? ['it is kept encrypted.']
       : objectionsTo(tried);
     if (objection === undefined) draft = tried;

@@ -19,9 +19,20 @@ export interface Link {
   mac: string | undefined;
   addresses: string[];
   vips: string[];
+  dhcp: boolean;
+  /** Whether it is selected by a MAC in a way that gives no single one, as a pattern does. */
+  vague: boolean;
+}
+
+/** What a tool's file says of a machine's image, under the names of cluster.yaml. */
+export interface ImageFacts {
+  platform?: string | undefined;
+  secureBoot?: boolean | undefined;
+  installImage?: string | undefined;
 }
 
 export interface InventoryNode {
+  image?: ImageFacts | undefined;
   name: string;
   role: Role;
   /** As the file has it, which may be a DNS name or nothing. */

@@ -3,12 +3,14 @@ import { mapBounded } from '../adapters/each.js';
 import { addressSchema } from '../domain/address.js';
 import { type ConfigFacts, factsOf } from '../domain/config/facts.js';
 import { at, listAt, mainDocument, textAt } from '../domain/config/tree.js';
+import { validationModeOf } from '../domain/platform.js';
 import { listOf, type Problem, throwIfAny } from '../domain/problems.js';
 import { shellWord } from '../domain/shell-word.js';
 import type { Role } from '../domain/spec/fields.js';
 import { oneLine } from '../init/new-file.js';
 import { documentsAt, isFile, refusal } from './files.js';
 import type { Inventory, InventoryNode } from './inventory.js';
+import { type NodeFacts, nodeFactsOf, sharedFacts } from './shared-facts.js';
 import { configLinks, macAt, staticAddresses } from './links.js';
 
 export interface ImportedNode {
@@ -17,6 +19,7 @@ export interface ImportedNode {
   address: string;
   config: string;
   mac: string | undefined;
+  facts: NodeFacts;
   /** Its config gives it the address, so it has another one in maintenance mode. */
   isStatic: boolean;
 }
@@ -24,6 +27,7 @@ export interface ImportedNode {
 export interface Resolved {
   nodes: ImportedNode[];
   vip: string | undefined;
+  shared: NodeFacts;
   secrets: string | undefined;
   /** The configs that are not rendered yet. */
   missing: string[];
@@ -115,8 +119,9 @@ function findingsOf(
         (names) => `The config of ${names} is not of the node's role. Correct it, or render it again.`,
       ),
       ...where(
-        ({ facts }) => facts.install.by === 'nothing',
-        (names) => `The config of ${names} names no install disk, which a new machine needs.`,
+        ({ facts }, node) => facts.install.by === 'nothing' && validationModeOf(node.facts.platform) === 'metal',
+        (names) =>
+          `The config of ${names} names no install disk, which a new machine needs, unless Talos is on it already.`,
       ),
     ],
     notes: [
@@ -186,7 +191,8 @@ export async function resolveInventory(inventory: Inventory, addresses: readonly
       role: node.role,
       address: address ?? '',
       config: node.config,
-      mac: macAt(links, address ?? ''),
+      mac: macAt(links, address ?? '') ?? macAt(node.links, address ?? ''),
+      facts: nodeFactsOf(node.image, rendered.get(node.config)?.documents),
       isStatic,
     };
   });
@@ -199,5 +205,23 @@ export async function resolveInventory(inventory: Inventory, addresses: readonly
   const secrets = await checkSecrets(inventory.secrets, [...rendered.values()], found);
   const { notes, toDo } = findingsOf(inventory, nodes, rendered);
   const vip = vips.length === 1 ? vips[0] : undefined;
-  return { nodes, vip, secrets, missing, notes: [...found.notes, ...notes], toDo: [...found.toDo, ...toDo] };
+  const unidentified = inventory.nodes.filter(
+    (node, index) => !nodes[index]?.mac && linksOf(node).some((link) => link.mac ?? link.vague),
+  );
+  if (unidentified.length > 0) {
+    notes.push(
+      `The links of ${namesOf(unidentified)} are selected by a pattern, by several MACs or by one that nodes share, so none became identity.mac. Set it, so that only that machine gets the config.`,
+    );
+  }
+  if (vips.length > 1) notes.push(`The configs have several VIPs, ${listOf(vips)}, so vip was left out.`);
+  const { shared, notes: differences } = sharedFacts(nodes.map(({ facts }) => facts));
+  return {
+    nodes,
+    vip,
+    shared,
+    secrets,
+    missing,
+    notes: [...found.notes, ...notes, ...differences],
+    toDo: [...found.toDo, ...toDo],
+  };
 }

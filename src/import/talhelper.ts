@@ -120,12 +120,18 @@ function nodesOf(fields: Fields, content: unknown, cluster: string, rendered: st
     }
     const interfaces = listAt(at(node, 'networkInterfaces') === undefined ? defaults : node, 'networkInterfaces');
     const links = interfaceLinks(interfaces, (text) => fields.tryFill(text));
+    const own = (key: string): unknown => (at(node, key) === undefined ? defaults : node);
+    const image = {
+      platform: fields.optional(own('machineSpec'), 'machineSpec.mode'),
+      secureBoot: String(at(own('machineSpec'), 'machineSpec.secureboot')) === 'true',
+      installImage: fields.optional(own('talosImageURL'), 'talosImageURL'),
+    };
     const addresses = ipAddress
       .split(',')
       .map((address) => address.trim())
       .filter(Boolean);
     if (addresses.length <= 1)
-      return [{ name: hostname, role, address: addresses[0], config: join(rendered, name ?? ''), links }];
+      return [{ name: hostname, role, address: addresses[0], config: join(rendered, name ?? ''), links, image }];
     if (!/^(true|yes|y|on)$/i.test(textAt(node, 'ignoreHostname') ?? '')) {
       fields.toDo.push(
         `${oneLine(hostname)} lists ${addresses.length} addresses, so they are ${addresses.length} nodes ` +
@@ -138,6 +144,7 @@ function nodesOf(fields: Fields, content: unknown, cluster: string, rendered: st
       address,
       config: join(rendered, name ?? ''),
       links,
+      image,
     }));
   });
 }

@@ -3,7 +3,8 @@ import { readdir } from 'node:fs/promises';
 import { basename, join, parse } from 'node:path';
 import { addressSchema, addressWithin } from '../domain/address.js';
 import { type ConfigFacts, factsOf } from '../domain/config/facts.js';
-import { at, isMap, listAt, mainDocument, textAt } from '../domain/config/tree.js';
+import { settingsOf } from '../domain/config/config-settings.js';
+import { at, isMap, listAt, textAt } from '../domain/config/tree.js';
 import { listOf, ProblemError } from '../domain/problems.js';
 import { shellWord } from '../domain/shell-word.js';
 import type { Role } from '../domain/spec/fields.js';
@@ -46,7 +47,7 @@ async function scan(folder: string): Promise<Folder> {
     const [first] = documents;
     if (facts.type && facts.machineCa) {
       const role = ['controlplane', 'init'].includes(facts.type) ? 'controlplane' : 'worker';
-      const image = textAt(mainDocument(documents), 'machine.install.image');
+      const image = settingsOf(documents).installImage[0]?.value;
       found.configs.push({ path, role, facts, image, addresses: staticAddresses(configLinks(documents), facts.vips) });
     } else if (isMap(at(first, 'certs.os'))) found.bundles.push({ path, clusterId: textAt(first, 'cluster.id') });
     else if (

@@ -8,10 +8,15 @@ export interface Draft {
   inventory: Inventory;
   cluster: string;
   /** They matter only to a node that is added later without a config. */
-  extras: [field: string, value: string][];
+  extras: [field: string, value: string | boolean | string[]][];
   secrets: string | undefined;
   nodes: ImportedNode[];
   remarks: string[];
+}
+
+function valueText(value: string | boolean | string[]): string {
+  if (Array.isArray(value)) return `[${value.map(scalar).join(', ')}]`;
+  return typeof value === 'string' ? scalar(value) : String(value);
 }
 
 export function clusterText({ path, inventory, cluster, extras, secrets, nodes, remarks }: Draft): string {
@@ -25,6 +30,9 @@ export function clusterText({ path, inventory, cluster, extras, secrets, nodes, 
     `  - name: ${scalar(node.name)}`,
     `    role: ${node.role}`,
     `    address: ${scalar(node.address)}`,
+    ...(node.facts.platform && !extras.some(([name]) => name === 'platform')
+      ? [`    platform: ${node.facts.platform}`]
+      : []),
     ...(node.isStatic ? ['    # maintenanceAddress: <its DHCP lease, if that differs>'] : []),
     ...(node.mac ? ['    identity:', `      mac: ${scalar(node.mac)}`] : []),
     ...field('    config', node.config),
@@ -43,7 +51,7 @@ export function clusterText({ path, inventory, cluster, extras, secrets, nodes, 
     ...(extras.length > 0
       ? [
           '# These change no config that is already rendered.',
-          ...extras.map(([name, value]) => `${name}: ${scalar(value)}`),
+          ...extras.map(([name, value]) => `${name}: ${valueText(value)}`),
           '',
         ]
       : []),

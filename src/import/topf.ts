@@ -1,12 +1,13 @@
 import { readdir } from 'node:fs/promises';
 import { basename, dirname, isAbsolute, join, relative } from 'node:path';
-import { listAt, textAt } from '../domain/config/tree.js';
+import { at, listAt, textAt } from '../domain/config/tree.js';
+import { installerName } from '../domain/platform.js';
 import { listOf, type Problem, throwIfAny } from '../domain/problems.js';
 import { shellWord } from '../domain/shell-word.js';
 import type { Role } from '../domain/spec/fields.js';
 import { oneLine } from '../init/new-file.js';
 import { type InventoryFile, isFile, refusal, unknownKeys } from './files.js';
-import type { Inventory, InventoryNode, SourceOptions } from './inventory.js';
+import type { ImageFacts, Inventory, InventoryNode, SourceOptions } from './inventory.js';
 
 const IMAGE_KEYS = ['talosVersion', 'schematicId', 'factory', 'platform', 'secureboot', 'data'];
 const NODE_KEYS = [...IMAGE_KEYS, 'host', 'ip', 'role'];
@@ -31,6 +32,20 @@ function renderCommand(path: string, rendered: string | undefined): string {
     'render',
     ...(rendered ? ['--output', shellWord(relative(folder, rendered) || '.')] : []),
   ].join(' ');
+}
+
+/** A schematic that is a file has an id only once topf has rendered. */
+function imageOf(content: unknown, node: unknown): ImageFacts {
+  const [platform, factory = 'factory.talos.dev', id = ''] = ['platform', 'factory', 'schematicId'].map(
+    (key) => textAt(node, key) ?? textAt(content, key),
+  );
+  const secureBoot = [node, content].some((it) => String(at(it, 'secureboot')) === 'true');
+  const known = /^[0-9a-f]{64}$/.test(id) && !isReference(factory) && !isReference(platform);
+  return {
+    platform,
+    secureBoot,
+    installImage: known ? `${factory}/${installerName(platform ?? 'metal', secureBoot)}/${id}` : undefined,
+  };
 }
 
 function secretsOf({ path, content }: InventoryFile): string | undefined {
@@ -77,6 +92,7 @@ export async function readTopf(file: InventoryFile, options: SourceOptions): Pro
       address: textAt(node, 'ip') ?? name,
       config: join(rendered, `${name}.yaml`),
       links: [],
+      image: imageOf(content, node),
     };
   });
   const provided = content['nodesProvider'] === undefined ? [] : [await providedNodes(rendered, nodes)];
