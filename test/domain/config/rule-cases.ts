@@ -44,6 +44,15 @@ const meshed = (...config: object[]): Case => ({
   cluster: { mesh: MESH },
 });
 const V6 = [pods('fd00:10::/56'), services('fd00:20::/112')];
+const UPLINK = [
+  { kind: 'LinkAliasConfig', name: 'firstboot-uplink', selector: { match: 'link.link_state' } },
+  { kind: 'Layer2VIPConfig', name: '192.0.2.10', link: 'firstboot-uplink' },
+];
+const installing = (image: string, platform: string, secureBoot: boolean): Case => ({
+  config: [set('machine.install.image', `${image}:v1.12.6`)],
+  platform,
+  machine: { ...machine(), secureBoot, installs: true },
+});
 const ROLE = 'node-role.kubernetes.io/db';
 const OLD = 'https://old.example.com:6443';
 
@@ -112,8 +121,15 @@ export const CASES: Row[] = [
   ['a VLAN on a missing parent', onMachine({ ...VLAN, parent: 'ens3', addresses: [{ address: '192.0.2.11/24' }], routes: [{ gateway: '192.0.2.1' }] }, DNS), '!link-not-on-machine'],
   ['names that the install changes', onMachine(DNS, interfaces({ interface: 'eth5', ...FIXED }), set('machine.install.extraKernelArgs', ['net.ifnames=0'])), ''],
   ['a MAC in capitals', [DNS, interfaces({ deviceSelector: { hardwareAddr: 'AA:BB:CC:00:00:01' }, ...FIXED })], '!selector-mac-spelling'],
-  ['the address on every card', onMachine(DNS, interfaces({ deviceSelector: { physical: true }, ...FIXED })), 'address-on-wrong-link'],
-  ['the address on a card with no cable', { config: [DNS, interfaces({ interface: 'eth1', ...FIXED })], machine: machine(link('eth1', { carrier: false })) }, 'address-on-wrong-link'],
+  ['the address on every card', onMachine(DNS, interfaces({ deviceSelector: { physical: true }, ...FIXED })), '!address-on-wrong-link'],
+  ['the address on a card with no cable', { config: [DNS, interfaces({ interface: 'eth1', ...FIXED })], machine: machine(link('eth1', { carrier: false })) }, '!address-on-wrong-link'],
+  ['a VIP on the one cabled card', { config: UPLINK, machine: machine(link('eth1', { carrier: false })) }, ''],
+  ['a VIP on whichever card is cabled, with two', onMachine(...UPLINK), '!link-unclear'],
+  ["DHCP beside the platform's address", { config: [{ kind: 'DHCPv4Config', name: 'eth0' }], machine: { ...machine(), links: machine().links.map((it) => ({ ...it, staticByPlatform: true })) } }, 'dhcp-on-static-link'],
+  ['the plain installer under SecureBoot', installing('ghcr.io/siderolabs/installer', 'metal', true), '!installer-not-secureboot'],
+  ['the signed installer under SecureBoot', installing(`factory.talos.dev/installer-secureboot/${'a'.repeat(64)}`, 'metal', true), ''],
+  ["an installer of one's own under SecureBoot", installing('example.com/talos', 'aws', true), ''],
+  ['the metal installer in a cloud', installing(`factory.talos.dev/metal-installer/${'a'.repeat(64)}`, 'nocloud', false), 'installer-of-other-platform'],
   ['the address on a link that is down', [{ kind: 'LinkConfig', name: 'eth0', up: false, addresses: [{ address: '192.0.2.11/24' }] }], 'default-dhcp-ended address-link-down'],
 
   ['a static address', STATIC, ''],
