@@ -11,7 +11,10 @@ test('with a lower address on a second card and a VIP, nodes keep their leases a
   ]);
   const { spec } = await place.prepare({ ...file, vip: range.at(250), endpoint: range.at(250) });
   expect(await run('firstBoot', spec)).toMatchObject({ healthy: true });
-  expect([...sim.kubernetes().nodes.values()].map(({ addresses }) => addresses)).toEqual([[range.at(11)], [range.at(12)]]);
+  expect([...sim.kubernetes().nodes.values()].map(({ addresses }) => addresses)).toEqual([
+    [range.at(11)],
+    [range.at(12)],
+  ]);
 });
 
 test('on a mesh, a leased node keeps its lease, and one with an address from its platform gets no second', async () => {
@@ -20,7 +23,11 @@ test('on a mesh, a leased node keeps its lease, and one with an address from its
     { otherLease: at(202), staticByPlatform: true },
   ]);
   const mesh = { type: 'wireguard' };
-  const careless = await place.prepare({ ...file, mesh, nodes: [file.nodes[0], { ...file.nodes[1], dhcp: undefined }] });
+  const careless = await place.prepare({
+    ...file,
+    mesh,
+    nodes: [file.nodes[0], { ...file.nodes[1], dhcp: undefined }],
+  });
   expect((await run('planCluster', careless.spec)).warnings).toEqual([expect.stringMatching(/w1.*runs DHCP on eth0/)]);
 
   const { spec, warnings } = await place.prepare({ ...file, mesh });
@@ -51,7 +58,7 @@ test('a VIP or a static address with no one link to go on, and an installer that
   const { spec } = await place.prepare({ ...file, vip: range.at(250), nameservers: [range.at(1)], nodes });
   const plan = await run('planCluster', spec);
   expect(messages(plan).toSorted()).toEqual([
-    expect.stringMatching(/cp1.*on any of eth0 and eth1/),
+    expect.stringMatching(/cp1.*on any of eth0, eth1/),
     expect.stringMatching(/w1.*on several links/),
     expect.stringMatching(/w2.*on eth1, with no carrier/),
     expect.stringMatching(/w3.*without SecureBoot/),

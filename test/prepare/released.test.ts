@@ -21,11 +21,14 @@ async function released(name: Name, edit = (config: string) => config): Promise<
   return place;
 }
 
-test.each(Object.keys(RELEASED_FILES) as Name[])('with %s, an unchanged file changes no config, though there is no lock file', async (name) => {
-  const { spec, stored } = await (await released(name)).prepare(RELEASED_FILES[name]);
-  expect(digests(spec)).toEqual(digests(RECORDED[name].lock));
-  expect(stored.map(({ what }) => what)).toEqual(['talosconfig']);
-});
+test.each(Object.keys(RELEASED_FILES) as Name[])(
+  'with %s, an unchanged file changes no config, though there is no lock file',
+  async (name) => {
+    const { spec, stored } = await (await released(name)).prepare(RELEASED_FILES[name]);
+    expect(digests(spec)).toEqual(digests(RECORDED[name].lock));
+    expect(stored.map(({ what }) => what)).toEqual(['talosconfig']);
+  },
+);
 
 test('a config that another talosctl laid out differently is kept', async () => {
   const place = await released('KubeSpan', (config) => config.replace(/^(version: v1alpha1\n)(.*\n)/, '$2$1'));
@@ -41,12 +44,12 @@ test('with a new store, the lock file tells which rendering the nodes have', asy
   expect(digests((await other.prepare(file)).spec)).toEqual(digests(spec));
 });
 
-test('it is told what it could gain, a new node has that already, and asking for it can be reverted', async () => {
+test('it is told what it could gain, and asking for it can be reverted', async () => {
   const name = 'traffic on a mesh';
   const file = RELEASED_FILES[name];
   const place = await released(name);
   const before = await place.prepare(file);
-  expect(before.warnings).toEqual([expect.stringMatching(/rendered cp1 and w1.*DHCP.*Flannel.*"rendering: 2"/)]);
+  expect(before.warnings).toEqual([expect.stringMatching(/rendered cp1, w1.*DHCP.*Flannel.*"rendering: 2"/)]);
   expect(await place.prepare({ ...file, rendering: 1 })).toMatchObject({ warnings: [], stored: [] });
 
   const lock = readFileSync(before.lockPath);

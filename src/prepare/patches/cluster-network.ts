@@ -47,8 +47,10 @@ export function addressPatches(it: PatchedNode): object[] {
   const translated =
     TRANSLATING_CLOUDS.has(platformOf(content, node).name) && ipaddr.parse(address).range() === 'unicast';
   if (!mesh && (it.given || rendering.edition === 1 || translated)) return [];
-  const isOurs = (...where: [string, [string, string]?]): boolean =>
-    mesh !== undefined || settingsIn(written, ...where).length === 0;
+  const isOurs = (...where: [string, [string, string]?]): boolean => {
+    const theirs = settingsIn(written, ...where).flat();
+    return mesh ? rendering.edition === 1 || !theirs.includes(hostRange(address)) : theirs.length === 0;
+  };
   const nodeIP = { validSubnets: kubeletSubnets(it, address) };
   const kubelet = rendering.newLayout ? document('KubeNodeConfig', { nodeIP }) : { machine: { kubelet: { nodeIP } } };
   const etcd = { cluster: { etcd: { advertisedSubnets: [hostRange(address)] } } };
