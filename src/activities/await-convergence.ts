@@ -52,11 +52,12 @@ async function look(step: Step, input: ConvergenceInput, credentials: TalosCrede
   const there = leased ? await observeInsecurely(step, insecureTarget(step, access, install.at)) : sighting;
   if (there.state === 'maintenance' && isBack(step, input, there.machine))
     throw new ProblemError(installFailedProblem(node));
-  if (sighting.state === 'maintenance') return waiting('installing', 'it to leave maintenance mode');
+  const phase = install?.disk ? 'installing' : 'booting';
+  if (sighting.state === 'maintenance') return waiting(phase, 'it to leave maintenance mode');
   if (there.state === 'unknown' && there.kind === 'refused') step.memo['left'] = true;
   return waiting(
-    install ? 'installing' : 'booting',
-    `its Talos API${install ? ', which is down while it installs and reboots' : ''}: ${sighting.reason}`,
+    phase,
+    `its Talos API${install?.disk ? ', which is down while it installs and reboots' : ''}: ${sighting.reason}`,
   );
 }
 

@@ -14,6 +14,7 @@ import { reporting } from './health/node-report.js';
 import { ingressSteps } from './ingress/steps.js';
 import { preflight } from './preflight/preflight.js';
 import { rollSteps } from './roll/steps.js';
+import { setLabels } from './set-labels.js';
 import { storeKubeconfig } from './store-kubeconfig.js';
 import { asActivity } from './runtime/as-activity.js';
 import type { Ports, Step } from './runtime/step.js';
@@ -30,6 +31,7 @@ const steps = {
   storeKubeconfig,
   awaitKubernetes: reporting(awaitKubernetes),
   applyCni,
+  setLabels,
   awaitCni: reporting(awaitCni),
   checkHealth: reporting(checkHealth),
   retire,

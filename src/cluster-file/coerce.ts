@@ -63,6 +63,8 @@ export class Coercer {
       return items.map((value, index) => this.read({ at: value.at, value }, itemGuides, [...path, index]));
     }
     if (tree.kind === 'scalar') return this.scalar(tree, guides, path);
+    if (tree.kind === 'map' && ofType(branchesOf(guides.map((it) => it.additionalProperties)), 'string').length > 0)
+      return this.texts(tree.entries, path);
     const closed = ofType(guides, 'object').filter((guide) => guide.properties);
     return tree.kind === 'map' && closed.length > 0 ? this.map(tree.entries, closed, path) : plainValue(tree);
   }
@@ -82,6 +84,17 @@ export class Coercer {
     if (hint !== undefined) this.hints.set(fieldName(path), hint);
     // YAML reads 1.30 and 001122334455 as numbers, and drops digits of both.
     return ofType(guides, 'string').length > 0 ? text : tree.value;
+  }
+
+  /** A map of any keys to text, in which a key alone, as a role label is written, has the empty text. */
+  private texts(entries: Map<string, Entry>, path: Path): unknown {
+    return Object.fromEntries(
+      [...entries].map(([key, entry]) => {
+        const { value } = entry;
+        this.fields.set(fieldName([...path, key]), entry);
+        return [key, value.kind !== 'scalar' ? plainValue(value) : value.value === null ? '' : value.text];
+      }),
+    );
   }
 
   private map(entries: Map<string, Entry>, guides: Guide[], path: Path): unknown {

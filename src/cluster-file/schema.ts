@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { addressSchema } from '../domain/address.js';
 import { PLATFORMS } from '../domain/platform.js';
+import { nodeLabelsSchema } from '../domain/spec/labels.js';
 import { nodeSchema, specSchema } from '../domain/spec/schema.js';
 import {
   diskSchema,
@@ -110,6 +111,11 @@ export const clusterFileSchema = z.strictObject({
   nameservers: z.array(otherAddressSchema).optional(),
   secrets: pathSchema.optional().describe('The secrets bundle of an existing cluster, plain or encrypted with sops.'),
   talosconfig: pathSchema.optional().describe('The talosconfig of an existing cluster, plain or encrypted with sops.'),
+  roles: z
+    .strictObject({ controlplane: nodeLabelsSchema, worker: nodeLabelsSchema })
+    .partial()
+    .optional()
+    .describe("The labels, annotations and taints of each role's nodes. A node's own win."),
   patches: z
     .union([patchGroupsSchema.partial(), patchListSchema], {
       error: 'must be a list, or a map of all, controlplane and worker',

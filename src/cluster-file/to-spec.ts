@@ -1,6 +1,7 @@
 import { canonicalEndpoint } from '../domain/mesh/endpoint.js';
 import type { MeshNode, WireguardMesh } from '../domain/spec/mesh.js';
 import { nodeSchema, type Spec, type SpecNode, specSchema } from '../domain/spec/schema.js';
+import { labelRoutes } from './labels.js';
 import type { ClusterContent, FileNode } from './schema.js';
 
 /** What `prepare` works out, and the file does not say. */
@@ -15,9 +16,11 @@ function only(shape: object, fields: object): Record<string, unknown> {
 
 /** The input for `checkSpec`: every field of the file that the spec has too, and the pins. */
 export function specInputOf(content: ClusterContent, pins: Pins): Record<string, unknown> {
-  const nodes = content.nodes.map((node) =>
-    only(nodeSchema.shape, { ...node, address: node.address.address, mesh: undefined, ...pins.node(node) }),
-  );
+  const nodes = content.nodes.map((node) => {
+    const { labels, annotations, taints } = labelRoutes(content, node).api;
+    const own = { address: node.address.address, mesh: undefined, labels, annotations, taints };
+    return only(nodeSchema.shape, { ...node, ...own, ...pins.node(node) });
+  });
   return only(specSchema.shape, { ...content, nodes, cni: pins.cni });
 }
 

@@ -35,6 +35,7 @@ export const PROBLEM_TYPES = [
   'ClaimUnresolved',
   'IncompleteSpec',
   'CniTimeout',
+  'LabelsNotSet',
   'ClusterUnhealthy',
   'HealthInconclusive',
   'ClusterDegraded',

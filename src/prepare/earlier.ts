@@ -11,6 +11,11 @@ import { chooseRenderings, type Earlier, type EarlierConfigs, earlierOf } from '
 
 type Trial = (inputs: NodeInputs, rendering: Rendering) => Promise<string | undefined>;
 
+/** talosctl 1.14 puts single quotes where earlier ones put double. Only a spelling that has the pinned digest is used. */
+function spellingsOf(text: string): string[] {
+  return [text, text.replace(/ '((?!:)[\w.:+-]*)'$/gm, ' "$1"'), text.replace(/ "([\w.:+-]*)"$/gm, " '$1'")];
+}
+
 /**
  * The store has them. Where it is new, as on a second laptop with the secrets from a file, the lock file still has their
  * digests: a node's config is then the rendering that has its digest.
@@ -44,8 +49,9 @@ export async function findEarlierConfigs(
     const renderingOf = chooseRenderings({ ...asked, ...content }, nodes, found);
     const lost = patched.filter((inputs) => pins.has(inputs.node.name) && !found.has(inputs));
     await mapBounded(lost, availableParallelism() + 1, async (inputs) => {
-      const text = await trial(inputs, renderingOf(inputs));
-      if (text !== undefined && digestOf(text) === pins.get(inputs.node.name)?.configDigest) found.set(inputs, earlierOf(text));
+      const texts = spellingsOf((await trial(inputs, renderingOf(inputs))) ?? '');
+      const text = texts.find((it) => digestOf(it) === pins.get(inputs.node.name)?.configDigest);
+      if (text !== undefined) found.set(inputs, earlierOf(text));
     });
   }
   return found;

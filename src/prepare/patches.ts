@@ -6,6 +6,7 @@ import { isAtLeast } from '../domain/talos-range.js';
 import type { Input, NodeInputs } from './inputs.js';
 import { addressPatches, cniPatches, kubeSpanPatches, rangePatches } from './patches/cluster-network.js';
 import { defaultInstall, ownInstall } from './patches/install.js';
+import { labelPatches } from './patches/labels.js';
 import { linkPatches } from './patches/links.js';
 import { document, type PatchedNode, type Rendering } from './patches/node.js';
 
@@ -81,6 +82,7 @@ export function patchesOf(
     ...inputs.sharedPatches,
     ...from([...inputs.field, diskField], [ownInstall(it)]),
     ...from([...inputs.field, 'name'], [hostnamePatch(it)]),
+    ...from(inputs.field, labelPatches(it)),
     ...links,
     ...inputs.ownPatches,
   ];

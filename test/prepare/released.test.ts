@@ -35,14 +35,18 @@ test('a config that another talosctl laid out differently is kept', async () => 
   expect((await place.prepare(RELEASED_FILES.KubeSpan)).stored).toMatchObject([{ what: 'talosconfig' }]);
 });
 
-test('with a new store, the lock file tells which rendering the nodes have', async () => {
-  const place = new Workplace(scratch());
-  const file = { ...RELEASED_FILES.IPv6, secrets: place.write('secrets.yaml', SECRETS.secrets) };
-  const { spec } = await place.prepare({ ...file, rendering: 1 });
-  const other = new Workplace(scratch());
-  other.write('cluster.lock.json', JSON.stringify(spec));
-  expect(digests((await other.prepare(file)).spec)).toEqual(digests(spec));
-});
+test.each<Name>(['IPv6', 'static addresses and an own CNI'])(
+  'with %s and a new store, the lock file tells what the nodes have',
+  async (name) => {
+    const place = new Workplace(scratch());
+    place.write('cluster.lock.json', JSON.stringify(RECORDED[name].lock));
+    const { spec } = await place.prepare({
+      ...RELEASED_FILES[name],
+      secrets: place.write('secrets.yaml', SECRETS.secrets),
+    });
+    expect(digests(spec)).toEqual(digests(RECORDED[name].lock));
+  },
+);
 
 test('it is told what it could gain, and asking for it can be reverted', async () => {
   const name = 'traffic on a mesh';

@@ -1,3 +1,4 @@
+import { labelChanges } from '../labels.js';
 import type { NodePlan, Plan } from '../plan.js';
 import type { Problem } from '../problems.js';
 import { updateSteps } from '../roll/order.js';
@@ -47,6 +48,12 @@ function cniSteps({ cni: { manifestDigest: digest } }: Spec, { cni }: ClusterRep
   if (digest === undefined || !cni) return [];
   const objects = cni.objects.slice(0, MOST_OBJECTS);
   return [{ kind: 'cni', digest, objects, more: cni.objects.length - objects.length, changed: !cni.applied }];
+}
+
+function labelSteps(spec: Spec, applied: AppliedRecord | undefined): PlanStep[] {
+  const last = checkSpec(applied?.reached?.spec);
+  const changes = labelChanges(spec.nodes, last.valid ? last.spec.nodes : []);
+  return changes ? [{ kind: 'labels', ...changes }] : [];
 }
 
 function ingressSteps(spec: Spec, applied: AppliedRecord | undefined): PlanStep[] {
@@ -104,6 +111,7 @@ export function decideSteps(
     ...bootstrapSteps(plan),
     { kind: 'gates', gates: ['etcd', 'kubernetes'] },
     ...cniSteps(spec, report),
+    ...labelSteps(spec, applied),
     { kind: 'gates', gates: ['cni', 'health'] },
     { kind: 'record' },
     ...ingressSteps(spec, applied),

@@ -78,6 +78,12 @@ function viewOf(step: PlanStep, before: PlanStep | undefined): StepView {
         ...step.objects,
         ...(step.more > 0 ? [`and ${step.more} more`] : []),
       ]);
+    case 'labels':
+      return line(
+        step.changed ? 'changes' : 'none',
+        `${step.changed ? 'Change' : 'Check'} the labels, annotations and taints of`,
+        listOf(step.nodes),
+      );
     case 'gates':
       return line('none', `Wait for ${step.gates.map((gate) => GATES[gate]).join(', ')}`);
     case 'record':

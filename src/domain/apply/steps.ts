@@ -42,6 +42,8 @@ export type PlanStep =
   | { kind: 'bootstrap'; action: 'bootstrap' | 'adopt' | 'wait'; node: string | undefined }
   /** `objects` reads "DaemonSet kube-system/cilium", and `more` counts those left out of it. */
   | { kind: 'cni'; digest: string; objects: string[]; more: number; changed: boolean }
+  /** The labels, annotations and taints that go through the Kubernetes API. */
+  | { kind: 'labels'; nodes: string[]; changed: boolean }
   | { kind: 'gates'; gates: ('etcd' | 'kubernetes' | 'cni' | 'health')[] }
   /** Writes the applied record, which schedules read. */
   | { kind: 'record' }
@@ -69,6 +71,7 @@ export function isChange(step: PlanStep): boolean {
     case 'bootstrap':
       return true;
     case 'cni':
+    case 'labels':
     case 'ingress':
       return step.changed;
     case 'gates':

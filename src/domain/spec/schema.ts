@@ -13,6 +13,7 @@ import {
   storePrefixSchema,
 } from './fields.js';
 import { ingressSchema } from './ingress.js';
+import { nodeLabelsSchema } from './labels.js';
 import { meshNodeSchema, meshSchema } from './mesh.js';
 import { rollSchema } from './roll.js';
 
@@ -34,6 +35,8 @@ export const nodeSchema = z.strictObject({
   /** Kinds of install disk that are refused unless they are listed here. */
   allowDisk: z.array(z.enum(['usb', 'readonly'])).optional(),
   mesh: meshNodeSchema.optional(),
+  /** These are set through the Kubernetes API. */
+  ...nodeLabelsSchema.shape,
   /** From a plan that a person has approved. */
   approved: z
     .strictObject({

@@ -5,6 +5,7 @@ import type { StepTimes } from '../options.js';
 import type { World } from '../world.js';
 import type { DeprecatedApi } from './deprecated-apis.js';
 import { kindsOf } from './kinds.js';
+import { applyNodeConfig, registerTaints } from './node-labels.js';
 import { Objects, type Stored } from './objects.js';
 import { uncordonAtBoot } from './talos-drain.js';
 import { addVolumes, type VolumeKind } from './volumes.js';
@@ -167,6 +168,8 @@ export class Kubernetes {
   register(machine: Machine): void {
     const name = machine.hostname.toLowerCase();
     const node = this.nodes.get(name) ?? new KubeNode(this, name);
+    if (machine.config && !this.nodes.has(name)) registerTaints(node, machine.config);
+    if (machine.config) applyNodeConfig(node, machine.config);
     this.nodes.set(name, node);
     node.addresses = machine.kubeletAddresses;
     node.kubeletVersion = machine.kubelet.version;

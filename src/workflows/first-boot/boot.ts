@@ -8,6 +8,7 @@ import { controlPlanesOf, type Member, membersOf } from '../../domain/spec/views
 import { recordApplied } from '../apply/record.js';
 import { problemsOf, together } from '../run/failures.js';
 import type { Change } from '../run/lock.js';
+import { setLabels } from './labels.js';
 import type { Provisioning } from './provisioning.js';
 import {
   applyCni,
@@ -82,6 +83,7 @@ async function installAndCheck(
     run.phase('workers', 'every worker to converge');
     return { bootstrap, kubeconfig, warnings };
   });
+  await setLabels(change, plan);
   const undeclared = await awaitCni(run, spec);
   await checkHealth(run, spec, undeclared);
   return { ...formed, undeclared };
