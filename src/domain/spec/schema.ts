@@ -60,6 +60,8 @@ export const timeoutsSchema = z.strictObject({
   cni: durationSchema().default('10m'),
   health: durationSchema().default('10m'),
   bootstrapResend: durationSchema().default('1m'),
+  /** How long applyCluster waits for an answer to its plan: 24h, unless it is set. */
+  approval: durationSchema('30d').optional(),
 });
 
 export const daemonSetSchema = z

@@ -60,7 +60,7 @@ export class Approval {
 
   /** Returns once the plan is approved, and fails if it is rejected or nobody answers. */
   async ask({ audit, spec }: Change, plan: ClusterPlan): Promise<void> {
-    const timeout = DEFAULT_APPROVAL_TIMEOUT;
+    const timeout = spec.timeouts.approval ?? DEFAULT_APPROVAL_TIMEOUT;
     const expiresAt = new Date(Date.now() + toMs(timeout)).toISOString();
     this.#status = { approval: 'waiting', plan, expiresAt };
     for (const [verdict, answer] of this.#early)

@@ -83,6 +83,9 @@ test.concurrent(
       message: expect.stringContaining('by ada'),
     });
 
+    const unanswered = await startApply(it, undefined, { timeouts: { approval: '1ms' } });
+    expect((await failureOf(unanswered.result())).type).toBe('ApprovalTimeout');
+
     const stale = await startApply(it);
     await waitingPlan(stale);
     it.machine('w1').editConfig((config) => `# By hand.\n${config}`);
