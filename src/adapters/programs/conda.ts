@@ -1,5 +1,5 @@
-import { join } from 'node:path';
-import { type Environment, firstbootCache } from '../home.js';
+import { rm } from 'node:fs/promises';
+import type { Environment } from '../home.js';
 import { findOnPath } from '../process/find.js';
 import { run } from '../process/run.js';
 import type { Program } from './catalog.js';
@@ -17,18 +17,20 @@ export function findConda(env: Environment): string | undefined {
 /** The installer gets the caller's environment, for its proxy, mirror and CA settings, without the logins. */
 export async function installFromConda(conda: string, program: Program, into: string, env: Environment): Promise<void> {
   const spec = `${program.condaPackage}==${program.version}`;
+  // conda's own cache would keep the download, its index and, on another file system, a second copy of the program.
+  const packages = `${into}.packages`;
   const result = await run(
     conda,
     ['create', '--yes', '--quiet', '--prefix', into, '--override-channels', '--channel', 'conda-forge', spec],
     {
       timeoutMs: INSTALL_LIMIT_MS,
       env: {
-        // conda unpacks there and links from there. On another file system it would copy, and take twice the room.
-        CONDA_PKGS_DIRS: join(firstbootCache(env), 'conda'),
+        CONDA_PKGS_DIRS: packages,
         ...Object.fromEntries(Object.entries(env).filter(([name]) => !/^(BAO|VAULT|TEMPORAL)_/.test(name))),
       },
     },
   );
+  await rm(packages, { recursive: true, force: true });
   if (result.ended === 'exit' && result.code === 0) return;
   // Its output is not shown, since a mirror's address can hold a password.
   throw new InstallError(`${conda} ended with ${result.ended === 'exit' ? `exit code ${result.code}` : result.ended}`);

@@ -157,10 +157,8 @@ test('requests are spread over the Ready nodes, which a node leaves and rejoins 
   expect([await answers(), await ask('one.example.com')]).toEqual(['cp1,w2', '503']);
   expect((await publish(both)).changes).toContain('Caddy still withholds one.example.com');
   expect([await answers(), await ask('one.example.com')]).toEqual(['cp1,w1,w2', 'w1']);
-  const version = await run('caddy', ['version'], { timeoutMs: 60_000 });
   // 2.6 has no setting that keeps a stream through a load.
-  const closesStreams = version.ended === 'exit' && /^v?2\.6\./.test(version.stdout);
-  expect(stream.writable ? await echo('after') : 'closed').toBe(closesStreams ? 'closed' : 'after');
+  expect(stream.writable ? await echo('after') : 'closed').toBe(caddy.isBefore27 ? 'closed' : 'after');
   stream.destroy();
 
   await caddy.restartEmpty();

@@ -140,10 +140,11 @@ test.each(PROGRAM_NAMES)('%s has a release of its pinned version, over https', (
   }
 });
 
-test("an install says how much room it takes, and conda unpacks on the cache's own file system", async () => {
-  installer('echo "$CONDA_PKGS_DIRS" > "$5/bin/temporal"; chmod +x "$5/bin/temporal"');
+test('an install says how much room it takes, and keeps nothing of what conda downloaded', async () => {
+  installer('mkdir "$CONDA_PKGS_DIRS" && echo "$CONDA_PKGS_DIRS" > "$5/bin/temporal"; chmod +x "$5/bin/temporal"');
   const local = await published();
   const path = await ensure({ ...pinnedProgram('temporal'), release: (it) => local.release(it) }, env);
   expect(said).toEqual([expect.stringMatching(/^Installing temporal .* takes up to 590 MB\n$/)]);
-  expect(fs.readFileSync(path, 'utf8')).toBe(`${join(env.FIRSTBOOT_CACHE, 'conda')}\n`);
+  expect(fs.readFileSync(path, 'utf8')).toContain(env.FIRSTBOOT_CACHE);
+  expect(cached()).toHaveLength(2);
 });

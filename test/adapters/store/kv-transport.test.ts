@@ -105,6 +105,7 @@ test.each<[number, string, RegExp]>([
   [404, '<h1>hunter2 not found</h1>', /^StoreMisconfigured: .*not in JSON/],
   [404, '{"errors":[]}', /^StoreDenied: .*no KV mount/],
   [200, '{"data":{"data":{"cut":"hunter2', /^StoreMisconfigured: .*not in JSON/],
+  [400, '{"errors":["error parsing JSON"]}', /^StoreMisconfigured: .*max_request_json_strings/],
   [429, '{"errors":["hunter2"]}', /^StoreUnavailable: .*HTTP 429/],
   [502, 'hunter2', /^StoreUnavailable: .*HTTP 502/],
 ])('a proxy that answers %d %s to everything is not an empty store, and is not quoted', async (status, body, text) => {

@@ -132,7 +132,8 @@ export class KvHttp {
     if (answer.status === 503 && says(answer, /sealed/i)) {
       throw unavailable(`${this.store} is sealed.`, `Unseal it: ${family.toLowerCase()} operator unseal`);
     }
-    if (answer.status === 413 || says(answer, /exceeds allowed length|too large|larger than|JSON exceeded maximum/i)) {
+    // OpenBao reports JSON that is past its limits as JSON that does not parse.
+    if (answer.status === 413 || says(answer, /exceeds allowed length|too large|larger than|error parsing JSON/i)) {
       throw misconfigured(
         `${this.store} refuses a value of this size. Nothing was written.`,
         "Raise the storage's max_entry_size, or the listener's max_request_size and its limits on JSON: " +
