@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import * as x509 from '@peculiar/x509';
 import { loadCaddy, readCaddy } from '../../src/adapters/caddy/admin.js';
 import { freePort } from '../../src/adapters/free-port.js';
-import { run as runProgram, type Service, startService } from '../../src/adapters/process/run.js';
+import { type Service, startService } from '../../src/adapters/process/run.js';
 import { ensureProgram } from '../../src/adapters/programs/ensure.js';
 import { freshRange } from './addresses.js';
 import { until } from './until.js';
@@ -63,11 +63,7 @@ export async function startCaddy() {
   };
   await run('--config', join(folder, 'first.json'));
 
-  const version = await runProgram(await ensureProgram('caddy'), ['version'], CALL);
-  const isBefore27 = version.ended === 'exit' && /^v?2\.6\./.test(version.stdout);
-
   return {
-    isBefore27,
     /** The fields of a spec's `ingress` that lead to this Caddy. */
     ingress: { caddyAdmin, httpListen, httpsListen },
     config: async () => (await read()).config,
@@ -89,9 +85,7 @@ export async function startCaddy() {
     /** It comes back without the safeguards of its first config, so publish only `tls: off` to it. */
     async restartEmpty(): Promise<void> {
       await service.stop();
-      // 2.6.2 does not read CADDY_ADMIN.
-      await writeFile(join(folder, 'bare.json'), JSON.stringify({ admin: { listen: admin } }));
-      await run(...(isBefore27 ? ['--config', join(folder, 'bare.json')] : []));
+      await run();
     },
     async stop(): Promise<void> {
       await service.stop();

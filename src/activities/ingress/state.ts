@@ -1,6 +1,7 @@
-import { askKeepsStreams, type CaddyCall, readCaddy } from '../../adapters/caddy/admin.js';
+import { askKeepsStreams, type CaddyCall, type CaddyFault, readCaddy } from '../../adapters/caddy/admin.js';
 import { certificateFor } from '../../adapters/caddy/certificate.js';
 import { mapBounded } from '../../adapters/each.js';
+import { secretAt } from '../../adapters/store/catalog.js';
 import { toMs } from '../../domain/duration.js';
 import { configDifferences } from '../../domain/ingress/differences.js';
 import type { Json } from '../../domain/ingress/entries.js';
@@ -14,7 +15,6 @@ import {
 } from '../../domain/ingress/plan.js';
 import { ProblemError } from '../../domain/problems.js';
 import type { IngressRoute } from '../../domain/spec/ingress.js';
-import { secretPath } from '../../domain/spec/views.js';
 import { readNodesOf } from '../health/nodes.js';
 import { withKubernetes } from '../node/calls.js';
 import { pathText } from '../store/secrets.js';
@@ -49,9 +49,9 @@ async function readCertificate(
   route: IngressRoute,
 ): Promise<[string, Certificate | string]> {
   const key = certificateKeyOf(route);
-  const read = await step.store.read(secretPath(access, key));
+  const read = await secretAt(step.store, access, key).inspect();
   const missing = read.state === 'absent' ? 'does not exist' : 'is deleted';
-  const certificate = read.state === 'present' ? certificateFor(route.host, read.fields, step.now()) : missing;
+  const certificate = read.state === 'present' ? certificateFor(route.host, read.value, step.now()) : missing;
   return [
     route.host,
     typeof certificate === 'string' ? `its certificate at ${pathText(access, key)} ${certificate}` : certificate,
@@ -69,6 +69,17 @@ async function readPlan(step: Step, access: IngressAccess): Promise<PlannedRoute
   return planRoutes(access, nodes.value, new Map(certificates));
 }
 
+/** Throws where waiting cannot help. */
+function unreadable(source: string, { reason, denied, unsupported }: CaddyFault): Unreadable {
+  if (!denied && !unsupported) return { source, reason };
+  const remedy = denied ? "Add that address to admin.origins in Caddy's config" : 'Upgrade Caddy to 2.7 or newer';
+  throw new ProblemError({
+    type: 'IngressUnavailable',
+    message: `${source} ${denied ? 'does not let firstboot in' : 'cannot be used'}: ${reason}.`,
+    next: `${remedy}, or correct ingress.caddyAdmin. Then run: firstboot ingress`,
+  });
+}
+
 /**
  * Compares Caddy with the plan, which is read afresh unless it is given. Caddy is read first, so that of two runs at
  * once the one with the older view of the nodes also has the older Etag.
@@ -81,23 +92,10 @@ export async function readIngressState(
   const { cluster, ingress } = access;
   const source = `Caddy's admin API at ${ingress.caddyAdmin}`;
   const live = await readCaddy(ingress.caddyAdmin, caddyCall(step, access));
-  if (!live.ok && live.denied) {
-    throw new ProblemError({
-      type: 'IngressUnavailable',
-      message: `${source} does not let firstboot in: ${live.reason}.`,
-      next: "Add that address to admin.origins in Caddy's config, or correct ingress.caddyAdmin. Then run: firstboot ingress",
-    });
-  }
-  if (!live.ok && live.unsupported) {
-    throw new ProblemError({
-      type: 'IngressUnavailable',
-      message: `${source} cannot be used: ${live.reason}.`,
-      next: 'Upgrade Caddy to 2.6 or newer, or correct ingress.caddyAdmin. Then run: firstboot ingress',
-    });
-  }
-  if (!live.ok) return { source, reason: live.reason };
-  const keepsStreams = await askKeepsStreams(ingress.caddyAdmin, caddyCall(step, access));
-  if (typeof keepsStreams === 'string') return { source, reason: keepsStreams };
+  if (!live.ok) return unreadable(source, live);
+  const probe = await askKeepsStreams(ingress.caddyAdmin, caddyCall(step, access));
+  if (!probe.ok) return unreadable(source, probe);
+  const { keepsStreams } = probe;
   const plan = given ?? (await readPlan(step, access));
   if (!Array.isArray(plan)) return plan;
   const { config, routes } = mergeConfig(live.config, { cluster, ingress, keepsStreams }, plan);

@@ -7,10 +7,16 @@ export interface CaddyCall {
   signal?: AbortSignal | undefined;
 }
 
-/** A config holds private keys. Every `reason` is safe to show. */
-export type CaddyRead =
-  | { ok: true; config: Record<string, unknown>; etag: string }
-  | { ok: false; reason: string; denied?: boolean; unsupported?: boolean };
+/** `reason` is safe to show. Asking again does not help where Caddy has `denied` the call or is `unsupported`. */
+export interface CaddyFault {
+  ok: false;
+  reason: string;
+  denied?: boolean;
+  unsupported?: boolean;
+}
+
+/** A config holds private keys. */
+export type CaddyRead = { ok: true; config: Record<string, unknown>; etag: string } | CaddyFault;
 
 export type CaddyLoad =
   | { state: 'loaded' }
@@ -120,13 +126,20 @@ export async function readCaddy(adminUrl: string, call: CaddyCall): Promise<Cadd
 
 /**
  * Whether Caddy knows `stream_close_delay`, as it does from 2.7. The API gives no version, but `/adapt` parses a config
- * without loading it. Text in place of an answer says why there is none.
+ * without loading it. 2.6 closes every stream at a load, and can keep a listener of a config that it has refused.
  */
-export async function askKeepsStreams(adminUrl: string, call: CaddyCall): Promise<boolean | string> {
+export async function askKeepsStreams(
+  adminUrl: string,
+  call: CaddyCall,
+): Promise<{ ok: true; keepsStreams: boolean } | CaddyFault> {
   const headers = { 'content-type': 'text/caddyfile' };
   const answer = await ask(adminUrl, call, { path: '/adapt', headers, body: STREAM_PROBE });
-  if (typeof answer === 'string') return answer;
-  return answer.status >= 500 ? reasonOf(answer) : answer.status === 200;
+  if (typeof answer === 'string') return { ok: false, reason: answer };
+  if (answer.status >= 500) return { ok: false, reason: reasonOf(answer) };
+  if (textAt(answer.body, 'error')?.includes('unrecognized subdirective stream_close_delay'))
+    return { ok: false, reason: 'it is Caddy 2.6', unsupported: true };
+  // A build without the Caddyfile adapter, or a proxy that keeps /adapt closed, does not say.
+  return { ok: true, keepsStreams: answer.status === 200 };
 }
 
 /** Replaces the whole config in one step, if it is still the one with this Etag. `/load` has no such condition. */

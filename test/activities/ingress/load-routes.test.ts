@@ -157,8 +157,7 @@ test('requests are spread over the Ready nodes, which a node leaves and rejoins 
   expect([await answers(), await ask('one.example.com')]).toEqual(['cp1,w2', '503']);
   expect((await publish(both)).changes).toContain('Caddy still withholds one.example.com');
   expect([await answers(), await ask('one.example.com')]).toEqual(['cp1,w1,w2', 'w1']);
-  // 2.6 has no setting that keeps a stream through a load.
-  expect(stream.writable ? await echo('after') : 'closed').toBe(caddy.isBefore27 ? 'closed' : 'after');
+  expect(await echo('after')).toBe('after');
   stream.destroy();
 
   await caddy.restartEmpty();
@@ -274,15 +273,22 @@ test('an admin API that does not take the address it is called by ends the run a
   expect((await problemOf(publish([{}]))).message).toMatch(/^IngressUnavailable: .*host not allowed[^]*admin.origins/);
 });
 
-test('a Caddy before 2.6, which gives no Etag, is refused by its version at once, and is sent nothing', async () => {
-  const methods: unknown[] = [];
+test.each([
+  ['before 2.6, which gives no Etag', {}, ['/config/']],
+  ['2.6, which cannot keep a stream', { etag: '"/config/ 1a"' }, ['/config/', '/adapt']],
+])('a Caddy %s, is refused by its version at once, and is sent no config', async (_, headers, asked) => {
+  const paths: unknown[] = [];
   const port = await freePort();
-  const old = createServer(({ method }, response) => response.end(methods.push(method) && '{}'));
+  const old = createServer(({ url }, response) => {
+    paths.push(url);
+    if (url === '/adapt') response.writeHead(400).end('{"error":"unrecognized subdirective stream_close_delay"}');
+    else response.writeHead(200, headers).end('{}');
+  });
   servers.push(old);
   await once(old.listen(port, '127.0.0.1'), 'listening');
   caddy.ingress.caddyAdmin = `http://127.0.0.1:${port}`;
-  expect((await problemOf(publish([{}]))).message).toMatch(/^IngressUnavailable: .*Upgrade Caddy to 2.6 or newer/);
-  expect(methods).toEqual(['GET']);
+  expect((await problemOf(publish([{}]))).message).toMatch(/^IngressUnavailable: .*Upgrade Caddy to 2.7 or newer/);
+  expect(paths).toEqual(asked);
 });
 
 test('an edit between the read and the load is kept, and endless edits end the run', async () => {
