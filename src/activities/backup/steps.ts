@@ -1,0 +1,4 @@
+import { pruneBackups } from './prune.js';
+import { takeBackup } from './take.js';
+
+export const backupSteps = { takeBackup, pruneBackups };

@@ -1,0 +1,56 @@
+// Encrypts and decrypts streams in the age format, no faster than their reader takes them.
+import { ReadableStream as NodeStream } from 'node:stream/web';
+import { Decrypter, Encrypter } from 'age-encryption';
+import type { Chunks } from './port.js';
+
+export { generateX25519Identity as newIdentity, identityToRecipient as recipientOf } from 'age-encryption';
+
+export type Lock = { recipients: readonly string[] } | { passphrase: string };
+export type Keys = { identities: readonly string[] } | { passphrase: string };
+
+/** What is wrong with the file or the key. An error of the stream's source is thrown as it is. */
+export class AgeError extends Error {
+  override readonly name = 'AgeError';
+  readonly why: 'wrong-key' | 'damaged';
+
+  constructor(why: AgeError['why']) {
+    super(why);
+    this.why = why;
+  }
+}
+
+function streamOf(chunks: Chunks): ReadableStream<Uint8Array> {
+  return NodeStream.from(chunks) as ReadableStream<Uint8Array>;
+}
+
+export async function* encrypt(chunks: Chunks, lock: Lock): AsyncGenerator<Uint8Array> {
+  const encrypter = new Encrypter();
+  if ('passphrase' in lock) encrypter.setPassphrase(lock.passphrase);
+  else for (const recipient of lock.recipients) encrypter.addRecipient(recipient);
+  yield* await encrypter.encrypt(streamOf(chunks));
+}
+
+/** Each chunk is authentic when it is yielded. Only the end shows that the file is whole. */
+export async function* decrypt(chunks: Chunks, keys: Keys): AsyncGenerator<Uint8Array> {
+  const failed: { error?: unknown } = {};
+  const source = (async function* () {
+    try {
+      yield* chunks;
+    } catch (error) {
+      failed.error = error;
+      throw error;
+    }
+  })();
+  try {
+    const decrypter = new Decrypter();
+    if ('passphrase' in keys) decrypter.addPassphrase(keys.passphrase);
+    else for (const identity of keys.identities) decrypter.addIdentity(identity);
+    // It is tried last, so it is reached only when no key has matched.
+    decrypter.addIdentity({ unwrapFileKey: () => Promise.reject(new AgeError('wrong-key')) });
+    yield* await decrypter.decrypt(streamOf(source));
+  } catch (error) {
+    throw failed.error ?? (error instanceof AgeError ? error : new AgeError('damaged'));
+  } finally {
+    await source.return();
+  }
+}
