@@ -1,6 +1,7 @@
 import { fileURLToPath } from 'node:url';
 import { makeTelemetryFilterString, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { createActivities } from './activities/index.js';
+import { backupTargets } from './adapters/backup/target.js';
 import { connectKubernetes } from './adapters/kubernetes/api.js';
 import { createLogger, type Logger } from './adapters/log.js';
 import { Metrics } from './adapters/metrics.js';
@@ -64,6 +65,7 @@ export async function startWorker({
       ledger,
       talos,
       kubernetes: connectKubernetes,
+      backups: backupTargets(env),
       runs,
       metrics,
       requirePrepared: onlyPrepared,

@@ -6,6 +6,7 @@ import { awaitCni } from './await-cni.js';
 import { awaitConvergence } from './await-convergence.js';
 import { awaitEtcd } from './await-etcd.js';
 import { awaitKubernetes } from './await-kubernetes.js';
+import { backupSteps } from './backup/steps.js';
 import { bootstrapOnce } from './bootstrap/bootstrap-once.js';
 import { retire } from './bootstrap/retire.js';
 import { checkHealth } from './check-health.js';
@@ -38,6 +39,7 @@ const steps = {
   writeAudit,
   diffNodes,
   ...applySteps,
+  ...backupSteps,
   ...verifySteps,
   ...rollSteps,
   ...ingressSteps,

@@ -1,6 +1,7 @@
 import type { ClusterRef } from './apply/applied.js';
 import type { ApplyOptions } from './apply/approval.js';
 import type { ClusterPlan } from './apply/steps.js';
+import type { BackupResult } from './backup/manifest.js';
 import type { RetireInput, RetireResult } from './bootstrap/retirement.js';
 import type { ClusterDiff } from './diff/values.js';
 import type { IngressResult } from './ingress/result.js';
@@ -20,6 +21,7 @@ export interface Workflows {
   diffCluster: (spec: SpecInput, only?: string[]) => Promise<ClusterDiff>;
   verifyCluster: (cluster: SpecInput | ClusterRef) => Promise<VerifyReport>;
   renewCredentials: (cluster: SpecInput | ClusterRef) => Promise<RenewResult>;
+  backupCluster: (cluster: SpecInput | ClusterRef) => Promise<BackupResult>;
   publishIngress: (cluster: SpecInput | ClusterRef) => Promise<IngressResult>;
 }
 
@@ -37,6 +39,7 @@ export const TAKES_LOCK = {
   diffCluster: false,
   verifyCluster: false,
   renewCredentials: false,
+  backupCluster: false,
   publishIngress: false,
 } as const satisfies Record<WorkflowType, boolean>;
 

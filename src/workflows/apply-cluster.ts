@@ -9,6 +9,7 @@ import type { SpecInput } from '../domain/spec/schema.js';
 import { Approval } from './apply/approval.js';
 import { makePlan, requireSound } from './apply/plan.js';
 import { recordApplied, updateSchedules } from './apply/record.js';
+import { snapshotBefore } from './backup/snapshot.js';
 import { bootCluster, repairControlPlanes } from './first-boot/boot.js';
 import { Provisioning } from './first-boot/provisioning.js';
 import { loadRoutes } from './publish-ingress.js';
@@ -58,6 +59,7 @@ async function walk(change: Change, plan: ClusterPlan): Promise<ApplyResult> {
 
   const nodes = new Provisioning(change, plan);
   const repaired = await repairControlPlanes(change, plan, identity, nodes);
+  for (const { before } of stepsOf(plan.steps, 'snapshot')) await snapshotBefore(change, before);
   const updates = stepsOf(plan.steps, 'update');
   const rolled =
     updates.length > 0

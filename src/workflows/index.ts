@@ -6,6 +6,7 @@ function lazily<Args extends unknown[], Result>(load: () => Promise<(...args: Ar
 }
 
 export const applyCluster = lazily(async () => (await import('./apply-cluster.js')).applyCluster);
+export const backupCluster = lazily(async () => (await import('./backup-cluster.js')).backupCluster);
 export const changeGroup = lazily(async () => (await import('./change-group.js')).changeGroup);
 export const changeNode = lazily(async () => (await import('./change-node.js')).changeNode);
 export const diffCluster = lazily(async () => (await import('./diff-cluster.js')).diffCluster);

@@ -35,9 +35,14 @@ export async function findSpec(step: Step, query: SpecQuery): Promise<Spec | und
   const { cluster, given, scheduled, budget } = query;
   const applied = given && !scheduled ? undefined : await readApplied(step, query);
   if (given && !applied) await despiteOutages(step, budget, () => checkPrepared(step, given));
-  // A schedule may have been given alerts or an ingress that no run was.
+  // A schedule may have been given alerts, an ingress or backups that no run was.
   if (applied && given && !step.requirePrepared)
-    return { ...applied, alerts: applied.alerts ?? given.alerts, ingress: applied.ingress ?? given.ingress };
+    return {
+      ...applied,
+      alerts: applied.alerts ?? given.alerts,
+      ingress: applied.ingress ?? given.ingress,
+      backup: applied.backup ?? given.backup,
+    };
   if (applied || given) return applied;
   throw new ProblemError({
     type: 'SecretMissing',

@@ -13,7 +13,12 @@ import type { Step } from '../runtime/step.js';
 export type LiveSource = NodeRef &
   EtcdProgress & { target: AuthenticatedTarget; documents: readonly unknown[]; talosVersion: string | undefined };
 
-async function ask(step: Step, node: NodeRef, target: AuthenticatedTarget, idHash: string): Promise<LiveSource | string> {
+async function ask(
+  step: Step,
+  node: NodeRef,
+  target: AuthenticatedTarget,
+  idHash: string,
+): Promise<LiveSource | string> {
   const [reading, service] = await Promise.all([
     step.talos.read(target, ['activeConfig', 'version']),
     step.talos.etcdService(target),

@@ -91,7 +91,10 @@ export async function storeSnapshot(
     const stored = { bytes: 0 };
     const result = await step.talos.snapshot(source.target, (chunks) => {
       const what = `the snapshot of ${label(source)} to be stored`;
-      return target.write(snapshotName(id), withProgress(step, encrypt(chunks, { recipients }), what, source.dbSizeBytes, stored));
+      return target.write(
+        snapshotName(id),
+        withProgress(step, encrypt(chunks, { recipients }), what, source.dbSizeBytes, stored),
+      );
     });
     if (result.outcome !== 'whole') {
       tried.push(`${label(source)} gave no whole snapshot: ${result.reason}`);

@@ -53,7 +53,9 @@ async function take(taking: Taking): Promise<Taken> {
     const backup = await storeSnapshot(taking, current, tried);
     if (backup) return { location: target.location, backup, warnings: tried.map((it) => `${it}.`) };
     const kept = await keepOnce({ ...taking, kind: 'last-resort' }, doubtful, tried);
-    const lastResort = kept ? ` The copy of ${kept.node}, which may be stale, is kept as the last resort ${kept.id}.` : '';
+    const lastResort = kept
+      ? ` The copy of ${kept.node}, which may be stale, is kept as the last resort ${kept.id}.`
+      : '';
     throw backupFailed(
       `No control plane gave a current snapshot: ${tried.join('; ')}.${lastResort}`,
       'See what is wrong with: firstboot verify. If etcd has lost its quorum for good, run: firstboot restore',

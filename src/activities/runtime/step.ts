@@ -1,3 +1,4 @@
+import type { OpenTarget } from '../../adapters/backup/target.js';
 import type { Kubeconfig } from '../../adapters/credentials/kubeconfig.js';
 import type { KubernetesApi, KubernetesCall } from '../../adapters/kubernetes/api.js';
 import type { Metrics } from '../../adapters/metrics.js';
@@ -13,6 +14,7 @@ export interface Ports {
   ledger: SecretPath;
   talos: Talos;
   kubernetes: (kubeconfig: Kubeconfig, call: KubernetesCall) => KubernetesApi;
+  backups: OpenTarget;
   runs: Runs;
   metrics: Metrics;
   /** FIRSTBOOT_REQUIRE_PREPARED. */

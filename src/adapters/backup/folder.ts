@@ -34,7 +34,9 @@ export class FolderTarget implements BackupTarget {
     return this.#doing('list', async () => {
       const sizes = new Map<string, number>();
       for (const name of await this.#names()) {
-        const found = name.endsWith(PART) ? undefined : await unlessMissing(join(this.location, name), (it) => stat(it));
+        const found = name.endsWith(PART)
+          ? undefined
+          : await unlessMissing(join(this.location, name), (it) => stat(it));
         if (found?.isFile()) sizes.set(name, found.size);
       }
       return sizes;

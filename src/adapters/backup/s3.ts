@@ -99,7 +99,7 @@ export class S3Target implements BackupTarget {
   clearUnfinished(abandoned: (name: string) => boolean): Promise<void> {
     return this.#doing('clear unfinished uploads in', async () => {
       let after = {};
-      for (let more = true; more; ) {
+      for (let more = true; more;) {
         const query = new ListMultipartUploadsCommand({ ...this.#bucket, Prefix: this.#prefix, ...after });
         const page = await this.#client.send(query, this.#call);
         for (const { Key = '', UploadId } of page.Uploads ?? [])

@@ -27,5 +27,7 @@ export function missingSecrets({ secrets }: Manifest, documents: Documents): str
 /** Anyone who knows a recipient can encrypt to it, so only this shows that the cluster's own worker took the backup. */
 export function sealOf({ seal: _, ...content }: Record<string, unknown>, documents: Documents): string {
   const key = secretsOf(documents).get(SERVICE_ACCOUNT_KEY)?.join() ?? '';
-  return createHmac('sha256', key).update(`firstboot backup\n${digestOfValue(content)}`).digest('hex');
+  return createHmac('sha256', key)
+    .update(`firstboot backup\n${digestOfValue(content)}`)
+    .digest('hex');
 }

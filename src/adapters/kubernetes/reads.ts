@@ -111,3 +111,13 @@ export function readClusterUid(api: KubernetesApi): Promise<KubernetesAnswer<str
     namespace.transform(({ metadata }) => metadata.uid),
   );
 }
+
+/** etcd's revision, which Kubernetes gives as the version of a list. */
+export function readRevision(api: KubernetesApi): Promise<KubernetesAnswer<number>> {
+  const list = z.object({ metadata: z.object({ resourceVersion: z.string().regex(/^\d{1,15}$/) }) });
+  return read(
+    api,
+    '/api/v1/nodes?limit=1',
+    list.transform(({ metadata }) => Number(metadata.resourceVersion)),
+  );
+}

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { type AppliedRecord, appliedRecordSchema } from '../../domain/apply/applied.js';
 import { type LockRecord, lockRecordSchema } from '../../domain/apply/lock.js';
 import { auditRecordSchema, type AuditRecord } from '../../domain/audit.js';
+import { type BackupKey, backupKeySchema, type BackupLog, backupLogSchema } from '../../domain/backup/manifest.js';
 import { LEDGER_FORMAT, type LedgerRecord, ledgerRecordSchema } from '../../domain/bootstrap/record.js';
 import { type MeshRecord, meshRecordSchema } from '../../domain/mesh/record.js';
 import { type RollRecord, rollRecordKey, rollRecordSchema } from '../../domain/roll/record.js';
@@ -152,4 +153,25 @@ export function appliedRecord(store: SecretStore, place: Place): StoredRecord<Ap
 
 export function lockRecord(store: SecretStore, place: Place): StoredRecord<LockRecord> {
   return at(store, place, 'state/lock', { name: 'a lock', format: 1, schema: lockRecordSchema, whenDeleted: 'forget' });
+}
+
+/** It is under `state`, since the worker makes it, and every release's policy lets a worker write there. */
+export const BACKUP_KEY = 'state/backup-key';
+
+export function backupKey(store: SecretStore, place: Place): StoredRecord<BackupKey> {
+  return at(store, place, BACKUP_KEY, {
+    name: 'a backup key',
+    format: 1,
+    schema: backupKeySchema,
+    whenDeleted: 'refuse',
+  });
+}
+
+export function backupLog(store: SecretStore, place: Place): StoredRecord<BackupLog> {
+  return at(store, place, 'state/backup', {
+    name: 'a backup log',
+    format: 1,
+    schema: backupLogSchema,
+    whenDeleted: 'forget',
+  });
 }

@@ -26,7 +26,7 @@ export async function nearestExisting(path: string): Promise<string> {
   }
 }
 
-async function syncFolder(path: string): Promise<void> {
+export async function syncFolder(path: string): Promise<void> {
   const folder = await open(path, 'r');
   try {
     await folder.sync();

@@ -1,4 +1,5 @@
 import { labelChanges } from '../labels.js';
+import { snapshotSteps } from '../backup/plan.js';
 import type { NodePlan, Plan } from '../plan.js';
 import type { Problem } from '../problems.js';
 import { updateSteps } from '../roll/order.js';
@@ -95,7 +96,11 @@ export function decideSteps(
   ];
   if (problems.length > 0) return { steps: [], problems };
 
-  const changes = [...repairs.map((node) => installStep('repair', node)), ...updates];
+  const changes = [
+    ...repairs.map((node) => installStep('repair', node)),
+    ...snapshotSteps(spec, plan, updates),
+    ...updates,
+  ];
   const undeclared = undeclaredSteps(members, plan);
   // The gates would find a staged node drifted, so what leads up to them waits for its reboot.
   if (updates.some(({ effect }) => effect === 'stage' || effect === 'staged')) {

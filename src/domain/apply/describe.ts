@@ -86,6 +86,8 @@ function viewOf(step: PlanStep, before: PlanStep | undefined): StepView {
       );
     case 'gates':
       return line('none', `Wait for ${step.gates.map((gate) => GATES[gate]).join(', ')}`);
+    case 'snapshot':
+      return line('none', 'Take a backup of etcd, before', step.before);
     case 'record':
       return line('none', 'Record the spec as applied, which is what schedules check');
     case 'ingress':

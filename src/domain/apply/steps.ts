@@ -38,6 +38,8 @@ export interface UpdateStep {
 export type PlanStep =
   | InstallStep
   | UpdateStep
+  /** A backup. `before` completes "before". */
+  | { kind: 'snapshot'; before: string }
   /** `adopt` records a running etcd in the ledger. `wait` leaves the decision until etcd has settled. */
   | { kind: 'bootstrap'; action: 'bootstrap' | 'adopt' | 'wait'; node: string | undefined }
   /** `objects` reads "DaemonSet kube-system/cilium", and `more` counts those left out of it. */
@@ -74,6 +76,7 @@ export function isChange(step: PlanStep): boolean {
     case 'labels':
     case 'ingress':
       return step.changed;
+    case 'snapshot':
     case 'gates':
     case 'record':
     case 'undeclared':

@@ -33,7 +33,8 @@ export function expired(entries: readonly BackupEntry[], keep: BackupSettings['k
     ...newestOfEach(good, keep.daily, (ms) => ms / DAY_MS),
     ...newestOfEach(good, keep.weekly, (ms) => (ms + WEEK_OFFSET_MS) / (7 * DAY_MS)),
   ]);
-  const isOld = ({ takenAt }: BackupEntry): boolean => Date.parse(newest.takenAt) - Date.parse(takenAt) > OTHERS_KEPT_MS;
+  const isOld = ({ takenAt }: BackupEntry): boolean =>
+    Date.parse(newest.takenAt) - Date.parse(takenAt) > OTHERS_KEPT_MS;
   return ours.filter((it) => (isGood(it) ? !kept.has(it.id) : isOld(it))).map(({ id }) => id);
 }
 

@@ -15,7 +15,10 @@ export function isRecipient(text: string): boolean {
   const values = [...codes.map((code) => code >> 5), 0, ...codes.map((code) => code & 31), ...digits];
   const sum = values.reduce(
     (last, value) =>
-      BECH32_GENERATOR.reduce((next, term, bit) => ((last >> (25 + bit)) & 1 ? next ^ term : next), ((last & 0x1ffffff) << 5) ^ value),
+      BECH32_GENERATOR.reduce(
+        (next, term, bit) => ((last >> (25 + bit)) & 1 ? next ^ term : next),
+        ((last & 0x1ffffff) << 5) ^ value,
+      ),
     1,
   );
   return sum === 1;
@@ -49,7 +52,10 @@ export const backupSchema = z
       .string()
       .trim()
       .max(512)
-      .regex(/^https?:\/\/[^\s@?#/]+(\/[^\s?#]*)?$/, 'must be a URL such as https://s3.example.com, with no login in it')
+      .regex(
+        /^https?:\/\/[^\s@?#/]+(\/[^\s?#]*)?$/,
+        'must be a URL such as https://s3.example.com, with no login in it',
+      )
       .optional()
       .describe('An S3 server other than AWS.'),
     region: z

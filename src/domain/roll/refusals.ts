@@ -43,17 +43,22 @@ function secretsIn(value: unknown): string[] {
   return inner.flatMap(([key, item]) => (typeof item === 'object' || key === 'secret' ? secretsIn(item) : []));
 }
 
-function changedSecrets(live: Documents, pinned: Documents): string[] {
-  return SECRETS.flatMap(([paths, kind = '', inDocument = '']) => {
-    const held = (documents: Documents): string => {
+/** The secrets that a config holds, each under its first path in the v1alpha1 document. */
+export function secretsOf(documents: Documents): Map<string, string[]> {
+  return new Map(
+    SECRETS.map(([paths, kind = '', inDocument = '']) => {
       const values = [
         ...paths.map((path) => at(mainDocument(documents), path)),
         at(documentsOfKind(documents, kind)[0], inDocument),
       ];
-      return values.flatMap(secretsIn).toSorted().join();
-    };
-    return held(live) === held(pinned) ? [] : paths.slice(0, 1);
-  });
+      return [paths[0] ?? '', values.flatMap(secretsIn).toSorted()];
+    }),
+  );
+}
+
+function changedSecrets(live: Documents, pinned: Documents): string[] {
+  const after = secretsOf(pinned);
+  return [...secretsOf(live)].flatMap(([path, held]) => (held.join() === after.get(path)?.join() ? [] : [path]));
 }
 
 function downgrades(live: Record<string, string>, pinned: Record<string, string>): string[] {

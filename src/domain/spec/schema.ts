@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { addressSchema } from '../address.js';
+import { backupSchema } from '../backup/settings.js';
 import { identitySchema } from '../identity.js';
 import { alertsSchema } from './alerts.js';
 import {
@@ -104,6 +105,7 @@ export const specSchema = z.strictObject({
     .optional()
     .describe('The config rules whose warnings are meant, by name.'),
   alerts: alertsSchema.optional(),
+  backup: backupSchema.optional(),
   mesh: meshSchema.optional(),
   ingress: ingressSchema.optional(),
 });
