@@ -50,7 +50,7 @@ test.concurrent('nodes that swap addresses are WrongMachine, with or without an 
   await expectRefused(it, 'WrongMachine', swapped());
 });
 
-test.concurrent('a machine that takes over an address after the plan is sent nothing', async () => {
+test.concurrent('a machine that takes over an address after the plan is sent nothing [release]', async () => {
   const it = await lab({ workers: 2, running: true });
   await repin(it, everyNode(it), LIVE);
   const [w1, w2] = [it.machine('w1'), it.machine('w2')];
@@ -67,15 +67,18 @@ test.concurrent('a machine that takes over an address after the plan is sent not
   expect([sentTo(it, 'w1'), sentTo(it, 'w2')]).toEqual([[], []]);
 });
 
-test.concurrent('a former control plane that boots the ISO is not installed while etcd has no quorum', async () => {
-  const it = await namedLab({ controlPlanes: 3, running: true });
-  await apply(it);
-  for (const name of ['cp2', 'cp3']) it.machine(name).bootIso();
-  await until(() => it.machine('cp3').stage === 'maintenance');
-  await expectRefused(it, 'DiskHoldsData');
-  await forgetApplied(it);
-  await expectRefused(it, 'DiskHoldsData');
-});
+test.concurrent(
+  'a former control plane that boots the ISO is not installed while etcd has no quorum [release]',
+  async () => {
+    const it = await namedLab({ controlPlanes: 3, running: true });
+    await apply(it);
+    for (const name of ['cp2', 'cp3']) it.machine(name).bootIso();
+    await until(() => it.machine('cp3').stage === 'maintenance');
+    await expectRefused(it, 'DiskHoldsData');
+    await forgetApplied(it);
+    await expectRefused(it, 'DiskHoldsData');
+  },
+);
 
 test.concurrent('a wiped control plane is repaired before the roll that needs its vote, in the same run', async () => {
   const it = await namedLab({ controlPlanes: 3, running: true });
@@ -98,7 +101,7 @@ test.concurrent('a wiped control plane is repaired before the roll that needs it
 });
 
 test.concurrent(
-  'a revert reaches every control plane while the Kubernetes API waits for the last of them',
+  'a revert reaches every control plane while the Kubernetes API waits for the last of them [release]',
   async () => {
     const it = await lab({ controlPlanes: 3, running: true });
     await repin(it, CONTROL_PLANES, LIVE);
