@@ -83,6 +83,13 @@ function generate(): Generated {
   return JSON.parse(readFileSync(path, 'utf8'));
 }
 
+/** These defaults move with talosctl, and the configs must be the same whichever one the tests run with. */
+const PINNED_DEFAULTS = [
+  '--talos-version=v1.12',
+  '--kubernetes-version=1.35.2',
+  '--install-image=ghcr.io/siderolabs/installer:v1.12.6',
+];
+
 function runTalosctl(): Generated {
   const folder = mkdtempSync(join(tmpdir(), 'configs-'));
   try {
@@ -101,6 +108,7 @@ function runTalosctl(): Generated {
           role,
           '-o',
           '-',
+          ...PINNED_DEFAULTS,
           '--with-docs=false',
           '--with-examples=false',
         ),

@@ -1,4 +1,4 @@
-// talosctl 1.12 cannot validate the documents of Talos 1.14, so `firstBoot` stops at that. These tests run each of its
+// An older talosctl cannot validate the documents of Talos 1.14, so `firstBoot` stops at that. These tests run each of its
 // later steps by itself, on what the plan found.
 import { expect, test } from '@jest/globals';
 import { awaitCni } from '../../../src/activities/await-cni.js';
@@ -10,6 +10,7 @@ import { storeKubeconfig } from '../../../src/activities/store-kubeconfig.js';
 import { createTalos } from '../../../src/adapters/talos/talos.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
 import { coreOf, membersOf, accessOf } from '../../../src/domain/spec/views.js';
+import { isAtLeast } from '../../../src/domain/talos-range.js';
 import { ledgerPath } from '../../../src/settings.js';
 import { directStep } from '../../activities/direct-step.js';
 import { failureOf, harness } from '../../support/harness.js';
@@ -23,8 +24,9 @@ async function provision(faults: object, workers = 0) {
   const it = await lab({ version: '1.14', workers, nodes: { cp1: { config, machine: { faults } }, w1: { config } } });
   const spec = parseSpec(it.spec);
   const plan = await service.run('planCluster', spec);
+  const unvalidated = isAtLeast(await createTalos().checkTool(), 14) ? [] : spec.nodes;
   expect(plan.problems).toMatchObject(
-    spec.nodes.map(({ name }) => ({
+    unvalidated.map(({ name }) => ({
       type: 'ToolMissing',
       node: name,
       next: expect.stringContaining('Install a talosctl'),
