@@ -7,7 +7,9 @@ import { declaredDisk, platformOf } from '../cluster-file/platform.js';
 import type { ClusterFile } from '../cluster-file/read.js';
 import type { FileNode } from '../cluster-file/schema.js';
 import { readText } from '../cluster-file/text.js';
-import { at, isMap, mainDocument, textAt } from '../domain/config/tree.js';
+import { factsOf, type InstallTarget } from '../domain/config/facts.js';
+import { networkOf } from '../domain/config/links.js';
+import { textAt } from '../domain/config/tree.js';
 import { parseSizeCondition } from '../domain/disk-size.js';
 import { listOf, throwIfAny } from '../domain/problems.js';
 import { MAX_CONFIG_BYTES } from '../domain/spec/schema.js';
@@ -80,22 +82,31 @@ function diskMeeting(selector: unknown): DeclaredDisk {
   };
 }
 
-async function installOf(
+/** The disk and the link that the file or the node's own config names. */
+async function hardwareOf(
   { content, folder }: ClusterFile,
   node: FileNode,
-): Promise<{ disk?: string | undefined; selector?: unknown }> {
+): Promise<{ install: InstallTarget; link: string | undefined }> {
   if (node.config === undefined) {
-    const chosen = declaredDisk(content, node);
-    return { disk: chosen.installDisk, selector: chosen.installDiskSelector };
+    const { installDisk: path, installDiskSelector: selector } = declaredDisk(content, node);
+    const install: InstallTarget = path
+      ? { by: 'path', path }
+      : selector
+        ? { by: 'selector', selector }
+        : { by: 'nothing' };
+    return { install, link: node.interface };
   }
   const file = await readText(resolve(folder, node.config.replaceAll('\\', '/')), MAX_CONFIG_BYTES);
   const yaml = file.read ? parseSecretYaml(file.text) : undefined;
-  const main = yaml?.parsed ? mainDocument(yaml.documents) : undefined;
-  return { disk: textAt(main, 'machine.install.disk'), selector: at(main, 'machine.install.diskSelector') };
+  const documents = yaml?.parsed ? yaml.documents : [];
+  const names = networkOf(documents).links.flatMap((link) => [link, ...link.over].map(({ name }) => name));
+  return { install: factsOf(documents).install, link: names.find((name) => /^(eth\d|en[opsx])\w*$/.test(name ?? '')) };
 }
 
-function diskOf({ disk = '/dev/sda', selector }: Awaited<ReturnType<typeof installOf>>): DeclaredDisk {
-  if (isMap(selector)) return diskMeeting(selector);
+function diskOf(install: InstallTarget): DeclaredDisk {
+  if (install.by === 'selector') return diskMeeting(install.selector);
+  const named = install.by === 'expression' ? /\/dev\/[^"']+/.exec(install.expression)?.[0] : undefined;
+  const disk = install.by === 'path' ? install.path : (named ?? '/dev/sda');
   return /^\/dev\/\w+$/.test(disk) ? { name: disk } : { name: 'sda', symlinks: [disk] };
 }
 
@@ -105,14 +116,14 @@ export async function declaredMachines(file: ClusterFile): Promise<Map<string, D
   const machines = new Map<string, DeclaredMachine>();
   for (const node of file.content.nodes) {
     const { uuid, mac, serial } = node.identity ?? {};
-    const { name: platform, installed, secureBoot } = platformOf(file.content, node);
-    const install = await installOf(file, node);
+    const { name: platform, secureBoot } = platformOf(file.content, node);
+    const { install, link } = await hardwareOf(file, node);
     machines.set(node.name, {
       address: node.maintenanceAddress ?? node.address.address,
       disks: platform === 'container' ? [] : [diskOf(install)],
-      link: node.interface,
+      link,
       platform,
-      preinstalled: installed || (platform !== 'metal' && !install.disk && !install.selector),
+      preinstalled: install.by === 'nothing' && node.configDigest === undefined,
       secureBoot,
       uuid,
       mac,

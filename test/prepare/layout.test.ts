@@ -7,6 +7,7 @@ import { factsOf } from '../../src/domain/config/facts.js';
 import { at, documentsOfKind } from '../../src/domain/config/tree.js';
 import { diskSchema } from '../../src/domain/preflight/disks.js';
 import { isAtLeast } from '../../src/domain/talos-range.js';
+import { clusterText } from '../../src/init/template.js';
 import { diskExpression } from '../../src/prepare/patches/install.js';
 import { scratchFolders } from '../support/folders.js';
 import { cluster, node, Workplace } from './support.js';
@@ -89,6 +90,14 @@ test("a cluster keeps the layout that it began with, and one whose patches are i
   expect(warnings.join().includes('since a patch sets machine.nodeLabels')).toBe(isAtLeast(talosVersion, 14));
   await place.prepare(cluster({ talosVersion }));
   expect(factsOf(await place.config('cp1')).install).toEqual({ by: 'path', path: '/dev/sda' });
+});
+
+test("the file that init writes for a single node is in its version's own layout", async () => {
+  const place = await Workplace.withBundle(scratch());
+  const nodes = [{ name: 'cp1', role: 'controlplane' as const, address: '192.0.2.11' }];
+  expect((await place.prepare(clusterText({ cluster: 'lab', talosVersion, nodes }))).warnings).toEqual([]);
+  const documents = await place.config('cp1');
+  expect([isolates(documents), settingsOf(documents).taints]).toEqual([isAtLeast(talosVersion, 14), []]);
 });
 
 test("a declared disk, as 1.14's expression, selects that disk and no other", () => {

@@ -9,7 +9,7 @@ export function inNewLayout(text: string): string {
   const { cni, ...network } = cluster.network;
   const kubernetesCa = { cert: fromBase64(cluster.ca.crt), key: fromBase64(cluster.ca.key) };
   const documents = {
-    DiscoveryServiceConfig: { name: 'default' },
+    DiscoveryServiceConfig: { name: 'default', endpoint: 'https://discovery.talos.dev/' },
     DiscoveryIdentityConfig: { clusterID: cluster.id, clusterSecret: cluster.secret },
     UnattendedInstallConfig: {
       provisioning: { diskSelector: { match: `disk.dev_path == "${machine.install.disk}"` } },
@@ -19,6 +19,16 @@ export function inNewLayout(text: string): string {
     KubeNetworkConfig: network,
     KubeAPIServerCAConfig: controlPlane ? { issuingCA: kubernetesCa } : { acceptedCAs: [kubernetesCa.cert] },
     ...(controlPlane && {
+      KubeEtcdEncryptionConfig: {
+        config: {
+          resources: [
+            {
+              resources: ['secrets'],
+              providers: [{ secretbox: { keys: [{ name: 'key2', secret: cluster.secretboxEncryptionSecret }] } }],
+            },
+          ],
+        },
+      },
       KubeAPIServerConfig: { image: cluster.apiServer.image },
       KubeControllerManagerConfig: { image: cluster.controllerManager.image },
       KubeSchedulerConfig: { image: cluster.scheduler.image },
