@@ -149,6 +149,7 @@ function cniRules(cni: FileCni): Rule[] {
       [field],
       'must not hold a login: use helm pull, and name the archive',
     ]),
+    [cni.install && !(cni.manifest ?? cni.chart ?? cni.manifestDigest), ['install'], 'needs manifest or chart'],
     [cni.manifest && cni.chart, ['chart'], 'cannot stand beside manifest: keep one'],
     [
       cni.chart && remote && !cni.version,

@@ -34,14 +34,3 @@ test.concurrent('a node that does not register says why, in the first boot and i
   expect(await it.bootFailure()).toMatchObject({ type: 'CniTimeout', message: expect.stringMatching(report) });
   expect(messages(await verify(it), 'kubernetes')).toMatch(report);
 });
-
-test.concurrent('an install that fails is quoted', async () => {
-  const it = await lab({
-    version: '1.14',
-    nodes: { cp1: { config: { unattended: true }, machine: { faults: { install: 'fails' } } } },
-  });
-  expect(await it.bootFailure()).toMatchObject({
-    type: 'InstallFailed',
-    message: expect.stringMatching(/cp1 reports that its install failed \(.*exited with code/),
-  });
-});

@@ -1,0 +1,42 @@
+import { expect, test } from '@jest/globals';
+import { reporting } from '../../../src/activities/health/node-report.js';
+import type { Step } from '../../../src/activities/runtime/step.js';
+import { nodeProblem, ProblemError } from '../../../src/domain/problems.js';
+import { parseSpec } from '../../../src/domain/spec/parse.js';
+import { clusterConfigs } from '../../support/configs.js';
+import { problemOf } from '../direct-step.js';
+
+const node = { name: 'w1', role: 'controlplane', address: '192.0.2.21', configDigest: 'a'.repeat(64) };
+const access = parseSpec({ cluster: 'lab', nodes: [node] });
+const { talosconfig } = clusterConfigs({ endpoint: '192.0.2.10' });
+const FAILURE = nodeProblem('InstallFailed', node, 'failed', 'Start again.');
+
+async function messageWith(reading: object): Promise<string> {
+  const store = { read: async () => ({ state: 'present', version: 1, fields: { talosconfig } }) };
+  const talos = { read: async () => reading, services: async () => ({ ok: true, value: [] }) };
+  const work = reporting(() => Promise.reject(new ProblemError(FAILURE)));
+  return (await problemOf(work({ store, talos } as unknown as Step, { access, node }))).problems[0].message;
+}
+
+test.each([
+  ['installer exited with code 1', 'installer exited with code …'],
+  ['could not log in with swordfish', 'could not log in with …'],
+  [
+    'error pulling image "factory.example/installer:v1.14.0": lookup factory.example on 192.0.2.1:53: no such host',
+    "it cannot pull the image factory.example/installer:v1.14.0: its registry's name does not resolve",
+  ],
+])("an install's error is given without the values of the config: %s", async (error, shown) => {
+  const resources = {
+    activeConfig: [{ spec: 'machine: {token: swordfish}' }],
+    unattendedInstall: [{ spec: { phase: 'failed', error } }],
+    timeStatus: [],
+    staticPods: [],
+  };
+  expect(await messageWith({ ok: true, value: { resources } })).toBe(
+    `${FAILURE.message} w1 reports that its install failed (${shown}).`,
+  );
+});
+
+test('a node that does not answer leaves the failure as it is', async () => {
+  expect(await messageWith({ ok: false, kind: 'silent', reason: 'no answer' })).toBe(FAILURE.message);
+});
