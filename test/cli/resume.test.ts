@@ -74,7 +74,7 @@ test.concurrent(
     const [plan, status, unasked] = await Promise.all([
       cli.run(['plan', 'cluster.lock.json']),
       cli.run(['status', site.name, '--json']),
-      cli.run(['up', 'cluster.lock.json', '--yes', '--json']),
+      cli.run(['up', '--yes', '--json']),
     ]);
     expect([unasked.code, unasked.json().error.type]).toEqual([1, 'ClusterBusy']);
     other.type('n\n');

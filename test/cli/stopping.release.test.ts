@@ -80,11 +80,13 @@ test('a cancelled or terminated run names the node that stays cordoned, and one 
     workflowTaskFinishEventId: events?.find((event) => event.workflowTaskCompletedEventAttributes)?.eventId,
     requestId: crypto.randomUUID(),
   });
-  await reset.shows(/was reset, so its work goes on/);
+  const [, successor] = await reset.shows(/was reset, so its work goes on as the run ([\w-]+)\./);
   letGo();
   const { code, stderr } = await reset.ended;
-  expect({ code, stderr }).toEqual({ code: 0, stderr: expect.not.stringContaining('terminated') });
-  expect(isCordoned()).toBe(false);
+  expect(stderr).not.toContain('terminated');
+  // The old run's child outlives a reset, so the new run may find w1 busy. Either way `up` ends as that run does.
+  const status = await cli.run(['status', '--json']);
+  expect([status.json().runId, status.code]).toEqual([successor, code]);
 });
 
 test('up and status say so when the audit record cannot be written', async () => {
