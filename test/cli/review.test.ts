@@ -146,3 +146,30 @@ test('a run that a program has started is shown by status, answered by reject an
   expect((await firstboot.verify({ cluster: name })).state).toBe('healthy');
   expect((await cli.run(['history'])).stdout).toMatch(/applyCluster +succeeded .*approval: approved by \S+@/);
 });
+
+test('[release] a rotation that is declined or would install a node, and a declined talosconfig, leave the store as it was', async () => {
+  const site = await newSite({ env: service.env, file: { mesh: { type: 'wireguard' } } });
+  const { cli, sim } = site;
+  await site.up();
+  sim.journal.clear();
+  const at = (key: string) => ({ mount: 'secret', key: `talos/${site.name}/${key}` });
+  const declining = async (args: string[], question: RegExp) => {
+    const command = cli.startOnTerminal(args);
+    await command.shows(question);
+    command.type('n\n');
+    expect(await command.ended).toMatchObject({ code: 1, stdout: expect.stringContaining('not approved') });
+  };
+  const before = [cli.read('cluster.lock.json'), await service.store.read(at('mesh'))];
+  await declining(['mesh', 'rotate', 'cp1'], /Go ahead/);
+  await site.addWorker('w1');
+  expect(await cli.run(['mesh', 'rotate', 'cp1', '--yes'])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('would also install w1'),
+  });
+
+  await service.store.write(at('talosconfig'), { talosconfig: 'unusable' }, 1);
+  await declining(['up'], /new talosconfig.*Go ahead/);
+  expect(await service.store.read(at('talosconfig'))).toMatchObject({ version: 2 });
+  expect([cli.read('cluster.lock.json'), await service.store.read(at('mesh'))]).toEqual(before);
+  expect(sim.journal.changing).toEqual([]);
+});
