@@ -3,6 +3,8 @@ import { text as readText } from 'node:stream/consumers';
 import { afterEach, expect } from '@jest/globals';
 import { parse } from 'yaml';
 import { run, type SecretArgument } from '../../src/adapters/process/run.js';
+import { pinnedProgram } from '../../src/adapters/programs/catalog.js';
+import { ensureCached } from '../../src/adapters/programs/ensure.js';
 import { list, text } from '../../src/simulator/data.js';
 import { fromBase64 } from '../../src/simulator/pki.js';
 import {
@@ -14,6 +16,9 @@ import {
 import { freshRange } from '../support/addresses.js';
 import { clusterConfigs, type ClusterConfigs, type ClusterOptions, type NodeOptions } from '../support/configs.js';
 
+/** For what talosctl 1.14 cannot do: ask for the reboot mode, and read Talos 1.12 in maintenance mode. */
+const olderTalosctl = (): Promise<string> => ensureCached(pinnedProgram('talosctl'), process.env);
+
 export interface Output {
   code: number | 'killed';
   stdout: string;
@@ -22,8 +27,8 @@ export interface Output {
 
 type Word = string | SecretArgument;
 
-export async function talosctl(args: Word[], timeoutMs = 90_000): Promise<Output> {
-  const result = await run('talosctl', args, { timeoutMs, env: { HOME: '/nonexistent' } });
+export async function talosctl(args: Word[], timeoutMs = 90_000, program = 'talosctl'): Promise<Output> {
+  const result = await run(program, args, { timeoutMs, env: { HOME: '/nonexistent' } });
   if (result.ended === 'not-started') throw new Error('talosctl is not on PATH');
   return result.ended === 'exit' ? result : { code: 'killed', stdout: '', stderr: '' };
 }
@@ -81,10 +86,13 @@ export async function startLab(options: LabOptions = {}): Promise<Lab> {
   }));
   const sim = await startSimulator({ ...options, machines });
   started.push(sim);
-  const on: Lab['on'] = (n, command, ...more) => {
+  const on: Lab['on'] = async (n, command, ...more) => {
     const words = command.split(' ');
     const nodes = words.includes('-n') ? [] : ['-n', at(n)];
-    return talosctl([...words, ...nodes, '-e', at(n), '--talosconfig', { secret: configs.talosconfig }, ...more]);
+    const args = [...words, ...nodes, '-e', at(n), '--talosconfig', { secret: configs.talosconfig }, ...more];
+    const output = await talosctl(args);
+    const unable = /error getting server version: .*maintenance mode|invalid argument "reboot"/.test(output.stderr);
+    return unable ? talosctl(args, undefined, await olderTalosctl()) : output;
   };
   const health: Lab['health'] = (timeout = '60s') =>
     on(

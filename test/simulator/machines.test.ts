@@ -1,4 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
+import { createTalos } from '../../src/adapters/talos/talos.js';
+import { isAtLeast } from '../../src/domain/talos-range.js';
 import { startSimulator } from '../../src/simulator/simulator.js';
 import { clusterConfigs } from '../support/configs.js';
 import { failsWith, startLab, talosctl, type Output } from './lab.js';
@@ -171,7 +173,7 @@ describe('a configured machine', () => {
     const reader = lab.configs.talosconfigFor({ roles: ['os:reader'] });
     expect((await as(reader, 'get', 'timestatus')).stdout).toContain('true');
     expect(await as(reader, 'bootstrap')).toMatchObject(
-      failsWith(`${lab.at(1)}: rpc error: code = PermissionDenied desc = not authorized`),
+      failsWith('rpc error: code = PermissionDenied desc = not authorized'),
     );
   });
 
@@ -189,10 +191,13 @@ describe('a configured machine', () => {
     );
     lab.sim.machine(at(3)).powerOff();
     const partial = await lab.on(1, `version -n ${at(2)},${at(3)}`);
+    // From 1.14, talosctl fails where one of several nodes does.
+    const strict = isAtLeast(await createTalos().checkTool(), 14);
+    const complaint = strict ? /from node [^]*connection refused/ : /WARNING: [^]*connection refused/;
     expect(partial).toMatchObject({
-      code: 0,
+      code: strict ? 1 : 0,
       stdout: expect.stringContaining(at(2)),
-      stderr: expect.stringMatching(/WARNING: [^]*connection refused/),
+      stderr: expect.stringMatching(complaint),
     });
     expect(lab.sim.journal.calls.at(-1)).toMatchObject({ machine: at(2), address: at(1), method: 'Version' });
   });

@@ -71,6 +71,8 @@ export function scrubReasons(stderr: string, config: string): string[] {
   const values = ` ${source.toLowerCase().replace(/[^a-z0-9]+/g, ' ')} `;
   const lines = (stderr.split(/diff:|\nUsage:|^--- /im)[0] ?? '')
     .split('\n')
+    // talosctl 1.14 has its own words for a value of the wrong type, after the line at which the document begins.
+    .map((line) => line.replace(/^.*?construct errors: /, '').replace('cannot construct', 'cannot unmarshal'))
     .map((line) => line.replace(/^.*code = \w+ desc = |^\s*\* /, '').trim())
     .filter((line) => line !== '' && !/errors? occurred:$|^WARNING/.test(line));
   // Each line is searched for in all the values, so a patch with thousands of faults would take quadratic time.

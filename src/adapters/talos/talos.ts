@@ -60,7 +60,7 @@ export function createTalos(options: TalosOptions = {}): Talos {
   /** Configs that passed, by digest. `up` asks for its plan and again for its run, and only the tool can change. */
   const valid = new Set<string>();
   return {
-    ...(options.reads === 'talosctl' ? talosctlReader(talosctl) : grpcReader(grpc)),
+    ...(options.reads === 'talosctl' ? talosctlReader(talosctl, grpcReader(grpc).read) : grpcReader(grpc)),
     ...etcdProgressCalls(grpc),
     ...serviceCalls(grpc),
     ...snapshotCalls,

@@ -26,7 +26,7 @@ async function get(talosctl: Talosctl, target: Target, name: ResourceName): Prom
 }
 
 /** Reads each resource with a `talosctl get` of its own. */
-function resourceReader(talosctl: Talosctl): ResourceReader {
+function resourceReader(talosctl: Talosctl, direct: ResourceReader): ResourceReader {
   return async (target, names) => {
     // A handshake tells for almost nothing that a node is down. It comes first, so that a fingerprint that is pinned
     // from it cannot belong to a machine that took the address after the reads.
@@ -34,13 +34,16 @@ function resourceReader(talosctl: Talosctl): ResourceReader {
     if (!probe.ok) return probe;
     if (!probe.value) return fault('unreadable');
     const answers = await Promise.all(names.map((name) => get(talosctl, target, name)));
+    // talosctl 1.14 first asks for the version, which Talos 1.12 does not tell in maintenance mode.
+    if (!target.credentials && answers.some((it) => !it.ok && it.kind === 'unimplemented'))
+      return direct(target, names);
     return readingOf(names, answers, target.credentials ? undefined : probe.value);
   };
 }
 
-export function talosctlReader(talosctl: Talosctl): NodeReader {
+export function talosctlReader(talosctl: Talosctl, direct: ResourceReader): NodeReader {
   return {
-    read: resourceReader(talosctl),
+    read: resourceReader(talosctl, direct),
     bootId: (target) => talosctl.ask(target, ['read', BOOT_ID_FILE], bootIdOf),
     etcdService: (target) => talosctl.ask(target, ['service', 'etcd'], readService),
     etcdDirectory: (target) => talosctl.ask(target, ['list', ETCD_DIRECTORY], readDirectory),

@@ -183,7 +183,8 @@ test.concurrent('a WireGuard peer that was edited by hand is named, and its pres
     );
     const subnets = [`${node.address}/32`];
     const etcd = node.role === 'controlplane' ? { etcd: { advertisedSubnets: subnets } } : {};
-    const patch = { machine: { kubelet: { nodeIP: { validSubnets: subnets } } }, cluster: etcd };
+    const network = { interfaces: [{ interface: 'eth0', dhcp: true }] };
+    const patch = { machine: { network, kubelet: { nodeIP: { validSubnets: subnets } } }, cluster: etcd };
     const config = `${it.config(node.name, { patch })}---\n${link}`;
     await it.pin(node.name, config);
     it.machine(node.name).editConfig(() => config);
