@@ -60,6 +60,22 @@ groups:
         annotations:
           summary: The {{ $labels.credential }} of {{ $labels.cluster }} is near its expiry, or past it.
 
+      # The age is counted at the last verify, which is what tells of a new backup. The interval is 0 once the spec has no backup block.
+      - alert: FirstbootBackupStale
+        expr: |
+          max by (cluster) (cluster_instance:firstboot_verify_last_timestamp_seconds:max7d)
+            - max by (cluster) (max_over_time(firstboot_backup_last_timestamp_seconds[7d]))
+          > 2 * (
+            max by (cluster) (
+              last_over_time(firstboot_backup_interval_seconds[1d])
+              and on (cluster, instance) cluster_instance:firstboot_verify_last_timestamp_seconds:newest
+            ) > 0
+          )
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: The backups of {{ $labels.cluster }} have stopped. Run firstboot backup to see why.
+
       - alert: FirstbootAlertsUndelivered
         expr: |
           max by (cluster) (

@@ -4,12 +4,16 @@ import { ClusterRun } from './client/run.js';
 import { type ClusterRef, clusterRefSchema } from './domain/apply/applied.js';
 import type { Answer, ApplyOptions, PlanStatus } from './domain/apply/approval.js';
 import type { ClusterPlan } from './domain/apply/steps.js';
+import type { BackupList, BackupResult } from './domain/backup/manifest.js';
+import type { BackupQuery } from './domain/backup/query.js';
 import { parseRetireInput, type RetireInput, type RetireResult } from './domain/bootstrap/retirement.js';
 import { takesLock, type WorkflowArgs, type WorkflowResult, type WorkflowType } from './domain/catalog.js';
 import { at } from './domain/config/tree.js';
 import type { ClusterDiff } from './domain/diff/values.js';
 import type { IngressResult } from './domain/ingress/result.js';
 import { ProblemError } from './domain/problems.js';
+import { parseRestoreInput, type RestoreInput } from './domain/restore/input.js';
+import type { RestorePlan, RestoreResult } from './domain/restore/types.js';
 import type { ApplyResult, FirstBootResult } from './domain/results.js';
 import type { RollResult } from './domain/roll/types.js';
 import { parseSpec } from './domain/spec/parse.js';
@@ -127,6 +131,25 @@ export class FirstbootClient {
   /** Loads the spec's routes into Caddy. */
   async publishIngress(cluster: SpecInput | ClusterRef): Promise<IngressResult> {
     return (await this.startWorkflow('publishIngress', parseCluster(cluster))).result();
+  }
+
+  /** Stores one encrypted snapshot of etcd, and then applies `keep`. */
+  async backup(cluster: SpecInput | ClusterRef): Promise<BackupResult> {
+    return (await this.startWorkflow('backupCluster', parseCluster(cluster))).result();
+  }
+
+  async backups(cluster: SpecInput | ClusterRef, query: BackupQuery = {}): Promise<BackupList> {
+    return (await this.startWorkflow('listBackups', parseCluster(cluster), query)).result();
+  }
+
+  /** What `restore` would wipe and install. The problems of the machines are in the plan, and are no rejection. */
+  async planRestore(input: RestoreInput): Promise<RestorePlan> {
+    return (await this.startWorkflow('planRestore', parseRestoreInput(input))).result();
+  }
+
+  /** Starts `restoreCluster`, which asks nobody. */
+  async restore(input: RestoreInput): Promise<ClusterRun<RestoreResult>> {
+    return this.startWorkflow('restoreCluster', parseRestoreInput(input));
   }
 
   /** Permits one rebuild with the same secrets. */

@@ -4,6 +4,8 @@ export { type ClusterRun, type Run, RunFailedError } from './client/run.js';
 export type { ClusterRef } from './domain/apply/applied.js';
 export type { Answer, ApplyOptions, PlanStatus } from './domain/apply/approval.js';
 export { type ClusterPlan, countSteps, type PlanStep } from './domain/apply/steps.js';
+export type { BackupEntry, BackupList, BackupResult, BackupSummary } from './domain/backup/manifest.js';
+export type { BackupQuery } from './domain/backup/query.js';
 export type { WorkflowArgs, WorkflowResult, WorkflowType } from './domain/catalog.js';
 export type { ClusterDiff, ValueChange } from './domain/diff/values.js';
 export { digestOf } from './adapters/digest.js';
@@ -11,6 +13,8 @@ export type { RetireInput, RetireResult } from './domain/bootstrap/retirement.js
 export type { IngressResult } from './domain/ingress/result.js';
 export { approvedSpec, type BootstrapPlan, type NodePlan, type Plan } from './domain/plan.js';
 export { type Problem, PROBLEM_TYPES, ProblemError, type ProblemType } from './domain/problems.js';
+export type { RestoreInput } from './domain/restore/input.js';
+export type { RestorePlan, RestoreResult } from './domain/restore/types.js';
 export type { ApplyResult, BootstrapOutcome, FirstBootResult, KubeconfigSummary } from './domain/results.js';
 export type { RollNodePlan, RollPlan, RollResult } from './domain/roll/types.js';
 export type { Role } from './domain/spec/fields.js';

@@ -14,6 +14,7 @@ import { diffNodes } from './diff/diff-nodes.js';
 import { reporting } from './health/node-report.js';
 import { ingressSteps } from './ingress/steps.js';
 import { preflight } from './preflight/preflight.js';
+import { restoreSteps } from './restore/steps.js';
 import { rollSteps } from './roll/steps.js';
 import { setLabels } from './set-labels.js';
 import { storeKubeconfig } from './store-kubeconfig.js';
@@ -40,6 +41,7 @@ const steps = {
   diffNodes,
   ...applySteps,
   ...backupSteps,
+  ...restoreSteps,
   ...verifySteps,
   ...rollSteps,
   ...ingressSteps,

@@ -25,6 +25,11 @@ export class Metrics {
     'cluster',
     'credential',
   ]);
+  readonly #backups = {
+    at: this.#gauge('backup_last_timestamp_seconds', 'When the newest good backup was taken; 0 for none.', ['cluster']),
+    bytes: this.#gauge('backup_size_bytes', 'The size of its snapshot.', ['cluster']),
+    every: this.#gauge('backup_interval_seconds', 'How often a backup is due; 0 where none is.', ['cluster']),
+  };
 
   constructor() {
     this.#gauge('worker_start_timestamp_seconds', 'When this worker started.', []).set(Date.now() / 1000);
@@ -39,7 +44,7 @@ export class Metrics {
     );
   }
 
-  recordReport({ cluster, state, checkedAt, checks, expiries }: VerifyReport): void {
+  recordReport({ cluster, state, checkedAt, checks, expiries, backup }: VerifyReport): void {
     const time = Date.parse(checkedAt);
     if (time < (this.#checkedAt.get(cluster) ?? 0)) return;
     this.#checkedAt.set(cluster, time);
@@ -53,6 +58,11 @@ export class Metrics {
       }
     }
     for (const expiry of expiries) this.recordExpiry(cluster, expiry);
+    if (backup) {
+      this.#backups.at.set({ cluster }, backup.newest ? Date.parse(backup.newest.takenAt) / 1000 : 0);
+      this.#backups.bytes.set({ cluster }, backup.newest?.bytes ?? 0);
+      this.#backups.every.set({ cluster }, backup.everyMs / 1000);
+    } else if (state === 'healthy') this.#backups.every.set({ cluster }, 0);
   }
 
   recordExpiry(cluster: string, expiry: Expiry): void {

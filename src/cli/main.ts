@@ -4,6 +4,7 @@ import { closeSync, readFileSync } from 'node:fs';
 import { isatty } from 'node:tty';
 import { Command, CommanderError } from 'commander';
 import { ADOPT_COMMANDS } from './definitions/adopt.js';
+import { BACKUP_COMMANDS } from './definitions/backup.js';
 import { CLUSTER_COMMANDS } from './definitions/cluster.js';
 import type { CommandDefinition } from './definitions/definition.js';
 import { OPERATE_COMMANDS } from './definitions/operate.js';
@@ -13,6 +14,7 @@ const GROUPS: [heading: string, commands: readonly CommandDefinition[]][] = [
   ['Build and change a cluster:', CLUSTER_COMMANDS],
   ['Set up and get access:', ADOPT_COMMANDS],
   ['Keep a cluster right:', OPERATE_COMMANDS],
+  ['Back up and restore:', BACKUP_COMMANDS],
   ['Run or rehearse:', SERVICE_COMMANDS],
 ];
 const EXIT_CODES = 'Exit codes: 0 done or nothing to do, 1 failed, 2 findings or changes pending, 3 could not check.';
@@ -23,13 +25,16 @@ function footer(examples: readonly string[]): string {
 
 function add(program: Command, heading: string, definition: CommandDefinition): void {
   const [first = '', second] = definition.name.split(' ');
-  const top = program.command(first).helpGroup(heading).summary(definition.summary);
+  const shared = program.commands.find((it) => it.name() === first);
+  const top = (shared ?? program.command(first).helpGroup(heading)).summary(
+    definition.groupSummary ?? definition.summary,
+  );
   const command = second === undefined ? top : top.command(second).summary(definition.summary);
   command.description([`${definition.summary}.`, definition.description].filter(Boolean).join(' '));
   for (const [syntax, help] of definition.arguments ?? []) command.argument(syntax, help);
   for (const [flags, help, fallback] of definition.options ?? []) command.option(flags, help, fallback);
   command.option('--json', 'print one JSON document on stdout, also for an error');
-  for (const shown of new Set([top, command])) {
+  for (const shown of new Set(shared ? [command] : [top, command])) {
     shown.addHelpText('after', footer(definition.examples));
     shown.exitOverride((error) => {
       throw Object.assign(error, { command: definition.name });
@@ -53,7 +58,9 @@ const program = new Command('firstboot')
   .version(version)
   .option('--json', 'print one JSON document on stdout, also for an error')
   .enablePositionalOptions()
-  .configureHelp({ subcommandTerm: (command) => [command, ...command.commands].map((it) => it.name()).join(' ') })
+  .configureHelp({
+    subcommandTerm: (command) => [command.name(), command.commands.map((it) => it.name()).join('|')].join(' ').trim(),
+  })
   .configureOutput({ outputError: () => {} })
   .exitOverride()
   .addHelpText('after', footer(['firstboot demo', 'firstboot init', 'firstboot up cluster.yaml']));

@@ -1,10 +1,13 @@
 import type { ClusterRef } from './apply/applied.js';
 import type { ApplyOptions } from './apply/approval.js';
 import type { ClusterPlan } from './apply/steps.js';
-import type { BackupResult } from './backup/manifest.js';
+import type { BackupList, BackupResult } from './backup/manifest.js';
+import type { BackupQuery } from './backup/query.js';
 import type { RetireInput, RetireResult } from './bootstrap/retirement.js';
 import type { ClusterDiff } from './diff/values.js';
 import type { IngressResult } from './ingress/result.js';
+import type { RestoreInput } from './restore/input.js';
+import type { RestorePlan, RestoreResult } from './restore/types.js';
 import type { ApplyResult, FirstBootResult } from './results.js';
 import type { RollResult } from './roll/types.js';
 import type { SpecInput } from './spec/schema.js';
@@ -17,11 +20,14 @@ export interface Workflows {
   firstBoot: (spec: SpecInput) => Promise<FirstBootResult>;
   rollConfig: (spec: SpecInput) => Promise<RollResult>;
   retireBootstrap: (input: RetireInput) => Promise<RetireResult>;
+  restoreCluster: (input: RestoreInput) => Promise<RestoreResult>;
+  planRestore: (input: RestoreInput) => Promise<RestorePlan>;
   planCluster: (spec: SpecInput) => Promise<ClusterPlan>;
   diffCluster: (spec: SpecInput, only?: string[]) => Promise<ClusterDiff>;
   verifyCluster: (cluster: SpecInput | ClusterRef) => Promise<VerifyReport>;
   renewCredentials: (cluster: SpecInput | ClusterRef) => Promise<RenewResult>;
   backupCluster: (cluster: SpecInput | ClusterRef) => Promise<BackupResult>;
+  listBackups: (cluster: SpecInput | ClusterRef, query?: BackupQuery) => Promise<BackupList>;
   publishIngress: (cluster: SpecInput | ClusterRef) => Promise<IngressResult>;
 }
 
@@ -35,11 +41,14 @@ export const TAKES_LOCK = {
   firstBoot: true,
   rollConfig: true,
   retireBootstrap: true,
+  restoreCluster: true,
+  planRestore: false,
   planCluster: false,
   diffCluster: false,
   verifyCluster: false,
   renewCredentials: false,
   backupCluster: false,
+  listBackups: false,
   publishIngress: false,
 } as const satisfies Record<WorkflowType, boolean>;
 

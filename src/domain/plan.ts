@@ -52,7 +52,10 @@ export interface BootstrapPlan {
   action: 'bootstrap' | 'adopt' | 'none' | 'wait' | 'refuse' | 'unknown';
   row?: Decision['row'];
   target?: string | undefined;
-  ledger?: { state: 'absent' | 'claimed' | 'confirmed' | 'retired' | 'conflict' | 'unreadable'; generation: number };
+  ledger?: {
+    state: 'absent' | 'claimed' | 'confirmed' | 'retired' | 'restoring' | 'conflict' | 'unreadable';
+    generation: number;
+  };
   /** One line for each control plane. */
   evidence: string[];
   reason: string;

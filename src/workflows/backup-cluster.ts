@@ -1,5 +1,6 @@
 import type { ClusterRef } from '../domain/apply/applied.js';
 import type { BackupResult } from '../domain/backup/manifest.js';
+import { backupFailed } from '../domain/backup/problems.js';
 import type { SpecInput } from '../domain/spec/schema.js';
 import { coreOf } from '../domain/spec/views.js';
 import { takeBackup } from './backup/snapshot.js';
@@ -13,6 +14,11 @@ export function backupCluster(input: SpecInput | ClusterRef): Promise<BackupResu
     const target = parseTarget(input);
     await run.open(target.cluster);
     const spec = await findSpec(run, target);
+    if (target.given?.backup && !spec.backup)
+      throw backupFailed(
+        'The applied spec has no backup block, and the worker runs only prepared specs.',
+        'Apply it with: firstboot up',
+      );
     const { location, backup, warnings } = await takeBackup(run, spec);
 
     run.phase('retention');

@@ -11,11 +11,14 @@ export const changeGroup = lazily(async () => (await import('./change-group.js')
 export const changeNode = lazily(async () => (await import('./change-node.js')).changeNode);
 export const diffCluster = lazily(async () => (await import('./diff-cluster.js')).diffCluster);
 export const firstBoot = lazily(async () => (await import('./first-boot.js')).firstBoot);
+export const listBackups = lazily(async () => (await import('./list-backups.js')).listBackups);
 export const planCluster = lazily(async () => (await import('./plan-cluster.js')).planCluster);
+export const planRestore = lazily(async () => (await import('./plan-restore.js')).planRestore);
 export const provisionGroup = lazily(async () => (await import('./provision-group.js')).provisionGroup);
 export const provisionNode = lazily(async () => (await import('./provision-node.js')).provisionNode);
 export const publishIngress = lazily(async () => (await import('./publish-ingress.js')).publishIngress);
 export const renewCredentials = lazily(async () => (await import('./renew-credentials.js')).renewCredentials);
+export const restoreCluster = lazily(async () => (await import('./restore-cluster.js')).restoreCluster);
 export const retireBootstrap = lazily(async () => (await import('./retire-bootstrap.js')).retireBootstrap);
 export const rollConfig = lazily(async () => (await import('./roll-config.js')).rollConfig);
 export const verifyCluster = lazily(async () => (await import('./verify-cluster.js')).verifyCluster);

@@ -80,14 +80,15 @@ export async function readEntries(target: BackupTarget, idHash: string): Promise
 export async function newestGood(
   target: BackupTarget,
   idHash: string,
-): Promise<{ newest: BackupEntry | undefined; passed: BackupEntry[] }> {
+): Promise<{ newest: Manifest | undefined; passed: BackupEntry[] }> {
   const sizes = await target.list();
-  const read: BackupEntry[] = [];
+  const read: { entry: BackupEntry; manifest?: Manifest }[] = [];
   for (const id of idsIn(sizes)) {
-    if (read.some((it) => isGood(it) && partsOfId(it.id).at > partsOfId(id).at)) break;
-    read.push((await readBackup(target, sizes, id, idHash)).entry);
+    if (read.some(({ entry }) => isGood(entry) && partsOfId(entry.id).at > partsOfId(id).at)) break;
+    read.push(await readBackup(target, sizes, id, idHash));
   }
-  const sorted = read.toSorted(newestFirst);
-  const index = sorted.findIndex(isGood);
-  return { newest: sorted[index], passed: index < 0 ? sorted : sorted.slice(0, index) };
+  const sorted = read.toSorted((a, b) => newestFirst(a.entry, b.entry));
+  const index = sorted.findIndex(({ entry }) => isGood(entry));
+  const passed = index < 0 ? sorted : sorted.slice(0, index);
+  return { newest: sorted[index]?.manifest, passed: passed.map(({ entry }) => entry) };
 }

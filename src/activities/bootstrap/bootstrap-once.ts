@@ -1,6 +1,6 @@
 import type { TalosCredentials } from '../../adapters/talos/port.js';
 import type { Decision, Situation } from '../../domain/bootstrap/decision.js';
-import { blankRecord, distinctNodes, mayHaveLanded, recordOf } from '../../domain/bootstrap/record.js';
+import { atStage, blankRecord, distinctNodes, mayHaveLanded, recordOf } from '../../domain/bootstrap/record.js';
 import { refusalProblem } from '../../domain/bootstrap/refusals.js';
 import { nodeProblem, type Problem, ProblemError } from '../../domain/problems.js';
 import type { BootstrapOutcome } from '../../domain/results.js';
@@ -43,7 +43,7 @@ async function confirm(step: Step, input: ClusterInput, { ledger, controlPlanes 
   if (record?.state === 'confirmed' && addresses(record.controlPlanes) === addresses(nodes)) return true;
   const confirmedAt = record?.confirmedAt ?? new Date(step.now()).toISOString();
   const confirmed = {
-    ...(record ?? blankRecord(input.core.cluster)),
+    ...(record?.state === 'restoring' ? atStage(record, 'abandoned') : (record ?? blankRecord(input.core.cluster))),
     state: 'confirmed' as const,
     controlPlanes: nodes,
     confirmedAt,

@@ -14,7 +14,7 @@ import { controlTarget } from '../node/calls.js';
 import type { Step } from '../runtime/step.js';
 import { stopwatch } from '../runtime/stopwatch.js';
 import { gatherEvidence } from './evidence.js';
-import { amendLedger, readLedger, replaceLedger } from './ledger.js';
+import { amendLedger, type LedgerKey, readLedger, replaceLedger } from './ledger.js';
 import { type ClusterInput, isKubeconfigStored, ledgerKey } from './situation.js';
 
 type Claim = LedgerRecord & Required<Pick<LedgerRecord, 'target'>>;
@@ -88,9 +88,13 @@ export async function claimAndCall(
     ? { outcome: 'not-sent', reason }
     : await step.talos.bootstrap(controlTarget(step, input.core, target.address, credentials));
 
-  await amendLedger(step, key, (latest) => {
+  await recordOutcome(step, key, attempt, result);
+  return result;
+}
+
+export function recordOutcome(step: Step, key: LedgerKey, attempt: Attempt, result: CallOutcome): Promise<void> {
+  return amendLedger(step, key, (latest) => {
     const index = latest.attempts.findLastIndex(({ at, runId }) => at === attempt.at && runId === attempt.runId);
     return index < 0 ? undefined : { ...latest, attempts: latest.attempts.with(index, { ...attempt, ...result }) };
   });
-  return result;
 }

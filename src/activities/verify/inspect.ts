@@ -15,6 +15,7 @@ import {
   unknown,
   type VerifyReport,
 } from '../../domain/verify/report.js';
+import { checkBackups } from '../backup/verify.js';
 import { readLedger } from '../bootstrap/ledger.js';
 import { changingRun } from '../lock/holder.js';
 import { withNodeReports } from '../health/node-report.js';
@@ -59,8 +60,9 @@ function checkIdentity(step: Step, { cluster }: Spec, idHash: string, uid: strin
 
 async function runChecks(step: Step, spec: Spec, deadline: number): Promise<VerifyReport> {
   const ingress = checkIngress(step, spec);
-  // Its failure is met where it is awaited, which a failure before that never reaches.
-  ingress.catch(() => {});
+  const backups = checkBackups(step, spec);
+  // Their failures are met where they are awaited, which a failure before that never reaches.
+  for (const check of [ingress, backups]) check.catch(() => {});
   const { talosconfig, kubeconfig, ...inputs } = await readInputs(step, coreOf(spec));
   step.waiting({ reason: `${spec.nodes.length} nodes and Kubernetes to answer` });
   const [visited, cluster] = await Promise.all([
@@ -103,6 +105,7 @@ async function runChecks(step: Step, spec: Spec, deadline: number): Promise<Veri
     return reported.ok ? reported.value : findings;
   };
 
+  const { backup, findings: ofBackups } = await backups;
   const found: Record<CheckName, Finding[]> = {
     nodes,
     config: visits.flatMap((visit) => visit.config),
@@ -114,13 +117,15 @@ async function runChecks(step: Step, spec: Spec, deadline: number): Promise<Veri
     credentials,
     mesh: visits.flatMap((visit) => visit.mesh),
     ingress: await ingress,
+    backup: ofBackups,
   };
-  return reportOf(
+  const report = reportOf(
     spec.cluster,
     step.startedAt,
     checksOf(spec).map((check) => resultOf(check, found[check])),
     expiries,
   );
+  return { ...report, ...(backup && { backup }) };
 }
 
 /** Makes every check, and changes nothing. Whatever has not answered when the budget ends is unknown. */

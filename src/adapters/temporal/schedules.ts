@@ -1,4 +1,4 @@
-// The Temporal schedules of a cluster: verify/<name>, renew/<name> and, where it has routes, ingress/<name>.
+// The Temporal schedules of a cluster: verify/<name>, renew/<name> and, where the spec has them, ingress/<name> and backup/<name>.
 import {
   type Client,
   ScheduleAlreadyRunning,
@@ -20,8 +20,9 @@ const JOBS = {
   verify: { workflowType: 'verifyCluster', longestMs: Infinity },
   renew: { workflowType: 'renewCredentials', longestMs: toMs('1h') },
   ingress: { workflowType: 'publishIngress', longestMs: toMs('1m') },
+  backup: { workflowType: 'backupCluster', longestMs: Infinity },
 };
-const NAMES = ['verify', 'renew', 'ingress'] as const;
+const NAMES = ['verify', 'renew', 'ingress', 'backup'] as const;
 const DEFAULT_EVERY_MS = toMs('15m');
 
 type Job = (typeof NAMES)[number];
@@ -46,6 +47,15 @@ function inputOf({ spec, applied }: Scheduled): ClusterRef | Spec {
     return store.mount === 'secret' && store.prefix === `talos/${cluster}` ? { cluster } : { cluster, store };
   // An approval to erase a disk is for one run, and must not lie about in a schedule.
   return { ...spec, nodes: spec.nodes.map(({ approved: _, ...node }) => node) };
+}
+
+function isWanted(job: Job, spec: Spec): boolean {
+  return job === 'ingress' || job === 'backup' ? spec[job] !== undefined : true;
+}
+
+/** Verify judges backups by the spec's interval, so their schedule has no other. */
+function ownInterval(job: Job, { backup }: Spec): number | undefined {
+  return job === 'backup' && backup ? Math.floor(toMs(backup.every) / 1000) * 1000 : undefined;
 }
 
 function orAbsent<T>(call: Promise<T>): Promise<T | undefined> {
@@ -188,32 +198,36 @@ export async function scheduleCluster(
   const verify = await describe(client, 'verify', target.spec.cluster);
   const wantedMs = everyMs ?? (verify && intervalOf(verify)) ?? DEFAULT_EVERY_MS;
   return eachJob(async (job) => {
-    if (job === 'ingress' && !target.spec.ingress) return change(client, job, target.spec.cluster, 'deleted');
-    const updated = await update(client, job, target, taskQueue, everyMs && Math.min(everyMs, JOBS[job].longestMs));
-    return updated ?? create(client, job, target, taskQueue, wantedMs, verify?.state.paused);
+    if (!isWanted(job, target.spec)) return change(client, job, target.spec.cluster, 'deleted');
+    const own = ownInterval(job, target.spec);
+    // The applied spec may not have the backup block yet, and a run then takes it from the schedule's.
+    const scheduled = own ? { ...target, applied: false } : target;
+    const updated = await update(
+      client,
+      job,
+      scheduled,
+      taskQueue,
+      own ?? (everyMs && Math.min(everyMs, JOBS[job].longestMs)),
+    );
+    return updated ?? create(client, job, scheduled, taskQueue, own ?? wantedMs, verify?.state.paused);
   });
 }
 
 /**
  * For a spec that has just been applied. The schedules that exist then name the cluster, and keep their timing and
- * whether they are paused. A cluster that is scheduled gains or loses its ingress schedule with its routes; one that is not gets none.
+ * whether they are paused. A cluster that is scheduled gains or loses its ingress and backup schedules with the spec;
+ * one that is not gets none.
  */
 export async function updateSchedules(client: Client, spec: Spec, taskQueue: string): Promise<ScheduleChange[]> {
   const target = { spec, applied: true };
-  const changes = await eachJob((job) =>
-    job === 'ingress' && !target.spec.ingress
-      ? change(client, job, target.spec.cluster, 'deleted')
-      : update(client, job, target, taskQueue),
-  );
-  const [verify, ingress] = ['verify', 'ingress'].map((job) =>
-    changes.find(({ id }) => id === `${job}/${target.spec.cluster}`),
-  );
-  const added =
-    verify &&
-    target.spec.ingress &&
-    !ingress &&
-    (await create(client, 'ingress', target, taskQueue, verify.everyMs ?? DEFAULT_EVERY_MS, verify.paused));
-  return added ? [...changes, added] : changes;
+  const verify = await describe(client, 'verify', spec.cluster);
+  return eachJob(async (job) => {
+    if (!isWanted(job, spec)) return change(client, job, spec.cluster, 'deleted');
+    const own = ownInterval(job, spec);
+    const updated = await update(client, job, target, taskQueue, own);
+    if (updated || !verify || job === 'verify' || job === 'renew') return updated;
+    return create(client, job, target, taskQueue, own ?? intervalOf(verify) ?? DEFAULT_EVERY_MS, verify.state.paused);
+  });
 }
 
 export function pauseSchedules(client: Client, cluster: string): Promise<ScheduleChange[]> {

@@ -6,6 +6,8 @@ export interface CommandDefinition {
   name: string;
   /** One line with no full stop. */
   summary: string;
+  /** For the list of commands, where several share their first word. */
+  groupSummary?: string;
   description?: string;
   /** In commander's syntax: `<required>`, `[optional]`, `[many...]`. */
   arguments?: readonly (readonly [syntax: string, help: string])[];

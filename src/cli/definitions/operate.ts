@@ -14,7 +14,7 @@ export const OPERATE_COMMANDS: readonly CommandDefinition[] = [
     name: 'schedule',
     summary: 'Keep verifying a cluster and renewing its credentials',
     description:
-      'It creates or updates the Temporal schedules verify/<name>, renew/<name> and, for a cluster with routes, ingress/<name>. ' +
+      'It creates or updates the Temporal schedules verify/<name>, renew/<name> and, where the file has them, ingress/<name> and backup/<name>. ' +
       'They need a running service: firstboot serve, or firstboot worker on your own Temporal.',
     arguments: [FILE_ARGUMENT],
     options: [

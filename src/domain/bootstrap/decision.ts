@@ -1,4 +1,4 @@
-import { type ControlPlaneEvidence, describeEvidence, separateClusters } from '../etcd.js';
+import { type ControlPlaneEvidence, describeEvidence, judgeEtcd, separateClusters } from '../etcd.js';
 import { label, type ProblemType } from '../problems.js';
 import type { NodeRef } from '../spec/views.js';
 import { type LedgerRecord, type LedgerView, recordOf } from './record.js';
@@ -29,13 +29,14 @@ export type Refusal = Extract<
   | 'IncompleteSpec'
   | 'LedgerMissing'
   | 'ClaimUnresolved'
+  | 'RestoreFailed'
 >;
 
 /** `row` is the row of the table in docs/safety.md. */
 export type Decision = { row: number; reason: string; node?: string | undefined } & (
   | { action: 'refuse'; type: Refusal }
   | { action: 'wait' | 'done' }
-  | { action: 'confirm'; result: 'adopted' | 'performed' }
+  | { action: 'confirm'; result: 'adopted' | 'performed' | 'already' }
   /** `bootId` is empty only in a forecast. */
   | { action: 'call'; target: NodeRef & { bootId: string } }
 );
@@ -64,6 +65,16 @@ function decideClaimed(record: LedgerRecord, target: NodeRef & { bootId: string 
     const reason = `${label(target)} has rebooted or been reset since its bootstrap call was recorded, and no control plane holds etcd data`;
     return { row: 13, action: 'refuse', type: 'ClaimUnresolved', reason, node };
   }
+  return decideResend(record, target, situation);
+}
+
+/** For a target that is still in the boot in which its calls were recorded. */
+export function decideResend(
+  record: LedgerRecord,
+  target: NodeRef & { bootId: string },
+  situation: Pick<Situation, 'now' | 'resendMs'>,
+): Decision {
+  const node = record.target?.name;
   const last = record.attempts.at(-1);
   const age = situation.now - Date.parse(last?.at ?? '');
   const wait = (reason: string): Decision => ({ row: 12, action: 'wait', reason, node });
@@ -139,6 +150,15 @@ export function decideBootstrap(situation: Situation): Decision {
       type: 'SplitBrain',
       reason: `the control planes form separate etcd clusters: ${split}`,
     };
+
+  const { restore } = recordOf(ledger) ?? {};
+  if (state === 'restoring' && restore) {
+    // A restore that has made no call and has left etcd its quorum has replaced nothing.
+    if (restore.stage === 'wiping' && judgeEtcd(controlPlanes).hasQuorum)
+      return { row: 14, action: 'confirm', result: 'already', reason: describe(those('member')) };
+    const reason = `the ledger holds an unfinished restore of the backup ${restore.snapshot}`;
+    return { row: 14, action: 'refuse', type: 'RestoreFailed', reason };
+  }
 
   const holders = those('member', 'data');
   if (state === 'retired' && holders[0]) {

@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import type { NodeRef } from '../spec/views.js';
 
-export const LEDGER_FORMAT = 1;
+/** Only a record in the state `restoring` has format 2, so that release 0.1.0 refuses that one and reads all others. */
+export const LEDGER_FORMAT = 2;
 const MOST_ATTEMPTS = 100;
 
 const time = z.iso.datetime();
@@ -33,19 +34,37 @@ const retirement = z.object({
   earlier: z.object({ ...generation, state: z.enum(['claimed', 'confirmed']) }).optional(),
 });
 
+/** The last restore. */
+const restore = z.looseObject({
+  snapshot: z.string(),
+  hash: z.string(),
+  token: z.string(),
+  at: time,
+  runId: z.string(),
+  /**
+   * The state is `restoring` in the first three. `failed`: etcd did not come up, and the next restore wipes again.
+   * `recovered`: etcd runs, and kubelets have yet to restart. `abandoned`: `up` found the earlier cluster running.
+   */
+  stage: z.enum(['wiping', 'recovering', 'failed', 'recovered', 'done', 'abandoned']),
+});
+
 // Fields that a later release adds within this format are kept when this one rewrites a record.
 export const ledgerRecordSchema = z
   .looseObject({
-    formatVersion: z.literal(LEDGER_FORMAT),
+    formatVersion: z.literal([1, LEDGER_FORMAT]),
     cluster: z.string(),
-    state: z.enum(['claimed', 'confirmed', 'retired']),
+    state: z.enum(['claimed', 'confirmed', 'retired', 'restoring']),
     ...generation,
     retirements: z.array(retirement),
+    restore: restore.optional(),
   })
+  .refine(({ state, formatVersion }) => (state === 'restoring') === (formatVersion === LEDGER_FORMAT))
+  .refine(({ state, restore }) => state !== 'restoring' || restore !== undefined)
   .refine((record) => record.state !== 'claimed' || (record.target !== undefined && record.attempts.length > 0));
 
 export type LedgerRecord = z.output<typeof ledgerRecordSchema>;
 export type Attempt = z.output<typeof attempt>;
+export type RestoreStage = z.output<typeof restore>['stage'];
 export type Retirement = z.output<typeof retirement>;
 
 export type LedgerView =
@@ -67,7 +86,7 @@ export function distinctNodes(...lists: (readonly NodeRef[])[]): NodeRef[] {
 
 export function blankRecord(cluster: string): LedgerRecord {
   return {
-    formatVersion: LEDGER_FORMAT,
+    formatVersion: 1,
     cluster,
     state: 'confirmed',
     generation: 1,
@@ -91,4 +110,13 @@ export function withAttempt(attempts: readonly Attempt[], next: Attempt): Attemp
 /** Whether the call may have started etcd. */
 export function mayHaveLanded({ outcome }: Attempt): boolean {
   return outcome === 'accepted' || outcome === 'unknown' || outcome === 'exists';
+}
+
+export function atStage(record: LedgerRecord, stage: RestoreStage): LedgerRecord {
+  const restoring = stage === 'wiping' || stage === 'recovering' || stage === 'failed';
+  return {
+    ...record,
+    ...(restoring ? { formatVersion: LEDGER_FORMAT, state: 'restoring' } : { formatVersion: 1, state: 'confirmed' }),
+    restore: record.restore && { ...record.restore, stage },
+  };
 }

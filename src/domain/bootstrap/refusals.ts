@@ -17,7 +17,9 @@ function wayOut(type: Refusal, ledger: LedgerView): string {
     case 'OldClusterPresent':
       return 'Erase what is left of it with: talosctl reset --graceful=false --reboot --system-labels-to-wipe STATE,EPHEMERAL. Then start again.';
     case 'ClusterLost':
-      return `To get the data back, restore an etcd snapshot. To build an empty cluster with the same secrets, run: ${retire}`;
+      return `To get the data back, run: firstboot restore --snapshot latest. To build an empty cluster with the same secrets, run: ${retire}`;
+    case 'RestoreFailed':
+      return `Finish it with: firstboot restore --snapshot ${recordOf(ledger)?.restore?.snapshot}. To give its data up and build an empty cluster, run: ${retire}`;
     case 'IncompleteSpec':
       return 'It may hold the cluster. Add it to the spec, or reset it, then start again.';
     case 'LedgerMissing':

@@ -60,7 +60,7 @@ function objectionTo(evidence: ControlPlaneEvidence, gone: readonly string[]): P
 
 /** A call that was taken in this boot can still start etcd, however late: it may be pulling its image. */
 function pendingCall(record: LedgerRecord | undefined, controlPlanes: readonly ControlPlaneEvidence[]): Problem[] {
-  if (record?.state !== 'claimed' || !record.target) return [];
+  if ((record?.state !== 'claimed' && record?.state !== 'restoring') || !record.target) return [];
   const { target, attempts } = record;
   const sameBoot = controlPlanes.some(
     (it) => it.address === target.address && it.state === 'empty' && it.bootId === target.bootId,
@@ -71,7 +71,7 @@ function pendingCall(record: LedgerRecord | undefined, controlPlanes: readonly C
       type: 'ClaimUnresolved',
       node: target.name,
       message: `${label(target)} may still act on a bootstrap call. ${UNCHANGED}`,
-      next: `Run firstBoot to finish that bootstrap; or drop the call with: talosctl reboot -e ${target.address} -n ${target.address}, and retire again.`,
+      next: `Run ${record.state === 'claimed' ? 'firstBoot' : 'firstboot restore'} to finish that bootstrap; or drop the call with: talosctl reboot -e ${target.address} -n ${target.address}, and retire again.`,
     },
   ];
 }
@@ -117,7 +117,7 @@ export function decideRetirement(situation: RetirementSituation): RetirementDeci
     const { state, target, attempts, confirmedAt, kubeSystemUid } = record;
     retirement.earlier = {
       generation,
-      state,
+      state: state === 'restoring' ? 'claimed' : state,
       controlPlanes: record.controlPlanes,
       target,
       attempts,

@@ -67,6 +67,7 @@ export function contentsOf(path: string, discovered: readonly DiscoveredVolume[]
 }
 
 export function describeSize(bytes: number): string {
+  if (bytes > 0 && bytes < 500_000) return `${Math.ceil(bytes / 1e3)} kB`;
   return bytes >= 1e9 ? `${Math.round(bytes / 1e9)} GB` : `${Math.round(bytes / 1e6)} MB`;
 }
 

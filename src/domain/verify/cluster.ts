@@ -74,7 +74,14 @@ export function identityFindings(
   if (ledger.state === 'absent') {
     return [failed('The ledger has no record of this cluster.', `Check FIRSTBOOT_LEDGER_PATH. ${record}`)];
   }
-  const { state, kubeSystemUid } = ledger.record;
+  const { state, kubeSystemUid, restore } = ledger.record;
+  if (state === 'restoring')
+    return [
+      failed(
+        `A restore of the backup ${restore?.snapshot} is unfinished.`,
+        `Finish it with: firstboot restore --snapshot ${restore?.snapshot}`,
+      ),
+    ];
   if (state !== 'confirmed')
     return [
       failed(

@@ -16,6 +16,7 @@ export const CHECKS = [
   'credentials',
   'mesh',
   'ingress',
+  'backup',
 ] as const;
 export const OUTCOMES = ['pass', 'fail', 'unknown'] as const;
 export const CLUSTER_STATES = ['healthy', 'degraded', 'inconclusive', 'changing'] as const;
@@ -43,6 +44,8 @@ export interface VerifyReport {
   checkedAt: string;
   checks: CheckResult[];
   expiries: Expiry[];
+  /** Present where the spec has `backup`, and its target could be read. `newest` is the newest good one. */
+  backup?: { everyMs: number; newest?: { id: string; takenAt: string; bytes: number } | undefined };
   /** The type of the run that holds the cluster's lock. */
   heldBy?: string;
   /** Missing where the cluster has no webhook. */
@@ -74,11 +77,12 @@ export function blockedBy(cause: Finding): Finding {
 }
 
 /** A run that cannot read the applied spec knows only the cluster's name. */
-export function checksOf(spec: Partial<Pick<Spec, 'cni' | 'mesh' | 'ingress'>>): CheckName[] {
+export function checksOf(spec: Partial<Pick<Spec, 'cni' | 'mesh' | 'ingress' | 'backup'>>): CheckName[] {
   const optional: Partial<Record<CheckName, unknown>> = {
     cni: spec.cni?.daemonSet,
     mesh: spec.mesh,
     ingress: spec.ingress,
+    backup: spec.backup,
   };
   return CHECKS.filter((check) => !(check in optional) || optional[check] !== undefined);
 }

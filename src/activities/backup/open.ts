@@ -1,0 +1,114 @@
+// Finds a backup, and proves it right.
+import { AgeError, decrypt, recipientOf } from '../../adapters/backup/age.js';
+import { identitiesOf } from '../../adapters/backup/key.js';
+import type { BackupTarget } from '../../adapters/backup/port.js';
+import { missingSecrets, sealOf } from '../../adapters/backup/seal.js';
+import { backupKey } from '../../adapters/store/catalog.js';
+import { SnapshotCheck } from '../../adapters/talos/snapshot-check.js';
+import { type BackupEntry, type Manifest, snapshotName } from '../../domain/backup/manifest.js';
+import { backupFailed, snapshotInvalid } from '../../domain/backup/problems.js';
+import { listOf, ProblemError } from '../../domain/problems.js';
+import type { Core } from '../../domain/spec/views.js';
+import { documentsOf } from '../roll/node-state.js';
+import type { Step } from '../runtime/step.js';
+import { readPinnedConfig } from '../store/secrets.js';
+import { withProgress } from './progress.js';
+import { idsIn, newestGood, readBackup } from './shelf.js';
+
+/** A backup whose manifest is right, and to which the store has a key. `identities` are secret. */
+export interface OpenBackup {
+  target: BackupTarget;
+  manifest: Manifest;
+  identities: string[];
+}
+
+const flawOf = (entry: BackupEntry): string | undefined => (entry.state === 'whole' ? undefined : entry.reason);
+
+/** An older backup never stands in silently for a newer one that is damaged. `newer` are last resorts and the like. */
+export async function findLatest(target: BackupTarget, idHash: string): Promise<{ id: string; newer: BackupEntry[] }> {
+  const { location } = target;
+  const { newest, passed } = await newestGood(target, idHash);
+  const flawed = passed.find(({ state }) => state !== 'whole' && (state !== 'foreign' || !newest));
+  if (flawed) {
+    const next = newest && `The newest good one is ${newest.id}: name it in place of latest.`;
+    throw snapshotInvalid({ id: flawed.id, location }, flawOf(flawed) ?? '', next);
+  }
+  if (newest) return { id: newest.id, newer: passed.filter(({ state }) => state === 'whole') };
+  throw new ProblemError({
+    type: 'SnapshotInvalid',
+    message: `${location} holds no good backup.`,
+    next: passed[0]
+      ? `${passed[0].id} may be stale, and is used only where it is named. See: firstboot backups`
+      : 'Check backup.to, or take one with: firstboot backup',
+  });
+}
+
+/** The stored keys that this backup was encrypted to. Throws where there is none. */
+export async function keysTo(step: Step, core: Pick<Core, 'store'>, manifest: Manifest): Promise<string[]> {
+  const stored = backupKey(step.store, core);
+  const identities = identitiesOf((await stored.read()).value);
+  const recipients = await Promise.all(identities.map((it) => recipientOf(it).catch(() => '')));
+  const fitting = identities.filter((_, index) => manifest.recipients.includes(recipients[index] ?? ''));
+  if (fitting.length > 0) return fitting;
+  const wrong = identities.length > 0 ? 'holds another key' : 'does not exist';
+  throw backupFailed(
+    `The backup ${manifest.id} is encrypted to ${listOf(
+      manifest.recipients.map((it) => it.slice(0, 62)),
+      3,
+    )}, and ${stored.name} in ${step.store.location} ${wrong}.`,
+    'Bring its key back with: firstboot store import. An offline key in backup.recipients opens it with plain age.',
+  );
+}
+
+/** Checks all that needs no download: whose it is, the secrets that it was made under, its seal and its key. */
+export async function openBackup(
+  step: Step,
+  core: Core,
+  target: BackupTarget,
+  { id, idHash }: { id: string; idHash: string },
+): Promise<OpenBackup> {
+  const where = { id, location: target.location };
+  const sizes = await target.list();
+  if (!idsIn(sizes).includes(id)) throw snapshotInvalid(where, 'does not exist');
+  const { entry, manifest } = await readBackup(target, sizes, id, idHash);
+  if (!manifest) throw snapshotInvalid(where, flawOf(entry) ?? '');
+  for (const node of core.controlPlanes) {
+    const documents = documentsOf(await readPinnedConfig(step, core, node)) ?? [];
+    const missing = missingSecrets(manifest, documents);
+    if (missing.length > 0)
+      throw snapshotInvalid(
+        where,
+        `was made under other secrets than the config of ${node.name} has (${listOf(missing)})`,
+        'Bring back the secrets of that time with: firstboot store import. Or choose another from: firstboot backups',
+      );
+    if (sealOf(manifest, documents) !== manifest.seal) throw snapshotInvalid(where, 'has a manifest that was altered');
+  }
+  return { target, manifest, identities: await keysTo(step, core, manifest) };
+}
+
+/** The snapshot in the clear. It throws instead of ending unless it is the one that the manifest describes. */
+export async function* snapshotOf(
+  step: Step,
+  { target, manifest, identities }: OpenBackup,
+  what: string,
+): AsyncGenerator<Uint8Array> {
+  const where = { id: manifest.id, location: target.location };
+  const check = new SnapshotCheck();
+  try {
+    const chunks = decrypt(target.read(snapshotName(manifest.id)), { identities });
+    for await (const chunk of withProgress(step, chunks, what, manifest.bytes)) {
+      check.add(chunk);
+      yield chunk;
+    }
+  } catch (error) {
+    throw error instanceof AgeError ? snapshotInvalid(where, 'does not decrypt: it was cut or altered') : error;
+  }
+  const { verdict } = check;
+  if (!verdict.whole) throw snapshotInvalid(where, `is not whole: ${verdict.reason}`);
+  if (verdict.hash !== manifest.hash)
+    throw snapshotInvalid(where, 'holds another snapshot than its manifest describes');
+}
+
+export async function checkSnapshot(step: Step, backup: OpenBackup): Promise<void> {
+  for await (const _ of snapshotOf(step, backup, `the backup ${backup.manifest.id} to be read and checked`));
+}

@@ -1,0 +1,85 @@
+import type { TalosCredentials } from '../../adapters/talos/port.js';
+import { hardwareIn } from '../../domain/apply/members.js';
+import { type BackupSummary, summaryOf } from '../../domain/backup/manifest.js';
+import { recordOf } from '../../domain/bootstrap/record.js';
+import type { NodePlan } from '../../domain/plan.js';
+import type { RestoreRequest } from '../../domain/restore/input.js';
+import { decideRestore } from '../../domain/restore/plan.js';
+import type { RestorePlan } from '../../domain/restore/types.js';
+import type { Spec } from '../../domain/spec/schema.js';
+import { coreOf } from '../../domain/spec/views.js';
+import { checkPrepared } from '../apply/prepared.js';
+import { findLatest, openBackup } from '../backup/open.js';
+import { withTarget } from '../backup/shelf.js';
+import { readLedger } from '../bootstrap/ledger.js';
+import { controlTarget } from '../node/calls.js';
+import { hardwareOf, IDENTITY, SYSTEM_DISK, systemDiskOf } from '../node/hardware.js';
+import { readClusterFacts } from '../preflight/inputs.js';
+import { preflight } from '../preflight/preflight.js';
+import { despiteOutages } from '../runtime/poll.js';
+import type { Step } from '../runtime/step.js';
+import { readTalosconfig } from '../store/secrets.js';
+import { survey } from './situation.js';
+
+interface Chosen {
+  location: string;
+  snapshot: BackupSummary;
+  warnings: string[];
+}
+
+/** While a restore is unfinished, `latest` stays the snapshot that it began with. */
+async function choose(step: Step, spec: Spec, idHash: string, wanted: string): Promise<Chosen> {
+  const record = recordOf(await readLedger(step, { cluster: spec.cluster, idHash }));
+  const named = wanted === 'latest' ? record?.state === 'restoring' && record.restore?.snapshot : wanted;
+  return withTarget(step, spec, async (target) => {
+    const { id, newer } = named ? { id: named, newer: [] } : await findLatest(target, idHash);
+    const snapshot = summaryOf((await openBackup(step, coreOf(spec), target, { id, idHash })).manifest);
+    const lastResort = newer.find((it) => it.state === 'whole' && it.kind === 'last-resort');
+    const warnings = [
+      lastResort &&
+        `The last resort ${lastResort.id} is newer. It is from a member without a leader, and is used only where it is named.`,
+      snapshot.kind === 'last-resort' &&
+        `The backup is a last resort: ${snapshot.node} had no leader, so it may lack writes that etcd had taken.`,
+    ];
+    return { location: target.location, snapshot, warnings: warnings.filter((it) => typeof it === 'string') };
+  });
+}
+
+async function identify(step: Step, spec: Spec, credentials: TalosCredentials, node: NodePlan): Promise<NodePlan> {
+  if (node.role !== 'controlplane' || node.state !== 'configured') return node;
+  const answer = await step.talos.read(controlTarget(step, spec, node.address, credentials), [
+    ...IDENTITY,
+    ...SYSTEM_DISK,
+  ]);
+  const resources = answer.ok ? answer.value.resources : undefined;
+  return resources ? { ...node, hardware: hardwareOf(resources), systemDisk: systemDiskOf(resources) } : node;
+}
+
+/** Finds the snapshot and what a restore of it would do. It downloads no snapshot, and changes nothing. */
+export async function makeRestorePlan(
+  step: Step,
+  { spec, request }: { spec: Spec; request: RestoreRequest },
+): Promise<RestorePlan> {
+  const { reach } = spec.timeouts;
+  const core = coreOf(spec);
+  const { facts, identity, ...chosen } = await despiteOutages(step, reach, async () => {
+    if (!step.lock) await checkPrepared(step, spec, { planOnly: true });
+    const cluster = await readClusterFacts(step, core);
+    return { ...cluster, ...(await choose(step, spec, cluster.identity.idHash, request.snapshot)) };
+  });
+  const found = await preflight(step, spec);
+  return despiteOutages({ ...step, startedAt: step.now() }, reach, async () => {
+    const { credentials } = await readTalosconfig(step, spec);
+    const nodes = await Promise.all(found.nodes.map((node) => identify(step, spec, credentials, node)));
+    const controlPlanes = nodes.filter(({ role }) => role === 'controlplane');
+    const blank = controlPlanes.filter(({ state }) => state === 'maintenance').map(({ address }) => address);
+    return decideRestore(spec, request, {
+      ...chosen,
+      found: { ...found, identity, nodes },
+      situation: await survey(step, { core, identity }, credentials, blank),
+      hardware: Object.fromEntries(controlPlanes.map((node) => [node.address, hardwareIn(node)])),
+      kubernetesVersion: facts.kubernetesVersions['kube-apiserver'],
+      token: `${step.runId}@${step.now()}`,
+    });
+  });
+}

@@ -1,0 +1,47 @@
+import type { BackupEntry, BackupList, BackupSummary } from '../../domain/backup/manifest.js';
+import { formatDuration } from '../../domain/duration.js';
+import { describeSize } from '../../domain/preflight/disk-contents.js';
+import type { Line, Span } from '../session/call.js';
+import { paint, table } from './text.js';
+
+const KINDS: Record<BackupSummary['kind'], Span> = {
+  good: paint('green', 'good'),
+  'last-resort': paint('yellow', 'last resort'),
+  'before-restore': paint('yellow', 'replaced'),
+};
+
+export function ageOf({ takenAt }: { takenAt: string }): string {
+  return formatDuration(Math.max(0, Date.now() - Date.parse(takenAt)));
+}
+
+export function describeBackup({ bytes, node, versions }: BackupSummary): string {
+  const named = Object.entries({ Talos: versions.talos, Kubernetes: versions.kubernetes, etcd: versions.etcd });
+  return [`${describeSize(bytes)} from ${node}`, ...named.flatMap(([name, it]) => (it ? [`${name} ${it}`] : []))].join(
+    ', ',
+  );
+}
+
+function rowOf(entry: BackupEntry): Span[] {
+  if (entry.state !== 'whole')
+    return [entry.id, ageOf(entry), paint('red', entry.state), '', '', '', '', `It ${entry.reason}`];
+  const { id, kind, bytes, node, versions, note } = entry;
+  return [
+    id,
+    ageOf(entry),
+    KINDS[kind],
+    describeSize(bytes),
+    node,
+    versions.talos ?? '',
+    versions.kubernetes ?? '',
+    note ?? '',
+  ];
+}
+
+export function backupListLines({ location, backups, more, checked }: BackupList): Line[] {
+  if (backups.length === 0) return [`${location} holds no backup. Take one with: firstboot backup`];
+  return [
+    ...table(['ID', 'AGE', 'STATE', 'SIZE', 'FROM', 'TALOS', 'KUBERNETES', 'NOTE'], backups.map(rowOf)),
+    `In ${location}${more > 0 ? `, with ${more} older ones` : ''}.`,
+    ...(checked ? [`${checked.id} decrypts with the stored key, and its hash is right.`] : []),
+  ];
+}
