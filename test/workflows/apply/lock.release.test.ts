@@ -147,6 +147,5 @@ test('a roll of many workers goes in groups, so that no history grows with the c
   expect([await commandsOf(run, 'children'), reboots(it).length]).toEqual([['changeGroup', 'changeGroup'], 32]);
   const group = await service.client.workflow.getHandle(`${it.id}/roll/${it.node('w1').address}`).describe();
   const perGroup = (await run.describe()).historyLength / 2;
-  console.log(group.historyLength, perGroup);
   expect(Math.max(group.historyLength, perGroup * Math.ceil(1000 / 30))).toBeLessThan(10_000);
 });
