@@ -164,6 +164,12 @@ export class MachineControls {
     this.#machine.record('wiped', 'etcd');
   }
 
+  /** Alters the snapshot that has been uploaded to it, as a failing disk would. */
+  damageUpload(): void {
+    const { etcd } = this.#machine;
+    etcd.upload &&= { ...etcd.upload, hash: 'wrong' };
+  }
+
   /** Bootstraps it by hand, and throws what Talos would answer if it refuses. */
   bootstrap(): void {
     const refusal = bootstrapRefusal(this.#machine);

@@ -5,6 +5,7 @@ import { describe, expect, test } from '@jest/globals';
 import { findOnPath } from '../../src/adapters/process/find.js';
 import { pinnedProgram } from '../../src/adapters/programs/catalog.js';
 import { ADOPT_COMMANDS } from '../../src/cli/definitions/adopt.js';
+import { BACKUP_COMMANDS } from '../../src/cli/definitions/backup.js';
 import { CLUSTER_COMMANDS } from '../../src/cli/definitions/cluster.js';
 import { OPERATE_COMMANDS } from '../../src/cli/definitions/operate.js';
 import { SERVICE_COMMANDS } from '../../src/cli/definitions/service.js';
@@ -15,7 +16,7 @@ import { gates } from './gate.js';
 
 const newCli = clis();
 const newGate = gates();
-const COMMANDS = [...CLUSTER_COMMANDS, ...ADOPT_COMMANDS, ...OPERATE_COMMANDS, ...SERVICE_COMMANDS];
+const COMMANDS = [...CLUSTER_COMMANDS, ...ADOPT_COMMANDS, ...OPERATE_COMMANDS, ...BACKUP_COMMANDS, ...SERVICE_COMMANDS];
 const FILE =
   'cluster: lab\nendpoint: https://127.0.0.9:6443\ntalosVersion: v1.12.6\nkubernetesVersion: v1.34.3\nnodes:\n  - { name: cp1, role: controlplane, address: 127.0.0.9, installDisk: /dev/sda }\n';
 

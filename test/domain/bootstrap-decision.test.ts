@@ -42,7 +42,7 @@ test.each([
   [
     2,
     'a newer format',
-    stored({ formatVersion: 2 }),
+    stored({ formatVersion: 3 }),
     [member('a')],
     {},
     { ...refuse('LedgerConflict'), reason: expect.stringContaining('newer') },

@@ -73,6 +73,11 @@ const PINS = {
   kubectl: pin('kubernetes-client', '1.34.3', (v, { os, arch }) =>
     within(`https://dl.k8s.io/release/v${v}/bin/${os}/${arch}`, 'kubectl', 'kubectl.sha256'),
   ),
+  // The tests' S3 server. Its makers publish only an MD5 beside the file, so the digest is the release's own.
+  weed: pin('seaweedfs', '4.18', (v, { os, arch }) => ({
+    url: `https://github.com/seaweedfs/seaweedfs/releases/download/${v}/${os}_${arch}.tar.gz`,
+    checksumsUrl: `https://api.github.com/repos/seaweedfs/seaweedfs/releases/tags/${v}`,
+  })),
   etcd: pin('etcd', '3.4.16', (v, { os, arch }) =>
     github('etcd-io/etcd', v, `etcd-v${v}-${os}-${arch}.${os === 'linux' ? 'tar.gz' : 'zip'}`, 'SHA256SUMS'),
   ),
