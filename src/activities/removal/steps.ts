@@ -1,0 +1,19 @@
+import { deleteSchedules, recordDestroyed } from './close.js';
+import { deleteLeftNode, drainLeaving } from './kubernetes.js';
+import { leaveEtcd } from './leave-etcd.js';
+import { recordDeparted, recordLeaving, recordNodesApplied } from './record.js';
+import { resetMachine } from './reset.js';
+import { planRemoval } from './survey.js';
+
+export const removalSteps = {
+  planRemoval,
+  recordLeaving,
+  drainLeaving,
+  leaveEtcd,
+  resetMachine,
+  deleteLeftNode,
+  recordDeparted,
+  recordNodesApplied,
+  deleteSchedules,
+  recordDestroyed,
+};

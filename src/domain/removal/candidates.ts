@@ -1,0 +1,85 @@
+// Which machines a command is about.
+import type { AppliedMember, AppliedRecord } from '../apply/applied.js';
+import { label, listOf, type Problem, ProblemError } from '../problems.js';
+import { shellWord } from '../shell-word.js';
+import type { Spec } from '../spec/schema.js';
+import { asDeclared } from './record.js';
+import { isNamed, type RequestOf } from './request.js';
+
+/** What is known of a cluster's machines, from the surest source to the least. */
+export interface Known extends Pick<Required<AppliedRecord>, 'members'> {
+  departed: NonNullable<AppliedRecord['departed']>;
+  replacing: string[];
+  /** The ledger's control planes. A cluster of an earlier release has nothing else. */
+  ledger: AppliedMember[];
+  /** Kubernetes's Nodes that are none of the spec's. */
+  strays: AppliedMember[];
+}
+
+export interface Candidate {
+  member: AppliedMember;
+  /** It has left the cluster before, so it matters only if it has come back. */
+  optional?: boolean;
+}
+
+function badInput(message: string, next: string): ProblemError {
+  return new ProblemError({ type: 'InvalidSpec', message: `${message} Nothing was changed.`, next } satisfies Problem);
+}
+
+/** Each declared node, with what is on record of the machine at its address. */
+export function declaredMembers(spec: Spec, { members }: Pick<Known, 'members'>): AppliedMember[] {
+  const recorded = new Map(members.map((it) => [`${it.name} ${it.address}`, it]));
+  return spec.nodes.map((node) => ({ ...recorded.get(`${node.name} ${node.address}`), ...asDeclared(spec, node) }));
+}
+
+/** Empty where an earlier run has erased the node. */
+export function toRemove({ spec, node }: Pick<RequestOf<'remove'>, 'spec' | 'node'>, known: Known): Candidate[] {
+  const declared = spec.nodes.find((it) => isNamed(it, node));
+  const { members, departed, ledger, strays } = known;
+  if (declared) {
+    const former = departed.findLast((it) => !it.erased && it.name === declared.name && it.address !== declared.address);
+    const other = former ? ` For the machine that had this name before, run: firstboot remove ${former.address}.` : '';
+    throw badInput(
+      `${label(declared)} is still declared.`,
+      `Take it out of the file, then start again.${other} To keep the node and change its machine, run: firstboot replace ${shellWord(declared.name)}`,
+    );
+  }
+  const undeclared = ({ name }: AppliedMember): boolean => !spec.nodes.some((it) => it.name === name);
+  const named = (it: AppliedMember): boolean => isNamed(it, node);
+  const before = departed.findLast(named);
+  const member = members.find(named) ?? (before && !before.erased ? undefined : [...strays, ...ledger].find(named));
+  if (member && !undeclared(member) && !before) {
+    const next = `Run: firstboot replace ${shellWord(member.name)}`;
+    throw badInput(`${label(member)} is still declared, at another address.`, next);
+  }
+  if (member) return [{ member }];
+  if (before) return before.erased ? [] : [{ member: before, optional: true }];
+  const others = [...new Set([...members, ...ledger, ...strays].filter(undeclared).map(({ name }) => name))];
+  throw badInput(
+    `${spec.cluster} has no node "${node}".`,
+    others.length > 0
+      ? `The members that the file does not declare are: ${listOf(others)}.`
+      : 'The file declares every member that firstboot knows. Check the name with: firstboot verify',
+  );
+}
+
+export function toReplace({ spec, node }: Pick<RequestOf<'replace'>, 'spec' | 'node'>, known: Known): Candidate {
+  const declared = spec.nodes.find(({ name }) => name === node);
+  if (!declared) {
+    const names = listOf(spec.nodes.map(({ name }) => name));
+    throw badInput(`The file declares no node "${node}".`, `It has ${names}. For any other, run: firstboot remove`);
+  }
+  const own = asDeclared(spec, declared);
+  const recorded = [...known.members, ...known.ledger].find(({ name }) => name === node);
+  return { member: recorded?.address === own.address ? { ...own, ...recorded } : (recorded ?? own) };
+}
+
+/** Every machine that may hold a part of the cluster, once for each address. */
+export function toDestroy(spec: Spec, known: Known): Candidate[] {
+  const all: Candidate[] = [
+    ...[...declaredMembers(spec, known), ...known.members, ...known.ledger].map((member) => ({ member })),
+    ...[...known.departed.filter((it) => !it.erased), ...known.strays].map((member) => ({ member, optional: true })),
+  ];
+  const seen = new Set<string>();
+  return all.filter(({ member: { address } }) => !seen.has(address) && seen.add(address));
+}

@@ -1,0 +1,70 @@
+// What a departure does to the applied record.
+import type { AppliedMember, AppliedRecord } from '../apply/applied.js';
+import { checkSpec } from '../spec/parse.js';
+import type { Spec, SpecNode } from '../spec/schema.js';
+import { memberOf } from '../spec/views.js';
+import type { Departure } from './types.js';
+
+/** A machine that was not erased is never forgotten. The others are kept so that a repeated `remove` succeeds. */
+const MOST_ERASED = 100;
+
+/** What the spec says of a node, and the record must still know once the file has dropped it. */
+export function asDeclared(spec: Pick<Spec, 'mesh'>, node: SpecNode): AppliedMember {
+  return { ...memberOf(spec, node), maintenanceAddress: node.maintenanceAddress };
+}
+
+/** The member with all that its machine has just said of itself. */
+export function asSeen({ member, presence }: Pick<Departure, 'member' | 'presence'>): AppliedMember {
+  if (presence.state !== 'running') return member;
+  const { hardware, kubernetesName = member.kubernetesName, etcdMemberId = member.etcdMemberId } = presence;
+  return { ...member, hardware, kubernetesName, etcdMemberId };
+}
+
+function isOther(member: AppliedMember): (other: AppliedMember) => boolean {
+  return ({ name, address }) => name !== member.name || address !== member.address;
+}
+
+export function withLeaving(record: AppliedRecord, member: AppliedMember, replacing: boolean): AppliedRecord {
+  const known = record.departed?.some((it) => !it.erased && !isOther(member)(it));
+  return {
+    ...record,
+    // One that has come back is on record already, and another machine may have its name by now.
+    members: known && !replacing ? record.members : [...record.members.filter(isOther(member)), member],
+    replacing: record.replacing?.filter((name) => !replacing || name !== member.name),
+  };
+}
+
+/** The applied spec, where `nodes` are as `spec` has them and `dropped` is left out. The rest of `spec` is not applied. */
+export function withNodesApplied(
+  record: AppliedRecord,
+  spec: Spec,
+  nodes: readonly string[],
+  dropped?: string,
+): AppliedRecord {
+  const last = checkSpec(record.reached?.spec);
+  if (!record.reached || !last.valid) return record;
+  const taken = new Map(spec.nodes.flatMap(({ approved: _, ...it }) => (nodes.includes(it.name) ? [[it.name, it]] : [])));
+  const kept = last.spec.nodes.flatMap((it) => (it.name === dropped ? [] : (taken.get(it.name) ?? it)));
+  const named = kept.some(({ name }) => name === last.spec.bootstrapNode);
+  const patched = { ...last.spec, nodes: kept, bootstrapNode: named ? last.spec.bootstrapNode : undefined };
+  // A route may name the node that has left.
+  const [valid] = [patched, { ...patched, ingress: spec.ingress }].map(checkSpec).filter((it) => it.valid);
+  return valid ? { ...record, reached: { ...record.reached, spec: valid.spec } } : record;
+}
+
+export function withDeparted(
+  record: AppliedRecord,
+  spec: Spec,
+  member: AppliedMember,
+  { erased, replacing }: { erased: boolean; replacing: boolean },
+): AppliedRecord {
+  const { leaving: _, ...entry } = member;
+  const departed = [...(record.departed ?? []).filter(isOther(member)), { ...entry, erased }];
+  const declared = spec.nodes.some(({ name }) => name === member.name);
+  return {
+    ...(declared ? record : withNodesApplied(record, spec, [], member.name)),
+    members: record.members.filter(isOther(member)),
+    departed: [...departed.filter((it) => !it.erased), ...departed.filter((it) => it.erased).slice(-MOST_ERASED)],
+    replacing: replacing ? [...new Set([...(record.replacing ?? []), member.name])] : record.replacing,
+  };
+}

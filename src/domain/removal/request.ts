@@ -1,0 +1,57 @@
+import { z } from 'zod';
+import { canonicalAddress } from '../address.js';
+import { ProblemError } from '../problems.js';
+import { invalidSpec, issuesOf, parseSpec } from '../spec/parse.js';
+import type { Spec, SpecInput } from '../spec/schema.js';
+import type { NodeRef } from '../spec/views.js';
+
+const word = z.string().trim().min(1, 'must not be empty').max(300);
+
+const shared = {
+  spec: z.unknown(),
+  /** Data disks to erase too, each by its path, serial or WWID. For `destroy`, each is `<node>:<disk>`. */
+  wipeDisks: z.array(word).max(10_000).default([]),
+  /** The digest of a plan from `planRemoval`. The run then erases what that showed, or nothing. */
+  plan: word.optional(),
+};
+
+const SCHEMAS = {
+  remove: z.strictObject({ ...shared, node: word, gone: z.boolean().default(false) }),
+  replace: z.strictObject({ ...shared, node: word }),
+  destroy: z.strictObject({ ...shared, confirm: word, gone: z.array(word).max(2000).default([]) }),
+};
+
+export type Command = keyof typeof SCHEMAS;
+type InputOf<Name extends Command> = Omit<z.input<(typeof SCHEMAS)[Name]>, 'spec'> & { spec: SpecInput };
+export type RequestOf<Name extends Command> = Omit<z.output<(typeof SCHEMAS)[Name]>, 'spec'> & { spec: Spec };
+
+export type RemoveInput = InputOf<'remove'>;
+export type ReplaceInput = InputOf<'replace'>;
+export type DestroyInput = InputOf<'destroy'>;
+
+/** The input of `planRemoval`. */
+export type RemovalInput = { [Name in Command]: InputOf<Name> & { command: Name } }[Command];
+export type RemovalRequest = { [Name in Command]: RequestOf<Name> & { command: Name } }[Command];
+
+export function parseRequest<Name extends Command>(command: Name, input: unknown): RequestOf<Name> {
+  const parsed = SCHEMAS[command].safeParse(input);
+  if (!parsed.success) throw invalidSpec(issuesOf(parsed.error));
+  const spec = parseSpec(parsed.data.spec);
+  if ('confirm' in parsed.data && parsed.data.confirm !== spec.cluster) {
+    const message = `"confirm" is not the cluster's name. Nothing was changed.`;
+    throw new ProblemError({ type: 'InvalidSpec', message, next: `Its name is ${spec.cluster}.` });
+  }
+  return { ...parsed.data, spec } as RequestOf<Name>;
+}
+
+export function parseRemovalInput(input: unknown): RemovalRequest {
+  const parsed = z.looseObject({ command: z.enum(['remove', 'replace', 'destroy']) }).safeParse(input);
+  if (!parsed.success) throw invalidSpec(issuesOf(parsed.error));
+  const { command, ...rest } = parsed.data;
+  return { command, ...parseRequest(command, rest) } as RemovalRequest;
+}
+
+/** Whether a user means this node, by its name or its address. */
+export function isNamed(node: NodeRef, given: string): boolean {
+  return node.name === given || node.address === canonicalAddress(given);
+}

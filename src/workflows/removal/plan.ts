@@ -1,0 +1,32 @@
+import { parseRemovalInput, type RemovalInput, type RemovalRequest } from '../../domain/removal/request.js';
+import type { RemovalPlan } from '../../domain/removal/types.js';
+import { failureOf } from '../run/failures.js';
+import { type Run, withRun } from '../run/run.js';
+
+function survey(run: Run, request: RemovalRequest): Promise<RemovalPlan> {
+  run.phase('preflight');
+  return run.step('planRemoval', request, {
+    summary: 'Find each machine that leaves, and count the votes of those that stay',
+    waitingFor: 'the machines to answer',
+    budget: request.spec.timeouts.reach,
+  });
+}
+
+/** What `remove`, `replace` or `destroy` would erase, and what stands in its way. It changes nothing. */
+export function planRemoval(input: RemovalInput): Promise<RemovalPlan> {
+  return withRun(async (run) => {
+    const request = parseRemovalInput(input);
+    await run.open(request.spec.cluster);
+    return survey(run, request);
+  });
+}
+
+/** Fails unless the request can go ahead, and erases only what the user was shown. */
+export async function soundPlan(run: Run, request: RemovalRequest): Promise<RemovalPlan> {
+  const plan = await survey(run, request);
+  if (plan.problems.length > 0)
+    throw failureOf(plan.problems.map((it) => ({ ...it, message: `${it.message} No machine was changed.` })));
+  if (request.plan === undefined || request.plan === plan.digest) return plan;
+  const message = 'The machines or their disks are no longer as they were shown. No machine was changed.';
+  throw failureOf([{ type: 'PlanStale', message, next: 'Run the same command again, to see them as they are now.' }]);
+}
