@@ -14,6 +14,15 @@ import type { IngressResult } from './domain/ingress/result.js';
 import { ProblemError } from './domain/problems.js';
 import { parseRestoreInput, type RestoreInput } from './domain/restore/input.js';
 import type { RestorePlan, RestoreResult } from './domain/restore/types.js';
+import {
+  type DestroyInput,
+  parseRemovalInput,
+  parseRequest,
+  type RemovalInput,
+  type RemoveInput,
+  type ReplaceInput,
+} from './domain/removal/request.js';
+import type { DestroyResult, RemovalPlan, RemoveResult, ReplaceResult } from './domain/removal/types.js';
 import type { ApplyResult, FirstBootResult } from './domain/results.js';
 import type { RollResult } from './domain/roll/types.js';
 import { parseSpec } from './domain/spec/parse.js';
@@ -150,6 +159,26 @@ export class FirstbootClient {
   /** Starts `restoreCluster`, which asks nobody. */
   async restore(input: RestoreInput): Promise<ClusterRun<RestoreResult>> {
     return this.startWorkflow('restoreCluster', parseRestoreInput(input));
+  }
+
+  /** What `remove`, `replace` or `destroy` would erase. Its `digest`, given as `plan`, holds the run to that. */
+  async planRemoval(input: RemovalInput): Promise<RemovalPlan> {
+    return (await this.startWorkflow('planRemoval', parseRemovalInput(input))).result();
+  }
+
+  /** Starts `removeNode`, which asks nobody. */
+  async remove(input: RemoveInput): Promise<ClusterRun<RemoveResult>> {
+    return this.startWorkflow('removeNode', parseRequest('remove', input));
+  }
+
+  /** Starts `replaceNode`, which asks nobody. */
+  async replace(input: ReplaceInput): Promise<ClusterRun<ReplaceResult>> {
+    return this.startWorkflow('replaceNode', parseRequest('replace', input));
+  }
+
+  /** Starts `destroyCluster`. */
+  async destroy(input: DestroyInput): Promise<ClusterRun<DestroyResult>> {
+    return this.startWorkflow('destroyCluster', parseRequest('destroy', input));
   }
 
   /** Permits one rebuild with the same secrets. */

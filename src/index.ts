@@ -15,6 +15,8 @@ export { approvedSpec, type BootstrapPlan, type NodePlan, type Plan } from './do
 export { type Problem, PROBLEM_TYPES, ProblemError, type ProblemType } from './domain/problems.js';
 export type { RestoreInput } from './domain/restore/input.js';
 export type { RestorePlan, RestoreResult } from './domain/restore/types.js';
+export type { DestroyInput, RemovalInput, RemoveInput, ReplaceInput } from './domain/removal/request.js';
+export type { DestroyResult, RemovalPlan, RemoveResult, ReplaceResult } from './domain/removal/types.js';
 export type { ApplyResult, BootstrapOutcome, FirstBootResult, KubeconfigSummary } from './domain/results.js';
 export type { RollNodePlan, RollPlan, RollResult } from './domain/roll/types.js';
 export type { Role } from './domain/spec/fields.js';

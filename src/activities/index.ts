@@ -15,6 +15,7 @@ import { reporting } from './health/node-report.js';
 import { ingressSteps } from './ingress/steps.js';
 import { preflight } from './preflight/preflight.js';
 import { restoreSteps } from './restore/steps.js';
+import { removalSteps } from './removal/steps.js';
 import { rollSteps } from './roll/steps.js';
 import { setLabels } from './set-labels.js';
 import { storeKubeconfig } from './store-kubeconfig.js';
@@ -44,6 +45,7 @@ const steps = {
   ...restoreSteps,
   ...verifySteps,
   ...rollSteps,
+  ...removalSteps,
   ...ingressSteps,
 };
 

@@ -77,6 +77,15 @@ export class Metrics {
     this.#undelivered.set({ cluster }, count);
   }
 
+  /** Drops every series of a cluster that no longer exists, so that no alert goes on firing for it. */
+  async forget(cluster: string): Promise<void> {
+    this.#checkedAt.delete(cluster);
+    for (const [key, expiry] of this.#expiries) if (expiry.cluster === cluster) this.#expiries.delete(key);
+    for (const { name, values } of await this.registry.getMetricsAsJSON())
+      for (const { labels } of values)
+        if (labels['cluster'] === cluster) this.registry.getSingleMetric(name)?.remove(labels);
+  }
+
   #gauge(name: string, help: string, labelNames: string[], collect?: () => void): Gauge {
     return new Gauge({
       name: `firstboot_${name}`,

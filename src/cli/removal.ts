@@ -4,7 +4,7 @@ import { clusterBusy } from '../client.js';
 import type { ClusterRun } from '../client/run.js';
 import type { WorkflowArgs, WorkflowResult } from '../domain/catalog.js';
 import { at } from '../domain/config/tree.js';
-import { parseRequest, type RemovalInput } from '../domain/removal/request.js';
+import { parseRemovalInput } from '../domain/removal/request.js';
 import type { Spec } from '../domain/spec/schema.js';
 import { follow, runWorkflow } from './runs/follow.js';
 import { runChange } from './runs/open-run.js';
@@ -22,24 +22,28 @@ interface Options<Gone = never> {
   gone?: Gone;
 }
 
-const WORKFLOWS = { remove: 'removeNode', replace: 'replaceNode', destroy: 'destroyCluster' } as const;
-type Command = keyof typeof WORKFLOWS;
+const COMMANDS = { removeNode: 'remove', replaceNode: 'replace', destroyCluster: 'destroy' } as const;
 
 function words(lists: readonly string[] = []): string[] {
   return lists.flatMap((list) => list.split(',')).filter((word) => word.trim());
 }
 
 /** `commit` makes a drafted spec the cluster's own, once the user has agreed. */
-function confirmAndRun<Name extends Command>(
+function confirmAndRun<Type extends keyof typeof COMMANDS>(
   call: Call<Options<unknown>>,
-  command: Name,
+  type: Type,
   { spec, commit }: { spec: Spec; commit?: (() => Promise<void>) | undefined },
   fields: object,
-): Promise<WorkflowResult<(typeof WORKFLOWS)[Name]>> {
+): Promise<WorkflowResult<Type>> {
   const { cluster } = spec;
-  const type = WORKFLOWS[command];
-  const input = parseRequest(command, { spec, wipeDisks: words(call.options.wipeDisk), ...fields });
-  return withTemporal(call, { worker: 'none' }, async (temporal) => {
+  const request = parseRemovalInput({
+    command: COMMANDS[type],
+    spec,
+    wipeDisks: words(call.options.wipeDisk),
+    ...fields,
+  });
+  const { command: _, ...input } = request;
+  return withTemporal(call, { worker: 'none' }, async (temporal): Promise<WorkflowResult<Type>> => {
     const latest = await temporal.firstboot.latest(cluster);
     if (latest?.open) {
       // Starting the embedded worker resumes the open run, so that must be this very request, which was agreed to.
@@ -48,10 +52,10 @@ function confirmAndRun<Name extends Command>(
       if (latest.run.type !== type || !same) throw clusterBusy(cluster);
       call.out.note(`Attaching to the ${type} run that was started at ${latest.startedAt.toISOString()}.`);
       await temporal.needWorker(latest.run.workflowId);
-      return follow(call, temporal, cluster, latest.run as ClusterRun<WorkflowResult<typeof type>>);
+      return follow(call, temporal, cluster, latest.run as ClusterRun<WorkflowResult<Type>>);
     }
     await temporal.needWorker();
-    const plan = await runWorkflow(call, temporal, 'planRemoval', { command, ...input } as RemovalInput);
+    const plan = await runWorkflow(call, temporal, 'planRemoval', request);
     if (plan.problems.length > 0) {
       call.out.note('No machine was changed, because of:');
       throw new RunFailure(plan.problems);
@@ -59,7 +63,8 @@ function confirmAndRun<Name extends Command>(
     call.out.warn(...plan.warnings);
     await confirmLoss(call, { cluster, confirm: call.options.confirm }, lossOf(plan, spec));
     await commit?.();
-    return runChange(call, temporal, cluster, type, ...([{ ...input, plan: plan.digest }] as WorkflowArgs<typeof type>));
+    const args: unknown[] = [{ ...input, plan: plan.digest }];
+    return runChange(call, temporal, cluster, type, ...(args as WorkflowArgs<Type>));
   });
 }
 
@@ -76,11 +81,11 @@ async function editedSpec(call: Call<Options<unknown>>): ReturnType<typeof specT
 export async function remove(call: Call<Options<boolean>>): Promise<Outcome> {
   const [node = ''] = call.args;
   const fields = { node, gone: call.options.gone };
-  return removeOutcome(await confirmAndRun(call, 'remove', await editedSpec(call), fields), node);
+  return removeOutcome(await confirmAndRun(call, 'removeNode', await editedSpec(call), fields), node);
 }
 
 export async function replace(call: Call<Options>): Promise<Outcome> {
-  return replaceOutcome(await confirmAndRun(call, 'replace', await editedSpec(call), { node: call.args[0] }));
+  return replaceOutcome(await confirmAndRun(call, 'replaceNode', await editedSpec(call), { node: call.args[0] }));
 }
 
 export async function destroy(call: Call<Options<string[]>>): Promise<Outcome> {
@@ -88,5 +93,5 @@ export async function destroy(call: Call<Options<string[]>>): Promise<Outcome> {
   const spec = await specOfSource(call, source);
   checkConfirmation(call, { cluster: spec.cluster, confirm: call.options.confirm });
   const fields = { confirm: spec.cluster, gone: words(call.options.gone) };
-  return destroyOutcome(await confirmAndRun(call, 'destroy', { spec }, fields), source.path);
+  return destroyOutcome(await confirmAndRun(call, 'destroyCluster', { spec }, fields), source.path);
 }

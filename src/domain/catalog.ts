@@ -8,6 +8,8 @@ import type { ClusterDiff } from './diff/values.js';
 import type { IngressResult } from './ingress/result.js';
 import type { RestoreInput } from './restore/input.js';
 import type { RestorePlan, RestoreResult } from './restore/types.js';
+import type { DestroyInput, RemovalInput, RemoveInput, ReplaceInput } from './removal/request.js';
+import type { DestroyResult, RemovalPlan, RemoveResult, ReplaceResult } from './removal/types.js';
 import type { ApplyResult, FirstBootResult } from './results.js';
 import type { RollResult } from './roll/types.js';
 import type { SpecInput } from './spec/schema.js';
@@ -22,6 +24,10 @@ export interface Workflows {
   retireBootstrap: (input: RetireInput) => Promise<RetireResult>;
   restoreCluster: (input: RestoreInput) => Promise<RestoreResult>;
   planRestore: (input: RestoreInput) => Promise<RestorePlan>;
+  removeNode: (input: RemoveInput) => Promise<RemoveResult>;
+  replaceNode: (input: ReplaceInput) => Promise<ReplaceResult>;
+  destroyCluster: (input: DestroyInput) => Promise<DestroyResult>;
+  planRemoval: (input: RemovalInput) => Promise<RemovalPlan>;
   planCluster: (spec: SpecInput) => Promise<ClusterPlan>;
   diffCluster: (spec: SpecInput, only?: string[]) => Promise<ClusterDiff>;
   verifyCluster: (cluster: SpecInput | ClusterRef) => Promise<VerifyReport>;
@@ -43,6 +49,10 @@ export const TAKES_LOCK = {
   retireBootstrap: true,
   restoreCluster: true,
   planRestore: false,
+  removeNode: true,
+  replaceNode: true,
+  destroyCluster: true,
+  planRemoval: false,
   planCluster: false,
   diffCluster: false,
   verifyCluster: false,

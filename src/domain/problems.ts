@@ -26,6 +26,7 @@ export const PROBLEM_TYPES = [
   'ConvergenceTimeout',
   'QuorumAtRisk',
   'DrainTimeout',
+  'ResetFailed',
   'LedgerConflict',
   'LedgerMissing',
   'ClusterLost',

@@ -52,7 +52,7 @@ export function undeclaredWarning(node: Member, members: readonly Member[]): str
   const remove = `kubectl delete node ${node.name}`;
   return owner
     ? `${label(node)} is a Node that ${owner.name} left behind under an earlier hostname. Remove it with: ${remove}`
-    : `${label(node)} is in the cluster but not in the spec, and was left as it is. To remove it, run talosctl reset on it, then: ${remove}`;
+    : `${label(node)} is in the cluster but not in the spec, and was left as it is. To take it out, run: firstboot remove ${node.name}`;
 }
 
 /** What is missing from a rollout, or undefined once it is complete. */

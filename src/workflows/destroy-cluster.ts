@@ -22,7 +22,10 @@ export function destroyCluster(input: DestroyInput): Promise<DestroyResult> {
     const budget = spec.timeouts.reach;
     return underLock(run, spec, input, async (change) => {
       const plan = await soundPlan(run, request);
-      run.show(spec.cluster, plan.departures.map(({ member }) => member));
+      run.show(
+        spec.cluster,
+        plan.departures.map(({ member }) => member),
+      );
       change.audit.begin({ nodes: [], problems: [] });
 
       const snapshot = plan.hasQuorum ? await snapshotBefore(change, `the end of ${spec.cluster}`) : undefined;
@@ -32,19 +35,34 @@ export function destroyCluster(input: DestroyInput): Promise<DestroyResult> {
         waitingFor: 'the schedules',
         budget,
       });
-      const warnings = [...plan.warnings, ...(await withdrawRoutes(change)), ...plan.departures.flatMap(leftoverWarnings)];
+      const warnings = [
+        ...plan.warnings,
+        ...(await withdrawRoutes(change)),
+        ...plan.departures.flatMap(leftoverWarnings),
+      ];
       // A worker that reboots needs the control planes for its certificate, and would not answer without them.
       await resetAll(change, request, plan, 'worker');
       await resetAll(change, request, plan, 'controlplane');
 
       const generation = await retire(change, request, plan);
-      await run.step('recordDestroyed', { ...recordAccessOf(change, plan), generation }, {
-        summary: 'End the alerts, and empty the applied record',
-        waitingFor: 'the store',
-        budget,
-      });
+      await run.step(
+        'recordDestroyed',
+        { ...recordAccessOf(change, plan), generation },
+        {
+          summary: 'End the alerts, and empty the applied record',
+          waitingFor: 'the store',
+          budget,
+        },
+      );
       const nodes = plan.departures.map(outcomeOf);
-      return { cluster: spec.cluster, nodes, snapshot: snapshot?.id, schedules, generation, ...(warnings.length > 0 && { warnings }) };
+      return {
+        cluster: spec.cluster,
+        nodes,
+        snapshot: snapshot?.id,
+        schedules,
+        generation,
+        ...(warnings.length > 0 && { warnings }),
+      };
     });
   });
 }
@@ -54,7 +72,9 @@ async function withdrawRoutes({ run, spec }: Change): Promise<string[]> {
   if (!spec.ingress) return [];
   return loadRoutes(run, { ...spec, ingress: { ...spec.ingress, routes: [] } }).then(
     () => [],
-    (error: unknown) => [`Its routes may still be in Caddy. ${problemsOf(error)[0]?.message} Once that is mended, run: firstboot destroy`],
+    (error: unknown) => [
+      `Its routes may still be in Caddy. ${problemsOf(error)[0]?.message} Once that is mended, run: firstboot destroy`,
+    ],
   );
 }
 
@@ -68,13 +88,17 @@ async function resetAll({ run, audit, spec }: Change, request: Request, plan: Re
       if (fate !== 'forget') {
         run.node(member.name, 'resetting');
         audit.node(member.name, { action: 'started' });
-        await run.step('resetMachine', { ...jobOf(request, plan, departure), crowd }, {
-          summary: `Reset ${label(member)} to maintenance mode`,
-          waitingFor: 'it to be in maintenance mode',
-          node: member.name,
-          budget: spec.timeouts.converge,
-          crowd,
-        });
+        await run.step(
+          'resetMachine',
+          { ...jobOf(request, plan, departure), crowd },
+          {
+            summary: `Reset ${label(member)} to maintenance mode`,
+            waitingFor: 'it to be in maintenance mode',
+            node: member.name,
+            budget: spec.timeouts.converge,
+            crowd,
+          },
+        );
       }
     } catch (error) {
       audit.node(member.name, { action: 'failed' });
@@ -107,7 +131,14 @@ async function retire({ run, spec }: Change, request: Request, plan: RemovalPlan
   run.phase('retiring');
   const { generation } = await run.step(
     'retire',
-    { core: coreOf(spec), request: { expectedGeneration: plan.generation, reason: 'firstboot destroy', gone } },
+    {
+      core: coreOf(spec),
+      request: {
+        expectedGeneration: plan.generation,
+        reason: 'firstboot destroy',
+        gone: [...new Set([...gone, ...request.gone])],
+      },
+    },
     {
       summary: `Retire generation ${plan.generation}, if no control plane holds it`,
       waitingFor: 'the evidence of each control plane',

@@ -23,7 +23,9 @@ export function removeNode(input: RemoveInput): Promise<RemoveResult> {
 
       const voted = departure?.member.role === 'controlplane';
       const snapshot = voted ? await snapshotBefore(change, `the removal of ${label(departure.member)}`) : undefined;
-      const warnings = departure ? [...(await depart(change, request, plan, departure)), ...leftoverWarnings(departure)] : [];
+      const warnings = departure
+        ? [...(await depart(change, request, plan, departure)), ...leftoverWarnings(departure)]
+        : [];
 
       const now = await makePlan(run, withoutWaiting(spec));
       const meshUpdated = await updateMesh(change, plan, now);

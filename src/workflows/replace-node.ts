@@ -1,17 +1,14 @@
 import { label, nodeProblem, ProblemError } from '../domain/problems.js';
-import { toReplace } from '../domain/removal/candidates.js';
+import { declaredNode } from '../domain/removal/candidates.js';
 import { commandOf, leftoverWarnings, outcomeOf } from '../domain/removal/fate.js';
 import { parseRequest, type RemovalRequest, type ReplaceInput } from '../domain/removal/request.js';
 import { isReused, withoutWaiting } from '../domain/removal/successor.js';
 import type { Departure, RemovalPlan, ReplaceResult } from '../domain/removal/types.js';
 import type { SpecNode } from '../domain/spec/schema.js';
-import { controlPlanesOf } from '../domain/spec/views.js';
 import { makePlan } from './apply/plan.js';
 import { snapshotBefore } from './backup/snapshot.js';
-import { setLabels } from './first-boot/labels.js';
-import { awaitCni, awaitEtcd, checkHealth } from './first-boot/steps.js';
 import { depart } from './removal/depart.js';
-import { install } from './removal/install.js';
+import { install, passGates } from './removal/install.js';
 import { soundPlan } from './removal/plan.js';
 import { settle, updateMesh } from './removal/settle.js';
 import { type Change, underLock } from './run/lock.js';
@@ -33,12 +30,8 @@ export function replaceNode(input: ReplaceInput): Promise<ReplaceResult> {
       const old = found && (await retire(change, request, plan, found, node));
       const before = await install(change, plan, node);
       const meshUpdated = await updateMesh(change, plan, before);
-      if (node.role === 'controlplane') await awaitEtcd(run, spec, controlPlanesOf(spec).filter(isUp(before, node)));
+      const healthy = await passGates(change, before, node);
 
-      // The gates of the whole cluster would only wait for another node that is down.
-      const healthy = spec.nodes.every(isUp(before, node));
-      await setLabels({ ...change, spec: { ...spec, nodes: [node] } }, { ...before, steps: labelSteps(node) });
-      if (healthy) await checkHealth(run, spec, await awaitCni(run, spec));
       const installed = { name: node.name, address: node.address };
       const result = { cluster: spec.cluster, ...old, installed, healthy, snapshot: snapshot?.id, meshUpdated };
       return settle(change, plan, await makePlan(run, withoutWaiting(spec)), result, node.name);

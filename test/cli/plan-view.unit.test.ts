@@ -89,6 +89,7 @@ test('every step is listed in order, data comes last but for the counts, and tho
     '9. Publish the ingress',
     'app.example.com',
     '10. Leave as it is, though the file no longer declares it: w9 (192.0.2.29)',
+    'to take it out, run: firstboot remove w9',
     '',
     'DATA: /dev/sda of w3 (192.0.2.23) holds data (photos ext4 100 GB). That will be erased.',
     '',

@@ -114,11 +114,14 @@ async function inspect(
 }
 
 /** Finds out every step that a run would take, and every problem that can be foreseen. It changes nothing. */
-export async function makePlan(step: Step, { spec, scope }: { spec: Spec; scope: PlanScope }): Promise<ClusterPlan> {
+export async function makePlan(
+  step: Step,
+  { spec, scope, vacating }: { spec: Spec; scope: PlanScope; vacating?: string },
+): Promise<ClusterPlan> {
   const { reach } = spec.timeouts;
   // A run that holds the lock had its spec checked as it took that.
   if (!step.lock) await despiteOutages(step, reach, () => checkPrepared(step, spec, { planOnly: true }));
-  const found = await preflight(step, spec);
+  const found = await preflight(step, spec, vacating);
   return despiteOutages({ ...step, startedAt: step.now() }, reach, async () => {
     const unread: Problem[] = [];
     // Without an identity or a talosconfig, preflight has said why, and has examined no configured node.

@@ -93,7 +93,7 @@ export function recordApplied(step: Step, { access, idHash, spec, ...input }: Re
         idHash,
         generation,
         members,
-        ...(reached && whole && { reached }),
+        ...(reached && whole && { reached, replacing: undefined }),
       };
     });
   });

@@ -77,18 +77,24 @@ function deferWorkers(spec: Spec, found: Map<SpecNode, Found>): void {
 
 /**
  * Looks at every machine, and again at those that do not answer, for up to the `reach` budget or until `hopeless`.
- * Without credentials only machines in maintenance mode can be examined.
+ * Without credentials only machines in maintenance mode can be examined. The node `vacating` is looked for at its lease
+ * alone, since the machine that it replaces still has its address.
  */
 export async function inspectMachines(
   step: Step,
   spec: Spec,
   credentials: TalosCredentials | undefined,
   hopeless: (found: ReadonlyMap<SpecNode, Found>) => Promise<boolean>,
+  vacating?: string,
 ): Promise<Map<SpecNode, Found>> {
   const deadline = step.startedAt + toMs(spec.timeouts.reach);
   const found = new Map<SpecNode, Found>();
+  const look = (node: SpecNode): Promise<Found> =>
+    node.name === vacating && node.maintenanceAddress
+      ? findAt(step, spec, node, node.maintenanceAddress, credentials)
+      : find(step, spec, node, credentials);
   for (let pending = spec.nodes; ;) {
-    await Promise.all(pending.map(async (node) => found.set(node, await find(step, spec, node, credentials))));
+    await Promise.all(pending.map(async (node) => found.set(node, await look(node))));
     const settled = new Map(found);
     deferWorkers(spec, settled);
     const silent = spec.nodes.flatMap((node) => {

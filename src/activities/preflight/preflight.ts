@@ -72,7 +72,7 @@ async function foreseeBootstrap(
   return bootstrapPlanOf(situation, decision);
 }
 
-async function examine(step: Step, spec: Spec): Promise<Plan> {
+async function examine(step: Step, spec: Spec, vacating: string | undefined): Promise<Plan> {
   const problems = await checkPins(step, spec);
   const pinsHold = problems.length === 0;
   const talosconfig = await collecting(problems, () => readTalosconfig(step, spec));
@@ -103,7 +103,7 @@ async function examine(step: Step, spec: Spec): Promise<Plan> {
     const known = [...problems, ...configs.problems, ...judgeConfigs(spec, configs, found).problems];
     return known.length > 0 || others.some((node) => node.problems.length > 0);
   };
-  const [configs, found] = await Promise.all([checking, inspectMachines(step, spec, credentials, hopeless)]);
+  const [configs, found] = await Promise.all([checking, inspectMachines(step, spec, credentials, hopeless, vacating)]);
   const rules = judgeConfigs(spec, configs, found, await readRunning(step, spec, credentials, found));
   const configProblems = [...rules.problems, ...configs.problems];
   const planned = planNodes(spec, configs, found);
@@ -133,6 +133,6 @@ async function examine(step: Step, spec: Spec): Promise<Plan> {
 }
 
 /** Finds out what a run would do, and every problem that it can foresee. It changes nothing. */
-export function preflight(step: Step, spec: Spec): Promise<Plan> {
-  return despiteOutages(step, spec.timeouts.reach, () => examine(step, spec));
+export function preflight(step: Step, spec: Spec, vacating?: string): Promise<Plan> {
+  return despiteOutages(step, spec.timeouts.reach, () => examine(step, spec, vacating));
 }

@@ -21,7 +21,13 @@ export function recordDestroyed(step: Step, input: RecordAccess): Promise<void> 
   return despiteOutages(step, spec.timeouts.reach, async () => {
     await amendApplied(step, input, (record) => ({ ...record, members: [], reached: undefined }));
     // Workers keep copies of the log, which an emptied one would take back. A later entry overrules them all.
-    const end = { id: step.runId, at: new Date(step.now()).toISOString(), state: 'healthy', delivered: true, reasons: [] as string[] } as const;
+    const end = {
+      id: step.runId,
+      at: new Date(step.now()).toISOString(),
+      state: 'healthy',
+      delivered: true,
+      reasons: [] as string[],
+    } as const;
     await alertLog(step.store, spec).update((log) => {
       const changes = log?.changes.map((it) => ({ ...it, delivered: true, reasons: [] }));
       return changes && { formatVersion: 1, changes: mergeChanges(changes, [end]) };

@@ -38,9 +38,19 @@ export function pollLeave<T>(step: Step, job: LeaveJob, look: (context: LeaveCon
 }
 
 /** `reason` completes "waiting for". */
-export function waitFor({ member, again }: LeaveJob, type: ProblemType, phase: string, reason: string, advice: string): Wait {
+export function waitFor(
+  { member, again }: LeaveJob,
+  type: ProblemType,
+  phase: string,
+  reason: string,
+  advice: string,
+): Wait {
   const next = `${advice}, then run: ${again}`;
-  return { phase, reason, timeout: (waited) => nodeProblem(type, member, `is not out yet: waited ${waited} for ${reason}`, next) };
+  return {
+    phase,
+    reason,
+    timeout: (waited) => nodeProblem(type, member, `is not out yet: waited ${waited} for ${reason}`, next),
+  };
 }
 
 /**
@@ -75,7 +85,11 @@ export function heldBy({ problem, reason, final }: LeaveDecision & { action: 're
 }
 
 /** Record, lock, deadline, call, as for every call to a configured node. Undefined where the look has grown too old. */
-export async function guarded<T>(context: LeaveContext, running: boolean, call: () => Promise<T>): Promise<T | undefined> {
+export async function guarded<T>(
+  context: LeaveContext,
+  running: boolean,
+  call: () => Promise<T>,
+): Promise<T | undefined> {
   const { step, access, member, survivors, target, age } = context;
   if (running && survivors && member.role === 'controlplane') {
     const bootId = await step.talos.bootId(target);

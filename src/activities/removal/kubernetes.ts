@@ -80,11 +80,25 @@ export function deleteLeftNode(step: Step, job: LeaveJob): Promise<string[]> {
     for (const route of routes) {
       const answer = await withKubernetes(route, impatient(job.access), (api) => deleteOwn(context, api));
       if (answer.ok && answer.value) return { done: [] };
-      if (answer.ok) return { ...waitFor(job, 'ClusterUnhealthy', 'deleting its Node', 'its Node to go', "Look at that Node's finalizers"), pauseMs: 50 };
+      if (answer.ok)
+        return {
+          ...waitFor(job, 'ClusterUnhealthy', 'deleting its Node', 'its Node to go', "Look at that Node's finalizers"),
+          pauseMs: 50,
+        };
       reason = answer.reason;
     }
     if (isEndpoint && job.replacing)
-      return { done: [`Kubernetes is down without ${label(member)}, so the new machine takes over any Node of its name, with its labels and taints.`] };
-    return waitFor(job, 'ClusterUnhealthy', 'deleting its Node', `the Kubernetes API: ${reason}`, 'Check that the worker reaches the API');
+      return {
+        done: [
+          `Kubernetes is down without ${label(member)}, so the new machine takes over any Node of its name, with its labels and taints.`,
+        ],
+      };
+    return waitFor(
+      job,
+      'ClusterUnhealthy',
+      'deleting its Node',
+      `the Kubernetes API: ${reason}`,
+      'Check that the worker reaches the API',
+    );
   });
 }

@@ -30,9 +30,19 @@ export async function keepOutOfEtcd(context: LeaveContext, presence: Presence | 
   const [name, call] = await nextCall(context, decision);
   const result = await guarded(context, presence?.state === 'running', call);
   if (result) context.step.memo[name] = true;
-  const why = !result ? ' (the look at the control planes grew too old)' : 'reason' in result ? ` (${result.reason})` : '';
+  const why = !result
+    ? ' (the look at the control planes grew too old)'
+    : 'reason' in result
+      ? ` (${result.reason})`
+      : '';
   const reason = `etcd to let the member ${decision.entry.id} go${why}`;
-  const wait = waitFor(context, 'EtcdUnresolved', 'leaving etcd', reason, 'See the state of etcd with firstboot verify');
+  const wait = waitFor(
+    context,
+    'EtcdUnresolved',
+    'leaving etcd',
+    reason,
+    'See the state of etcd with firstboot verify',
+  );
   return result?.outcome === 'accepted' ? { ...wait, pauseMs: 0 } : { ...wait, pauseMs: 1000 };
 }
 

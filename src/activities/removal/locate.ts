@@ -15,7 +15,16 @@ import { hardwareOf, IDENTITY, SYSTEM_DISK } from '../node/hardware.js';
 import { observeInsecurely, observeNode, platformNameOf, stageOf, versionOf } from '../node/observe.js';
 import type { Step } from '../runtime/step.js';
 
-const NAMES = [...IDENTITY, ...SYSTEM_DISK, 'volumes', 'machineStatus', 'version', 'platform', 'nodename', 'etcdMember'] as const;
+const NAMES = [
+  ...IDENTITY,
+  ...SYSTEM_DISK,
+  'volumes',
+  'machineStatus',
+  'version',
+  'platform',
+  'nodename',
+  'etcdMember',
+] as const;
 const DOWN: FaultKind[] = ['refused', 'silent', 'dropped'];
 const LONGEST_LOOK = '5s';
 
@@ -28,10 +37,15 @@ export interface Asking {
 /** A dead machine takes a call's whole time limit, and a guard's look must still be recent when it ends. */
 export function impatient<Access extends ClusterAccess>(access: Access): Access {
   const { timeouts } = access;
-  return toMs(timeouts.call) > toMs(LONGEST_LOOK) ? { ...access, timeouts: { ...timeouts, call: LONGEST_LOOK } } : access;
+  return toMs(timeouts.call) > toMs(LONGEST_LOOK)
+    ? { ...access, timeouts: { ...timeouts, call: LONGEST_LOOK } }
+    : access;
 }
 
-function disksOf(disks: readonly Disk[], system: string | undefined): Pick<Presence & { state: 'wiped' }, 'systemDisk' | 'dataDisks'> {
+function disksOf(
+  disks: readonly Disk[],
+  system: string | undefined,
+): Pick<Presence & { state: 'wiped' }, 'systemDisk' | 'dataDisks'> {
   const holding = disks.filter((it) => !it.cdrom && !it.readonly && it.contents?.holds !== 'nothing');
   const own = disks.find(({ dev_path }) => dev_path === system);
   return {

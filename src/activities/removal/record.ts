@@ -71,7 +71,9 @@ export function recordDeparted(step: Step, input: Leaving & { erased: boolean })
       await moveEndpoint(step, input);
       await amendLedger(step, { cluster: spec.cluster, idHash }, (record) => {
         const controlPlanes = record.controlPlanes.filter(({ address }) => address !== member.address);
-        return handedOn || controlPlanes.length === record.controlPlanes.length ? undefined : { ...record, controlPlanes };
+        return handedOn || controlPlanes.length === record.controlPlanes.length
+          ? undefined
+          : { ...record, controlPlanes };
       });
     }
     await amendApplied(step, input, (record) => withDeparted(record, spec, member, input));
@@ -79,7 +81,10 @@ export function recordDeparted(step: Step, input: Leaving & { erased: boolean })
 }
 
 /** Notes that these nodes run their pins, where the run has not reached the whole of its spec. */
-export function recordNodesApplied(step: Step, input: RecordAccess & { nodes: string[]; replaced?: string | undefined }): Promise<void> {
+export function recordNodesApplied(
+  step: Step,
+  input: RecordAccess & { nodes: string[]; replaced?: string | undefined },
+): Promise<void> {
   return despiteOutages(step, input.spec.timeouts.reach, () =>
     amendApplied(step, input, (record) => ({
       ...withNodesApplied(record, input.spec, input.nodes),

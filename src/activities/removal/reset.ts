@@ -23,7 +23,9 @@ function failure({ member, again }: LeaveJob, evidence: string, advice: string):
 
 /** Linux hands out paths anew at each boot, so a path counts only for a disk that has nothing else to be known by. */
 function findDisk(disks: readonly PlannedDisk[], shown: PlannedDisk): PlannedDisk | undefined {
-  const alike = disks.filter((it) => it.serial === shown.serial && it.wwid === shown.wwid && it.sizeBytes === shown.sizeBytes);
+  const alike = disks.filter(
+    (it) => it.serial === shown.serial && it.wwid === shown.wwid && it.sizeBytes === shown.sizeBytes,
+  );
   return alike.length === 1 && (shown.serial || shown.wwid) ? alike[0] : alike.find(({ path }) => path === shown.path);
 }
 
@@ -48,7 +50,11 @@ async function whileRunning(context: LeaveContext, presence: Running): Promise<W
   const { step, access, target } = context;
   const { memo } = step;
   if (!isUp(presence.stage))
-    return resetting(context, `it to leave the stage "${presence.stage}"`, 'If it hangs, as on network storage, power it off and on');
+    return resetting(
+      context,
+      `it to leave the stage "${presence.stage}"`,
+      'If it hangs, as on network storage, power it off and on',
+    );
   const boot = await readBoot(step.talos, target, presence.platform);
   if (!boot.ok) return resetting(context, `its Talos API: ${boot.reason}`, 'Look at its console');
   const since = step.now() - Number(memo['sentAt'] ?? -Infinity);
@@ -60,7 +66,9 @@ async function whileRunning(context: LeaveContext, presence: Running): Promise<W
     }
     memo['backIn'] = boot.value;
     if (boot.value === memo['boot'] && since > toMs(access.timeouts.reach))
-      throw new ProblemError(failure(context, 'took the reset, and keeps running. Nothing on it was erased', 'Reboot it'));
+      throw new ProblemError(
+        failure(context, 'took the reset, and keeps running. Nothing on it was erased', 'Reboot it'),
+      );
     return resetting(context, 'it to begin the reset that it took', 'Look at its console');
   }
   if (since < RESEND_MS) return resetting(context, 'it to show whether it took the reset', 'Look at its console');
@@ -71,7 +79,9 @@ async function whileRunning(context: LeaveContext, presence: Running): Promise<W
   const options = optionsFor(context, presence);
   const result = await guarded(context, true, () => step.talos.reset(target, options));
   if (result?.outcome === 'refused' && result.why !== 'not-reached')
-    throw new ProblemError(failure(context, `refused the reset: ${result.reason}. Nothing on it was erased`, 'Correct that'));
+    throw new ProblemError(
+      failure(context, `refused the reset: ${result.reason}. Nothing on it was erased`, 'Correct that'),
+    );
   if (result) Object.assign(memo, { sentAt: step.now(), boot: boot.value, accepted: result.outcome === 'accepted' });
   return resetting(context, 'it to begin the reset', 'Look at its console');
 }
@@ -81,16 +91,20 @@ async function look(context: LeaveContext): Promise<Look<void>> {
   const presence = await locate(context, member);
   if (presence.state === 'running') return whileRunning(context, presence);
   if (presence.state === 'unbooted')
-    throw new ProblemError(failure(context, "is in maintenance mode, but still holds the cluster's data", 'Boot it from its disk'));
+    throw new ProblemError(
+      failure(context, "is in maintenance mode, but still holds the cluster's data", 'Boot it from its disk'),
+    );
   const stopped = fate === 'stop' && presence.state === 'silent';
   if (presence.state !== 'wiped' && !stopped) {
     const where = [...new Set([member.address, member.maintenanceAddress ?? member.address])].join(' or ');
-    const advice = 'Look at its console: without its config it may have another address. If it is erased or gone for good, add --gone to remove or destroy';
+    const advice =
+      'Look at its console: without its config it may have another address. If it is erased or gone for good, add --gone to remove or destroy';
     return resetting(context, `it to be in maintenance mode at ${where}: ${presence.reason}`, advice);
   }
   const [kept] = 'dataDisks' in presence ? wipeDisks.flatMap((it) => findDisk(presence.dataDisks, it) ?? []) : [];
   if (kept?.contents?.holds === 'unknown') return resetting(context, `it to read ${kept.path}`, 'Look at its console');
-  if (kept) throw new ProblemError(failure(context, `was reset, but ${kept.path} still holds data`, 'Erase that disk by hand'));
+  if (kept)
+    throw new ProblemError(failure(context, `was reset, but ${kept.path} still holds data`, 'Erase that disk by hand'));
   if (!context.survivors) await noteTurn(context, 'closed');
   return { done: undefined };
 }

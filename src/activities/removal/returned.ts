@@ -16,7 +16,8 @@ export async function findReturned(step: Step, spec: Spec, credentials: TalosCre
     const { state } = await locate({ step, access: impatient(spec), credentials }, member);
     if (state !== 'running') return [];
     const word = spec.nodes.some(({ name }) => name === member.name) ? member.address : shellWord(member.name);
-    const evidence = "left the cluster without being erased, and has come back with its old data and the cluster's keys";
+    const evidence =
+      "left the cluster without being erased, and has come back with its old data and the cluster's keys";
     return [nodeFinding('fail', member, evidence, `Erase it, and only it, with: firstboot remove ${word}`)];
   });
   return (await Promise.all(findings)).flat();

@@ -4,11 +4,17 @@ import type { Known } from '../../domain/removal/candidates.js';
 import { commandOf } from '../../domain/removal/fate.js';
 import { asDeclared } from '../../domain/removal/record.js';
 import type { RemovalRequest } from '../../domain/removal/request.js';
-import { isReused, noSuccessorProblem, problemsFor, successorOf, withoutWaiting } from '../../domain/removal/successor.js';
+import {
+  isReused,
+  noSuccessorProblem,
+  problemsFor,
+  successorOf,
+  withoutWaiting,
+} from '../../domain/removal/successor.js';
 import type { Departure, RemovalPlan } from '../../domain/removal/types.js';
 import { makePlan } from '../apply/make-plan.js';
 import type { Step } from '../runtime/step.js';
-import { type Asking, locate } from './locate.js';
+import { type Asking, impatient, locate } from './locate.js';
 
 type Replacement = RemovalRequest & { command: 'replace' };
 
@@ -29,7 +35,7 @@ export async function isUnderWay(
 export async function checkSuccessor(
   step: Step,
   request: Replacement,
-  { presence }: Departure,
+  { member, presence }: Departure,
 ): Promise<{ successor?: RemovalPlan['successor']; problems: Problem[]; waitingFor?: string | undefined }> {
   const { spec } = request;
   const node = spec.nodes.find(({ name }) => name === request.node);
@@ -39,16 +45,22 @@ export async function checkSuccessor(
   const occupied = presence.state === 'running' && presence.at === node.address && !reused;
   const plan = await makePlan(
     { ...step, startedAt: step.now() },
-    { spec: withoutWaiting(spec), scope: 'install', ...(occupied && { vacating: node.name }) },
+    { spec: impatient(withoutWaiting(spec)), scope: 'install', ...(occupied && { vacating: node.name }) },
   );
   const found = plan.nodes.find(({ name }) => name === node.name);
   const problems = problemsFor(node, plan);
   if (problems.length > 0)
-    return { problems, waitingFor: found?.state === 'unreachable' ? `the new machine of ${node.name} to answer` : undefined };
+    return {
+      problems,
+      waitingFor: found?.state === 'unreachable' ? `the new machine of ${node.name} to answer` : undefined,
+    };
   if (reused) return { problems };
   if (found?.state === 'maintenance') return { successor: successorOf(found), problems };
   const why = occupied
     ? 'the machine at its address does not have the identity that the file declares'
-    : 'the machine at its address runs as another node of this cluster';
-  return { problems: [noSuccessorProblem(node, why, commandOf(request))] };
+    : 'the machine at its address is configured already';
+  // It may have come up since it was found silent, and the next look then tells what it is.
+  const cameUp = presence.state === 'silent' && member.address === node.address;
+  const waitingFor = cameUp ? `${node.name} to settle` : undefined;
+  return { problems: [noSuccessorProblem(node, why, commandOf(request))], waitingFor };
 }

@@ -5,12 +5,21 @@ import type { AppliedMember } from '../../domain/apply/applied.js';
 import { recordOf } from '../../domain/bootstrap/record.js';
 import { refusalProblem } from '../../domain/bootstrap/refusals.js';
 import { factsOf } from '../../domain/config/facts.js';
-import { judgeEtcd } from '../../domain/etcd.js';
+import { toMs } from '../../domain/duration.js';
 import { ProblemError } from '../../domain/problems.js';
 import { matchNodes } from '../../domain/readiness.js';
-import { type Candidate, declaredMembers, type Known, toDestroy, toRemove, toReplace } from '../../domain/removal/candidates.js';
+import {
+  type Candidate,
+  declaredMembers,
+  type Known,
+  toDestroy,
+  toRemove,
+  toReplace,
+} from '../../domain/removal/candidates.js';
 import { decideRemoval, erasedBy, type RemovalReport } from '../../domain/removal/decide.js';
-import type { RemovalRequest } from '../../domain/removal/request.js';
+import { unlistedMembers } from '../../domain/removal/quorum.js';
+import { asSeen } from '../../domain/removal/record.js';
+import { isNamed, type RemovalRequest } from '../../domain/removal/request.js';
 import type { Departure, RemovalPlan } from '../../domain/removal/types.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { coreOf, membersOf } from '../../domain/spec/views.js';
@@ -27,7 +36,6 @@ import type { Step } from '../runtime/step.js';
 import { readTalosconfig } from '../store/secrets.js';
 import { type Asking, impatient, locate } from './locate.js';
 import { checkSuccessor, isUnderWay } from './successor.js';
-import { toMs } from '../../domain/duration.js';
 
 /** Kubernetes may be down, or never have been up, and then adds nothing. */
 async function readStrays(step: Step, spec: Spec): Promise<AppliedMember[]> {
@@ -35,11 +43,17 @@ async function readStrays(step: Step, spec: Spec): Promise<AppliedMember[]> {
   const nodes = await collecting([], () => withKubernetes(step, spec, (api) => readNodesOf(step, spec, api, members)));
   return (nodes?.ok ? matchNodes(members, nodes.value).undeclared : []).flatMap(
     ({ name, addresses: [address], controlPlane, leftBy }): AppliedMember[] =>
-      address && !leftBy ? [{ name, address, role: controlPlane ? 'controlplane' : 'worker', kubernetesName: name }] : [],
+      address && !leftBy
+        ? [{ name, address, role: controlPlane ? 'controlplane' : 'worker', kubernetesName: name }]
+        : [],
   );
 }
 
-async function readKnown(step: Step, { command, spec }: RemovalRequest, idHash: string): Promise<Known & { generation: number }> {
+async function readKnown(
+  step: Step,
+  { command, spec }: RemovalRequest,
+  idHash: string,
+): Promise<Known & { generation: number }> {
   const [view, { value }, strays] = await Promise.all([
     readLedger(step, { cluster: spec.cluster, idHash }),
     appliedRecord(step.store, spec).read(),
@@ -58,7 +72,15 @@ async function readKnown(step: Step, { command, spec }: RemovalRequest, idHash: 
 
 async function candidatesOf(asking: Asking, request: RemovalRequest, known: Known): Promise<Candidate[]> {
   if (request.command === 'destroy') return toDestroy(request.spec, known);
-  if (request.command === 'remove') return toRemove(request, known);
+  if (request.command === 'remove') {
+    const { members, departed, ledger, strays } = known;
+    const declared = declaredMembers(request.spec, known);
+    if ([declared, members, departed, ledger, strays].flat().some((it) => isNamed(it, request.node)))
+      return toRemove(request, known);
+    const controlPlanes = declared.filter(({ role }) => role === 'controlplane');
+    const etcd = await gatherEvidence(asking.step, impatient(asking.access), asking.credentials, controlPlanes);
+    return toRemove(request, { ...known, strays: [...strays, ...unlistedMembers(etcd, controlPlanes)] });
+  }
   const candidate = toReplace(request, known);
   return (await isUnderWay(asking, request, candidate.member, known)) ? [] : [candidate];
 }
@@ -90,7 +112,10 @@ async function inspect(asking: Asking, request: RemovalRequest, known: Known): P
   const found = await find(candidates);
   if (!found.some(({ member }) => member.role === 'controlplane')) return { found, others, etcd: [], endpoints: [] };
 
-  const voting = [...others, ...found.flatMap(({ member, presence }) => (presence.state === 'running' ? [member] : []))];
+  const voting = [
+    ...others,
+    ...found.flatMap(({ member, presence }) => (presence.state === 'running' ? [member] : [])),
+  ];
   const controlPlanes = voting.filter(({ role }) => role === 'controlplane');
   const etcd = await gatherEvidence(step, impatient(access), credentials, controlPlanes);
   if (request.command !== 'destroy') {
@@ -99,15 +124,7 @@ async function inspect(asking: Asking, request: RemovalRequest, known: Known): P
     return { found, others, etcd, endpoints: endpoints.flat() };
   }
   // A member that is in no file and no record would keep the old cluster's data.
-  const unlisted = judgeEtcd(etcd).members.flatMap(({ id, hostname, peerAddresses }): Candidate[] => {
-    const listed = found.some(
-      ({ member, presence }) =>
-        [member.etcdMemberId, presence.state === 'running' && presence.etcdMemberId].includes(id) ||
-        peerAddresses.some((it) => it === member.address || it === member.clusterAddress),
-    );
-    const [address] = peerAddresses;
-    return listed || !address ? [] : [{ member: { name: hostname || id, address, role: 'controlplane' } }];
-  });
+  const unlisted = unlistedMembers(etcd, found.map(asSeen)).map((member) => ({ member }));
   return { found: [...found, ...(await find(unlisted))], others, etcd, endpoints: [] };
 }
 
@@ -116,7 +133,10 @@ async function withVolumes(step: Step, spec: Spec, departure: Departure): Promis
   const answer = await collecting([], () =>
     withKubernetes(step, impatient(spec), (api) => readLocalVolumes(api, kubernetesName ?? name)),
   );
-  return { ...departure, volumes: answer?.ok ? answer.value.slice(0, 200) : (answer?.reason ?? 'there is no kubeconfig') };
+  return {
+    ...departure,
+    volumes: answer?.ok ? answer.value.slice(0, 200) : (answer?.reason ?? 'there is no kubeconfig'),
+  };
 }
 
 /** Finds the machines that a request is about, what would become of each, and what stands in the way. It changes nothing. */
@@ -149,6 +169,8 @@ export function planRemoval(step: Step, request: RemovalRequest): Promise<Remova
     const successor = next?.successor;
     const survivors = report.others.filter(({ role }) => role === 'controlplane');
     const digest = digestOfValue(erasedBy({ departures, successor }));
-    return { done: { command, cluster, identity, generation, ...decision, departures, survivors, successor, problems, digest } };
+    return {
+      done: { command, cluster, identity, generation, ...decision, departures, survivors, successor, problems, digest },
+    };
   });
 }

@@ -8,7 +8,7 @@ import { sameHardware } from '../../domain/identity.js';
 import { nodeProblem, ProblemError } from '../../domain/problems.js';
 import { quorumRisk } from '../../domain/roll/quorum.js';
 import type { RollRecord, Sent } from '../../domain/roll/record.js';
-import type { ClusterAccess } from '../../domain/spec/views.js';
+import type { ClusterAccess, NodeRef } from '../../domain/spec/views.js';
 import { checkPreparedNode } from '../apply/prepared.js';
 import { permissionMs } from '../bootstrap/call.js';
 import { gatherEvidence } from '../bootstrap/evidence.js';
@@ -53,7 +53,17 @@ async function isGoingDown(step: Step, access: ClusterAccess, target: Authentica
 }
 
 /** A member that is on its way down still answers for a while, and its vote cannot be counted on. */
-async function countVotes({ step, access, node, target, controlPlanes }: NodeContext): Promise<ControlPlaneEvidence[]> {
+export async function countVotes({
+  step,
+  access,
+  node,
+  target,
+  controlPlanes,
+}: Pick<NodeContext, 'step' | 'target'> & {
+  access: ClusterAccess;
+  node: NodeRef;
+  controlPlanes: readonly NodeRef[];
+}): Promise<ControlPlaneEvidence[]> {
   const others = controlPlanes.filter(({ address }) => address !== node.address);
   // Asked first, so that one which has rebooted by the time of its evidence is not taken for one that never left.
   const leaving = await Promise.all(

@@ -19,6 +19,7 @@ import { checkBackups } from '../backup/verify.js';
 import { readLedger } from '../bootstrap/ledger.js';
 import { changingRun } from '../lock/holder.js';
 import { withNodeReports } from '../health/node-report.js';
+import { findReturned } from '../removal/returned.js';
 import { pathText } from '../store/secrets.js';
 import type { Step } from '../runtime/step.js';
 import { attempt, checking, until } from './attempt.js';
@@ -65,9 +66,12 @@ async function runChecks(step: Step, spec: Spec, deadline: number): Promise<Veri
   for (const check of [ingress, backups]) check.catch(() => {});
   const { talosconfig, kubeconfig, ...inputs } = await readInputs(step, coreOf(spec));
   step.waiting({ reason: `${spec.nodes.length} nodes and Kubernetes to answer` });
-  const [visited, cluster] = await Promise.all([
+  const [visited, cluster, returned] = await Promise.all([
     talosconfig.ok ? visitNodes(step, spec, talosconfig.value.credentials) : unvisited(spec, talosconfig.finding),
     viewKubernetes(step, spec, kubeconfig),
+    talosconfig.ok
+      ? checking(step, 'the machines that have left', () => findReturned(step, spec, talosconfig.value.credentials))
+      : [],
   ]);
   const cutOff = !cluster.answered && visited.every(({ contact }) => contact === 'silent');
   const visits = cutOff ? unvisited(spec, CUT_OFF) : visited;
@@ -107,7 +111,7 @@ async function runChecks(step: Step, spec: Spec, deadline: number): Promise<Veri
 
   const { backup, findings: ofBackups } = await backups;
   const found: Record<CheckName, Finding[]> = {
-    nodes,
+    nodes: [...nodes, ...returned],
     config: visits.flatMap((visit) => visit.config),
     etcd: await explained(etcd),
     identity,

@@ -4,6 +4,7 @@ import type { FaultKind, Reading, ResourceName, TalosCredentials } from '../../a
 import { textAt } from '../../domain/config/tree.js';
 import { kubeSpanDifferences, linkDifferences } from '../../domain/mesh/verify.js';
 import { label } from '../../domain/problems.js';
+import { shellWord } from '../../domain/shell-word.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { blockedBy, type Finding, nodeFinding, talosctlOn } from '../../domain/verify/report.js';
 import { target } from '../node/calls.js';
@@ -62,7 +63,10 @@ function notOurs(node: SpecNode, sighting: Exclude<Sighting<never>, { state: 'ou
     return unread(
       node,
       kind === 'silent' ? 'silent' : 'other',
-      fail(`is unreachable: ${reason}`, `Check its power, network and console, then: ${see}`),
+      fail(
+        `is unreachable: ${reason}`,
+        `Check its power, network and console, then: ${see}. If it is dead, put a new machine in the file and run: firstboot replace ${shellWord(node.name)}`,
+      ),
     );
   }
   if (BAD_CERTIFICATE.includes(kind)) return unread(node, 'other', fail(`cannot be trusted: ${reason}`, `See: ${see}`));

@@ -1,6 +1,6 @@
 // Puts a new certificate and key into a stored file, and leaves its other contexts, settings and comments as they are.
 import { parseAllDocuments } from 'yaml';
-import { listAt, textAt } from '../../domain/config/tree.js';
+import { at, isMap, listAt, textAt } from '../../domain/config/tree.js';
 import { parseSecretYaml } from '../yaml.js';
 import { toBase64 } from './certificates.js';
 
@@ -10,11 +10,16 @@ interface Client {
 }
 
 /** Undefined where the entry cannot be edited by itself, as when it is an alias. */
-function withFields(text: string, entry: (string | number)[], fields: Record<string, string>): string | undefined {
+function withFields(
+  text: string,
+  entry: (string | number)[],
+  fields: Record<string, string | string[]>,
+): string | undefined {
   try {
     const documents = parseAllDocuments(text, { merge: true, logLevel: 'silent' });
     const edited = documents.find((document) => document.hasIn(entry));
-    for (const [field, pem] of Object.entries(fields)) edited?.setIn([...entry, field], toBase64(pem));
+    for (const [field, value] of Object.entries(fields))
+      edited?.setIn([...entry, field], typeof value === 'string' ? toBase64(value) : value);
     return edited && documents.map((document) => document.toString({ lineWidth: 0 })).join('');
   } catch {
     return undefined;
@@ -23,6 +28,16 @@ function withFields(text: string, entry: (string | number)[], fields: Record<str
 
 export function talosconfigWith(text: string, context: string, { crt, key }: Client): string | undefined {
   return withFields(text, ['contexts', context], { crt, key });
+}
+
+/** Changes the endpoints of the current context. Undefined where it has none, or they stay as they are. */
+export function talosconfigWithEndpoints(text: string, change: (endpoints: string[]) => string[]): string | undefined {
+  const yaml = parseSecretYaml(text);
+  const [document] = yaml.parsed ? yaml.documents : [];
+  const [context = '', contexts] = [textAt(document, 'context'), at(document, 'contexts')];
+  const before = listAt(isMap(contexts) ? contexts[context] : undefined, 'endpoints').map(String);
+  const endpoints = before.length > 0 ? change(before) : [];
+  return endpoints.join() === before.join() ? undefined : withFields(text, ['contexts', context], { endpoints });
 }
 
 export function kubeconfigWith(text: string, context: string, { crt, key }: Client): string | undefined {

@@ -1,12 +1,8 @@
 // What the removal of a node needs of Kubernetes.
 import { z } from 'zod';
+import type { LocalVolume } from '../../domain/removal/types.js';
 import type { KubernetesAnswer, KubernetesApi } from './api.js';
 import { readList } from './reads.js';
-
-/** Data that is lost with a node. An emptyDir is left out, since its pod loses that at any eviction. */
-export type LocalVolume =
-  | { kind: 'persistentVolume'; name: string; claim: string | undefined }
-  | { kind: 'hostPath'; name: string; pod: string };
 
 const named = z.object({ namespace: z.string(), name: z.string() });
 const requirements = z.array(z.object({ operator: z.string(), values: z.array(z.string()).default([]) })).default([]);

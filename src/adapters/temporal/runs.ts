@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, type WorkflowExecutionDescription, WorkflowNotFoundError } from '@temporalio/client';
 import type { Spec } from '../../domain/spec/schema.js';
 import { PROGRESS_SIGNAL, type ProgressUpdate, type Waiting, type Watch } from '../../domain/status.js';
-import { updateSchedules } from './schedules.js';
+import { deleteSchedules, updateSchedules } from './schedules.js';
 import { registerSearchAttributes } from './search-attributes.js';
 
 /** What activities ask of Temporal itself. */
@@ -19,6 +19,8 @@ export interface Runs {
   canSetSearchAttributes(): Promise<boolean>;
   /** Points the cluster's schedules, if it has any, at its applied record. Returns their ids. */
   updateSchedules(spec: Spec): Promise<string[]>;
+  /** Returns the ids of those that existed. */
+  deleteSchedules(cluster: string): Promise<string[]>;
 }
 
 const CALL_LIMIT_MS = 5000;
@@ -42,6 +44,11 @@ export class TemporalRuns implements Runs {
   async updateSchedules(spec: Spec): Promise<string[]> {
     const updating = (): Promise<{ id: string }[]> => updateSchedules(this.#client, spec, this.#taskQueue);
     return (await this.#client.withDeadline(Date.now() + SCHEDULES_LIMIT_MS, updating)).map(({ id }) => id);
+  }
+
+  async deleteSchedules(cluster: string): Promise<string[]> {
+    const deleting = (): Promise<{ id: string }[]> => deleteSchedules(this.#client, cluster);
+    return (await this.#client.withDeadline(Date.now() + SCHEDULES_LIMIT_MS, deleting)).map(({ id }) => id);
   }
 
   canSetSearchAttributes(): Promise<boolean> {

@@ -73,14 +73,19 @@ export function accessOfSource(source: Source): ClusterAccess {
   return source.kind === 'lock' ? source.spec : source.file.access;
 }
 
+/** The path of the lock file beside a cluster.yaml. */
+export function requireLockFile({ path }: Source): string {
+  const lockPath = lockPathOf(path);
+  if (existsSync(lockPath)) return lockPath;
+  const next = `Run: firstboot prepare ${shellWord(path)}`;
+  throw new ProblemError({ type: 'InvalidSpec', message: `${path} has no lock file beside it yet.`, next });
+}
+
 /** The pinned spec: a lock file, or the one beside a cluster.yaml. */
 export async function specOfSource({ out }: Session, source: Source): Promise<Spec> {
   if (source.kind === 'lock') return source.spec;
-  const lockPath = lockPathOf(source.path);
+  const lockPath = requireLockFile(source);
   const next = `Run: firstboot prepare ${shellWord(source.path)}`;
-  if (!existsSync(lockPath)) {
-    throw new ProblemError({ type: 'InvalidSpec', message: `${source.path} has no lock file beside it yet.`, next });
-  }
   const spec = await readSpecFile(lockPath);
   const { access, content } = source.file;
   if (spec.cluster !== access.cluster) {

@@ -4,7 +4,14 @@ import { describeHardware } from '../../domain/apply/members.js';
 import type { PlannedDisk } from '../../domain/plan.js';
 import { describeContents } from '../../domain/preflight/disk-contents.js';
 import { label, listOf } from '../../domain/problems.js';
-import type { DepartedNode, Departure, DestroyResult, RemovalPlan, RemoveResult, ReplaceResult } from '../../domain/removal/types.js';
+import type {
+  DepartedNode,
+  Departure,
+  DestroyResult,
+  RemovalPlan,
+  RemoveResult,
+  ReplaceResult,
+} from '../../domain/removal/types.js';
 import { shellWord } from '../../domain/shell-word.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { EXIT, type Line, type Outcome } from '../session/call.js';
@@ -28,15 +35,23 @@ function erasuresOf({ member, presence, wipeDisks, volumes }: Departure, erased:
   return all.map((what) => ({ name: member.name, address: member.address, what }));
 }
 
-function notesOn({ command }: RemovalPlan, { member, presence, fate, wipeDisks, volumes }: Departure, erased: boolean): string[] {
+function notesOn(
+  { command }: RemovalPlan,
+  { member, presence, fate, wipeDisks, volumes }: Departure,
+  erased: boolean,
+): string[] {
   const who = label(member);
-  const kept = ('dataDisks' in presence ? presence.dataDisks : []).filter((it) => !wipeDisks.some(({ path }) => path === it.path));
+  const kept = ('dataDisks' in presence ? presence.dataDisks : []).filter(
+    (it) => !wipeDisks.some(({ path }) => path === it.path),
+  );
   const prefix = command === 'destroy' ? `${member.name}:` : '';
   const hardware = command !== 'destroy' && member.hardware && describeHardware(member.hardware);
   const why = 'reason' in presence ? presence.reason : 'it is in maintenance mode with its data';
   return [
     ...(hardware ? [`${who} is the machine with ${hardware}.`] : []),
-    ...(fate === 'stop' ? [`${who} is a container. Talos stops it and erases nothing, so its volumes are left to you.`] : []),
+    ...(fate === 'stop'
+      ? [`${who} is a container. Talos stops it and erases nothing, so its volumes are left to you.`]
+      : []),
     ...(fate === 'none' ? [`${who} is in maintenance mode already.`] : []),
     ...(fate === 'forget' && !erased ? [`${who} is given up, and is not erased: ${why}.`] : []),
     ...(typeof volumes === 'string' ? [`The local volumes of ${who} cannot be listed: ${volumes}.`] : []),
@@ -47,17 +62,25 @@ function notesOn({ command }: RemovalPlan, { member, presence, fate, wipeDisks, 
   ];
 }
 
-function whatFollows({ command, cluster, departures: [first], survivors, successor }: RemovalPlan, spec: Spec): string[] {
+function whatFollows(
+  { command, cluster, departures: [first], survivors, successor }: RemovalPlan,
+  spec: Spec,
+): string[] {
   const backup = spec.backup ? ['A backup of etcd is taken first.'] : [];
   if (command === 'destroy') {
     const last = spec.backup ? backup : ['The file has no backup block, so no last backup is taken.'];
-    return [`This ends ${cluster}, with all that runs in it. Its schedules and routes go; its keys, backups and history stay.`, ...last];
+    return [
+      `This ends ${cluster}, with all that runs in it. Its schedules and routes go; its keys, backups and history stay.`,
+      ...last,
+    ];
   }
   if (!first) return ['No machine is erased: an earlier run has taken it out. This one finishes what is left.'];
   const { member } = first;
   const etcd = `${member.name} leaves etcd, which keeps ${listOf(survivors.map(({ name }) => name))}.`;
   const identity = successor?.hardware && describeHardware(successor.hardware);
-  const heir = successor ? `the machine at ${successor.address}${identity ? ` (${identity})` : ''}` : 'the same machine';
+  const heir = successor
+    ? `the machine at ${successor.address}${identity ? ` (${identity})` : ''}`
+    : 'the same machine';
   return [
     ...(member.role === 'controlplane' ? [...backup, etcd] : []),
     command === 'replace' ? `Its Node is deleted, and ${heir} becomes ${member.name}.` : 'Its Node is deleted.',
@@ -72,7 +95,9 @@ export function lossOf(plan: RemovalPlan, spec: Spec): Loss {
   return {
     erases: [
       ...departures.flatMap((it) => erasuresOf(it, erased(it))),
-      ...(successor?.disk ? [{ ...successor, what: `on the new machine, all of ${withContents(successor.disk)}` }] : []),
+      ...(successor?.disk
+        ? [{ ...successor, what: `on the new machine, all of ${withContents(successor.disk)}` }]
+        : []),
     ],
     consequences: [...departures.flatMap((it) => notesOn(plan, it, erased(it))), ...whatFollows(plan, spec)],
   };
@@ -109,7 +134,9 @@ export function removeOutcome(result: RemoveResult, name: string): Outcome {
 
 export function replaceOutcome(result: ReplaceResult): Outcome {
   const { installed, healthy, cluster } = result;
-  const state = healthy ? `${cluster} is healthy.` : `another node of ${cluster} is down, so its health was not checked.`;
+  const state = healthy
+    ? `${cluster} is healthy.`
+    : `another node of ${cluster} is down, so its health was not checked.`;
   const outcome = changeOutcome(result, [paint('green', `${label(installed)} is replaced`), `, and ${state}`]);
   return healthy ? outcome : { ...outcome, code: EXIT.findings };
 }

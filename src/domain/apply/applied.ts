@@ -13,6 +13,12 @@ const memberSchema = z.looseObject({
     .object({ path: z.string(), sizeBytes: z.number(), serial: z.string(), wwid: z.string().optional() })
     .optional(),
   etcdMemberId: z.string().optional(),
+  /** Its address on the mesh, its lease without a config, and its Node's name, where they differ from the above. */
+  clusterAddress: z.string().optional(),
+  maintenanceAddress: z.string().optional(),
+  kubernetesName: z.string().optional(),
+  /** A container that a removal has begun to stop, whose silence is therefore expected. */
+  leaving: z.literal('stop').optional(),
 });
 
 /** What a cluster has been brought to. Fields that a later release adds are kept when this one rewrites it. */
@@ -26,6 +32,10 @@ export const appliedRecordSchema = z.looseObject({
   reached: z.object({ spec: z.unknown(), at: z.string(), runId: z.string() }).optional(),
   /** Each node that has been a member and was not removed, whether or not the spec still declares it. */
   members: z.array(memberSchema),
+  /** Former members. One that was not erased may come back with its data. */
+  departed: z.array(memberSchema.extend({ erased: z.boolean() })).optional(),
+  /** Nodes whose old machine is out, and whose new one has not yet passed the gates. */
+  replacing: z.array(z.string()).optional(),
 });
 
 export type AppliedRecord = z.output<typeof appliedRecordSchema>;

@@ -2,6 +2,7 @@ import { labelChanges } from '../labels.js';
 import { snapshotSteps } from '../backup/plan.js';
 import type { NodePlan, Plan } from '../plan.js';
 import type { Problem } from '../problems.js';
+import { deadMemberProblems } from '../removal/quorum.js';
 import { updateSteps } from '../roll/order.js';
 import { forecastQuorum } from '../roll/quorum.js';
 import { checkSpec } from '../spec/parse.js';
@@ -86,12 +87,17 @@ export function decideSteps(
   const additions = blank.filter((node) => !repairs.includes(node));
   const updates = scope === 'install' ? [] : updateSteps(spec, plan);
 
+  const joining = blank.flatMap((it) =>
+    it.role === 'controlplane' ? { ...it, hostname: report.hostnames.get(it.name)?.pinned } : [],
+  );
+
   // These come first, since they explain the others, and the others' advice may be to erase something.
   const problems = [
     ...(scope === 'update' ? [] : mismatchProblems(spec, report)),
     ...wrongMachineProblems(spec, members, report),
     ...blank.flatMap((node) => diskDataProblem(node, isFormer(node), members, report) ?? []),
     ...plan.problems,
+    ...deadMemberProblems(joining, otherMembers(members, plan.nodes), report.etcd),
     ...(scope === 'install' ? [] : forecastQuorum(spec, plan, report.etcd, repairs)),
   ];
   if (problems.length > 0) return { steps: [], problems };

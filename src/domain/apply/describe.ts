@@ -4,6 +4,7 @@ import type { PlannedDisk } from '../plan.js';
 import { describeContents, describeSize } from '../preflight/disk-contents.js';
 import { label, listOf } from '../problems.js';
 import type { Effect } from '../roll/types.js';
+import { shellWord } from '../shell-word.js';
 
 export interface StepView {
   /** Our own words, with no text of a user or a machine: Markdown does not escape them. */
@@ -98,7 +99,9 @@ function viewOf(step: PlanStep, before: PlanStep | undefined): StepView {
         step.hosts,
       );
     case 'undeclared':
-      return line('none', 'Leave as it is, though the file no longer declares it:', label(step.node));
+      return line('none', 'Leave as it is, though the file no longer declares it:', label(step.node), [
+        `to take it out, run: firstboot remove ${shellWord(step.node.name)}`,
+      ]);
     case 'postponed':
       return line('none', 'Do not install, until the staged nodes have rebooted:', label(step.node));
   }

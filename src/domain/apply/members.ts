@@ -31,7 +31,7 @@ export function membersOnRecord(
 }
 
 /** A container has nothing to be told by. */
-function isDistinctive({ uuid, serial, macs }: Hardware): boolean {
+export function isDistinctive({ uuid, serial, macs }: Hardware): boolean {
   return Boolean(uuid ?? serial ?? macs[0]);
 }
 

@@ -1,6 +1,7 @@
 import type { ConfigFacts } from '../config/facts.js';
 import type { NodePlan, PlannedDisk } from '../plan.js';
 import { label, nodeProblem, type Problem } from '../problems.js';
+import { shellWord } from '../shell-word.js';
 import type { SpecNode } from '../spec/schema.js';
 import type { NodeRef } from '../spec/views.js';
 import type { Disk, ExpressionMatcher } from './disks.js';
@@ -41,7 +42,7 @@ export function unreachableProblem(node: NodeRef, reason: string): Problem {
     'NodeUnreachable',
     node,
     `cannot be read: ${reason}`,
-    'Check that it is on, has this address, and that the worker reaches its port 50000. If it is installing, let it finish. Then start again.',
+    `Check that it is on, has this address, and that the worker reaches its port 50000. If it is installing, let it finish. Then start again. If it was a member and is dead, run: firstboot replace ${shellWord(node.name)}`,
   );
 }
 

@@ -2,7 +2,7 @@
 import type { AppliedMember, AppliedRecord } from '../apply/applied.js';
 import { label, listOf, type Problem, ProblemError } from '../problems.js';
 import { shellWord } from '../shell-word.js';
-import type { Spec } from '../spec/schema.js';
+import type { Spec, SpecNode } from '../spec/schema.js';
 import { asDeclared } from './record.js';
 import { isNamed, type RequestOf } from './request.js';
 
@@ -37,7 +37,9 @@ export function toRemove({ spec, node }: Pick<RequestOf<'remove'>, 'spec' | 'nod
   const declared = spec.nodes.find((it) => isNamed(it, node));
   const { members, departed, ledger, strays } = known;
   if (declared) {
-    const former = departed.findLast((it) => !it.erased && it.name === declared.name && it.address !== declared.address);
+    const former = departed.findLast(
+      (it) => !it.erased && it.name === declared.name && it.address !== declared.address,
+    );
     const other = former ? ` For the machine that had this name before, run: firstboot remove ${former.address}.` : '';
     throw badInput(
       `${label(declared)} is still declared.`,
@@ -63,13 +65,15 @@ export function toRemove({ spec, node }: Pick<RequestOf<'remove'>, 'spec' | 'nod
   );
 }
 
-export function toReplace({ spec, node }: Pick<RequestOf<'replace'>, 'spec' | 'node'>, known: Known): Candidate {
+export function declaredNode({ spec, node }: Pick<RequestOf<'replace'>, 'spec' | 'node'>): SpecNode {
   const declared = spec.nodes.find(({ name }) => name === node);
-  if (!declared) {
-    const names = listOf(spec.nodes.map(({ name }) => name));
-    throw badInput(`The file declares no node "${node}".`, `It has ${names}. For any other, run: firstboot remove`);
-  }
-  const own = asDeclared(spec, declared);
+  if (declared) return declared;
+  const names = listOf(spec.nodes.map(({ name }) => name));
+  throw badInput(`The file declares no node "${node}".`, `It has ${names}. For any other, run: firstboot remove`);
+}
+
+export function toReplace({ spec, node }: Pick<RequestOf<'replace'>, 'spec' | 'node'>, known: Known): Candidate {
+  const own = asDeclared(spec, declaredNode({ spec, node }));
   const recorded = [...known.members, ...known.ledger].find(({ name }) => name === node);
   return { member: recorded?.address === own.address ? { ...own, ...recorded } : (recorded ?? own) };
 }

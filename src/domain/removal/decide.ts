@@ -41,7 +41,10 @@ function distinctMachines(found: RemovalReport['found']): RemovalReport['found']
 }
 
 /** The node that stays and that this running machine is, as after a new name or an exchange of addresses. */
-function ownerOf({ member, presence }: RemovalReport['found'][number], report: RemovalReport): AppliedMember | undefined {
+function ownerOf(
+  { member, presence }: RemovalReport['found'][number],
+  report: RemovalReport,
+): AppliedMember | undefined {
   if (presence.state !== 'running') return undefined;
   const { hardware, kubernetesName, etcdMemberId } = presence;
   const proven = member.hardware !== undefined && isDistinctive(member.hardware);
@@ -72,7 +75,9 @@ function endpointProblem(member: AppliedMember): Problem {
 function disksNamed({ command, wipeDisks }: RemovalRequest, member: AppliedMember): string[] {
   if (command !== 'destroy') return wipeDisks;
   const prefixes = [`${member.name}:`, `${member.address}:`];
-  return wipeDisks.flatMap((it) => prefixes.flatMap((prefix) => (it.startsWith(prefix) ? it.slice(prefix.length) : [])));
+  return wipeDisks.flatMap((it) =>
+    prefixes.flatMap((prefix) => (it.startsWith(prefix) ? it.slice(prefix.length) : [])),
+  );
 }
 
 function unknownNames(request: RemovalRequest, members: readonly AppliedMember[]): Problem[] {
@@ -91,7 +96,10 @@ function unknownNames(request: RemovalRequest, members: readonly AppliedMember[]
 export function decideRemoval(request: RemovalRequest, report: RemovalReport): RemovalDecision {
   const { command, spec } = request;
   const departures: Departure[] = [];
-  const final = unknownNames(request, report.found.map(({ member }) => member));
+  const final = unknownNames(
+    request,
+    report.found.map(({ member }) => member),
+  );
   const passing: { problem: Problem; reason: string }[] = [];
   let isEndpoint = false;
 
@@ -115,8 +123,7 @@ export function decideRemoval(request: RemovalRequest, report: RemovalReport): R
 
     const survivors = report.others.filter(({ role }) => role === 'controlplane');
     const leave = decideLeave({ member, survivors, evidence: report.etcd, replacing: command === 'replace' });
-    if (leave.action === 'refuse' && leave.final) final.push(leave.problem);
-    else if (leave.action === 'refuse') passing.push(leave);
+    if (leave.action === 'refuse') final.push(leave.problem);
     isEndpoint = report.endpoints.some((it) => isEndpointOf(member, it));
     const handedOn = spec.nodes.some(({ address, role }) => address === member.address && role === 'controlplane');
     if (isEndpoint && !handedOn && !optional) final.push(endpointProblem(member));
@@ -138,7 +145,13 @@ export function decideRemoval(request: RemovalRequest, report: RemovalReport): R
 export function erasedBy({ departures, successor }: Pick<RemovalPlan, 'departures' | 'successor'>): object {
   const machines = departures.map(({ member, presence, fate, wipeDisks }) => {
     const disks = [...(presence.state === 'running' ? [presence.systemDisk] : []), ...wipeDisks];
-    return [member.name, member.address, member.hardware, fate, disks.map((it) => [it?.serial, it?.wwid, it?.sizeBytes])];
+    return [
+      member.name,
+      member.address,
+      member.hardware,
+      fate,
+      disks.map((it) => [it?.serial, it?.wwid, it?.sizeBytes]),
+    ];
   });
   return [machines, successor];
 }

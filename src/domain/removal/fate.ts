@@ -36,7 +36,8 @@ export function fateOf(request: RemovalRequest, member: AppliedMember, presence:
       return 'none';
     case 'unbooted': {
       if (gone || request.command === 'replace') return 'forget';
-      const evidence = "is in maintenance mode, where Talos takes no reset, and its disk still holds the cluster's data";
+      const evidence =
+        "is in maintenance mode, where Talos takes no reset, and its disk still holds the cluster's data";
       const next = `Boot it from its disk, then start again. If you will erase that disk yourself, run: ${withGone(request, member)}`;
       return nodeProblem('DiskHoldsData', member, evidence, next);
     }
@@ -49,8 +50,15 @@ export function fateOf(request: RemovalRequest, member: AppliedMember, presence:
     case 'other': {
       // A container that an earlier run has stopped stays silent.
       if (gone || request.command === 'replace' || member.leaving === 'stop') return 'forget';
-      const type = ({ silent: 'NodeUnreachable', foreign: 'ForeignNode', other: 'WrongMachine' } as const)[presence.state];
-      return nodeProblem(type, member, `is not there: ${presence.reason}`, `Bring it back, then start again. ${ifGone}`);
+      const type = ({ silent: 'NodeUnreachable', foreign: 'ForeignNode', other: 'WrongMachine' } as const)[
+        presence.state
+      ];
+      return nodeProblem(
+        type,
+        member,
+        `is not there: ${presence.reason}`,
+        `Bring it back, then start again. ${ifGone}`,
+      );
     }
   }
 }
@@ -89,9 +97,13 @@ export function outcomeOf({ member: { name, address }, presence, fate, wipeDisks
 /** What is left to the user once a machine has departed. */
 export function leftoverWarnings({ member, fate }: Departure): string[] {
   if (fate === 'stop')
-    return [`${label(member)} is a container, which Talos stops and cannot erase. Delete it with its volumes: they hold the cluster's keys.`];
+    return [
+      `${label(member)} is a container, which Talos stops and cannot erase. Delete it with its volumes: they hold the cluster's keys.`,
+    ];
   const which = member.hardware && describeHardware(member.hardware);
   return fate === 'forget'
-    ? [`${label(member)}${which ? `, ${which},` : ''} was not erased, and its disk holds the cluster's keys. Erase or destroy that disk.`]
+    ? [
+        `${label(member)}${which ? `, ${which},` : ''} was not erased, and its disk holds the cluster's keys. Erase or destroy that disk.`,
+      ]
     : [];
 }

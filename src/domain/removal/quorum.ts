@@ -27,7 +27,9 @@ function isAt({ peerAddresses }: EtcdMember, { address, clusterAddress }: Applie
 /** An id decides. An address or a hostname counts only where no survivor has it too, since both are handed on. */
 function entriesOf({ member, survivors, evidence }: LeaveSituation, listed: readonly EtcdMember[]): EtcdMember[] {
   const idOf = ({ name, address }: AppliedMember): string | undefined =>
-    evidence.flatMap((it) => (it.state === 'member' && it.name === name && it.address === address ? it.memberId : []))[0];
+    evidence.flatMap((it) =>
+      it.state === 'member' && it.name === name && it.address === address ? it.memberId : [],
+    )[0];
   const taken = new Set(survivors.map((it) => idOf(it) ?? it.etcdMemberId));
   const resembles = (entry: EtcdMember, node: AppliedMember): boolean =>
     isAt(entry, node) || entry.hostname === (node.kubernetesName ?? node.name);
@@ -70,7 +72,8 @@ export function decideLeave(situation: LeaveSituation): LeaveDecision {
   const left = voting.filter(({ memberId }) => stays({ id: memberId }));
   const [through] = left;
   if (remaining.length === 0 || !through) {
-    const next = 'Add another control plane to the file and run: firstboot up. To end the cluster, run: firstboot destroy';
+    const next =
+      'Add another control plane to the file and run: firstboot up. To end the cluster, run: firstboot destroy';
     return refuse("it is etcd's last voting member", next, true);
   }
   const lagging = listed.filter((it) => stays(it) && !left.some(({ memberId }) => memberId === it.id));
@@ -78,7 +81,10 @@ export function decideLeave(situation: LeaveSituation): LeaveDecision {
   const first = `Bring ${listOf(names)} back. Or take what is gone for good out of the file, and run: firstboot remove ${shellWord(names[0] ?? '')} --gone. Then start again.`;
   const needed = Math.floor(remaining.length / 2) + 1;
   if (left.length < needed)
-    return refuse(`etcd would need ${needed} of ${remaining.length} votes, and the others hold ${left.length}${details}`, first);
+    return refuse(
+      `etcd would need ${needed} of ${remaining.length} votes, and the others hold ${left.length}${details}`,
+      first,
+    );
   if (replacing && lagging.length > 0)
     return refuse(`etcd takes no new member while ${listOf(names)} does not vote${details}`, first);
 
@@ -86,6 +92,24 @@ export function decideLeave(situation: LeaveSituation): LeaveDecision {
   if (!entry) return { action: 'done' };
   const healthy = voting.some(({ memberId }) => memberId === entry.id);
   return { action: 'remove', entry, through, healthy, othersHealthy: lagging.length === 0 };
+}
+
+/** The members of etcd that are none of these nodes. */
+export function unlistedMembers(
+  evidence: readonly ControlPlaneEvidence[],
+  nodes: readonly AppliedMember[],
+): AppliedMember[] {
+  const { members, witnesses } = judgeEtcd(evidence);
+  return members.flatMap((entry): AppliedMember[] => {
+    const {
+      id,
+      peerAddresses: [address],
+    } = entry;
+    const listed =
+      witnesses.some(({ memberId }) => memberId === id) ||
+      nodes.some((it) => it.etcdMemberId === id || isAt(entry, it));
+    return listed || !address ? [] : [{ name: nameOf(entry), address, role: 'controlplane', etcdMemberId: id }];
+  });
 }
 
 /** etcd adds no member while a voter is down. Talos removes only one that has the new member's hostname. */

@@ -10,7 +10,13 @@ const MOST_ERASED = 100;
 
 /** What the spec says of a node, and the record must still know once the file has dropped it. */
 export function asDeclared(spec: Pick<Spec, 'mesh'>, node: SpecNode): AppliedMember {
-  return { ...memberOf(spec, node), maintenanceAddress: node.maintenanceAddress };
+  const { clusterAddress, ...member } = memberOf(spec, node);
+  const { maintenanceAddress } = node;
+  return {
+    ...member,
+    ...(clusterAddress !== node.address && { clusterAddress }),
+    ...(maintenanceAddress && { maintenanceAddress }),
+  };
 }
 
 /** The member with all that its machine has just said of itself. */
@@ -43,7 +49,9 @@ export function withNodesApplied(
 ): AppliedRecord {
   const last = checkSpec(record.reached?.spec);
   if (!record.reached || !last.valid) return record;
-  const taken = new Map(spec.nodes.flatMap(({ approved: _, ...it }) => (nodes.includes(it.name) ? [[it.name, it]] : [])));
+  const taken = new Map(
+    spec.nodes.flatMap(({ approved: _, ...it }) => (nodes.includes(it.name) ? [[it.name, it]] : [])),
+  );
   const kept = last.spec.nodes.flatMap((it) => (it.name === dropped ? [] : (taken.get(it.name) ?? it)));
   const named = kept.some(({ name }) => name === last.spec.bootstrapNode);
   const patched = { ...last.spec, nodes: kept, bootstrapNode: named ? last.spec.bootstrapNode : undefined };

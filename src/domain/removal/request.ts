@@ -41,7 +41,7 @@ export function parseRequest<Name extends Command>(command: Name, input: unknown
     const message = `"confirm" is not the cluster's name. Nothing was changed.`;
     throw new ProblemError({ type: 'InvalidSpec', message, next: `Its name is ${spec.cluster}.` });
   }
-  return { ...parsed.data, spec } as RequestOf<Name>;
+  return { ...(parsed.data as z.output<(typeof SCHEMAS)[Name]>), spec };
 }
 
 export function parseRemovalInput(input: unknown): RemovalRequest {

@@ -12,9 +12,14 @@ function changesOnlyPeers({ action, change }: NodePlan): boolean {
   return live && change.peers !== undefined && change.paths.every((path) => path.endsWith('.peers'));
 }
 
-export function settlement(spec: Spec, plan: ClusterPlan): { meshSteps: PlanStep[]; meshed: string[]; reached: boolean } {
+export function settlement(
+  spec: Spec,
+  plan: ClusterPlan,
+): { meshSteps: PlanStep[]; meshed: string[]; reached: boolean } {
   const meshed = spec.mesh ? plan.nodes.filter(changesOnlyPeers).map(({ name }) => name) : [];
-  const nodes = plan.nodes.map((it): NodePlan => (meshed.includes(it.name) ? it : { ...it, action: 'none', change: undefined }));
+  const nodes = plan.nodes.map((it): NodePlan =>
+    meshed.includes(it.name) ? it : { ...it, action: 'none', change: undefined },
+  );
   const pending = plan.steps.filter(
     (step) => isChange(step) && step.kind !== 'ingress' && !(step.kind === 'update' && meshed.includes(step.node.name)),
   );

@@ -33,7 +33,8 @@ export type Presence =
       etcdMemberId: string | undefined;
     })
   /** In maintenance mode. `unbooted` still has its data, as when it has started from its install medium. */
-  | (Seen & { state: 'wiped' | 'unbooted' })
+  | (Seen & { state: 'wiped' })
+  | (Seen & { state: 'unbooted' })
   /** Not this machine, for certain: nothing answers, or another one does. */
   | { state: 'silent' | 'foreign' | 'other'; reason: string }
   /** Something answers, and it cannot be told what. */

@@ -65,7 +65,7 @@ export function quorumRisk(
       : `etcd needs ${quorum} of its ${voters.length} votes, and the others hold ${others.length}`;
   const details = [...ailing, ...(missing.length > 0 ? [`not seen to vote: ${missing.join(', ')}`] : [])];
   const next =
-    'Bring the other control planes back, or remove a member that is gone for good with talosctl etcd remove-member. Then run: firstboot up';
+    'Bring the other control planes back, or put a new machine in the place of a dead one with firstboot replace. Then run: firstboot up';
   return risk(details.length > 0 ? `${count} (${details.join('; ')})` : count, next);
 }
 

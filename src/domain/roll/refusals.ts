@@ -75,7 +75,8 @@ export function refusalsOf(node: NodeRef, live: Documents, pinned: Documents): P
   const roleOf = (type: string | undefined): string =>
     type === 'controlplane' || type === 'init' ? 'control plane' : 'worker';
   if (roleOf(before.type) !== roleOf(after.type)) {
-    const next = 'Put its role back. To change a role, reset the machine with talosctl reset, then run: firstboot up';
+    const next =
+      'Put its role back. To change a role, take the node out of the file, run firstboot remove, and declare it again.';
     return [
       refusal(
         `is a ${roleOf(before.type)}, and its pinned config would change its role to ${roleOf(after.type)}`,

@@ -28,7 +28,7 @@ export function kubernetesFindings(members: readonly Member[], nodes: readonly K
         )
       : fail(
           'is a Kubernetes node that the spec does not declare',
-          `Add it to the cluster file; or run talosctl reset on it, then: ${remove}`,
+          `Add it to the cluster file; or take it out with: firstboot remove ${name}`,
         );
   });
   const own = declared.flatMap(({ member, node }) => {

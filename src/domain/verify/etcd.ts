@@ -50,7 +50,7 @@ function membershipFindings(declared: readonly Member[], views: readonly EtcdVie
     findings.push(
       failed(
         message,
-        `Declare it, or if it is gone for good run: ${talosctlOn(`etcd remove-member ${id}`, reference)}`,
+        `Declare it; or take it out, adding --gone if it is gone for good, with: firstboot remove ${peerAddresses[0] ?? id}`,
       ),
     );
   }

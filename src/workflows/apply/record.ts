@@ -1,5 +1,6 @@
 import { membersIn } from '../../domain/apply/members.js';
 import type { ClusterIdentity, NodePlan } from '../../domain/plan.js';
+import { asDeclared } from '../../domain/removal/record.js';
 import { accessOf, type Member } from '../../domain/spec/views.js';
 import { problemsOf } from '../run/failures.js';
 import type { Change } from '../run/lock.js';
@@ -20,12 +21,13 @@ export async function recordApplied(
   { members, undeclared, reached, partial }: Reached,
 ): Promise<void> {
   if (released) return;
+  const declared = new Map(spec.nodes.map((node) => [node.name, asDeclared(spec, node)]));
   await run.step(
     'recordApplied',
     {
       access: accessOf(spec),
       idHash,
-      members: membersIn(members),
+      members: membersIn(members).map((it) => ({ ...it, ...declared.get(it.name) })),
       undeclared,
       partial,
       spec: reached ? spec : undefined,

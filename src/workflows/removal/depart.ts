@@ -34,7 +34,12 @@ export function jobOf(request: RemovalRequest, plan: RemovalPlan, { member, fate
 }
 
 /** Takes one machine out of a cluster that stays, and out of the records. Returns warnings. */
-export async function depart(change: Change, request: RemovalRequest, plan: RemovalPlan, departure: Departure): Promise<string[]> {
+export async function depart(
+  change: Change,
+  request: RemovalRequest,
+  plan: RemovalPlan,
+  departure: Departure,
+): Promise<string[]> {
   const { run, audit, spec } = change;
   const { member, fate } = departure;
   const job = jobOf(request, plan, departure);
@@ -44,7 +49,11 @@ export async function depart(change: Change, request: RemovalRequest, plan: Remo
   run.phase('leaving');
   audit.note('departure', `${label(member)}: started`);
   const leaving = { ...member, leaving: fate === 'stop' ? fate : member.leaving };
-  await run.step('recordLeaving', { ...record, member: leaving }, { summary: `Record that ${label(member)} leaves`, ...writing });
+  await run.step(
+    'recordLeaving',
+    { ...record, member: leaving },
+    { summary: `Record that ${label(member)} leaves`, ...writing },
+  );
 
   run.node(member.name, fate === 'reset' || fate === 'stop' ? 'draining' : 'leaving', 'it to leave the cluster');
   const warnings = await executeChild<typeof leaveNode>('leaveNode', {

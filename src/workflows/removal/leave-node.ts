@@ -24,8 +24,10 @@ export function leaveNode({ reportTo, ...job }: WatchedLeave): Promise<string[]>
     if (running) await step('drainLeaving', `Cordon and drain ${who}`, job.drainTimeout);
     // Kubernetes may be out of reach once this machine is down, and the next one must not inherit the cordon.
     const deletedEarly = running && job.isEndpoint && (await deleteNode()).length === 0;
-    if (member.role === 'controlplane') await step('leaveEtcd', `Count the others' votes, then take ${who} out of etcd`, reach);
-    if (running) await step('resetMachine', fate === 'stop' ? `Stop ${who}` : `Reset ${who} to maintenance mode`, converge);
+    if (member.role === 'controlplane')
+      await step('leaveEtcd', `Count the others' votes, then take ${who} out of etcd`, reach);
+    if (running)
+      await step('resetMachine', fate === 'stop' ? `Stop ${who}` : `Reset ${who} to maintenance mode`, converge);
     const warnings = await deleteNode();
     return deletedEarly ? [] : warnings;
   });

@@ -36,7 +36,11 @@ export async function settle<Result extends RemoveResult>(
     if (replaced) await recordApplied(change, plan.identity, { members, reached });
     const summary = 'Record the nodes that run their pins';
     const input = { ...recordAccessOf(change, plan), nodes: done, replaced };
-    await run.step('recordNodesApplied', input, { summary, waitingFor: 'the applied record', budget: spec.timeouts.reach });
+    await run.step('recordNodesApplied', input, {
+      summary,
+      waitingFor: 'the applied record',
+      budget: spec.timeouts.reach,
+    });
     const why = now.problems[0]?.message ?? 'The file has other changes, which were not applied.';
     warnings.push(`${why} See what is left to do with: firstboot plan`);
   }

@@ -32,12 +32,12 @@ export class Audit {
   }
 
   /** Takes the digests that the nodes start from. */
-  plan(plan: Plan): void {
+  plan(plan: Pick<Plan, 'nodes'>): void {
     for (const { name, liveDigest = null } of plan.nodes) this.node(name, { before: liveDigest, after: liveDigest });
   }
 
   /** As `plan`, and records the run as running, so that a terminated one shows. */
-  begin(plan: Plan): void {
+  begin(plan: Pick<Plan, 'nodes' | 'problems'>): void {
     this.plan(plan);
     if (plan.problems.length === 0) this.#begun = this.#write({ outcome: 'running' }, '30s');
   }
