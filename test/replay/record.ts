@@ -113,6 +113,8 @@ async function recordAll(service: Service, lab: Lab, caddy: TestCaddy): Promise<
   const { reportTo: _, ...change } = await inputOf(child('w2'));
   await addHistory('change-group', start('changeGroup', { cluster: lab.name, batches: [[change]] }));
 
+  await addHistory('backup-cluster', start('backupCluster'));
+
   lab.machine('cp1').wipe();
   await addHistory(
     'retire-bootstrap',

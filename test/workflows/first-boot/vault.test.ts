@@ -9,6 +9,7 @@ import { harness } from '../../support/harness.js';
 import { nodesListedBy } from '../../support/kubectl.js';
 import type { Lab } from '../../support/lab.js';
 import { startVault, type TestVault } from '../../support/vault.js';
+import { adopted } from '../verify/support.js';
 
 const POLICY = await readFile('deploy/policy.hcl', 'utf8');
 let vault: TestVault;
@@ -75,7 +76,7 @@ test('a worker that may read the ledger but not write it is refused before any d
 });
 
 test('a store that is sealed during health is a store failure, not an unhealthy cluster', async () => {
-  const it = await lab({ running: true, spec: { timeouts: { health: '6s' } } });
+  const it = await adopted(lab({ running: true, spec: { timeouts: { health: '6s' } } }));
   it.sim.intercept({ method: 'HealthCheck', times: 1, before: () => vault.seal().then(() => 'drop' as const) });
   // Time passes only in the pauses, so the budget cannot end before the store is read again.
   let now = 0;
