@@ -16,7 +16,7 @@ const IMPORTS: Record<string, string[]> = {
   adapters: ['domain'],
   activities: BASE,
   'cluster-file': BASE,
-  schedules: BASE,
+  client: BASE,
   prepare: [...BASE, 'cluster-file'],
   doctor: [...BASE, 'cluster-file', 'settings.js'],
   credentials: [...BASE, 'cluster-file', 'activities'],
@@ -25,9 +25,7 @@ const IMPORTS: Record<string, string[]> = {
   embedded: [...BASE, 'activities', 'settings.js', 'worker.js'],
   cli: [
     ...BASE,
-    ...'cluster-file schedules prepare doctor credentials init import embedded client.js settings.js worker.js'.split(
-      ' ',
-    ),
+    ...'cluster-file client prepare doctor credentials init import embedded client.js settings.js worker.js'.split(' '),
   ],
 };
 const LIBRARIES = [
