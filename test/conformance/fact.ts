@@ -38,10 +38,12 @@ export function factsFor(site: Site): Facts {
       const run = async (): Promise<void> => {
         if (unfinished) throw new Error(`Not tried, since this did not hold: ${unfinished}`);
         if (isStep) unfinished = title;
+        site.bench.trying?.(title);
         await body();
         unfinished = undefined;
       };
-      test(title, run, 3 * site.bench.patienceMs);
+      // oxlint-disable-next-line jest/expect-expect, jest/valid-title -- each fact brings its own title and assertions
+      test(title, run, 3 * site.timeoutMs);
     };
   return { fact: declaring(false), step: declaring(true), leftOut };
 }

@@ -1,9 +1,9 @@
 // npm run conformance [-- nodes.yaml]
 import { spawnSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { createInterface } from 'node:readline/promises';
 import { Command } from 'commander';
+import { MIB, readText } from '../../src/cluster-file/text.js';
 import { nodesOf, type NodesFile, parseNodesFile } from './nodes-file.js';
 
 const CONSENT = 'erase';
@@ -14,11 +14,12 @@ const command = new Command('npm run conformance --')
   .option('--confirm <word>', `"${CONSENT}" answers the question, where there is no terminal`)
   .parse();
 
-function read(path: string): NodesFile {
+async function read(path: string): Promise<NodesFile> {
+  // npm runs a script in the package's folder, and the path is the caller's.
+  const content = await readText(resolve(process.env['INIT_CWD'] ?? '.', path), MIB);
+  if (!content.read) return command.error(`${path} ${content.why}.`);
   try {
-    // npm runs a script in the package's folder, and the path is the caller's.
-    const bytes = readFileSync(resolve(process.env['INIT_CWD'] ?? '.', path));
-    return parseNodesFile(new TextDecoder(bytes[0] === 0xff ? 'utf-16le' : 'utf-8').decode(bytes));
+    return parseNodesFile(content.text);
   } catch (error) {
     return command.error(`${path}:\n${(error as Error).message}`);
   }
@@ -41,7 +42,7 @@ function jest(args: string[], env: Record<string, string> = {}): void {
 const [path] = command.args;
 if (path === undefined) jest(['test/conformance/simulator.test.ts']);
 else {
-  const file = read(path);
+  const file = await read(path);
   const what =
     file.platform === 'container'
       ? 'its volumes, which are of no use afterwards'

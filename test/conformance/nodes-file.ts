@@ -2,6 +2,7 @@
 import { parse } from 'yaml';
 import { z } from 'zod';
 import { canonicalAddress } from '../../src/domain/address.js';
+import { durationSchema } from '../../src/domain/spec/fields.js';
 
 const node = z.strictObject({
   name: z.string().regex(/^[a-z0-9]([a-z0-9-]*[a-z0-9])?$/, 'must be a lower-case host name, with no dot'),
@@ -23,6 +24,7 @@ const schema = z
     worker: node.optional(),
     install: z.strictObject({ disk: z.string().startsWith('/dev/'), image: z.string().min(1) }).optional(),
     restart: z.tuple([z.string()], z.string()).optional(),
+    timeout: durationSchema().default('15m'),
     patches: z.array(z.record(z.string(), z.unknown())).default([]),
   })
   .superRefine((file, context) => {

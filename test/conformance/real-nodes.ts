@@ -11,8 +11,8 @@ const file = parseNodesFile(process.env['FIRSTBOOT_TEST_NODES'] ?? '');
 const say = (line: string): boolean => process.stderr.write(`${line}\n`);
 
 const leftOut = conformance(file, {
-  // An install pulls images and reboots.
-  patienceMs: 15 * 60_000,
+  // jest says nothing until the last fact, which is many minutes away.
+  trying: (title) => say(`${new Date().toTimeString().slice(0, 8)} ${title}`),
   async secrets() {
     return (await talosctl(['gen', 'secrets', '--talos-version=v1.12', '--output-file=-'])).stdout;
   },

@@ -19,6 +19,7 @@ describe.each(RUNS)('simulated Talos %s on %s %s', (version, platform) => {
   const file = parseNodesFile(
     JSON.stringify({
       platform,
+      timeout: '1m',
       talosVersion: RELEASES[version].tag,
       kubernetesVersion: 'v1.34.3',
       controlPlanes: [1, 2, 3].map((n) => ({ name: `cp${n}`, address: range.at(n) })),
@@ -36,7 +37,6 @@ describe.each(RUNS)('simulated Talos %s on %s %s', (version, platform) => {
   afterAll(() => sim.stop());
 
   conformance(file, {
-    patienceMs: 60_000,
     secrets: () => Promise.resolve(freshSecrets()),
     async restart({ address }) {
       sim.machine(address).reboot();

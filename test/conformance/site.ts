@@ -10,14 +10,14 @@ import { ConfigGenerator } from '../../src/adapters/talos/generate.js';
 import type { Answer, AuthenticatedTarget, Resource, ResourceName, Target } from '../../src/adapters/talos/port.js';
 import { createTalos } from '../../src/adapters/talos/talos.js';
 import { hostAndPort } from '../../src/domain/address.js';
+import { toMs } from '../../src/domain/duration.js';
 import { clusterConfigs, type ClusterConfigs } from '../support/configs.js';
 import { until } from '../support/until.js';
 import { type Node, nodesOf, type NodesFile } from './nodes-file.js';
 
 /** What differs between real nodes and simulated ones. No fact can tell which it has. */
 export interface Bench {
-  /** The longest wait for a node. */
-  patienceMs: number;
+  trying?(title: string): void;
   secrets(): Promise<string>;
   keep?(talosconfig: string): void;
   /** Stops a container and starts it again, with its volumes. */
@@ -35,6 +35,7 @@ export class Site {
   readonly talos = createTalos();
   readonly nodes: Node[];
   readonly minor: number;
+  readonly timeoutMs: number;
   readonly isContainer: boolean;
   readonly endpoint: string;
   readonly #configs = new Map<Node, string>();
@@ -46,6 +47,7 @@ export class Site {
   ) {
     this.nodes = nodesOf(file);
     this.minor = Number(file.talosVersion.split('.')[1]);
+    this.timeoutMs = toMs(file.timeout);
     this.isContainer = file.platform === 'container';
     this.endpoint = `https://${hostAndPort(file.controlPlanes[0].address, 6443)}`;
   }
@@ -137,7 +139,7 @@ export class Site {
   }
 
   until<T>(look: () => T | Promise<T>): Promise<NonNullable<T>> {
-    return until(look, this.bench.patienceMs);
+    return until(look, this.timeoutMs);
   }
 
   async converged(node: Node, config = this.config(node)): Promise<void> {

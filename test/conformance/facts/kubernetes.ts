@@ -37,7 +37,7 @@ export function kubernetes(site: Site, { fact, step }: Facts): void {
   );
 
   step('talosctl health passes, given every node', async () => {
-    await site.until(async () => (await health(site.bench.patienceMs / 3, site.nodes)).verdict === 'healthy');
+    await site.until(async () => (await health(site.timeoutMs / 3, site.nodes)).verdict === 'healthy');
   });
 
   fact("each Node is Ready, with its hostname's first label, its address and its role", async () => {
