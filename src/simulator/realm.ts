@@ -15,18 +15,20 @@ export class Realm {
   readonly clusters: EtcdCluster[] = [];
   /** What each machine last told the discovery service, which keeps it while the machine is down. */
   readonly announced = new Map<Machine, { hostname: string; addresses: string[]; controlPlane: boolean }>();
-  readonly endpoint: Endpoint;
+  /** The cluster's endpoint, and that of each control plane that is up. */
+  readonly endpoints = new Map<Machine | undefined, Endpoint>();
   private readonly awaitingTrustd = new Set<Machine>();
   private readonly awaitingApi = new Set<Machine>();
 
   constructor(readonly world: World) {
-    this.endpoint = new Endpoint(this);
+    this.endpoints.set(undefined, new Endpoint(this));
   }
 
   enter(machine: Machine): void {
     this.machines.add(machine);
-    if (machine.config?.controlPlane) this.controlPlanes.add(machine);
-    else this.certify(machine);
+    if (!machine.config?.controlPlane) return this.certify(machine);
+    this.controlPlanes.add(machine);
+    this.endpoints.set(machine, new Endpoint(this, machine));
   }
 
   announce(machine: Machine): void {
@@ -37,12 +39,13 @@ export class Realm {
   leave(machine: Machine): void {
     for (const set of [this.machines, this.awaitingTrustd, this.awaitingApi]) set.delete(machine);
     if (this.controlPlanes.delete(machine)) this.settle();
+    this.endpoints.delete(machine);
   }
 
   /** Draws the consequences of a change in any control plane. */
   settle(): void {
     for (const machine of this.controlPlanes) machine.etcd.advance();
-    this.endpoint.update();
+    for (const endpoint of this.endpoints.values()) endpoint.update();
     for (const worker of this.awaitingTrustd) this.certify(worker);
     if (![...this.controlPlanes].some((machine) => machine.etcd.apiServerUp)) return;
     for (const machine of this.awaitingApi) this.register(machine);

@@ -94,7 +94,8 @@ export class Simulator {
   /** `off` frees the endpoint's port, so that another server can take it. */
   async setKubernetesApi(state: 'on' | 'off' | 'silent'): Promise<void> {
     this.#world.kubernetesApi = state;
-    for (const realm of this.#world.realms.values()) realm.endpoint.restart();
+    for (const realm of this.#world.realms.values())
+      for (const endpoint of realm.endpoints.values()) endpoint.restart();
     await this.#listening();
   }
 

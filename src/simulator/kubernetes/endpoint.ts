@@ -6,7 +6,7 @@ import type { TLSSocket } from 'node:tls';
 import { endpointOf, imageVersion, type Config } from '../config.js';
 import type { Verdict } from '../intercepts.js';
 import type { Machine } from '../machine.js';
-import { bare, isLoopback } from '../network.js';
+import { hostPort, isLoopback } from '../network.js';
 import { issue } from '../pki.js';
 import type { Realm } from '../realm.js';
 import { deprecatedApiMetrics } from './deprecated-apis.js';
@@ -35,30 +35,36 @@ function answer({ etcd, kubelet }: Machine, request: Request): Reply {
   }
 }
 
-/** The Kubernetes API at a cluster's endpoint. An endpoint that is not on loopback is not served. */
+const API_PORT = 6443;
+
+/** The Kubernetes API at a cluster's endpoint, or at one control plane's own address. Only loopback is served. */
 export class Endpoint {
   private open: { url: string; release: () => void } | undefined;
   private readonly sockets = new Set<Socket>();
 
-  constructor(private readonly realm: Realm) {}
+  constructor(
+    private readonly realm: Realm,
+    private readonly own?: Machine,
+  ) {}
 
   update(): void {
     const { world } = this.realm;
-    const config = world.kubernetesApi === 'off' ? undefined : this.realm.apiServer()?.config;
-    if (config?.endpoint === this.open?.url) return;
+    const config = world.kubernetesApi === 'off' ? undefined : this.machine?.config;
+    const place = config && this.placeOf(config);
+    const url = place && hostPort(place.host, place.port);
+    if (url === this.open?.url) return;
     this.close();
-    if (!config) return;
-    const { host, port } = endpointOf(config);
-    if (!isLoopback(host)) return;
+    if (!place || !url || !isLoopback(place.host)) return;
+    const { host, port } = place;
     let server: Server | undefined;
     const accept = (socket: Socket): void => {
       this.sockets.add(socket);
       socket.once('close', () => this.sockets.delete(socket));
       if (world.kubernetesApi === 'silent') socket.resume();
-      else (server ??= this.createServer(config)).emit('connection', socket);
+      else (server ??= this.createServer(config, host)).emit('connection', socket);
     };
     this.open = {
-      url: config.endpoint,
+      url,
       release: world.kubernetesPorts.claim(host, port, { owner: this.realm, accept }),
     };
   }
@@ -68,14 +74,27 @@ export class Endpoint {
     this.update();
   }
 
+  private get machine(): Machine | undefined {
+    if (!this.own) return this.realm.apiServer();
+    return this.own.etcd.apiServerUp ? this.own : undefined;
+  }
+
+  /** Undefined for a control plane that is the endpoint itself, and is served as that. */
+  private placeOf(config: Config): { host: string; port: number } | undefined {
+    const endpoint = endpointOf(config);
+    if (!this.own) return endpoint;
+    const { addresses, lease } = this.own;
+    return addresses.includes(lease) && lease !== endpoint.host ? { host: lease, port: API_PORT } : undefined;
+  }
+
   private close(): void {
     this.open?.release();
     this.open = undefined;
     for (const socket of this.sockets) socket.destroy();
   }
 
-  private createServer(config: Config): Server {
-    const names = [bare(new URL(config.endpoint).hostname), 'kubernetes', 'localhost', ...config.kubernetesSANs];
+  private createServer(config: Config, host: string): Server {
+    const names = [host, 'kubernetes', 'localhost', ...config.kubernetesSANs];
     const { crt, key } = issue(config.kubernetesCa, { usage: 'server', commonName: 'kube-apiserver', names });
     const options = { cert: crt, key, ca: config.kubernetesCa.crt, requestCert: true, rejectUnauthorized: false };
     const server = createServer(options, (request, response) => {
@@ -96,7 +115,7 @@ export class Endpoint {
       accept: headers.accept ?? '',
       body,
     };
-    const machine = this.realm.apiServer();
+    const { machine } = this;
     if (!machine) return void socket.destroy();
     const { journal, intercepts } = this.realm.world;
     const call = journal.addCall({
