@@ -17,6 +17,10 @@ export interface ResetOptions {
   userDisks?: readonly string[];
 }
 
+/**
+ * For the first three, the node asks the etcd of any control plane that it knows, picked at random, even one that is in
+ * another cluster under the same CA. So they are only for control planes that are known to form one cluster.
+ */
 export interface RemovalCalls {
   /** Talos hands over to the first other member that it lists, healthy or not. On a follower it does nothing. */
   forfeitLeadership(target: AuthenticatedTarget): Promise<ChangeResult<'only-member' | 'not-healthy'>>;

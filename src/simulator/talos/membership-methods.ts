@@ -1,5 +1,7 @@
+import { endpointOf } from '../config.js';
 import { text } from '../data.js';
 import type { EtcdCluster } from '../etcd-cluster.js';
+import type { Machine } from '../machine.js';
 import { decimal } from './etcd-methods.js';
 import { ADMIN, controlPlaneConfig, type Context, type Method } from './method.js';
 import { Status } from './status.js';
@@ -14,12 +16,26 @@ const common = {
   describe: () => ({ changing: true }),
 } as const;
 
+const strayedLast = new WeakSet<Machine>();
+
+/**
+ * Talos picks at random among the control planes that it knows, and the endpoint is one of them even where it belongs to
+ * another etcd cluster. Here every other call goes astray, starting with the first.
+ */
+function strayPeer(machine: Machine): Machine | undefined {
+  const peer = machine.config && machine.world.addressOwners.get(endpointOf(machine.config).host);
+  if (!peer?.etcd.serving || peer.realm !== machine.realm || !machine.etcd.serving) return undefined;
+  if (peer.etcd.data?.cluster === machine.etcd.data?.cluster || strayedLast.delete(machine)) return undefined;
+  strayedLast.add(machine);
+  return peer;
+}
+
 /** These calls dial the etcd of every control plane, so they work from a node whose own is not running. */
 async function anyEtcd({ machine, sleep }: Context, what: string): Promise<{ cluster: EtcdCluster; led: boolean }> {
   controlPlaneConfig(machine, what);
   for (;;) {
     const peers = machine.faults.etcdCutOff ? [] : (machine.realm?.controlPlanes ?? []);
-    const etcd = [machine, ...peers].find((peer) => peer.etcd.serving)?.etcd;
+    const etcd = [strayPeer(machine) ?? machine, ...peers].find((peer) => peer.etcd.serving)?.etcd;
     if (etcd?.data) return { cluster: etcd.data.cluster, led: etcd.leader !== undefined };
     await sleep(BLOCKED_POLL_MS);
   }
@@ -72,6 +88,9 @@ export const etcdForfeitLeadership: Method = {
       throw new Status('Unknown', 'failed to get local etcd member ID: context deadline exceeded');
     const { cluster, member } = etcd.data;
     const failed = (why: string): Status => new Status('Unknown', `failed to forfeit leadership: ${why}`);
+    const stray = strayPeer(machine)?.etcd;
+    if (stray && !stray.leader) throw failed('failed to list etcd members: etcdserver: no leader');
+    if (stray) throw failed(`failed to find "${member.id}" in list of etcd members`);
     const heir = cluster.listed.find((other) => other !== member);
     if (!heir) throw failed('cannot forfeit leadership, only one member');
     if (cluster.leader !== member) return send({});

@@ -105,8 +105,12 @@ export function loss(site: Site, { fact, step }: Facts): void {
     expect(await site.until(async () => valueOf(await site.kubernetes(third, readClusterUid)))).toBe(before.uid);
   });
 
-  fact('the only member cannot hand over', async () => {
-    expect(await talos.forfeitLeadership(site.target(third))).toMatchObject({ why: 'only-member' });
+  // The node asks any control plane that it knows, and the endpoint is still in the old cluster.
+  fact("the only member cannot hand over, and says so once the call reaches its own cluster's etcd", async () => {
+    await site.until(async () => {
+      const result = await talos.forfeitLeadership(site.target(third));
+      return result.outcome === 'refused' && result.why === 'only-member';
+    });
   });
 
   step(
