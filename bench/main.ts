@@ -17,6 +17,8 @@ const EVERY_CASE = [
   'boot:1000',
   'fleet:20',
   'roll:20',
+  'replace:5',
+  'destroy:100',
   'takeover',
   'commands',
   'patch:2000',

@@ -1,7 +1,7 @@
+import { QUICK_TIMES } from '../src/simulator/options.js';
 import type { Lab } from '../test/support/lab.js';
 import { TIMES, TO_CONVERGE_MS } from './floor.js';
 import type { Figures, Stack } from './stack.js';
-import { QUICK_TIMES } from '../src/simulator/options.js';
 
 async function appliedCluster(stack: Stack, nodes: number): Promise<Lab> {
   const lab = await stack.lab(nodes, { running: true });

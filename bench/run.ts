@@ -2,6 +2,7 @@
 import { baseline, boot, fleet, takeover } from './boot.js';
 import { commands } from './commands.js';
 import { patch, rules } from './patch.js';
+import { destroy, replace } from './removal.js';
 import { roll } from './roll.js';
 import { type Figures, Stack } from './stack.js';
 
@@ -12,6 +13,8 @@ const CASES: Record<string, (stack: Stack, size: number) => Promise<Figures>> = 
   takeover,
   commands,
   roll,
+  replace,
+  destroy,
   patch,
   rules,
 };

@@ -115,12 +115,19 @@ async function recordAll(service: Service, lab: Lab, caddy: TestCaddy): Promise<
 
   await addHistory('backup-cluster', start('backupCluster'));
 
+  await addHistory('replace-node', service.start('replaceNode', { spec, node: 'w2' }, lab.id));
+  const smaller = { ...spec, nodes: spec.nodes.filter(({ name }) => name !== 'w2') };
+  await addHistory('plan-removal', start('planRemoval', { command: 'remove', spec: smaller, node: 'w2' }));
+  await addHistory('remove-node', service.start('removeNode', { spec: smaller, node: 'w2' }, lab.id));
+  await addHistory('leave-node', child('w2'));
+
   lab.machine('cp1').wipe();
   await addHistory(
     'retire-bootstrap',
     service.start('retireBootstrap', { spec, expectedGeneration: 1, reason: 'The disks were replaced.' }, lab.id),
   );
   addRecord('ledger-retired', await lab.ledger());
+  await addHistory('destroy-cluster', service.start('destroyCluster', { spec, confirm: lab.name }, lab.id));
 }
 
 await isolate(['talosctl', 'temporal', 'caddy']);
