@@ -11,7 +11,7 @@ test('with a lower address on a second card and a VIP, nodes keep their leases a
   ]);
   const { spec } = await place.prepare({ ...file, vip: range.at(250), endpoint: range.at(250) });
   expect(await run('firstBoot', spec)).toMatchObject({ healthy: true });
-  expect([...sim.kubernetes().nodes.values()].map(({ addresses }) => addresses)).toEqual([
+  expect(['cp1', 'w1'].map((name) => sim.kubernetes().nodes.get(name)?.addresses)).toEqual([
     [range.at(11)],
     [range.at(12)],
   ]);

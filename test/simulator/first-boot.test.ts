@@ -15,7 +15,8 @@ test('talosctl takes three control planes and a worker from maintenance mode to 
   expect(await lab.get(1, 'service cri')).toEqual([{ running: true, healthy: true, unknown: false }]);
   expect(await lab.get(1, 'etcdmembers')).toEqual([]);
   expect((await lab.on(1, 'service etcd')).stdout).toMatch(/STATE +Preparing\nHEALTH +\?/);
-  expect((await lab.on(1, 'ls /var/lib/etcd')).stdout).toMatch(/^NODE +NAME\n\S+ +\.\n$/);
+  // For a single node, talosctl 1.14 prints no table.
+  expect((await lab.on(1, 'ls /var/lib/etcd')).stdout).toMatch(/^(NODE +NAME\n\S+ +)?\.\n$/);
   expect((await lab.on(1, 'read /proc/sys/kernel/random/boot_id')).stdout).toBe(`${sim.machine(at(1)).bootId}\n`);
 
   expect(await lab.on(1, 'bootstrap')).toMatchObject({ code: 0, stderr: '' });
