@@ -27,7 +27,7 @@ test('talosctl takes three control planes and a worker from maintenance mode to 
   });
   expect((await lab.on(2, 'etcd members')).stdout.match(/:2379 +false/g)).toHaveLength(3);
   expect((await lab.on(2, 'etcd status')).stdout).toMatch(/ [0-9a-f]{16} +2.0 MB/);
-  expect((await lab.on(2, 'ls /var/lib/etcd')).stdout).toMatch(/ member\n$/);
+  expect((await lab.on(2, 'ls /var/lib/etcd')).stdout).toMatch(/\smember\n$/);
   expect((await lab.on(2, 'bootstrap')).stderr).toContain(
     'code = AlreadyExists desc = etcd data directory is not empty',
   );
