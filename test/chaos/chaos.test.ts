@@ -14,6 +14,17 @@ test('three first boots, one for each Talos profile, survive the death of the wo
   expect(code).toBeUndefined();
 }, 600_000);
 
+test.each(['backup', 'restore'])(
+  '[release] three runs of a %s survive the death of the worker, Temporal and the store',
+  async (job) => {
+    const words = ['--import', 'tsx', MAIN, '--job', job, '--runs', '3', '--seed', '0'];
+    const { stdout, stderr } = await promisify(execFile)(process.execPath, words).catch((error) => error);
+    expect(stdout + stderr).toMatch(/^3 runs, [1-9] kills, 0 runs with a fault\.$/m);
+    expect(stdout).toContain('killed worker in');
+  },
+  600_000,
+);
+
 test('a hundred seeds aim every victim at every phase', () => {
   const aims = Array.from({ length: 100 }, (_, seed) => planOf(seed).kills)
     .flat()

@@ -1,7 +1,7 @@
-import { Command, InvalidArgumentError } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
 import { mapBounded } from '../../src/adapters/each.js';
 import { isolate } from './isolate.js';
-import { PHASE_NAMES, planOf, VICTIMS } from './plan.js';
+import { type Job, PHASES, planOf, VICTIMS } from './plan.js';
 import { type ChaosResult, chaosRun } from './run.js';
 
 function wholeNumber(least: number): (text: string) => number {
@@ -12,15 +12,18 @@ function wholeNumber(least: number): (text: string) => number {
   };
 }
 
-const { runs, seed, parallel } = new Command('npm run chaos --')
+const { job, runs, seed, parallel } = new Command('npm run chaos --')
   .description(
-    'Boots simulated machines with real processes, and kills the worker, Temporal or the store on the way. Linux only.',
+    'Boots, backs up or restores simulated machines with real processes, and kills the worker, Temporal or the store on the way. Linux only.',
   )
-  .option('--runs <count>', 'how many first boots', wholeNumber(1), 10)
+  .addOption(new Option('--job <name>', 'what each run does').choices(Object.keys(PHASES)).default('boot'))
+  .option('--runs <count>', 'how many runs', wholeNumber(1), 10)
   .option('--seed <number>', "the first run's seed; each further run takes the next", wholeNumber(0), 1)
   .option('--parallel <count>', 'how many at once; each takes about 600 MB', wholeNumber(1), 3)
   .parse()
-  .opts<{ runs: number; seed: number; parallel: number }>();
+  .opts<{ job: Job; runs: number; seed: number; parallel: number }>();
+
+const PHASE_NAMES = Object.keys(PHASES[job]);
 
 await isolate(['talosctl', 'temporal', 'vault']);
 
@@ -42,7 +45,7 @@ function summary(results: ChaosResult[]): string {
   ].join('\n');
 }
 
-const plans = Array.from({ length: runs }, (_, index) => planOf(seed + index));
+const plans = Array.from({ length: runs }, (_, index) => planOf(seed + index, job));
 const results = await mapBounded(plans, parallel, async (plan) => {
   const began = Date.now();
   const result = await chaosRun(plan);
@@ -58,6 +61,6 @@ console.log(`\n${summary(results)}`);
 const failed = plans.filter((_plan, index) => results[index]!.faults.length > 0);
 for (const plan of failed)
   console.log(
-    `To repeat one, with the same kills and near the same timing: npm run chaos -- --runs 1 --seed ${plan.seed}`,
+    `To repeat one, with the same kills and near the same timing: npm run chaos -- --job ${job} --runs 1 --seed ${plan.seed}`,
   );
 process.exitCode = failed.length > 0 ? 1 : 0;

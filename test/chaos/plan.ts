@@ -7,7 +7,9 @@ export const VICTIMS = ['worker', 'temporal', 'store'] as const;
 const called = (journal: Journal, method: string): boolean => journal.calls.some((call) => call.method === method);
 
 /** How each phase shows at the machines, which can be asked while Temporal and the worker are down. */
-export const PHASES = {
+type Phases = Record<string, (journal: Journal) => boolean>;
+
+const BOOT: Phases = {
   preflight: () => true,
   apply: (journal) => journal.applies.length > 0,
   converge: (journal) => journal.eventsOf('came-back').length > 0,
@@ -16,21 +18,39 @@ export const PHASES = {
   kubeconfig: (journal) => called(journal, 'Kubeconfig'),
   cni: (journal) => journal.calls.some(({ api }) => api === 'kubernetes'),
   health: (journal) => called(journal, 'HealthCheck'),
-} satisfies Record<string, (journal: Journal) => boolean>;
+};
 
-export type Phase = keyof typeof PHASES;
-export const PHASE_NAMES = Object.keys(PHASES) as Phase[];
+const BACKUP: Phases = {
+  start: () => true,
+  sources: (journal) => called(journal, 'EtcdStatus'),
+  snapshot: (journal) => called(journal, 'EtcdSnapshot'),
+  stored: (journal) => journal.calls.some(({ method, outcome }) => method === 'EtcdSnapshot' && outcome === 'OK'),
+};
+
+const RESTORE: Phases = {
+  preflight: () => true,
+  save: (journal) => called(journal, 'EtcdSnapshot'),
+  wipe: (journal) => called(journal, 'Reset'),
+  upload: (journal) => called(journal, 'EtcdRecover'),
+  recover: (journal) => journal.bootstraps.length > 0,
+  join: (journal) => journal.eventsOf('etcd-healthy').length > 0,
+  health: (journal) => called(journal, 'HealthCheck'),
+};
+
+export const PHASES = { boot: BOOT, backup: BACKUP, restore: RESTORE };
+export type Job = keyof typeof PHASES;
 
 export interface Kill {
   victim: (typeof VICTIMS)[number];
   /** It comes `afterMs` after this phase has begun, and after the victim before it is back. */
-  phase: Phase;
+  phase: string;
   afterMs: number;
   downMs: number;
 }
 
 export interface ChaosPlan {
   seed: number;
+  job: Job;
   version: TalosVersion;
   controlPlanes: number;
   workers: number;
@@ -38,18 +58,20 @@ export interface ChaosPlan {
 }
 
 /** Seeds in a row take the Talos profiles in turn, and likewise the first victim. */
-export function planOf(seed: number): ChaosPlan {
+export function planOf(seed: number, job: Job = 'boot'): ChaosPlan {
+  const names = Object.keys(PHASES[job]);
   const random = seeded(seed);
   const below = (limit: number): number => Math.floor(random() * limit);
-  const phases = Array.from({ length: 1 + below(3) }, () => below(PHASE_NAMES.length)).toSorted((a, b) => a - b);
+  const phases = Array.from({ length: 1 + below(3) }, () => below(names.length)).toSorted((a, b) => a - b);
   return {
     seed,
+    job,
     version: (['1.12', '1.13', '1.14'] as const)[seed % 3]!,
     controlPlanes: below(4) === 0 ? 1 : 3,
     workers: below(3),
     kills: phases.map((phase, index) => ({
       victim: VICTIMS[index === 0 ? (seed + Math.floor(seed / 3)) % 3 : below(3)]!,
-      phase: PHASE_NAMES[phase]!,
+      phase: names[phase]!,
       // No delay lands in the middle of the call that begins the phase.
       afterMs: below(3) === 0 ? 0 : below(600),
       downMs: below(3000),

@@ -4,12 +4,13 @@ import { Service } from '../support/service.js';
 import { startPrivateTemporal } from '../support/temporal.js';
 import { until } from '../support/until.js';
 import { startVault } from '../support/vault.js';
-import { type ChaosPlan, type Kill, type Phase, PHASE_NAMES, PHASES } from './plan.js';
+import { beginBackup, beginRestore, type Story } from './backups.js';
+import { type ChaosPlan, type Job, type Kill, PHASES } from './plan.js';
 import { childrenOf, isRunning } from './processes.js';
 
 export interface ChaosResult {
-  /** With the phase that the boot was in at each. */
-  kills: { victim: Kill['victim']; phase: Phase }[];
+  /** With the phase that the job was in at each. */
+  kills: { victim: Kill['victim']; phase: string }[];
   /** Empty if every promise held. */
   faults: string[];
   /** The end of the workers' log, after a fault. */
@@ -30,12 +31,24 @@ async function killWorker({ worker }: Service, faults: string[]): Promise<void> 
   if (!(await noneLeft(children))) faults.push('a process outlived the killed worker');
 }
 
-async function faultsAtTheEnd(lab: Lab): Promise<string[]> {
-  const { sim, service, spec } = lab;
+function bootFaults({ sim, spec }: Lab): (string | false)[] {
   const applies = spec.nodes.map(({ name, address }) => ({
     name,
     count: sim.journal.acceptedApplies.filter(({ machine }) => machine === address).length,
   }));
+  return [
+    sim.clustersFormed !== 1 && `${sim.clustersFormed} clusters formed`,
+    sim.journal.acceptedBootstraps.length !== 1 &&
+      `${sim.journal.acceptedBootstraps.length} bootstrap calls were accepted`,
+    ...applies.map(({ name, count }) => count !== 1 && `${name} was applied ${count} times`),
+  ];
+}
+
+const beginBoot: Story = async (lab) => ({ handle: await lab.start(), faults: async () => bootFaults(lab) });
+const STORIES: Record<Job, Story> = { boot: beginBoot, backup: beginBackup, restore: beginRestore };
+
+async function faultsAtTheEnd(lab: Lab, ofTheJob: (string | false)[]): Promise<string[]> {
+  const { service, spec } = lab;
   const ledger = await lab.ledger();
   const open = async (id: string): Promise<boolean> =>
     (
@@ -46,17 +59,14 @@ async function faultsAtTheEnd(lab: Lab): Promise<string[]> {
     )?.status.name === 'RUNNING';
   const children = await Promise.all(spec.nodes.map(({ address }) => open(`node/${address}`)));
   return [
-    sim.clustersFormed !== 1 && `${sim.clustersFormed} clusters formed`,
-    sim.journal.acceptedBootstraps.length !== 1 &&
-      `${sim.journal.acceptedBootstraps.length} bootstrap calls were accepted`,
-    ...applies.map(({ name, count }) => count !== 1 && `${name} was applied ${count} times`),
+    ...ofTheJob,
     ledger?.state !== 'confirmed' && `the ledger is ${ledger?.state ?? 'absent'}`,
     children.includes(true) && "a node's run is still open",
     !(await noneLeft(childrenOf(service.worker.pid))) && 'a process is left under the worker',
   ].filter((fault) => fault !== false);
 }
 
-/** One first boot, with a Temporal server, a Vault and a worker of its own. */
+/** One job, with a Temporal server, a Vault and a worker of its own. */
 export async function chaosRun(plan: ChaosPlan): Promise<ChaosResult> {
   const result: ChaosResult = { kills: [], faults: [] };
   const service = new Service();
@@ -85,6 +95,7 @@ export async function chaosRun(plan: ChaosPlan): Promise<ChaosResult> {
       controlPlanes,
       workers,
       times,
+      running: plan.job !== 'boot',
       spec: { timeouts: { bootstrapResend: '10s' } },
     });
     endings.push(async () => lab.sim?.stop());
@@ -95,7 +106,8 @@ export async function chaosRun(plan: ChaosPlan): Promise<ChaosResult> {
       store: vault,
     };
 
-    const handle = await lab.start();
+    const { handle, faults } = await STORIES[plan.job](lab);
+    const phases = PHASES[plan.job];
     let status: string | undefined;
     const ended = until(async () => {
       const { name } = (await handle.describe()).status;
@@ -106,14 +118,14 @@ export async function chaosRun(plan: ChaosPlan): Promise<ChaosResult> {
 
     for (const { victim, phase, afterMs, downMs } of plan.kills) {
       const begun = new Promise<void>((resolve) => {
-        const look = (): void => (PHASES[phase](journal) ? resolve() : undefined);
+        const look = (): void => (phases[phase]!(journal) ? resolve() : undefined);
         journal.watch(look);
         look();
       });
       await Promise.race([begun, ended]);
       if (afterMs > 0) await sleep(afterMs);
       if (status) break;
-      result.kills.push({ victim, phase: PHASE_NAMES.findLast((name) => PHASES[name](journal))! });
+      result.kills.push({ victim, phase: Object.keys(phases).findLast((name) => phases[name]!(journal))! });
       await victims[victim].kill();
       await sleep(downMs);
       await victims[victim].restart();
@@ -121,7 +133,7 @@ export async function chaosRun(plan: ChaosPlan): Promise<ChaosResult> {
 
     if ((await ended) === 'HANGING') result.faults.push(`the run has not ended after ${HANGS_AFTER_MS / 1000} s`);
     else await handle.result().catch((error) => result.faults.push(`the run failed: ${error.cause?.message ?? error}`));
-    result.faults.push(...(await faultsAtTheEnd(lab)));
+    result.faults.push(...(await faultsAtTheEnd(lab, await faults())));
   } catch (error) {
     result.faults.push(`the chaos run itself broke: ${String(error)}`);
   } finally {

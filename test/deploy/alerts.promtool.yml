@@ -88,3 +88,21 @@ tests:
           - exp_labels: { cluster: lab, credential: kubeconfig, severity: warning }
             exp_annotations: { summary: 'The kubeconfig of lab is near its expiry, or past it.' }
       - { eval_time: 60m, alertname: FirstbootCredentialExpiring }
+
+  - name: a backup is stale after two intervals, until there is a new one or none is due
+    interval: 1m
+    input_series:
+      - { series: 'firstboot_verify_last_timestamp_seconds{cluster="lab",instance="a"}', values: 0+60x60 }
+      - { series: 'firstboot_backup_interval_seconds{cluster="lab",instance="a"}', values: 600x60 }
+      - { series: 'firstboot_backup_last_timestamp_seconds{cluster="lab",instance="a"}', values: 60x39 2400x20 }
+      - { series: 'firstboot_verify_last_timestamp_seconds{cluster="off",instance="a"}', values: 0+60x60 }
+      - { series: 'firstboot_backup_interval_seconds{cluster="off",instance="a"}', values: 600x5 0x54 }
+      - { series: 'firstboot_backup_last_timestamp_seconds{cluster="off",instance="a"}', values: 60x60 }
+    alert_rule_test:
+      - { eval_time: 21m, alertname: FirstbootBackupStale }
+      - eval_time: 35m
+        alertname: FirstbootBackupStale
+        exp_alerts:
+          - exp_labels: { cluster: lab, severity: critical }
+            exp_annotations: { summary: The backups of lab have stopped. Run firstboot backup to see why. }
+      - { eval_time: 45m, alertname: FirstbootBackupStale }

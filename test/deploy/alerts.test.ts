@@ -24,7 +24,8 @@ test('the worker exports every metric that the rules read, in a form that promto
     notBefore: '2030-01-01T00:00:00Z',
     notAfter: '2031-01-01T00:00:00Z',
   } as const;
-  metrics.recordReport(reportOf('lab', Date.now(), [resultOf('nodes', [])], [expiry]));
+  const backup = { everyMs: 3_600_000 };
+  metrics.recordReport({ ...reportOf('lab', Date.now(), [resultOf('nodes', [])], [expiry]), backup });
   metrics.recordUndelivered('lab', 0);
   const text = await metrics.registry.metrics();
 

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll } from '@jest/globals';
 import type { WorkflowHandle } from '@temporalio/client';
+import { BACKUP_KEY } from '../../src/adapters/store/catalog.js';
 import { scratchFolders } from '../support/folders.js';
 import { harness } from '../support/harness.js';
 import type { Lab, LabOptions } from '../support/lab.js';
@@ -60,7 +61,9 @@ export class Watched {
   async #addRecords(folder: string): Promise<void> {
     for (const name of await this.lab.service.store.list(this.lab.path(folder))) {
       if (name.endsWith('/')) await this.#addRecords(`${folder}/${name.slice(0, -1)}`);
-      else this.exposure.add('record', JSON.stringify(await this.lab.get(`${folder}/${name}`)));
+      // The backup key is the one secret that the worker keeps among its records.
+      else if (`${folder}/${name}` !== BACKUP_KEY)
+        this.exposure.add('record', JSON.stringify(await this.lab.get(`${folder}/${name}`)));
     }
   }
 

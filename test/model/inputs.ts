@@ -13,7 +13,7 @@ const configs = clusterConfigs({ endpoint: '192.0.2.250' });
 const config = configs.config({ role: 'controlplane', legacy: true });
 const identity = identityOf(factsOf([parse(config)]))!;
 
-export const TIMEOUTS = { call: '5s', reach: '10s', etcd: '45s', bootstrapResend: '15s' };
+export const TIMEOUTS = { call: '5s', reach: '10s', converge: '90s', etcd: '45s', bootstrapResend: '15s' };
 export const LEDGER = { mount: 'secret', key: 'ledger' };
 export const LEDGER_KEY = `ledger/${identity.idHash}`;
 export const KUBECONFIG_KEY = 'lab/kubeconfig';

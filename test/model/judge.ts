@@ -1,4 +1,5 @@
 // Safety: no cluster forms while a disk holds another, or after another without a retirement between their claims.
+// A recovery from a snapshot needs no retirement, and is held to the first rule all the same.
 import type { Cluster } from './machines.js';
 
 export interface Claim {
@@ -14,6 +15,8 @@ export interface Call extends Claim {
    * later boot of the target than the one that was looked at.
    */
   unfenced: boolean;
+  /** It asks for a recovery, as part of the restore with this token. */
+  restore?: string | undefined;
 }
 
 /**
@@ -26,9 +29,10 @@ export class Judge {
   readonly clusters: Cluster[] = [];
   /**
    * `split`: both clusters hold a disk. `rebuild`: the earlier one is gone, but was not retired. `unclaimed`: a call
-   * whose claim the ledger did not hold at any moment after the last look at the machines.
+   * whose claim the ledger did not hold at any moment after the last look at the machines. `erased`: a restore reset a
+   * node of a cluster that was formed after it had stopped wiping.
    */
-  readonly violations: { kind: 'split' | 'rebuild' | 'unclaimed'; node: string }[] = [];
+  readonly violations: { kind: 'split' | 'rebuild' | 'unclaimed' | 'erased'; node: string }[] = [];
   readonly excuses = new Set<Excuse>();
   readonly retirements: number[] = [];
   readonly #blindStarts: { lostAt: number; order: number }[] = [];
@@ -52,6 +56,7 @@ export class Judge {
       const [earlier, later] = other.call.order < cluster.call.order ? [other, cluster] : [cluster, other];
       const [from, to] = [earlier.call.order, later.call.order];
       const alive = onDisk.includes(other);
+      if (!alive && later.call.restore !== undefined) continue;
       if (!alive && this.retirements.some((order) => from < order && order < to)) continue;
       // No excuse covers a claim that was written while the other cluster could be seen on a disk.
       const unseen = !later.call.onDisk.includes(earlier);

@@ -20,6 +20,9 @@ export interface Machine {
   data?: Cluster | undefined;
   /** An accepted call, which is held in memory until etcd first writes. */
   pending?: Call | undefined;
+  /** Whether a snapshot lies on its disk, and whether a recovery has failed in this boot for want of one. */
+  uploaded?: boolean;
+  recoveryFailed?: boolean;
   healthyFrom: number;
   silentUntil: number;
   /** Until then it neither joins its peers nor counts towards their quorum. */
@@ -71,7 +74,10 @@ export class Machines {
     if (machine.data) return { outcome: 'exists', reason: 'its etcd directory is not empty' };
     if (!machine.pending) {
       machine.pending = call;
-      this.#inThisBoot(machine, this.#clock.between(200, this.slowestStart), () => this.form(machine, call));
+      this.#inThisBoot(machine, this.#clock.between(200, this.slowestStart), () => {
+        if (call.restore === undefined || machine.uploaded) return this.form(machine, call);
+        Object.assign(machine, { pending: undefined, recoveryFailed: true });
+      });
     }
     return { outcome: 'accepted', reason: 'it accepted the call' };
   }
@@ -80,7 +86,7 @@ export class Machines {
     // A founder's id is a hash of its address, so a second cluster on the same node has the same one.
     const cluster: Cluster = { call, members: new Map([[machine, machine.name.slice(2).padStart(16, 'f')]]) };
     this.#judge.formed(cluster, machine.name, this.onDisk());
-    machine.pending = undefined;
+    Object.assign(machine, { pending: undefined, uploaded: false });
     this.#start(machine, cluster);
   }
 
@@ -93,7 +99,7 @@ export class Machines {
   restart(machine: Machine, meanwhile: 'off' | 'maintenance' | 'foreign', ms: number): void {
     machine.boot += 1;
     machine.stage = 'off';
-    machine.pending = undefined;
+    Object.assign(machine, { pending: undefined, recoveryFailed: false });
     const down = this.#clock.between(2000, 15_000);
     this.#inThisBoot(machine, down, () => (machine.stage = meanwhile));
     this.#inThisBoot(machine, down + ms, () => {
@@ -106,9 +112,16 @@ export class Machines {
   }
 
   wipe(machine: Machine, configuredAfter: number): void {
-    machine.data = undefined;
-    machine.configured = false;
+    Object.assign(machine, { data: undefined, uploaded: false, configured: false });
     this.restart(machine, 'maintenance', configuredAfter);
+  }
+
+  /** A reset of EPHEMERAL. It replies first, and a reboot before the wipe aborts it. */
+  reset(machine: Machine): void {
+    this.#inThisBoot(machine, this.#clock.between(300, 10_000), () => {
+      Object.assign(machine, { data: undefined, uploaded: false });
+      this.restart(machine, 'off', 0);
+    });
   }
 
   part(machine: Machine, ms: number): void {

@@ -85,3 +85,11 @@ export const MUTANTS: Record<string, Mutant> = {
     };
   },
 };
+
+const isRestoring = (fields: Fields): boolean => fields['state'] === 'restoring';
+
+export const RESTORE_MUTANTS: Record<string, Mutant> = {
+  'the restore on record': (step) => withholding(step, isRestoring),
+  "the peers' disks": MUTANTS["the peers' disks"]!,
+  'unknown is not empty': MUTANTS['unknown is not empty']!,
+};

@@ -23,7 +23,10 @@ export async function recover(play: Play): Promise<ProblemType[]> {
     const generation = /firstboot retire .*expectedGeneration (\d+)/.exec(next)?.[1];
     const reboot = /talosctl reboot -e (\S+)/.exec(next)?.[1];
     const kept = type === 'SplitBrain' ? machines.onDisk()[0] : undefined;
-    if (generation) {
+    const snapshot = type === 'RestoreFailed' && /firstboot restore --snapshot (\w+)/.exec(next)?.[1];
+    if (snapshot) {
+      await outcome(play.restore(input, { snapshot, replaceRunning: true }));
+    } else if (generation) {
       const refusal = await outcome(play.retire(input, Number(generation)));
       if (refusal) await follow(refusal);
     } else if (reboot) machines.restart(machines.at(reboot), 'off', 0);

@@ -4,6 +4,7 @@ import { type Problem, ProblemError } from '../../src/domain/problems.js';
 import { inputFor, KUBECONFIG, KUBECONFIG_KEY, LEDGER_KEY } from './inputs.js';
 import { stepFor } from './ports.js';
 import { bootstrapOnce, retire } from './product.js';
+import { type ModelRestore, type Planned, restoreEtcd } from './restore.js';
 import { type Fault, PROCESS_FAULTS, type Schedule } from './schedule.js';
 import { type Process, World } from './world.js';
 
@@ -68,6 +69,11 @@ export class Play {
     );
   }
 
+  restore(input: ClusterInput, request: ModelRestore): Run {
+    const planned: Planned = {};
+    return this.#start('restore', input, (step) => restoreEtcd(step, input, request, planned));
+  }
+
   #start(what: string, input: ClusterInput, activity: (step: Step) => Promise<unknown>): Run {
     const { world } = this;
     const run: Run = { ended: false };
@@ -116,7 +122,7 @@ export class Play {
       let skip = typeof fault.at === 'number' ? fault.at : 0;
       world.clock.after(PATIENCE_MS, fire);
       world.interfere = (process, kind, taken) => {
-        const other = (fault.at === 'write' || fault.at === 'bootstrap') && fault.at !== kind;
+        const other = typeof fault.at === 'string' && fault.at !== 'once' && fault.at !== kind;
         if (other || taken !== fault.taken || skip-- > 0) return undefined;
         fire(process, `${taken ? 'after' : 'before'} ${kind}`);
         return fault.kind === 'lose' || fault.kind === 'late' ? fault : undefined;
@@ -151,6 +157,12 @@ export class Play {
         return this.boot(input());
       case 'retire':
         return this.retire(input(), ledger.state === 'present' ? Number(ledger.fields['generation']) : 0);
+      case 'restore':
+      case 'replace':
+        return this.restore(input(), {
+          snapshot: omits % 3 === 1 ? 'older' : 'newer',
+          replaceRunning: kind === 'replace',
+        });
       case 'store outage':
         return (world.storeDownUntil = until);
       case 'stale standby':

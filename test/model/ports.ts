@@ -34,11 +34,16 @@ function resource(world: World, machine: Machine, name: string): Resource[] {
   return listed.map(({ name: id, address }) => ({ id, spec: { machineType: 'controlplane', addresses: [address] } }));
 }
 
+function recordIn(world: World): LedgerRecord | undefined {
+  const read = world.read(LEDGER_KEY);
+  return read.state === 'present' ? (read.fields as LedgerRecord) : undefined;
+}
+
 /** What tells the ledger's present claim from any other. Empty where it holds none. */
 function lastAttempt(world: World): string {
-  const read = world.read(LEDGER_KEY);
-  const record = read.state === 'present' ? (read.fields as LedgerRecord) : undefined;
-  const last = record?.state === 'claimed' ? record.attempts.at(-1) : undefined;
+  const record = recordIn(world);
+  const claims = record?.state === 'claimed' || record?.restore?.stage === 'recovering';
+  const last = claims ? record?.attempts.at(-1) : undefined;
   return last ? `${last.runId} ${last.at}` : '';
 }
 
@@ -46,6 +51,8 @@ export function stepFor(world: World, process: Process): Step {
   const { clock, machines } = world;
   let claim: Claim | undefined;
   let claimedAt = 0;
+  /** The last write of the ledger: its place in the judge's order, its time, and the restore that it held. */
+  let wrote = { order: 0, at: 0, restore: undefined as string | undefined };
   let attempt = '';
   let claimStood = false;
   let atStandby = false;
@@ -80,6 +87,8 @@ export function stepFor(world: World, process: Process): Step {
         const result = world.write(key, fields, version);
         if (key === LEDGER_KEY && result.state === 'written' && lastAttempt(world) !== attempt)
           [claim, claimedAt, attempt] = [world.claim(), clock.now, lastAttempt(world)];
+        if (key === LEDGER_KEY && result.state === 'written')
+          wrote = { order: world.judge.next(), at: clock.now, restore: recordIn(world)?.restore?.token };
         return result;
       }),
   };
@@ -99,7 +108,7 @@ export function stepFor(world: World, process: Process): Step {
     return world.call(process, 'read', effect, fault('dropped'));
   }
 
-  function bootstrap(target: Target): Promise<BootstrapResult> {
+  function bootstrap(target: Target, restore?: string): Promise<BootstrapResult> {
     const machine = machines.at(target.address);
     const look = looks.get(machine);
     const inTime = look !== undefined && clock.now - look.at <= permissionMs(TIMEOUTS.call);
@@ -109,14 +118,30 @@ export function stepFor(world: World, process: Process): Step {
     if (!claimStood) world.judge.violations.push({ kind: 'unclaimed', node: machine.name });
     const effect = (): BootstrapResult => {
       const unfenced = process.thawsAt > claimedAt && inTime && look.boot !== machine.boot;
-      const result = reach(target).ok ? machines.bootstrap(machine, { ...basis, unfenced }) : unknown;
-      world.note(`${process.runId} calls ${machine.name}: ${result.outcome}`);
+      const result = reach(target).ok ? machines.bootstrap(machine, { ...basis, unfenced, restore }) : unknown;
+      world.note(`${process.runId} calls ${machine.name}${restore ? ' to recover' : ''}: ${result.outcome}`);
       return result;
     };
     return world.call(process, 'bootstrap', effect, unknown, machine);
   }
 
-  const talos: Pick<Talos, 'read' | 'etcdService' | 'etcdDirectory' | 'etcdMembers' | 'bootId' | 'bootstrap'> = {
+  const reset: Talos['reset'] = (target) => {
+    const machine = machines.at(target.address);
+    const permit = wrote;
+    const lost = { outcome: 'unknown', reason: 'no answer' } as const;
+    const effect = (): Awaited<ReturnType<Talos['reset']>> => {
+      if (!reach(target).ok) return lost;
+      world.note(`${process.runId} resets ${machine.name}`);
+      const formedLater = (machine.data?.call.order ?? 0) > permit.order;
+      if (formedLater && process.thawsAt > permit.at) world.judge.excuses.add('unfenced');
+      else if (formedLater) world.judge.violations.push({ kind: 'erased', node: machine.name });
+      machines.reset(machine);
+      return { outcome: 'accepted' };
+    };
+    return world.call(process, 'reset', effect, lost, machine);
+  };
+
+  const talos: Partial<Talos> = {
     read: (target, names) =>
       ask(target, (machine) => {
         const resources = Object.fromEntries(names.map((name) => [name, resource(world, machine, name)]));
@@ -149,7 +174,20 @@ export function stepFor(world: World, process: Process): Step {
         looks.set(machine, { at: clock.now, boot: machine.boot });
         return ok(bootIdOf(machine));
       }),
-    bootstrap,
+    bootstrap: (target) => bootstrap(target),
+    recover: (target) => bootstrap(target, wrote.restore ?? 'none'),
+    reset,
+    services: (target) =>
+      ask(target, ({ recoveryFailed }) => {
+        const failed = { id: 'etcd', state: 'Failed', healthy: false, reason: 'no snapshot', changedAt: 0 };
+        return ok(recoveryFailed ? [{ ...failed, cause: 'snapshot-unreadable' as const }] : []);
+      }),
+    async uploadSnapshot(target) {
+      const answer = await ask(target, (machine) => ok((machine.uploaded = machine.stage === 'up')));
+      return answer.ok && answer.value
+        ? { outcome: 'accepted', bytes: 0, hash: '' }
+        : { outcome: 'unknown', reason: 'no answer' };
+    },
   };
 
   const step: Partial<Step> = {

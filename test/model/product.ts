@@ -37,4 +37,8 @@ for (const [path, module] of Object.entries({
 export const { bootstrapOnce } = await import('../../src/activities/bootstrap/bootstrap-once.js');
 export const { permissionMs } = await import('../../src/activities/bootstrap/call.js');
 export const { retire } = await import('../../src/activities/bootstrap/retire.js');
+export const { endRestore, recoverOnce } = await import('../../src/activities/restore/recover.js');
+export const { survey } = await import('../../src/activities/restore/situation.js');
+export const { emptyControlPlanes } = await import('../../src/activities/restore/wipe.js');
+export const { decideRestore } = await import('../../src/domain/restore/plan.js');
 export const { identityOf } = await import('../../src/activities/preflight/inputs.js');

@@ -32,13 +32,13 @@ const HARMFUL = {
 };
 const RARE = ['damage the ledger', 'foreign machine'] as const;
 
-export type Kind = keyof typeof HARMLESS | keyof typeof HARMFUL | (typeof RARE)[number];
+export type Kind = keyof typeof HARMLESS | keyof typeof HARMFUL | (typeof RARE)[number] | 'restore' | 'replace';
 
 export interface Fault {
   /** It comes this long after the fault before it, and then at the next moment that `at` names. */
   waitMs: number;
-  /** At once, at a write to the ledger, at a bootstrap call, or after that many calls to any port. */
-  at: 'once' | 'write' | 'bootstrap' | number;
+  /** At once, at a write to the ledger, at a bootstrap call, at a reset, or after that many calls to any port. */
+  at: 'once' | 'write' | 'bootstrap' | 'reset' | number;
   /** Whether that call has taken effect by then. */
   taken: boolean;
   kind: Kind;
@@ -122,6 +122,30 @@ export const schedules: fc.Arbitrary<Schedule> = fc.oneof(
   { weight: 1, arbitrary: family(faults([...RACES, 'freeze', 'stall']), ['blank', 'growing']) },
   { weight: 3, arbitrary: family(overtaken, ['blank', 'growing']) },
 );
+
+const AROUND_A_RESTORE: Kind[] = [...ALL, ...weighted({ restore: 8, replace: 8, reboot: 4, 'lose quorum': 2 })];
+
+/** A restore, early on, and then any faults, some of which wait for its resets. */
+const restoring = fc
+  .tuple(
+    faults(['wipe all', 'lose quorum', 'wipe', 'silence', 'stall'], 1),
+    faults(['restore', 'replace'], 1),
+    faults(AROUND_A_RESTORE),
+  )
+  .map(([cause, [restore], rest]): Fault[] => [
+    ...cause,
+    { ...restore!, at: 'once' },
+    ...rest.map((fault): Fault => (fault.at === 'once' && fault.node < 2 ? { ...fault, at: 'reset' } : fault)),
+  ]);
+
+export const restoreSchedules = family(restoring, [
+  'running',
+  'running',
+  'running',
+  'blank',
+  'growing',
+  'split by hand',
+]);
 
 export function isHarmless({ start, faults: list }: Schedule): boolean {
   return start === 'blank' && list.every(({ kind }) => kind in HARMLESS);

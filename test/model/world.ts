@@ -15,7 +15,7 @@ export interface Process {
   retry(): void;
 }
 
-export type CallKind = 'read' | 'write' | 'bootstrap';
+export type CallKind = 'read' | 'write' | 'bootstrap' | 'reset';
 export type Interference = (process: Process, kind: CallKind, taken: boolean) => Fault | undefined;
 
 export class World {
