@@ -19,6 +19,7 @@ const EVERY_CASE = [
   'roll:20',
   'replace:5',
   'destroy:100',
+  'backup:2048',
   'takeover',
   'commands',
   'patch:2000',

@@ -1,4 +1,5 @@
 // One run of one case, in a process of its own, so that the simulator's peak memory is that run's.
+import { backup } from './backup.js';
 import { baseline, boot, fleet, takeover } from './boot.js';
 import { commands } from './commands.js';
 import { patch, rules } from './patch.js';
@@ -13,6 +14,7 @@ const CASES: Record<string, (stack: Stack, size: number) => Promise<Figures>> = 
   takeover,
   commands,
   roll,
+  backup,
   replace,
   destroy,
   patch,

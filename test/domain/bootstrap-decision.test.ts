@@ -30,6 +30,13 @@ const claimed = (outcome: string, secondsAgo: number, target = { ...cp(1), bootI
     attempts: [{ at: new Date(NOW - secondsAgo * 1000).toISOString(), runId: 'r', outcome }],
   });
 
+const restoring = (stage: string) =>
+  stored({
+    formatVersion: 2,
+    state: 'restoring',
+    restore: { snapshot: 's', hash: 'h', token: 't', at: new Date(NOW).toISOString(), runId: 'r', stage },
+  });
+
 const refuse = (type: string) => ({ action: 'refuse', type });
 const wait = { action: 'wait' };
 const call = { action: 'call', target: { ...cp(1), bootId: 'boot-1' } };
@@ -114,6 +121,25 @@ test.each([
     {},
     refuse('ClaimUnresolved'),
   ],
+  [14, 'a restore that has wiped', restoring('wiping'), allEmpty, {}, refuse('RestoreFailed')],
+  [
+    14,
+    'a restore that has left no quorum',
+    restoring('wiping'),
+    [member('a', 'b', 'c'), empty, empty],
+    {},
+    refuse('RestoreFailed'),
+  ],
+  [
+    14,
+    'a restore that has wiped nothing',
+    restoring('wiping'),
+    [member('a')],
+    {},
+    { action: 'confirm', result: 'already' },
+  ],
+  [14, 'a recovery that has come up', restoring('recovering'), [member('a')], {}, refuse('RestoreFailed')],
+  [2, 'a restore in format 1', stored({ state: 'restoring' }), allEmpty, {}, refuse('LedgerConflict')],
 ])('row %i decides on %s', (row, _, ledger, states, more, expected) => {
   const controlPlanes = states.map((state, index) => ({ ...cp(index + 1), ...state }));
   const decision = decideBootstrap({

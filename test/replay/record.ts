@@ -114,6 +114,10 @@ async function recordAll(service: Service, lab: Lab, caddy: TestCaddy): Promise<
   await addHistory('change-group', start('changeGroup', { cluster: lab.name, batches: [[change]] }));
 
   await addHistory('backup-cluster', start('backupCluster'));
+  await addHistory('list-backups', start('listBackups'));
+  const restore = { spec, snapshot: 'latest', replaceRunning: true };
+  await addHistory('plan-restore', start('planRestore', restore));
+  await addHistory('restore-cluster', service.start('restoreCluster', restore, lab.id));
 
   await addHistory('replace-node', service.start('replaceNode', { spec, node: 'w2' }, lab.id));
   const smaller = { ...spec, nodes: spec.nodes.filter(({ name }) => name !== 'w2') };
