@@ -1,7 +1,7 @@
+import { randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { parse } from 'yaml';
 import { encrypt, recipientOf } from '../../src/adapters/backup/age.js';
 import { backedUp, BRIEF, lab, ownService } from '../backup/shared.js';
 import {
@@ -116,7 +116,7 @@ test.concurrent(
     }
     await refused(/does not exist/, { snapshot: other.backup.id });
 
-    const secretboxEncryptionSecret = parse(other.it.configs.secrets).secrets.secretboxencryptionsecret;
+    const secretboxEncryptionSecret = randomBytes(32).toString('base64');
     await it.pin('cp1', it.config('cp1', { patch: { cluster: { secretboxEncryptionSecret } } }));
     await refused(/made under other secrets .*secretboxEncryptionSecret/);
     expect((await it.ledger()).state).toBe('confirmed');
