@@ -96,6 +96,8 @@ export async function specOfSource({ out }: Session, source: Source): Promise<Sp
   if (JSON.stringify(declared) !== JSON.stringify(spec.nodes.map(({ name, role, address }) => [name, role, address]))) {
     out.warn(`${source.path} has other nodes than ${lockPath}, which is what this command uses. ${next}`);
   }
+  if (JSON.stringify(content.backup) !== JSON.stringify(spec.backup))
+    out.warn(`${source.path} has another backup block than ${lockPath}, which is what this command uses. ${next}`);
   return spec;
 }
 
