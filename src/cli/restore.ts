@@ -31,8 +31,7 @@ function lossOf(spec: Spec, { mode, wipes, nodes, snapshot }: RestorePlan): Loss
     mode === 'continue'
       ? 'A restore of this backup is under way. This finishes it, and wipes no control plane.'
       : `etcd goes back to ${snapshot.takenAt}: ${spec.bootstrapNode} recovers from the backup, and the other control planes join it.`,
-    wipes.length > 0 &&
-      'An etcd that still runs is backed up first. One that does not run cannot be, and its data is lost.',
+    wipes.length > 0 && 'An etcd that still gives a snapshot is backed up first.',
     containers.length > 0 &&
       'A container cannot erase its own data. The run stops after that backup, and says what to do.',
     configured.length > 0 &&

@@ -86,10 +86,11 @@ export const MUTANTS: Record<string, Mutant> = {
   },
 };
 
-const isRestoring = (fields: Fields): boolean => fields['state'] === 'restoring';
+const isUnsentRecovery = (fields: Fields): boolean =>
+  (fields as LedgerRecord).restore?.stage === 'recovering' && isUnsent({ ...fields, state: 'claimed' });
 
 export const RESTORE_MUTANTS: Record<string, Mutant> = {
-  'the restore on record': (step) => withholding(step, isRestoring),
+  'the claim before the call': (step) => withholding(step, isUnsentRecovery),
   "the peers' disks": MUTANTS["the peers' disks"]!,
   'unknown is not empty': MUTANTS['unknown is not empty']!,
 };

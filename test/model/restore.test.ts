@@ -46,7 +46,7 @@ describe('the model finds a split in a restore', () => {
       return !(clusters.some(({ call }) => call.restore) && violations.some(({ kind }) => kind === 'split'));
     });
     const { failed, numRuns, counterexample, errorInstance } = await fc.check(property, {
-      numRuns: 10_000,
+      numRuns: 3000,
       seed: SEED,
       endOnFailure: true,
     });

@@ -41,6 +41,7 @@ export async function restoreEtcd(
         snapshot: { id: request.snapshot, hash: request.snapshot, versions: {} } as BackupSummary,
         token: `${step.runId}@${step.now()}`,
         hardware: {},
+        canSave: true,
         location: '',
         kubernetesVersion: undefined,
         warnings: [],

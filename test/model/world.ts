@@ -76,7 +76,9 @@ export class World {
       if (retired) this.judge.retirements.push(this.judge.next());
       // An operator who retires has been told of the kubeconfig, which then says nothing more.
       const noRecord = old.state === 'absent' && (retired || !this.stored.has(KUBECONFIG_KEY));
-      if (noRecord && this.machines.onDisk().length === 0) this.judge.ledgerStartedBlind();
+      // A restore wipes the disks that show a cluster, and without a record knows of no call that is still at work.
+      const restores = old.state === 'absent' && fields['state'] === 'restoring';
+      if (restores || (noRecord && this.machines.onDisk().length === 0)) this.judge.ledgerStartedBlind();
     }
     return { state: 'written', version: expected + 1 };
   }

@@ -168,14 +168,17 @@ test.concurrent(
     const { it, uid } = await backedUp();
     await loseEtcd(it);
     it.sim.intercept({ method: 'EtcdRecover', times: 1, before: () => ({ code: 'Unavailable', message: 'busy' }) });
-    it.sim.intercept({ method: 'Bootstrap', times: 1, before: () => void it.machine('cp1').damageUpload() });
+    it.sim.intercept({ method: 'Bootstrap', times: 1, before: () => it.machine('cp1').damageUpload() });
     expect(await failureOf(restore(it))).toMatchObject({
       type: 'RestoreFailed',
       message: expect.stringMatching(
         /cp1 .* took the snapshot, and its etcd failed: the recovery from the snapshot failed/,
       ),
     });
-    expect((await restore(it)).wiped).toEqual(['cp1']);
+    expect(await restore(it)).toMatchObject({
+      wiped: ['cp1'],
+      warnings: [expect.stringMatching(/cp1 .* cannot be saved.*talosctl cp/)],
+    });
     expectRestored(it, uid);
   },
 );

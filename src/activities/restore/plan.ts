@@ -11,6 +11,7 @@ import { coreOf } from '../../domain/spec/views.js';
 import { checkPrepared } from '../apply/prepared.js';
 import { findLatest, openBackup } from '../backup/open.js';
 import { withTarget } from '../backup/shelf.js';
+import { askSources } from '../backup/sources.js';
 import { readLedger } from '../bootstrap/ledger.js';
 import { controlTarget } from '../node/calls.js';
 import { hardwareOf, IDENTITY, SYSTEM_DISK, systemDiskOf } from '../node/hardware.js';
@@ -73,10 +74,13 @@ export async function makeRestorePlan(
     const nodes = await Promise.all(found.nodes.map((node) => identify(step, spec, credentials, node)));
     const controlPlanes = nodes.filter(({ role }) => role === 'controlplane');
     const blank = controlPlanes.filter(({ state }) => state === 'maintenance').map(({ address }) => address);
+    const situation = await survey(step, { core, identity }, credentials, blank);
+    const ailing = situation.declared.some(({ state }) => state === 'data');
     return decideRestore(spec, request, {
       ...chosen,
+      canSave: !ailing || (await askSources(step, core, credentials, identity.idHash)).sources.length > 0,
       found: { ...found, identity, nodes },
-      situation: await survey(step, { core, identity }, credentials, blank),
+      situation,
       hardware: Object.fromEntries(controlPlanes.map((node) => [node.address, hardwareIn(node)])),
       kubernetesVersion: facts.kubernetesVersions['kube-apiserver'],
       token: `${step.runId}@${step.now()}`,

@@ -3,6 +3,7 @@ import type { NodePlan, Plan } from '../plan.js';
 import { describeContents } from '../preflight/disk-contents.js';
 import { label, listOf, nodeProblem, type Problem, type ProblemType } from '../problems.js';
 import type { Spec } from '../spec/schema.js';
+import { talosctlOn } from '../verify/report.js';
 import { continues, goneAddresses, markOf, needsWipe, objectionsToWipe, type RestoreSituation } from './decision.js';
 import type { RestoreRequest } from './input.js';
 import type { RestoreOrder, RestorePlan } from './types.js';
@@ -14,6 +15,8 @@ export interface RestoreReport extends Pick<RestorePlan, 'location' | 'snapshot'
   situation: RestoreSituation;
   hardware: RestoreOrder['hardware'];
   token: string;
+  /** False where etcd's data is on a disk, and no control plane gives a snapshot. */
+  canSave: boolean;
 }
 
 /** Reasons not to bootstrap, which a restore is the answer to or judges by its own rules. */
@@ -66,6 +69,17 @@ function nodeWarnings(nodes: readonly NodePlan[]): string[] {
   ];
 }
 
+/** An etcd that has restarted without its quorum serves nothing, and may still have writes that the backup lacks. */
+function unsavedWarnings({ declared }: RestoreSituation): string[] {
+  return declared
+    .filter(({ state }) => state === 'data')
+    .map(
+      (node) =>
+        `${label(node)} holds etcd data and gives no snapshot, so that data cannot be saved. To keep a raw copy, first run: ` +
+        talosctlOn('cp /var/lib/etcd/member/snap/db .', node),
+    );
+}
+
 /** What a restore will do, or the problems that stop it before it does anything. */
 export function decideRestore(spec: Spec, request: RestoreRequest, report: RestoreReport): RestorePlan {
   const { found, situation, snapshot, location, kubernetesVersion, hardware } = report;
@@ -91,7 +105,12 @@ export function decideRestore(spec: Spec, request: RestoreRequest, report: Resto
     ...found,
     // Without sound inputs, the machines cannot be told apart from silent ones.
     problems: inputs.length > 0 ? inputs : problems,
-    warnings: [...report.warnings, ...kubernetesWarnings(snapshot, kubernetesVersion), ...nodeWarnings(found.nodes)],
+    warnings: [
+      ...report.warnings,
+      ...kubernetesWarnings(snapshot, kubernetesVersion),
+      ...nodeWarnings(found.nodes),
+      ...(resumed || report.canSave ? [] : unsavedWarnings(situation)),
+    ],
     location,
     snapshot,
     kubernetesVersion,
