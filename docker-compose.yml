@@ -1,4 +1,5 @@
-# Temporal on PostgreSQL, its web UI, OpenBao and the worker. docs/deployment.md has the first start.
+# Temporal on PostgreSQL, its web UI, OpenBao, the worker, Prometheus and Grafana.
+# docs/deployment.md has the first start.
 name: firstboot
 
 x-checked: &checked
@@ -131,6 +132,38 @@ services:
       <<: *checked
       test: [CMD, node, -e, "fetch('http://127.0.0.1:9464/healthz').then(({ ok }) => process.exit(ok ? 0 : 1))"]
 
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    restart: unless-stopped
+    volumes:
+      - prometheus:/prometheus
+      - ./deploy/compose/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./deploy/alerts.yml:/etc/prometheus/alerts.yml:ro
+    ports: ['127.0.0.1:9090:9090']
+    healthcheck:
+      <<: *checked
+      test: [CMD, wget, -q, -O, /dev/null, 'http://127.0.0.1:9090/-/ready']
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    restart: unless-stopped
+    environment:
+      # It shows what Prometheus shows without a login, so it has no account and no default password.
+      GF_AUTH_ANONYMOUS_ENABLED: 'true'
+      GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
+      GF_AUTH_DISABLE_LOGIN_FORM: 'true'
+      GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: 'true'
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/firstboot.json
+    volumes:
+      - ./deploy/compose/grafana-datasources.yml:/etc/grafana/provisioning/datasources/firstboot.yml:ro
+      - ./deploy/compose/grafana-dashboards.yml:/etc/grafana/provisioning/dashboards/firstboot.yml:ro
+      - ./deploy/grafana-dashboard.json:/etc/grafana/dashboards/firstboot.json:ro
+    ports: ['127.0.0.1:3000:3000']
+    healthcheck:
+      <<: *checked
+      test: [CMD, wget, -q, -O, /dev/null, 'http://127.0.0.1:3000/api/health']
+
 volumes:
   postgres:
   openbao:
+  prometheus:

@@ -50,7 +50,7 @@ test('every image is pinned, and the worker has the version of the package', () 
 
 test('every service that stays up has a health check', () => {
   const lasting = Object.keys(services).filter((name) => services[name]?.restart === 'unless-stopped');
-  expect(lasting).toEqual(['openbao', 'postgres', 'temporal', 'temporal-ui', 'worker']);
+  expect(lasting).toEqual(['grafana', 'openbao', 'postgres', 'prometheus', 'temporal', 'temporal-ui', 'worker']);
   expect(lasting.filter((name) => !services[name]?.healthcheck?.test.length)).toEqual([]);
 });
 
