@@ -7,7 +7,6 @@ import {
   proxyLocalActivities,
   setCurrentDetails,
   setHandler,
-  upsertSearchAttributes,
   workflowInfo,
 } from '@temporalio/workflow';
 import type { LocalActivities, StepInput, StepName, StepOutput } from '../../activities/index.js';
@@ -16,9 +15,7 @@ import type { Problem } from '../../domain/problems.js';
 import type { Role } from '../../domain/spec/fields.js';
 import type { NodeRef } from '../../domain/spec/views.js';
 import {
-  CLUSTER_ATTRIBUTE,
   type NodeStatus,
-  PHASE_ATTRIBUTE,
   PROGRESS_SIGNAL,
   progressIn,
   renderDetails,
@@ -30,6 +27,7 @@ import {
 } from '../../domain/status.js';
 import { activity, type ActivityPlan } from './activity.js';
 import { failureOf, problemsOf } from './failures.js';
+import { attributeTags, builtInTags, type Tags } from './tags.js';
 
 const statusQuery = defineQuery<RunStatus>(STATUS_QUERY);
 const progressSignal = defineSignal<[unknown]>(PROGRESS_SIGNAL);
@@ -50,7 +48,7 @@ export class Run {
   readonly #nodes = new Map<string, NodeStatus & { open: boolean }>();
   readonly #steps = new Map<string, Waiting>();
   #explanation: readonly string[] = [];
-  #searchable = false;
+  #tags: Tags | undefined;
   #drawing = false;
 
   constructor() {
@@ -71,17 +69,15 @@ export class Run {
     this.#redraw();
   }
 
-  /** As `show`, and lets the web UI's list be filtered by cluster and phase where the server has those attributes. */
+  /** As `show`, and lets the web UI's list be filtered by cluster and phase. */
   async open(cluster: string, nodes: readonly (NodeRef & { role: Role })[] = []): Promise<void> {
     this.show(cluster, nodes);
-    this.#searchable = await local.canSetSearchAttributes();
-    if (this.#searchable)
-      upsertSearchAttributes([{ key: { name: CLUSTER_ATTRIBUTE, type: 'KEYWORD' }, value: cluster }]);
+    this.#tags = (await local.canSetSearchAttributes()) ? attributeTags(cluster) : builtInTags(cluster);
   }
 
   phase(phase: string, waitingFor?: string): void {
     Object.assign(this.#status, { phase, waitingFor });
-    if (this.#searchable) upsertSearchAttributes([{ key: { name: PHASE_ATTRIBUTE, type: 'KEYWORD' }, value: phase }]);
+    this.#tags?.phase(phase);
     log.info('Phase', { cluster: this.#status.cluster, phase });
     this.#redraw();
   }
