@@ -22,6 +22,8 @@ const EVERY_CASE = [
   'backup:2048',
   'takeover',
   'commands',
+  'clusters:1000',
+  'clusters-vault:1000',
   'patch:2000',
   'rules:100',
 ];

@@ -1,6 +1,7 @@
 // One run of one case, in a process of its own, so that the simulator's peak memory is that run's.
 import { backup } from './backup.js';
 import { baseline, boot, fleet, takeover } from './boot.js';
+import { clusters, clustersInVault } from './clusters.js';
 import { commands } from './commands.js';
 import { patch, rules } from './patch.js';
 import { destroy, replace } from './removal.js';
@@ -13,6 +14,8 @@ const CASES: Record<string, (stack: Stack, size: number) => Promise<Figures>> = 
   fleet,
   takeover,
   commands,
+  clusters,
+  'clusters-vault': clustersInVault,
   roll,
   backup,
   replace,

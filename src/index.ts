@@ -8,6 +8,8 @@ export type { BackupEntry, BackupList, BackupResult, BackupSummary } from './dom
 export type { BackupQuery } from './domain/backup/query.js';
 export type { WorkflowArgs, WorkflowResult, WorkflowType } from './domain/catalog.js';
 export type { ClusterDiff, ValueChange } from './domain/diff/values.js';
+export type { ClusterSummary, FleetState } from './domain/fleet/summary.js';
+export { type Fleet, type FleetOptions, listClusters } from './fleet/list.js';
 export { digestOf } from './adapters/digest.js';
 export type { RetireInput, RetireResult } from './domain/bootstrap/retirement.js';
 export type { IngressResult } from './domain/ingress/result.js';

@@ -17,6 +17,7 @@ const IMPORTS: Record<string, string[]> = {
   activities: BASE,
   'cluster-file': BASE,
   client: BASE,
+  fleet: [...BASE, 'settings.js'],
   prepare: [...BASE, 'cluster-file'],
   doctor: [...BASE, 'cluster-file', 'settings.js'],
   credentials: [...BASE, 'cluster-file', 'activities'],
@@ -25,7 +26,9 @@ const IMPORTS: Record<string, string[]> = {
   embedded: [...BASE, 'activities', 'settings.js', 'worker.js'],
   cli: [
     ...BASE,
-    ...'cluster-file client prepare doctor credentials init import embedded client.js settings.js worker.js'.split(' '),
+    ...'cluster-file client prepare doctor credentials init import embedded fleet client.js settings.js worker.js'.split(
+      ' ',
+    ),
   ],
 };
 const LIBRARIES = [

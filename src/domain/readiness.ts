@@ -11,6 +11,9 @@ export interface KubernetesNode {
   /** The declared address of its machine, where that is none of `addresses` and the machine has claimed it. */
   declaredAt?: string | undefined;
   bootId: string | undefined;
+  /** Such as "Talos (v1.12.6)". */
+  osImage?: string | undefined;
+  kubeletVersion?: string | undefined;
   annotations: Record<string, string>;
 }
 

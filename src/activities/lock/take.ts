@@ -1,5 +1,5 @@
 import { lockRecord } from '../../adapters/store/catalog.js';
-import { describeHolder, type HeldLock, lapseOf, lockedProblem } from '../../domain/apply/lock.js';
+import { describeHolder, type HeldLock, lapseOf, lockedProblem, type LockRecord } from '../../domain/apply/lock.js';
 import { toMs } from '../../domain/duration.js';
 import { ProblemError } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
@@ -62,11 +62,18 @@ export function takeLock(step: Step, { spec, workflow, origin }: LockInput): Pro
 /** Leaves a lock that another run has taken since. */
 export function releaseLock(
   step: Step,
-  { access, runId, budget }: { access: ClusterAccess; runId: string; budget: string },
+  {
+    access,
+    runId,
+    budget,
+    approval,
+  }: { access: ClusterAccess; runId: string; budget: string } & Pick<LockRecord, 'approval'>,
 ): Promise<void> {
   return despiteOutages(step, budget, async () => {
     await lockRecord(step.store, access).update((held) =>
-      held?.state === 'held' && held.runId === runId ? { ...held, state: 'released' } : undefined,
+      held?.state === 'held' && held.runId === runId
+        ? { ...held, state: 'released', ...(approval && { approval }) }
+        : undefined,
     );
   });
 }

@@ -15,6 +15,7 @@ import {
   unknown,
   type VerifyReport,
 } from '../../domain/verify/report.js';
+import { versionsOf } from '../../domain/verify/versions.js';
 import { checkBackups } from '../backup/verify.js';
 import { readLedger } from '../bootstrap/ledger.js';
 import { changingRun } from '../lock/holder.js';
@@ -129,7 +130,8 @@ async function runChecks(step: Step, spec: Spec, deadline: number): Promise<Veri
     checksOf(spec).map((check) => resultOf(check, found[check])),
     expiries,
   );
-  return { ...report, ...(backup && { backup }) };
+  const versions = versionsOf(cluster.nodes);
+  return { ...report, ...(versions && { versions }), ...(backup && { backup }) };
 }
 
 /** Makes every check, and changes nothing. Whatever has not answered when the budget ends is unknown. */

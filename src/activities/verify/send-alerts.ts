@@ -40,7 +40,7 @@ const STORE_LIMIT_MS = 6000;
 
 const memories = new Map<string, Memory>();
 
-function fromStore<T>(step: Step, work: () => Promise<T>): Promise<Attempt<T>> {
+export function fromStore<T>(step: Step, work: () => Promise<T>): Promise<Attempt<T>> {
   return until(step, step.now() + STORE_LIMIT_MS, (limited) => attempt(limited, 'the store', work));
 }
 

@@ -1,5 +1,5 @@
-import { sendAlerts } from './send-alerts.js';
+import { announceReport } from './announce.js';
 import { inspectCluster } from './inspect.js';
 import { renewKubeconfig, renewTalosconfig } from './renew.js';
 
-export const verifySteps = { inspectCluster, announceReport: sendAlerts, renewTalosconfig, renewKubeconfig };
+export const verifySteps = { inspectCluster, announceReport, renewTalosconfig, renewKubeconfig };

@@ -50,7 +50,10 @@ const node = z
       .object({
         addresses: z.array(z.object({ address: z.string() })).optional(),
         conditions: z.array(z.object({ type: z.string(), status: z.string() })).optional(),
-        nodeInfo: z.object({ bootID: z.string().optional() }).optional(),
+        nodeInfo: z
+          .object({ bootID: z.string(), osImage: z.string(), kubeletVersion: z.string() })
+          .partial()
+          .optional(),
       })
       .optional(),
   })
@@ -62,6 +65,8 @@ const node = z
     cordoned: spec?.unschedulable ?? false,
     taints: spec?.taints ?? [],
     bootId: status?.nodeInfo?.bootID,
+    osImage: status?.nodeInfo?.osImage,
+    kubeletVersion: status?.nodeInfo?.kubeletVersion,
     annotations: metadata.annotations ?? {},
   }));
 

@@ -5,6 +5,7 @@ import { type LockRecord, lockRecordSchema } from '../../domain/apply/lock.js';
 import { auditRecordSchema, type AuditRecord } from '../../domain/audit.js';
 import { type BackupKey, backupKeySchema, type BackupLog, backupLogSchema } from '../../domain/backup/manifest.js';
 import { LEDGER_FORMAT, type LedgerRecord, ledgerRecordSchema } from '../../domain/bootstrap/record.js';
+import { type LastVerify, lastVerifySchema } from '../../domain/fleet/last-verify.js';
 import { type MeshRecord, meshRecordSchema } from '../../domain/mesh/record.js';
 import { type RollRecord, rollRecordKey, rollRecordSchema } from '../../domain/roll/record.js';
 import { type ClusterAccess, secretPath } from '../../domain/spec/views.js';
@@ -113,6 +114,15 @@ export function alertLog(store: SecretStore, place: Place): StoredRecord<AlertLo
     name: 'an alert log',
     format: 1,
     schema: alertLogSchema,
+    whenDeleted: 'forget',
+  });
+}
+
+export function lastVerify(store: SecretStore, place: Place): StoredRecord<LastVerify> {
+  return at(store, place, 'state/verify', {
+    name: 'the record of a verify',
+    format: 1,
+    schema: lastVerifySchema,
     whenDeleted: 'forget',
   });
 }

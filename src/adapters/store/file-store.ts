@@ -1,7 +1,9 @@
+import type { Dirent } from 'node:fs';
 import { access, chmod, constants, readdir, readFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import PQueue from 'p-queue';
 import { ProblemError } from '../../domain/problems.js';
+import { mapBounded } from '../each.js';
 import { errorCode } from '../error-code.js';
 import { createOnce, makeDurableFolder, nearestExisting, sweepDrafts, unlessMissing } from './durable-files.js';
 import * as format from './file-format.js';
@@ -13,6 +15,9 @@ const CALL_LIMIT_MS = 30_000;
 const OPEN_FILES = 32;
 
 const namesIn = async (folder: string): Promise<string[]> => (await unlessMissing(folder, (at) => readdir(at))) ?? [];
+const entriesIn = async (folder: string): Promise<Dirent[]> =>
+  (await unlessMissing(folder, (at) => readdir(at, { withFileTypes: true }))) ?? [];
+const isKeyFolder = (entry: Dirent): boolean => !entry.isFile() && format.partOf(entry.name) !== undefined;
 const textOf = (file: string): Promise<string | undefined> => unlessMissing(file, (at) => readFile(at, 'utf8'));
 
 /** A key is a folder, and each of its versions is a file that never changes. Nothing is made before the first write. */
@@ -97,16 +102,24 @@ export class FileStore implements SecretStore {
   }
 }
 
-async function listFolder(folder: string): Promise<string[]> {
-  const listed: string[] = [];
-  for (const entry of (await unlessMissing(folder, (at) => readdir(at, { withFileTypes: true }))) ?? []) {
-    const part = format.partOf(entry.name);
-    if (part === undefined || entry.isFile()) continue;
-    const child = join(folder, entry.name);
-    if (format.latestVersion(await namesIn(child)) > 0) listed.push(part);
-    if ((await listFolder(child)).length > 0) listed.push(`${part}/`);
+/** Whether a folder is a key itself, and whether there is one below it. An interrupted write leaves empty folders. */
+async function keysAt(folder: string): Promise<{ here: boolean; below: boolean }> {
+  const entries = await entriesIn(folder);
+  const here = format.latestVersion(entries.map(({ name }) => name)) > 0;
+  for (const { name } of entries.filter(isKeyFolder)) {
+    const child = await keysAt(join(folder, name));
+    if (child.here || child.below) return { here, below: true };
   }
-  return listed.sort();
+  return { here, below: false };
+}
+
+async function listFolder(folder: string): Promise<string[]> {
+  const listed = await mapBounded((await entriesIn(folder)).filter(isKeyFolder), OPEN_FILES, async ({ name }) => {
+    const { here, below } = await keysAt(join(folder, name));
+    const part = decodeURIComponent(name);
+    return [...(here ? [part] : []), ...(below ? [`${part}/`] : [])];
+  });
+  return listed.flat().sort();
 }
 
 function explain(error: unknown, failure: string): ProblemError {

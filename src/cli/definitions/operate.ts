@@ -2,6 +2,18 @@ import { type CommandDefinition, FILE_ARGUMENT } from './definition.js';
 
 export const OPERATE_COMMANDS: readonly CommandDefinition[] = [
   {
+    name: 'clusters',
+    summary: 'List every cluster in the store, with its state',
+    description:
+      'It reads records, and dials no machine and no Temporal server. A cluster that has not been verified lately is unknown.',
+    options: [
+      ['--stale-after <duration>', 'the age at which a verify no longer counts', '1h'],
+      ['--under <folders>', 'mounts or folders of the store to search besides secret/talos, with commas between'],
+    ],
+    examples: ['firstboot clusters', 'firstboot clusters --under kv/teams --json'],
+    load: async () => (await import('../clusters.js')).clusters,
+  },
+  {
     name: 'verify',
     summary: 'Check a running cluster against its pins, and change nothing',
     description:

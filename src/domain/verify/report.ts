@@ -4,6 +4,7 @@ import type { NodeRef } from '../spec/views.js';
 import { lockId } from '../status.js';
 import type { AlertStatus } from './alert-log.js';
 import type { Expiry } from './lifetimes.js';
+import type { Versions } from './versions.js';
 
 export const CHECKS = [
   'nodes',
@@ -44,6 +45,8 @@ export interface VerifyReport {
   checkedAt: string;
   checks: CheckResult[];
   expiries: Expiry[];
+  /** Missing where Kubernetes could not be read. */
+  versions?: Versions;
   /** Present where the spec has `backup`, and its target could be read. `newest` is the newest good one. */
   backup?: { everyMs: number; newest?: { id: string; takenAt: string; bytes: number } | undefined };
   /** The type of the run that holds the cluster's lock. */

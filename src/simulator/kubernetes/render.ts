@@ -47,6 +47,7 @@ export function renderNode(node: KubeNode): Fields {
         bootID: node.bootId,
         systemUUID: node.machine?.hardware.uuid ?? '',
         kubeletVersion: node.kubeletVersion,
+        osImage: node.osImage,
       },
     },
   };

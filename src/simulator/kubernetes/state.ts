@@ -18,6 +18,7 @@ export class KubeNode {
   addresses: string[] = [];
   bootId = '';
   kubeletVersion = '';
+  osImage = '';
   registeredAt = 0;
   looksReadyUntil = 0;
   resourceVersion = 1;
@@ -173,6 +174,7 @@ export class Kubernetes {
     this.nodes.set(name, node);
     node.addresses = machine.kubeletAddresses;
     node.kubeletVersion = machine.kubelet.version;
+    node.osImage = `Talos (${machine.version})`;
     if (machine.node === node) return;
     Object.assign(node, { machine, bootId: machine.kernelBootId, registeredAt: this.now() });
     node.labels['kubernetes.io/hostname'] = name;

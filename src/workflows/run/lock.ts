@@ -1,4 +1,8 @@
 import { CancellationScope, executeChild, log, ParentClosePolicy, patched, workflowInfo } from '@temporalio/workflow';
+import { DEFAULT_APPROVAL_TIMEOUT } from '../../domain/apply/approval.js';
+import type { LockRecord } from '../../domain/apply/lock.js';
+import { auditKey } from '../../domain/audit.js';
+import { toMs } from '../../domain/duration.js';
 import { ProblemError } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { accessOf } from '../../domain/spec/views.js';
@@ -28,11 +32,11 @@ async function takeLock(run: Run, spec: Spec): Promise<void> {
   );
 }
 
-async function releaseLock(run: Run, spec: Spec): Promise<void> {
+async function releaseLock(run: Run, spec: Spec, approval?: LockRecord['approval']): Promise<void> {
   const { lock } = run;
   if (!lock) return;
   run.lock = undefined;
-  const input = { access: accessOf(spec), runId: lock.runId, budget: RELEASE_BUDGET };
+  const input = { access: accessOf(spec), runId: lock.runId, budget: RELEASE_BUDGET, approval };
   await CancellationScope.nonCancellable(() =>
     activity('releaseLock', input, { summary: 'Release the lock in the store', budget: RELEASE_BUDGET }),
   ).catch((error: unknown) =>
@@ -45,7 +49,11 @@ async function releaseLock(run: Run, spec: Spec): Promise<void> {
 
 /** Gives up the lock in the store during a wait for a person. The cluster may have changed by the time it is back. */
 export async function withoutLock({ run, spec }: Change, wait: () => Promise<void>): Promise<void> {
-  await releaseLock(run, spec);
+  const { runId, startTime } = workflowInfo();
+  await releaseLock(run, spec, {
+    until: new Date(Date.now() + toMs(spec.timeouts.approval ?? DEFAULT_APPROVAL_TIMEOUT)).toISOString(),
+    auditKey: auditKey({ startedAt: startTime.toISOString(), runId }),
+  });
   await wait();
   await takeLock(run, spec);
 }
