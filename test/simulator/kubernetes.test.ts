@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { stringify } from 'yaml';
-import { failsWith, startLab } from './lab.js';
+import { failsWith, isTalosctl114, startLab } from './lab.js';
 
 const APPLY = 'application/apply-patch+yaml';
 const noCni = (): { cni: 'none' } => ({ cni: 'none' });
@@ -8,8 +8,9 @@ const cilium = { apiVersion: 'apps/v1', kind: 'DaemonSet', metadata: { name: 'ci
 
 test('without a CNI, health blocks on Talos 1.12 until someone installs one', async () => {
   const lab = await startLab({ running: true, cluster: noCni });
+  const prefix = (await isTalosctl114()) ? '' : 'healthcheck error: ';
   expect(await lab.stuckHealth()).toMatchObject(
-    failsWith('report ready: some nodes are not ready: [cp1]\nhealthcheck error: rpc error: code = DeadlineExceeded'),
+    failsWith(`report ready: some nodes are not ready: [cp1]\n${prefix}rpc error: code = DeadlineExceeded`),
   );
   lab.sim.kubernetes().installCni();
   expect((await lab.health()).code).toBe(0);

@@ -33,6 +33,11 @@ export async function talosctl(args: Word[], timeoutMs = 90_000, program = 'talo
   return result.ended === 'exit' ? result : { code: 'killed', stdout: '', stderr: '' };
 }
 
+/** talosctl 1.14 has other flags and other words than earlier ones. */
+export async function isTalosctl114(): Promise<boolean> {
+  return /Tag:\s+v1\.14\./.test((await talosctl(['version', '--client'])).stdout);
+}
+
 export interface LabOptions extends Omit<SimulatorOptions, 'machines'> {
   controlPlanes?: number;
   workers?: number;
