@@ -20,12 +20,13 @@ const strayedLast = new WeakSet<Machine>();
 
 /**
  * Talos picks at random among the control planes that it knows, and the endpoint is one of them even where it belongs to
- * another etcd cluster. Here every other call goes astray, starting with the first.
+ * another etcd cluster. Without discovery it is the only one. With it, every other call here goes astray.
  */
 function strayPeer(machine: Machine): Machine | undefined {
   const peer = machine.config && machine.world.addressOwners.get(endpointOf(machine.config).host);
   if (!peer?.etcd.serving || peer.realm !== machine.realm || !machine.etcd.serving) return undefined;
-  if (peer.etcd.data?.cluster === machine.etcd.data?.cluster || strayedLast.delete(machine)) return undefined;
+  if (peer.etcd.data?.cluster === machine.etcd.data?.cluster) return undefined;
+  if (strayedLast.delete(machine) && machine.config?.discovery) return undefined;
   strayedLast.add(machine);
   return peer;
 }

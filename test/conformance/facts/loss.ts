@@ -2,6 +2,7 @@
 import { buffer } from 'node:stream/consumers';
 import { expect } from '@jest/globals';
 import { readClusterUid } from '../../../src/adapters/kubernetes/reads.js';
+import { faultOfStatus } from '../../../src/adapters/talos/faults.js';
 import type { SystemLabel } from '../../../src/adapters/talos/removal.js';
 import type { Facts } from '../fact.js';
 import type { Node } from '../nodes-file.js';
@@ -105,12 +106,9 @@ export function loss(site: Site, { fact, step }: Facts): void {
     expect(await site.until(async () => valueOf(await site.kubernetes(third, readClusterUid)))).toBe(before.uid);
   });
 
-  // The node asks any control plane that it knows, and the endpoint is still in the old cluster.
-  fact("the only member cannot hand over, and says so once the call reaches its own cluster's etcd", async () => {
-    await site.until(async () => {
-      const result = await talos.forfeitLeadership(site.target(third));
-      return result.outcome === 'refused' && result.why === 'only-member';
-    });
+  fact("without discovery it asks the endpoint's etcd to hand over, which is the old cluster's", async () => {
+    const { reason } = faultOfStatus('Unknown', 'etcdserver: no leader');
+    expect(await talos.forfeitLeadership(site.target(third))).toEqual({ outcome: 'unknown', reason });
   });
 
   step(
