@@ -6,7 +6,7 @@ import { expect, test } from '@jest/globals';
 import { parse } from 'yaml';
 import { text } from '../../src/simulator/data.js';
 import { fromBase64 } from '../../src/simulator/pki.js';
-import { failsWith, isTalosctl114, startLab, talosctl } from './lab.js';
+import { failsWith, startLab, talosctl } from './lab.js';
 
 const live = { patch: { machine: { nodeLabels: { rack: 'a' } } } };
 const rebooting = { patch: { machine: { env: { PASSWORD: 'hunter2' } } } };
@@ -55,8 +55,7 @@ test('try is rolled back after its timeout', async () => {
 test('Talos 1.14 applies every change live and has no reboot mode', async () => {
   const lab = await startLab({ running: true, version: '1.14' });
   expect((await lab.apply(1, '', lab.config(1, rebooting))).stderr).toBe('Applied configuration without a reboot\n');
-  const refusal = (await isTalosctl114()) ? 'invalid argument "reboot"' : 'the REBOOT mode is not supported';
-  expect(await lab.apply(1, '-m reboot')).toMatchObject(failsWith(refusal));
+  expect(await lab.apply(1, '-m reboot')).toMatchObject(failsWith('the REBOOT mode is not supported'));
 });
 
 test('a graceful reset leaves etcd and returns to maintenance mode', async () => {
