@@ -29,7 +29,7 @@ export function replaceNode(input: ReplaceInput): Promise<ReplaceResult> {
       const snapshot = voted ? await snapshotBefore(change, `the replacement of ${label(node)}`) : undefined;
       const old = found && (await retire(change, request, plan, found, node));
       const before = await install(change, plan, node);
-      const meshUpdated = await updateMesh(change, plan, before);
+      const meshUpdated = await updateMesh(change, plan, before, [node]);
       const healthy = await passGates(change, before, node);
 
       const installed = { name: node.name, address: node.address };

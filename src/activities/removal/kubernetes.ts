@@ -1,6 +1,6 @@
 import type { KubernetesAnswer, KubernetesApi } from '../../adapters/kubernetes/api.js';
 import { evictPods, readNode, setCordon } from '../../adapters/kubernetes/drain.js';
-import { readNodes } from '../../adapters/kubernetes/reads.js';
+import { readClusterUid, readNodes } from '../../adapters/kubernetes/reads.js';
 import { deleteNode } from '../../adapters/kubernetes/removal.js';
 import { hostAndPort } from '../../domain/address.js';
 import { label, listOf } from '../../domain/problems.js';
@@ -14,6 +14,29 @@ import { type LeaveContext, noteTurn, pollLeave, waitFor } from './guard.js';
 import { impatient } from './locate.js';
 
 const EVICT_EVERY_MS = 1000;
+
+/** A step whose Kubernetes calls go to one control plane's own API server. */
+function through(step: Step, address: string): Step {
+  return {
+    ...step,
+    kubernetes: (kubeconfig, call) => {
+      const port = Number(new URL(kubeconfig.server).port || 443);
+      return step.kubernetes({ ...kubeconfig, server: `https://${hostAndPort(address, port)}` }, call);
+    },
+  };
+}
+
+/** Where the endpoint is the address of the machine that leaves, the others' own API servers stand in for it. */
+async function withApi<T>(
+  { step, access, isEndpoint, survivors = [] }: LeaveContext,
+  use: (api: KubernetesApi) => Promise<T>,
+): Promise<T> {
+  for (const { address } of isEndpoint ? survivors : []) {
+    const route = through(step, address);
+    if ((await withKubernetes(route, impatient(access), readClusterUid)).ok) return withKubernetes(route, access, use);
+  }
+  return withKubernetes(step, access, use);
+}
 
 async function evict(context: LeaveContext, api: KubernetesApi): Promise<Look<void>> {
   const { step } = context;
@@ -44,7 +67,7 @@ async function evict(context: LeaveContext, api: KubernetesApi): Promise<Look<vo
 
 /** Cordons a node that leaves, and evicts its pods within their disruption budgets. */
 export function drainLeaving(step: Step, job: LeaveJob): Promise<void> {
-  return pollLeave(step, job, (context) => withKubernetes(step, job.access, (api) => evict(context, api)));
+  return pollLeave(step, job, (context) => withApi(context, (api) => evict(context, api)));
 }
 
 async function deleteOwn(context: LeaveContext, api: KubernetesApi): Promise<KubernetesAnswer<boolean>> {
@@ -59,34 +82,15 @@ async function deleteOwn(context: LeaveContext, api: KubernetesApi): Promise<Kub
   return { ok: true, value: own.length === 0 };
 }
 
-/** A step whose Kubernetes calls go to one control plane's own API server. */
-function through(step: Step, address: string): Step {
-  return {
-    ...step,
-    kubernetes: (kubeconfig, call) => {
-      const port = Number(new URL(kubeconfig.server).port || 443);
-      return step.kubernetes({ ...kubeconfig, server: `https://${hostAndPort(address, port)}` }, call);
-    },
-  };
-}
-
 /** Deletes the Node that a machine leaves behind, and reads that back. Returns warnings. */
 export function deleteLeftNode(step: Step, job: LeaveJob): Promise<string[]> {
-  const { member, isEndpoint, survivors = [] } = job;
+  const { member, isEndpoint } = job;
   return pollLeave(step, job, async (context): Promise<Look<string[]>> => {
+    const answer = await withApi(context, (api) => deleteOwn(context, api));
+    if (answer.ok && answer.value) return { done: [] };
+    if (answer.ok)
+      return waitFor(job, 'ClusterUnhealthy', 'deleting its Node', 'its Node to go', "Look at that Node's finalizers");
     // The endpoint is down until a machine has this address again.
-    const routes = [...(isEndpoint ? survivors.map(({ address }) => through(step, address)) : []), step];
-    let reason = '';
-    for (const route of routes) {
-      const answer = await withKubernetes(route, impatient(job.access), (api) => deleteOwn(context, api));
-      if (answer.ok && answer.value) return { done: [] };
-      if (answer.ok)
-        return {
-          ...waitFor(job, 'ClusterUnhealthy', 'deleting its Node', 'its Node to go', "Look at that Node's finalizers"),
-          pauseMs: 50,
-        };
-      reason = answer.reason;
-    }
     if (isEndpoint && job.replacing)
       return {
         done: [
@@ -97,7 +101,7 @@ export function deleteLeftNode(step: Step, job: LeaveJob): Promise<string[]> {
       job,
       'ClusterUnhealthy',
       'deleting its Node',
-      `the Kubernetes API: ${reason}`,
+      `the Kubernetes API: ${answer.reason}`,
       'Check that the worker reaches the API',
     );
   });

@@ -1,4 +1,6 @@
 import type { AppliedMember } from '../../domain/apply/applied.js';
+import { isDistinctive } from '../../domain/apply/members.js';
+import { sameHardware } from '../../domain/identity.js';
 import type { Problem } from '../../domain/problems.js';
 import type { Known } from '../../domain/removal/candidates.js';
 import { commandOf } from '../../domain/removal/fate.js';
@@ -55,12 +57,25 @@ export async function checkSuccessor(
       waitingFor: found?.state === 'unreachable' ? `the new machine of ${node.name} to answer` : undefined,
     };
   if (reused) return { problems };
+  const again = commandOf(request);
+  // The old machine may have come up since it was found silent, and the next look then tells what it is.
+  const cameUp =
+    found?.identity &&
+    member.hardware &&
+    isDistinctive(member.hardware) &&
+    sameHardware(member.hardware, found.identity);
+  if (
+    presence.state === 'silent' &&
+    member.address === node.address &&
+    (cameUp || found?.state === 'configured') &&
+    !step.memo['lookedAgain']
+  ) {
+    step.memo['lookedAgain'] = true;
+    return { problems: [noSuccessorProblem(node, 'it comes and goes', again)], waitingFor: `${node.name} to settle` };
+  }
   if (found?.state === 'maintenance') return { successor: successorOf(found), problems };
   const why = occupied
     ? 'the machine at its address does not have the identity that the file declares'
     : 'the machine at its address is configured already';
-  // It may have come up since it was found silent, and the next look then tells what it is.
-  const cameUp = presence.state === 'silent' && member.address === node.address;
-  const waitingFor = cameUp ? `${node.name} to settle` : undefined;
-  return { problems: [noSuccessorProblem(node, why, commandOf(request))], waitingFor };
+  return { problems: [noSuccessorProblem(node, why, again)] };
 }

@@ -63,7 +63,15 @@ async function readKnown(
     const reason = `the ledger record ${view.reason}`;
     throw new ProblemError(refusalProblem({ row: 2, action: 'refuse', type: 'LedgerConflict', reason }, view));
   }
-  const { generation = 0, controlPlanes = [] } = recordOf(view) ?? {};
+  const { state, generation = 0, controlPlanes = [] } = recordOf(view) ?? {};
+  if (state === 'restoring' && command !== 'destroy') {
+    const message = `A restore of ${spec.cluster} has not finished, so its members are not settled. Nothing was changed.`;
+    throw new ProblemError({
+      type: 'RestoreFailed',
+      message,
+      next: 'Finish it with: firstboot restore. Then start again.',
+    });
+  }
   const current = value?.idHash === idHash && value.generation >= generation ? value : undefined;
   const { members = [], departed = [], replacing = [] } = current ?? {};
   const ledger = controlPlanes.map((it): AppliedMember => ({ ...it, role: 'controlplane' }));

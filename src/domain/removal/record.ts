@@ -32,10 +32,11 @@ function isOther(member: AppliedMember): (other: AppliedMember) => boolean {
 
 export function withLeaving(record: AppliedRecord, member: AppliedMember, replacing: boolean): AppliedRecord {
   const known = record.departed?.some((it) => !it.erased && !isOther(member)(it));
+  const others = record.members.filter(replacing ? ({ name }) => name !== member.name : isOther(member));
   return {
     ...record,
     // One that has come back is on record already, and another machine may have its name by now.
-    members: known && !replacing ? record.members : [...record.members.filter(isOther(member)), member],
+    members: known && !replacing ? record.members : [...others, member],
     replacing: record.replacing?.filter((name) => !replacing || name !== member.name),
   };
 }

@@ -1,6 +1,7 @@
 import type { ClusterPlan } from '../../domain/apply/steps.js';
 import { settlement } from '../../domain/removal/settle.js';
 import type { RemovalPlan, RemoveResult } from '../../domain/removal/types.js';
+import type { SpecNode } from '../../domain/spec/schema.js';
 import { recordApplied, updateSchedules } from '../apply/record.js';
 import { loadRoutes } from '../publish-ingress.js';
 import { roll } from '../roll/roll.js';
@@ -8,10 +9,15 @@ import { failureOf, problemsOf } from '../run/failures.js';
 import type { Change } from '../run/lock.js';
 import { recordAccessOf } from './depart.js';
 
-/** Gives the nodes that stay their new mesh peers. Returns their names. */
-export async function updateMesh(change: Change, { identity }: RemovalPlan, now: ClusterPlan): Promise<string[]> {
+/** Gives the nodes that stay their new mesh peers. `installed` is new since `now`. Returns their names. */
+export async function updateMesh(
+  change: Change,
+  { identity }: RemovalPlan,
+  now: ClusterPlan,
+  installed: SpecNode[] = [],
+): Promise<string[]> {
   const { meshSteps, meshed } = settlement(change.spec, now);
-  if (meshed.length > 0) await roll(change, { ...now, steps: meshSteps }, identity);
+  if (meshed.length > 0) await roll(change, { ...now, steps: meshSteps }, identity, installed);
   return meshed;
 }
 
