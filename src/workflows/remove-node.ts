@@ -1,12 +1,10 @@
 import { label } from '../domain/problems.js';
 import { leftoverWarnings, outcomeOf } from '../domain/removal/fate.js';
 import { parseRequest, type RemoveInput } from '../domain/removal/request.js';
-import { withoutWaiting } from '../domain/removal/successor.js';
 import type { RemoveResult } from '../domain/removal/types.js';
-import { makePlan } from './apply/plan.js';
 import { snapshotBefore } from './backup/snapshot.js';
 import { depart } from './removal/depart.js';
-import { soundPlan } from './removal/plan.js';
+import { soundPlan, surveyCluster } from './removal/plan.js';
 import { settle, updateMesh } from './removal/settle.js';
 import { underLock } from './run/lock.js';
 import { withRun } from './run/run.js';
@@ -27,7 +25,7 @@ export function removeNode(input: RemoveInput): Promise<RemoveResult> {
         ? [...(await depart(change, request, plan, departure)), ...leftoverWarnings(departure)]
         : [];
 
-      const now = await makePlan(run, withoutWaiting(spec));
+      const now = await surveyCluster(run, spec);
       const meshUpdated = await updateMesh(change, plan, now);
       const node = departure && outcomeOf(departure);
       return settle(change, plan, now, { cluster: spec.cluster, node, snapshot: snapshot?.id, meshUpdated, warnings });

@@ -2,14 +2,13 @@ import { label, nodeProblem, ProblemError } from '../domain/problems.js';
 import { declaredNode } from '../domain/removal/candidates.js';
 import { commandOf, leftoverWarnings, outcomeOf } from '../domain/removal/fate.js';
 import { parseRequest, type RemovalRequest, type ReplaceInput } from '../domain/removal/request.js';
-import { isReused, withoutWaiting } from '../domain/removal/successor.js';
+import { isReused } from '../domain/removal/successor.js';
 import type { Departure, RemovalPlan, ReplaceResult } from '../domain/removal/types.js';
 import type { SpecNode } from '../domain/spec/schema.js';
-import { makePlan } from './apply/plan.js';
 import { snapshotBefore } from './backup/snapshot.js';
 import { depart } from './removal/depart.js';
 import { install, passGates } from './removal/install.js';
-import { soundPlan } from './removal/plan.js';
+import { soundPlan, surveyCluster } from './removal/plan.js';
 import { settle, updateMesh } from './removal/settle.js';
 import { type Change, underLock } from './run/lock.js';
 import { withRun } from './run/run.js';
@@ -34,7 +33,7 @@ export function replaceNode(input: ReplaceInput): Promise<ReplaceResult> {
 
       const installed = { name: node.name, address: node.address };
       const result = { cluster: spec.cluster, ...old, installed, healthy, snapshot: snapshot?.id, meshUpdated };
-      return settle(change, plan, await makePlan(run, withoutWaiting(spec)), result, node.name);
+      return settle(change, plan, await surveyCluster(run, spec), result, node.name);
     });
   });
 }

@@ -14,7 +14,7 @@ test('three first boots, one for each Talos profile, survive the death of the wo
   expect(code).toBeUndefined();
 }, 600_000);
 
-test.each(['backup', 'restore'])(
+test.each(['backup', 'restore', 'remove', 'replace', 'destroy'])(
   '[release] three runs of a %s survive the death of the worker, Temporal and the store',
   async (job) => {
     const words = ['--import', 'tsx', MAIN, '--job', job, '--runs', '3', '--seed', '0'];

@@ -14,7 +14,7 @@ function wholeNumber(least: number): (text: string) => number {
 
 const { job, runs, seed, parallel } = new Command('npm run chaos --')
   .description(
-    'Boots, backs up or restores simulated machines with real processes, and kills the worker, Temporal or the store on the way. Linux only.',
+    'Runs a job on simulated machines with real processes, and kills the worker, Temporal or the store on the way. Linux only.',
   )
   .addOption(new Option('--job <name>', 'what each run does').choices(Object.keys(PHASES)).default('boot'))
   .option('--runs <count>', 'how many runs', wholeNumber(1), 10)

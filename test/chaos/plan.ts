@@ -37,7 +37,36 @@ const RESTORE: Phases = {
   health: (journal) => called(journal, 'HealthCheck'),
 };
 
-export const PHASES = { boot: BOOT, backup: BACKUP, restore: RESTORE };
+const REMOVE: Phases = {
+  preflight: () => true,
+  drain: (journal) => journal.changing.length > 0,
+  leave: (journal) => called(journal, 'EtcdLeaveCluster') || called(journal, 'EtcdRemoveMemberByID'),
+  reset: (journal) => called(journal, 'Reset') || called(journal, 'DELETE'),
+  node: (journal) => called(journal, 'DELETE'),
+};
+
+const REPLACE: Phases = {
+  ...REMOVE,
+  apply: (journal) => journal.applies.length > 0,
+  join: (journal) => journal.eventsOf('joined').length > 0,
+  health: (journal) => called(journal, 'HealthCheck'),
+};
+
+const DESTROY: Phases = {
+  preflight: () => true,
+  reset: (journal) => called(journal, 'Reset'),
+  wiped: (journal) => journal.eventsOf('wiped').length > 0,
+  back: (journal) => journal.eventsOf('maintenance').length > 0,
+};
+
+export const PHASES = {
+  boot: BOOT,
+  backup: BACKUP,
+  restore: RESTORE,
+  remove: REMOVE,
+  replace: REPLACE,
+  destroy: DESTROY,
+};
 export type Job = keyof typeof PHASES;
 
 export interface Kill {
@@ -67,7 +96,7 @@ export function planOf(seed: number, job: Job = 'boot'): ChaosPlan {
     seed,
     job,
     version: (['1.12', '1.13', '1.14'] as const)[seed % 3]!,
-    controlPlanes: below(4) === 0 ? 1 : 3,
+    controlPlanes: below(4) === 0 && job !== 'remove' && job !== 'replace' ? 1 : 3,
     workers: below(3),
     kills: phases.map((phase, index) => ({
       victim: VICTIMS[index === 0 ? (seed + Math.floor(seed / 3)) % 3 : below(3)]!,

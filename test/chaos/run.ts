@@ -7,6 +7,7 @@ import { startVault } from '../support/vault.js';
 import { beginBackup, beginRestore, type Story } from './backups.js';
 import { type ChaosPlan, type Job, type Kill, PHASES } from './plan.js';
 import { childrenOf, isRunning } from './processes.js';
+import { beginDestroy, beginRemove, beginReplace } from './removals.js';
 
 export interface ChaosResult {
   /** With the phase that the job was in at each. */
@@ -45,9 +46,16 @@ function bootFaults({ sim, spec }: Lab): (string | false)[] {
 }
 
 const beginBoot: Story = async (lab) => ({ handle: await lab.start(), faults: async () => bootFaults(lab) });
-const STORIES: Record<Job, Story> = { boot: beginBoot, backup: beginBackup, restore: beginRestore };
+const STORIES: Record<Job, Story> = {
+  boot: beginBoot,
+  backup: beginBackup,
+  restore: beginRestore,
+  remove: beginRemove,
+  replace: beginReplace,
+  destroy: beginDestroy,
+};
 
-async function faultsAtTheEnd(lab: Lab, ofTheJob: (string | false)[]): Promise<string[]> {
+async function faultsAtTheEnd(lab: Lab, job: Job, ofTheJob: (string | false)[]): Promise<string[]> {
   const { service, spec } = lab;
   const ledger = await lab.ledger();
   const open = async (id: string): Promise<boolean> =>
@@ -60,7 +68,7 @@ async function faultsAtTheEnd(lab: Lab, ofTheJob: (string | false)[]): Promise<s
   const children = await Promise.all(spec.nodes.map(({ address }) => open(`node/${address}`)));
   return [
     ...ofTheJob,
-    ledger?.state !== 'confirmed' && `the ledger is ${ledger?.state ?? 'absent'}`,
+    ledger?.state !== (job === 'destroy' ? 'retired' : 'confirmed') && `the ledger is ${ledger?.state ?? 'absent'}`,
     children.includes(true) && "a node's run is still open",
     !(await noneLeft(childrenOf(service.worker.pid))) && 'a process is left under the worker',
   ].filter((fault) => fault !== false);
@@ -133,7 +141,7 @@ export async function chaosRun(plan: ChaosPlan): Promise<ChaosResult> {
 
     if ((await ended) === 'HANGING') result.faults.push(`the run has not ended after ${HANGS_AFTER_MS / 1000} s`);
     else await handle.result().catch((error) => result.faults.push(`the run failed: ${error.cause?.message ?? error}`));
-    result.faults.push(...(await faultsAtTheEnd(lab, await faults())));
+    result.faults.push(...(await faultsAtTheEnd(lab, plan.job, await faults())));
   } catch (error) {
     result.faults.push(`the chaos run itself broke: ${String(error)}`);
   } finally {

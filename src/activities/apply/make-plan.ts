@@ -113,15 +113,23 @@ async function inspect(
   return { plan, hostnames, cni, ...(await askMembers(inspection, plan, members)) };
 }
 
+interface PlanInput {
+  spec: Spec;
+  scope: PlanScope;
+  /** For a plan that is about one node: another that is down is not waited for, though the store still is. */
+  briefly?: boolean;
+  vacating?: string | undefined;
+}
+
 /** Finds out every step that a run would take, and every problem that can be foreseen. It changes nothing. */
-export async function makePlan(
-  step: Step,
-  { spec, scope, vacating }: { spec: Spec; scope: PlanScope; vacating?: string },
-): Promise<ClusterPlan> {
+export async function makePlan(step: Step, { spec, scope, briefly, vacating }: PlanInput): Promise<ClusterPlan> {
   const { reach } = spec.timeouts;
   // A run that holds the lock had its spec checked as it took that.
   if (!step.lock) await despiteOutages(step, reach, () => checkPrepared(step, spec, { planOnly: true }));
-  const found = await preflight(step, spec, vacating);
+  const brief = { ...spec, timeouts: { ...spec.timeouts, reach: '1s' } };
+  const found = await (briefly
+    ? despiteOutages(step, reach, () => preflight({ ...step, startedAt: step.now() }, brief, vacating))
+    : preflight(step, spec, vacating));
   return despiteOutages({ ...step, startedAt: step.now() }, reach, async () => {
     const unread: Problem[] = [];
     // Without an identity or a talosconfig, preflight has said why, and has examined no configured node.

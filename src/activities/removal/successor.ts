@@ -6,13 +6,7 @@ import type { Known } from '../../domain/removal/candidates.js';
 import { commandOf } from '../../domain/removal/fate.js';
 import { asDeclared } from '../../domain/removal/record.js';
 import type { RemovalRequest } from '../../domain/removal/request.js';
-import {
-  isReused,
-  noSuccessorProblem,
-  problemsFor,
-  successorOf,
-  withoutWaiting,
-} from '../../domain/removal/successor.js';
+import { isReused, noSuccessorProblem, problemsFor, successorOf } from '../../domain/removal/successor.js';
 import type { Departure, RemovalPlan } from '../../domain/removal/types.js';
 import { makePlan } from '../apply/make-plan.js';
 import type { Step } from '../runtime/step.js';
@@ -47,7 +41,7 @@ export async function checkSuccessor(
   const occupied = presence.state === 'running' && presence.at === node.address && !reused;
   const plan = await makePlan(
     { ...step, startedAt: step.now() },
-    { spec: impatient(withoutWaiting(spec)), scope: 'install', ...(occupied && { vacating: node.name }) },
+    { spec: impatient(spec), scope: 'install', briefly: true, vacating: occupied ? node.name : undefined },
   );
   const found = plan.nodes.find(({ name }) => name === node.name);
   const problems = problemsFor(node, plan);

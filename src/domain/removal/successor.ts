@@ -3,7 +3,7 @@ import { hardwareIn } from '../apply/members.js';
 import { identityMismatches } from '../identity.js';
 import type { NodePlan, Plan } from '../plan.js';
 import { nodeProblem, type Problem, type ProblemType } from '../problems.js';
-import type { Spec, SpecNode } from '../spec/schema.js';
+import type { SpecNode } from '../spec/schema.js';
 import type { Presence, RemovalPlan } from './types.js';
 
 /** What an ordinary plan says of a node whose earlier machine is still a member. */
@@ -15,11 +15,6 @@ export function isReused(node: SpecNode, presence: Presence): boolean {
   if (presence.at !== node.address && presence.at !== node.maintenanceAddress) return false;
   const declared = { ...node.identity, certFingerprint: undefined };
   return identityMismatches(declared, { ...presence.hardware, certFingerprint: '' }).length === 0;
-}
-
-/** The spec for a plan that is about one node. It does not wait for another that is down. */
-export function withoutWaiting(spec: Spec): Spec {
-  return { ...spec, timeouts: { ...spec.timeouts, reach: '1s' } };
 }
 
 /** The problems of a plan that stand in this node's way. Another node's own are left to `up`. */

@@ -5,16 +5,16 @@ import { hasLabels } from '../../domain/labels.js';
 import type { NodePlan } from '../../domain/plan.js';
 import { diskIdentityOf } from '../../domain/preflight/install-disk.js';
 import { nodeProblem, ProblemError, throwIfAny } from '../../domain/problems.js';
-import { problemsFor, withoutWaiting } from '../../domain/removal/successor.js';
+import { problemsFor } from '../../domain/removal/successor.js';
 import type { RemovalPlan } from '../../domain/removal/types.js';
 import type { SpecNode } from '../../domain/spec/schema.js';
 import { controlPlanesOf } from '../../domain/spec/views.js';
-import { makePlan } from '../apply/plan.js';
 import { recordApplied } from '../apply/record.js';
 import { setLabels } from '../first-boot/labels.js';
 import { Provisioning } from '../first-boot/provisioning.js';
 import { awaitCni, awaitEtcd, bootstrapOnce, checkHealth } from '../first-boot/steps.js';
 import type { Change } from '../run/lock.js';
+import { surveyCluster } from './plan.js';
 
 /** Whether an install touches only the machine and the disk that were shown. A machine that was reset has no disk erased. */
 function isAsShown({ successor, departures: [old] }: RemovalPlan, found: NodePlan): boolean {
@@ -26,7 +26,7 @@ function isAsShown({ successor, departures: [old] }: RemovalPlan, found: NodePla
 /** Gives the node's new machine its config, unless it has that, and waits until it runs it. Returns what was found before. */
 export async function install(change: Change, plan: RemovalPlan, node: SpecNode): Promise<ClusterPlan> {
   const { run, spec } = change;
-  const found = await makePlan(run, withoutWaiting(spec));
+  const found = await surveyCluster(run, spec);
   throwIfAny(problemsFor(node, found));
   if (found.nodes.some((it) => it.name === node.name && it.state === 'maintenance' && !isAsShown(plan, it))) {
     const evidence = 'has another machine or install disk than was shown, and was sent nothing';

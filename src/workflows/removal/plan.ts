@@ -1,5 +1,7 @@
+import type { ClusterPlan } from '../../domain/apply/steps.js';
 import { parseRemovalInput, type RemovalInput, type RemovalRequest } from '../../domain/removal/request.js';
 import type { RemovalPlan } from '../../domain/removal/types.js';
+import type { Spec } from '../../domain/spec/schema.js';
 import { failureOf } from '../run/failures.js';
 import { type Run, withRun } from '../run/run.js';
 
@@ -10,6 +12,20 @@ function survey(run: Run, request: RemovalRequest): Promise<RemovalPlan> {
     waitingFor: 'the machines to answer',
     budget: request.spec.timeouts.reach,
   });
+}
+
+/** The plan of the whole cluster, which here does not wait for another node that is down. */
+export function surveyCluster(run: Run, spec: Spec): Promise<ClusterPlan> {
+  run.phase('preflight');
+  return run.step(
+    'makePlan',
+    { spec, scope: 'all', briefly: true },
+    {
+      summary: 'Check every pin, config and machine',
+      waitingFor: 'the checks of the pins, configs and machines',
+      budget: spec.timeouts.reach,
+    },
+  );
 }
 
 /** What `remove`, `replace` or `destroy` would erase, and what stands in its way. It changes nothing. */
