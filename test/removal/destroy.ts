@@ -62,7 +62,7 @@ test.concurrent('[release] schedules, routes and alerts end, and keys, backups a
       snapshot: expect.any(String),
       schedules: expect.arrayContaining([`verify/${it.name}`]),
     });
-    await expect(service.client.schedule.getHandle(`verify/${it.name}`).describe()).rejects.toThrow();
+    await expect(service.client.schedule.getHandle(`verify/${it.name}`).describe()).rejects.toThrow(/not found/i);
     expect(await config()).not.toContain('app.example.com');
     expect((await it.get('state/alerts')).changes).toMatchObject([
       { delivered: true },
