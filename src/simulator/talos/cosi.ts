@@ -1,6 +1,7 @@
 import { stringify } from 'yaml';
 import { text, type Fields } from '../data.js';
 import type { Machine } from '../machine.js';
+import { statusMessage } from './events.js';
 import { encode, timestamp } from './messages.js';
 import { READER, type Context, type Method } from './method.js';
 import { RESOURCE_TYPES, type ResourceType } from './resources.js';
@@ -47,6 +48,12 @@ function goYaml(spec: Fields | Fields[] | string | undefined): string {
   );
 }
 
+/** talosctl prints a resource's YAML, and other Go clients read its protobuf. These are the types that have one here. */
+const PROTOBUF: Record<string, (spec: Fields) => Uint8Array> = {
+  'MachineStatuses.runtime.talos.dev': (spec) => encode('MachineStatusEvent', statusMessage(spec)),
+  'Versions.runtime.talos.dev': (spec) => encode('VersionSpec', spec),
+};
+
 /** Replies by id. They are built on demand, since a Get wants only one. */
 function find({ machine, request, roles }: Context): Map<string, () => Fields> {
   const [namespace, type] = [text(request, 'namespace'), text(request, 'type')];
@@ -67,7 +74,7 @@ function find({ machine, request, roles }: Context): Map<string, () => Fields> {
     Object.entries(namespace === found.namespace ? found.read(machine) : {})
       .filter(([, spec]) => spec !== undefined)
       .sort(([a], [b]) => (a < b ? -1 : 1))
-      .map(([id, spec]) => entry(id, () => ({ yaml: goYaml(spec) }))),
+      .map(([id, spec]) => entry(id, () => ({ yaml: goYaml(spec), proto: PROTOBUF[type]?.(spec as Fields) }))),
   );
 }
 

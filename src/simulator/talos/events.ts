@@ -18,6 +18,11 @@ const STAGES = [
   'upgrading',
 ];
 
+/** The event and the resource have the same fields. */
+export function statusMessage(spec: Fields): { stage: number; status: { ready: boolean } } {
+  return { stage: STAGES.indexOf(text(spec, 'stage')), status: { ready: at(spec, 'status.ready') === true } };
+}
+
 function event(name: string, fields: Fields, actorId = ''): Fields {
   return { data: { typeUrl: `talos/runtime/machine.${name}`, value: encode(name, fields) }, actorId };
 }
@@ -29,10 +34,7 @@ export const events: Method = {
   reply: 'Event',
   roles: READER,
   async handle({ machine, request, send, sleep }) {
-    const status = (): { stage: number; status: { ready: boolean } } => {
-      const spec = machineStatus(machine);
-      return { stage: STAGES.indexOf(text(spec, 'stage')), status: { ready: at(spec, 'status.ready') === true } };
-    };
+    const status = (): Fields => statusMessage(machineStatus(machine));
     const listener = ({ actorId, ...told }: SequenceEvent): void =>
       send(
         'task' in told

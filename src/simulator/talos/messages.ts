@@ -63,6 +63,7 @@ message TaskEvent { string task = 1; }
 message SequenceEvent { string sequence = 1; Code error = 3; }
 message Readiness { bool ready = 1; }
 message MachineStatusEvent { int32 stage = 1; Readiness status = 2; }
+message VersionSpec { string version = 1; }
 message Disk { uint64 size = 1; string model = 2; string path = 3; }
 message DisksReply { Metadata metadata = 1; repeated Disk disks = 2; }
 message FileReply {
