@@ -18,6 +18,8 @@ export interface ServiceOptions {
   env?: Env;
   /** Settings for the worker alone, such as a token with fewer rights. */
   workerEnv?: Env;
+  /** The main script of another build, whose worker runs in place of this one's. */
+  cli?: string;
 }
 
 export interface RunFailure {
@@ -49,8 +51,9 @@ export class Service {
   readonly taskQueue = `test-${randomUUID()}`;
   readonly #workers: WorkerProcess[] = [];
   #workerEnv: Env = {};
+  #cli: string | undefined;
 
-  async open({ env, workerEnv = {} }: ServiceOptions = {}): Promise<this> {
+  async open({ env, workerEnv = {}, cli }: ServiceOptions = {}): Promise<this> {
     this.home = await mkdtemp(join(tmpdir(), 'firstboot-service-'));
     const address = env?.['TEMPORAL_ADDRESS'] ?? sharedTemporal().address;
     this.env = {
@@ -61,13 +64,14 @@ export class Service {
       ...env,
     };
     this.#workerEnv = workerEnv;
+    this.#cli = cli;
     this.store = openStore(this.env);
     [this.client] = await Promise.all([temporalClient(address, env?.['TEMPORAL_NAMESPACE']), this.addWorker()]);
     return this;
   }
 
   async addWorker(): Promise<WorkerProcess> {
-    this.worker = await startWorkerProcess({ ...this.env, ...this.#workerEnv });
+    this.worker = await startWorkerProcess({ ...this.env, ...this.#workerEnv }, this.#cli);
     this.#workers.push(this.worker);
     return this.worker;
   }

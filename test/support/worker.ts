@@ -13,8 +13,8 @@ export interface WorkerProcess {
 }
 
 /** Runs the built `firstboot worker`, and returns once it is ready. */
-export async function startWorkerProcess(env: Record<string, string | undefined>): Promise<WorkerProcess> {
-  const child = spawn(process.execPath, [CLI, 'worker'], {
+export async function startWorkerProcess(env: Record<string, string | undefined>, cli = CLI): Promise<WorkerProcess> {
+  const child = spawn(process.execPath, [cli, 'worker'], {
     env: { ...process.env, ...env },
     stdio: ['ignore', 'pipe', 'pipe'],
   });
