@@ -85,6 +85,10 @@ const preparedSchema = z.object({
       configDigest: z.string(),
     }),
   ),
+  /** What `talosctl validate` passed. `sha256` is of the exact bytes, where a pin ignores trailing white space. */
+  validated: z
+    .object({ talosctl: z.string(), configs: z.array(z.object({ sha256: z.string(), mode: z.string() })) })
+    .optional(),
 });
 
 export type PreparedRecord = z.output<typeof preparedSchema>;
