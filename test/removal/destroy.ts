@@ -1,4 +1,5 @@
 import { expect, test } from '@jest/globals';
+import { ScheduleNotFoundError } from '@temporalio/client';
 import { scheduleCluster } from '../../src/adapters/temporal/schedules.js';
 import { parseSpec } from '../../src/domain/spec/parse.js';
 import { startCaddy } from '../support/caddy.js';
@@ -62,7 +63,9 @@ test.concurrent('[release] schedules, routes and alerts end, and keys, backups a
       snapshot: expect.any(String),
       schedules: expect.arrayContaining([`verify/${it.name}`]),
     });
-    await expect(service.client.schedule.getHandle(`verify/${it.name}`).describe()).rejects.toThrow(/not found/i);
+    await expect(service.client.schedule.getHandle(`verify/${it.name}`).describe()).rejects.toThrow(
+      ScheduleNotFoundError,
+    );
     expect(await config()).not.toContain('app.example.com');
     expect((await it.get('state/alerts')).changes).toMatchObject([
       { delivered: true },
