@@ -1,5 +1,5 @@
 # Temporal on PostgreSQL, its web UI, OpenBao, the worker, Prometheus and Grafana.
-# docs/deployment.md has the first start.
+# docs/guides/compose.md has the first start.
 name: firstboot
 
 x-checked: &checked
@@ -8,8 +8,8 @@ x-checked: &checked
   retries: 12
   start_period: 30s
 
-x-database-password: &database-password ${POSTGRES_PASSWORD:?set it in .env, as docs/deployment.md shows}
-x-worker-secret-id: &worker-secret-id ${WORKER_SECRET_ID:?set it in .env, as docs/deployment.md shows}
+x-database-password: &database-password ${POSTGRES_PASSWORD:?set it in .env, as docs/guides/compose.md shows}
+x-worker-secret-id: &worker-secret-id ${WORKER_SECRET_ID:?set it in .env, as docs/guides/compose.md shows}
 
 services:
   postgres:

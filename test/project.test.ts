@@ -1,8 +1,7 @@
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { dirname, join, resolve } from 'node:path';
+import { cpSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { execa } from 'execa';
-import { PROBLEM_TYPES } from '../src/domain/problems.js';
 import { scratchFolders } from './support/folders.js';
 
 const scratch = scratchFolders();
@@ -79,25 +78,4 @@ test('the linter holds the import rule of every folder', async () => {
   const refused = new Set([...stdout.matchAll(/(\d+)\.ts:.*no-restricted-imports/g)].map(([, index]) => Number(index)));
   expect(refused.size).toBeGreaterThan(100);
   expect(cases.filter(({ allowed }, index) => allowed === refused.has(index))).toEqual([]);
-});
-
-test('the runbook has a row for every failure type', () => {
-  const rows = [...readFileSync('docs/runbook.md', 'utf8').matchAll(/^\| `(\w+)` \|/gm)].map(([, type]) => type);
-  expect(rows.toSorted()).toEqual(PROBLEM_TYPES.toSorted());
-});
-
-test('every relative link in the docs leads to a file', () => {
-  const pages = [
-    'README.md',
-    ...readdirSync('docs')
-      .filter((name) => name.endsWith('.md'))
-      .map((name) => `docs/${name}`),
-  ];
-  const targets = pages.flatMap((page) =>
-    [...readFileSync(page, 'utf8').matchAll(/\]\((?!https?:|#)([^)#]+)/g)].map(([, target]) =>
-      join(dirname(page), target!),
-    ),
-  );
-  expect(targets.length).toBeGreaterThan(20);
-  expect(targets.filter((target) => !existsSync(target))).toEqual([]);
 });

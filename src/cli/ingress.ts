@@ -13,7 +13,7 @@ export async function ingress(call: Call): Promise<Outcome> {
   if (!spec.ingress) {
     throw new UsageError(
       `${source.path} has no ingress.`,
-      'Add one as docs/ingress.md shows. To take every route out of Caddy, give it "routes: []".',
+      'Add one as docs/reference/ingress.md shows. To take every route out of Caddy, give it "routes: []".',
     );
   }
   if (JSON.stringify(spec.ingress) !== JSON.stringify(parseSpec(pinned).ingress)) {

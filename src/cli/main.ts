@@ -3,22 +3,9 @@
 import { closeSync, readFileSync } from 'node:fs';
 import { isatty } from 'node:tty';
 import { Command, CommanderError } from 'commander';
-import { ADOPT_COMMANDS } from './definitions/adopt.js';
-import { BACKUP_COMMANDS } from './definitions/backup.js';
-import { CLUSTER_COMMANDS } from './definitions/cluster.js';
 import type { CommandDefinition } from './definitions/definition.js';
-import { OPERATE_COMMANDS } from './definitions/operate.js';
-import { REMOVAL_COMMANDS } from './definitions/removal.js';
-import { SERVICE_COMMANDS } from './definitions/service.js';
+import { GROUPS } from './definitions/groups.js';
 
-const GROUPS: [heading: string, commands: readonly CommandDefinition[]][] = [
-  ['Build and change a cluster:', CLUSTER_COMMANDS],
-  ['Set up and get access:', ADOPT_COMMANDS],
-  ['Keep a cluster right:', OPERATE_COMMANDS],
-  ['Back up and restore:', BACKUP_COMMANDS],
-  ['Take machines out:', REMOVAL_COMMANDS],
-  ['Run or rehearse:', SERVICE_COMMANDS],
-];
 const EXIT_CODES = 'Exit codes: 0 done or nothing to do, 1 failed, 2 findings or changes pending, 3 could not check.';
 
 function footer(examples: readonly string[]): string {

@@ -10,7 +10,7 @@ const CONSENT = 'erase';
 
 const command = new Command('npm run conformance --')
   .description('Checks what firstboot assumes of a Talos node. With no file, the nodes are simulated.')
-  .argument('[file]', 'describes real nodes, which are erased: see docs/conformance.md')
+  .argument('[file]', 'describes real nodes, which are erased: see docs/maintainers/conformance.md')
   .option('--confirm <word>', `"${CONSENT}" answers the question, where there is no terminal`)
   .parse();
 

@@ -1,4 +1,4 @@
-// The file that describes real nodes to the conformance suite. docs/conformance.md has its fields.
+// The file that describes real nodes to the conformance suite. docs/maintainers/conformance.md has its fields.
 import { parse } from 'yaml';
 import { z } from 'zod';
 import { canonicalAddress } from '../../src/domain/address.js';

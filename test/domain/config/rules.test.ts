@@ -18,7 +18,7 @@ describe('the config rules', () => {
     const covered = new Set(CASES.flatMap(([, , verdict]) => verdict.replaceAll('!', '').split(' ')));
     expect(names.filter((name) => !covered.has(name))).toEqual([]);
     const words = { always: 'always refused', refuse: 'refused', confirm: 'held', warn: 'warning' };
-    const rows = [...readFileSync('docs/rules.md', 'utf8').matchAll(/^\| `([a-z-]+)` +\| ([a-z ]+?) +\|/gm)];
+    const rows = [...readFileSync('docs/reference/rules.md', 'utf8').matchAll(/^\| `([a-z-]+)` +\| ([a-z ]+?) +\|/gm)];
     expect(rows.map(([, name, level]) => [name, level])).toEqual(RULES.map(({ name, level }) => [name, words[level]]));
     expect(new Set(names).size).toBe(names.length);
   });
