@@ -58,7 +58,7 @@ export async function startS3(): Promise<S3Server> {
   let output: string | undefined;
   void service.ended.then((text) => (output = text));
   const endpoint = `http://127.0.0.1:${ports['s3.port']}`;
-  const client = new S3Client({ endpoint, credentials, region: 'us-east-1', forcePathStyle: true, maxAttempts: 1 });
+  const client = new S3Client({ endpoint, credentials, region: 'us-east-1', forcePathStyle: true, maxAttempts: 5 });
   const stop = async (): Promise<void> => {
     client.destroy();
     if (output === undefined && service.pid) process.kill(service.pid, 'SIGKILL');

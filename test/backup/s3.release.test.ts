@@ -43,7 +43,7 @@ test('a backup goes up in parts, is found behind a full page of other objects, i
     ...Array.from({ length: 1001 }, (_, n) => `${prefix}0-${n}`),
     `talos/${it.name}-2/20200101T000000Z-00000000.json`,
   ];
-  await mapBounded(others, 16, (Key) => s3.client.send(new PutObjectCommand({ Bucket: BUCKET, Key, Body: 'x' })));
+  await mapBounded(others, 4, (Key) => s3.client.send(new PutObjectCommand({ Bucket: BUCKET, Key, Body: 'x' })));
   const first = await backUp(it);
   addConfigMap(it, 'before');
   const { backup, pruned, location } = await backUp(it);
