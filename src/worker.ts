@@ -2,6 +2,7 @@ import { fileURLToPath } from 'node:url';
 import { makeTelemetryFilterString, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { createActivities } from './activities/index.js';
 import { backupTargets } from './adapters/backup/target.js';
+import { imageFactory } from './adapters/image-factory.js';
 import { connectKubernetes } from './adapters/kubernetes/api.js';
 import { createLogger, type Logger } from './adapters/log.js';
 import { Metrics } from './adapters/metrics.js';
@@ -66,6 +67,7 @@ export async function startWorker({
       talos,
       kubernetes: connectKubernetes,
       backups: backupTargets(env),
+      extensionsOf: imageFactory(env),
       runs,
       metrics,
       requirePrepared: onlyPrepared,

@@ -21,6 +21,7 @@ import { setLabels } from './set-labels.js';
 import { storeKubeconfig } from './store-kubeconfig.js';
 import { asActivity } from './runtime/as-activity.js';
 import type { Ports, Step } from './runtime/step.js';
+import { upgradeSteps } from './upgrade/steps.js';
 import { verifySteps } from './verify/steps.js';
 import { writeAudit } from './write-audit.js';
 
@@ -45,6 +46,7 @@ const steps = {
   ...restoreSteps,
   ...verifySteps,
   ...rollSteps,
+  ...upgradeSteps,
   ...removalSteps,
   ...ingressSteps,
 };

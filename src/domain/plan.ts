@@ -79,6 +79,8 @@ export interface Plan {
   etcdRunning: boolean;
   problems: Problem[];
   warnings: string[];
+  /** Those of the warnings that tell of a node which stays behind its config's Talos. The run's result repeats them. */
+  notUpgraded?: string[];
 }
 
 export function driftProblem(node: NodeRef, liveDigest: string | undefined): Problem {

@@ -26,6 +26,8 @@ export const PROBLEM_TYPES = [
   'ConvergenceTimeout',
   'QuorumAtRisk',
   'DrainTimeout',
+  'UnsafeUpgrade',
+  'UpgradeFailed',
   'ResetFailed',
   'LedgerConflict',
   'LedgerMissing',

@@ -16,6 +16,7 @@ import type { Problem } from '../domain/problems.js';
 import { fieldName } from '../domain/spec/parse.js';
 import type { Spec } from '../domain/spec/schema.js';
 import { type Bundle, isOfBundle } from './bundle.js';
+import { UPGRADE_RULES } from '../domain/upgrade/talos-guards.js';
 import type { Context } from './context.js';
 import type { Input, NodeInputs } from './inputs.js';
 import { readKey, STORE_CALLS_AT_ONCE, textIn } from './keys.js';
@@ -112,7 +113,7 @@ async function unchanged(
 }
 
 function warnOfUnknownRules({ file, warnings }: Context): void {
-  const names = RULES.map(({ name }) => name);
+  const names = [...RULES.map(({ name }) => name), ...Object.values(UPGRADE_RULES)];
   for (const name of file.content.acknowledge ?? []) {
     if (!names.includes(name))
       warnings.add(`acknowledge lists ${name}, which is no rule. Did you mean ${closest(name, names)}?`);

@@ -13,19 +13,21 @@ import { snapshotBefore } from './backup/snapshot.js';
 import { bootCluster, repairControlPlanes } from './first-boot/boot.js';
 import { Provisioning } from './first-boot/provisioning.js';
 import { loadRoutes } from './publish-ingress.js';
-import { roll } from './roll/roll.js';
+import { hasRoll, roll } from './roll/roll.js';
 import { failureOf, problemsOf } from './run/failures.js';
 import { type Change, underLock, withoutLock } from './run/lock.js';
 import { withRun } from './run/run.js';
+import { Pause } from './upgrade/pause.js';
 
-/** Brings a cluster to its spec from wherever it is: plan, approval, repair, roll, new nodes, gates, record, ingress. */
+/** Brings a cluster to its spec from wherever it is: plan, approval, repair, roll and upgrades, new nodes, gates, record, ingress. */
 export function applyCluster(input: SpecInput, options?: ApplyOptions): Promise<ApplyResult> {
   return withRun(async (run) => {
     const approval = new Approval(run);
+    const pause = new Pause();
     const spec = parseSpec(input);
     const parsed = parseApplyOptions(options);
     const body = async (change: Change): Promise<ApplyResult> =>
-      walk(change, await approvedPlan(change, approval, parsed));
+      walk(change, await approvedPlan(change, approval, parsed), pause);
     return underLock(run, spec, input, body, parsed);
   });
 }
@@ -51,7 +53,7 @@ async function approvedPlan(change: Change, approval: Approval, options: ApplyOp
   throw new ProblemError(stalePlanProblem('approved'));
 }
 
-async function walk(change: Change, plan: ClusterPlan): Promise<ApplyResult> {
+async function walk(change: Change, plan: ClusterPlan, pause: Pause): Promise<ApplyResult> {
   const { run, audit, spec } = change;
   const identity = requireSound(plan);
   audit.note('plan', plan.digest);
@@ -60,10 +62,9 @@ async function walk(change: Change, plan: ClusterPlan): Promise<ApplyResult> {
   const nodes = new Provisioning(change, plan);
   const repaired = await repairControlPlanes(change, plan, identity, nodes);
   for (const { before } of stepsOf(plan.steps, 'snapshot')) await snapshotBefore(change, before);
-  const updates = stepsOf(plan.steps, 'update');
   const rolled =
-    updates.length > 0
-      ? await roll({ ...change, spec: approvedSpec(spec, plan) }, plan, identity, repaired)
+    hasRoll(plan)
+      ? await roll({ ...change, spec: approvedSpec(spec, plan) }, plan, identity, { repaired, pause })
       : undefined;
   if (rolled && !rolled.converged) {
     await recordApplied(change, identity, { members: nodes.members(), reached: false });
@@ -71,9 +72,9 @@ async function walk(change: Change, plan: ClusterPlan): Promise<ApplyResult> {
     return { state: 'staged', cluster: spec.cluster, roll: rolled, notInstalled, warnings: rolled.warnings ?? [] };
   }
 
-  nodes.leave(updates.map(({ node }) => node.name));
+  nodes.leave(plan.nodes.filter(({ change: changed }) => changed).map(({ name }) => name));
   const boot = await bootCluster(change, plan, identity, nodes);
-  const warnings = [...(rolled?.warnings ?? []), ...(boot.warnings ?? [])];
+  const warnings = [...(plan.notUpgraded ?? []), ...(rolled?.warnings ?? []), ...(boot.warnings ?? [])];
   const schedules = await updateSchedules(change, warnings);
   const result = {
     ...boot,

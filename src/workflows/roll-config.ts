@@ -1,3 +1,4 @@
+import { stepsOf } from '../domain/apply/steps.js';
 import { listOf } from '../domain/problems.js';
 import { heldToApproval } from '../domain/roll/approval.js';
 import type { RollResult } from '../domain/roll/types.js';
@@ -5,14 +6,17 @@ import { parseSpec } from '../domain/spec/parse.js';
 import type { SpecInput } from '../domain/spec/schema.js';
 import { makePlan, requireSound } from './apply/plan.js';
 import { recordApplied } from './apply/record.js';
+import { snapshotBefore } from './backup/snapshot.js';
 import { planRoll } from './released.js';
 import { roll } from './roll/roll.js';
 import { underLock } from './run/lock.js';
 import { withRun } from './run/run.js';
+import { Pause } from './upgrade/pause.js';
 
 /** Brings configured nodes to their pins, keeping quorum. It leaves machines in maintenance mode to `firstBoot`. */
 export function rollConfig(input: SpecInput): Promise<RollResult> {
   return withRun(async (run) => {
+    const pause = new Pause();
     const spec = parseSpec(input);
     return underLock(run, spec, input, async (change) => {
       const plan = heldToApproval(spec, await (change.released ? planRoll(run, spec) : makePlan(run, spec, 'update')));
@@ -25,12 +29,13 @@ export function rollConfig(input: SpecInput): Promise<RollResult> {
         change.audit.node(name, { action: 'skipped' });
       }
 
-      const result = await roll(change, plan, identity);
+      for (const { before } of stepsOf(plan.steps, 'snapshot')) await snapshotBefore(change, before);
+      const result = await roll(change, plan, identity, { pause });
       const reached = result.converged && skipped.length === 0;
       await recordApplied(change, identity, { members, reached, partial: true });
-      if (skipped.length === 0) return result;
       const warning = `Skipped, since they are in maintenance mode or wait for bootstrap: ${listOf(skipped)}. A first boot takes them on: firstboot up`;
-      return { ...result, warnings: [...(result.warnings ?? []), warning] };
+      const warnings = [...(result.warnings ?? []), ...(plan.notUpgraded ?? []), ...(skipped.length > 0 ? [warning] : [])];
+      return { ...result, ...(warnings.length > 0 && { warnings }) };
     });
   });
 }

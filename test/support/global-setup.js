@@ -22,6 +22,7 @@ export default async function setup() {
   fs.writeFileSync(process.env.TEMPORAL_CONFIG_FILE, '');
   // A test that names a newer Talos must not fetch its talosctl from the internet.
   process.env.FIRSTBOOT_TALOS_RELEASES = 'file:///no-releases';
+  process.env.FIRSTBOOT_IMAGE_FACTORY = 'none';
   process.env.XDG_STATE_HOME = join(folder, 'state');
 
   const source = globalThis.chosenTestFiles.map((file) => sourceOf(file)).join('');

@@ -77,6 +77,7 @@ export async function withNodeReports<Item extends Pick<Problem, 'node' | 'messa
 const WAITS: ProblemType[] = [
   'ConvergenceTimeout',
   'InstallFailed',
+  'UpgradeFailed',
   'EtcdUnresolved',
   'ClaimUnresolved',
   'CniTimeout',

@@ -3,12 +3,12 @@ import { ProblemError, throwIfAny } from '../../domain/problems.js';
 import { unapprovedChange } from '../../domain/roll/approval.js';
 import { judgeChange } from '../../domain/roll/change.js';
 import type { ChangeJob } from '../../domain/roll/job.js';
-import { pendingAction, sentFor } from '../../domain/roll/record.js';
+import { openPart, pendingAction, sentFor } from '../../domain/roll/record.js';
 import type { RollAction } from '../../domain/roll/types.js';
 import type { Look, Wait } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
-import { readPinnedConfig } from '../store/secrets.js';
-import { type NodeContext, notBack, pollNode, trialIsOver, waitFor } from './context.js';
+import { expecting } from '../upgrade/expected.js';
+import { type NodeContext, notBack, pollNode, trialIsOver, waitFor, wantedConfig } from './context.js';
 import { checkMachine, rebootMayArrive } from './guard.js';
 import { parseBoth } from './node-state.js';
 import { applyLive, needsRebootMemo, reboot, save, stage } from './send.js';
@@ -58,14 +58,18 @@ async function rebootDrained(context: NodeContext): Promise<Look<CallResult>> {
 }
 
 async function sendConfig(context: NodeContext): Promise<Look<CallResult>> {
-  const { step, access, node, state, onMesh } = context;
+  const { step, node, state, onMesh } = context;
+  const { talosVersion, platform, record } = state;
   checkApproval(context, false);
-  const configs = parseBoth(node, state, await readPinnedConfig(step, access, node));
-  const judged = judgeChange({ node, ...configs, talosVersion: state.talosVersion, platform: state.platform, onMesh });
+  const configs = parseBoth(node, state, await wantedConfig(context));
+  const { versionsBefore } = openPart(record) ?? {};
+  const judged = judgeChange({ node, ...configs, talosVersion, platform, onMesh, versionsBefore });
   throwIfAny(judged.problems);
   if (judged.effect === 'stage') return (await stage(context)) ?? { done: 'staged' };
+  const noted = await expecting(context, configs.live, configs.pinned);
+  if ('reason' in noted) return noted;
   const reboots = judged.effect === 'reboot' || step.memo[needsRebootMemo(context)];
-  return reboots ? rebootDrained(context) : applyLive(context, judged);
+  return reboots ? rebootDrained(noted) : applyLive(noted, judged);
 }
 
 /** Guards and makes the calls that a node still needs for its pin. It ends once the last of them is taken. */

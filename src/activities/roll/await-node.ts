@@ -5,6 +5,7 @@ import { talosctlOn } from '../../domain/verify/report.js';
 import { gatherEvidence } from '../bootstrap/evidence.js';
 import type { Look, Wait } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
+import { awaitStaticPods } from '../upgrade/expected.js';
 import { wrongConfigAfterReboot } from './apply-change.js';
 import { type NodeContext, pollNode, waitFor, writeRecord } from './context.js';
 import { lookForReady } from './kubernetes.js';
@@ -21,6 +22,11 @@ async function awaitVote(context: NodeContext): Promise<Wait | undefined> {
   return laggard && rejoining(`its vote in etcd: ${laggard.reason}`, laggard.remedy);
 }
 
+/** Done once the node votes, runs its static pods and is Ready. */
+export async function awaitReturn(context: NodeContext): Promise<Look<{ cordoned: boolean }>> {
+  return (await awaitVote(context)) ?? (await awaitStaticPods(context)) ?? lookForReady(context);
+}
+
 /** Waits until a changed node runs its pin, votes and is Ready. Its record is closed here unless it is still cordoned. */
 export function awaitNode(step: Step, job: ChangeJob): Promise<{ cordoned: boolean }> {
   return pollNode(step, job, async (context): Promise<Look<{ cordoned: boolean }>> => {
@@ -35,7 +41,7 @@ export function awaitNode(step: Step, job: ChangeJob): Promise<{ cordoned: boole
     if (state.convergence.state === 'waiting') return waitFor(job, 'converge', 'booting', state.convergence.reason);
 
     if (gates.etcd && (!record.ailing || record.sent?.what === 'reboot')) {
-      const ready = (await awaitVote(context)) ?? (await lookForReady(context));
+      const ready = await awaitReturn(context);
       if (!('done' in ready) || ready.done.cordoned) return ready;
     }
     return (await writeRecord(context, sent, 'closed')) ?? { done: { cordoned: false } };

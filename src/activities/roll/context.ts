@@ -1,19 +1,22 @@
 // What the activities of `changeNode` share. Each goes by the node and its record alone, so it resumes anywhere.
+import { digestOf } from '../../adapters/digest.js';
 import { rollRecord } from '../../adapters/store/catalog.js';
 import type { Versioned } from '../../adapters/store/record.js';
 import type { AuthenticatedTarget, TalosCredentials } from '../../adapters/talos/port.js';
 import { toMs } from '../../domain/duration.js';
 import { foreignProblem } from '../../domain/preflight/node-plan.js';
 import { nodeProblem, ProblemError } from '../../domain/problems.js';
-import type { ChangeJob } from '../../domain/roll/job.js';
-import { type RollRecord, type Sent, sentFor } from '../../domain/roll/record.js';
+import { type ChangeJob, pinnedNode } from '../../domain/roll/job.js';
+import { type Notes, openPart, type RollRecord, type Sent, sentFor } from '../../domain/roll/record.js';
 import type { NodeRef } from '../../domain/spec/views.js';
+import { imagesOf } from '../../domain/upgrade/components.js';
+import { holdBack } from '../../domain/upgrade/hold-back.js';
 import { talosctlOn } from '../../domain/verify/report.js';
 import { nodeTarget } from '../node/calls.js';
 import { type Look, poll, type Wait } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
-import { readTalosconfig } from '../store/secrets.js';
-import { isUp, type NodeAbsent, type NodeState, readNodeState } from './node-state.js';
+import { readPinnedConfig, readTalosconfig } from '../store/secrets.js';
+import { documentsOf, isUp, type NodeAbsent, type NodeState, readNodeState } from './node-state.js';
 
 /** A job, with its node and its record as they have just been read. */
 export interface NodeContext extends ChangeJob {
@@ -21,6 +24,8 @@ export interface NodeContext extends ChangeJob {
   target: AuthenticatedTarget;
   stored: Versioned<RollRecord | undefined>;
   state: NodeState;
+  /** Goes into the record with its next write. */
+  notes?: Notes;
 }
 
 const BUDGETS = {
@@ -33,15 +38,20 @@ function consoleHint(node: NodeRef): string {
   return `Look at its console, or at: ${talosctlOn('dmesg', node)}. Once it is back, or its config is corrected, run: firstboot up`;
 }
 
+function upgradeHint(node: NodeRef): string {
+  return `Look at its console, or at: ${talosctlOn('dmesg', node)}. If it hangs as it shuts down, cycle its power. If the new Talos does not boot, choose the old one in its boot menu. Then run: firstboot up`;
+}
+
 /** `reason` completes "waiting for". */
 export function waitFor(
-  { access, settings, node }: ChangeJob,
+  { access, settings, node, call }: ChangeJob,
   budget: keyof typeof BUDGETS,
   phase: string,
   reason: string,
-  next = consoleHint(node),
+  next = (call.kind === 'talos' && budget === 'converge' ? upgradeHint : consoleHint)(node),
 ): Wait {
-  const { type, outcome } = BUDGETS[budget];
+  const { outcome } = BUDGETS[budget];
+  const type = call.kind !== 'config' && budget === 'converge' ? 'UpgradeFailed' : BUDGETS[budget].type;
   return {
     budget: budget === 'drain' ? settings.drainTimeout : access.timeouts[budget],
     phase,
@@ -81,11 +91,23 @@ export function pollNode<T>(step: Step, job: ChangeJob, look: (context: NodeCont
     const stored = await rollRecord(step.store, access, node).read();
     const target = nodeTarget(step, access, node.role, node.address, credentials);
     const state = await readNodeState(step, target, node.configDigest, stored.value);
-    const sent = sentFor(stored.value, node.configDigest);
+    const upgrade = job.call.kind === 'talos' ? openPart(stored.value)?.upgrade : undefined;
+    const sent = sentFor(stored.value, node.configDigest) ?? (upgrade && ({ what: 'reboot', at: upgrade.at } as const));
     if (state.state !== 'ours') return whileAbsent(step, job, state, sent);
     if (isUp(state.stage)) return look({ ...job, step, target, stored, state });
     return waitFor(job, sent ? 'converge' : 'reach', 'rebooting', `it to leave the stage "${state.stage}"`);
   });
+}
+
+/** The config that the job brings the node to: its pin, or a stage on the way, which keeps images that the node has. */
+export async function wantedConfig(context: NodeContext): Promise<string> {
+  const { step, access, node, state, stage } = context;
+  const pinned = await readPinnedConfig(step, access, pinnedNode(context));
+  if (!stage) return pinned;
+  const text = holdBack(pinned, stage.held, imagesOf(documentsOf(state.activeText) ?? [], node.role));
+  if (text !== undefined && digestOf(text) === node.configDigest) return text;
+  const evidence = 'has other images of Kubernetes than the plan showed. It was left as it is';
+  throw new ProblemError(nodeProblem('ConfigDrift', node, evidence, 'See the new plan with: firstboot up'));
 }
 
 /** Writes the node's record by compare-and-set. Returns a wait if another attempt has written since it was read. */
@@ -98,8 +120,10 @@ export async function writeRecord(
   const ailing =
     stored.value?.state === 'open' ? stored.value.ailing : node.role === 'controlplane' && !context.state.etcdMember;
   const record = { formatVersion: 1, state, digest: node.configDigest, runId: step.runId, ailing } as const;
+  const { upgrade, expected, versionsBefore } = openPart(stored.value) ?? {};
+  const notes = state === 'open' && { upgrade, expected, versionsBefore, ...context.notes };
   const written = await rollRecord(step.store, access, node).write(
-    { ...record, ...(sent && { sent: { ...sent, at: step.now() } }) },
+    { ...record, ...notes, ...(sent && { sent: { ...sent, at: step.now() } }) },
     stored.version,
   );
   if (!written) return waitFor(context, 'reach', 'checking', 'another attempt that works on it to end', 'Start again.');

@@ -6,8 +6,9 @@ import { toMs } from '../../domain/duration.js';
 import type { ControlPlaneEvidence } from '../../domain/etcd.js';
 import { sameHardware } from '../../domain/identity.js';
 import { nodeProblem, ProblemError } from '../../domain/problems.js';
+import { pinnedNode } from '../../domain/roll/job.js';
 import { quorumRisk } from '../../domain/roll/quorum.js';
-import type { RollRecord, Sent } from '../../domain/roll/record.js';
+import { openPart, type RollRecord, type Sent } from '../../domain/roll/record.js';
 import type { ClusterAccess, NodeRef } from '../../domain/spec/views.js';
 import { checkPreparedNode } from '../apply/prepared.js';
 import { permissionMs } from '../bootstrap/call.js';
@@ -25,7 +26,7 @@ import { isUp } from './node-state.js';
 /** Throws unless the machine at the node's address is the one that the plan showed. */
 export async function checkMachine(context: NodeContext): Promise<Wait | undefined> {
   const { step, node, target, hardware } = context;
-  await checkPreparedNode(step, context.access, node);
+  await checkPreparedNode(step, context.access, pinnedNode(context));
   if (!hardware) return undefined;
   const answer = await step.talos.read(target, IDENTITY);
   if (!answer.ok) return waitFor(context, 'reach', 'checking', `its hardware identity: ${answer.reason}`);
@@ -39,7 +40,7 @@ export async function checkMachine(context: NodeContext): Promise<Wait | undefin
 export function rebootMayArrive(step: Step, access: ClusterAccess, record: RollRecord | undefined): boolean {
   const { call } = access.timeouts;
   const sent = record?.state === 'open' ? record.sent : undefined;
-  return sent?.what === 'reboot' && step.now() < sent.at + permissionMs(call) + toMs(call);
+  return sent?.what === 'reboot' && step.now() < sent.at + permissionMs(call) + (sent.withinMs ?? toMs(call));
 }
 
 async function isGoingDown(step: Step, access: ClusterAccess, target: AuthenticatedTarget): Promise<boolean> {
@@ -90,7 +91,8 @@ export interface GuardedCall<T> {
   vote: 'lost' | 'at-risk' | 'kept';
   /** Runs once the guard has passed, such as staging a config. A wait holds the call back. */
   prepare?: () => Promise<Wait | undefined>;
-  record: Omit<Sent, 'at'>;
+  /** Undefined for a call that changes nothing that runs, which the context's notes tell of. */
+  record: Omit<Sent, 'at'> | undefined;
   call: () => Promise<T>;
 }
 
@@ -102,6 +104,7 @@ export async function guardedCall<T>(context: NodeContext, guarded: GuardedCall<
   const { step, access } = context;
   const { vote, prepare, record, call } = guarded;
   const age = stopwatch(step);
+  const upgrade = openPart(context.stored.value)?.upgrade;
   const held =
     (vote === 'kept' ? undefined : await guardQuorum(context, vote === 'lost')) ??
     (await prepare?.()) ??
@@ -109,6 +112,6 @@ export async function guardedCall<T>(context: NodeContext, guarded: GuardedCall<
   if (held) return held;
   await confirmLock(step);
   if (vote === 'kept' || age() <= permissionMs(access.timeouts.call)) return { sent: await call() };
-  await writeRecord(context, undefined);
+  await writeRecord({ ...context, notes: { upgrade } }, undefined);
   return waitFor(context, 'reach', 'guarding', 'a look at the control planes that is recent enough to act on');
 }

@@ -3,8 +3,9 @@ import { evictPods, type NodeObject, readNode, setCordon } from '../../adapters/
 import { listOf } from '../../domain/problems.js';
 import { matchNodes } from '../../domain/readiness.js';
 import type { ChangeJob } from '../../domain/roll/job.js';
-import { pendingAction, sentFor } from '../../domain/roll/record.js';
+import { owedInstaller, pendingAction, sentFor } from '../../domain/roll/record.js';
 import type { Member } from '../../domain/spec/views.js';
+import { releaseOf } from '../../domain/upgrade/installer.js';
 import { readNodesOf } from '../health/nodes.js';
 import { confirmLock } from '../lock/renew.js';
 import { withKubernetes } from '../node/calls.js';
@@ -62,7 +63,9 @@ async function evict(context: NodeContext, api: KubernetesApi): Promise<Look<voi
     ...waitFor(context, 'drain', 'draining', reason, `${next}, then run: firstboot up`),
     pauseMs: EVICT_EVERY_MS,
   });
-  const stays = 'It stays cordoned until a roll finishes it. Let its pods move, or raise roll.drainTimeout';
+  const owed = owedInstaller(context.state);
+  const installed = owed ? `It has ${owed} installed and owes its reboot, so any reboot upgrades it. ` : '';
+  const stays = `${installed}It stays cordoned until a roll finishes it. Let its pods move, or raise roll.drainTimeout`;
   const found = await findNode(api, context, false);
   if (!found.ok) return waiting(`the Kubernetes API: ${found.reason}`, 'Check that the worker reaches the API');
   if (!found.value) return { done: undefined };
@@ -80,10 +83,8 @@ export function drainNode(step: Step, job: ChangeJob): Promise<void> {
     const { access, node, state, stored } = context;
     const wrong = await checkMachine(context);
     if (wrong) return wrong;
-    if (job.call.kind === 'config') {
-      if (pendingAction(state, node.configDigest) === 'none') return { done: undefined };
-      checkApproval(context, true);
-    }
+    if (job.call.kind === 'config' && pendingAction(state, node.configDigest) === 'none') return { done: undefined };
+    checkApproval(context, true);
     const open = stored.value?.state === 'open';
     return (
       (open ? undefined : await writeRecord(context, undefined)) ??
@@ -98,8 +99,10 @@ export function lookForReady(context: NodeContext): Promise<Look<{ cordoned: boo
   return withKubernetes(step, access, async (api) => {
     const waiting = (reason: string): Wait => waitFor(context, 'converge', 'rejoining', reason);
     // A Node stays Ready for a while after its machine has gone down, and only its boot id tells.
+    const kubelet = context.stored.value?.expected?.kubelet;
+    const lags = (it: NodeObject): boolean => kubelet !== undefined && releaseOf(it.kubeletVersion) !== kubelet;
     const isBack = (it: NodeObject | undefined): boolean =>
-      it?.ready === true && (state.bootId === undefined || it.bootId === state.bootId);
+      it?.ready === true && !lags(it) && (state.bootId === undefined || it.bootId === state.bootId);
     const known = await findNode(api, context, false);
     if (!known.ok) {
       const mayBeCordoned = node.role === 'worker' || drain;
@@ -111,8 +114,9 @@ export function lookForReady(context: NodeContext): Promise<Look<{ cordoned: boo
       // A new hostname is a new Node, which only the list of all shows.
       const renamed = known.value && mayBeRenamed ? await findNode(api, context, true) : undefined;
       if (!known.value) return waiting('its Node to register');
+      const news = lags(known.value) ? `the kubelet ${kubelet}` : 'the new boot';
       if (!renamed?.ok || !isBack(renamed.value))
-        return waiting(known.value.ready ? 'its Node to report the new boot' : 'its Node to be Ready');
+        return waiting(known.value.ready ? `its Node to report ${news}` : 'its Node to be Ready');
     }
     return { done: { cordoned: known.value?.cordonedByUs ?? false } };
   });

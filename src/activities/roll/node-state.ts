@@ -3,7 +3,7 @@ import type { AuthenticatedTarget } from '../../adapters/talos/port.js';
 import { parseSecretYaml } from '../../adapters/yaml.js';
 import { FIX_CONFIG } from '../../domain/preflight/configs.js';
 import { nodeProblem, ProblemError } from '../../domain/problems.js';
-import type { ConfigState, RollRecord } from '../../domain/roll/record.js';
+import { type ConfigState, openPart, type RollRecord } from '../../domain/roll/record.js';
 import type { NodeRef } from '../../domain/spec/views.js';
 import { CONVERGENCE, type Convergence, convergenceOf } from '../node/convergence.js';
 import { configOf, observeNode, platformNameOf, stageOf, versionOf } from '../node/observe.js';
@@ -48,7 +48,8 @@ async function readOnce(
   if (activeText === undefined) return { state: 'unknown', reason: 'it does not report its config' };
   const stage = stageOf(resources.machineStatus);
   // Read after the stage: an unchanged boot id then proves that the stage was this boot's.
-  const rebooted = record?.state === 'open' && record.sent?.what === 'reboot';
+  const { sent, upgrade } = openPart(record) ?? {};
+  const rebooted = sent?.what === 'reboot' || (upgrade !== undefined && upgrade.state !== 'done');
   const bootId = rebooted && isUp(stage) ? await step.talos.bootId(target) : undefined;
   if (bootId && !bootId.ok) return { state: 'unknown', reason: bootId.reason };
   return {

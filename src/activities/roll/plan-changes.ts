@@ -9,13 +9,15 @@ import type { NodePlan } from '../../domain/plan.js';
 import { unreachableProblem } from '../../domain/preflight/node-plan.js';
 import { type Problem, ProblemError } from '../../domain/problems.js';
 import { judgeChange } from '../../domain/roll/change.js';
-import { pendingAction, sentFor } from '../../domain/roll/record.js';
+import { openPart, pendingAction, sentFor } from '../../domain/roll/record.js';
 import type { NodeChange } from '../../domain/roll/types.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
+import type { NodeSoftware } from '../../domain/upgrade/software.js';
 import { target } from '../node/calls.js';
 import { collecting } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
 import { readPinnedConfig } from '../store/secrets.js';
+import { surveyNode } from '../upgrade/survey.js';
 import { documentsOf, type NodeState, parseBoth, readNodeState } from './node-state.js';
 
 interface Findings {
@@ -39,13 +41,13 @@ function shownPeers({ add, remove, update }: PeerChanges, { nodes }: Spec, most:
   return { peers: { add: shown(add), remove: shown(remove), update: shown(update), more } };
 }
 
-async function changeOf(
-  step: Step,
+function changeOf(
   spec: Spec,
   node: SpecNode,
   state: NodeState,
+  { pinnedText, first }: { pinnedText: string } & Pick<NodeSoftware, 'first'>,
   { problems, hostnames }: Findings,
-): Promise<NodeChange | undefined> {
+): NodeChange | undefined {
   const pending = pendingAction(state, node.configDigest);
   if (pending === 'none') return undefined;
   const { record, activeText, savedText, talosVersion, platform } = state;
@@ -56,14 +58,18 @@ async function changeOf(
     const diff = diffConfigs(documentsOf(activeText) ?? [], documentsOf(staged ? savedText : activeText) ?? []);
     return { ...known, ...diff, effect: staged ? 'live' : 'finish', reboot: pending === 'reboot' };
   }
-  const { live, pinned } = parseBoth(node, state, await readPinnedConfig(step, spec, node));
+  const { live, pinned } = parseBoth(node, state, pinnedText);
+  // The stages are live in any mode, so a node's mode counts only for what it gets before them.
+  const before = first && pendingAction(state, first.digest);
+  const stagesOnly = first && (!first.changes || before !== 'config');
   const judged = judgeChange({
-    node,
+    node: stagesOnly ? { ...node, mode: 'auto' } : node,
     live,
     pinned,
     talosVersion,
     platform,
     onMesh: spec.mesh?.clusterTraffic ?? false,
+    versionsBefore: openPart(record)?.versionsBefore,
   });
   problems.push(...judged.problems);
   hostnames.set(node.name, { live: factsOf(live).hostname, pinned: factsOf(pinned).hostname });
@@ -73,7 +79,7 @@ async function changeOf(
     ...summarize(judged.differences, Math.max(5, most)),
     ...shownPeers(judged.peers, spec, Math.ceil(most / 2)),
     effect: judged.effect === 'stage' && state.saved === node.configDigest ? 'staged' : judged.effect,
-    reboot: judged.effect === 'reboot',
+    reboot: judged.effect === 'reboot' || before === 'reboot',
     rekey: judged.rekey,
     ...(judged.differences.some(({ path }) => NAMING_PATHS.test(path)) && { renames: true }),
   };
@@ -85,21 +91,25 @@ export async function planChanges(
   spec: Spec,
   credentials: TalosCredentials,
   planned: readonly NodePlan[],
-): Promise<Findings & { nodes: NodePlan[] }> {
+  staged: boolean,
+): Promise<Findings & { nodes: NodePlan[]; software: NodeSoftware[] }> {
   const declared = new Map(spec.nodes.map((node) => [node.name, node]));
   const hostnames: Findings['hostnames'] = new Map();
   const found = await mapBounded(planned, NODES_AT_ONCE, async (plan) => {
     const node = declared.get(plan.name);
     const problems: Problem[] = [];
     if (!node || plan.state !== 'configured') return { plan, problems };
-    const change = await collecting(problems, async () => {
+    const { change, software } = (await collecting(problems, async () => {
       const { value: record } = await rollRecord(step.store, spec, node).read();
-      const state = await readNodeState(step, target(step, spec, node.address, credentials), node.configDigest, record);
+      const at = target(step, spec, node.address, credentials);
+      const state = await readNodeState(step, at, node.configDigest, record);
       if (state.state !== 'ours') throw new ProblemError(unreachableProblem(node, state.reason));
-      return changeOf(step, spec, node, state, { problems, hostnames });
-    });
+      const pinnedText = state.active === node.configDigest ? state.activeText : await readPinnedConfig(step, spec, node);
+      const found = await surveyNode(step, at, node, state, { pinnedText, staged });
+      return { software: found, change: changeOf(spec, node, state, { ...found, pinnedText }, { problems, hostnames }) };
+    })) ?? {};
     const action = plan.action === 'refuse' || problems.length > 0 ? 'refuse' : change ? 'update' : 'none';
-    return { plan: { ...plan, action, change } satisfies NodePlan, problems };
+    return { plan: { ...plan, action, change } satisfies NodePlan, problems, software };
   });
-  return { nodes: found.map(({ plan }) => plan), problems: found.flatMap(({ problems }) => problems), hostnames };
+  return { nodes: found.map(({ plan }) => plan), problems: found.flatMap(({ problems }) => problems), software: found.flatMap(({ software }) => software ?? []), hostnames };
 }

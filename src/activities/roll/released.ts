@@ -1,11 +1,12 @@
 // The two activities that only a run begun by release 0.1.0 schedules.
 import type { NodePlan } from '../../domain/plan.js';
 import { type Problem, ProblemError } from '../../domain/problems.js';
-import type { ChangeJob, ChangeOutcome } from '../../domain/roll/job.js';
+import { type ChangeJob, type ChangeOutcome, sendsOnly } from '../../domain/roll/job.js';
 import { forecastQuorum } from '../../domain/roll/quorum.js';
 import type { NodeChange } from '../../domain/roll/types.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { controlPlanesOf } from '../../domain/spec/views.js';
+import { nodeKubernetesProblem, skewProblem } from '../../domain/upgrade/kubernetes-guards.js';
 import { gatherEvidence } from '../bootstrap/evidence.js';
 import { despiteOutages } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
@@ -28,11 +29,13 @@ export function foreseeRoll(
       state: 'configured',
       action: 'none',
     }));
-    const { nodes, problems } = await planChanges(step, spec, credentials, configured);
+    const { nodes, problems, software } = await planChanges(step, spec, credentials, configured, false);
+    // Such a run has no stages and upgrades no Talos.
+    const unsafe = [skewProblem(software), ...software.map((it) => nodeKubernetesProblem(it, it.running.version))];
     const evidence = await gatherEvidence(step, spec, credentials, controlPlanesOf(spec));
     return {
       changes: nodes.flatMap(({ name, change }): [string, NodeChange][] => (change ? [[name, change]] : [])),
-      problems: [...problems, ...forecastQuorum(spec, { nodes, etcdRunning }, evidence)],
+      problems: [...problems, ...unsafe.filter((it) => it !== undefined), ...forecastQuorum(spec, { nodes, etcdRunning }, evidence)],
     };
   });
 }
@@ -47,7 +50,7 @@ async function rollNode(step: Step, job: ChangeJob): Promise<ChangeOutcome> {
     if (job.drain) await drainNode(afresh(), job);
     const action = await applyChange(afresh(), job);
     if (action === 'needs-drain') return await rollNode(step, { ...job, drain: true });
-    if (!job.call.sendOnly && (await awaitNode(afresh(), job)).cordoned) await uncordonNode(afresh(), job);
+    if (!sendsOnly(job) && (await awaitNode(afresh(), job)).cordoned) await uncordonNode(afresh(), job);
     return { name, action };
   } catch (error) {
     if (error instanceof ProblemError) return { name, problems: [...error.problems] };

@@ -4,12 +4,12 @@ import { toMs } from '../../domain/duration.js';
 import { FIX_CONFIG } from '../../domain/preflight/configs.js';
 import { nodeProblem, ProblemError } from '../../domain/problems.js';
 import { containerRefusal, type Judgement, rebootRefusal } from '../../domain/roll/change.js';
+import { sendsOnly } from '../../domain/roll/job.js';
 import { sentFor } from '../../domain/roll/record.js';
 import { confirmLock } from '../lock/renew.js';
 import { configDigestOf } from '../node/observe.js';
 import type { Look, Wait } from '../runtime/poll.js';
-import { readPinnedConfig } from '../store/secrets.js';
-import { type NodeContext, waitFor, writeRecord } from './context.js';
+import { type NodeContext, waitFor, wantedConfig, writeRecord } from './context.js';
 import { type GuardedCall, guardedCall } from './guard.js';
 
 /** Set once Talos has said that a change which was planned as live needs a reboot. */
@@ -18,10 +18,10 @@ export function needsRebootMemo({ node }: NodeContext): string {
 }
 
 function whenRefused(context: NodeContext, { why, reason }: Extract<ApplyResult, { outcome: 'refused' }>): Wait {
-  const { step, node, call, state } = context;
+  const { step, node, state } = context;
   if (why === 'needs-reboot') {
     if (state.platform === 'container') throw new ProblemError(containerRefusal(node));
-    if (node.mode !== 'auto' || call.sendOnly) throw new ProblemError(rebootRefusal(node, []));
+    if (node.mode !== 'auto' || sendsOnly(context)) throw new ProblemError(rebootRefusal(node, []));
     step.memo[needsRebootMemo(context)] = true;
   } else if (why !== 'busy' && why !== 'not-reached') {
     const evidence = `refused its config, and runs the one that it had: ${reason}`;
@@ -30,14 +30,14 @@ function whenRefused(context: NodeContext, { why, reason }: Extract<ApplyResult,
   return waitFor(context, 'reach', 'applying', `it to take its config: ${reason}`);
 }
 
-/** Saves the pin for the next boot, and reads it back. Undefined once it is saved. */
-export async function stage(context: NodeContext): Promise<Wait | undefined> {
-  const { step, access, node, target, state } = context;
+/** Saves the pin for the next boot, and reads it back. Undefined once it is saved, or with `ifReadable` is refused as invalid. */
+export async function stage(context: NodeContext, { ifReadable = false } = {}): Promise<Wait | undefined> {
+  const { step, node, target, state } = context;
   if (state.saved === node.configDigest) return undefined;
-  const config = await readPinnedConfig(step, access, node);
+  const config = await wantedConfig(context);
   await confirmLock(step);
   const result = await step.talos.apply(target, config, { mode: 'staged' });
-  if (result.outcome === 'refused') return whenRefused(context, result);
+  if (result.outcome === 'refused') return ifReadable && result.why === 'invalid' ? undefined : whenRefused(context, result);
   const saved = await step.talos.read(target, ['persistentConfig']);
   if (saved.ok && configDigestOf(saved.value.resources.persistentConfig) === node.configDigest) return undefined;
   const reason = `it to report its config as saved${saved.ok ? '' : `: ${saved.reason}`}`;
@@ -48,13 +48,13 @@ export async function stage(context: NodeContext): Promise<Wait | undefined> {
  * Stages the config and then reboots, on every Talos: 1.14 has no mode that reboots, and this way the node runs its pin
  * only once it has rebooted.
  */
-export async function reboot(context: NodeContext): Promise<Look<'rebooted'>> {
+export async function reboot(context: NodeContext, prepare = (): Promise<Wait | undefined> => stage(context)): Promise<Look<'rebooted'>> {
   const { step, target } = context;
   const bootId = await step.talos.bootId(target);
   if (!bootId.ok) return waitFor(context, 'reach', 'checking', `its boot id: ${bootId.reason}`);
   const result = await guardedCall(context, {
     vote: 'lost',
-    prepare: () => stage(context),
+    prepare,
     record: { what: 'reboot', bootId: bootId.value },
     call: () => step.talos.reboot(target),
   });
@@ -74,8 +74,8 @@ async function applyNow(
   what: 'live' | 'try' | 'commit',
   vote: GuardedCall<unknown>['vote'],
 ): Promise<Wait | undefined> {
-  const { step, access, node, target, settings, stored } = context;
-  const config = await readPinnedConfig(step, access, node);
+  const { step, target, settings, stored } = context;
+  const config = await wantedConfig(context);
   const options: ApplyOptions =
     what === 'try' ? { mode: 'try', tryTimeoutMs: toMs(settings.tryTimeout) } : { mode: 'no-reboot' };
   const call = (): Promise<ApplyResult> => step.talos.apply(target, config, options);

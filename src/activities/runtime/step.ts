@@ -1,5 +1,6 @@
 import type { OpenTarget } from '../../adapters/backup/target.js';
 import type { Kubeconfig } from '../../adapters/credentials/kubeconfig.js';
+import type { ExtensionsOf } from '../../adapters/image-factory.js';
 import type { KubernetesApi, KubernetesCall } from '../../adapters/kubernetes/api.js';
 import type { Metrics } from '../../adapters/metrics.js';
 import type { SecretPath, SecretStore } from '../../adapters/store/secret-store.js';
@@ -15,6 +16,8 @@ export interface Ports {
   talos: Talos;
   kubernetes: (kubeconfig: Kubeconfig, call: KubernetesCall) => KubernetesApi;
   backups: OpenTarget;
+  /** Missing where FIRSTBOOT_IMAGE_FACTORY is `none`. */
+  extensionsOf?: ExtensionsOf | undefined;
   runs: Runs;
   metrics: Metrics;
   /** FIRSTBOOT_REQUIRE_PREPARED. */

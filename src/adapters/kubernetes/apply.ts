@@ -52,8 +52,14 @@ function rank({ kind }: ManifestObject): number {
 
 const groupPath = (apiVersion: string): string => `${apiVersion.includes('/') ? '/apis' : '/api'}/${apiVersion}`;
 
-async function send(api: KubernetesApi, path: string, body: unknown, left: Conflict[] = []): Promise<Outcome> {
-  const answer = await api.request(`${path}?${APPLY_QUERY}`, {
+interface Sending {
+  api: KubernetesApi;
+  /** The one manager whose fields are taken over. */
+  succeeds: string | undefined;
+}
+
+async function send(sending: Sending, path: string, body: unknown, left: Conflict[] = [], force = false): Promise<Outcome> {
+  const answer = await sending.api.request(`${path}?${APPLY_QUERY}${force ? '&force=true' : ''}`, {
     method: 'PATCH',
     contentType: 'application/apply-patch+yaml',
     body: Buffer.from(toJson(body)),
@@ -69,12 +75,14 @@ async function send(api: KubernetesApi, path: string, body: unknown, left: Confl
     const { final, reason } = refusalOf(answer.status, answer.body, body);
     return { state: final ? 'rejected' : 'waiting', reason };
   }
-  const rest = conflicts.reduce((smaller, conflict) => without(smaller, conflict.path) ?? smaller, body);
-  if (rest !== body) return send(api, path, rest, [...left, ...conflicts]);
+  const theirs = conflicts.filter(({ manager }) => manager !== sending.succeeds);
+  if (theirs.length === 0 && !force) return send(sending, path, body, left, true);
+  const rest = theirs.reduce((smaller, conflict) => without(smaller, conflict.path) ?? smaller, body);
+  if (rest !== body) return send(sending, path, rest, [...left, ...theirs]);
   return { state: 'rejected', reason: `other managers own ${listOf(conflicts.map(describeConflict), 5)}` };
 }
 
-async function applyOne(api: KubernetesApi, discover: Discovery, object: ManifestObject): Promise<Outcome> {
+async function applyOne(sending: Sending, discover: Discovery, object: ManifestObject): Promise<Outcome> {
   const { apiVersion, kind, name, body } = object;
   const served = await discover(apiVersion);
   if (!served.ok && served.status !== 404)
@@ -96,7 +104,7 @@ async function applyOne(api: KubernetesApi, discover: Discovery, object: Manifes
     ...metadata
   } = isMap(given) ? given : {};
   const sent = { ...body, metadata: { ...metadata, ...(namespace && { namespace }) } };
-  return send(api, `${groupPath(apiVersion)}/${parts.join('/')}`, sent);
+  return send(sending, `${groupPath(apiVersion)}/${parts.join('/')}`, sent);
 }
 
 /** Whether the cluster has any of these DaemonSets and Deployments. */
@@ -117,7 +125,7 @@ export async function hasAny(
  * Tries each object once, by server-side apply, and nothing else until every namespace and CRD is in. After those, one
  * that has to wait holds no other back: a later object may be the operator that brings its kind.
  */
-export async function applyObjects(api: KubernetesApi, objects: readonly ManifestObject[]): Promise<ApplyPass> {
+export async function applyObjects(api: KubernetesApi, objects: readonly ManifestObject[], succeeds?: string): Promise<ApplyPass> {
   const pass: ApplyPass = { remaining: [], waiting: [], rejected: [], shared: [] };
   let stopped = false;
   for (const stage of [0, 1, 2]) {
@@ -128,7 +136,7 @@ export async function applyObjects(api: KubernetesApi, objects: readonly Manifes
       return list;
     };
     for (const object of objects.filter((it) => rank(it) === stage)) {
-      const outcome: Outcome | undefined = stopped ? undefined : await applyOne(api, discover, object);
+      const outcome: Outcome | undefined = stopped ? undefined : await applyOne({ api, succeeds }, discover, object);
       if (outcome?.state === 'applied') {
         if (outcome.left.length > 0)
           pass.shared.push({ object, reason: listOf(outcome.left.map(describeConflict), 5) });

@@ -1,14 +1,7 @@
 import { z } from 'zod';
+import type { DeprecatedApi } from '../../domain/upgrade/kubernetes-guards.js';
 import type { KubernetesAnswer, KubernetesApi } from './api.js';
 import { read } from './reads.js';
-
-export interface DeprecatedApi {
-  group: string;
-  version: string;
-  resource: string;
-  /** Such as 1.32. Empty where no removal is planned. */
-  removedRelease: string;
-}
 
 /** Each API server counts for itself, and only since it started. This asks the one that answers at the endpoint. */
 export async function readDeprecatedApis(api: KubernetesApi): Promise<KubernetesAnswer<DeprecatedApi[]>> {

@@ -13,7 +13,7 @@ const nodeSchema = z
     status: z
       .object({
         conditions: z.array(z.object({ type: z.string(), status: z.string() })).default([]),
-        nodeInfo: z.object({ bootID: z.string().optional() }).optional(),
+        nodeInfo: z.object({ bootID: z.string().optional(), kubeletVersion: z.string().optional() }).optional(),
       })
       .prefault({}),
   })
@@ -24,6 +24,7 @@ const nodeSchema = z
     cordonedByUs: CORDON_ANNOTATION in metadata.annotations,
     ready: status.conditions.some((it) => it.type === 'Ready' && it.status === 'True'),
     bootId: status.nodeInfo?.bootID,
+    kubeletVersion: status.nodeInfo?.kubeletVersion,
   }));
 
 export type NodeObject = z.output<typeof nodeSchema>;

@@ -97,15 +97,34 @@ const daemonSet = z
     available: status.numberAvailable,
   }));
 
+const deployment = z
+  .object({
+    metadata: z.object({ generation: count }),
+    spec: z.object({ replicas: z.number().default(1) }).prefault({}),
+    status: z
+      .object({ observedGeneration: count, replicas: count, updatedReplicas: count, availableReplicas: count })
+      .prefault({}),
+  })
+  .transform(({ metadata, spec, status }): DaemonSetRollout => ({
+    exists: true,
+    observed: status.observedGeneration >= metadata.generation,
+    // Old pods count as available too, until they are gone.
+    desired: Math.max(spec.replicas, status.replicas),
+    updated: status.updatedReplicas,
+    available: status.availableReplicas,
+  }));
+
 /** `reference` is `<namespace>/<name>`. */
-export async function readDaemonSet(
-  api: KubernetesApi,
-  reference: string,
-): Promise<KubernetesAnswer<DaemonSetRollout>> {
-  const [namespace, name] = reference.split('/').map(encodeURIComponent);
-  const answer = await read(api, `/apis/apps/v1/namespaces/${namespace}/daemonsets/${name}`, daemonSet);
-  return !answer.ok && answer.status === 404 ? { ok: true, value: { exists: false } } : answer;
+function rolloutReader(resource: string, schema: z.ZodType<DaemonSetRollout>) {
+  return async (api: KubernetesApi, reference: string): Promise<KubernetesAnswer<DaemonSetRollout>> => {
+    const [namespace, name] = reference.split('/').map(encodeURIComponent);
+    const answer = await read(api, `/apis/apps/v1/namespaces/${namespace}/${resource}/${name}`, schema);
+    return !answer.ok && answer.status === 404 ? { ok: true, value: { exists: false } } : answer;
+  };
 }
+
+export const readDaemonSet = rolloutReader('daemonsets', daemonSet);
+export const readDeployment = rolloutReader('deployments', deployment);
 
 /** The UID of kube-system, which is new in every etcd cluster and so tells a replaced cluster from the recorded one. */
 export function readClusterUid(api: KubernetesApi): Promise<KubernetesAnswer<string>> {

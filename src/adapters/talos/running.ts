@@ -2,21 +2,15 @@
 // that are missing or unexpected.
 import { z } from 'zod';
 import { at } from '../../domain/config/tree.js';
+import { STATIC_PODS } from '../../domain/upgrade/components.js';
+import type { RunningImage } from '../../domain/upgrade/installer.js';
+import type { StaticPod } from '../../domain/upgrade/static-pods.js';
 import type { Reading, Resource } from './port.js';
 
 const word = z.string().regex(/^[\w.+~@:/ -]{1,300}$/);
 
 /** The resources that `runningImageOf` needs. */
 export const RUNNING_IMAGE = ['version', 'extensions', 'platform', 'securityState'] as const;
-
-export interface RunningImage {
-  version: string;
-  /** Undefined for an image that is not from an Image Factory. */
-  schematic: string | undefined;
-  extensions: { name: string; version: string }[];
-  platform: string | undefined;
-  secureBoot: boolean | undefined;
-}
 
 const extensionsSchema = z.array(z.object({ metadata: z.object({ name: word, version: word.catch('') }) }));
 
@@ -40,21 +34,6 @@ export function runningImageOf(
   };
 }
 
-export const CONTROL_PLANE_PODS = ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler'] as const;
-
-/** Talos refreshes this every 15 s, so after a change the old pod still shows as ready. */
-export interface StaticPod {
-  component: (typeof CONTROL_PLANE_PODS)[number];
-  /** Undefined until the kubelet has made its container. */
-  image: string | undefined;
-  /** Tells a new pod from the old one where the image is the same. */
-  containerId: string | undefined;
-  ready: boolean;
-  restarts: number;
-  /** Kubernetes's word for why its container is not running, such as CrashLoopBackOff or ImagePullBackOff. */
-  waiting: string | undefined;
-}
-
 const optionalWord = word.optional().catch(undefined);
 const podStatusSchema = z.object({
   conditions: z.array(z.object({ type: z.string(), status: z.string() })).default([]),
@@ -73,7 +52,7 @@ const podStatusSchema = z.object({
 
 /** From `staticPods`. A component whose pod the kubelet does not list is left out. */
 export function staticPodsOf(staticPods: readonly Resource[]): StaticPod[] | undefined {
-  const pods = CONTROL_PLANE_PODS.flatMap((component) =>
+  const pods = STATIC_PODS.flatMap((component) =>
     staticPods
       .filter(({ id }) => id.startsWith(`kube-system/${component}-`))
       .map(({ spec }): StaticPod | undefined => {

@@ -11,8 +11,11 @@ import { count, paint, table, warningLines } from './text.js';
 
 const RISKS = { erases: 'red', changes: 'yellow', none: 'dim' } as const;
 
+const UPGRADES = { talos: 'upgrade Talos', kubernetes: 'upgrade Kubernetes', both: 'upgrade Talos and Kubernetes' };
+
 export function actionOf({ action, change, disk }: NodePlan): Span {
   if (action === 'apply') return paint('yellow', disk ? 'install' : 'configure');
+  if (action === 'update' && change?.upgrade) return paint('yellow', UPGRADES[change.upgrade]);
   if (action === 'update') return paint('yellow', change ? EFFECTS[change.effect] : 'update');
   if (action === 'refuse') return paint('red', 'refused');
   return paint('dim', action === 'wait' ? 'check after bootstrap' : 'none');
@@ -42,7 +45,7 @@ function changeLines({ kind, paths, peers }: NodeChange): string[] {
 function pathLines(nodes: readonly NodePlan[]): Line[] {
   const groups = new Map<string, { names: string[]; lines: string[] }>();
   for (const { name, change } of nodes) {
-    if (!change || change.effect === 'finish') continue;
+    if (!change || change.effect === 'finish' || (change.upgrade && change.paths.length === 0)) continue;
     const lines = changeLines(change);
     const group = groups.get(JSON.stringify(lines)) ?? { names: [], lines };
     group.names.push(name);
@@ -81,14 +84,15 @@ export function hasChanges({ nodes, steps }: ClusterPlan): boolean {
 }
 
 /** Completes "This will ...". */
-export function planSummary({ steps }: ClusterPlan): string {
+export function planSummary({ nodes, steps }: ClusterPlan): string {
   const { disksErased, reboots } = countSteps(steps);
   const configures = stepsOf(steps, 'install', 'repair').filter(({ disk }) => !disk).length;
-  const updates = new Set(stepsOf(steps, 'update').map(({ node }) => node.name)).size;
+  const updates = nodes.filter(({ action }) => action === 'update').length;
+  const verb = nodes.some(({ change }) => change?.upgrade) ? 'upgrade' : 'update';
   const parts = [
     disksErased > 0 && `erase ${count(disksErased, 'disk')} and install Talos there`,
     configures > 0 && `configure ${count(configures, 'machine')} where Talos is already installed`,
-    updates > 0 && `update ${count(updates, 'node')}, with ${count(reboots, 'reboot')}`,
+    updates > 0 && `${verb} ${count(updates, 'node')}, with ${count(reboots, 'reboot')}`,
   ];
   return parts.filter(Boolean).join(', and ') || 'take these steps';
 }

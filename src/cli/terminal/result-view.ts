@@ -23,6 +23,7 @@ function healthyLines(boot: FirstBootResult, roll?: RollResult): Line[] {
     ...named(boot.nodes, 'applied', 'Installed'),
     ...named(rolled, 'updated', 'Updated'),
     ...named(rolled, 'rebooted', 'Updated and rebooted'),
+    ...named(rolled, 'upgraded', 'Upgraded'),
   ];
   return [
     ...warningLines([...new Set([...(roll?.warnings ?? []), ...(boot.warnings ?? [])])]),

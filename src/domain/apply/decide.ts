@@ -3,11 +3,11 @@ import { snapshotSteps } from '../backup/plan.js';
 import type { NodePlan, Plan } from '../plan.js';
 import type { Problem } from '../problems.js';
 import { deadMemberProblems } from '../removal/quorum.js';
-import { updateSteps } from '../roll/order.js';
 import { forecastQuorum } from '../roll/quorum.js';
 import { checkSpec } from '../spec/parse.js';
 import type { Spec } from '../spec/schema.js';
 import { membersOf } from '../spec/views.js';
+import { rollSteps } from '../upgrade/steps.js';
 import type { AppliedMember, AppliedRecord } from './applied.js';
 import {
   type ClusterReport,
@@ -19,7 +19,7 @@ import {
   otherMembers,
   wrongMachineProblems,
 } from './members.js';
-import type { InstallStep, PlanStep, StepNode } from './steps.js';
+import { type InstallStep, type PlanStep, type StepNode, stepsOf } from './steps.js';
 
 /** firstBoot only installs and rollConfig only updates, so neither is refused for the other's work. */
 export type PlanScope = 'all' | 'install' | 'update';
@@ -85,7 +85,7 @@ export function decideSteps(
     node.role === 'controlplane' && isFormerControlPlane(node, clusterAddresses.get(node.name) ?? '', members, report);
   const repairs = blank.filter((node) => plan.etcdRunning && isFormer(node));
   const additions = blank.filter((node) => !repairs.includes(node));
-  const updates = scope === 'install' ? [] : updateSteps(spec, plan);
+  const updates = scope === 'install' ? [] : rollSteps(spec, plan, report.upgrades);
 
   const joining = blank.flatMap((it) =>
     it.role === 'controlplane' ? { ...it, hostname: report.hostnames.get(it.name)?.pinned } : [],
@@ -109,7 +109,7 @@ export function decideSteps(
   ];
   const undeclared = undeclaredSteps(members, plan);
   // The gates would find a staged node drifted, so what leads up to them waits for its reboot.
-  if (updates.some(({ effect }) => effect === 'stage' || effect === 'staged')) {
+  if (stepsOf(updates, 'update').some(({ effect }) => effect === 'stage' || effect === 'staged')) {
     const postponed = additions.map((node): PlanStep => ({ kind: 'postponed', node: stepNode(node) }));
     return { steps: [...changes, ...postponed, ...undeclared], problems };
   }
@@ -131,8 +131,11 @@ export function decideSteps(
   return { steps, problems };
 }
 
-/** What an approval binds to. Pins stand for the configs, wherever those are stored. */
+/** What an approval binds to. Pins stand for the configs, wherever those are stored, and a schematic for its extensions. */
 export function boundBy(spec: Spec, steps: readonly PlanStep[]): object {
   const nodes = spec.nodes.map(({ configKey: _key, configVersion: _version, approved: _, ...node }) => node);
-  return [{ ...spec, formatVersion: 1, nodes, cni: { ...spec.cni, manifestKey: undefined } }, steps];
+  const bound = steps.map((step) =>
+    step.kind === 'pull' && step.talos ? { ...step, talos: { ...step.talos, extensions: undefined } } : step,
+  );
+  return [{ ...spec, formatVersion: 1, nodes, cni: { ...spec.cni, manifestKey: undefined } }, bound];
 }

@@ -5,6 +5,7 @@ import { describeContents, describeSize } from '../preflight/disk-contents.js';
 import { label, listOf } from '../problems.js';
 import type { Effect } from '../roll/types.js';
 import { shellWord } from '../shell-word.js';
+import { pullView, stageView } from '../upgrade/describe.js';
 
 export interface StepView {
   /** Our own words, with no text of a user or a machine: Markdown does not escape them. */
@@ -54,14 +55,16 @@ function installView({ kind, node, disk, systemDisk }: InstallStep): StepView {
   ]);
 }
 
-function updateView({ node, effect, drain, batch, sendOnly }: UpdateStep, before: PlanStep | undefined): StepView {
-  const how = [drain && 'drain', EFFECTS[effect], drain && 'uncordon'].filter(Boolean).join(', ');
+function updateView(step: UpdateStep, before: PlanStep | undefined): StepView {
+  const { node, effect, drain, batch, sendOnly, talos, held, pause } = step;
+  const call = talos ? `install ${talos.to} in place of ${talos.from}, reboot` : EFFECTS[effect];
+  const how = [drain && 'drain', call, drain && 'uncordon'].filter(Boolean).join(', ');
   const together = before?.kind === 'update' && before.batch === batch ? ', together with the step before' : '';
-  return line(
-    'changes',
-    sendOnly ? 'Send the new mesh keys to' : 'Change the config of',
-    `${label(node)}: ${how}${together}`,
-  );
+  const action = sendOnly ? 'Send the new mesh keys to' : talos ? 'Upgrade Talos on' : 'Change the config of';
+  return line('changes', action, `${label(node)}: ${how}${together}`, [
+    ...(held && !talos ? ['Kubernetes keeps its version until the stages below'] : []),
+    ...(pause ? ['if more nodes follow, pause until: firstboot continue'] : []),
+  ]);
 }
 
 function viewOf(step: PlanStep, before: PlanStep | undefined): StepView {
@@ -71,6 +74,12 @@ function viewOf(step: PlanStep, before: PlanStep | undefined): StepView {
       return installView(step);
     case 'update':
       return updateView(step, before);
+    case 'pull':
+      return pullView(step);
+    case 'kubernetes':
+      return stageView(step);
+    case 'manifests':
+      return line('changes', "Update Talos's own manifests: kube-proxy, CoreDNS and Flannel, where it runs them");
     case 'bootstrap':
       return line('changes', BOOTSTRAP[step.action], step.action === 'bootstrap' ? step.node : undefined);
     case 'cni':

@@ -6,6 +6,7 @@ import { describeContents } from '../preflight/disk-contents.js';
 import { label, listOf, nodeProblem, type Problem } from '../problems.js';
 import type { Spec, SpecNode } from '../spec/schema.js';
 import type { NodeRef } from '../spec/views.js';
+import type { Upgrades } from '../upgrade/decide.js';
 import type { AppliedMember, AppliedRecord } from './applied.js';
 
 /** What the machines and the store report, beyond the spec and the applied record. */
@@ -19,6 +20,7 @@ export interface ClusterReport {
   /** Recorded members that still answer at an address that the spec no longer has. */
   answering: NodeRef[];
   cni?: { objects: string[]; applied: boolean } | undefined;
+  upgrades?: Upgrades | undefined;
 }
 
 /** A record of other secrets, or from before a retirement, is about another cluster. */

@@ -3,6 +3,8 @@ import type { Plan, PlannedDisk } from '../plan.js';
 import type { Effect } from '../roll/types.js';
 import type { Role } from '../spec/fields.js';
 import type { NodeRef } from '../spec/views.js';
+import type { Component } from '../upgrade/components.js';
+import type { PullStep, StageStep } from '../upgrade/steps.js';
 
 export interface StepNode extends NodeRef {
   role: Role;
@@ -32,12 +34,22 @@ export interface UpdateStep {
   batch: number;
   /** The node only gets its new mesh keys here. A later step waits for it, since a link needs both its ends changed. */
   sendOnly?: true;
+  /** It gets another Talos in the same turn. */
+  talos?: { from: string; to: string };
+  /** These keep their images until their stage, so `to` is not the pin yet. */
+  held?: Component[];
+  /** The roll pauses after this node, unless it is the last. */
+  pause?: true;
 }
 
 /** One thing that a run will do. `changed` says whether the spec differs there from the one that was last applied. */
 export type PlanStep =
   | InstallStep
   | UpdateStep
+  | PullStep
+  | StageStep
+  /** Applies kube-proxy, CoreDNS and Flannel as Talos now renders them. */
+  | { kind: 'manifests' }
   /** A backup. `before` completes "before". */
   | { kind: 'snapshot'; before: string }
   /** `adopt` records a running etcd in the ledger. `wait` leaves the decision until etcd has settled. */
@@ -70,12 +82,15 @@ export function isChange(step: PlanStep): boolean {
     case 'repair':
     case 'install':
     case 'update':
+    case 'kubernetes':
+    case 'manifests':
     case 'bootstrap':
       return true;
     case 'cni':
     case 'labels':
     case 'ingress':
       return step.changed;
+    case 'pull':
     case 'snapshot':
     case 'gates':
     case 'record':

@@ -19,6 +19,12 @@ const KUBERNETES_MINORS: Record<string, [number, number]> = {
   '1.14': [32, 37],
 };
 
+/** What a config that names no image gets: the newest that its Talos accepts. */
+export function defaultKubernetes(talos: string): string | undefined {
+  const range = KUBERNETES_MINORS[parseVersion(talos)?.slice(0, 2).join('.') ?? ''];
+  return range && `v1.${range[1]}`;
+}
+
 /** The range that this Talos accepts, if it refuses this Kubernetes. A Talos that is not listed judges for itself. */
 export function refusedKubernetes(talos: string | undefined, kubernetes: string): string | undefined {
   const range = KUBERNETES_MINORS[parseVersion(talos)?.slice(0, 2).join('.') ?? ''];

@@ -107,7 +107,9 @@ export function planNode(
         platform: found.platform,
       };
       if (found.digest === node.configDigest) return planned('configured', 'none', [], more);
-      return planned('configured', 'update', facts ? versionProblems(node, facts, found.talosVersion) : [], more);
+      // Its Kubernetes is judged with its upgrade, which may bring a Talos that takes it.
+      const problems = facts ? versionProblems(node, { kubernetesVersions: {} }, found.talosVersion) : [];
+      return planned('configured', 'update', problems, more);
     }
     case 'foreign':
       return planned('foreign', 'refuse', [foreignProblem(node)]);

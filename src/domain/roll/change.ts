@@ -14,6 +14,8 @@ export interface ChangeInput {
   platform?: string | undefined;
   /** Whether etcd and the kubelets talk over a WireGuard mesh. */
   onMesh: boolean;
+  /** Of a node that an earlier roll stopped at: the versions of Kubernetes that it may go back to. */
+  versionsBefore?: Record<string, string> | undefined;
 }
 
 export interface Judgement {
@@ -40,10 +42,11 @@ function rekeyOf(differences: readonly Difference[], peers: PeerChanges): NodeCh
 }
 
 /** How a node gets from its live config to its pin, and why it may not. It asks the node nothing. */
-export function judgeChange({ node, live, pinned, talosVersion, platform, onMesh }: ChangeInput): Judgement {
+export function judgeChange(input: ChangeInput): Judgement {
+  const { node, live, pinned, talosVersion, platform, onMesh, versionsBefore } = input;
   const differences = differencesOf(live, pinned);
   const peers = peerChanges(live, pinned);
-  const problems = refusalsOf(node, live, pinned);
+  const problems = refusalsOf(node, live, pinned, versionsBefore);
   const late = differences.filter((it) => needsReboot(it, talosVersion)).map(({ path }) => path);
   const effects = {
     auto: late.length > 0 ? 'reboot' : 'live',

@@ -21,14 +21,18 @@ export function chunks<Item>(items: readonly Item[], size: number): Item[][] {
   );
 }
 
+export function withFirstAlone<Item>(items: readonly Item[], size: number): Item[][] {
+  return [...chunks(items.slice(0, 1), 1), ...chunks(items.slice(1), size)];
+}
+
 /** Control planes one at a time, then workers. Workers that an earlier roll stopped at get batches of their own. */
-export function batches(nodes: readonly NodePlan[], workerBatch: number): NodePlan[][] {
+export function batches(nodes: readonly NodePlan[], workerBatch: number, firstAlone = false): NodePlan[][] {
   const workers = inRollOrder(nodes, 'worker');
   const those = (resumed: boolean): NodePlan[] => workers.filter(({ change }) => change?.resumed === resumed);
   return [
     ...chunks(inRollOrder(nodes, 'controlplane'), 1),
     ...chunks(those(true), workerBatch),
-    ...chunks(those(false), workerBatch),
+    ...(firstAlone ? withFirstAlone : chunks)(those(false), workerBatch),
   ];
 }
 
@@ -44,7 +48,10 @@ export function updateSteps(spec: Spec, plan: Plan): UpdateStep[] {
     plan.nodes.filter(({ change }) => change?.rekey),
     spec.roll.workerBatch,
   );
-  return [...rekeyed, ...batches(plan.nodes, spec.roll.workerBatch)].flatMap((nodes, index) =>
+  const pauses = rekeyed.length === 0 && spec.roll.pauseAfterFirst === true;
+  const main = batches(plan.nodes, spec.roll.workerBatch, pauses);
+  const firsts = ['controlplane', 'worker'].map((role) => main.flat().find((it) => it.role === role && !it.change?.resumed)?.name);
+  return [...rekeyed, ...main].flatMap((nodes, index) =>
     nodes.map(({ name, address, role, hardware, liveDigest = '', change }): UpdateStep => {
       const reboot = change?.reboot ?? false;
       return {
@@ -58,6 +65,7 @@ export function updateSteps(spec: Spec, plan: Plan): UpdateStep[] {
         reboot,
         batch: index + 1,
         ...(index < rekeyed.length && { sendOnly: true }),
+        ...(pauses && firsts.includes(name) && { pause: true }),
       };
     }),
   );

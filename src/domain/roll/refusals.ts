@@ -61,15 +61,15 @@ function changedSecrets(live: Documents, pinned: Documents): string[] {
   return [...secretsOf(live)].flatMap(([path, held]) => (held.join() === after.get(path)?.join() ? [] : [path]));
 }
 
-function downgrades(live: Record<string, string>, pinned: Record<string, string>): string[] {
+function downgrades(live: Record<string, string>, pinned: Record<string, string>, earlier: Record<string, string>): string[] {
   return Object.entries(pinned).flatMap(([component, tag]) => {
-    const [from, to] = [parseVersion(live[component]), parseVersion(tag)];
+    const [from, to] = [parseVersion(earlier[component] ?? live[component]), parseVersion(tag)];
     return from && to && compareVersions(to, from) < 0 ? [`${component} from ${live[component]} to ${tag}`] : [];
   });
 }
 
 /** The changes that a roll never makes, in any mode: each would cut the node off from its cluster, or corrupt it. */
-export function refusalsOf(node: NodeRef, live: Documents, pinned: Documents): Problem[] {
+export function refusalsOf(node: NodeRef, live: Documents, pinned: Documents, versionsBefore: Record<string, string> = {}): Problem[] {
   const [before, after] = [factsOf(live), factsOf(pinned)];
   const refusal = (evidence: string, next: string): Problem => nodeProblem('InvalidConfig', node, evidence, next);
   const roleOf = (type: string | undefined): string =>
@@ -91,7 +91,7 @@ export function refusalsOf(node: NodeRef, live: Documents, pinned: Documents): P
       "Render its config from the running cluster's secrets (firstboot prepare). To replace a CA, use: talosctl rotate-ca";
     problems.push(refusal(`has a pinned config that would change the cluster's secrets (${listOf(secrets)})`, next));
   }
-  const older = downgrades(before.kubernetesVersions, after.kubernetesVersions);
+  const older = downgrades(before.kubernetesVersions, after.kubernetesVersions, versionsBefore);
   if (older.length > 0) {
     const next = 'Set kubernetesVersion to the version that the cluster runs, then run: firstboot up';
     problems.push(refusal(`has a pinned config that would downgrade Kubernetes: ${listOf(older)}`, next));

@@ -25,6 +25,8 @@ export interface NodeChange extends ConfigDiff {
   renames?: true;
   /** Present where a key changes in a mesh that carries the cluster's traffic: its own, or a peer's. */
   rekey?: 'own' | 'peer' | undefined;
+  /** Present where it gets another Talos, another Kubernetes, or both. */
+  upgrade?: 'talos' | 'kubernetes' | 'both';
   /** Present where its mesh peers change. `more` counts those left out of the lists. */
   peers?: PeerChanges & { more: number };
 }
@@ -34,7 +36,7 @@ export type RollNodePlan = NodePlan;
 export type RollPlan = Plan;
 
 /** `staged` has not converged: the node runs its old config until it reboots. `skipped` is work for firstBoot. */
-export type RollAction = 'unchanged' | 'updated' | 'rebooted' | 'staged' | 'skipped';
+export type RollAction = 'unchanged' | 'updated' | 'rebooted' | 'upgraded' | 'staged' | 'skipped';
 
 /** The result of rollConfig. */
 export interface RollResult {

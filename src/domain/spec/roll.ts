@@ -10,4 +10,12 @@ export const rollSchema = z.strictObject({
   drainTimeout: durationSchema().default('10m'),
   /** How long a node in the mode `try` keeps a config that has not been committed. */
   tryTimeout: durationSchema().default('1m'),
+  /** Pauses after the first node of each role, until `firstboot continue`. */
+  pauseAfterFirst: z.boolean().optional(),
+  /** Lets nodes that run a newer Talos go back, where their configs name this very version. */
+  downgradeTo: z
+    .string()
+    .trim()
+    .regex(/^v?\d+\.\d+\.\d+[\w.-]{0,40}$/, 'must be a version of Talos, such as v1.12.6')
+    .optional(),
 });

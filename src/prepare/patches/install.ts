@@ -4,10 +4,8 @@ import type { ClusterContent, FileNode } from '../../cluster-file/schema.js';
 import { parseSizeCondition } from '../../domain/disk-size.js';
 import { installerName } from '../../domain/platform.js';
 import { isAtLeast } from '../../domain/talos-range.js';
+import { PLAIN_SCHEMATIC } from '../../domain/upgrade/installer.js';
 import { document, type PatchedNode } from './node.js';
-
-/** The Image Factory's schematic with no additions. */
-const PLAIN_SCHEMATIC = '376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba';
 
 const DISK_TYPES = {
   nvme: 'disk.transport == "nvme"',

@@ -1,13 +1,15 @@
-import { executeChild, ParentClosePolicy, workflowInfo } from '@temporalio/workflow';
+import { executeChild, ParentClosePolicy, startChild, workflowInfo } from '@temporalio/workflow';
 import type { HeldLock } from '../../domain/apply/lock.js';
 import { label } from '../../domain/problems.js';
 import type { ChangeJob, ChangeOutcome } from '../../domain/roll/job.js';
 import { escapeMarkdown } from '../../domain/status.js';
+import { PAUSE } from '../../domain/upgrade/pause.js';
 import type { changeGroup } from '../change-group.js';
 import type { changeNode } from '../change-node.js';
 import { childProblems, nodeWorkflowId } from '../run/children.js';
 import { allEnded } from '../run/failures.js';
 import type { Run } from '../run/run.js';
+import type { Pause } from '../upgrade/pause.js';
 
 /** The input of `changeGroup`. */
 export interface GroupJob {
@@ -18,14 +20,15 @@ export interface GroupJob {
 
 /** Runs `changeNode` as a child, and shows it on the node's line. */
 export async function changeChild(run: Run, job: ChangeJob): Promise<ChangeOutcome> {
-  const { node, drain } = job;
+  const { node, drain, call } = job;
+  const verb = { config: drain ? 'Drain and update' : 'Update', talos: 'Upgrade Talos on', kubernetes: 'Upgrade Kubernetes on' }[call.kind];
   run.node(node.name, drain ? 'draining' : 'rolling', drain ? 'its pods to leave' : 'it to take the pinned config');
   try {
     const action = await executeChild<typeof changeNode>('changeNode', {
       workflowId: nodeWorkflowId(node),
       args: [{ ...job, reportTo: run.reportTo() }],
       parentClosePolicy: ParentClosePolicy.TERMINATE,
-      staticSummary: escapeMarkdown(`${drain ? 'Drain and update' : 'Update'} ${label(node)}`).slice(0, 190),
+      staticSummary: escapeMarkdown(`${verb} ${label(node)}`).slice(0, 190),
     });
     run.uncordoned(node.name);
     run.node(node.name, action);
@@ -40,27 +43,35 @@ export async function changeChild(run: Run, job: ChangeJob): Promise<ChangeOutco
   }
 }
 
-/** Changes batch after batch, and stops after the first in which a node fails. Nodes without an outcome are untouched. */
-export async function changeBatches(run: Run, batches: ChangeJob[][]): Promise<ChangeOutcome[]> {
+/**
+ * Changes batch after batch. It stops after the first in which a node fails, or after which the roll is to pause. Nodes
+ * without an outcome are untouched.
+ */
+export async function changeBatches(run: Run, batches: ChangeJob[][], pause?: Pause): Promise<ChangeOutcome[]> {
   const outcomes: ChangeOutcome[] = [];
   for (const batch of batches) {
     outcomes.push(...(await allEnded(batch.map((job) => changeChild(run, job)))));
-    if (outcomes.some((outcome) => 'problems' in outcome)) break;
+    if (outcomes.some((outcome) => 'problems' in outcome) || pause?.requested || batch.some((job) => job.pause)) break;
   }
   return outcomes;
 }
 
 /** As `changeBatches`, in a child of its own. */
-export async function changeInGroup(run: Run, cluster: string, batches: ChangeJob[][]): Promise<ChangeOutcome[]> {
+export async function changeInGroup(run: Run, cluster: string, batches: ChangeJob[][], pause?: Pause): Promise<ChangeOutcome[]> {
   const nodes = batches.flat().map(({ node }) => node);
   const workflowId = `${workflowInfo().workflowId}/roll/${nodes[0]?.address}`;
   run.inGroup(workflowId, `${nodes.length} workers, which ${workflowId} shows`);
-  const outcomes = await executeChild<typeof changeGroup>('changeGroup', {
+  const child = await startChild<typeof changeGroup>('changeGroup', {
     workflowId,
     args: [{ cluster, lock: run.lock, batches }],
     parentClosePolicy: ParentClosePolicy.TERMINATE,
     staticSummary: escapeMarkdown(`Update ${nodes.length} workers, from ${nodes[0]?.name}`).slice(0, 190),
   });
+  // A child that has just ended takes no signal, and the roll pauses after it all the same.
+  const forward = (): void => void child.signal(PAUSE).catch(() => {});
+  if (pause) pause.onRequest = forward;
+  if (pause?.requested) forward();
+  const outcomes = await child.result().finally(() => pause && (pause.onRequest = undefined));
   if (outcomes.every((outcome) => 'action' in outcome)) run.inGroup(undefined);
   return outcomes;
 }

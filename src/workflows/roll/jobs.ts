@@ -9,7 +9,7 @@ import type { Change } from '../run/lock.js';
 
 /** Makes the job of each node that a run changes. The warnings say what those jobs will not wait for. */
 export interface Jobs {
-  jobFor(node: SpecNode, details: Pick<ChangeJob, 'call' | 'drain'>): ChangeJob;
+  jobFor(node: SpecNode, details: Pick<ChangeJob, 'call' | 'drain' | 'pause'>): ChangeJob;
   warnings: string[];
 }
 

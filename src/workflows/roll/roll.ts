@@ -1,51 +1,57 @@
-import { type ClusterPlan, stepsOf, type UpdateStep } from '../../domain/apply/steps.js';
+import { type ClusterPlan, stepsOf } from '../../domain/apply/steps.js';
 import type { ClusterIdentity } from '../../domain/plan.js';
 import { listOf } from '../../domain/problems.js';
-import type { ChangeJob, ChangeOutcome } from '../../domain/roll/job.js';
-import { chunks } from '../../domain/roll/order.js';
+import { type ChangeJob, type ChangeOutcome, sendsOnly } from '../../domain/roll/job.js';
 import type { RollAction, RollResult } from '../../domain/roll/types.js';
-import type { Role } from '../../domain/spec/fields.js';
 import type { SpecNode } from '../../domain/spec/schema.js';
 import { partsOf, rollNodes } from '../released.js';
 import { failureOf } from '../run/failures.js';
 import type { Change } from '../run/lock.js';
+import { prepareUpgrade, syncManifests } from '../upgrade/images.js';
+import type { Pause } from '../upgrade/pause.js';
+import { stageBatches, updateBatches } from '../upgrade/turns.js';
 import { changeBatches, changeInGroup } from './children.js';
-import { type Jobs, prepareJobs } from './jobs.js';
+import { prepareJobs } from './jobs.js';
 
 /** A node adds some tens of events to the run that shows it, so more workers than this go in groups of this size. */
 const GROUP_SIZE = 30;
 
+type Changer = (batches: ChangeJob[][]) => Promise<ChangeOutcome[]>;
+
 /** The nodes of one roll, and what has become of each. */
 class Roll {
+  /** The config that each node was last seen to run. */
+  readonly digests: Map<string, string | undefined>;
   readonly #change: Change;
   readonly #plan: ClusterPlan;
-  readonly #nodes: Map<string, SpecNode>;
-  readonly #liveDigests: Map<string, string | undefined>;
+  readonly #pause: Pause | undefined;
   readonly #actions = new Map<string, RollAction>();
 
-  constructor(change: Change, plan: ClusterPlan) {
+  constructor(change: Change, plan: ClusterPlan, pause: Pause | undefined) {
     this.#change = change;
     this.#plan = plan;
-    this.#nodes = new Map(change.spec.nodes.map((node) => [node.name, node]));
-    this.#liveDigests = new Map(plan.nodes.map(({ name, liveDigest }) => [name, liveDigest]));
+    this.#pause = pause;
+    this.digests = new Map(plan.nodes.map(({ name, liveDigest }) => [name, liveDigest]));
     for (const { name, state, action } of plan.nodes)
       if (state === 'configured' && action === 'none') this.#settle(name, 'unchanged');
   }
 
   /** Control planes one at a time, then workers batch by batch. It fails after the first batch in which a node does. */
-  async pass(jobs: Jobs, steps: readonly UpdateStep[]): Promise<void> {
+  async pass(batches: ChangeJob[][]): Promise<void> {
     const { run, spec, released } = this.#change;
-    const inTurn = (part: ChangeJob[][]): Promise<ChangeOutcome[]> => (released ? rollNodes : changeBatches)(run, part);
+    const inTurn: Changer = (part) => (released ? rollNodes : changeBatches)(run, part);
+    const ofRole = (role: string): ChangeJob[][] => batches.filter(([job]) => job?.node.role === role);
     run.phase('control planes');
-    for (const batch of this.#batches(jobs, steps, 'controlplane')) await this.#track([batch], inTurn);
+    await this.#walk(ofRole('controlplane'), 1, inTurn);
 
     run.phase('workers');
-    const workers = this.#batches(jobs, steps, 'worker');
+    const workers = ofRole('worker');
     if (released) for (const part of partsOf(workers)) await this.#track(part, inTurn);
-    else if (workers.flat().length <= GROUP_SIZE) for (const batch of workers) await this.#track([batch], inTurn);
+    else if (workers.flat().length <= GROUP_SIZE) await this.#walk(workers, 1, inTurn);
     else
-      for (const group of chunks(workers, Math.ceil(GROUP_SIZE / spec.roll.workerBatch)))
-        await this.#track(group, (part) => changeInGroup(run, spec.cluster, part));
+      await this.#walk(workers, Math.ceil(GROUP_SIZE / spec.roll.workerBatch), (part) =>
+        changeInGroup(run, spec.cluster, part, this.#pause),
+      );
   }
 
   result(warnings: string[]): RollResult {
@@ -67,40 +73,36 @@ class Roll {
     };
   }
 
-  #batches(jobs: Jobs, steps: readonly UpdateStep[], role: Role): ChangeJob[][] {
-    const batches = new Map<number, ChangeJob[]>();
-    for (const {
-      node: { name },
-      batch,
-      drain,
-      sendOnly = false,
-    } of steps) {
-      const node = this.#nodes.get(name);
-      if (node?.role !== role) continue;
-      batches.set(batch, [
-        ...(batches.get(batch) ?? []),
-        jobs.jobFor(node, { drain, call: { kind: 'config', sendOnly } }),
-      ]);
+  /** Hands over `size` batches at a time. A part may end early, for a pause. */
+  async #walk(batches: ChangeJob[][], size: number, change: Changer): Promise<void> {
+    for (let rest = batches; rest[0]; ) {
+      // A mesh whose keys are half changed has links down, so that is never held.
+      if (!rest[0].some(sendsOnly)) await this.#pause?.hold(this.#change, listOf(rest[0].map(({ node }) => node.name)));
+      const part = rest.slice(0, size);
+      const ended = await this.#track(part, change);
+      const done = part.filter((batch) => batch.some(({ node }) => ended.has(node.name)));
+      if (done.flat().some(({ pause }) => pause)) this.#pause?.request();
+      rest = rest.slice(done.length);
     }
-    return [...batches.values()];
   }
 
-  async #track(batches: ChangeJob[][], change: (batches: ChangeJob[][]) => Promise<ChangeOutcome[]>): Promise<void> {
+  async #track(batches: ChangeJob[][], change: Changer): Promise<Map<string, ChangeOutcome>> {
     const { run, audit } = this.#change;
-    const names = batches.flat().map(({ node }) => node.name);
-    for (const name of names) {
+    const nodes = batches.flat().map(({ node }) => node);
+    for (const { name } of nodes) {
       run.node(name, 'rolling');
       audit.node(name, { action: 'started', after: null });
     }
     const ended = new Map((await change(batches)).map((outcome) => [outcome.name, outcome]));
-    for (const name of names) {
+    for (const { name, configDigest } of nodes) {
       const outcome = ended.get(name);
+      if (outcome && 'action' in outcome && outcome.action !== 'staged') this.digests.set(name, configDigest);
       if (outcome && 'problems' in outcome) audit.node(name, { action: 'failed' });
       else this.#settle(name, outcome?.action ?? this.#actions.get(name));
     }
 
     const problems = [...ended.values()].flatMap((outcome) => ('problems' in outcome ? outcome.problems : []));
-    if (problems.length === 0) return;
+    if (problems.length === 0) return ended;
     const untouched = this.#plan.nodes.filter(
       ({ name, change }) => change && !this.#actions.has(name) && !ended.has(name),
     );
@@ -114,27 +116,34 @@ class Roll {
   /** No action means that the roll stopped before this node. */
   #settle(name: string, action: RollAction | undefined): void {
     const { run, audit } = this.#change;
-    const atPin = action !== undefined && action !== 'staged';
     if (action) this.#actions.set(name, action);
     run.node(name, action ?? 'pending');
-    const after = atPin ? this.#nodes.get(name)?.configDigest : this.#liveDigests.get(name);
-    audit.node(name, { action: action ?? 'untouched', after: after ?? null });
+    audit.node(name, { action: action ?? 'untouched', after: this.digests.get(name) ?? null });
   }
 }
 
-/** Walks the plan's updates. `repaired` are the control planes that this run has installed before. */
+export function hasRoll({ steps }: ClusterPlan): boolean {
+  return stepsOf(steps, 'update', 'kubernetes', 'manifests').length > 0;
+}
+
+/** Walks the plan's updates and upgrades. `repaired` are the control planes that this run has installed before. */
 export async function roll(
   change: Change,
   plan: ClusterPlan,
   identity: ClusterIdentity,
-  repaired: readonly SpecNode[] = [],
+  { repaired = [], pause }: { repaired?: readonly SpecNode[]; pause?: Pause } = {},
 ): Promise<RollResult> {
-  const nodes = new Roll(change, plan);
+  const nodes = new Roll(change, plan, pause);
+  if (!hasRoll(plan)) return nodes.result([]);
+  const declared = new Map(change.spec.nodes.map((node) => [node.name, node]));
   const updates = stepsOf(plan.steps, 'update');
-  if (updates.length === 0) return nodes.result([]);
   const jobs = await prepareJobs(change, plan, identity, repaired);
+  await prepareUpgrade(change, plan);
+
   const newKeys = updates.filter(({ sendOnly }) => sendOnly);
-  if (newKeys.length > 0) await nodes.pass(jobs, newKeys);
-  await nodes.pass(jobs, updates.slice(newKeys.length));
-  return nodes.result(jobs.warnings);
+  for (const steps of [newKeys, updates.slice(newKeys.length)])
+    if (steps.length > 0) await nodes.pass(updateBatches(jobs, declared, steps));
+  for (const stage of stepsOf(plan.steps, 'kubernetes'))
+    await nodes.pass(stageBatches(jobs, declared, nodes.digests, stage));
+  return nodes.result([...jobs.warnings, ...(await syncManifests(change, plan))]);
 }

@@ -1,0 +1,57 @@
+import { condition, defineQuery, defineSignal, setHandler } from '@temporalio/workflow';
+import { DEFAULT_APPROVAL_TIMEOUT } from '../../domain/apply/approval.js';
+import { toMs } from '../../domain/duration.js';
+import { ProblemError } from '../../domain/problems.js';
+import { CONTINUE, PAUSE, PAUSE_QUERY, PAUSED_PHASE, type PauseState } from '../../domain/upgrade/pause.js';
+import { type Change, withoutLock } from '../run/lock.js';
+
+/** Lets a person hold a roll between two nodes. */
+export class Pause {
+  /** Told of each request, while a child works through a group of nodes. */
+  onRequest: (() => void) | undefined;
+  #state: PauseState = 'none';
+
+  constructor() {
+    setHandler(defineQuery<PauseState>(PAUSE_QUERY), () => this.#state, {
+      description: 'Whether the roll is paused, or is asked to pause',
+    });
+    setHandler(defineSignal(PAUSE), () => this.request(), {
+      description: 'Finish the nodes that have begun, and start no other. It needs no input',
+    });
+    setHandler(defineSignal(CONTINUE), () => void (this.#state = 'none'), {
+      description: 'Go on with a paused roll. It needs no input',
+    });
+  }
+
+  get requested(): boolean {
+    return this.#state !== 'none';
+  }
+
+  request(): void {
+    if (!this.requested) this.#state = 'requested';
+    this.onRequest?.();
+  }
+
+  /** Returns at once unless a pause is asked for. Nothing renews the lock meanwhile, so it is given up. */
+  async hold(change: Change, next: string): Promise<void> {
+    if (!this.requested) return;
+    const { run, audit, spec } = change;
+    const { phase } = run.status();
+    const timeout = spec.timeouts.approval ?? DEFAULT_APPROVAL_TIMEOUT;
+    await withoutLock(change, async () => {
+      if (!this.requested) return;
+      this.#state = 'paused';
+      audit.note('paused', `before ${next}`);
+      const until = new Date(Date.now() + toMs(timeout)).toISOString();
+      run.phase(PAUSED_PHASE, `the word to go on with ${next}, until ${until}: firstboot continue ${spec.cluster}`);
+      if (await condition(() => this.#state !== 'paused', toMs(timeout), { summary: 'Wait for continue' })) return;
+      throw new ProblemError({
+        type: 'ApprovalTimeout',
+        message: `The roll was paused before ${next}, and not continued within ${timeout}. The nodes before that are done.`,
+        next: 'To go on, run: firstboot up',
+      });
+    });
+    run.phase(phase);
+    return this.hold(change, next);
+  }
+}
