@@ -2,6 +2,7 @@ import type { LatestRun } from '../client.js';
 import { APPROVAL_PHASE } from '../domain/apply/approval.js';
 import { listAt } from '../domain/config/tree.js';
 import type { RunStatus } from '../domain/status.js';
+import { PAUSED_PHASE } from '../domain/upgrade/pause.js';
 import { type Call, EXIT, type Line, type Outcome } from './session/call.js';
 import { RunFailure } from './session/failure.js';
 import { follow, resultOf, statusOf } from './runs/follow.js';
@@ -49,6 +50,8 @@ async function snapshot(call: Call, temporal: Temporal, cluster: string, latest:
     : [`${cluster}: a ${latest.run.type} run is open, and no worker answers for it.`];
   if (status?.phase === APPROVAL_PHASE)
     lines.push('', `See its plan and answer it with: firstboot approve ${cluster}, or: firstboot reject ${cluster}`);
+  else if (status?.phase === PAUSED_PHASE)
+    lines.push('', `Go on with: firstboot continue ${cluster}, or stop it with: firstboot cancel ${cluster}`);
   else if (paused)
     lines.push(
       '',

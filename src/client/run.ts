@@ -8,6 +8,7 @@ import {
 import { type Answer, APPROVE, PLAN_QUERY, type PlanStatus, REJECT } from '../domain/apply/approval.js';
 import { type Problem, ProblemError } from '../domain/problems.js';
 import { type RunStatus, STATUS_QUERY } from '../domain/status.js';
+import { CONTINUE, PAUSE, PAUSE_QUERY, type PauseState } from '../domain/upgrade/pause.js';
 
 export interface Run<Result> {
   readonly workflowId: string;
@@ -98,6 +99,19 @@ export class ClusterRun<Result = unknown> implements Run<Result> {
 
   reject(answer: Answer = {}): Promise<PlanStatus> {
     return this.#answer(REJECT, answer);
+  }
+
+  /** Of an applyCluster or rollConfig run: it finishes the nodes that it has begun, and waits for `continue`. */
+  async pause(): Promise<void> {
+    await this.handle.signal(PAUSE);
+  }
+
+  async continue(): Promise<void> {
+    await this.handle.signal(CONTINUE);
+  }
+
+  pauseState(): Promise<PauseState> {
+    return this.#query(this.handle, PAUSE_QUERY);
   }
 
   /** A reset terminates a run, and its work goes on in the one that this returns. */

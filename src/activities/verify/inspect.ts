@@ -23,6 +23,7 @@ import { withNodeReports } from '../health/node-report.js';
 import { findReturned } from '../removal/returned.js';
 import { pathText } from '../store/secrets.js';
 import type { Step } from '../runtime/step.js';
+import { checkVersions } from '../upgrade/verify.js';
 import { attempt, checking, until } from './attempt.js';
 import { expiryFindings, pinnedOf, readInputs } from './credentials.js';
 import { checkEtcd } from './etcd.js';
@@ -123,6 +124,7 @@ async function runChecks(step: Step, spec: Spec, deadline: number): Promise<Veri
     mesh: visits.flatMap((visit) => visit.mesh),
     ingress: await ingress,
     backup: ofBackups,
+    versions: await checkVersions(step, spec, visits, cluster),
   };
   const report = reportOf(
     spec.cluster,

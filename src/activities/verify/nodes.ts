@@ -10,11 +10,12 @@ import { blockedBy, type Finding, nodeFinding, talosctlOn } from '../../domain/v
 import { target } from '../node/calls.js';
 import { configOf, observeNode, type Sighting, stageOf } from '../node/observe.js';
 import type { Step } from '../runtime/step.js';
+import { type NodeVersions, nodeVersions, VERSIONS } from '../upgrade/verify.js';
 import { attempt } from './attempt.js';
 import { DriftCheck } from './drift.js';
 
 /** One node, reduced to its findings as soon as it is read: a thousand configs may be 4 GiB. */
-export interface Visit {
+export interface Visit extends NodeVersions {
   node: SpecNode;
   /** `silent`: nothing at all came back. `rejects`: it does not take the talosconfig. */
   contact: 'ours' | 'other' | 'silent' | 'rejects';
@@ -33,14 +34,14 @@ const BAD_CERTIFICATE: FaultKind[] = ['wrong-name', 'server-certificate-dates'];
 const REJECTS: FaultKind[] = ['client-rejected', 'denied'];
 
 function wanted({ mesh }: Spec, node: SpecNode): ResourceName[] {
-  const names: ResourceName[] = ['machineStatus', 'activeConfig', 'persistentConfig'];
+  const names: ResourceName[] = ['machineStatus', 'activeConfig', 'persistentConfig', ...VERSIONS];
   if (node.role === 'controlplane') names.push('etcdMember');
   if (mesh) names.push(mesh.type === 'wireguard' ? 'links' : 'kubeSpanPeers');
   return names;
 }
 
 function unread(node: SpecNode, contact: Visit['contact'], finding: Finding): Visit {
-  return { node, contact, nodes: [finding], config: [blockedBy(finding)], mesh: [blockedBy(finding)] };
+  return { node, contact, nodes: [finding], config: [blockedBy(finding)], mesh: [blockedBy(finding)], versions: [blockedBy(finding)] };
 }
 
 function notOurs(node: SpecNode, sighting: Exclude<Sighting<never>, { state: 'ours' }>): Visit {
@@ -135,6 +136,7 @@ async function visit(
           ],
     config: await drift.findings(node, active, configOf(resources.persistentConfig)),
     mesh: meshFindings(spec, node, resources),
+    ...nodeVersions(node, active, resources),
     etcdMemberId: controlPlane ? textAt(resources.etcdMember[0]?.spec, 'memberID')?.padStart(16, '0') : undefined,
     pinnedConfig: controlPlane && active !== undefined && digestOf(active) === node.configDigest ? active : undefined,
   };

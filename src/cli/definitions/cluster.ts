@@ -70,6 +70,22 @@ export const CLUSTER_COMMANDS: readonly CommandDefinition[] = [
     load: async () => (await import('../approve.js')).reject,
   },
   {
+    name: 'pause',
+    summary: 'Hold a roll or an upgrade between two nodes',
+    description: 'The nodes that have begun are finished first. The run waits for as long as timeouts.approval.',
+    arguments: [CLUSTER_ARGUMENT],
+    examples: ['firstboot pause lab'],
+    load: async () => (await import('../pause.js')).pause,
+  },
+  {
+    name: 'continue',
+    summary: 'Let a paused roll or upgrade go on',
+    arguments: [CLUSTER_ARGUMENT],
+    options: [['-f, --follow', 'follow the run to its end']],
+    examples: ['firstboot continue lab'],
+    load: async () => (await import('../pause.js')).goOn,
+  },
+  {
     name: 'status',
     summary: "Show or follow a cluster's latest run",
     arguments: [CLUSTER_ARGUMENT],

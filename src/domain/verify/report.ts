@@ -15,6 +15,7 @@ export const CHECKS = [
   'cni',
   'health',
   'credentials',
+  'versions',
   'mesh',
   'ingress',
   'backup',

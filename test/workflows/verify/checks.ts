@@ -20,7 +20,7 @@ test.concurrent(
 
     expect(report.state).toBe('healthy');
     expect(report.checks).toEqual(
-      ['nodes', 'config', 'etcd', 'identity', 'kubernetes', 'cni', 'health', 'credentials'].map((check) => ({
+      ['nodes', 'config', 'etcd', 'identity', 'kubernetes', 'cni', 'health', 'credentials', 'versions'].map((check) => ({
         check,
         outcome: 'pass',
         findings: [],
@@ -131,6 +131,7 @@ test.concurrent('a credential that has expired fails by itself, and no node is b
     config: 'unknown',
     etcd: 'unknown',
     health: 'unknown',
+    versions: 'unknown',
   });
 });
 
@@ -163,6 +164,7 @@ test.concurrent(
       kubernetes: 'unknown',
       identity: 'unknown',
       credentials: 'unknown',
+      versions: 'unknown',
     });
   },
 );
