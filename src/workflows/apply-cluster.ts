@@ -62,10 +62,9 @@ async function walk(change: Change, plan: ClusterPlan, pause: Pause): Promise<Ap
   const nodes = new Provisioning(change, plan);
   const repaired = await repairControlPlanes(change, plan, identity, nodes);
   for (const { before } of stepsOf(plan.steps, 'snapshot')) await snapshotBefore(change, before);
-  const rolled =
-    hasRoll(plan)
-      ? await roll({ ...change, spec: approvedSpec(spec, plan) }, plan, identity, { repaired, pause })
-      : undefined;
+  const rolled = hasRoll(plan)
+    ? await roll({ ...change, spec: approvedSpec(spec, plan) }, plan, identity, { repaired, pause })
+    : undefined;
   if (rolled && !rolled.converged) {
     await recordApplied(change, identity, { members: nodes.members(), reached: false });
     const notInstalled = stepsOf(plan.steps, 'postponed').map(({ node }) => node.name);

@@ -34,7 +34,11 @@ export function rollConfig(input: SpecInput): Promise<RollResult> {
       const reached = result.converged && skipped.length === 0;
       await recordApplied(change, identity, { members, reached, partial: true });
       const warning = `Skipped, since they are in maintenance mode or wait for bootstrap: ${listOf(skipped)}. A first boot takes them on: firstboot up`;
-      const warnings = [...(result.warnings ?? []), ...(plan.notUpgraded ?? []), ...(skipped.length > 0 ? [warning] : [])];
+      const warnings = [
+        ...(result.warnings ?? []),
+        ...(plan.notUpgraded ?? []),
+        ...(skipped.length > 0 ? [warning] : []),
+      ];
       return { ...result, ...(warnings.length > 0 && { warnings }) };
     });
   });

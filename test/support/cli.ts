@@ -43,7 +43,15 @@ export class Cli {
     const [HOME, TMPDIR] = [join(this.root, 'home'), join(this.root, 'tmp')];
     for (const folder of [this.folder, HOME, TMPDIR]) mkdirSync(folder);
     const { PATH, FIRSTBOOT_TALOS_RELEASES, FIRSTBOOT_IMAGE_FACTORY } = process.env;
-    this.env = { PATH, FIRSTBOOT_TALOS_RELEASES, FIRSTBOOT_IMAGE_FACTORY, HOME, TMPDIR, FIRSTBOOT_HOME: join(this.root, 'state'), ...env };
+    this.env = {
+      PATH,
+      FIRSTBOOT_TALOS_RELEASES,
+      FIRSTBOOT_IMAGE_FACTORY,
+      HOME,
+      TMPDIR,
+      FIRSTBOOT_HOME: join(this.root, 'state'),
+      ...env,
+    };
   }
 
   /** Writes a file in the working folder, and returns its full path. */

@@ -16,6 +16,7 @@ import type { Problem } from '../../domain/problems.js';
 import { hasRun } from '../../domain/roll/order.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { controlPlanesOf, coreOf } from '../../domain/spec/views.js';
+import { decideUpgrades } from '../../domain/upgrade/decide.js';
 import { cniIsDue } from '../apply-cni.js';
 import { gatherEvidence } from '../bootstrap/evidence.js';
 import { readLedger } from '../bootstrap/ledger.js';
@@ -27,6 +28,7 @@ import { planChanges } from '../roll/plan-changes.js';
 import { collecting, despiteOutages } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
 import { readPinnedConfig, readPinnedManifest, readTalosconfig } from '../store/secrets.js';
+import { surveyCluster } from '../upgrade/condition.js';
 import { checkPrepared } from './prepared.js';
 
 const NODES_AT_ONCE = 32;
@@ -98,11 +100,15 @@ async function inspect(
   const { step, spec, credentials } = inspection;
   const unread: Problem[] = [];
   const identified = await mapBounded(found.nodes, NODES_AT_ONCE, (node) => identify(inspection, node, unread));
-  const { nodes, problems, hostnames } =
+  const { nodes, problems, hostnames, software } =
     scope === 'install'
-      ? { nodes: identified, problems: [], hostnames: new Map() as ClusterReport['hostnames'] }
-      : await planChanges(step, spec, credentials, identified);
-  const plan = { ...found, nodes, problems: [...found.problems, ...(problems.length > 0 ? problems : unread)] };
+      ? { nodes: identified, problems: [], software: undefined, hostnames: new Map() as ClusterReport['hostnames'] }
+      : await planChanges(step, spec, credentials, identified, hasRun(found));
+  const changed = { ...found, nodes, problems: [...found.problems, ...(problems.length > 0 ? problems : unread)] };
+  // A node with a problem would also show as a degraded cluster, which explains less.
+  const survey =
+    software && changed.problems.length === 0 && (await surveyCluster(step, spec, credentials, changed, software));
+  const { plan, upgrades } = survey ? decideUpgrades(spec, changed, survey, scope === 'all') : { plan: changed };
 
   const joining = hasRun(plan) ? nodes.filter(({ state }) => state === 'maintenance') : [];
   for (const node of controlPlanesOf(spec).filter(({ name }) => joining.some((it) => it.name === name))) {
@@ -110,7 +116,7 @@ async function inspect(
     hostnames.set(node.name, { pinned });
   }
   const cni = scope === 'all' && plan.problems.length === 0 ? await readCni(inspection, plan) : undefined;
-  return { plan, hostnames, cni, ...(await askMembers(inspection, plan, members)) };
+  return { plan, hostnames, cni, upgrades, ...(await askMembers(inspection, plan, members)) };
 }
 
 interface PlanInput {

@@ -99,17 +99,27 @@ export async function planChanges(
     const node = declared.get(plan.name);
     const problems: Problem[] = [];
     if (!node || plan.state !== 'configured') return { plan, problems };
-    const { change, software } = (await collecting(problems, async () => {
-      const { value: record } = await rollRecord(step.store, spec, node).read();
-      const at = target(step, spec, node.address, credentials);
-      const state = await readNodeState(step, at, node.configDigest, record);
-      if (state.state !== 'ours') throw new ProblemError(unreachableProblem(node, state.reason));
-      const pinnedText = state.active === node.configDigest ? state.activeText : await readPinnedConfig(step, spec, node);
-      const found = await surveyNode(step, at, node, state, { pinnedText, staged });
-      return { software: found, change: changeOf(spec, node, state, { ...found, pinnedText }, { problems, hostnames }) };
-    })) ?? {};
+    const { change, software } =
+      (await collecting(problems, async () => {
+        const { value: record } = await rollRecord(step.store, spec, node).read();
+        const at = target(step, spec, node.address, credentials);
+        const state = await readNodeState(step, at, node.configDigest, record);
+        if (state.state !== 'ours') throw new ProblemError(unreachableProblem(node, state.reason));
+        const pinnedText =
+          state.active === node.configDigest ? state.activeText : await readPinnedConfig(step, spec, node);
+        const found = await surveyNode(step, at, node, state, { pinnedText, staged });
+        return {
+          software: found,
+          change: changeOf(spec, node, state, { ...found, pinnedText }, { problems, hostnames }),
+        };
+      })) ?? {};
     const action = plan.action === 'refuse' || problems.length > 0 ? 'refuse' : change ? 'update' : 'none';
     return { plan: { ...plan, action, change } satisfies NodePlan, problems, software };
   });
-  return { nodes: found.map(({ plan }) => plan), problems: found.flatMap(({ problems }) => problems), software: found.flatMap(({ software }) => software ?? []), hostnames };
+  return {
+    nodes: found.map(({ plan }) => plan),
+    problems: found.flatMap(({ problems }) => problems),
+    software: found.flatMap(({ software }) => software ?? []),
+    hostnames,
+  };
 }

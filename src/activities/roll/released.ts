@@ -35,7 +35,11 @@ export function foreseeRoll(
     const evidence = await gatherEvidence(step, spec, credentials, controlPlanesOf(spec));
     return {
       changes: nodes.flatMap(({ name, change }): [string, NodeChange][] => (change ? [[name, change]] : [])),
-      problems: [...problems, ...unsafe.filter((it) => it !== undefined), ...forecastQuorum(spec, { nodes, etcdRunning }, evidence)],
+      problems: [
+        ...problems,
+        ...unsafe.filter((it) => it !== undefined),
+        ...forecastQuorum(spec, { nodes, etcdRunning }, evidence),
+      ],
     };
   });
 }

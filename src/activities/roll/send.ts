@@ -37,7 +37,8 @@ export async function stage(context: NodeContext, { ifReadable = false } = {}): 
   const config = await wantedConfig(context);
   await confirmLock(step);
   const result = await step.talos.apply(target, config, { mode: 'staged' });
-  if (result.outcome === 'refused') return ifReadable && result.why === 'invalid' ? undefined : whenRefused(context, result);
+  if (result.outcome === 'refused')
+    return ifReadable && result.why === 'invalid' ? undefined : whenRefused(context, result);
   const saved = await step.talos.read(target, ['persistentConfig']);
   if (saved.ok && configDigestOf(saved.value.resources.persistentConfig) === node.configDigest) return undefined;
   const reason = `it to report its config as saved${saved.ok ? '' : `: ${saved.reason}`}`;
@@ -48,7 +49,10 @@ export async function stage(context: NodeContext, { ifReadable = false } = {}): 
  * Stages the config and then reboots, on every Talos: 1.14 has no mode that reboots, and this way the node runs its pin
  * only once it has rebooted.
  */
-export async function reboot(context: NodeContext, prepare = (): Promise<Wait | undefined> => stage(context)): Promise<Look<'rebooted'>> {
+export async function reboot(
+  context: NodeContext,
+  prepare = (): Promise<Wait | undefined> => stage(context),
+): Promise<Look<'rebooted'>> {
   const { step, target } = context;
   const bootId = await step.talos.bootId(target);
   if (!bootId.ok) return waitFor(context, 'reach', 'checking', `its boot id: ${bootId.reason}`);

@@ -81,7 +81,11 @@ async function sendLegacy(context: NodeContext, wanted: Installer, sent: Upgrade
   return { budget: access.timeouts.reach, phase: 'guarding', reason: `etcd: ${answer.reason}`, timeout: () => problem };
 }
 
-async function sendInstall(context: NodeContext, wanted: Installer, sent: UpgradeRecord): Promise<Look<InstallOutcome>> {
+async function sendInstall(
+  context: NodeContext,
+  wanted: Installer,
+  sent: UpgradeRecord,
+): Promise<Look<InstallOutcome>> {
   const { step, access, target } = context;
   const slow = { ...target, timeoutMs: toMs(access.timeouts.converge) };
   const call = (): Promise<InstallResult> => {

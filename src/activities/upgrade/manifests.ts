@@ -45,7 +45,8 @@ async function readObjects(step: Step, access: ClusterAccess, node: NodeRef): Pr
   const target = controlTarget(step, access, node.address, credentials);
   const answer = await step.talos.read(target, ['manifests', 'activeConfig']);
   const all = answer.ok ? manifestsOf(answer.value.resources.manifests) : undefined;
-  if (!answer.ok || !all?.length) return waiting(`the manifests of ${node.name}${answer.ok ? '' : `: ${answer.reason}`}`);
+  if (!answer.ok || !all?.length)
+    return waiting(`the manifests of ${node.name}${answer.ok ? '' : `: ${answer.reason}`}`);
   const own = all.filter(({ id }) => TALOS_OWN.test(id));
   if (own.length === 0) return [];
   const text = toJson({ kind: 'List', items: own.flatMap(({ objects }) => objects) });

@@ -41,7 +41,14 @@ function wanted({ mesh }: Spec, node: SpecNode): ResourceName[] {
 }
 
 function unread(node: SpecNode, contact: Visit['contact'], finding: Finding): Visit {
-  return { node, contact, nodes: [finding], config: [blockedBy(finding)], mesh: [blockedBy(finding)], versions: [blockedBy(finding)] };
+  return {
+    node,
+    contact,
+    nodes: [finding],
+    config: [blockedBy(finding)],
+    mesh: [blockedBy(finding)],
+    versions: [blockedBy(finding)],
+  };
 }
 
 function notOurs(node: SpecNode, sighting: Exclude<Sighting<never>, { state: 'ours' }>): Visit {

@@ -58,7 +58,13 @@ interface Sending {
   succeeds: string | undefined;
 }
 
-async function send(sending: Sending, path: string, body: unknown, left: Conflict[] = [], force = false): Promise<Outcome> {
+async function send(
+  sending: Sending,
+  path: string,
+  body: unknown,
+  left: Conflict[] = [],
+  force = false,
+): Promise<Outcome> {
   const answer = await sending.api.request(`${path}?${APPLY_QUERY}${force ? '&force=true' : ''}`, {
     method: 'PATCH',
     contentType: 'application/apply-patch+yaml',
@@ -125,7 +131,11 @@ export async function hasAny(
  * Tries each object once, by server-side apply, and nothing else until every namespace and CRD is in. After those, one
  * that has to wait holds no other back: a later object may be the operator that brings its kind.
  */
-export async function applyObjects(api: KubernetesApi, objects: readonly ManifestObject[], succeeds?: string): Promise<ApplyPass> {
+export async function applyObjects(
+  api: KubernetesApi,
+  objects: readonly ManifestObject[],
+  succeeds?: string,
+): Promise<ApplyPass> {
   const pass: ApplyPass = { remaining: [], waiting: [], rejected: [], shared: [] };
   let stopped = false;
   for (const stage of [0, 1, 2]) {

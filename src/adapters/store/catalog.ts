@@ -147,6 +147,21 @@ export function cniRecord(store: SecretStore, place: Place): StoredRecord<z.outp
   });
 }
 
+const manifestsRecordSchema = z.object({ formatVersion: z.literal(1), due: z.boolean() });
+
+/** Whether an upgrade has yet to apply Talos's own manifests. */
+export function manifestsRecord(
+  store: SecretStore,
+  place: Place,
+): StoredRecord<z.output<typeof manifestsRecordSchema>> {
+  return at(store, place, 'state/manifests', {
+    name: 'a record of the manifests',
+    format: 1,
+    schema: manifestsRecordSchema,
+    whenDeleted: 'forget',
+  });
+}
+
 export function rollRecord(store: SecretStore, place: Place, node: { address: string }): StoredRecord<RollRecord> {
   return at(store, place, rollRecordKey(node), {
     name: 'a roll record',

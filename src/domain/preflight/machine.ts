@@ -63,7 +63,11 @@ export interface MachineVerdict {
 
 const MOST_CLOCK_SKEW_MS = 5 * 60_000;
 
-export function versionProblems(node: SpecNode, facts: Pick<ConfigFacts, 'kubernetesVersions'>, talosVersion: string | undefined): Problem[] {
+export function versionProblems(
+  node: SpecNode,
+  facts: Pick<ConfigFacts, 'kubernetesVersions'>,
+  talosVersion: string | undefined,
+): Problem[] {
   const name = talosVersion ? `Talos ${talosVersion}` : 'a Talos that reports no version, as those before 1.10 do';
   if (!isSupportedTalos(talosVersion)) {
     const evidence = `runs ${name}, and firstboot installs and changes Talos ${TALOS_RANGE}`;

@@ -50,7 +50,9 @@ export function updateSteps(spec: Spec, plan: Plan): UpdateStep[] {
   );
   const pauses = rekeyed.length === 0 && spec.roll.pauseAfterFirst === true;
   const main = batches(plan.nodes, spec.roll.workerBatch, pauses);
-  const firsts = ['controlplane', 'worker'].map((role) => main.flat().find((it) => it.role === role && !it.change?.resumed)?.name);
+  const firsts = ['controlplane', 'worker'].map(
+    (role) => main.flat().find((it) => it.role === role && !it.change?.resumed)?.name,
+  );
   return [...rekeyed, ...main].flatMap((nodes, index) =>
     nodes.map(({ name, address, role, hardware, liveDigest = '', change }): UpdateStep => {
       const reboot = change?.reboot ?? false;

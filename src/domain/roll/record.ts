@@ -32,9 +32,13 @@ export const rollRecordSchema = z.object({
   runId: z.string(),
   /** The last call that changes what the node runs, whether or not it arrived. */
   sent: z
-    .object({ what: z.enum(['live', 'try', 'commit', 'reboot']), at: z.number(), bootId: z.string().optional(),
-/** How long the call may take, where that is more than `timeouts.call`. */
-withinMs: z.number().optional() })
+    .object({
+      what: z.enum(['live', 'try', 'commit', 'reboot']),
+      at: z.number(),
+      bootId: z.string().optional(),
+      /** How long the call may take, where that is more than `timeouts.call`. */
+      withinMs: z.number().optional(),
+    })
     .optional(),
   /** A control plane that had no working etcd before the roll touched it. A live change is not held to mend that. */
   ailing: z.boolean(),

@@ -61,7 +61,11 @@ function changedSecrets(live: Documents, pinned: Documents): string[] {
   return [...secretsOf(live)].flatMap(([path, held]) => (held.join() === after.get(path)?.join() ? [] : [path]));
 }
 
-function downgrades(live: Record<string, string>, pinned: Record<string, string>, earlier: Record<string, string>): string[] {
+function downgrades(
+  live: Record<string, string>,
+  pinned: Record<string, string>,
+  earlier: Record<string, string>,
+): string[] {
   return Object.entries(pinned).flatMap(([component, tag]) => {
     const [from, to] = [parseVersion(earlier[component] ?? live[component]), parseVersion(tag)];
     return from && to && compareVersions(to, from) < 0 ? [`${component} from ${live[component]} to ${tag}`] : [];
@@ -69,7 +73,12 @@ function downgrades(live: Record<string, string>, pinned: Record<string, string>
 }
 
 /** The changes that a roll never makes, in any mode: each would cut the node off from its cluster, or corrupt it. */
-export function refusalsOf(node: NodeRef, live: Documents, pinned: Documents, versionsBefore: Record<string, string> = {}): Problem[] {
+export function refusalsOf(
+  node: NodeRef,
+  live: Documents,
+  pinned: Documents,
+  versionsBefore: Record<string, string> = {},
+): Problem[] {
   const [before, after] = [factsOf(live), factsOf(pinned)];
   const refusal = (evidence: string, next: string): Problem => nodeProblem('InvalidConfig', node, evidence, next);
   const roleOf = (type: string | undefined): string =>

@@ -41,7 +41,8 @@ export interface Upgrades {
 
 function findingsOf({ nodes }: Plan, survey: Survey): string[] {
   const { condition } = survey;
-  if (!condition || survey.nodes.some(({ resumed }) => resumed)) return [];
+  // An upgrade that has begun may be the cause, and can only go on. The guard still holds each control plane.
+  if (!condition || survey.manifestsDue || survey.nodes.some(({ resumed }) => resumed)) return [];
   const { voters, voting, split } = judgeEtcd(condition.etcd);
   const silent = condition.etcd.filter((it) => !voting.some(({ address }) => address === it.address));
   // A repair comes first, but installs the pin, whose Kubernetes would be ahead of the API servers.

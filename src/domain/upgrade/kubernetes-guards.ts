@@ -21,7 +21,9 @@ function versionIn({ images }: Named, component: Component, talos: string): stri
 /** The oldest minor version among the API servers. Infinity where no tag names one. */
 function oldestApiServer(nodes: readonly NodeSoftware[], side: 'live' | 'pinned'): number {
   const servers = nodes.filter(({ role }) => role === 'controlplane');
-  return Math.min(...servers.map((it) => minorOf(versionIn(it[side], 'kube-apiserver', it.running.version)) || Infinity));
+  return Math.min(
+    ...servers.map((it) => minorOf(versionIn(it[side], 'kube-apiserver', it.running.version)) || Infinity),
+  );
 }
 
 /** The versions that would change on a node. */

@@ -76,6 +76,8 @@ export function podShortfall(
     const runs = releaseOfImage(pod.image);
     if (version && runs && runs !== version) return [`its ${component} to run ${version} in place of ${runs}`];
     if (!pod.ready) return [`its ${component} to be ready${pod.waiting ? `: it is in ${pod.waiting}` : ''}`];
-    return patient && replaces && replaces === pod.containerId ? [`its ${component} to restart with its new settings`] : [];
+    return patient && replaces && replaces === pod.containerId
+      ? [`its ${component} to restart with its new settings`]
+      : [];
   })[0];
 }

@@ -36,9 +36,7 @@ function pullSteps({ software, moves }: Upgrades): PullStep[] {
   const groups = groupsOf(moves, ([, move]) => JSON.stringify(move));
   const staged = software.filter(({ first }) => first).map(({ name }) => name);
   return [
-    ...groups.map(
-      (group): PullStep => ({ kind: 'pull', nodes: group.map(([name]) => name), talos: group[0][1] }),
-    ),
+    ...groups.map((group): PullStep => ({ kind: 'pull', nodes: group.map(([name]) => name), talos: group[0][1] })),
     ...(staged.length > 0 ? [{ kind: 'pull', nodes: staged } as const] : []),
   ];
 }

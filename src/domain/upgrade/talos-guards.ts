@@ -69,7 +69,9 @@ export function wantedInstaller({ running, live, pinned, owesRebootFor }: NodeSo
 /** Whether the node is to get another Talos, if the guards let it. */
 export function isBehind(node: NodeSoftware, downgradeTo: string | undefined): boolean {
   const version = wantedInstaller(node)?.version;
-  return version !== undefined && (compareReleases(version, node.running.version) >= 0 || version === releaseOf(downgradeTo));
+  return (
+    version !== undefined && (compareReleases(version, node.running.version) >= 0 || version === releaseOf(downgradeTo))
+  );
 }
 
 function moveOf({ running }: NodeSoftware, { image, version, build }: Installer, context: TalosContext): TalosMove {

@@ -17,7 +17,7 @@ export async function updateMesh(
   installed: SpecNode[] = [],
 ): Promise<string[]> {
   const { meshSteps, meshed } = settlement(change.spec, now);
-  if (meshed.length > 0) await roll(change, { ...now, steps: meshSteps }, identity, installed);
+  if (meshed.length > 0) await roll(change, { ...now, steps: meshSteps }, identity, { repaired: installed });
   return meshed;
 }
 

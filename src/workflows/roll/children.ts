@@ -21,7 +21,11 @@ export interface GroupJob {
 /** Runs `changeNode` as a child, and shows it on the node's line. */
 export async function changeChild(run: Run, job: ChangeJob): Promise<ChangeOutcome> {
   const { node, drain, call } = job;
-  const verb = { config: drain ? 'Drain and update' : 'Update', talos: 'Upgrade Talos on', kubernetes: 'Upgrade Kubernetes on' }[call.kind];
+  const verb = {
+    config: drain ? 'Drain and update' : 'Update',
+    talos: 'Upgrade Talos on',
+    kubernetes: 'Upgrade Kubernetes on',
+  }[call.kind];
   run.node(node.name, drain ? 'draining' : 'rolling', drain ? 'its pods to leave' : 'it to take the pinned config');
   try {
     const action = await executeChild<typeof changeNode>('changeNode', {
@@ -57,7 +61,12 @@ export async function changeBatches(run: Run, batches: ChangeJob[][], pause?: Pa
 }
 
 /** As `changeBatches`, in a child of its own. */
-export async function changeInGroup(run: Run, cluster: string, batches: ChangeJob[][], pause?: Pause): Promise<ChangeOutcome[]> {
+export async function changeInGroup(
+  run: Run,
+  cluster: string,
+  batches: ChangeJob[][],
+  pause?: Pause,
+): Promise<ChangeOutcome[]> {
   const nodes = batches.flat().map(({ node }) => node);
   const workflowId = `${workflowInfo().workflowId}/roll/${nodes[0]?.address}`;
   run.inGroup(workflowId, `${nodes.length} workers, which ${workflowId} shows`);

@@ -75,7 +75,7 @@ class Roll {
 
   /** Hands over `size` batches at a time. A part may end early, for a pause. */
   async #walk(batches: ChangeJob[][], size: number, change: Changer): Promise<void> {
-    for (let rest = batches; rest[0]; ) {
+    for (let rest = batches; rest[0];) {
       // A mesh whose keys are half changed has links down, so that is never held.
       if (!rest[0].some(sendsOnly)) await this.#pause?.hold(this.#change, listOf(rest[0].map(({ node }) => node.name)));
       const part = rest.slice(0, size);

@@ -24,7 +24,11 @@ export function naming(node: string, { installer, kubernetes, machine }: Version
     proxy: image('proxy'),
   };
   return {
-    machine: { install: { image: installer }, kubelet: { image: `ghcr.io/siderolabs/kubelet:${kubernetes}` }, ...machine },
+    machine: {
+      install: { image: installer },
+      kubelet: { image: `ghcr.io/siderolabs/kubelet:${kubernetes}` },
+      ...machine,
+    },
     ...(node.startsWith('cp') && { cluster }),
   };
 }
@@ -63,7 +67,7 @@ export function eventsIn(it: Lab, types: EventType[], detailed = false): string[
 
 /** The calls that changed more than a node's store of images. */
 export function changingCalls(it: Lab): string[] {
-  return it.sim.journal.changing.map(({ method }) => method).filter((method) => !/Pull$/.test(method));
+  return it.sim.journal.changing.map(({ method }) => method).filter((method) => !method.endsWith('Pull'));
 }
 
 export function kubernetesName(it: Lab, name: string): string {

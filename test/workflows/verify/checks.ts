@@ -20,11 +20,13 @@ test.concurrent(
 
     expect(report.state).toBe('healthy');
     expect(report.checks).toEqual(
-      ['nodes', 'config', 'etcd', 'identity', 'kubernetes', 'cni', 'health', 'credentials', 'versions'].map((check) => ({
-        check,
-        outcome: 'pass',
-        findings: [],
-      })),
+      ['nodes', 'config', 'etcd', 'identity', 'kubernetes', 'cni', 'health', 'credentials', 'versions'].map(
+        (check) => ({
+          check,
+          outcome: 'pass',
+          findings: [],
+        }),
+      ),
     );
     expect(report.expiries.map(({ credential }: { credential: string }) => credential)).toEqual([
       'talosconfig',
