@@ -7,7 +7,7 @@ import { toMs } from '../../domain/duration.js';
 import { foreignProblem } from '../../domain/preflight/node-plan.js';
 import { nodeProblem, ProblemError } from '../../domain/problems.js';
 import { type ChangeJob, pinnedNode } from '../../domain/roll/job.js';
-import { type Notes, openPart, type RollRecord, type Sent, sentFor } from '../../domain/roll/record.js';
+import { expectedFor, type Notes, openPart, type RollRecord, type Sent, sentFor } from '../../domain/roll/record.js';
 import type { NodeRef } from '../../domain/spec/views.js';
 import { imagesOf } from '../../domain/upgrade/components.js';
 import { holdBack } from '../../domain/upgrade/hold-back.js';
@@ -120,7 +120,8 @@ export async function writeRecord(
   const ailing =
     stored.value?.state === 'open' ? stored.value.ailing : node.role === 'controlplane' && !context.state.etcdMember;
   const record = { formatVersion: 1, state, digest: node.configDigest, runId: step.runId, ailing } as const;
-  const { upgrade, expected, versionsBefore } = openPart(stored.value) ?? {};
+  const { upgrade, versionsBefore } = openPart(stored.value) ?? {};
+  const expected = expectedFor(stored.value, node.configDigest);
   const notes = state === 'open' && { upgrade, expected, versionsBefore, ...context.notes };
   const written = await rollRecord(step.store, access, node).write(
     { ...record, ...notes, ...(sent && { sent: { ...sent, at: step.now() } }) },

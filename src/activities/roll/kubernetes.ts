@@ -3,7 +3,7 @@ import { evictPods, type NodeObject, readNode, setCordon } from '../../adapters/
 import { listOf } from '../../domain/problems.js';
 import { matchNodes } from '../../domain/readiness.js';
 import type { ChangeJob } from '../../domain/roll/job.js';
-import { owedInstaller, pendingAction, sentFor } from '../../domain/roll/record.js';
+import { expectedFor, owedInstaller, pendingAction, sentFor } from '../../domain/roll/record.js';
 import type { Member } from '../../domain/spec/views.js';
 import { releaseOf } from '../../domain/upgrade/installer.js';
 import { readNodesOf } from '../health/nodes.js';
@@ -99,7 +99,7 @@ export function lookForReady(context: NodeContext): Promise<Look<{ cordoned: boo
   return withKubernetes(step, access, async (api) => {
     const waiting = (reason: string): Wait => waitFor(context, 'converge', 'rejoining', reason);
     // A Node stays Ready for a while after its machine has gone down, and only its boot id tells.
-    const kubelet = context.stored.value?.expected?.kubelet;
+    const kubelet = expectedFor(context.stored.value, node.configDigest)?.kubelet;
     const lags = (it: NodeObject): boolean => kubelet !== undefined && releaseOf(it.kubeletVersion) !== kubelet;
     const isBack = (it: NodeObject | undefined): boolean =>
       it?.ready === true && !lags(it) && (state.bootId === undefined || it.bootId === state.bootId);

@@ -4,7 +4,7 @@ import type { KubernetesAnswer, KubernetesApi } from '../../adapters/kubernetes/
 import { staticPodsOf } from '../../adapters/talos/running.js';
 import { settingsOf } from '../../domain/config/config-settings.js';
 import { toMs } from '../../domain/duration.js';
-import { type Notes, openPart } from '../../domain/roll/record.js';
+import { expectedFor, type Notes, openPart } from '../../domain/roll/record.js';
 import { imagesOf, versionsOf } from '../../domain/upgrade/components.js';
 import { expectedPods, podShortfall, type StaticPod } from '../../domain/upgrade/static-pods.js';
 import { type NodeContext, waitFor } from '../roll/context.js';
@@ -66,8 +66,8 @@ export async function expecting(
 }
 
 export async function awaitStaticPods(context: NodeContext): Promise<Wait | undefined> {
-  const { step, access, stored } = context;
-  const { expected, sent } = stored.value ?? {};
+  const { step, access, node, stored } = context;
+  const [expected, sent] = [expectedFor(stored.value, node.configDigest), stored.value?.sent];
   if (!expected?.pods.length) return undefined;
   const pods = await readPods(context, 'converge');
   if (!Array.isArray(pods)) return pods;

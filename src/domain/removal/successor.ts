@@ -19,7 +19,9 @@ export function isReused(node: SpecNode, presence: Presence): boolean {
 
 /** The problems of a plan that stand in this node's way. Another node's own are left to `up`. */
 export function problemsFor({ name }: SpecNode, { problems }: Plan): Problem[] {
-  return problems.filter(({ type, node = name }) => node === name && !CURED_BY_LEAVING.includes(type));
+  // An upgrade is refused while a node is missing, and is no part of this run.
+  const others: ProblemType[] = [...CURED_BY_LEAVING, 'UnsafeUpgrade'];
+  return problems.filter(({ type, node = name }) => node === name && !others.includes(type));
 }
 
 export function successorOf(found: NodePlan): RemovalPlan['successor'] {

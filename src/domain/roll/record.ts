@@ -67,6 +67,13 @@ export function openPart(record: RollRecord | undefined): RollRecord | undefined
   return record?.state === 'open' ? record : undefined;
 }
 
+/** Of a change to another config, which may never have arrived, only the pods' readiness still holds. */
+export function expectedFor(record: RollRecord | undefined, digest: string): Expected | undefined {
+  const expected = openPart(record)?.expected;
+  if (!expected || record?.digest === digest) return expected;
+  return { pods: expected.pods.map(({ component }) => ({ component })), apiPort: expected.apiPort };
+}
+
 /** What an unfinished roll has sent on the way to this pin. */
 export function sentFor(record: RollRecord | undefined, pin: string): Sent | undefined {
   return record?.state === 'open' && record.digest === pin ? record.sent : undefined;
