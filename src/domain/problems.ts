@@ -1,4 +1,4 @@
-/** Every way a run can fail. docs/runbook.md gives the cause and the next command for each. */
+/** Every way a run can fail. docs/reference/failures.md gives the cause and the next command for each. */
 export const PROBLEM_TYPES = [
   'InvalidSpec',
   'ClusterBusy',

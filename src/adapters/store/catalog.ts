@@ -1,4 +1,4 @@
-// The keys that firstboot keeps, each with its type. docs/store.md and the policies in deploy/ list the same keys.
+// The keys that firstboot keeps, each with its type. docs/reference/store.md and the policies in deploy/ list the same keys.
 import { z } from 'zod';
 import { type AppliedRecord, appliedRecordSchema } from '../../domain/apply/applied.js';
 import { type LockRecord, lockRecordSchema } from '../../domain/apply/lock.js';

@@ -199,7 +199,9 @@ export function judgeTalos(node: NodeSoftware, context: TalosContext): TalosVerd
   const obstacle =
     own ?? versionObstacle(move) ?? firmwareObstacle(node, wanted) ?? extensionObstacle(node, move, context);
   if (!obstacle) return { verdict: 'upgrade', move };
-  return asked || (!own && order !== 0 && isSupportedTalos(move.from)) ? refuse(obstacle) : leave(`it ${obstacle.evidence}. ${obstacle.next}`);
+  return asked || (!own && order !== 0 && isSupportedTalos(move.from))
+    ? refuse(obstacle)
+    : leave(`it ${obstacle.evidence}. ${obstacle.next}`);
 }
 
 /** One warning for all the nodes that a note is true of. */
