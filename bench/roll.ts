@@ -5,16 +5,16 @@ import type { Figures, Stack } from './stack.js';
 const NEEDS_REBOOT = { machine: { env: { ROLLED: 'yes' } } };
 const LOOK_MS = 20;
 
-/** From its reboot call until it is Ready in its new boot and, as a control plane, healthy in etcd. */
-async function timeAway(lab: Lab, name: string): Promise<number> {
+/** From its reboot call until it is Ready in its new boot and, as a control plane, healthy in etcd and serving its API. */
+export async function timeAway(lab: Lab, name: string): Promise<number> {
   const machine = lab.machine(name);
   const [began, { bootId }] = [performance.now(), machine];
   const isBack = (): boolean =>
     machine.bootId !== bootId &&
     machine.converged &&
     machine.nodeReady &&
-    lab.sim.kubernetes().node(name).bootId === machine.bootId &&
-    (lab.node(name).role === 'worker' || machine.etcd.healthy);
+    lab.sim.kubernetes().node(machine.hostname).bootId === machine.bootId &&
+    (lab.node(name).role === 'worker' || (machine.etcd.healthy && machine.etcd.apiServerUp));
   while (!isBack()) await sleep(LOOK_MS);
   return performance.now() - began;
 }

@@ -13,6 +13,8 @@ import { Lab } from '../support/lab.js';
 import { Service } from '../support/service.js';
 import { startPrivateTemporal } from '../support/temporal.js';
 import { until } from '../support/until.js';
+import { startApply } from '../workflows/apply/support.js';
+import { naming, plainInstaller } from '../workflows/upgrade/support.js';
 import { CNI_MANIFEST } from './manifest.js';
 import { anonymous } from './scrub.js';
 
@@ -112,6 +114,18 @@ async function recordAll(service: Service, lab: Lab, caddy: TestCaddy): Promise<
   await addHistory('change-node', child('w2'));
   const { reportTo: _, ...change } = await inputOf(child('w2'));
   await addHistory('change-group', start('changeGroup', { cluster: lab.name, batches: [[change]] }));
+
+  const newer = async (name: string, installer: string, kubernetes: string): Promise<void> =>
+    lab.pin(name, lab.config(name, { patch: naming(name, { installer: plainInstaller(installer), kubernetes }) }));
+  for (const { name } of spec.nodes) await newer(name, name === 'w2' ? 'v1.13.9' : 'v1.12.6', 'v1.35.3');
+  const upgrading = await startApply(lab, { yes: true });
+  await upgrading.signal('pause');
+  await lab.statusWhen(({ phase }) => phase === 'paused');
+  await upgrading.signal('continue');
+  await addHistory('apply-cluster-upgrade', upgrading);
+  await newer('w2', 'v1.13.10', 'v1.35.3');
+  await (await lab.start('rollConfig')).result();
+  await addHistory('change-node-upgrade', child('w2'));
 
   await addHistory('backup-cluster', start('backupCluster'));
   await addHistory('list-backups', start('listBackups'));

@@ -28,7 +28,7 @@ import { planChanges } from '../roll/plan-changes.js';
 import { collecting, despiteOutages } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
 import { readPinnedConfig, readPinnedManifest, readTalosconfig } from '../store/secrets.js';
-import { surveyCluster } from '../upgrade/condition.js';
+import { readClusterSoftware } from '../upgrade/condition.js';
 import { checkPrepared } from './prepared.js';
 
 const NODES_AT_ONCE = 32;
@@ -106,9 +106,11 @@ async function inspect(
       : await planChanges(step, spec, credentials, identified, hasRun(found));
   const changed = { ...found, nodes, problems: [...found.problems, ...(problems.length > 0 ? problems : unread)] };
   // A node with a problem would also show as a degraded cluster, which explains less.
-  const survey =
-    software && changed.problems.length === 0 && (await surveyCluster(step, spec, credentials, changed, software));
-  const { plan, upgrades } = survey ? decideUpgrades(spec, changed, survey, scope === 'all') : { plan: changed };
+  const cluster =
+    software &&
+    changed.problems.length === 0 &&
+    (await readClusterSoftware(step, spec, credentials, changed, software));
+  const { plan, upgrades } = cluster ? decideUpgrades(spec, changed, cluster, scope === 'all') : { plan: changed };
 
   const joining = hasRun(plan) ? nodes.filter(({ state }) => state === 'maintenance') : [];
   for (const node of controlPlanesOf(spec).filter(({ name }) => joining.some((it) => it.name === name))) {

@@ -17,7 +17,7 @@ import { target } from '../node/calls.js';
 import { collecting } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
 import { readPinnedConfig } from '../store/secrets.js';
-import { surveyNode } from '../upgrade/survey.js';
+import { readSoftware } from '../upgrade/software.js';
 import { documentsOf, type NodeState, parseBoth, readNodeState } from './node-state.js';
 
 interface Findings {
@@ -107,7 +107,7 @@ export async function planChanges(
         if (state.state !== 'ours') throw new ProblemError(unreachableProblem(node, state.reason));
         const pinnedText =
           state.active === node.configDigest ? state.activeText : await readPinnedConfig(step, spec, node);
-        const found = await surveyNode(step, at, node, state, { pinnedText, staged });
+        const found = await readSoftware(step, at, node, state, { pinnedText, staged });
         return {
           software: found,
           change: changeOf(spec, node, state, { ...found, pinnedText }, { problems, hostnames }),

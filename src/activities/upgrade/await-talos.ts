@@ -8,7 +8,7 @@ import { pollNode, waitFor, writeRecord } from '../roll/context.js';
 import type { Look } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
 import { installerOf } from './install-talos.js';
-import { readRunningImage } from './survey.js';
+import { readRunningImage } from './software.js';
 
 /**
  * Waits until the node is back, and reads its version and schematic, which alone say whether the upgrade worked.

@@ -10,7 +10,7 @@ import { matchNodes } from '../../domain/readiness.js';
 import { hasRun } from '../../domain/roll/order.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { type Member, membersOf } from '../../domain/spec/views.js';
-import type { Condition, Survey } from '../../domain/upgrade/decide.js';
+import type { Condition, ClusterSoftware } from '../../domain/upgrade/decide.js';
 import { PLAIN_SCHEMATIC, schematicOf } from '../../domain/upgrade/installer.js';
 import { newApiMinor } from '../../domain/upgrade/kubernetes-guards.js';
 import type { NodeSoftware } from '../../domain/upgrade/software.js';
@@ -84,18 +84,18 @@ async function askFactory(step: Step, nodes: readonly NodeSoftware[]): Promise<C
   return new Map(answers.flatMap(({ id, names }) => (names ? [[id, names]] : [])));
 }
 
-export async function surveyCluster(
+export async function readClusterSoftware(
   step: Step,
   spec: Spec,
   credentials: TalosCredentials,
   plan: Plan,
   nodes: NodeSoftware[],
-): Promise<Survey> {
+): Promise<ClusterSoftware> {
   if (!hasRun(plan)) return { nodes, manifestsDue: false };
   const manifestsDue = (await manifestsRecord(step.store, spec).read()).value?.due ?? false;
   if (!nodes.some((node) => node.first || isBehind(node, spec.roll.downgradeTo))) return { nodes, manifestsDue };
-  const surveyed = new Set(nodes.map(({ name }) => name));
-  const members = membersOf(spec).filter(({ name }) => surveyed.has(name));
+  const configured = new Set(nodes.map(({ name }) => name));
+  const members = membersOf(spec).filter(({ name }) => configured.has(name));
   const controlPlanes = members.filter(({ role }) => role === 'controlplane');
   const [etcd, extensions, kubernetes] = await Promise.all([
     gatherEvidence(step, spec, credentials, controlPlanes),

@@ -15,7 +15,7 @@ import { reboot, stage } from '../roll/send.js';
 import type { Look, Wait } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
 import { expecting } from './expected.js';
-import { namedBy, readRunningImage } from './survey.js';
+import { namedBy, readRunningImage } from './software.js';
 
 /** `owes-reboot`: the image is installed beside the running Talos, or may be. */
 export type InstallOutcome = 'owes-reboot' | 'reboots';

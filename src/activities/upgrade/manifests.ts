@@ -14,7 +14,7 @@ import { configOf } from '../node/observe.js';
 import { despiteOutages, type Look, poll, type Wait } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
 import { type KubeconfigAccess, readTalosconfig } from '../store/secrets.js';
-import { namedBy } from './survey.js';
+import { namedBy } from './software.js';
 
 /** A config's own manifests are left out, since Flux or Argo may have taken them over. */
 const TALOS_OWN = /^\d\d-(flannel|kube-proxy|core-dns(-svc)?)$/;

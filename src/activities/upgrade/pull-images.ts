@@ -13,7 +13,7 @@ import { documentsOf } from '../roll/node-state.js';
 import { collecting, despiteOutages, type Look, poll } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
 import { readPinnedConfig, readTalosconfig } from '../store/secrets.js';
-import { namedBy } from './survey.js';
+import { namedBy } from './software.js';
 
 export interface PullJob {
   access: ClusterAccess;

@@ -8,7 +8,7 @@ import { blockedBy, failed, type Finding, nodeFinding } from '../../domain/verif
 import type { Step } from '../runtime/step.js';
 import { checking } from '../verify/attempt.js';
 import type { KubernetesView } from '../verify/kubernetes.js';
-import { namedBy } from './survey.js';
+import { namedBy } from './software.js';
 
 export const VERSIONS = [...RUNNING_IMAGE, 'staticPods'] as const;
 

@@ -25,7 +25,7 @@ export interface Condition {
   extensions: ReadonlyMap<string, string[]>;
 }
 
-export interface Survey {
+export interface ClusterSoftware {
   nodes: NodeSoftware[];
   condition?: Condition | undefined;
   /** An earlier upgrade ended before Talos's manifests were applied. */
@@ -39,15 +39,15 @@ export interface Upgrades {
   manifestsDue: boolean;
 }
 
-function findingsOf({ nodes }: Plan, survey: Survey): string[] {
-  const { condition } = survey;
+function findingsOf({ nodes }: Plan, cluster: ClusterSoftware): string[] {
+  const { condition } = cluster;
   // An upgrade that has begun may be the cause, and can only go on. The guard still holds each control plane.
-  if (!condition || survey.manifestsDue || survey.nodes.some(({ resumed }) => resumed)) return [];
+  if (!condition || cluster.manifestsDue || cluster.nodes.some(({ resumed }) => resumed)) return [];
   const { voters, voting, split } = judgeEtcd(condition.etcd);
   const silent = condition.etcd.filter((it) => !voting.some(({ address }) => address === it.address));
   // A repair comes first, but installs the pin, whose Kubernetes would be ahead of the API servers.
   const blank = nodes.filter(({ role, state }) => role === 'controlplane' && state === 'maintenance');
-  const missing = voters.length - condition.etcd.length - (newApiMinor(survey.nodes) ? 0 : blank.length);
+  const missing = voters.length - condition.etcd.length - (newApiMinor(cluster.nodes) ? 0 : blank.length);
   return [
     ...(split ? [`the control planes form separate etcd clusters: ${split}`] : []),
     ...silent.map((it) => (it.state === 'member' ? `${label(it)} has no vote in etcd` : describeEvidence(it))),
@@ -80,12 +80,12 @@ function withUpgrade(node: NodePlan, { mode, first }: NodeSoftware, move: TalosM
 export function decideUpgrades(
   spec: Spec,
   plan: Plan,
-  survey: Survey,
+  cluster: ClusterSoftware,
   shown: boolean,
 ): { plan: Plan; upgrades: Upgrades } {
-  const { nodes: software, condition } = survey;
+  const { nodes: software, condition } = cluster;
   const acknowledged = spec.acknowledge ?? [];
-  const findings = findingsOf(plan, survey);
+  const findings = findingsOf(plan, cluster);
   const unborn = hasRun(plan) ? undefined : 'the first boot is unfinished. Afterwards run: firstboot up';
   const later = unborn ?? reasonToWait(spec, plan, findings, shown);
   const [oldestControlPlane] = software
@@ -128,7 +128,7 @@ export function decideUpgrades(
       warnings: [...plan.warnings, ...notUpgraded, ...notesOn(left.filter(({ behind }) => !behind))],
       ...(notUpgraded.length > 0 && { notUpgraded }),
     },
-    upgrades: { software, moves, manifestsDue: survey.manifestsDue && plan.etcdRunning },
+    upgrades: { software, moves, manifestsDue: cluster.manifestsDue && plan.etcdRunning },
   };
 }
 

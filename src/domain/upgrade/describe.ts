@@ -24,16 +24,16 @@ export function pullView({ nodes, talos }: PullStep): StepView {
 }
 
 export function stageView({ components, from, to, batches }: StageStep): StepView {
-  const turns = batches.flat();
+  const members = batches.flat();
   const atOnce = Math.max(...batches.map(({ length }) => length));
   const how = `${atOnce > 1 ? `up to ${atOnce} workers` : 'one node'} at a time, with no drain and no reboot`;
   return {
     risk: 'changes',
     action: `Upgrade ${components.join(' and ')} on`,
-    on: listOf(turns.map(({ name }) => name)),
+    on: listOf(members.map(({ name }) => name)),
     details: [
       `${listOf(from) || 'another image'} to ${listOf(to) || 'another image'}, ${how}`,
-      ...turns.filter(({ pause }) => pause).map(({ name }) => `pause after ${name}, until: firstboot continue`),
+      ...members.filter(({ pause }) => pause).map(({ name }) => `pause after ${name}, until: firstboot continue`),
     ],
   };
 }

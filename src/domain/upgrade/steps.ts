@@ -21,7 +21,7 @@ export interface PullStep {
 }
 
 /** One node's turn in a stage. Without `held` it gets its pin. */
-export type StageTurn = { name: string; pause?: true } & Partial<Held>;
+export type StageNode = { name: string; pause?: true } & Partial<Held>;
 
 export interface StageStep {
   kind: 'kubernetes';
@@ -29,7 +29,7 @@ export interface StageStep {
   from: string[];
   to: string[];
   /** The nodes of a batch change at once. */
-  batches: StageTurn[][];
+  batches: StageNode[][];
 }
 
 function pullSteps({ software, moves }: Upgrades): PullStep[] {
@@ -65,12 +65,12 @@ function stageSteps({ roll }: Spec, software: readonly NodeSoftware[]): StageSte
       const named = nodes.flatMap((node) => components.flatMap((it) => versionsOf(node[side].images)[it] ?? []));
       return [...new Set(named)].toSorted(compareReleases);
     };
-    const batchesOf = (role: string, size: number): StageTurn[][] => {
-      const turns = nodes
+    const batchesOf = (role: string, size: number): StageNode[][] => {
+      const members = nodes
         .filter((node) => node.role === role)
-        .map(({ name, stages }): StageTurn => ({ name, ...(stages[index]?.held.length ? stages[index] : {}) }));
-      if (!turns[0] || !unseen.delete(role)) return chunks(turns, size);
-      return withFirstAlone(turns.with(0, { ...turns[0], pause: true }), size);
+        .map(({ name, stages }): StageNode => ({ name, ...(stages[index]?.held.length ? stages[index] : {}) }));
+      if (!members[0] || !unseen.delete(role)) return chunks(members, size);
+      return withFirstAlone(members.with(0, { ...members[0], pause: true }), size);
     };
     const batches = [...batchesOf('controlplane', 1), ...batchesOf('worker', roll.workerBatch)];
     return [{ kind: 'kubernetes', components, from: versions('live'), to: versions('pinned'), batches }];

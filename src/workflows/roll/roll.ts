@@ -9,7 +9,7 @@ import { failureOf } from '../run/failures.js';
 import type { Change } from '../run/lock.js';
 import { prepareUpgrade, syncManifests } from '../upgrade/images.js';
 import type { Pause } from '../upgrade/pause.js';
-import { stageBatches, updateBatches } from '../upgrade/turns.js';
+import { stageBatches, updateBatches } from '../upgrade/batches.js';
 import { changeBatches, changeInGroup } from './children.js';
 import { prepareJobs } from './jobs.js';
 

@@ -66,7 +66,7 @@ function stagesOf(
 }
 
 /** A cluster that has never run has no API server to keep ahead, so without `staged` a node gets its pin at once. */
-export async function surveyNode(
+export async function readSoftware(
   step: Step,
   target: AuthenticatedTarget,
   node: SpecNode,
