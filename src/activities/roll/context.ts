@@ -7,7 +7,15 @@ import { toMs } from '../../domain/duration.js';
 import { foreignProblem } from '../../domain/preflight/node-plan.js';
 import { nodeProblem, ProblemError } from '../../domain/problems.js';
 import { type ChangeJob, pinnedNode } from '../../domain/roll/job.js';
-import { expectedFor, type Notes, openPart, type RollRecord, type Sent, sentFor } from '../../domain/roll/record.js';
+import {
+  expectedFor,
+  type Notes,
+  openPart,
+  type RollRecord,
+  type Sent,
+  sentFor,
+  upgradeToKeep,
+} from '../../domain/roll/record.js';
 import type { NodeRef } from '../../domain/spec/views.js';
 import { imagesOf } from '../../domain/upgrade/components.js';
 import { holdBack } from '../../domain/upgrade/hold-back.js';
@@ -120,9 +128,10 @@ export async function writeRecord(
   const ailing =
     stored.value?.state === 'open' ? stored.value.ailing : node.role === 'controlplane' && !context.state.etcdMember;
   const record = { formatVersion: 1, state, digest: node.configDigest, runId: step.runId, ailing } as const;
-  const { upgrade, versionsBefore } = openPart(stored.value) ?? {};
+  const upgrade = upgradeToKeep({ ...context.state, record: stored.value }, state === 'open');
+  const { versionsBefore } = openPart(stored.value) ?? {};
   const expected = expectedFor(stored.value, node.configDigest);
-  const notes = state === 'open' && { upgrade, expected, versionsBefore, ...context.notes };
+  const notes = state === 'open' ? { upgrade, expected, versionsBefore, ...context.notes } : { upgrade };
   const written = await rollRecord(step.store, access, node).write(
     { ...record, ...notes, ...(sent && { sent: { ...sent, at: step.now() } }) },
     stored.version,

@@ -8,7 +8,7 @@ import { sameHardware } from '../../domain/identity.js';
 import { nodeProblem, ProblemError } from '../../domain/problems.js';
 import { pinnedNode } from '../../domain/roll/job.js';
 import { quorumRisk } from '../../domain/roll/quorum.js';
-import { openPart, type RollRecord, type Sent } from '../../domain/roll/record.js';
+import { type RollRecord, type Sent, upgradeToKeep } from '../../domain/roll/record.js';
 import type { ClusterAccess, NodeRef } from '../../domain/spec/views.js';
 import { checkPreparedNode } from '../apply/prepared.js';
 import { permissionMs } from '../bootstrap/call.js';
@@ -104,7 +104,7 @@ export async function guardedCall<T>(context: NodeContext, guarded: GuardedCall<
   const { step, access } = context;
   const { vote, prepare, record, call } = guarded;
   const age = stopwatch(step);
-  const upgrade = openPart(context.stored.value)?.upgrade;
+  const upgrade = upgradeToKeep(context.state, true);
   const held =
     (vote === 'kept' ? undefined : await guardQuorum(context, vote === 'lost')) ??
     (await prepare?.()) ??

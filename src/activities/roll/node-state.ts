@@ -48,7 +48,7 @@ async function readOnce(
   if (activeText === undefined) return { state: 'unknown', reason: 'it does not report its config' };
   const stage = stageOf(resources.machineStatus);
   // Read after the stage: an unchanged boot id then proves that the stage was this boot's.
-  const { sent, upgrade } = openPart(record) ?? {};
+  const [sent, upgrade] = [openPart(record)?.sent, record?.upgrade];
   const rebooted = sent?.what === 'reboot' || (upgrade !== undefined && upgrade.state !== 'done');
   const bootId = rebooted && isUp(stage) ? await step.talos.bootId(target) : undefined;
   if (bootId && !bootId.ok) return { state: 'unknown', reason: bootId.reason };

@@ -4,7 +4,7 @@ import { toMs } from '../../domain/duration.js';
 import { nodeProblem, ProblemError } from '../../domain/problems.js';
 import { judgeChange } from '../../domain/roll/change.js';
 import type { TalosJob } from '../../domain/roll/job.js';
-import { openPart, owedInstaller, type UpgradeRecord } from '../../domain/roll/record.js';
+import { owedInstaller, type UpgradeRecord, upgradeToKeep } from '../../domain/roll/record.js';
 import { type Installer, parseInstaller, runsInstaller } from '../../domain/upgrade/installer.js';
 import { permissionMs } from '../bootstrap/call.js';
 import { checkApproval } from '../roll/apply-change.js';
@@ -145,7 +145,7 @@ export function installTalos(step: Step, job: TalosJob): Promise<InstallOutcome>
     if (!bootId.ok) return waitFor(job, 'converge', 'checking', `its boot id: ${bootId.reason}`);
     if ((state.bootId ?? bootId.value) !== bootId.value) return waitFor(job, 'converge', 'checking', 'its new boot');
 
-    const earlier = openPart(stored.value)?.upgrade;
+    const earlier = upgradeToKeep(state, true);
     const owed = owedInstaller(state);
     if (earlier && owed === wanted.image)
       return earlier.state === 'taken' ? { done: 'owes-reboot' } : awaitUnanswered(context, earlier);

@@ -5,7 +5,7 @@ import { RUNNING_IMAGE, runningImageOf } from '../../adapters/talos/running.js';
 import { FIX_CONFIG } from '../../domain/preflight/configs.js';
 import { unreachableProblem } from '../../domain/preflight/node-plan.js';
 import { listOf, nodeProblem, ProblemError } from '../../domain/problems.js';
-import { openPart, owedInstaller, pendingAction } from '../../domain/roll/record.js';
+import { openPart, owedInstaller, pendingAction, upgradeToKeep } from '../../domain/roll/record.js';
 import type { SpecNode } from '../../domain/spec/schema.js';
 import type { Role } from '../../domain/spec/fields.js';
 import { type Component, heldAfterStages, movingComponents, versionsOf } from '../../domain/upgrade/components.js';
@@ -88,7 +88,7 @@ export async function readSoftware(
     running,
     ...named,
     ...(staged ? stagesOf(node, state, pinnedText, named) : { stages: [] }),
-    resumed: open?.upgrade ? 'talos' : moved ? 'kubernetes' : undefined,
+    resumed: upgradeToKeep(state, true) ? 'talos' : moved ? 'kubernetes' : undefined,
     owesRebootFor: owedInstaller(state),
   };
 }

@@ -105,6 +105,12 @@ export function pendingAction(
 
 /** The installer that is in the node's other boot slot, or may be, so that any reboot upgrades it. */
 export function owedInstaller({ record, bootId }: Pick<ConfigState, 'record' | 'bootId'>): string | undefined {
-  const upgrade = openPart(record)?.upgrade;
+  const upgrade = record?.upgrade;
   return upgrade?.flow === 'lifecycle' && upgrade.bootId === bootId ? upgrade.image : undefined;
+}
+
+/** An install that is not booted yet outlasts a live change that closes the record, or it would be made again. */
+export function upgradeToKeep(state: Pick<ConfigState, 'record' | 'bootId'>, open: boolean): UpgradeRecord | undefined {
+  if (owedInstaller(state) !== undefined) return state.record?.upgrade;
+  return open ? openPart(state.record)?.upgrade : undefined;
 }

@@ -20,7 +20,7 @@ export interface PullStep {
   talos?: TalosMove;
 }
 
-/** One node's turn in a stage. Without `held` it gets its pin. */
+/** One node in a stage. Without `held` it gets its pin. */
 export type StageNode = { name: string; pause?: true } & Partial<Held>;
 
 export interface StageStep {

@@ -1,4 +1,4 @@
-// From a plan's steps to the job of each node's turn.
+// From a plan's steps to the job of each node.
 import type { UpdateStep } from '../../domain/apply/steps.js';
 import { groupsOf } from '../../domain/group.js';
 import type { ChangeJob, NodeCall } from '../../domain/roll/job.js';
@@ -7,7 +7,7 @@ import type { Held } from '../../domain/upgrade/software.js';
 import type { StageStep } from '../../domain/upgrade/steps.js';
 import type { Jobs } from '../roll/jobs.js';
 
-/** A job goes by `configDigest`, so on the way to the pin that is the digest of the config for this turn. */
+/** A job goes by `configDigest`, so on the way to the pin that is the digest of the config for this stage. */
 function towards(job: ChangeJob, { held, digest }: Partial<Held>): ChangeJob {
   if (!held || !digest) return job;
   return { ...job, node: { ...job.node, configDigest: digest }, stage: { pin: job.node.configDigest, held } };
@@ -27,7 +27,7 @@ export function updateBatches(
   );
 }
 
-/** `digests` holds the config that each node has been brought to, which is the only one that its turn may replace. */
+/** `digests` holds the config that each node has been brought to, which is the only one that its stage may replace. */
 export function stageBatches(
   jobs: Jobs,
   nodes: ReadonlyMap<string, SpecNode>,

@@ -1,4 +1,4 @@
-// The steps of an upgrade that are no single node's turn.
+// The steps of an upgrade that are for the whole cluster.
 import { type ClusterPlan, stepsOf } from '../../domain/apply/steps.js';
 import { toMs } from '../../domain/duration.js';
 import { chunks } from '../../domain/roll/order.js';
