@@ -4,7 +4,7 @@ import { parseRequest, type RemoveInput } from '../domain/removal/request.js';
 import type { RemoveResult } from '../domain/removal/types.js';
 import { snapshotBefore } from './backup/snapshot.js';
 import { depart } from './removal/depart.js';
-import { soundPlan, surveyCluster } from './removal/plan.js';
+import { soundPlan, planAllNodes } from './removal/plan.js';
 import { settle, updateMesh } from './removal/settle.js';
 import { underLock } from './run/lock.js';
 import { withRun } from './run/run.js';
@@ -25,7 +25,7 @@ export function removeNode(input: RemoveInput): Promise<RemoveResult> {
         ? [...(await depart(change, request, plan, departure)), ...leftoverWarnings(departure)]
         : [];
 
-      const now = await surveyCluster(run, spec);
+      const now = await planAllNodes(run, spec);
       const meshUpdated = await updateMesh(change, plan, now);
       const node = departure && outcomeOf(departure);
       return settle(change, plan, now, { cluster: spec.cluster, node, snapshot: snapshot?.id, meshUpdated, warnings });

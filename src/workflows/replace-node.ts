@@ -8,7 +8,7 @@ import type { SpecNode } from '../domain/spec/schema.js';
 import { snapshotBefore } from './backup/snapshot.js';
 import { depart } from './removal/depart.js';
 import { install, passGates } from './removal/install.js';
-import { soundPlan, surveyCluster } from './removal/plan.js';
+import { soundPlan, planAllNodes } from './removal/plan.js';
 import { settle, updateMesh } from './removal/settle.js';
 import { type Change, underLock } from './run/lock.js';
 import { withRun } from './run/run.js';
@@ -33,7 +33,7 @@ export function replaceNode(input: ReplaceInput): Promise<ReplaceResult> {
 
       const installed = { name: node.name, address: node.address };
       const result = { cluster: spec.cluster, ...old, installed, healthy, snapshot: snapshot?.id, meshUpdated };
-      return settle(change, plan, await surveyCluster(run, spec), result, node.name);
+      return settle(change, plan, await planAllNodes(run, spec), result, node.name);
     });
   });
 }

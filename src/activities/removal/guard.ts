@@ -57,7 +57,7 @@ export function waitFor(
  * The record that a roll keeps of this address. Open, it has `up` lift the cordon if the file is reverted. With a
  * `bootId` it has every other guard count this member as on its way down.
  */
-export async function noteTurn(
+export async function writeRollRecord(
   { step, access, member }: Pick<LeaveContext, 'step' | 'member'> & Pick<Asking, 'access'>,
   state: RollRecord['state'],
   bootId?: string,
@@ -95,7 +95,7 @@ export async function guarded<T>(
     const bootId = await step.talos.bootId(target);
     if (!bootId.ok) return undefined;
     await confirmLock(step);
-    await noteTurn(context, 'open', bootId.value);
+    await writeRollRecord(context, 'open', bootId.value);
   }
   await confirmLock(step);
   return age() <= permissionMs(access.timeouts.call) ? call() : undefined;

@@ -10,7 +10,7 @@ import { confirmLock } from '../lock/renew.js';
 import { withKubernetes } from '../node/calls.js';
 import type { Look, Wait } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
-import { type LeaveContext, noteTurn, pollLeave, waitFor } from './guard.js';
+import { type LeaveContext, writeRollRecord, pollLeave, waitFor } from './guard.js';
 import { impatient } from './locate.js';
 
 const EVICT_EVERY_MS = 1000;
@@ -55,7 +55,7 @@ async function evict(context: LeaveContext, api: KubernetesApi): Promise<Look<vo
   if (node && !node.ok) return unread(node);
   if (!node?.value) return { done: undefined };
   await confirmLock(step);
-  await noteTurn(context, 'open');
+  await writeRollRecord(context, 'open');
   const cordon = node.value.cordoned ? undefined : await setCordon(api, node.value, true);
   if (cordon && !cordon.ok) return unread(cordon);
   const left = await evictPods(api, node.value.name, step.memo);

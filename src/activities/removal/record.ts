@@ -11,7 +11,7 @@ import { confirmLock } from '../lock/renew.js';
 import { despiteOutages } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
 import { TALOSCONFIG_FIELDS } from '../store/secrets.js';
-import { noteTurn } from './guard.js';
+import { writeRollRecord } from './guard.js';
 
 export interface RecordAccess {
   spec: Spec;
@@ -66,7 +66,7 @@ export function recordDeparted(step: Step, input: Leaving & { erased: boolean })
   return despiteOutages(step, spec.timeouts.reach, async () => {
     await confirmLock(step);
     const handedOn = spec.nodes.some(({ name, address }) => address === member.address && name !== member.name);
-    if (!handedOn) await noteTurn({ step, access: spec, member }, 'closed');
+    if (!handedOn) await writeRollRecord({ step, access: spec, member }, 'closed');
     if (member.role === 'controlplane') {
       await moveEndpoint(step, input);
       await amendLedger(step, { cluster: spec.cluster, idHash }, (record) => {

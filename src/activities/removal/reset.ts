@@ -8,7 +8,7 @@ import { readBoot } from '../node/boot.js';
 import { isUp } from '../roll/node-state.js';
 import type { Look, Wait } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
-import { guarded, type LeaveContext, noteTurn, pollLeave, waitFor } from './guard.js';
+import { guarded, type LeaveContext, writeRollRecord, pollLeave, waitFor } from './guard.js';
 import { keepOutOfEtcd } from './leave-etcd.js';
 import { locate } from './locate.js';
 
@@ -105,7 +105,7 @@ async function look(context: LeaveContext): Promise<Look<void>> {
   if (kept?.contents?.holds === 'unknown') return resetting(context, `it to read ${kept.path}`, 'Look at its console');
   if (kept)
     throw new ProblemError(failure(context, `was reset, but ${kept.path} still holds data`, 'Erase that disk by hand'));
-  if (!context.survivors) await noteTurn(context, 'closed');
+  if (!context.survivors) await writeRollRecord(context, 'closed');
   return { done: undefined };
 }
 

@@ -1,9 +1,9 @@
 import { deleteSchedules, recordDestroyed } from './close.js';
 import { deleteLeftNode, drainLeaving } from './kubernetes.js';
 import { leaveEtcd } from './leave-etcd.js';
+import { planRemoval } from './plan.js';
 import { recordDeparted, recordLeaving, recordNodesApplied } from './record.js';
 import { resetMachine } from './reset.js';
-import { planRemoval } from './survey.js';
 
 export const removalSteps = {
   planRemoval,

@@ -14,7 +14,7 @@ import { setLabels } from '../first-boot/labels.js';
 import { Provisioning } from '../first-boot/provisioning.js';
 import { awaitCni, awaitEtcd, bootstrapOnce, checkHealth } from '../first-boot/steps.js';
 import type { Change } from '../run/lock.js';
-import { surveyCluster } from './plan.js';
+import { planAllNodes } from './plan.js';
 
 /** Whether an install touches only the machine and the disk that were shown. A machine that was reset has no disk erased. */
 function isAsShown({ successor, departures: [old] }: RemovalPlan, found: NodePlan): boolean {
@@ -26,7 +26,7 @@ function isAsShown({ successor, departures: [old] }: RemovalPlan, found: NodePla
 /** Gives the node's new machine its config, unless it has that, and waits until it runs it. Returns what was found before. */
 export async function install(change: Change, plan: RemovalPlan, node: SpecNode): Promise<ClusterPlan> {
   const { run, spec } = change;
-  const found = await surveyCluster(run, spec);
+  const found = await planAllNodes(run, spec);
   throwIfAny(problemsFor(node, found));
   if (found.nodes.some((it) => it.name === node.name && it.state === 'maintenance' && !isAsShown(plan, it))) {
     const evidence = 'has another machine or install disk than was shown, and was sent nothing';

@@ -5,7 +5,7 @@ import type { Spec } from '../../domain/spec/schema.js';
 import { failureOf } from '../run/failures.js';
 import { type Run, withRun } from '../run/run.js';
 
-function survey(run: Run, request: RemovalRequest): Promise<RemovalPlan> {
+function makeRemovalPlan(run: Run, request: RemovalRequest): Promise<RemovalPlan> {
   run.phase('preflight');
   return run.step('planRemoval', request, {
     summary: 'Find each machine that leaves, and count the votes of those that stay',
@@ -15,7 +15,7 @@ function survey(run: Run, request: RemovalRequest): Promise<RemovalPlan> {
 }
 
 /** The plan of the whole cluster, which here does not wait for another node that is down. */
-export function surveyCluster(run: Run, spec: Spec): Promise<ClusterPlan> {
+export function planAllNodes(run: Run, spec: Spec): Promise<ClusterPlan> {
   run.phase('preflight');
   return run.step(
     'makePlan',
@@ -33,13 +33,13 @@ export function planRemoval(input: RemovalInput): Promise<RemovalPlan> {
   return withRun(async (run) => {
     const request = parseRemovalInput(input);
     await run.open(request.spec.cluster);
-    return survey(run, request);
+    return makeRemovalPlan(run, request);
   });
 }
 
 /** Fails unless the request can go ahead, and erases only what the user was shown. */
 export async function soundPlan(run: Run, request: RemovalRequest): Promise<RemovalPlan> {
-  const plan = await survey(run, request);
+  const plan = await makeRemovalPlan(run, request);
   if (plan.problems.length > 0)
     throw failureOf(plan.problems.map((it) => ({ ...it, message: `${it.message} No machine was changed.` })));
   if (request.plan === undefined || request.plan === plan.digest) return plan;
