@@ -6,7 +6,7 @@ import type { Spec } from '../spec/schema.js';
 
 /** Any other change to a config has not been shown to anyone, and so waits for `up`. */
 function changesOnlyPeers({ action, change }: NodePlan): boolean {
-  if (action !== 'update' || !change || change.reboot || change.rekey === 'own') return false;
+  if (action !== 'update' || !change || change.reboot || change.upgrade || change.rekey === 'own') return false;
   if (change.effect === 'finish') return true;
   const live = change.effect === 'live' || change.effect === 'try';
   return live && change.peers !== undefined && change.paths.every((path) => path.endsWith('.peers'));
