@@ -113,13 +113,4 @@ export class StoredRecord<T extends Record<string, unknown>> {
       next: 'Let it finish, then run the same command again.',
     });
   }
-
-  /**
-   * The record as it is now, if it `holds`, and otherwise undefined. It is written back unchanged, which takes a
-   * version and fails for an older one. Only a yes is proven: a no may rest on a standby's answer.
-   */
-  async readConfirmed(holds: (value: T) => boolean): Promise<Versioned<T> | undefined> {
-    const { value, version, written } = await this.update((stored) => (stored && holds(stored) ? stored : undefined));
-    return written && value ? { value, version } : undefined;
-  }
 }

@@ -48,13 +48,11 @@ test('a deleted record is refused, unless its kind may be forgotten', async () =
   expect(await counter(deleted, { whenDeleted: 'forget' }).update(add)).toMatchObject({ version: 2 });
 });
 
-test('a confirmed read never says yes to a version that has been replaced', async () => {
+test('an update never writes over a version that has been replaced, whatever a standby shows', async () => {
   const store = open({ FIRSTBOOT_HOME: folder() });
   await counter(store).update(add);
   await counter(store).update(add);
   const behindFor = (reads: number) => counter(answering(store, (path) => store.read(path, reads-- > 0 ? 1 : 0)));
-  const isFirst = ({ count }: Counter) => count === 1;
-  expect(await behindFor(3).readConfirmed(isFirst)).toBeUndefined();
-  expect(await failureOf(() => behindFor(Infinity).readConfirmed(isFirst))).toMatch(/^StoreUnavailable/);
-  expect(await behindFor(3).readConfirmed(() => true)).toEqual({ value: { formatVersion: 1, count: 2 }, version: 3 });
+  expect(await failureOf(() => behindFor(Infinity).update(add))).toMatch(/^StoreUnavailable/);
+  expect(await behindFor(3).update(add)).toMatchObject({ value: { count: 3 }, version: 3 });
 });
