@@ -84,9 +84,8 @@ test('a cancelled or terminated run names the node that stays cordoned, and one 
   letGo();
   const { code, stderr } = await reset.ended;
   expect(stderr).not.toContain('terminated');
-  // The old run's child outlives a reset, so the new run may find w1 busy. Either way `up` ends as that run does.
   const status = await cli.run(['status', '--json']);
-  expect([status.json().runId, status.code]).toEqual([successor, code]);
+  expect([status.json().runId, status.code, code, isCordoned()]).toEqual([successor, 0, 0, false]);
 });
 
 test('up and status say so when the audit record cannot be written', async () => {

@@ -15,6 +15,8 @@ export interface Runs {
   runningType(workflowId: string): Promise<string | undefined>;
   /** Whether this server knows a run, and it is over. A run of another server is not known to have ended. */
   hasEnded(workflowId: string, runId: string): Promise<boolean>;
+  /** Terminates the run under an id if it only outlives an earlier run under `owner`. Returns whether the id is free. */
+  endOrphan(workflowId: string, owner: string): Promise<boolean>;
   /** Whether a run may set firstboot's search attributes. Asked anew each time, since a server can lose its database. */
   canSetSearchAttributes(): Promise<boolean>;
   /** Points the cluster's schedules, if it has any, at its applied record. Returns their ids. */
@@ -100,6 +102,26 @@ export class TemporalRuns implements Runs {
   async hasEnded(workflowId: string, runId: string): Promise<boolean> {
     const run = await this.#describe(workflowId, runId);
     return run !== undefined && run.status.name !== 'RUNNING';
+  }
+
+  async endOrphan(workflowId: string, owner: string): Promise<boolean> {
+    const line: WorkflowExecutionDescription[] = [];
+    let run = await this.#describe(workflowId);
+    if (run?.status.name !== 'RUNNING') return true;
+    while (run && run.workflowId !== owner) {
+      line.unshift(run);
+      const parent: WorkflowExecutionDescription['parentExecution'] = run.parentExecution;
+      run = parent?.workflowId ? await this.#describe(parent.workflowId, parent.runId ?? undefined) : undefined;
+    }
+    if (!run || run.status.name === 'RUNNING') return false;
+    // From the top, so that a group starts no further node.
+    for (const { workflowId: id, runId } of line) {
+      const handle = this.#client.workflow.getHandle(id, runId);
+      await this.#limited(() => handle.terminate(`The run of ${owner} that started it has ended.`)).catch((error) => {
+        if (!(error instanceof WorkflowNotFoundError)) throw error;
+      });
+    }
+    return true;
   }
 
   async #describe(workflowId: string, runId?: string): Promise<WorkflowExecutionDescription | undefined> {

@@ -1,4 +1,4 @@
-import { executeChild, ParentClosePolicy } from '@temporalio/workflow';
+import { ParentClosePolicy } from '@temporalio/workflow';
 import type { RecordAccess } from '../../activities/removal/record.js';
 import { label } from '../../domain/problems.js';
 import { declaredMembers } from '../../domain/removal/candidates.js';
@@ -7,7 +7,7 @@ import type { RemovalRequest } from '../../domain/removal/request.js';
 import type { Departure, LeaveJob, RemovalPlan } from '../../domain/removal/types.js';
 import { accessOf } from '../../domain/spec/views.js';
 import { escapeMarkdown } from '../../domain/status.js';
-import { childProblems, nodeWorkflowId } from '../run/children.js';
+import { childProblems, executeOwnChild, nodeWorkflowId } from '../run/children.js';
 import { failureOf } from '../run/failures.js';
 import type { Change } from '../run/lock.js';
 import type { leaveNode } from './leave-node.js';
@@ -56,7 +56,7 @@ export async function depart(
   );
 
   run.node(member.name, fate === 'reset' || fate === 'stop' ? 'draining' : 'leaving', 'it to leave the cluster');
-  const warnings = await executeChild<typeof leaveNode>('leaveNode', {
+  const warnings = await executeOwnChild<typeof leaveNode>('leaveNode', {
     workflowId: nodeWorkflowId(member),
     args: [{ ...job, reportTo: run.reportTo() }],
     parentClosePolicy: ParentClosePolicy.TERMINATE,

@@ -1,4 +1,4 @@
-import { executeChild, ParentClosePolicy, startChild, workflowInfo } from '@temporalio/workflow';
+import { ParentClosePolicy, startChild, workflowInfo } from '@temporalio/workflow';
 import type { HeldLock } from '../../domain/apply/lock.js';
 import { label } from '../../domain/problems.js';
 import type { ChangeJob, ChangeOutcome } from '../../domain/roll/job.js';
@@ -6,7 +6,7 @@ import { escapeMarkdown } from '../../domain/status.js';
 import { PAUSE } from '../../domain/upgrade/pause.js';
 import type { changeGroup } from '../change-group.js';
 import type { changeNode } from '../change-node.js';
-import { childProblems, nodeWorkflowId } from '../run/children.js';
+import { childProblems, executeOwnChild, nodeWorkflowId } from '../run/children.js';
 import { allEnded } from '../run/failures.js';
 import type { Run } from '../run/run.js';
 import type { Pause } from '../upgrade/pause.js';
@@ -28,7 +28,7 @@ export async function changeChild(run: Run, job: ChangeJob): Promise<ChangeOutco
   }[call.kind];
   run.node(node.name, drain ? 'draining' : 'rolling', drain ? 'its pods to leave' : 'it to take the pinned config');
   try {
-    const action = await executeChild<typeof changeNode>('changeNode', {
+    const action = await executeOwnChild<typeof changeNode>('changeNode', {
       workflowId: nodeWorkflowId(node),
       args: [{ ...job, reportTo: run.reportTo() }],
       parentClosePolicy: ParentClosePolicy.TERMINATE,
