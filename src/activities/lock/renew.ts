@@ -32,13 +32,20 @@ export function noteRenewed({ store, now }: Locked, lock: HeldLock): void {
 
 async function renew(step: Locked, lock: HeldLock): Promise<void> {
   const at = step.now();
-  const { value, written } = await lockRecord(step.store, lock).update((held) =>
+  const stored = lockRecord(step.store, lock);
+  const { value, version, written } = await stored.update((held) =>
     held?.state === 'held' && held.runId === lock.runId
       ? { ...held, renewedAt: new Date(at).toISOString() }
       : undefined,
   );
   renewalsOf(step.store, lock).at = written ? at : -Infinity;
-  if (!written) throw new ProblemError(lostLockProblem(lock, value));
+  if (written) return;
+  if (version >= (lock.version ?? 0)) throw new ProblemError(lostLockProblem(lock, value));
+  throw new ProblemError({
+    type: 'StoreUnavailable',
+    message: `${step.store.location} shows ${stored.name} as it was before this run took the lock, so a standby lags or the key was deleted. This run sent nothing more.`,
+    next: "Check the store's servers, then start again.",
+  });
 }
 
 /**

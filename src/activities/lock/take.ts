@@ -46,17 +46,40 @@ export function takeLock(step: Step, { spec, workflow, origin }: LockInput): Pro
     const at = new Date(step.now()).toISOString();
     const startedBy = (await step.runs.startedBy(origin.workflowId, origin.runId)) ?? 'someone unknown';
     const record = { workflow, workflowId: lockId(cluster), runId, startedBy, takenAt: at, renewedAt: at, lapseMs };
-    if (!(await stored.write({ formatVersion: 1, state: 'held', ...record }, version))) {
+    const written = await stored.write({ formatVersion: 1, state: 'held', ...record }, version);
+    if (!written) {
       const message = `Another run wrote ${stored.name} at the same moment. This one changed nothing.`;
       return {
         reason: 'the lock in the store, which another run is taking',
         timeout: () => ({ type: 'ClusterBusy', message, next: 'Start again.' }),
       };
     }
-    const lock = { cluster, store, runId, lapseMs, prepared };
+    const lock = { cluster, store, runId, lapseMs, prepared, version: written.version };
     noteRenewed(step, lock);
     return { done: lock };
   });
+}
+
+/**
+ * A run that was reset to after `takeLock` replays a lock that may have been given up since. It takes that again if it
+ * is free, before an activity's first look, so that no look is older than the lock.
+ */
+export async function resumeLock(step: Step): Promise<void> {
+  const { lock, runs } = step;
+  if (!lock?.usedBy || lock.usedBy === lock.runId) return;
+  const { usedBy, runId, lapseMs } = lock;
+  const workflowId = lockId(lock.cluster);
+  await despiteOutages(step, `${lapseMs}ms`, () =>
+    lockRecord(step.store, lock).update(async (holder) => {
+      if (holder?.state === 'held' && (holder.runId === runId || !(await runs.hasEnded(workflowId, holder.runId))))
+        return undefined;
+      const workflow = await runs.runningType(workflowId);
+      if (!workflow || (await runs.hasEnded(workflowId, usedBy))) return undefined;
+      const at = new Date(step.now()).toISOString();
+      const record = { workflow, workflowId, runId, startedBy: 'a reset', takenAt: at, renewedAt: at, lapseMs };
+      return { formatVersion: 1, state: 'held', ...record };
+    }),
+  );
 }
 
 /** Leaves a lock that another run has taken since. */

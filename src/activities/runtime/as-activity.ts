@@ -5,6 +5,7 @@ import { ProblemError } from '../../domain/problems.js';
 import { withAccess } from '../../domain/spec/views.js';
 import type { Waiting, Watch } from '../../domain/status.js';
 import { keepLock } from '../lock/renew.js';
+import { resumeLock } from '../lock/take.js';
 import type { Ports, Step } from './step.js';
 
 interface Heartbeat {
@@ -87,26 +88,25 @@ export function asActivity<Input, Output>(
     const end = (): void => ending.abort(new CancelledFailure('The activity has ended.'));
     context.cancellationSignal.addEventListener('abort', end);
     try {
-      return await work(
-        {
-          ...ports,
-          signal: ending.signal,
-          runId: workflowExecution?.runId ?? '',
-          attempt,
-          lock: watch?.lock,
-          startedAt,
-          memo: state.memo,
-          now,
-          sleep: (ms) => sleep(ms, ending.signal),
-          waiting(waiting) {
-            if (state.waitingFor !== waiting.reason)
-              context.log.debug('Waiting', { ...watch?.subject, waitingFor: waiting.reason });
-            state.waitingFor = waiting.reason;
-            reports.offer(waiting);
-          },
+      const step: Step = {
+        ...ports,
+        signal: ending.signal,
+        runId: workflowExecution?.runId ?? '',
+        attempt,
+        lock: watch?.lock,
+        startedAt,
+        memo: state.memo,
+        now,
+        sleep: (ms) => sleep(ms, ending.signal),
+        waiting(waiting) {
+          if (state.waitingFor !== waiting.reason)
+            context.log.debug('Waiting', { ...watch?.subject, waitingFor: waiting.reason });
+          state.waitingFor = waiting.reason;
+          reports.offer(waiting);
         },
-        withAccess(input),
-      );
+      };
+      await resumeLock(step);
+      return await work(step, withAccess(input));
     } catch (error) {
       heartbeat();
       throw failureOf(error, context);

@@ -27,6 +27,10 @@ export type HeldLock = Pick<ClusterAccess, 'cluster' | 'store'> &
   Pick<LockRecord, 'runId' | 'lapseMs'> & {
     /** The digest of the run's spec, where the worker runs only prepared ones. */
     prepared?: string | undefined;
+    /** The record's version as the lock was taken. */
+    version?: number | undefined;
+    /** The run that acts under it, which after a reset is not the one that took it. */
+    usedBy?: string | undefined;
   };
 
 export function lapseOf({ timeouts }: Pick<ClusterAccess, 'timeouts'>): number {

@@ -25,11 +25,13 @@ export interface Change {
 const RELEASE_BUDGET = '5s';
 
 async function takeLock(run: Run, spec: Spec): Promise<void> {
-  run.lock = await run.step(
+  const taken = await run.step(
     'takeLock',
     { spec, workflow: workflowInfo().workflowType, origin: originOf() },
     { summary: 'Take the lock in the store', waitingFor: 'the lock in the store', budget: spec.timeouts.reach },
   );
+  // This id differs in the replay of a reset, so only an activity may go by it.
+  run.lock = { ...taken, usedBy: workflowInfo().runId };
 }
 
 async function releaseLock(run: Run, spec: Spec, approval?: LockRecord['approval']): Promise<void> {
