@@ -3,11 +3,13 @@ import type { ChangeJob } from '../../domain/roll/job.js';
 import { sentFor } from '../../domain/roll/record.js';
 import { talosctlOn } from '../../domain/verify/report.js';
 import { gatherEvidence } from '../bootstrap/evidence.js';
+import { confirmLock } from '../lock/renew.js';
 import type { Look, Wait } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
 import { awaitStaticPods } from '../upgrade/expected.js';
 import { wrongConfigAfterReboot } from './apply-change.js';
 import { type NodeContext, pollNode, waitFor, writeRecord } from './context.js';
+import { rebootMayArrive } from './guard.js';
 import { lookForReady } from './kubernetes.js';
 
 async function awaitVote(context: NodeContext): Promise<Wait | undefined> {
@@ -33,6 +35,9 @@ export function awaitNode(step: Step, job: ChangeJob): Promise<{ cordoned: boole
     const { node, state, gates, stored } = context;
     const record = stored.value;
     if (record?.state !== 'open') return { done: { cordoned: false } };
+    // Closing the record would hide another run's reboot from every guard.
+    if (rebootMayArrive(step, job.access, record) && state.bootId === record.sent?.bootId)
+      return waitFor(job, 'converge', 'rebooting', 'it to reboot');
     const sent = sentFor(record, node.configDigest);
     if (sent?.what === 'reboot' && record.runId === step.runId) {
       if (state.bootId === sent.bootId) return waitFor(job, 'converge', 'rebooting', 'it to reboot');
@@ -44,6 +49,7 @@ export function awaitNode(step: Step, job: ChangeJob): Promise<{ cordoned: boole
       const ready = await awaitReturn(context);
       if (!('done' in ready) || ready.done.cordoned) return ready;
     }
+    await confirmLock(step);
     return (await writeRecord(context, sent, 'closed')) ?? { done: { cordoned: false } };
   });
 }

@@ -1,6 +1,6 @@
 // The one way to a call that changes a configured node.
 import { rollRecord } from '../../adapters/store/catalog.js';
-import type { AuthenticatedTarget } from '../../adapters/talos/port.js';
+import type { AuthenticatedTarget, Fault } from '../../adapters/talos/port.js';
 import { describeHardware } from '../../domain/apply/members.js';
 import { toMs } from '../../domain/duration.js';
 import type { ControlPlaneEvidence } from '../../domain/etcd.js';
@@ -43,14 +43,38 @@ export function rebootMayArrive(step: Step, access: ClusterAccess, record: RollR
   return sent?.what === 'reboot' && step.now() < sent.at + permissionMs(call) + (sent.withinMs ?? toMs(call));
 }
 
-async function isGoingDown(step: Step, access: ClusterAccess, target: AuthenticatedTarget): Promise<boolean> {
-  const { value: record } = await rollRecord(step.store, access, target).read();
+/**
+ * A standby may not have the record of a reboot yet, so each version is written back once, which fails for an older
+ * one. Only a holder of the lock writes these records, so that version then stays the latest.
+ */
+async function latestRecord(step: Step, access: ClusterAccess, address: string): Promise<RollRecord | undefined> {
+  const stored = rollRecord(step.store, access, { address });
+  const read = await stored.read();
+  if (!step.lock || step.memo[stored.name] === read.version) return read.value;
+  const none = { formatVersion: 1, state: 'closed', digest: '', runId: step.runId, ailing: false } as const;
+  const { value, version } = await stored.update((record) => record ?? none);
+  step.memo[stored.name] = version;
+  return value;
+}
+
+/** Why a member's vote cannot be counted on. One that is `silent` has already taken a call's whole time limit. */
+async function doubtOf(
+  step: Step,
+  access: ClusterAccess,
+  target: AuthenticatedTarget,
+): Promise<{ reason: string; silent: boolean } | undefined> {
+  const goingDown = { reason: 'it is on its way down', silent: false };
+  const failed = ({ kind, reason }: Fault): typeof goingDown =>
+    kind === 'silent' ? { reason, silent: true } : goingDown;
+  const record = await latestRecord(step, access, target.address);
   if (rebootMayArrive(step, access, record)) {
     const bootId = await step.talos.bootId(target);
-    if (!bootId.ok || bootId.value === record?.sent?.bootId) return true;
+    if (!bootId.ok) return failed(bootId);
+    if (bootId.value === record?.sent?.bootId) return goingDown;
   }
   const status = await step.talos.read(target, ['machineStatus']);
-  return !status.ok || !isUp(stageOf(status.value.resources.machineStatus));
+  if (!status.ok) return failed(status);
+  return isUp(stageOf(status.value.resources.machineStatus)) ? undefined : goingDown;
 }
 
 /** A member that is on its way down still answers for a while, and its vote cannot be counted on. */
@@ -65,17 +89,23 @@ export async function countVotes({
   node: NodeRef;
   controlPlanes: readonly NodeRef[];
 }): Promise<ControlPlaneEvidence[]> {
-  const others = controlPlanes.filter(({ address }) => address !== node.address);
   // Asked first, so that one which has rebooted by the time of its evidence is not taken for one that never left.
-  const leaving = await Promise.all(
-    others.map(({ address }) => isGoingDown(step, access, controlTarget(step, access, address, target.credentials))),
+  const doubts = await Promise.all(
+    controlPlanes.map(async ({ address }) =>
+      address === node.address
+        ? undefined
+        : doubtOf(step, access, controlTarget(step, access, address, target.credentials)),
+    ),
   );
-  const evidence = await gatherEvidence(step, access, target.credentials, controlPlanes);
-  return evidence.map((it) =>
-    it.state === 'member' && leaving[others.findIndex(({ address }) => address === it.address)]
-      ? { name: it.name, address: it.address, state: 'unknown', reason: 'it is on its way down' }
-      : it,
-  );
+  // A second wait for a silent one would leave every look too old to act on.
+  const answering = controlPlanes.filter((_, index) => !doubts[index]?.silent);
+  const evidence = await gatherEvidence(step, access, target.credentials, answering);
+  return controlPlanes.map(({ name, address }, index) => {
+    const [found, doubt] = [evidence.find((it) => it.address === address), doubts[index]];
+    return found && !(doubt && found.state === 'member')
+      ? found
+      : { name, address, state: 'unknown', reason: doubt?.reason ?? 'no answer' };
+  });
 }
 
 async function guardQuorum(context: NodeContext, down: boolean): Promise<Wait | undefined> {
