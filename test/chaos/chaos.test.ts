@@ -25,6 +25,17 @@ test.each(['backup', 'restore', 'remove', 'replace', 'destroy'])(
   600_000,
 );
 
+test.each(['up', 'roll'])(
+  '[release] four runs of applyCluster, as the job %s, survive the death of the worker, the CLI, Temporal and the store',
+  async (job) => {
+    const words = ['--import', 'tsx', MAIN, '--job', job, '--runs', '4', '--seed', '0'];
+    const { stdout, stderr } = await promisify(execFile)(process.execPath, words).catch((error) => error);
+    expect(stdout + stderr).toMatch(/^4 runs, \d+ kills, 0 runs with a fault\.$/m);
+    for (const victim of ['worker', 'cli']) expect(stdout).toContain(`killed ${victim} in`);
+  },
+  900_000,
+);
+
 test('a hundred seeds aim every victim at every phase', () => {
   const aims = Array.from({ length: 100 }, (_, seed) => planOf(seed).kills)
     .flat()

@@ -1,7 +1,7 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { mapBounded } from '../../src/adapters/each.js';
 import { isolate } from './isolate.js';
-import { type Job, PHASES, planOf, VICTIMS } from './plan.js';
+import { type Job, PHASES, planOf, victimsOf } from './plan.js';
 import { type ChaosResult, chaosRun } from './run.js';
 
 function wholeNumber(least: number): (text: string) => number {
@@ -14,7 +14,7 @@ function wholeNumber(least: number): (text: string) => number {
 
 const { job, runs, seed, parallel } = new Command('npm run chaos --')
   .description(
-    'Runs a job on simulated machines with real processes, and kills the worker, Temporal or the store on the way. Linux only.',
+    'Runs a job on simulated machines with real processes, and kills the worker, the CLI, Temporal or the store on the way. Linux only.',
   )
   .addOption(new Option('--job <name>', 'what each run does').choices(Object.keys(PHASES)).default('boot'))
   .option('--runs <count>', 'how many runs', wholeNumber(1), 10)
@@ -35,7 +35,7 @@ function summary(results: ChaosResult[]): string {
     kills.filter((kill) => kill.victim === victim && kill.phase === phase).length;
   return [
     row('Kills', PHASE_NAMES),
-    ...VICTIMS.map((victim) =>
+    ...victimsOf(job).map((victim) =>
       row(
         victim,
         PHASE_NAMES.map((phase) => count(victim, phase)),

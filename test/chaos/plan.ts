@@ -59,8 +59,23 @@ const DESTROY: Phases = {
   back: (journal) => journal.eventsOf('maintenance').length > 0,
 };
 
+const rebooted = (journal: Journal): number => journal.changing.filter(({ method }) => method === 'Reboot').length;
+
+const ROLL: Phases = {
+  plan: () => true,
+  stage: (journal) => journal.applies.length > 0,
+  reboot: (journal) => rebooted(journal) > 0,
+  back: (journal) => journal.eventsOf('came-back').length > 0,
+  next: (journal) => rebooted(journal) > 1,
+  drain: (journal) => called(journal, 'PATCH'),
+  install: (journal) => journal.applies.some(({ mode }) => mode !== 'staged'),
+  health: (journal) => called(journal, 'HealthCheck'),
+};
+
 export const PHASES = {
   boot: BOOT,
+  up: BOOT,
+  roll: ROLL,
   backup: BACKUP,
   restore: RESTORE,
   remove: REMOVE,
@@ -69,8 +84,15 @@ export const PHASES = {
 };
 export type Job = keyof typeof PHASES;
 
+type Victim = (typeof VICTIMS)[number] | 'cli';
+
+/** A job that the CLI starts and follows can lose that too. */
+export function victimsOf(job: Job): readonly Victim[] {
+  return job === 'up' || job === 'roll' ? ['worker', 'cli', 'temporal', 'store'] : VICTIMS;
+}
+
 export interface Kill {
-  victim: (typeof VICTIMS)[number];
+  victim: Victim;
   /** It comes `afterMs` after this phase has begun, and after the victim before it is back. */
   phase: string;
   afterMs: number;
@@ -89,6 +111,7 @@ export interface ChaosPlan {
 /** Seeds in a row take the Talos profiles in turn, and likewise the first victim. */
 export function planOf(seed: number, job: Job = 'boot'): ChaosPlan {
   const names = Object.keys(PHASES[job]);
+  const victims = victimsOf(job);
   const random = seeded(seed);
   const below = (limit: number): number => Math.floor(random() * limit);
   const phases = Array.from({ length: 1 + below(3) }, () => below(names.length)).toSorted((a, b) => a - b);
@@ -97,9 +120,10 @@ export function planOf(seed: number, job: Job = 'boot'): ChaosPlan {
     job,
     version: (['1.12', '1.13', '1.14'] as const)[seed % 3]!,
     controlPlanes: below(4) === 0 && job !== 'remove' && job !== 'replace' ? 1 : 3,
-    workers: below(3),
+    workers: Math.max(below(3), Number(job === 'roll')),
     kills: phases.map((phase, index) => ({
-      victim: VICTIMS[index === 0 ? (seed + Math.floor(seed / 3)) % 3 : below(3)]!,
+      victim:
+        victims[index === 0 ? (seed + Math.floor(seed / victims.length)) % victims.length : below(victims.length)]!,
       phase: names[phase]!,
       // No delay lands in the middle of the call that begins the phase.
       afterMs: below(3) === 0 ? 0 : below(600),

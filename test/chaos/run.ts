@@ -4,6 +4,7 @@ import { Service } from '../support/service.js';
 import { startPrivateTemporal } from '../support/temporal.js';
 import { until } from '../support/until.js';
 import { startVault } from '../support/vault.js';
+import { beginRoll, type Killable, up } from './apply.js';
 import { beginBackup, beginRestore, type Story } from './backups.js';
 import { type ChaosPlan, type Job, type Kill, PHASES } from './plan.js';
 import { childrenOf, isRunning } from './processes.js';
@@ -46,8 +47,10 @@ function bootFaults({ sim, spec }: Lab): (string | false)[] {
 }
 
 const beginBoot: Story = async (lab) => ({ handle: await lab.start(), faults: async () => bootFaults(lab) });
-const STORIES: Record<Job, Story> = {
+const STORIES: Record<Job, (lab: Lab) => Promise<Awaited<ReturnType<Story>> & { cli?: Killable }>> = {
   boot: beginBoot,
+  up: (lab) => up(lab, () => bootFaults(lab)),
+  roll: beginRoll,
   backup: beginBackup,
   restore: beginRestore,
   remove: beginRemove,
@@ -103,18 +106,21 @@ export async function chaosRun(plan: ChaosPlan): Promise<ChaosResult> {
       controlPlanes,
       workers,
       times,
-      running: plan.job !== 'boot',
+      running: plan.job !== 'boot' && plan.job !== 'up',
       spec: { timeouts: { bootstrapResend: '10s' } },
     });
     endings.push(async () => lab.sim?.stop());
     const { journal } = (await lab.open()).sim;
+    const story = await STORIES[plan.job](lab);
+    const { handle, cli } = story;
+    endings.push(async () => cli?.kill());
     const victims = {
+      cli: cli!,
       worker: { kill: () => killWorker(service, result.faults), restart: () => service.addWorker() },
       temporal,
       store: vault,
     };
 
-    const { handle, faults } = await STORIES[plan.job](lab);
     const phases = PHASES[plan.job];
     let status: string | undefined;
     const ended = until(async () => {
@@ -141,7 +147,7 @@ export async function chaosRun(plan: ChaosPlan): Promise<ChaosResult> {
 
     if ((await ended) === 'HANGING') result.faults.push(`the run has not ended after ${HANGS_AFTER_MS / 1000} s`);
     else await handle.result().catch((error) => result.faults.push(`the run failed: ${error.cause?.message ?? error}`));
-    result.faults.push(...(await faultsAtTheEnd(lab, plan.job, await faults())));
+    result.faults.push(...(await faultsAtTheEnd(lab, plan.job, await story.faults())));
   } catch (error) {
     result.faults.push(`the chaos run itself broke: ${String(error)}`);
   } finally {
