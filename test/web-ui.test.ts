@@ -6,6 +6,7 @@ import { FirstbootClient } from '../src/client.js';
 import { harness } from './support/harness.js';
 import { sharedTemporal } from './support/temporal.js';
 import { until } from './support/until.js';
+import { startApply, waitingPlan } from './workflows/apply/support.js';
 
 const { lab, service } = harness();
 let browser: Browser | undefined;
@@ -17,7 +18,7 @@ async function openPage(uiUrl: string): Promise<Page> {
   if (!executablePath) throw new Error('This test needs chromium on PATH.');
   const quiet = ['background-networking', 'component-update', 'sync', 'gpu', 'quic'].map((it) => `--disable-${it}`);
   const noLookups = '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1';
-  browser = await chromium.launch({ executablePath, args: [...quiet, '--no-first-run', noLookups] });
+  browser ??= await chromium.launch({ executablePath, args: [...quiet, '--no-first-run', noLookups] });
   const context = await browser.newContext({ viewport: { width: 1500, height: 790 }, serviceWorkers: 'block' });
   await context.route(
     (url) => url.origin !== new URL(uiUrl).origin,
@@ -25,6 +26,17 @@ async function openPage(uiUrl: string): Promise<Page> {
   );
   context.setDefaultTimeout(90_000);
   return context.newPage();
+}
+
+/** The text of the page and its frames, once that holds `text`. */
+async function shows(page: Page, text: string): Promise<string> {
+  let all = '';
+  await until(async () => {
+    all = (await Promise.all(page.frames().map((frame) => frame.locator('body').innerText()))).join('\n');
+    return all.includes(text);
+  }, 90_000).catch(() => {});
+  expect(all).toContain(text);
+  return all;
 }
 
 test('the web UI names the node that a run waits for and the reason, and sums up each step and child', async () => {
@@ -44,17 +56,13 @@ test('the web UI names the node that a run waits for and the reason, and sums up
       phase === 'workers' && nodes[1]?.waitingFor?.includes('container runtime') && !nodes[2]?.waitingFor,
   );
   const base = `${uiUrl}/namespaces/default/workflows/${encodeURIComponent(it.id)}/${runId}`;
-  const textOfPage = async (): Promise<string> =>
-    (await Promise.all(page.frames().map((frame) => frame.locator('body').innerText()))).join('\n');
-  const shows = (text: string): Promise<string> =>
-    until(async () => [await textOfPage()].find((all) => all.includes(text)), 90_000);
 
   await page.goto(`${base}/user-metadata`);
-  const details = await shows(`w1 (${it.node('w1').address})`);
+  const details = await shows(page, `w1 (${it.node('w1').address})`);
   const { phase, waitingFor } = status.nodes[1]!;
   expect(details).toContain(`w1 (${it.node('w1').address}): ${phase}, waiting for ${waitingFor}`);
   expect(details).toContain(`${status.nodes[2]!.name} (${status.nodes[2]!.address})`);
-  await shows(`firstBoot of ${it.name}`);
+  await shows(page, `firstBoot of ${it.name}`);
   if (screenshot) await page.screenshot({ path: screenshot });
 
   const { events } = await service.client.workflow.getHandle(it.id, runId).fetchHistory();
@@ -71,5 +79,48 @@ test('the web UI names the node that a run waits for and the reason, and sums up
   expect(steps).toContainEqual(expect.stringMatching(/bootstrap/i));
   expect(children).toHaveLength(3);
   await page.goto(`${base}/timeline`);
-  for (const summary of [...steps, ...children]) await shows(summary);
+  for (const summary of [...steps, ...children]) await shows(page, summary);
 });
+
+test("a run that waits is approved in the web UI, which then shows each node's turn and its steps", async () => {
+  const { uiUrl } = sharedTemporal();
+  const it = await lab({ controlPlanes: 3, workers: 2, running: true });
+  const kubernetes = it.sim.kubernetes();
+  kubernetes.addPod({ name: 'db-0', node: 'w2', labels: { app: 'db' } });
+  kubernetes.setDisruptionBudget('db', { app: 'db' }, 0);
+  for (const { name } of it.spec.nodes)
+    await it.pin(name, it.config(name, { patch: { machine: { env: { EDITION: '2' } } } }));
+  const [run, page] = await Promise.all([startApply(it), openPage(uiUrl)]);
+  await waitingPlan(run);
+  const pageOf = async (id: string, tab: string): Promise<unknown> => {
+    const { runId } = await service.client.workflow.getHandle(id).describe();
+    return page.goto(`${uiUrl}/namespaces/default/workflows/${encodeURIComponent(id)}/${runId}/${tab}`);
+  };
+  const labelOf = (name: string): string => `${name} (${it.node(name).address})`;
+
+  await pageOf(it.id, 'user-metadata');
+  expect(await shows(page, 'approval')).toContain(labelOf('w2'));
+  expect(it.sim.journal.changing).toEqual([]);
+  await page.getByRole('button', { name: 'More Actions' }).click();
+  await page.getByRole('menuitem', { name: 'Send a Signal' }).click();
+  const dialog = page.locator('dialog[open]');
+  await dialog.getByRole('combobox').first().click();
+  await dialog.getByRole('option', { name: 'approve' }).click();
+  await dialog.getByRole('button', { name: 'Submit' }).click();
+
+  await until(() => kubernetes.node('w2').unschedulable, 180_000);
+  expect(await run.query('plan')).toMatchObject({ approval: 'approved' });
+  await it.statusWhen(({ nodes }) => nodes[4]?.waitingFor?.includes('db-0'));
+  await pageOf(it.id, 'user-metadata');
+  expect(await shows(page, 'db-0')).toContain(`${labelOf('cp3')}: rebooted`);
+  await pageOf(it.id, 'timeline');
+  for (const { name } of it.spec.nodes) await shows(page, `pdate ${labelOf(name)}`);
+  const screenshot = process.env['FIRSTBOOT_TEST_SCREENSHOT'];
+  if (screenshot) await page.screenshot({ path: screenshot.replace(/\.png$/, '-roll.png'), fullPage: true });
+  await pageOf(`node/${it.node('w1').address}`, 'timeline');
+  for (const step of ['Cordon and drain', 'Send', 'Wait for', 'Uncordon'])
+    await shows(page, `${step} ${labelOf('w1')}`);
+
+  kubernetes.setDisruptionBudget('db', { app: 'db' }, 1);
+  expect(await run.result()).toMatchObject({ state: 'healthy' });
+}, 400_000);
