@@ -1,7 +1,6 @@
 import type { WorkflowHandle } from '@temporalio/client';
 import { addConfigMap, backUp, backupsOf, configMaps, filesOf, startRestore } from '../backup/support.js';
 import type { Lab } from '../support/lab.js';
-import { adopted } from '../workflows/verify/support.js';
 
 /** Starts a job on a lab. `faults` says, once it has ended, which of its promises it broke. */
 export type Story = (lab: Lab) => Promise<{ handle: WorkflowHandle; faults(): Promise<(string | false)[]> }>;
@@ -10,7 +9,7 @@ export type Story = (lab: Lab) => Promise<{ handle: WorkflowHandle; faults(): Pr
 const SNAPSHOT_BYTES = 32 * 2 ** 20;
 
 async function backedUp(lab: Lab): Promise<string> {
-  await adopted(lab);
+  await lab.boot();
   lab.sim.etcd(lab.node('cp1').address).dbSize = SNAPSHOT_BYTES;
   addConfigMap(lab, 'before');
   const { backup } = await backUp(lab);
