@@ -7,7 +7,7 @@ import type { Plan } from '../../src/domain/plan.js';
 import { throwIfAny } from '../../src/domain/problems.js';
 import type { RestorePlan } from '../../src/domain/restore/types.js';
 import type { Spec } from '../../src/domain/spec/schema.js';
-import { decideRestore, emptyControlPlanes, endRestore, recoverOnce, survey } from './product.js';
+import { decideRestore, emptyControlPlanes, endRestore, recoverOnce, readSituation } from './product.js';
 
 export interface ModelRestore {
   snapshot: string;
@@ -31,7 +31,7 @@ export async function restoreEtcd(
   const afresh = (): Step => ({ ...step, startedAt: step.now() });
   const plan = await despiteOutages(step, core.timeouts.reach, async () => {
     if (history.plan) return history.plan;
-    const situation = await survey(step, input, { ca: '', crt: '', key: '' });
+    const situation = await readSituation(step, input, { ca: '', crt: '', key: '' });
     return (history.plan ??= decideRestore(
       { ...core, nodes: core.controlPlanes } as unknown as Spec,
       { ...request, gone: [] },

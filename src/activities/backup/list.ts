@@ -6,7 +6,7 @@ import { readClusterFacts } from '../preflight/inputs.js';
 import { despiteOutages } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
 import { checkSnapshot, findLatest, type OpenBackup, openBackup } from './open.js';
-import { readEntries, withTarget } from './shelf.js';
+import { readEntries, withTarget } from './listing.js';
 
 /** Keeps a result well below Temporal's limit on a payload. */
 const MOST_LISTED = 1000;

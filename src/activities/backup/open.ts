@@ -13,7 +13,7 @@ import { documentsOf } from '../roll/node-state.js';
 import type { Step } from '../runtime/step.js';
 import { readPinnedConfig } from '../store/secrets.js';
 import { withProgress } from './progress.js';
-import { idsIn, newestGood, readBackup } from './shelf.js';
+import { idsIn, newestGood, readBackup } from './listing.js';
 
 /** A backup whose manifest is right, and to which the store has a key. `identities` are secret. */
 export interface OpenBackup {

@@ -7,7 +7,7 @@ import { readLedger } from '../bootstrap/ledger.js';
 import { readClusterFacts } from '../preflight/inputs.js';
 import { despiteOutages } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
-import { readEntries, withTarget } from './shelf.js';
+import { readEntries, withTarget } from './listing.js';
 
 export interface PruneInput {
   core: Core;

@@ -10,7 +10,7 @@ import { readClusterFacts } from '../preflight/inputs.js';
 import { despiteOutages } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
 import { readTalosconfig } from '../store/secrets.js';
-import { readEntries, withTarget } from './shelf.js';
+import { readEntries, withTarget } from './listing.js';
 import { askSources, type LiveSource } from './sources.js';
 import { storeSnapshot, type Taking } from './store-snapshot.js';
 

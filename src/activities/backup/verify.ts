@@ -10,7 +10,7 @@ import { collecting } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
 import { attempt } from '../verify/attempt.js';
 import { keysTo } from './open.js';
-import { newestGood, withTarget } from './shelf.js';
+import { newestGood, withTarget } from './listing.js';
 
 export type BackupCheck = Pick<VerifyReport, 'backup'> & { findings: Finding[] };
 

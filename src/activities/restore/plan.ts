@@ -10,7 +10,7 @@ import type { Spec } from '../../domain/spec/schema.js';
 import { coreOf } from '../../domain/spec/views.js';
 import { checkPrepared } from '../apply/prepared.js';
 import { findLatest, openBackup } from '../backup/open.js';
-import { withTarget } from '../backup/shelf.js';
+import { withTarget } from '../backup/listing.js';
 import { askSources } from '../backup/sources.js';
 import { readLedger } from '../bootstrap/ledger.js';
 import { controlTarget } from '../node/calls.js';
@@ -20,7 +20,7 @@ import { preflight } from '../preflight/preflight.js';
 import { despiteOutages } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
 import { readTalosconfig } from '../store/secrets.js';
-import { survey } from './situation.js';
+import { readSituation } from './situation.js';
 
 interface Chosen {
   location: string;
@@ -74,7 +74,7 @@ export async function makeRestorePlan(
     const nodes = await Promise.all(found.nodes.map((node) => identify(step, spec, credentials, node)));
     const controlPlanes = nodes.filter(({ role }) => role === 'controlplane');
     const blank = controlPlanes.filter(({ state }) => state === 'maintenance').map(({ address }) => address);
-    const situation = await survey(step, { core, identity }, credentials, blank);
+    const situation = await readSituation(step, { core, identity }, credentials, blank);
     const ailing = situation.declared.some(({ state }) => state === 'data');
     return decideRestore(spec, request, {
       ...chosen,

@@ -7,7 +7,7 @@ import { label, nodeProblem, ProblemError, throwIfAny } from '../../domain/probl
 import { decideRecovery, outsiderProblems, restoreCommand, restoreFailed } from '../../domain/restore/decision.js';
 import type { NodeRef } from '../../domain/spec/views.js';
 import { openBackup, snapshotOf } from '../backup/open.js';
-import { withTarget } from '../backup/shelf.js';
+import { withTarget } from '../backup/listing.js';
 import { type CallOutcome, permissionMs, recordOutcome } from '../bootstrap/call.js';
 import { amendLedger, replaceLedger } from '../bootstrap/ledger.js';
 import { ledgerKey } from '../bootstrap/situation.js';
@@ -17,7 +17,7 @@ import { type Look, poll } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
 import { stopwatch } from '../runtime/stopwatch.js';
 import { readTalosconfig } from '../store/secrets.js';
-import { type RestoreJob, survey, type Surveyed } from './situation.js';
+import { type RestoreJob, readSituation, type SituationWithLedger } from './situation.js';
 
 export type Upload = (node: NodeRef, target: AuthenticatedTarget) => ReturnType<SnapshotCalls['uploadSnapshot']>;
 type Target = NonNullable<LedgerRecord['target']>;
@@ -27,7 +27,7 @@ async function claimAndRecover(
   step: Step,
   job: RestoreJob,
   credentials: TalosCredentials,
-  { ledger, record }: Surveyed,
+  { ledger, record }: SituationWithLedger,
   target: Target,
 ): Promise<CallOutcome | undefined> {
   if (!record) return undefined;
@@ -41,7 +41,7 @@ async function claimAndRecover(
   if (!(await replaceLedger(step, key, claim, ledger))) return undefined;
 
   const age = stopwatch(step);
-  const now = await survey(step, job, credentials);
+  const now = await readSituation(step, job, credentials);
   const last = now.record?.restore?.stage === 'recovering' ? now.record.attempts.at(-1) : undefined;
   const permitted =
     now.declared.every(
@@ -96,7 +96,7 @@ function recoverUntilRunning(step: Step, job: RestoreJob, upload: Upload): Promi
   return poll(step, { budget: core.timeouts.etcd, leastMs: 500 }, async (): Promise<Look<string>> => {
     const { credentials } = await readTalosconfig(step, core);
     const target = controlTarget(step, core, node.address, credentials);
-    const situation = await survey(step, job, credentials);
+    const situation = await readSituation(step, job, credentials);
     const { record, ledger } = situation;
     const timing = { target: node, now: step.now(), resendMs: toMs(core.timeouts.bootstrapResend) };
     const decision = decideRecovery(situation, order, timing);

@@ -5,7 +5,7 @@ import { label } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { coreOf } from '../../domain/spec/views.js';
 import { checkSnapshot, openBackup } from '../backup/open.js';
-import { withTarget } from '../backup/shelf.js';
+import { withTarget } from '../backup/listing.js';
 import { askSources } from '../backup/sources.js';
 import { keepOnce } from '../backup/take.js';
 import { despiteOutages } from '../runtime/poll.js';

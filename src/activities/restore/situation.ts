@@ -13,18 +13,18 @@ export interface RestoreJob extends ClusterInput {
   order: RestoreOrder;
 }
 
-export type Surveyed = RestoreSituation & { ledger: LedgerView };
+export type SituationWithLedger = RestoreSituation & { ledger: LedgerView };
 
 /**
  * Reads the ledger, then the machines, so that a write which rests on both fails if another run has moved on.
  * `blank` holds the addresses of control planes that have yet to be installed.
  */
-export async function survey(
+export async function readSituation(
   step: Step,
   input: ClusterInput,
   credentials: TalosCredentials,
   blank: readonly string[] = [],
-): Promise<Surveyed> {
+): Promise<SituationWithLedger> {
   const { core } = input;
   const ledger = await readLedger(step, ledgerKey(input));
   if (ledger.state === 'conflict') {

@@ -25,7 +25,7 @@ import { type Look, poll } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
 import { stopwatch } from '../runtime/stopwatch.js';
 import { readTalosconfig } from '../store/secrets.js';
-import { type RestoreJob, survey, type Surveyed } from './situation.js';
+import { type RestoreJob, readSituation, type SituationWithLedger } from './situation.js';
 
 /** A node that is resetting drops a second reset, and one that has dropped the first needs it. */
 const RESEND_MS = 15_000;
@@ -71,7 +71,11 @@ function containerProblem(containers: readonly NodeRef[], snapshot: string): Pro
 }
 
 /** An earlier call that may still be at work stays on record, until its target has been reset. */
-function begun(step: Step, { core, order }: RestoreJob, { record, declared, former }: Surveyed): LedgerRecord {
+function begun(
+  step: Step,
+  { core, order }: RestoreJob,
+  { record, declared, former }: SituationWithLedger,
+): LedgerRecord {
   const { id: snapshot, hash } = order.snapshot;
   const earlier = record ?? blankRecord(core.cluster);
   const at = new Date(step.now()).toISOString();
@@ -98,7 +102,7 @@ export function emptyControlPlanes(step: Step, job: RestoreJob & { blank: string
   return poll(step, { budget: core.timeouts.converge, leastMs: 500 }, async (): Promise<Look<void>> => {
     const { credentials } = await readTalosconfig(step, core);
     const age = stopwatch(step);
-    const situation = await survey(step, job, credentials, blank);
+    const situation = await readSituation(step, job, credentials, blank);
     const { ledger, record, declared } = situation;
     const stage = record?.restore?.token === order.token ? record.restore.stage : undefined;
     if (stage === 'abandoned' || (!stage && markOf(record) !== order.after))
