@@ -104,8 +104,8 @@ test("a run that waits is approved in the web UI, which then shows each node's t
   await page.getByRole('button', { name: 'More Actions' }).click();
   await page.getByRole('menuitem', { name: 'Send a Signal' }).click();
   const dialog = page.locator('dialog[open]');
-  await dialog.getByRole('combobox').first().click();
-  await dialog.getByRole('option', { name: 'approve' }).click();
+  await dialog.locator('#signal-select').click({ force: true });
+  await dialog.getByText('approve', { exact: true }).click();
   await dialog.getByRole('button', { name: 'Submit' }).click();
 
   await until(() => kubernetes.node('w2').unschedulable, 180_000);
