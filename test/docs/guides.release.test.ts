@@ -1,6 +1,6 @@
 // The guides' own commands, against simulated machines. The tests of a describe block follow one cluster, in order.
 import { randomUUID } from 'node:crypto';
-import { cpSync, readdirSync, readFileSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, jest, test } from '@jest/globals';
 import { type Simulator, startSimulator } from '../../src/simulator/simulator.js';
@@ -64,7 +64,7 @@ describe('one person', () => {
   test('boots a first cluster', async () => {
     await reader.follow('first-cluster.md#Write the file');
     expect(await reader.follow('first-cluster.md#Bring it up')).toContain('lab is healthy: 4 nodes');
-    expect((await reader.follow('first-cluster.md#Use it')).match(/ Ready /g)).toHaveLength(4);
+    expect((await reader.follow('first-cluster.md#Use it')).match(/^\w+ +Ready /gm)).toHaveLength(4);
     await reader.follow('first-cluster.md#Keep the keys');
     expect(reader.cli.read('lab.age')).toMatch(/^age-encryption/);
     expect(sim.clustersFormed).toBe(1);
@@ -104,8 +104,8 @@ describe('one person', () => {
 
   test('backs it up, and gets it back without the laptop or a control plane', async () => {
     reader.own.set('s3://backups/talos', scratch());
-    reader.own.set('age-keygen -o key.txt', 'test -f key.txt');
-    reader.own.set('[age1...]', `[${/age1\w+/.exec(reader.cli.read('key.txt'))![0]}]`);
+    rmSync(join(reader.cli.folder, 'key.txt'));
+    reader.own.set('[age1...]', () => `[${/age1\w+/.exec(reader.cli.read('key.txt'))![0]}]`);
     await reader.follow('backup.md#Before the day');
     const { uid } = sim.kubernetes();
     await reader.stop();

@@ -1,6 +1,6 @@
 // Follows a guide as a person does: on a terminal, a line at a time, editing cluster.yaml as the page says.
-import { chmodSync, existsSync, readFileSync } from 'node:fs';
-import { delimiter, dirname, join } from 'node:path';
+import { chmodSync, readFileSync } from 'node:fs';
+import { delimiter, dirname } from 'node:path';
 import { parse, stringify } from 'yaml';
 import { isMap } from '../../src/domain/config/tree.js';
 import type { Cli, CliProcess } from '../support/cli.js';
@@ -36,7 +36,7 @@ function merged(base: unknown, edit: unknown, key = ''): unknown {
 export class Reader {
   readonly cli: Cli;
   /** What stands in the page for the reader's own addresses and keys, and what it is here. */
-  readonly own: Map<string, string>;
+  readonly own: Map<string, string | (() => string)>;
   readonly #cluster: string;
   readonly #background: CliProcess[] = [];
 
@@ -64,11 +64,13 @@ export class Reader {
     if (blocks.length === 0) throw new Error(`${section} has nothing to run.`);
     let printed = '';
     for (const block of blocks) {
-      const text = [...this.own].reduce((it, [example, own]) => it.replaceAll(example, own), block.text);
+      const text = [...this.own].reduce(
+        (it, [example, own]) => it.replaceAll(example, () => (typeof own === 'string' ? own : own())),
+        block.text,
+      );
       if (/192\.0\.2\.|example\.com|s3:\/\//.test(text)) throw new Error(`An example's address is left in: ${text}`);
       if (block.language === 'yaml') {
         const edit: unknown = parse(text);
-        if (!existsSync(join(this.cli.folder, 'cluster.yaml'))) throw new Error(`${section} edits no file.`);
         this.edit((file) => merged(file, Array.isArray(edit) ? { nodes: edit } : edit));
       } else for (const line of text.trim().split('\n')) printed += await this.run(line, typed);
     }
@@ -94,7 +96,7 @@ export class Reader {
       );
     answer(/\[y\/N\]/, 'y');
     answer(/Type the cluster's name/, this.#cluster);
-    if (line.endsWith('=-')) started.type(`${typed}\n\x04`);
+    if (line.endsWith('=-')) started.type(`${typed}\n`);
     const { code, stdout } = await started.ended;
     const printed = `$ ${line}\n${stdout.replaceAll('\r', '')}`;
     if (process.env['FIRSTBOOT_TEST_TRANSCRIPT']) process.stdout.write(printed);
