@@ -59,7 +59,7 @@ beforeAll(async () => {
   const flags = ['--config.file=prometheus.yml', '--storage.tsdb.path=data', `--web.listen-address=${address}`];
   const prometheus = execa('prometheus', flags, { cwd: folder, reject: false });
   stop = () => (prometheus.kill(), prometheus);
-  await until(async () => Object.keys(await shown('Alerts')).length > 0);
+  await until(async () => Object.keys(await shown('Alerts')).some((alert) => alert.includes(drifted)));
 }, 400_000);
 afterAll(() => stop());
 

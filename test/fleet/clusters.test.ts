@@ -4,11 +4,10 @@ import { expect, jest, test } from '@jest/globals';
 import { Connection } from '@temporalio/client';
 import { Worker } from '@temporalio/worker';
 import { openStore } from '../../src/adapters/store/open.js';
-import { registerSearchAttributes } from '../../src/adapters/temporal/search-attributes.js';
 import { listClusters } from '../../src/fleet/list.js';
 import { clis } from '../support/cli.js';
 import { harness } from '../support/harness.js';
-import { sharedTemporal, temporalClient } from '../support/temporal.js';
+import { sharedTemporal } from '../support/temporal.js';
 import { until } from '../support/until.js';
 import { startVault } from '../support/vault.js';
 import { adopted, verify } from '../workflows/verify/support.js';
@@ -81,18 +80,6 @@ test("a waiting run is found by cluster and phase without firstboot's attributes
     await run.fetchHistory(),
     it.id,
   );
-});
-
-test('a login that may not list search attributes uses those that exist, and no others', async () => {
-  const [open, closed] = [await temporalClient(), await temporalClient(undefined, service.client.options.namespace)];
-  await until(() => registerSearchAttributes(open));
-  for (const { connection } of [open, closed])
-    jest
-      .spyOn((connection as Connection).operatorService, 'listSearchAttributes')
-      .mockRejectedValue(new Error('denied') as never);
-  expect(await until(() => registerSearchAttributes(open))).toBe(true);
-  expect(await registerSearchAttributes(closed)).toBe(false);
-  await Promise.all([open, closed].map(({ connection }) => connection.close()));
 });
 
 test("the operator's policy lists the fleet, and the worker's is told what it lacks", async () => {

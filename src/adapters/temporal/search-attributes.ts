@@ -28,14 +28,6 @@ export async function registerSearchAttributes(client: Client): Promise<boolean>
       return NAMES.every((name) => after[name] === KEYWORD);
     });
   } catch {
-    // A login that may not list the attributes can still use those that an administrator added. A filter names only
-    // attributes that exist.
-    const filter = NAMES.map((name) => `${name} = 'none'`).join(' AND ');
-    return client
-      .withDeadline(Date.now() + 3000, () => client.workflow.count(filter))
-      .then(
-        () => true,
-        () => false,
-      );
+    return false;
   }
 }
