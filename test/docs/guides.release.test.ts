@@ -92,6 +92,15 @@ describe('one person', () => {
     expect(sim.journal.changing).toEqual([]);
   });
 
+  test('upgrades Talos and Kubernetes', async () => {
+    // The pinned talosctl renders no config for the next minor version.
+    reader.own.set('v1.13.9', 'v1.12.7');
+    await reader.follow('upgrade.md#The edit');
+    expect(await reader.follow('upgrade.md#The plan, as a comment')).toContain('Upgrade kube-apiserver');
+    await reader.follow('upgrade.md#The approval');
+    expect(await reader.run('firstboot clusters')).toMatch(/^lab +healthy +5 +v1\.12\.7 +v1\.35\.2 /m);
+  });
+
   test('replaces a dead control plane', async () => {
     sim.machine(at(13)).powerOff();
     await sim.addMachine({ address: at(14) });

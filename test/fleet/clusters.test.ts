@@ -43,7 +43,7 @@ test('verify leaves its result for `clusters`, which dials no machine', async ()
   it.sim.journal.clear();
   expect(await listed()).toMatchObject({
     state: 'healthy',
-    versions: { talos: [it.machine('w1').version], kubernetes: [expect.stringMatching(/^v1\.\d+\.\d+$/)] },
+    versions: { talos: ['v1.12.6'], kubernetes: [expect.stringMatching(/^v1\.\d+\.\d+$/)] },
     nextExpiry: { credential: 'kubeconfig' },
   });
   expect(it.sim.journal.calls).toEqual([]);

@@ -174,7 +174,7 @@ export class Kubernetes {
     this.nodes.set(name, node);
     node.addresses = machine.kubeletAddresses;
     node.kubeletVersion = machine.kubelet.version;
-    node.osImage = `Talos (${machine.version})`;
+    node.osImage = `Talos (${machine.slots.running.tag})`;
     if (machine.node === node) return;
     Object.assign(node, { machine, bootId: machine.kernelBootId, registeredAt: this.now() });
     node.labels['kubernetes.io/hostname'] = name;
