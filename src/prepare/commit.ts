@@ -51,7 +51,7 @@ export async function commit(draft: Draft, stored: StoreChange[] = []): Promise<
     return storeKey(context, write, stored);
   });
   if (won.includes(false)) return false;
-  await recordPrepared(context.store, spec);
+  await recordPrepared(context.store, spec, { validated: draft.validated });
   if (!draft.lockCurrent) await writeSpecFile(context.lockPath, spec);
   return true;
 }

@@ -1,8 +1,8 @@
 // What a cluster.yaml comes to: its spec, and the writes that would make it the cluster's. Nothing here writes.
-import { digestOf } from '../adapters/digest.js';
+import { digestOf, sha256 } from '../adapters/digest.js';
 import { mapBounded } from '../adapters/each.js';
 import { findPinned, pinsOf } from '../adapters/store/pinned.js';
-import { specDigest } from '../adapters/store/prepared.js';
+import { readPassed, specDigest, type Validated } from '../adapters/store/prepared.js';
 import type { SecretStore } from '../adapters/store/secret-store.js';
 import { ConfigGenerator } from '../adapters/talos/generate.js';
 import { createTalos } from '../adapters/talos/talos.js';
@@ -15,14 +15,14 @@ import { compareVersions, parseVersion } from '../domain/config/versions.js';
 import { ProblemError, throwIfAny } from '../domain/problems.js';
 import { parseSpec } from '../domain/spec/parse.js';
 import type { Spec } from '../domain/spec/schema.js';
-import { type Bundle, type BundleOrigin, planBundle } from './bundle.js';
+import { type BundleOrigin, planBundle } from './bundle.js';
 import { type CniInputs, type CniPlan, planCni, readCniInputs } from './cni.js';
 import { checkRules, warnOfOutsideEndpoint } from './config-rules.js';
 import type { Context } from './context.js';
 import { InputReader, type NodeInputs, readNodeInputs } from './inputs.js';
 import { type PendingWrite, readKey, STORE_CALLS_AT_ONCE, textIn } from './keys.js';
-import { type MeshKeys, planMesh } from './mesh.js';
-import { type NodeConfig, renderConfigs } from './render.js';
+import { planMesh } from './mesh.js';
+import { type NodeConfig, renderConfigs, type RenderSources } from './render.js';
 import { planTalosconfig } from './talosconfig.js';
 
 export interface PrepareRequest {
@@ -49,6 +49,7 @@ export interface Draft {
   writes: PendingWrite[];
   /** Where the secrets bundle came from. */
   secrets: BundleOrigin;
+  validated: Validated;
 }
 
 export function contextOf({ file, store, talosctl = 'talosctl', signal, ...request }: PrepareRequest): Context {
@@ -63,14 +64,13 @@ export function contextOf({ file, store, talosctl = 'talosctl', signal, ...reque
   };
 }
 
-/** talosctl renders for its own version, without a word, when it is asked for a newer one. */
-export async function checkTalosctl({ file, talos }: Context): Promise<void> {
+/** Returns its version. talosctl renders for that, without a word, when it is asked for a newer one. */
+export async function checkTalosctl({ file, talos }: Context): Promise<string | undefined> {
   const { talosVersion } = file.content;
-  if (!file.content.nodes.some(isRendered)) return;
+  if (!file.content.nodes.some(isRendered)) return talos.checkTool().catch(() => undefined);
   const client = await talos.checkTool();
   const [have, want] = [parseVersion(client), parseVersion(talosVersion)];
-  if (!have || !want) return;
-  if (compareVersions([have[0], have[1], want[2]], want) >= 0) return;
+  if (!have || !want || compareVersions([have[0], have[1], want[2]], want) >= 0) return client;
   const message = `talosctl is ${client}, and cannot render for Talos ${talosVersion}. Nothing was changed.`;
   throw new ProblemError({ type: 'ToolMissing', message, next: INSTALL_TALOSCTL.replace("the worker's ", '') });
 }
@@ -113,9 +113,10 @@ async function planConfigs(
 export async function renderChecked(
   context: Context,
   inputs: { nodes: readonly NodeInputs[]; cni: CniInputs | undefined },
-  { bundle, mesh, lock }: { bundle: Bundle; mesh: MeshKeys | undefined; lock: Spec | undefined },
+  sources: RenderSources,
 ): Promise<{ configs: NodeConfig[]; cni: CniPlan }> {
-  const { configs, problems } = await renderConfigs(context, inputs.nodes, { bundle, mesh, lock });
+  const { bundle, lock } = sources;
+  const { configs, problems } = await renderConfigs(context, inputs.nodes, sources);
   if (problems.length > 0) throwIfAny([...(await checkRules(context, configs, { bundle, lock })), ...problems]);
   const controlPlane = configs.find((config) => config.inputs.node.role === 'controlplane');
   const cni: CniPlan = inputs.cni ? await planCni(context, inputs.cni, controlPlane?.documents ?? []) : { cni: {} };
@@ -127,8 +128,9 @@ export async function renderChecked(
 export async function draftOf(request: PrepareRequest): Promise<Draft> {
   const context = contextOf(request);
   const { file, signal } = context;
-  await checkTalosctl(context);
+  const talosctl = await checkTalosctl(context);
   const lock = await previousLock(context);
+  const passed = lock && talosctl ? await readPassed(context.store, lock, talosctl) : undefined;
   const reader = new InputReader(file, signal);
   const inputs = {
     secrets: await reader.file(['secrets'], file.content.secrets),
@@ -144,7 +146,7 @@ export async function draftOf(request: PrepareRequest): Promise<Draft> {
   const {
     configs,
     cni: { cni, write: cniWrite },
-  } = await renderChecked(context, inputs, { bundle, mesh, lock });
+  } = await renderChecked(context, inputs, { bundle, mesh, lock, passed });
   const talosconfig = await planTalosconfig(context, inputs.talosconfig, bundle);
   const keys = await planConfigs(context, configs, lock);
 
@@ -167,5 +169,8 @@ export async function draftOf(request: PrepareRequest): Promise<Draft> {
     lockCurrent: lock !== undefined && specDigest(lock) === specDigest(spec),
     writes: writes.filter((it) => it !== undefined),
     secrets: origin,
+    validated: talosctl
+      ? { talosctl, configs: configs.map(({ text, mode }) => ({ sha256: sha256(text), mode })) }
+      : undefined,
   };
 }

@@ -1,7 +1,8 @@
-// Each node's config: one talosctl process to render it, and one to validate it.
+// Each node's config, which talosctl renders and validates.
 import { availableParallelism } from 'node:os';
-import { digestOf } from '../adapters/digest.js';
+import { digestOf, sha256 } from '../adapters/digest.js';
 import { mapBounded } from '../adapters/each.js';
+import type { Passed } from '../adapters/store/prepared.js';
 import type { Generated } from '../adapters/talos/generate.js';
 import type { Validation } from '../adapters/talos/port.js';
 import { parseSecretYaml } from '../adapters/yaml.js';
@@ -20,6 +21,7 @@ import { contractOf, type Patch, patchesOf } from './patches.js';
 import type { Rendering } from './patches/node.js';
 import { adviseOnRendering, holdToTalosRange } from './rendering-advice.js';
 import { chooseRenderings, type Earlier, keptIfSame, marked } from './rendering.js';
+import { SharedRendering } from './shared-rendering.js';
 
 export interface NodeConfig {
   inputs: NodeInputs;
@@ -28,6 +30,16 @@ export interface NodeConfig {
   meshAddress: string | undefined;
   text: string;
   digest: string;
+  /** What it was validated for. */
+  mode: ValidationMode;
+}
+
+export interface RenderSources {
+  bundle: Bundle;
+  mesh: MeshKeys | undefined;
+  lock: Spec | undefined;
+  /** What this talosctl passed for the lock file. */
+  passed?: Passed | undefined;
 }
 
 function validationFaults(validation: Validation): string[] {
@@ -79,12 +91,16 @@ class Renderer {
   readonly fileProblems = new Map<string, Problem>();
   readonly #badPatches = new Set<Patch>();
   readonly #validations = new Map<string, Promise<Validation>>();
+  readonly #shared: SharedRendering;
 
   constructor(
     private readonly context: Context,
     private readonly bundle: Bundle,
     private readonly mesh: MeshKeys | undefined,
-  ) {}
+    private readonly passed: Passed | undefined,
+  ) {
+    this.#shared = new SharedRendering(context.generator);
+  }
 
   /** The text alone, with nothing checked or reported. */
   async trial(inputs: NodeInputs, rendering: Rendering): Promise<string | undefined> {
@@ -109,14 +125,13 @@ class Renderer {
     const draft = { inputs, meshAddress, documents: yaml.parsed ? yaml.documents : [] };
     const text = !mesh && base === inputs.given?.text ? base : keptIfSame(this.#withMesh(inputs, base), earlier);
     const digest = digestOf(text);
+    const mode = this.#modeOf(draft);
 
     this.faults.add(
       name,
-      Buffer.byteLength(text) > MAX_CONFIG_BYTES
-        ? ['is past the limit of 4 MiB']
-        : await this.#validate(text, digest, this.#modeOf(draft)),
+      Buffer.byteLength(text) > MAX_CONFIG_BYTES ? ['is past the limit of 4 MiB'] : await this.#validate(text, mode),
     );
-    return { ...draft, text, digest };
+    return { ...draft, text, digest, mode };
   }
 
   #patchesOf(inputs: NodeInputs, rendering: Rendering): Patch[] {
@@ -133,29 +148,31 @@ class Renderer {
     return mode === 'metal' && inputs.given && factsOf(documents).install.by === 'nothing' ? 'cloud' : mode;
   }
 
-  async #validate(text: string, digest: string, mode: ValidationMode): Promise<string[]> {
+  async #validate(text: string, mode: ValidationMode): Promise<string[]> {
+    if (this.passed?.(text, mode)) return [];
     const { talos, file, signal } = this.context;
-    const validation =
-      this.#validations.get(mode + digest) ?? talos.validate(text, { lane: file.access.cluster, signal, mode });
-    this.#validations.set(mode + digest, validation);
+    const key = mode + sha256(text);
+    const validation = this.#validations.get(key) ?? talos.validate(text, { lane: file.access.cluster, signal, mode });
+    this.#validations.set(key, validation);
     return validationFaults(await validation);
   }
 
-  #generate({ given, node }: NodeInputs, patches: readonly Patch[], rendering: Rendering): Promise<Generated> {
+  #generate(inputs: NodeInputs, patches: readonly Patch[], rendering: Rendering): Promise<Generated> {
+    const { given, node, sharedPatches, ownPatches } = inputs;
     const { generator, file } = this.context;
     const texts = patches.map((patch) => patch.text);
     if (given) return generator.patch(given.text, texts);
     const { cluster, endpoint = '', kubernetesVersion = '' } = file.content;
     const contract = contractOf(file.content, rendering.newLayout);
-    return generator.config({
-      secrets: this.bundle.text,
-      cluster,
-      endpoint,
-      contract,
-      kubernetesVersion,
-      role: node.role,
-      patches: texts,
-    });
+    const meshAddress = this.mesh?.nodeOf(node.name).address;
+    return this.#shared.config(
+      { secrets: this.bundle.text, cluster, endpoint, contract, kubernetesVersion, role: node.role, patches: texts },
+      {
+        hostname: node.name,
+        addresses: [node.address.address, ...(meshAddress ? [meshAddress] : [])],
+        written: [...sharedPatches, ...ownPatches].map(({ text }) => text),
+      },
+    );
   }
 
   async #patched(inputs: NodeInputs, patches: Patch[], rendering: Rendering): Promise<string | undefined> {
@@ -202,9 +219,9 @@ export function correctFile({ file }: Context): string {
 export async function renderConfigs(
   context: Context,
   nodes: readonly NodeInputs[],
-  { bundle, mesh, lock }: { bundle: Bundle; mesh: MeshKeys | undefined; lock: Spec | undefined },
+  { bundle, mesh, lock, passed }: RenderSources,
 ): Promise<{ configs: NodeConfig[]; problems: Problem[] }> {
-  const renderer = new Renderer(context, bundle, mesh);
+  const renderer = new Renderer(context, bundle, mesh, passed);
   const earlier = await findEarlierConfigs(context, nodes, lock, (inputs, rendering) =>
     renderer.trial(inputs, rendering),
   );

@@ -30,6 +30,6 @@ export async function stage(draft: Draft, { planOnly }: { planOnly: boolean }): 
   });
   // The plan of an unchanged file writes nothing, so a login that only reads can make it.
   if (!planOnly || !draft.lockCurrent || draft.writes.length > 0)
-    await recordPrepared(store, spec, { planOnly: planOnly || spec !== draft.spec });
+    await recordPrepared(store, spec, { planOnly: planOnly || spec !== draft.spec, validated: draft.validated });
   return spec;
 }

@@ -2,6 +2,7 @@ import { caFingerprint } from '../../adapters/credentials/certificates.js';
 import { sha256 } from '../../adapters/digest.js';
 import { mapBounded } from '../../adapters/each.js';
 import { parseManifest } from '../../adapters/kubernetes/manifest.js';
+import { type Passed, readPassed } from '../../adapters/store/prepared.js';
 import type { Validation } from '../../adapters/talos/port.js';
 import { INSTALL_TALOSCTL } from '../../adapters/talos/talosctl.js';
 import { parseSecretYaml } from '../../adapters/yaml.js';
@@ -90,12 +91,14 @@ function validationProblems(node: SpecNode, validation: Validation, tool: string
 }
 
 export interface CheckedConfigs extends PinnedConfigs {
+  passed?: Passed;
   problems: Problem[];
 }
 
-/** Parses and validates each distinct config once. */
+/** Parses each distinct config once, and validates it unless `prepare` has, with the same talosctl and in the same mode. */
 export async function checkConfigs(step: Step, spec: Spec): Promise<CheckedConfigs> {
   const tool = await step.talos.checkTool();
+  const passed = await readPassed(step.store, spec, tool);
   const read = new Map<string, Omit<ConfiguredNode, 'node'>>();
   const problems = await mapBounded(
     grouped(spec.nodes, (node) => node.configDigest),
@@ -111,6 +114,7 @@ export async function checkConfigs(step: Step, spec: Spec): Promise<CheckedConfi
       read.set(sharers[0].configDigest, { facts: own, settings: settingsOf(yaml.documents) });
       // Whether a machine needs the disk that its config lacks is judged once the machine has answered.
       const mode = own.install.by === 'nothing' ? 'cloud' : 'metal';
+      if (passed(text, mode)) return [];
       const validation = await step.talos.validate(text, { lane: spec.cluster, signal: step.signal, mode });
       return sharers.flatMap((node) => validationProblems(node, validation, tool));
     },
@@ -121,7 +125,7 @@ export async function checkConfigs(step: Step, spec: Spec): Promise<CheckedConfi
   });
   const manifest = await readPinnedManifest(step, spec);
   const cniManifest = manifest === undefined ? undefined : manifestFactsOf(manifest);
-  return { nodes, cniManifest, problems: problems.flat() };
+  return { nodes, cniManifest, passed, problems: problems.flat() };
 }
 
 /** Container mode has rules of its own, for the configs that are about to go to a container. */
@@ -129,6 +133,7 @@ export async function checkContainerConfigs(
   step: Step,
   spec: Spec,
   found: ReadonlyMap<SpecNode, Found>,
+  { passed }: CheckedConfigs,
 ): Promise<Problem[]> {
   const containers = spec.nodes.filter((node) => {
     const it = found.get(node);
@@ -137,7 +142,9 @@ export async function checkContainerConfigs(
   });
   const problems = await mapBounded(containers, READS_AT_ONCE, async (node) => {
     const call = { lane: spec.cluster, signal: step.signal, mode: 'container' } as const;
-    const validation = await step.talos.validate(await readPinnedConfig(step, spec, node), call);
+    const text = await readPinnedConfig(step, spec, node);
+    if (passed?.(text, call.mode)) return [];
+    const validation = await step.talos.validate(text, call);
     return validation.verdict === 'unknown-kind' ? [] : validationProblems(node, validation, '');
   });
   return problems.flat();

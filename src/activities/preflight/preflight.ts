@@ -110,7 +110,7 @@ async function examine(step: Step, spec: Spec, vacating: string | undefined): Pr
   const nodes = planned.map(({ plan }) => plan);
   problems.push(
     ...configProblems,
-    ...(configProblems.length > 0 ? [] : [...late, ...(await checkContainerConfigs(step, spec, found))]),
+    ...(configProblems.length > 0 ? [] : [...late, ...(await checkContainerConfigs(step, spec, found, configs))]),
     ...planned.flatMap((node) => node.problems),
     ...twinProblems(nodes),
   );

@@ -1,0 +1,111 @@
+// How often talosctl runs, and that running it less changes no byte and skips no check.
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from '@jest/globals';
+import { checkConfigs } from '../../src/activities/preflight/inputs.js';
+import { secretAt } from '../../src/adapters/store/catalog.js';
+import { denied } from '../../src/adapters/store/problems.js';
+import { readPassed, recordPrepared } from '../../src/adapters/store/prepared.js';
+import type { SecretStore } from '../../src/adapters/store/secret-store.js';
+import { ConfigGenerator, type ConfigRequest } from '../../src/adapters/talos/generate.js';
+import type { Talos } from '../../src/adapters/talos/port.js';
+import { createTalos } from '../../src/adapters/talos/talos.js';
+import type { Spec } from '../../src/domain/spec/schema.js';
+import { prepare } from '../../src/prepare/prepare.js';
+import { SharedRendering } from '../../src/prepare/shared-rendering.js';
+import { directStep } from '../activities/direct-step.js';
+import { scratchFolders } from '../support/folders.js';
+import { cluster, node, sharedBundle, Workplace } from './support.js';
+
+const scratch = scratchFolders();
+const generator = new ConfigGenerator('talosctl');
+const document = (kind: string, fields: object): string => JSON.stringify({ apiVersion: 'v1alpha1', kind, ...fields });
+
+/** Renders each node both ways, and returns how many processes sharing took. */
+async function sharedRuns(nodes: [hostname: string, address: string][], written: string[] = []): Promise<number> {
+  let runs = 0;
+  const shared = new SharedRendering({ config: (request) => ((runs += 1), generator.config(request)) });
+  for (const [hostname, address] of nodes) {
+    const request: ConfigRequest = {
+      secrets: await sharedBundle(),
+      cluster: 'lab',
+      endpoint: 'https://192.0.2.1:6443',
+      contract: 'v1.12',
+      kubernetesVersion: 'v1.34.3',
+      role: 'worker',
+      patches: [
+        JSON.stringify({ machine: { kubelet: { nodeIP: { validSubnets: [`${address}/32`] } } } }),
+        document('HostnameConfig', { hostname, auto: 'off' }),
+        document('LinkConfig', { name: 'eth0', addresses: [{ address: `${address}/24` }] }),
+        ...written,
+      ],
+    };
+    const own = { hostname, addresses: [address], written };
+    const [ours, theirs] = await Promise.all([shared.config(request, own), generator.config(request)]);
+    expect(ours).toEqual(theirs);
+  }
+  return runs;
+}
+
+test('nodes that differ in name and address take two processes, and get the bytes that talosctl gives each', async () => {
+  const names = ['w1', 'eth0', 'e1.example.com', 'nan', `${'long-'.repeat(12)}one`];
+  expect(await sharedRuns(names.map((name, index) => [name, `192.0.2.${10 ** (index % 3) + index}`]))).toBe(2);
+});
+
+test('a name that YAML reads as something else is rendered by talosctl', async () => {
+  expect(await sharedRuns(['w1', 'no', '1e3', 'y'].map((name, index) => [name, `192.0.2.${index + 1}`]))).toBe(4);
+});
+
+test('a patch that matches one address, or holds a stand-in, changes no other node', async () => {
+  const nodes: [string, string][] = [1, 2, 3].map((n) => [`w${n}`, `192.0.2.${n}`]);
+  const deleting = document('LinkConfig', { name: 'eth0', addresses: [{ address: '192.0.2.2/24', $patch: 'delete' }] });
+  // Each node is rendered by itself, after one template that is not used.
+  expect(await sharedRuns(nodes, [deleting])).toBe(4);
+  expect(await sharedRuns(nodes, ['machine: {nodeLabels: {a: firstboot-stand-in-hostname}}'])).toBe(4);
+});
+
+test('prepare validates each config once, and preflight only what that has not covered', async () => {
+  const place = await Workplace.withBundle(scratch());
+  const talosctl = join(scratch(), 'talosctl');
+  writeFileSync(talosctl, '#!/bin/sh\necho "$1" >> "$0.calls"\nexec talosctl "$@"\n', { mode: 0o755 });
+  const file = await place.file(cluster({ nodes: ['cp1', 'w1', 'w2', 'w3', 'w4'].map((name) => node(name)) }));
+  const counted = (): Record<string, number> => {
+    const calls = readFileSync(`${talosctl}.calls`, 'utf8').split('\n');
+    rmSync(`${talosctl}.calls`);
+    return Object.fromEntries(['gen', 'validate'].map((it) => [it, calls.filter((call) => call === it).length]));
+  };
+  const { spec } = await prepare({ file, store: place.store, talosctl });
+  expect(counted()).toEqual({ gen: 3, validate: 5 });
+  expect(await prepare({ file, store: place.store, talosctl })).toMatchObject({ stored: [], lockChanged: false });
+  expect(counted()).toEqual({ gen: 3, validate: 0 });
+
+  const version = await createTalos().checkTool();
+  const validated = async (of: Spec, tool = version, store = place.store): Promise<number> => {
+    let calls = 0;
+    const talos: Partial<Talos> = {
+      checkTool: () => Promise.resolve(tool),
+      validate: () => ((calls += 1), Promise.resolve({ verdict: 'valid' })),
+    };
+    expect((await checkConfigs(directStep(store, { talos: talos as Talos }), of)).nodes).toHaveLength(5);
+    return calls;
+  };
+  // A saved plan records its spec again, without having validated anything.
+  await recordPrepared(place.store, spec);
+  expect(await validated(spec)).toBe(0);
+  expect(await validated(spec, 'v1.99.0')).toBe(5);
+  const handWritten = { ...spec, nodes: spec.nodes.map((it) => ({ ...it, configVersion: undefined })) };
+  expect(await validated(handWritten)).toBe(5);
+  const narrow: SecretStore = Object.assign(Object.create(null), {
+    read: (...[path, at]: Parameters<SecretStore['read']>) =>
+      path.key.includes('.prepared') ? Promise.reject(denied('No.', 'Ask.')) : place.store.read(path, at),
+  });
+  expect(await validated(spec, version, narrow)).toBe(5);
+
+  const text = String((await secretAt(place.store, spec, 'nodes/w1').read()).value!['config']);
+  const passed = await readPassed(place.store, spec, version);
+  expect([passed(text, 'metal'), passed(text, 'container'), passed(`${text}\f`, 'metal')]).toEqual([
+    true,
+    false,
+    false,
+  ]);
+});
