@@ -2,10 +2,16 @@ export interface Limits {
   /** How many jobs may be in their first `busyMs`, which is when they use the processor. */
   busy: number;
   busyMs: number;
+  /** For jobs that run in this process: starts a measure of the share of time that it has spent working. */
+  measureLoad?: () => () => number;
   /** How many may be in flight at all, and how many of those in one lane. */
   total: number;
   perLane: number;
 }
+
+const SATURATED = 0.9;
+/** However loaded the process is, a job counts as busy for no more than this many times `busyMs`. */
+const MOST_ROUNDS = 10;
 
 interface Lane {
   waiting: Set<() => void>;
@@ -14,7 +20,8 @@ interface Lane {
 
 /**
  * Bounds the work in flight, taking lanes in turn so that a large cluster does not hold up a small one. A job that
- * outlasts `busyMs` is waiting on the network and stops counting as busy, so a silent node holds up nobody.
+ * outlasts `busyMs` is waiting on the network and stops counting as busy, so a silent node holds up nobody. In a
+ * saturated process it is waiting for the processor instead, and letting more in would slow every job, the urgent too.
  */
 export class Limiter {
   readonly #limits: Limits;
@@ -32,16 +39,21 @@ export class Limiter {
     this.#lanes.set(name, lane);
     await this.#turn(lane, signal);
     let busy = true;
+    let rounds = 0;
+    const load = this.#limits.measureLoad?.();
     const settle = (): void => {
+      clearInterval(timer);
       if (busy) this.#busy -= 1;
       busy = false;
       this.#admit();
     };
-    const timer = setTimeout(settle, this.#limits.busyMs);
+    const timer = setInterval(() => {
+      rounds += 1;
+      if (rounds >= MOST_ROUNDS || (load?.() ?? 0) < SATURATED) settle();
+    }, this.#limits.busyMs);
     try {
       return await job();
     } finally {
-      clearTimeout(timer);
       this.#inFlight -= 1;
       lane.inFlight -= 1;
       settle();

@@ -23,8 +23,16 @@ export interface Talosconfig {
   roles: string[];
 }
 
+/** Every node's activities read the same text, and the same credentials object spares each a TLS context of its own. */
+let last: { text: string; parsed: Talosconfig | string } | undefined;
+
 /** Reads the current context. Text in place of a result says what is wrong, and is safe to show. */
 export function parseTalosconfig(text: string): Talosconfig | string {
+  if (last?.text !== text) last = { text, parsed: currentContextOf(text) };
+  return last.parsed;
+}
+
+function currentContextOf(text: string): Talosconfig | string {
   const yaml = parseSecretYaml(text);
   if (!yaml.parsed) return `is not YAML (${yaml.where})`;
   const context = textAt(yaml.documents[0], 'context');

@@ -2,6 +2,8 @@
 // the node that was dialled answers for itself.
 // A gRPC library hides which certificate answered and why TLS failed, and those are the evidence, so this uses HTTP/2.
 import { type ClientHttp2Session, connect, type IncomingHttpHeaders, type OutgoingHttpHeaders } from 'node:http2';
+import { performance } from 'node:perf_hooks';
+import { unescape } from 'node:querystring';
 import type { TLSSocket } from 'node:tls';
 import type protobuf from 'protobufjs';
 import type { z } from 'zod';
@@ -57,7 +59,7 @@ export function requestHeaders(path: string): OutgoingHttpHeaders {
 
 export function statusOf(headers: IncomingHttpHeaders): Answer<GrpcStatus> {
   const code = GRPC_CODES[Number(headers['grpc-status'] ?? Number.NaN)];
-  const message = String(headers['grpc-message'] ?? '').replaceAll('%20', ' ');
+  const message = unescape(String(headers['grpc-message'] ?? ''));
   return code === undefined ? fault('dropped') : { ok: true, value: { code, message } };
 }
 
@@ -85,9 +87,14 @@ function call(session: ClientHttp2Session, path: string, request: Uint8Array): P
   });
 }
 
+function measureLoad(): () => number {
+  const start = performance.eventLoopUtilization();
+  return () => performance.eventLoopUtilization(start).utilization;
+}
+
 /** Holds a bounded number of connections at a time. A time limit starts with the connection, not in the queue. */
 export class Grpc {
-  readonly #limiter = new Limiter({ busy: 32, busyMs: 500, total: 4000, perLane: 1000 });
+  readonly #limiter = new Limiter({ busy: 32, busyMs: 500, measureLoad, total: 4000, perLane: 1000 });
 
   /** Calls one method of the machine service. `decode` gives undefined for a reply that it cannot read. */
   ask<T>(

@@ -8,15 +8,13 @@ import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { accessOf } from '../../domain/spec/views.js';
 import type { provisionGroup } from '../provision-group.js';
 import type { Audit } from '../run/audit.js';
-import { provisionChild } from './children.js';
+import { BEHIND_CONTROL_PLANES, CROWD, provisionChild } from './children.js';
 import { allEnded, failureOf, problemsOf } from '../run/failures.js';
 import type { Change } from '../run/lock.js';
 import type { Run } from '../run/run.js';
 
 const MOST_DIRECT_CHILDREN = 200;
 const GROUP_SIZE = 100;
-/** The children of more workers than this would keep the control planes' own waiting for the processor. */
-const CROWD = 20;
 const HEAD_START_MS = 1000;
 
 /** The nodes of one first boot, a child for each that preflight did not find converged. */
@@ -143,6 +141,7 @@ export class Provisioning {
       workflowId: `${workflowInfo().workflowId}/group/${index + 1}`,
       args: [jobs],
       parentClosePolicy: ParentClosePolicy.TERMINATE,
+      priority: BEHIND_CONTROL_PLANES,
       staticSummary: `Provision ${jobs.length} workers, group ${index + 1}`,
     }).catch((error: unknown) =>
       jobs.map(({ node }): NodeOutcome => ({ name: node.name, problems: problemsOf(error, node.name) })),
