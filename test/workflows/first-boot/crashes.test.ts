@@ -139,12 +139,21 @@ test.concurrent(
     const own = await ownService({ workerEnv: { TMPDIR: temporary, HOME: temporary } });
     const it = await lab({ spec: { timeouts: { call: '10m' } } }, own);
     const { address } = it.node('cp1');
-    it.sim.intercept({ method: 'ApplyConfiguration', times: 1, before: () => 'hang' });
+    const heartbeatSeconds = async (id: string): Promise<number> => {
+      const { raw } = await own.client.workflow.getHandle(id).describe();
+      return Number(raw.pendingActivities![0]!.activityOptions!.heartbeatTimeout!.seconds);
+    };
+    let whileApplying: number | undefined;
+    it.sim.intercept({
+      method: 'ApplyConfiguration',
+      before: async () => void (whileApplying = await heartbeatSeconds(`node/${address}`)),
+    });
+    // This call is a talosctl's, which has been given the talosconfig.
+    it.sim.intercept({ method: 'Kubeconfig', times: 1, before: () => 'hang' });
     const run = await it.start();
-    await it.sim.until(() => it.sim.journal.applies.length === 1, 120_000);
+    await it.sim.until(() => it.sim.journal.calls.some(({ outcome }) => outcome === 'hung'), 120_000);
     expect(talosctlsFor(address)).toHaveLength(1);
-    const { raw } = await own.client.workflow.getHandle(`node/${address}`).describe();
-    expect(Number(raw.pendingActivities![0]!.activityOptions!.heartbeatTimeout!.seconds)).toBe(10);
+    expect([whileApplying, await heartbeatSeconds(it.id)]).toEqual([10, 10]);
 
     await own.worker.signal('SIGKILL');
     await until(() => talosctlsFor(address).length === 0, 30_000);
