@@ -36,6 +36,14 @@ test.each(['up', 'roll'])(
   900_000,
 );
 
+test('[release] an upgrade in each flow survives the death of the worker in every phase', async () => {
+  const words = ['--import', 'tsx', MAIN, '--job', 'upgrade', '--runs', '3', '--seed', '0'];
+  const { stdout, stderr } = await promisify(execFile)(process.execPath, words).catch((error) => error);
+  expect(stdout + stderr).toMatch(/^3 runs, \d+ kills, 0 runs with a fault\.$/m);
+  for (const phase of ['install', 'apiserver', 'controllers', 'kubelet', 'manifests'])
+    expect(stdout).toContain(`worker in ${phase}`);
+}, 600_000);
+
 test('a hundred seeds aim every victim at every phase', () => {
   const aims = Array.from({ length: 100 }, (_, seed) => planOf(seed).kills)
     .flat()

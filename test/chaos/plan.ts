@@ -72,6 +72,21 @@ const ROLL: Phases = {
   health: (journal) => called(journal, 'HealthCheck'),
 };
 
+const stopped = (journal: Journal, component: string): boolean =>
+  journal.eventsOf('static-pod-stopped').some(({ detail }) => detail === component);
+
+const UPGRADE: Phases = {
+  preflight: () => true,
+  pull: (journal) => journal.changing.length > 0,
+  drain: (journal) => called(journal, 'PATCH'),
+  install: (journal) => called(journal, 'Upgrade') || called(journal, 'lifecycle.Upgrade'),
+  reboot: (journal) => journal.eventsOf('went-down').length > 0,
+  apiserver: (journal) => stopped(journal, 'kube-apiserver'),
+  controllers: (journal) => stopped(journal, 'kube-scheduler'),
+  kubelet: (journal) => journal.eventsOf('kubelet-restarted').length > 0,
+  manifests: (journal) => journal.changing.some(({ subject }) => subject?.includes('/daemonsets/')),
+};
+
 export const PHASES = {
   boot: BOOT,
   up: BOOT,
@@ -81,6 +96,7 @@ export const PHASES = {
   remove: REMOVE,
   replace: REPLACE,
   destroy: DESTROY,
+  upgrade: UPGRADE,
 };
 export type Job = keyof typeof PHASES;
 
@@ -114,7 +130,11 @@ export function planOf(seed: number, job: Job = 'boot'): ChaosPlan {
   const victims = victimsOf(job);
   const random = seeded(seed);
   const below = (limit: number): number => Math.floor(random() * limit);
-  const phases = Array.from({ length: 1 + below(3) }, () => below(names.length)).toSorted((a, b) => a - b);
+  // The first two upgrades, one for each of Talos's flows, have the worker killed in every phase.
+  const everywhere = job === 'upgrade' && seed < 2;
+  const phases = everywhere
+    ? names.map((_, index) => index)
+    : Array.from({ length: 1 + below(3) }, () => below(names.length)).toSorted((a, b) => a - b);
   return {
     seed,
     job,
@@ -122,8 +142,9 @@ export function planOf(seed: number, job: Job = 'boot'): ChaosPlan {
     controlPlanes: below(4) === 0 && job !== 'remove' && job !== 'replace' ? 1 : 3,
     workers: Math.max(below(3), Number(job === 'roll')),
     kills: phases.map((phase, index) => ({
-      victim:
-        victims[index === 0 ? (seed + Math.floor(seed / victims.length)) % victims.length : below(victims.length)]!,
+      victim: everywhere
+        ? 'worker'
+        : victims[index === 0 ? (seed + Math.floor(seed / victims.length)) % victims.length : below(victims.length)]!,
       phase: names[phase]!,
       // No delay lands in the middle of the call that begins the phase.
       afterMs: below(3) === 0 ? 0 : below(600),

@@ -9,6 +9,7 @@ import { beginBackup, beginRestore, type Story } from './backups.js';
 import { type ChaosPlan, type Job, type Kill, PHASES } from './plan.js';
 import { childrenOf, isRunning } from './processes.js';
 import { beginDestroy, beginRemove, beginReplace } from './removals.js';
+import { beginUpgrade } from './upgrades.js';
 
 export interface ChaosResult {
   /** With the phase that the job was in at each. */
@@ -19,7 +20,7 @@ export interface ChaosResult {
   log?: string;
 }
 
-const HANGS_AFTER_MS = 300_000;
+const HANGS_AFTER_MS = 480_000;
 
 function noneLeft(pids: number[]): Promise<boolean> {
   return until(() => !pids.some(isRunning), 20_000).catch(() => false);
@@ -56,6 +57,7 @@ const STORIES: Record<Job, (lab: Lab) => Promise<Awaited<ReturnType<Story>> & { 
   remove: beginRemove,
   replace: beginReplace,
   destroy: beginDestroy,
+  upgrade: beginUpgrade,
 };
 
 async function faultsAtTheEnd(lab: Lab, job: Job, ofTheJob: (string | false)[]): Promise<string[]> {

@@ -1,9 +1,8 @@
-import { ParentClosePolicy, startChild, workflowInfo } from '@temporalio/workflow';
+import { ParentClosePolicy, workflowInfo } from '@temporalio/workflow';
 import type { HeldLock } from '../../domain/apply/lock.js';
 import { label } from '../../domain/problems.js';
 import type { ChangeJob, ChangeOutcome } from '../../domain/roll/job.js';
 import { escapeMarkdown } from '../../domain/status.js';
-import { PAUSE } from '../../domain/upgrade/pause.js';
 import type { changeGroup } from '../change-group.js';
 import type { changeNode } from '../change-node.js';
 import { childProblems, executeOwnChild, nodeWorkflowId } from '../run/children.js';
@@ -70,17 +69,13 @@ export async function changeInGroup(
   const nodes = batches.flat().map(({ node }) => node);
   const workflowId = `${workflowInfo().workflowId}/roll/${nodes[0]?.address}`;
   run.inGroup(workflowId, `${nodes.length} workers, which ${workflowId} shows`);
-  const child = await startChild<typeof changeGroup>('changeGroup', {
+  const ending = executeOwnChild<typeof changeGroup>('changeGroup', {
     workflowId,
     args: [{ cluster, lock: run.lock, batches }],
     parentClosePolicy: ParentClosePolicy.TERMINATE,
     staticSummary: escapeMarkdown(`Update ${nodes.length} workers, from ${nodes[0]?.name}`).slice(0, 190),
   });
-  // A child that has just ended takes no signal, and the roll pauses after it all the same.
-  const forward = (): void => void child.signal(PAUSE).catch(() => {});
-  if (pause) pause.onRequest = forward;
-  if (pause?.requested) forward();
-  const outcomes = await child.result().finally(() => pause && (pause.onRequest = undefined));
+  const outcomes = await (pause ? pause.passedOnTo(workflowId, ending) : ending);
   if (outcomes.every((outcome) => 'action' in outcome)) run.inGroup(undefined);
   return outcomes;
 }

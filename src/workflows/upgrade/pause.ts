@@ -1,14 +1,14 @@
-import { condition, defineQuery, defineSignal, setHandler } from '@temporalio/workflow';
+import { condition, defineQuery, defineSignal, getExternalWorkflowHandle, setHandler } from '@temporalio/workflow';
 import { DEFAULT_APPROVAL_TIMEOUT } from '../../domain/apply/approval.js';
 import { toMs } from '../../domain/duration.js';
 import { ProblemError } from '../../domain/problems.js';
 import { CONTINUE, PAUSE, PAUSE_QUERY, PAUSED_PHASE, type PauseState } from '../../domain/upgrade/pause.js';
 import { type Change, withoutLock } from '../run/lock.js';
 
+const RESEND_MS = 1000;
+
 /** Lets a person hold a roll between two nodes. */
 export class Pause {
-  /** Told of each request, while a child works through a group of nodes. */
-  onRequest: (() => void) | undefined;
   #state: PauseState = 'none';
 
   constructor() {
@@ -29,7 +29,23 @@ export class Pause {
 
   request(): void {
     if (!this.requested) this.#state = 'requested';
-    this.onRequest?.();
+  }
+
+  /** Passes a request on to the child that works through a group of nodes, which then ends after its batch. */
+  async passedOnTo<Result>(workflowId: string, ending: Promise<Result>): Promise<Result> {
+    let ended = false;
+    void ending.catch(() => {}).then(() => (ended = true));
+    // A child takes no signal before it has started.
+    const passOn = async (): Promise<void> => {
+      await condition(() => ended || this.requested);
+      if (ended) return;
+      await getExternalWorkflowHandle(workflowId)
+        .signal(PAUSE)
+        .catch(() => condition(() => ended, RESEND_MS).then(passOn));
+    };
+    // A cancellation shows in the child's own end, which has to be waited for.
+    passOn().catch(() => {});
+    return ending;
   }
 
   /** Returns at once unless a pause is asked for. Nothing renews the lock meanwhile, so it is given up. */

@@ -8,6 +8,7 @@ import { accessOf, type Member } from '../../../src/domain/spec/views.js';
 import type { Machine } from './cluster.js';
 import { CONFIGS, SPEC } from './inputs.js';
 import { applyChange, awaitNode, leaveEtcd } from './product.js';
+import { upgrade } from './upgrades.js';
 
 export interface Work {
   /** Runs an activity as Temporal does: again in another process, should this one die or freeze. */
@@ -60,6 +61,7 @@ function remove({ activity, members }: Work, fate: LeaveJob['fate']): Promise<vo
 export const OPERATIONS = {
   reboot: { weight: 8, run: (work) => roll(work, 'reboot') },
   'live change': { weight: 1, run: (work) => roll(work, 'no-reboot') },
+  upgrade: { weight: 4, run: (work) => upgrade(work, (machine) => changeJob(work, machine, 'auto')) },
   remove: { weight: 2, run: (work) => remove(work, 'reset') },
   'remove as gone': { weight: 1, run: (work) => remove(work, 'gone') },
 } satisfies Record<string, { weight: number; run: (work: Work) => Promise<void> }>;

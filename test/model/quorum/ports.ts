@@ -7,6 +7,7 @@ import type { Answer, Resource, Talos, Target } from '../../../src/adapters/talo
 import { ProblemError } from '../../../src/domain/problems.js';
 import type { Call, Machine } from './cluster.js';
 import { CALL_MS, SECRETS } from './inputs.js';
+import { legacyUpgrade, lifecycleInstall, talosOf } from './upgrades.js';
 import type { Process, World } from './world.js';
 
 export const LOCK_KEY = 'lab/state/lock';
@@ -52,6 +53,7 @@ export function talosFor(world: World, process: Process): Talos {
     if (name === 'machineStatus') return one({ stage: machine.stage });
     if (name === 'activeConfig') return one(machine.active);
     if (name === 'persistentConfig') return one(machine.saved);
+    if (name === 'version') return one({ version: talosOf(machine) });
     if (name === 'cri') return one({ running: true, healthy: true });
     return name === 'etcdMember' && cluster.votes(machine) ? one({ memberID: machine.id }) : [];
   }
@@ -71,7 +73,7 @@ export function talosFor(world: World, process: Process): Talos {
     const machine = cluster.at(target.address);
     const [sentAt, connectedIn, seen] = [clock.now, machine.boot, new Map(sawVoting)];
     const arrive = (): T | undefined => {
-      const unfenced = clock.now - sentAt > CALL_MS;
+      const unfenced = clock.now - sentAt > (what === 'upgrade' ? target.timeoutMs : CALL_MS);
       // A connection does not outlive a reboot, but a process that has frozen connects once it wakes.
       if (!cluster.answers(machine) || (!unfenced && machine.boot !== connectedIn)) return undefined;
       return effect(machine, { what: `${process.name}'s ${what}`, sawVoting: seen, unfenced });
@@ -120,6 +122,10 @@ export function talosFor(world: World, process: Process): Talos {
     },
     reboot: (target) =>
       change('reboot', target, (machine, call) => ok(cluster.restart(machine, call)), fault('silent')),
+    upgrade: (target, image, { force = false } = {}) =>
+      change('upgrade', target, (machine, call) => legacyUpgrade(world, machine, call, image, force), UNKNOWN),
+    installUpgrade: (target, image) =>
+      change('install', target, (machine, call) => lifecycleInstall(world, machine, call, image), UNKNOWN),
     forfeitLeadership: async () => ({ outcome: 'accepted' }),
     leaveEtcd: (target) =>
       change(
