@@ -1,9 +1,9 @@
-import { executeChild, ParentClosePolicy } from '@temporalio/workflow';
+import { ParentClosePolicy } from '@temporalio/workflow';
 import { label } from '../../domain/problems.js';
 import type { NodeJob, NodeOutcome } from '../../domain/provision.js';
 import { escapeMarkdown } from '../../domain/status.js';
 import type { provisionNode } from '../provision-node.js';
-import { childProblems, nodeWorkflowId } from '../run/children.js';
+import { childProblems, executeOwnChild, nodeWorkflowId } from '../run/children.js';
 
 /** The children of more workers than this would keep the control planes' own waiting for the processor. */
 export const CROWD = 20;
@@ -15,7 +15,7 @@ export const BEHIND_CONTROL_PLANES = { priorityKey: 4 };
 export async function provisionChild(job: NodeJob): Promise<NodeOutcome> {
   const { node, install, peers } = job;
   try {
-    const action = await executeChild<typeof provisionNode>('provisionNode', {
+    const action = await executeOwnChild<typeof provisionNode>('provisionNode', {
       workflowId: nodeWorkflowId(node),
       args: [job],
       parentClosePolicy: ParentClosePolicy.TERMINATE,

@@ -1,4 +1,4 @@
-import { CancellationScope, executeChild, ParentClosePolicy, sleep, workflowInfo } from '@temporalio/workflow';
+import { CancellationScope, ParentClosePolicy, sleep, workflowInfo } from '@temporalio/workflow';
 import type { NodePlan, Plan } from '../../domain/plan.js';
 import { diskIdentityOf } from '../../domain/preflight/install-disk.js';
 import { type Problem, throwIfAny } from '../../domain/problems.js';
@@ -9,6 +9,7 @@ import { accessOf } from '../../domain/spec/views.js';
 import type { provisionGroup } from '../provision-group.js';
 import type { Audit } from '../run/audit.js';
 import { BEHIND_CONTROL_PLANES, CROWD, provisionChild } from './children.js';
+import { executeOwnChild } from '../run/children.js';
 import { allEnded, failureOf, problemsOf } from '../run/failures.js';
 import type { Change } from '../run/lock.js';
 import type { Run } from '../run/run.js';
@@ -137,7 +138,7 @@ export class Provisioning {
 
   async #group(all: NodeJob[], index: number): Promise<void> {
     const jobs = all.slice(index * GROUP_SIZE, (index + 1) * GROUP_SIZE);
-    const outcomes = await executeChild<typeof provisionGroup>('provisionGroup', {
+    const outcomes = await executeOwnChild<typeof provisionGroup>('provisionGroup', {
       workflowId: `${workflowInfo().workflowId}/group/${index + 1}`,
       args: [jobs],
       parentClosePolicy: ParentClosePolicy.TERMINATE,

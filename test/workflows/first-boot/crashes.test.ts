@@ -232,8 +232,10 @@ test.concurrent(
       first.run('firstBoot', it.spec).catch((error) => error.cause.type),
       until(() => second.run('firstBoot', it.spec, it.id)),
     ]);
-    expect(results.filter((result) => result === 'ClusterBusy')).toHaveLength(1);
-    expect(results.filter((result) => result.healthy)).toHaveLength(2);
+    // The id keeps out one of the first two. The lock in the store keeps out another, unless the first has ended by then.
+    const outcomes = results.map((result) => (result.healthy ? 'healthy' : result));
+    expect(new Set(outcomes)).toEqual(new Set(['healthy', 'ClusterBusy']));
+    expect(outcomes.slice(0, 2)).toContain('ClusterBusy');
     expect([it.sim.journal.bootstraps.length, it.sim.clustersFormed]).toEqual([1, 1]);
 
     await second.worker.signal('SIGKILL');
