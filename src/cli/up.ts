@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { readPrepared, recordPrepared, specDigest } from '../adapters/store/prepared.js';
+import { readPrepared, recordPrepared, preparedDigest } from '../adapters/store/prepared.js';
 import type { SavedPlan } from '../cluster-file/saved-plan.js';
 import { shellWord } from '../domain/shell-word.js';
 import { type ApplyRequest, applySpec } from './runs/apply.js';
@@ -35,7 +35,7 @@ async function savedRequest(call: Call, saved: SavedPlan, path: string): Promise
       `${source} is not here, so its lock file is not written. Afterwards, run beside it: firstboot prepare`,
     );
     const store = useStore(call);
-    if (await readPrepared(store, spec, specDigest(spec))) await recordPrepared(store, spec);
+    if (await readPrepared(store, spec, preparedDigest(spec))) await recordPrepared(store, spec);
   }
   return { spec, yes: true, plan: digest };
 }

@@ -1,5 +1,5 @@
 // FIRSTBOOT_REQUIRE_PREPARED. A spec chooses both a store key and an address, so it decides who gets the root keys.
-import { readPrepared, requirePrepared, specDigest } from '../../adapters/store/prepared.js';
+import { readPrepared, requirePrepared, preparedDigest } from '../../adapters/store/prepared.js';
 import { nodeProblem, ProblemError } from '../../domain/problems.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import type { ClusterAccess } from '../../domain/spec/views.js';
@@ -9,7 +9,7 @@ import type { Step } from '../runtime/step.js';
 export async function checkPrepared(step: Step, spec: Spec, { planOnly = false } = {}): Promise<string | undefined> {
   if (!step.requirePrepared) return undefined;
   await requirePrepared(step.store, spec, { planOnly });
-  return specDigest(spec);
+  return preparedDigest(spec);
 }
 
 /** Anyone can start a node's child workflow by itself, so a config goes only where a prepared spec sends it. */

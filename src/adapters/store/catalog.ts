@@ -83,6 +83,8 @@ const preparedSchema = z.object({
       address: z.string(),
       maintenanceAddress: z.string().optional(),
       configDigest: z.string(),
+      /** Each identity that it was prepared with. A run must demand all that one of them does. */
+      identities: z.array(z.record(z.string(), z.string())).optional(),
     }),
   ),
   /** What `talosctl validate` passed. `sha256` is of the exact bytes, where a pin ignores trailing white space. */
@@ -93,7 +95,7 @@ const preparedSchema = z.object({
 
 export type PreparedRecord = z.output<typeof preparedSchema>;
 
-/** `digest` is from `specDigest`. */
+/** `digest` is from `preparedDigest`. */
 export function preparedRecord(store: SecretStore, place: Place, digest: string): StoredRecord<PreparedRecord> {
   return at(store, place, `nodes/.prepared/${digest}`, {
     name: 'the record of a prepared spec',

@@ -1,0 +1,46 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll, expect, test } from '@jest/globals';
+import { openStore } from '../../../src/adapters/store/open.js';
+import { recordPrepared, requirePrepared } from '../../../src/adapters/store/prepared.js';
+import { approvedSpec, type Plan } from '../../../src/domain/plan.js';
+import { parseSpec } from '../../../src/domain/spec/parse.js';
+import type { Spec } from '../../../src/domain/spec/schema.js';
+
+const home = mkdtempSync(join(tmpdir(), 'firstboot-prepared-'));
+const store = openStore({ FIRSTBOOT_HOME: home });
+afterAll(async () => {
+  await store.close();
+  rmSync(home, { recursive: true });
+});
+
+const node = { name: 'cp1', role: 'controlplane', address: '192.0.2.1', configDigest: 'a'.repeat(64) };
+const specOf = (cluster: string, identity?: object): Spec => parseSpec({ cluster, nodes: [{ ...node, identity }] });
+const verdictOn = (spec: Spec): Promise<string> =>
+  requirePrepared(store, spec).then(
+    () => 'accepted',
+    (error) => error.message,
+  );
+
+test.each([
+  ['none', undefined],
+  ['serial', { serial: 'ab-1' }],
+])('a prepared spec is accepted once its approval has narrowed an identity of %s', async (cluster, declared) => {
+  const spec = specOf(cluster, declared);
+  await recordPrepared(store, spec);
+  const identity = { uuid: '11111111-2222-3333-4444-555555555555', serial: 'AB-1', macs: ['52:54:00:12:34:56'] };
+  const plan = { nodes: [{ name: 'cp1', action: 'apply', identity, disk: { path: '/dev/sda' } }] } as Plan;
+  const approved = approvedSpec(spec, plan);
+  expect([approved.nodes[0]?.identity?.uuid, await verdictOn(approved)]).toEqual([identity.uuid, 'accepted']);
+});
+
+test('an identity that is dropped or changed is refused until it is prepared, and planning it is not enough', async () => {
+  const [first, other] = [specOf('lab', { serial: 'one' }), specOf('lab', { serial: 'two' })];
+  const refused = expect.stringContaining('gives cp1 an identity that was not prepared');
+  await recordPrepared(store, first);
+  await recordPrepared(store, other, { planOnly: true });
+  expect([await verdictOn(specOf('lab')), await verdictOn(other)]).toEqual([refused, refused]);
+  await recordPrepared(store, other);
+  expect([await verdictOn(first), await verdictOn(other)]).toEqual(['accepted', 'accepted']);
+});
