@@ -17,7 +17,7 @@ export interface Machine {
   readonly id: string;
   boot: number;
   /** Its etcd still answers while it is `rebooting`, and not yet while it is `booting`. */
-  stage: 'running' | 'rebooting' | 'off' | 'booting';
+  stage: 'running' | 'rebooting' | 'off' | 'booting' | 'maintenance';
   active: string;
   saved: string;
   /** Whether etcd lists it. */
@@ -106,6 +106,31 @@ export class Cluster {
     this.#judge(machine, call, staying);
     Object.assign(machine, { member: false, takenBy: call });
     return true;
+  }
+
+  /** A reset by label. It must never meet a member, whose vote and data it would take. */
+  erase(machine: Machine, call: Call): void {
+    if (machine.stage !== 'running' && machine.stage !== 'booting') return;
+    const text = `${call.what} erases ${machine.name}`;
+    this.#note(text);
+    if (!machine.member) this.seen.add('erased: a machine that had left etcd');
+    else if (call.unfenced) this.seen.add('excused: unfenced');
+    else this.violations.push(`${this.#clock.now} ${text}, which is a member`);
+    Object.assign(machine, { stage: 'off', data: false, boot: machine.boot + 1, takenBy: call });
+    this.#clock.after(this.#clock.between(20_000, 60_000), () => (machine.stage = 'maintenance'));
+  }
+
+  /** A machine in maintenance mode takes its config. etcd adds it only while every voter is up. */
+  install(machine: Machine, tries = 100): void {
+    machine.stage = 'booting';
+    const { boot } = machine;
+    this.#clock.after(this.#clock.between(5000, 30_000), () => {
+      if (machine.boot !== boot || machine.stage !== 'booting') return;
+      if (!this.members.every((it) => this.runsEtcd(it)))
+        return tries > 0 ? this.install(machine, tries - 1) : undefined;
+      Object.assign(machine, { stage: 'running', member: true, data: true, takenBy: undefined });
+      this.seen.add('joined: a replacement');
+    });
   }
 
   #isMajority(voters: Machine[], counts: (machine: Machine) => boolean): boolean {

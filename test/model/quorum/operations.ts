@@ -6,8 +6,8 @@ import type { ChangeJob } from '../../../src/domain/roll/job.js';
 import type { SpecNode } from '../../../src/domain/spec/schema.js';
 import { accessOf, type Member } from '../../../src/domain/spec/views.js';
 import type { Machine } from './cluster.js';
-import { CONFIGS, SPEC } from './inputs.js';
-import { applyChange, awaitNode, leaveEtcd } from './product.js';
+import { CALL_MS, CONFIGS, SPEC } from './inputs.js';
+import { applyChange, awaitNode, leaveEtcd, resetMachine } from './product.js';
 import { upgrade } from './upgrades.js';
 
 export interface Work {
@@ -51,11 +51,20 @@ async function roll(work: Work, mode: SpecNode['mode']): Promise<void> {
   }
 }
 
-/** Takes the file's first control plane out of etcd. `gone` says, perhaps wrongly, that it will never answer. */
-function remove({ activity, members }: Work, fate: LeaveJob['fate']): Promise<void> {
+/** Takes the file's first control plane out. The fate `forget` says, perhaps wrongly, that it will never answer. */
+async function remove({ activity, members }: Work, fate: LeaveJob['fate'], replacing = false): Promise<void> {
   const [member, ...survivors] = members.map((it) => ({ ...memberOf(it), etcdMemberId: it.id }));
-  const rest = { wipeDisks: [], drainTimeout: '1m', isEndpoint: false, replacing: false, again: 'firstboot remove' };
-  return activity(leaveEtcd, { access, member: member!, fate, survivors, neighbours: survivors, ...rest });
+  const rest = { wipeDisks: [], drainTimeout: '1m', isEndpoint: false, replacing, again: 'firstboot remove' };
+  const job = { access, member: member!, fate, survivors, neighbours: survivors, ...rest };
+  await activity(leaveEtcd, job);
+  if (fate === 'reset') await activity(resetMachine, job);
+}
+
+/** By the same machine. Its install costs no vote, so the bare call stands for it. */
+async function replace(work: Work): Promise<void> {
+  await remove(work, 'reset', true);
+  const target = { address: work.members[0]!.address, timeoutMs: CALL_MS, lane: SPEC.cluster };
+  await work.activity((step, text) => step.talos.apply(target, text, { mode: 'auto' }), CONFIGS[work.version]!.text);
 }
 
 export const OPERATIONS = {
@@ -63,7 +72,8 @@ export const OPERATIONS = {
   'live change': { weight: 1, run: (work) => roll(work, 'no-reboot') },
   upgrade: { weight: 4, run: (work) => upgrade(work, (machine) => changeJob(work, machine, 'auto')) },
   remove: { weight: 2, run: (work) => remove(work, 'reset') },
-  'remove as gone': { weight: 1, run: (work) => remove(work, 'gone') },
+  'remove as gone': { weight: 1, run: (work) => remove(work, 'forget') },
+  replace: { weight: 2, run: replace },
 } satisfies Record<string, { weight: number; run: (work: Work) => Promise<void> }>;
 
 export type Operation = keyof typeof OPERATIONS;

@@ -85,11 +85,14 @@ export function talosFor(world: World, process: Process): Talos {
     cluster.votes(through) && cluster.remove(machine, call) ? { outcome: 'accepted' } : UNKNOWN;
 
   const talos: Partial<Talos> = {
-    read: (target, names) =>
-      ask(target, (machine) => {
+    async read(target, names) {
+      const answer = await ask(target, (machine) => {
         const resources = Object.fromEntries(names.map((name) => [name, resource(machine, name)]));
-        return { resources: resources as Record<(typeof names)[number], Resource[]> };
-      }),
+        const certificate = machine.stage === 'maintenance' ? { fingerprint: '', notBefore: 0 } : undefined;
+        return { resources: resources as Record<(typeof names)[number], Resource[]>, certificate };
+      });
+      return answer.ok && answer.value.certificate && target.credentials ? fault('unknown-authority') : answer;
+    },
     bootId: (target) => ask(target, bootIdOf),
     etcdService: (target) =>
       ask(target, ({ stage, data }) => ({
@@ -114,6 +117,7 @@ export function talosFor(world: World, process: Process): Talos {
       }),
     async apply(target, config, { mode }) {
       const answer = await ask(target, (machine) => {
+        if (machine.stage === 'maintenance') cluster.install(machine);
         machine.saved = config;
         if (mode !== 'staged') machine.active = config;
         return mode === 'staged' ? ('staged' as const) : ('live' as const);
@@ -126,6 +130,16 @@ export function talosFor(world: World, process: Process): Talos {
       change('upgrade', target, (machine, call) => legacyUpgrade(world, machine, call, image, force), UNKNOWN),
     installUpgrade: (target, image) =>
       change('install', target, (machine, call) => lifecycleInstall(world, machine, call, image), UNKNOWN),
+    reset: (target) =>
+      change<ChangeResult>(
+        'reset',
+        target,
+        (machine, call) => {
+          cluster.erase(machine, call);
+          return { outcome: 'accepted' };
+        },
+        UNKNOWN,
+      ),
     forfeitLeadership: async () => ({ outcome: 'accepted' }),
     leaveEtcd: (target) =>
       change(
