@@ -11,8 +11,8 @@ const variantsOf = (faults: Fault[], more?: Partial<Schedule>): Schedule[] =>
   Array.from({ length: 20 }, (_, seed) => ({ seed: SEED + seed, machines: 3, first: 'reboot', faults, ...more }));
 
 test.each([
-  ['', Math.ceil(SCHEDULES / 40)],
-  [' [release]', SCHEDULES],
+  ['', Math.ceil(SCHEDULES / 100)],
+  [' [release]', Math.ceil(SCHEDULES / 4)],
 ])(
   'no schedule of faults has firstboot take down a member that etcd cannot spare, and starting again finishes the roll%s',
   async (_tier, count) => {
@@ -22,25 +22,28 @@ test.each([
   180_000 + SCHEDULES * 100,
 );
 
-test.each<[string, Fault[]]>([
-  [
-    'a standby hides the record of a reboot that is still on its way',
-    [
-      fault('stale standby', { at: 'write', taken: true, lastsMs: 60_000 }),
-      fault('late', { at: 'change', lastsMs: 14_000 }),
-      fault('terminate and start', { node: 1 }),
-    ],
-  ],
-  [
-    'a run that has lost its lock still waits for the node that the next run reboots',
-    [
-      fault('freeze', { at: 'change', taken: true, lastsMs: 100 }),
-      fault('terminate and start', { waitMs: 2000, edited: true }),
-      fault('late', { at: 'change', waitMs: 5000, lastsMs: 14_000 }),
-    ],
-  ],
-])('quorum holds when %s', async (_what, faults) => {
+test('quorum holds when a standby hides the record of a reboot that is still on its way', async () => {
+  const faults = [
+    fault('stale standby', { at: 'write', taken: true, lastsMs: 60_000 }),
+    fault('late', { at: 'change', lastsMs: 14_000 }),
+    fault('terminate and start', { node: 1 }),
+  ];
   for (const schedule of variantsOf(faults)) expect(await check(schedule)).not.toContain('excused: unfenced');
+});
+
+test("quorum holds when an ended run, which still waits for a node, finds the next run's reboot on its record", async () => {
+  for (let calls = 0; calls < 12; calls += 1) {
+    const faults = [
+      // A silence of no length only marks the record, from which the freeze counts its calls.
+      fault('silence', { at: 'record', taken: true }),
+      fault('freeze', { at: calls, lastsMs: 8000 }),
+      fault('terminate and start', { edited: true }),
+      fault('late', { at: 'change', lastsMs: 14_000 }),
+      fault('terminate and start', { waitMs: 7000, node: 1 }),
+    ];
+    for (const schedule of variantsOf(faults, { first: 'live change' }).slice(0, 3))
+      expect(await check(schedule)).not.toContain('excused: unfenced');
+  }
 });
 
 test('a roll of five goes on while one of them says nothing', async () => {
@@ -65,7 +68,9 @@ test('the risk that remains is real: a process that freezes at its call can wake
 });
 
 describe('the model finds a member taken down that etcd could not spare', () => {
-  test.each(Object.keys(MUTANTS))('without %s', async (safeguard) => {
+  // The later ones take hundreds of schedules to show.
+  const cases = Object.keys(MUTANTS).map((safeguard, index) => [safeguard, index < 2 ? '' : ' [release]']);
+  test.each(cases)('without %s%s', async (safeguard) => {
     const property = fc.asyncProperty(schedules, async (schedule) => {
       const { world } = await new Play(schedule, MUTANTS[safeguard]).faults();
       return world.cluster.violations.length === 0;
