@@ -87,7 +87,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  'a node that falls back stops the roll, and the way back to the earlier version is asked for by name',
+  '[release] a node that falls back stops the roll, and the way back to the earlier version is asked for by name',
   async () => {
     const it = await lab(runningAt(ON_13, { workers: 2, spec: { roll: { allowDowntime: true } } }));
     await pinVersions(it, NEXT_13);
@@ -119,7 +119,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  'a roll pauses after the first node of each role and when it is asked to, and holds no lock meanwhile',
+  '[release] a roll pauses after the first node of each role and when it is asked to, and holds no lock meanwhile',
   async () => {
     const it = await lab(
       runningAt(OLD, { workers: 3, spec: { roll: { allowDowntime: true, pauseAfterFirst: true } } }),
@@ -303,14 +303,12 @@ test.concurrent(
 
 test.concurrent('[release] a config that only the new Talos reads follows the upgrade', async () => {
   const it = await lab(runningAt(OLD, { workers: 1 }));
-  const patch = {
-    machine: {
-      install: { image: plainInstaller('v1.13.9') },
-      kubelet: { image: 'ghcr.io/siderolabs/kubelet:v1.34.3' },
-    },
-  };
-  const documents = [{ kind: 'EnvironmentConfig', variables: { A: 'b' } }];
-  await it.pin('w1', it.config('w1', { hostname: undefined, patch, documents }));
+  await pinVersions(it, { ...OLD, installer: plainInstaller('v1.13.9'), machine: { env: { A: 'b' } } }, ['w1']);
+  it.sim.intercept({
+    method: 'ApplyConfiguration',
+    when: () => it.machine('w1').version === '1.12',
+    before: () => ({ code: 'InvalidArgument', message: 'unknown keys found during decoding' }),
+  });
   await apply(it);
   const [installed] = it.sim.journal.eventsOf('upgrade-installed');
   expect(it.sim.journal.acceptedApplies.map(({ time }) => time > installed!.time)).toEqual([true]);
