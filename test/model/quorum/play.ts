@@ -7,6 +7,8 @@ import { type Process, World } from './world.js';
 const HEARTBEAT_TIMEOUT_MS = 10_000;
 /** A fault whose moment does not come in this time happens anyway. */
 const PATIENCE_MS = 60_000;
+/** Until then an upgrade on record may still arrive, and the guard rightly holds a run back beyond the model's budget. */
+const CALLS_EXPIRE_MS = 150_000;
 
 /** Plays one schedule against the product. */
 export class Play {
@@ -34,6 +36,8 @@ export class Play {
 
   /** Rolls the last config to every member, with no fault. Returns that run, and the config. */
   async startAgain(): Promise<{ run: Run; config: string }> {
+    this.world.clock.after(CALLS_EXPIRE_MS, () => {});
+    await this.world.clock.drain();
     const run = this.#start(this.#request(0, 'reboot', 0));
     await this.world.clock.drain();
     return { run, config: CONFIGS[this.#version]!.text };
