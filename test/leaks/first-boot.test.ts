@@ -53,7 +53,7 @@ test.concurrent(
       secrets.mark('public', text);
       return exposure.leaks(secrets).map((leak) => leak.replace('public in ', ''));
     };
-    expect(seen('--cert-fingerprint')).toContain('arguments');
+    expect(seen('--control-plane-nodes')).toContain('arguments');
     expect(seen(lab.name)).toEqual(expect.arrayContaining(['history', 'status', 'log', 'record']));
     expect(exposure.text('history')).toContain('awaitConvergence');
     expect(exposure.text('environment')).toContain('TALOSCONFIG=');

@@ -3,7 +3,7 @@ import protobuf from 'protobufjs';
 import { fault, faultOfStatus } from './faults.js';
 import { GrpcStream } from './grpc-stream.js';
 import { type GrpcStatus, machineService } from './grpc.js';
-import type { Answer, AuthenticatedTarget } from './port.js';
+import type { Answer, AuthenticatedTarget, Target } from './port.js';
 
 export type Refused<Why extends string = never> = {
   outcome: 'refused';
@@ -29,7 +29,9 @@ const { root } = protobuf.parse(`
 `);
 const Reply = root.lookupType('Reply');
 
-export function notReached(reason: string): Refused {
+type NotReached = { outcome: 'refused'; why: 'not-reached'; reason: string };
+
+export function notReached(reason: string): NotReached {
   return { outcome: 'refused', why: 'not-reached', reason };
 }
 
@@ -81,11 +83,11 @@ export async function unaryResult<Why extends string>(
 
 /** Sends one request, and has `read` judge the answer. The target's time limit covers all of it. */
 export async function request<Result>(
-  target: AuthenticatedTarget,
+  target: Target,
   path: string,
   message: Uint8Array,
   read: (stream: GrpcStream) => Promise<Result>,
-): Promise<Result | Refused> {
+): Promise<Result | NotReached> {
   const opened = await GrpcStream.open(target, path, 'whole-call');
   if (!opened.ok) return notReached(opened.reason);
   try {

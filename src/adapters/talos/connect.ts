@@ -88,6 +88,10 @@ async function connected<T>(
     tls = connectTls({ socket: tcp, ALPNProtocols: ['h2'], ...trust(target) });
     tls.on('error', (error) => end(faultOfError(error))).on('close', () => end(fault('dropped')));
     await once(tls, 'secureConnect');
+    // The handshake has proved that the server holds this certificate's key, whoever signed it.
+    const { certFingerprint } = target;
+    if (certFingerprint !== undefined && certificateOf(tls)?.fingerprint !== certFingerprint)
+      return fault('fingerprint-mismatch');
     // In TLS 1.3 the server judges the client after the handshake. Waiting for its first bytes before writing any
     // gets its verdict as an alert, where a write would often get a reset that says nothing.
     await once(tls, 'readable');

@@ -53,7 +53,6 @@ export function statusIn(stderr: string): { code: GrpcCode; message: string } | 
 }
 
 const TRANSPORT: [RegExp, FaultKind][] = [
-  [/doesn't match the provided fingerprints/, 'fingerprint-mismatch'],
   [/certificate signed by unknown authority/, 'unknown-authority'],
   [/x509: certificate (is valid for|is not valid for any names)|x509: cannot validate certificate for/, 'wrong-name'],
   [/x509: certificate has expired or is not yet valid/, 'server-certificate-dates'],

@@ -18,6 +18,8 @@ export interface Target {
   address: string;
   /** Without credentials the call is insecure, which only a machine in maintenance mode accepts. */
   credentials?: TalosCredentials | undefined;
+  /** Over gRPC, a server with any other key is sent nothing. As in `ServerCertificate`. */
+  certFingerprint?: string | undefined;
   timeoutMs: number;
   signal?: AbortSignal | undefined;
   /** The cluster. Processes are shared fairly between lanes. */
@@ -116,7 +118,7 @@ export type ApplyMode = 'auto' | 'no-reboot' | 'reboot' | 'staged' | 'try';
 
 export interface ApplyOptions {
   mode: ApplyMode;
-  /** The machine must present this certificate, or it gets nothing. Only for an insecure apply. */
+  /** The machine must present this certificate, or it gets nothing. */
   certFingerprint?: string;
   dryRun?: boolean;
   tryTimeoutMs?: number;

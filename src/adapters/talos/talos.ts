@@ -1,17 +1,18 @@
 import { compareVersions, parseVersion, type Version } from '../../domain/config/versions.js';
 import { ProblemError } from '../../domain/problems.js';
 import { sha256 } from '../digest.js';
+import { apply } from './apply.js';
 import { etcdProgressCalls } from './etcd-progress.js';
 import { grpcReader } from './grpc-reader.js';
 import { Grpc } from './grpc.js';
-import type { ApplyOptions, HealthRequest, Talos } from './port.js';
+import type { HealthRequest, Talos } from './port.js';
 import { removalCalls } from './removal.js';
 import { serviceCalls } from './services.js';
 import { snapshotCalls } from './snapshots.js';
 import { talosctlReader } from './talosctl-reader.js';
 import { INSTALL_TALOSCTL, Talosctl, targetArguments } from './talosctl.js';
 import { upgradeCalls } from './upgrades.js';
-import { applyResultOf, bootstrapResultOf, healthCheckOf, healthResultOf, validationOf } from './verdicts.js';
+import { bootstrapResultOf, healthCheckOf, healthResultOf, validationOf } from './verdicts.js';
 
 const OLDEST_TALOSCTL: Version = [1, 12, 0];
 const OFFLINE_TIMEOUT_MS = 60_000;
@@ -21,15 +22,6 @@ export interface TalosOptions {
   /** A name on PATH, or a path. */
   talosctl?: string;
   reads?: 'grpc' | 'talosctl';
-}
-
-function applyFlags({ mode, certFingerprint, dryRun, tryTimeoutMs }: ApplyOptions): string[] {
-  return [
-    `--mode=${mode}`,
-    ...(certFingerprint ? [`--cert-fingerprint=${certFingerprint}`] : []),
-    ...(dryRun ? ['--dry-run'] : []),
-    ...(tryTimeoutMs ? [`--timeout=${Math.ceil(tryTimeoutMs)}ms`] : []),
-  ];
 }
 
 function healthFlags({ controlPlanes, workers, waitMs }: HealthRequest): string[] {
@@ -42,7 +34,7 @@ function healthFlags({ controlPlanes, workers, waitMs }: HealthRequest): string[
 
 async function clientVersion(talosctl: Talosctl): Promise<string> {
   const exit = await talosctl.run(['version', '--client'], { lane: 'tool', timeoutMs: OFFLINE_TIMEOUT_MS });
-  const tag = exit.ok ? /\bv\d+\.\d+\.\d+/.exec(exit.value.stdout)?.[0] : undefined;
+  const tag = exit.ok ? /\bv\d+\.\d+\.\d+(-(alpha|beta|rc)\.\d+)?/.exec(exit.value.stdout)?.[0] : undefined;
   const version = parseVersion(tag);
   if (tag && version && compareVersions(version, OLDEST_TALOSCTL) >= 0) return tag;
   const found = tag ? `is ${tag}` : 'does not tell its version';
@@ -79,16 +71,7 @@ export function createTalos(options: TalosOptions = {}): Talos {
       if (key && validation.verdict === 'valid') valid.add(key);
       return validation;
     },
-    async apply(target, config, applyOptions) {
-      const args = [
-        'apply-config',
-        '--file',
-        { secret: config },
-        ...applyFlags(applyOptions),
-        ...targetArguments(target),
-      ];
-      return applyResultOf(await talosctl.run(args, target), config);
-    },
+    apply,
     async bootstrap(target) {
       return bootstrapResultOf(
         await talosctl.run(['bootstrap', ...targetArguments(target)], { ...target, skipQueue: true }),

@@ -1,7 +1,7 @@
 // What a run of talosctl proves, for the commands that answer on stderr.
 import { addressWithin } from '../../domain/address.js';
 import { fault, faultOfStderr, statusIn } from './faults.js';
-import type { Answer, ApplyResult, BootstrapResult, FaultKind, HealthCheck, HealthResult, Validation } from './port.js';
+import type { Answer, BootstrapResult, HealthCheck, HealthResult, Validation } from './port.js';
 import { scrubReasons } from './scrub.js';
 
 export interface Exit {
@@ -9,15 +9,6 @@ export interface Exit {
   stdout: string;
   stderr: string;
 }
-
-/** These end a connection before any request is written to it. */
-const BEFORE_SENDING: FaultKind[] = [
-  'refused',
-  'unknown-authority',
-  'wrong-name',
-  'fingerprint-mismatch',
-  'certificate-required',
-];
 
 export function validationOf(run: Answer<Exit>, config: string): Validation {
   if (!run.ok) return { verdict: 'none', reason: run.reason };
@@ -30,39 +21,6 @@ export function validationOf(run: Answer<Exit>, config: string): Validation {
   if (code !== 1 || stderr.trim() === '') return { verdict: 'none', reason: fault('interrupted').reason };
   const kind = /"([A-Z][A-Za-z0-9]{0,59})" "v\w+": not registered/.exec(stderr)?.[1];
   return kind ? { verdict: 'unknown-kind', kind } : { verdict: 'invalid', reasons: scrubReasons(stderr, config) };
-}
-
-const EFFECTS = [
-  [/^Applied configuration with a reboot/m, 'reboot'],
-  [/^Staged configuration/m, 'staged'],
-  [/will be automatically reverted/, 'try'],
-  [/^Applied configuration without a reboot/m, 'live'],
-] as const;
-
-export function applyResultOf(run: Answer<Exit>, config: string): ApplyResult {
-  if (!run.ok) return { outcome: 'unknown', reason: run.reason };
-  const { code, stderr } = run.value;
-  if (code === 0) {
-    const [summary = ''] = stderr.split(/diff:/i);
-    return { outcome: 'accepted', effect: EFFECTS.find(([pattern]) => pattern.test(summary))?.[1] ?? 'unstated' };
-  }
-  const status = statusIn(stderr);
-  const { kind, reason } = faultOfStderr(stderr);
-  if (status?.code === 'InvalidArgument' && status.message.includes("can't be applied in immediate mode")) {
-    return { outcome: 'refused', why: 'needs-reboot', reason: 'the change needs a reboot' };
-  }
-  if (status?.code === 'InvalidArgument' || status?.message.startsWith('failed to parse config')) {
-    return { outcome: 'refused', why: 'invalid', reason: scrubReasons(stderr, config).join('; ') };
-  }
-  if (status?.code === 'FailedPrecondition')
-    return { outcome: 'refused', why: 'busy', reason: 'it is busy with another apply' };
-  if (kind === 'unimplemented' || /invalid argument "\w+" for "-m, --mode"/.test(stderr)) {
-    return { outcome: 'refused', why: 'mode', reason: 'this Talos or talosctl does not take that mode' };
-  }
-  if (kind === 'denied') return { outcome: 'refused', why: 'denied', reason };
-  return BEFORE_SENDING.includes(kind)
-    ? { outcome: 'refused', why: 'not-reached', reason }
-    : { outcome: 'unknown', reason };
 }
 
 export const BOOTSTRAP_ANSWERS: [RegExp, BootstrapResult][] = [

@@ -13,13 +13,7 @@ import {
 import type { Talos } from '../../../src/adapters/talos/port.js';
 import { createTalos } from '../../../src/adapters/talos/talos.js';
 import { Talosctl, targetArguments } from '../../../src/adapters/talos/talosctl.js';
-import {
-  applyResultOf,
-  bootstrapResultOf,
-  type Exit,
-  healthResultOf,
-  validationOf,
-} from '../../../src/adapters/talos/verdicts.js';
+import { bootstrapResultOf, type Exit, healthResultOf, validationOf } from '../../../src/adapters/talos/verdicts.js';
 import { bootIdOf } from '../../../src/adapters/talos/values.js';
 import type { ClusterAccess } from '../../../src/domain/spec/views.js';
 import { freshRange } from '../../support/addresses.js';
@@ -149,7 +143,6 @@ describe('unexpected output', () => {
       expect(validationOf(exit(code, text, text), 'a: b').verdict).not.toBe('valid');
       expect(healthResultOf(exit(code, text)).verdict).toBe('none');
       expect(['unknown', 'exists']).toContain(bootstrapResultOf(exit(1 + code, text)).outcome);
-      expect(applyResultOf(exit(1 + code, text), 'a: b').outcome).toBe('unknown');
     });
     fc.assert(property, { ...RUNS, numRuns: 3000 });
   });
@@ -170,9 +163,7 @@ describe('unexpected output', () => {
       fc.nat(2),
       (name, before, code) => {
         const run = exit(code, `${before}rpc error: code = ${name} desc = Marked\n`, 'Marked\n');
-        expect(JSON.stringify([bootstrapResultOf(run), applyResultOf(run, 'a: b'), healthResultOf(run)])).not.toContain(
-          'Marked',
-        );
+        expect(JSON.stringify([bootstrapResultOf(run), healthResultOf(run)])).not.toContain('Marked');
       },
     );
     fc.assert(property, RUNS);

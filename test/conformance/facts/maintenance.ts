@@ -2,6 +2,7 @@ import { expect } from '@jest/globals';
 import { NETWORK, networkOf } from '../../../src/activities/node/network.js';
 import { platformNameOf, versionOf } from '../../../src/activities/node/observe.js';
 import { RESOURCES, type ResourceName } from '../../../src/adapters/talos/port.js';
+import { Talosctl } from '../../../src/adapters/talos/talosctl.js';
 import { at } from '../../../src/domain/config/tree.js';
 import type { MachineNetwork } from '../../../src/domain/preflight/machine.js';
 import type { Facts } from '../fact.js';
@@ -141,10 +142,14 @@ export function maintenance(site: Site, { fact, step }: Facts): void {
     expect(result).toMatchObject({ outcome: 'refused', why: 'not-reached' });
   });
 
-  fact('talosctl takes the fingerprint that a read saw, in a dry run', async () => {
+  fact('an apply and talosctl both take the fingerprint that a read saw, in a dry run', async () => {
     const certFingerprint = valueOf(await talos.read(target, ['version'])).certificate?.fingerprint ?? 'none';
     const result = await talos.apply(target, site.config(node), { mode: 'auto', certFingerprint, dryRun: true });
     expect(result).toMatchObject({ outcome: 'accepted' });
+    const flags = ['--file', { secret: site.config(node) }, '--dry-run', `--cert-fingerprint=${certFingerprint}`];
+    expect(await new Talosctl('talosctl').ask(target, ['apply-config', ...flags], () => true)).toMatchObject({
+      ok: true,
+    });
   });
 
   fact(
