@@ -1,20 +1,12 @@
 import assert from 'node:assert/strict';
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { fileURLToPath } from 'node:url';
 import type { WorkflowHandle } from '@temporalio/client';
-import { execa } from 'execa';
 import type { Lab } from '../test/support/lab.js';
 import { AFTER_BOOTSTRAP_MS, FLOOR_MS, TO_CONVERGE_MS } from './floor.js';
+import { assertOneCluster, ClusterFolder } from './cluster-folder.js';
 import type { Figures, Stack } from './stack.js';
 
-function assertOneCluster({ sim, spec }: Lab): void {
-  assert.deepEqual(
-    [sim.journal.acceptedApplies.length, sim.journal.acceptedBootstraps.length, sim.clustersFormed],
-    [spec.nodes.length, 1, 1],
-  );
-}
+type Cluster = Pick<Lab, 'sim' | 'spec'>;
 
 /** From the workflow's start to its result, by the server's clock. */
 async function spanOf(run: WorkflowHandle): Promise<[start: number, end: number]> {
@@ -24,7 +16,7 @@ async function spanOf(run: WorkflowHandle): Promise<[start: number, end: number]
 }
 
 /** The time over the floor, cut at the calls that the machines received. The parts add up to the whole. */
-function phasesOf(lab: Lab, [start, end]: [number, number]): Figures {
+function phasesOf(lab: Cluster, [start, end]: [number, number]): Figures {
   const { journal } = lab.sim;
   const controlPlanes = lab.spec.nodes.filter(({ role }) => role === 'controlplane').map(({ address }) => address);
   const applied = Math.max(
@@ -41,12 +33,13 @@ function phasesOf(lab: Lab, [start, end]: [number, number]): Figures {
 }
 
 /** A first boot; then, on the healthy cluster, a second run and a verify. */
-export async function boot(stack: Stack, nodes: number): Promise<Figures> {
-  const lab = await stack.lab(nodes);
+async function bootAndLookAgain(stack: Stack, lab: Cluster): Promise<Figures> {
+  const start = (): Promise<WorkflowHandle> =>
+    stack.service.start('firstBoot', lab.spec, `cluster/${lab.spec.cluster}`);
   let run!: WorkflowHandle;
-  const usage = await stack.measure(async () => (run = await lab.start()).result());
+  const usage = await stack.measure(async () => (run = await start()).result());
   const span = await spanOf(run);
-  assertOneCluster(lab);
+  assertOneCluster(lab.sim, lab.spec.nodes);
   const figures = {
     'first boot, x floor': (span[1] - span[0]) / FLOOR_MS,
     ...phasesOf(lab, span),
@@ -55,7 +48,7 @@ export async function boot(stack: Stack, nodes: number): Promise<Figures> {
   };
 
   lab.sim.journal.clear();
-  const again = await spanOf(await lab.start());
+  const again = await spanOf(await start());
   const verify = await spanOf(await stack.service.start('verifyCluster', lab.spec));
   assert.deepEqual(lab.sim.journal.changing, []);
   return {
@@ -65,22 +58,25 @@ export async function boot(stack: Stack, nodes: number): Promise<Figures> {
   };
 }
 
-export async function baseline(stack: Stack, nodes: number): Promise<Figures> {
-  const lab = await stack.lab(nodes);
-  writeFileSync(join(stack.folder, 'talosconfig'), lab.configs.talosconfig);
-  for (const { name, address } of lab.spec.nodes)
-    writeFileSync(join(stack.folder, `${address}.yaml`), lab.texts.get(name)!);
-  const addresses = (role: string): string =>
-    lab.spec.nodes
-      .filter((node) => node.role === role)
-      .map(({ address }) => address)
-      .join();
-  const script = fileURLToPath(new URL('baseline.sh', import.meta.url));
-  const { durationMs } = await execa('sh', [script, stack.folder, addresses('controlplane'), addresses('worker')], {
-    timeout: 20 * FLOOR_MS,
-  });
-  assertOneCluster(lab);
-  return { 'shell script, x floor': durationMs / FLOOR_MS };
+/** From a cluster.yaml that `firstboot prepare` has been run on. */
+export async function boot(stack: Stack, nodes: number): Promise<Figures> {
+  const folder = new ClusterFolder(stack, nodes);
+  await folder.firstboot('prepare');
+  return bootAndLookAgain(stack, { spec: folder.lock(), sim: await folder.machines() });
+}
+
+/** From configs that were stored by hand, which the worker has to validate. */
+export async function stored(stack: Stack, nodes: number): Promise<Figures> {
+  return bootAndLookAgain(stack, await stack.lab(nodes));
+}
+
+/** The whole command, which also renders the configs, on a worker that is running. */
+export async function up(stack: Stack, nodes: number): Promise<Figures> {
+  const folder = new ClusterFolder(stack, nodes);
+  const sim = await folder.machines();
+  const { seconds } = await folder.firstboot('up', '--yes');
+  assertOneCluster(sim, folder.nodes);
+  return { 'firstboot up, x floor': (1000 * seconds) / FLOOR_MS };
 }
 
 /** Clusters of five nodes at once, on two workers, one of which is killed as the control planes converge. */
@@ -93,7 +89,7 @@ export async function fleet(stack: Stack, clusters: number): Promise<Figures> {
   await labs[0]!.sim.until(() => labs.some(({ sim }) => sim.journal.bootstraps.length > 0), 10 * FLOOR_MS);
   await victim.signal('SIGKILL');
   const spans = await Promise.all(runs.map(spanOf));
-  labs.forEach(assertOneCluster);
+  for (const { sim, spec } of labs) assertOneCluster(sim, spec.nodes);
   return {
     'completed with one bootstrap': spans.length,
     'slowest, x floor': Math.max(...spans.map(([start, end]) => end - start)) / FLOOR_MS,

@@ -1,21 +1,27 @@
 // One run of one case, in a process of its own, so that the simulator's peak memory is that run's.
 import { backup } from './backup.js';
-import { baseline, boot, fleet, takeover } from './boot.js';
+import { boot, fleet, stored, takeover, up } from './boot.js';
 import { clusters, clustersInVault } from './clusters.js';
-import { commands } from './commands.js';
+import { help, plan, prepare } from './commands.js';
 import { patch, rules } from './patch.js';
+import { baseline, topf } from './peers.js';
 import { destroy, replace } from './removal.js';
 import { roll } from './roll.js';
 import { type Figures, Stack } from './stack.js';
 
 const CASES: Record<string, (stack: Stack, size: number) => Promise<Figures>> = {
   boot,
+  stored,
+  up,
   baseline,
+  topf,
   fleet,
   takeover,
-  commands,
   clusters,
   'clusters-vault': clustersInVault,
+  prepare,
+  plan,
+  help,
   roll,
   backup,
   replace,

@@ -5,11 +5,15 @@ import type { WorkflowHandle } from '@temporalio/client';
 import { type DevServer, startDevServer } from '../src/adapters/temporal/dev-server.js';
 import { Lab, type LabOptions } from '../test/support/lab.js';
 import { Service } from '../test/support/service.js';
+import { CLI } from '../test/support/worker.js';
 import { TIMES } from './floor.js';
 import { usageOf } from './usage.js';
 
 /** One run's measurements, by name. */
 export type Figures = Record<string, number>;
+
+/** The main script of the build that is measured. */
+export const BUILD = process.env['BENCH_BUILD'] ?? CLI;
 
 const COUNTER = new URL('count-processes.js', import.meta.url).href;
 
@@ -17,7 +21,7 @@ const COUNTER = new URL('count-processes.js', import.meta.url).href;
 export class Stack {
   readonly folder = mkdtempSync(join(tmpdir(), 'firstboot-bench-'));
   readonly service = new Service();
-  readonly #labs: Lab[] = [];
+  readonly #opened: { close(): Promise<void> }[] = [];
   readonly #processCount = join(this.folder, 'processes');
   #server!: DevServer;
 
@@ -25,6 +29,7 @@ export class Stack {
     this.#server = await startDevServer();
     writeFileSync(this.#processCount, '');
     await this.service.open({
+      cli: BUILD,
       env: { TEMPORAL_ADDRESS: this.#server.address, FIRSTBOOT_LOG_LEVEL: undefined },
       workerEnv: {
         NODE_OPTIONS: `--import=${COUNTER} ${process.env['BENCH_WORKER_OPTIONS'] ?? ''}`,
@@ -38,8 +43,13 @@ export class Stack {
   async lab(nodes: number, options: LabOptions = {}): Promise<Lab> {
     const spec = { cni: { daemonSet: 'kube-system/kube-flannel' } };
     const lab = new Lab(this.service, { controlPlanes: 3, workers: nodes - 3, times: TIMES, spec, ...options });
-    this.#labs.push(lab);
-    return lab.open();
+    return this.own(lab).open();
+  }
+
+  /** Closes it with the stack. */
+  own<T extends { close(): Promise<void> }>(it: T): T {
+    this.#opened.push(it);
+    return it;
   }
 
   /** What the worker, its talosctl processes, the server and the simulator use while `work` runs. */
@@ -49,11 +59,14 @@ export class Stack {
     const processesBefore = statSync(this.#processCount).size;
     await work();
     const [worker, server, simulator] = pids.map((pid, index) => usageOf(pid, before[index]));
+    const ours = worker!.cpuSeconds + worker!.childCpuSeconds + server!.cpuSeconds;
     return {
+      'CPU s without the simulator': ours,
       'worker CPU s': worker!.cpuSeconds,
       'talosctl CPU s': worker!.childCpuSeconds,
       'server CPU s': server!.cpuSeconds,
       'simulator CPU s': simulator!.cpuSeconds,
+      "simulator's share of all CPU": simulator!.cpuSeconds / (ours + simulator!.cpuSeconds),
       'worker peak MB': worker!.peakMb,
       'server peak MB': server!.peakMb,
       'simulator peak MB': simulator!.peakMb,
@@ -61,9 +74,10 @@ export class Stack {
     };
   }
 
-  /** The largest history and payload among a run and all its descendants. */
+  /** The largest history and payload among a run and all its descendants, and the tasks of them all. */
   async histories(root: WorkflowHandle): Promise<Figures> {
     const most = { 'largest history, events': 0, 'largest history, kB': 0, 'largest payload, kB': 0 };
+    const tasks = { 'workflow tasks': 0, activities: 0 };
     const payloadBytes = (value: unknown): number =>
       value instanceof Uint8Array
         ? value.length
@@ -79,7 +93,9 @@ export class Stack {
       most['largest history, events'] = Math.max(most['largest history, events'], historyLength);
       most['largest history, kB'] = Math.max(most['largest history, kB'], historySize / 1000);
       most['largest payload, kB'] = Math.max(most['largest payload, kB'], payloadBytes(events) / 1000);
-      for (const { childWorkflowExecutionStartedEventAttributes: child } of events ?? []) {
+      for (const { childWorkflowExecutionStartedEventAttributes: child, ...event } of events ?? []) {
+        if (event.workflowTaskCompletedEventAttributes) tasks['workflow tasks'] += 1;
+        if (event.activityTaskScheduledEventAttributes) tasks.activities += 1;
         if (child)
           pending.push(
             this.service.client.workflow.getHandle(
@@ -89,11 +105,11 @@ export class Stack {
           );
       }
     }
-    return most;
+    return { ...most, ...tasks };
   }
 
   async close(): Promise<void> {
-    await Promise.all(this.#labs.map((lab) => lab.close()));
+    await Promise.all(this.#opened.map((it) => it.close()));
     await this.service.worker?.signal('SIGTERM');
     await this.service.close();
     await this.#server?.stop();
