@@ -17,7 +17,7 @@ const config = `# Zürich\n${configs.config({ role: 'controlplane' })}`;
 
 async function blank() {
   const [address = ''] = range.take(1);
-  const sim = await start({ machines: [{ address }] });
+  const sim = await start({ times: { install: 600_000 }, machines: [{ address }] });
   const target: Target = { address, timeoutMs: 60_000, lane: address };
   return { sim, target, certFingerprint: sim.machine(address).certFingerprint };
 }
@@ -52,7 +52,10 @@ test('a machine with any other certificate gets no call, and the pinned one gets
     });
   }
   expect(sim.journal.calls).toEqual([]);
-  expect(await talos.apply(target, config, { mode: 'auto', certFingerprint })).toMatchObject({ outcome: 'accepted' });
+  expect(await talos.apply(target, config, { mode: 'auto', certFingerprint })).toEqual({
+    outcome: 'accepted',
+    effect: 'unstated',
+  });
   expect(sim.journal.acceptedApplies).toHaveLength(1);
 });
 
