@@ -69,13 +69,22 @@ export class MachineControls {
     state: EtcdState;
     hasData: boolean;
     healthy: boolean;
+    apiServerUp: boolean;
     learner: boolean;
     members: string[];
     snapshotBytesSent: number;
   } {
-    const { state, data, hasFiles, healthy, snapshotBytesSent } = this.#machine.etcd;
+    const { state, data, hasFiles, healthy, apiServerUp, snapshotBytesSent } = this.#machine.etcd;
     const members = data?.cluster.members.map((member) => member.hostname) ?? [];
-    return { state, hasData: hasFiles, healthy, learner: data?.member.learner ?? false, members, snapshotBytesSent };
+    return {
+      state,
+      hasData: hasFiles,
+      healthy,
+      apiServerUp,
+      learner: data?.member.learner ?? false,
+      members,
+      snapshotBytesSent,
+    };
   }
 
   /** The versions that it runs, that its next boot takes, and that its other boot slot holds. */
