@@ -18,7 +18,7 @@ test('new versions in the file are planned, and their upgrade is paused and cont
     stdout: expect.stringMatching(/Talos v1.12.6 to v1.12.9[^]*v1.34.3 to v1.35.2[^]*2 reboots/),
   });
 
-  sim.intercept({ method: 'Upgrade', times: 1, before: async () => void (await cli.run(['pause'])) });
+  sim.intercept({ method: 'Upgrade', times: 1, before: () => cli.run(['pause']).then(() => {}) });
   const up = cli.run(['up', '--yes']);
   await service.statusWhen(`cluster/${name}`, ({ phase }) => phase === 'paused');
   expect((await cli.run(['status'])).stdout).toContain(`firstboot continue ${name}`);
