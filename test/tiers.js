@@ -5,7 +5,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 
 const PATHS = {
-  // No server and no build.
+  // No server.
   unit: [
     'activities/verify/inspect.',
     'activities/write-audit.',

@@ -1,9 +1,8 @@
-// Runs once before all test files, which inherit its environment. It builds and starts only what the chosen files use.
+// Runs once before all test files, which inherit its environment. It starts Temporal only if a chosen file uses it.
 import { execFileSync } from 'node:child_process';
 import * as fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { register } from 'tsx/esm/api';
 import { isBuilt, root } from '../../scripts/stamp.js';
 import { sourceOf } from '../tiers.js';
 import { linkPrograms } from './programs.js';
@@ -25,17 +24,11 @@ export default async function setup() {
   process.env.FIRSTBOOT_IMAGE_FACTORY = 'none';
   process.env.XDG_STATE_HOME = join(folder, 'state');
 
-  const source = globalThis.chosenTestFiles.map((file) => sourceOf(file)).join('');
-  const usesTemporal = source.includes('sharedTemporal');
-  const usesBuild = usesTemporal || /\bdist\b/.test(source);
-  if (usesBuild && !isBuilt()) execFileSync(process.execPath, [join(root, 'scripts/build.js')], { stdio: 'inherit' });
-
-  const loader = isBuilt() ? undefined : register({ namespace: 'set-up' });
-  const product = (path) => loader?.import(`../../src/${path}.ts`, import.meta.url) ?? import(`../../dist/${path}.js`);
+  if (!isBuilt()) execFileSync(process.execPath, [join(root, 'scripts/build.js')], { stdio: 'inherit' });
+  const product = (path) => import(`../../dist/${path}.js`);
   await linkPrograms(join(folder, 'bin'), product);
-  await loader?.unregister();
   process.env.PATH = [join(folder, 'bin'), process.env.PATH].join(delimiter);
-  if (!usesTemporal) return;
+  if (!globalThis.chosenTestFiles.some((file) => sourceOf(file).includes('sharedTemporal'))) return;
 
   const { FAST_SETTINGS, startDevServer } = await product('adapters/temporal/dev-server');
   const server = await startDevServer({ dynamicConfig: FAST_SETTINGS });
