@@ -39,7 +39,8 @@ const ingress = ingressSchema.parse({
   ],
 });
 const certificate = certificateFor(SECURE_HOST, await customCertificate(SECURE_HOST), Date.now());
-const keepsStreams = (await askKeepsStreams(caddyAdmin, { timeoutMs: 60_000 })) === true;
+const asked = await askKeepsStreams(caddyAdmin, { timeoutMs: 60_000 });
+const keepsStreams = asked.ok && asked.keepsStreams;
 
 async function publish(ready: readonly string[]): Promise<void> {
   if (typeof certificate === 'string') throw new Error(`The certificate ${certificate}.`);
