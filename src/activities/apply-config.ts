@@ -83,15 +83,15 @@ async function look(step: Step, input: ApplyInput, credentials: TalosCredentials
   const moved = sentTo && { done: { action: 'applied' as const, ...sentTo } };
   const leased = install.at !== node.address;
   const at = nodeTarget(step, access, node.role, install.at, credentials);
-  const sighting = await observeNode(step, at, ['machineStatus']);
-  switch (sighting.state) {
+  const observed = await observeNode(step, at, ['machineStatus']);
+  switch (observed.state) {
     case 'ours':
       return moved ?? { done: { action: 'unchanged' } };
     case 'foreign':
       if (moved && leased) return moved;
       throw new ProblemError(foreignProblem(node));
     case 'unknown': {
-      if (moved && sighting.kind === 'refused') return moved;
+      if (moved && observed.kind === 'refused') return moved;
       const arrived = leased && (await step.talos.read({ ...at, address: node.address }, ['machineStatus'])).ok;
       if (arrived) return moved ?? { done: { action: 'unchanged' } };
       // Only a closed port shows that the config arrived. A silence that lasts may be a slow reboot, which has a longer
@@ -99,12 +99,12 @@ async function look(step: Step, input: ApplyInput, credentials: TalosCredentials
       if (moved && step.now() + LAST_LOOK_MS >= step.startedAt + toMs(access.timeouts.reach)) return moved;
       return {
         phase: 'applying',
-        reason: `its Talos API: ${sighting.reason}`,
-        timeout: () => unreachableProblem(node, sighting.reason),
+        reason: `its Talos API: ${observed.reason}`,
+        timeout: () => unreachableProblem(node, observed.reason),
       };
     }
     case 'maintenance': {
-      const { machine } = sighting;
+      const { machine } = observed;
       if (!sameHardware(machine.identity, install.identity)) {
         if (moved && leased) return moved;
         const evidence = `is no longer the machine that preflight examined at ${install.at}. The one there now was sent nothing`;

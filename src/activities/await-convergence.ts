@@ -33,12 +33,12 @@ async function look(step: Step, input: ConvergenceInput, credentials: TalosCrede
     reason,
     timeout: (waited) => convergenceTimeoutProblem(node, waited, reason),
   });
-  const sighting = await observeNode(step, nodeTarget(step, access, node.role, node.address, credentials), CONVERGENCE);
-  if (sighting.state === 'foreign') throw new ProblemError(foreignProblem(node));
+  const observed = await observeNode(step, nodeTarget(step, access, node.role, node.address, credentials), CONVERGENCE);
+  if (observed.state === 'foreign') throw new ProblemError(foreignProblem(node));
 
-  if (sighting.state === 'ours') {
+  if (observed.state === 'ours') {
     step.memo['left'] = true;
-    const convergence = convergenceOf(sighting.resources, node.configDigest);
+    const convergence = convergenceOf(observed.resources, node.configDigest);
     if (convergence.state === 'differs') throw new ProblemError(driftProblem(node, convergence.digest));
     if (convergence.state === 'install-failed') {
       const next = `See why with: talosctl get unattendedinstallstatus -e ${node.address} -n ${node.address}. Reboot it, then start again.`;
@@ -48,16 +48,16 @@ async function look(step: Step, input: ConvergenceInput, credentials: TalosCrede
   }
 
   // A failed install loses the config, and with it the static address, so the machine comes back at its lease.
-  const leased = install !== undefined && install.at !== node.address && sighting.state === 'unknown';
-  const there = leased ? await observeInsecurely(step, insecureTarget(step, access, install.at)) : sighting;
+  const leased = install !== undefined && install.at !== node.address && observed.state === 'unknown';
+  const there = leased ? await observeInsecurely(step, insecureTarget(step, access, install.at)) : observed;
   if (there.state === 'maintenance' && isBack(step, input, there.machine))
     throw new ProblemError(installFailedProblem(node));
   const phase = install?.disk ? 'installing' : 'booting';
-  if (sighting.state === 'maintenance') return waiting(phase, 'it to leave maintenance mode');
+  if (observed.state === 'maintenance') return waiting(phase, 'it to leave maintenance mode');
   if (there.state === 'unknown' && there.kind === 'refused') step.memo['left'] = true;
   return waiting(
     phase,
-    `its Talos API${install?.disk ? ', which is down while it installs and reboots' : ''}: ${sighting.reason}`,
+    `its Talos API${install?.disk ? ', which is down while it installs and reboots' : ''}: ${observed.reason}`,
   );
 }
 

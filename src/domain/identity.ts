@@ -17,7 +17,7 @@ export interface MachineIdentity extends Hardware {
 
 export type Boot = Pick<MachineIdentity, 'certFingerprint' | 'certIssuer'>;
 
-/** Whether a machine in maintenance mode has rebooted between two sightings. */
+/** Whether a machine in maintenance mode has rebooted between two observations. */
 export function isOtherBoot(a: Partial<Boot>, b: Boot): boolean {
   return a.certIssuer && b.certIssuer ? a.certIssuer !== b.certIssuer : a.certFingerprint !== b.certFingerprint;
 }
@@ -90,7 +90,7 @@ export function identityMismatches(declared: DeclaredIdentity | undefined, actua
     .map(([what, expected, , found]) => `expected ${what} ${expected}, found ${found || 'none'}`);
 }
 
-/** Whether two sightings show the same hardware, whichever boot each was of. */
+/** Whether two observations show the same hardware, whichever boot each was of. */
 export function sameHardware(a: Hardware, b: Hardware): boolean {
   const sameLinks = a.macs.length + b.macs.length === 0 || a.macs.some((mac) => b.macs.includes(mac));
   return a.uuid === b.uuid && a.serial === b.serial && sameLinks;

@@ -81,9 +81,9 @@ function named(addresses: readonly string[], controlPlanes = addresses.length >=
 }
 
 async function ask({ talos, timeoutMs = 10_000, signal }: InitRequest, address: string): Promise<Machine | Problem> {
-  const sighting = await observeInsecurely({ talos, now: Date.now }, { address, timeoutMs, signal, lane: 'init' });
-  if (sighting.state === 'maintenance') return sighting.machine;
-  if (sighting.state === 'foreign') {
+  const observed = await observeInsecurely({ talos, now: Date.now }, { address, timeoutMs, signal, lane: 'init' });
+  if (observed.state === 'maintenance') return observed.machine;
+  if (observed.state === 'foreign') {
     return {
       type: 'ForeignNode',
       message: `${address} already has a Talos config, and tells nothing without its keys. Nothing was written.`,
@@ -92,7 +92,7 @@ async function ask({ talos, timeoutMs = 10_000, signal }: InitRequest, address: 
   }
   return {
     type: 'NodeUnreachable',
-    message: `${address} does not answer as Talos in maintenance mode: ${sighting.reason}. Nothing was written.`,
+    message: `${address} does not answer as Talos in maintenance mode: ${observed.reason}. Nothing was written.`,
     next: 'Boot it from the Talos image, compare the address with its console, and check that port 50000 is open.',
   };
 }

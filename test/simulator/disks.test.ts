@@ -5,9 +5,9 @@ import { startLab, type Lab } from './lab.js';
 
 async function holds(lab: Lab): Promise<Record<string, string | undefined>> {
   const target = { address: lab.at(1), timeoutMs: 60_000, lane: 'test' };
-  const sighting = await observeInsecurely({ talos: createTalos(), now: Date.now }, target);
-  if (sighting.state !== 'maintenance') throw new Error(sighting.state);
-  return Object.fromEntries(sighting.machine.disks.map((disk) => [disk.dev_path, disk.contents?.holds]));
+  const observed = await observeInsecurely({ talos: createTalos(), now: Date.now }, target);
+  if (observed.state !== 'maintenance') throw new Error(observed.state);
+  return Object.fromEntries(observed.machine.disks.map((disk) => [disk.dev_path, disk.contents?.holds]));
 }
 
 test('talosctl and firstboot see what is on each disk', async () => {

@@ -43,12 +43,12 @@ async function examineDisk(
 }
 
 async function examine(step: Step, target: AuthenticatedTarget): Promise<EtcdEvidence> {
-  const sighting = await observeNode(step, target, ['etcdMember', 'discoveredMembers', 'platform']);
-  if (sighting.state === 'unknown') return { state: 'unknown', reason: sighting.reason };
-  if (sighting.state !== 'ours') return { state: sighting.state };
+  const observed = await observeNode(step, target, ['etcdMember', 'discoveredMembers', 'platform']);
+  if (observed.state === 'unknown') return { state: 'unknown', reason: observed.reason };
+  if (observed.state !== 'ours') return { state: observed.state };
   // This resource exists only while the local etcd is healthy: its presence proves membership, its absence nothing.
-  const [member] = sighting.resources.etcdMember;
-  if (!member) return examineDisk(step, target, sighting.resources);
+  const [member] = observed.resources.etcdMember;
+  if (!member) return examineDisk(step, target, observed.resources);
   const members = await step.talos.etcdMembers(target);
   const memberId = (textAt(member.spec, 'memberID') ?? '').padStart(16, '0');
   return { state: 'member', memberId, members: members.ok ? members.value : undefined };

@@ -18,9 +18,9 @@ import { readLedger, replaceLedger } from './ledger.js';
 async function atItsLease(step: Step, core: Core, evidence: ControlPlaneEvidence): Promise<ControlPlaneEvidence> {
   const node = core.controlPlanes.find(({ address }) => address === evidence.address);
   if (evidence.state !== 'unknown' || !node?.maintenanceAddress) return evidence;
-  const sighting = await observeInsecurely(step, insecureTarget(step, core, node.maintenanceAddress));
+  const observed = await observeInsecurely(step, insecureTarget(step, core, node.maintenanceAddress));
   // Any machine may hold a lease, so only a declared identity shows that the control plane itself was wiped.
-  const identified = sighting.state === 'maintenance' && isIdentified(node.identity, sighting.machine.identity);
+  const identified = observed.state === 'maintenance' && isIdentified(node.identity, observed.machine.identity);
   return identified ? { name: node.name, address: node.address, state: 'maintenance' } : evidence;
 }
 

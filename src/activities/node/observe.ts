@@ -16,7 +16,7 @@ import type { Step } from '../runtime/step.js';
 import { hardwareOf } from './hardware.js';
 import { NETWORK, networkOf } from './network.js';
 
-export type Sighting<Name extends ResourceName> =
+export type Observation<Name extends ResourceName> =
   | { state: 'ours'; resources: Reading<Name>['resources'] }
   | { state: 'maintenance'; machine: Machine }
   | { state: 'foreign' }
@@ -108,7 +108,7 @@ function machineOf(
 export async function observeInsecurely(
   step: Pick<Step, 'talos' | 'now'>,
   target: Target,
-): Promise<Exclude<Sighting<never>, { state: 'ours' }>> {
+): Promise<Exclude<Observation<never>, { state: 'ours' }>> {
   const answer = await step.talos.read({ ...target, credentials: undefined }, HARDWARE);
   if (!answer.ok) {
     return answer.kind === 'certificate-required'
@@ -129,7 +129,7 @@ async function observeOnce<Name extends ResourceName>(
   step: Step,
   target: AuthenticatedTarget,
   names: readonly Name[],
-): Promise<Sighting<Name>> {
+): Promise<Observation<Name>> {
   const answer = await step.talos.read(target, names);
   if (answer.ok) return { state: 'ours', resources: answer.value.resources };
   const unknown = { state: 'unknown', kind: answer.kind, reason: answer.reason } as const;
@@ -143,8 +143,8 @@ export async function observeNode<Name extends ResourceName>(
   step: Step,
   target: AuthenticatedTarget,
   names: readonly Name[],
-): Promise<Sighting<Name>> {
-  const sighting = await observeOnce(step, target, names);
+): Promise<Observation<Name>> {
+  const observed = await observeOnce(step, target, names);
   // A machine that takes our config between the two reads looks foreign, so that takes a second round.
-  return sighting.state === 'foreign' ? observeOnce(step, target, names) : sighting;
+  return observed.state === 'foreign' ? observeOnce(step, target, names) : observed;
 }

@@ -20,20 +20,20 @@ async function findAt(
   credentials: TalosCredentials | undefined,
 ): Promise<Found> {
   if (!credentials) {
-    const sighting = await observeInsecurely(step, insecureTarget(step, spec, address));
-    return sighting.state === 'maintenance' ? sighting : { state: 'not-examined' };
+    const observed = await observeInsecurely(step, insecureTarget(step, spec, address));
+    return observed.state === 'maintenance' ? observed : { state: 'not-examined' };
   }
-  const sighting = await observeNode(step, target(step, spec, address, credentials), [
+  const observed = await observeNode(step, target(step, spec, address, credentials), [
     ...CONVERGENCE,
     'version',
     'platform',
     'etcdMember',
   ]);
-  if (sighting.state === 'unknown') return { state: 'unreachable', reason: sighting.reason };
-  if (sighting.state !== 'ours') return sighting;
-  const digest = configDigestOf(sighting.resources.activeConfig);
+  if (observed.state === 'unknown') return { state: 'unreachable', reason: observed.reason };
+  if (observed.state !== 'ours') return observed;
+  const digest = configDigestOf(observed.resources.activeConfig);
   if (digest === undefined) return { state: 'unreachable', reason: 'it does not report its config' };
-  const { resources } = sighting;
+  const { resources } = observed;
   const converged = convergenceOf(resources, node.configDigest).state === 'converged';
   return {
     state: 'configured',

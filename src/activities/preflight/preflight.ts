@@ -5,7 +5,7 @@ import { refusalProblem } from '../../domain/bootstrap/refusals.js';
 import type { BootstrapPlan, Plan } from '../../domain/plan.js';
 import { bootstrapPlanOf, UNKNOWN_BOOTSTRAP } from '../../domain/preflight/bootstrap-plan.js';
 import { judgeConfigs } from '../../domain/preflight/configs.js';
-import { type Found, type PlannedNode, planNode, twinProblems } from '../../domain/preflight/node-plan.js';
+import { type Found, type Findings, planNode, twinProblems } from '../../domain/preflight/node-plan.js';
 import type { Problem, ProblemType } from '../../domain/problems.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { coreOf } from '../../domain/spec/views.js';
@@ -28,7 +28,7 @@ function planNodes(
   spec: Spec,
   configs: CheckedConfigs | undefined,
   found: ReadonlyMap<SpecNode, Found> | undefined,
-): PlannedNode[] {
+): Findings[] {
   const facts = new Map(configs?.nodes.map((it) => [it.node, it.facts]));
   return spec.nodes.map((node) =>
     planNode(node, facts.get(node), found?.get(node) ?? { state: 'not-examined' }, matchDiskExpression),
@@ -59,7 +59,7 @@ async function foreseeBootstrap(
   step: Step,
   input: ClusterInput,
   credentials: TalosCredentials,
-  planned: PlannedNode[],
+  planned: Findings[],
   problems: Problem[],
 ): Promise<BootstrapPlan> {
   const atLeases = planned.filter(({ plan }) => plan.answersAt !== undefined && plan.answersAt !== plan.address);

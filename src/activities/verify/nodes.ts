@@ -8,7 +8,7 @@ import { shellWord } from '../../domain/shell-word.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { blockedBy, type Finding, nodeFinding, talosctlOn } from '../../domain/verify/report.js';
 import { target } from '../node/calls.js';
-import { configOf, observeNode, type Sighting, stageOf } from '../node/observe.js';
+import { configOf, observeNode, type Observation, stageOf } from '../node/observe.js';
 import type { Step } from '../runtime/step.js';
 import { type NodeVersions, nodeVersions, VERSIONS } from '../upgrade/verify.js';
 import { attempt } from './attempt.js';
@@ -51,9 +51,9 @@ function unread(node: SpecNode, contact: Visit['contact'], finding: Finding): Vi
   };
 }
 
-function notOurs(node: SpecNode, sighting: Exclude<Sighting<never>, { state: 'ours' }>): Visit {
+function notOurs(node: SpecNode, observed: Exclude<Observation<never>, { state: 'ours' }>): Visit {
   const fail = (evidence: string, next: string): Finding => nodeFinding('fail', node, evidence, next);
-  if (sighting.state === 'maintenance') {
+  if (observed.state === 'maintenance') {
     return unread(
       node,
       'other',
@@ -63,9 +63,9 @@ function notOurs(node: SpecNode, sighting: Exclude<Sighting<never>, { state: 'ou
       ),
     );
   }
-  if (sighting.state === 'foreign')
+  if (observed.state === 'foreign')
     return unread(node, 'other', fail('belongs to another cluster', 'Check which machine has this address now.'));
-  const { kind, reason } = sighting;
+  const { kind, reason } = observed;
   const see = talosctlOn('version', node);
   if (DOWN.includes(kind)) {
     return unread(
@@ -114,15 +114,15 @@ async function visit(
   credentials: TalosCredentials,
   drift: DriftCheck,
 ): Promise<Visit> {
-  const look = (): Promise<Sighting<ResourceName>> =>
+  const look = (): Promise<Observation<ResourceName>> =>
     observeNode(step, target(step, spec, node.address, credentials), wanted(spec, node));
-  let sighting = await look();
+  let observed = await look();
   // One dropped connection is no reason to wake anybody. A silent node has already had its time.
-  if (sighting.state === 'unknown' && sighting.kind !== 'silent')
-    sighting = await step.sleep(SECOND_LOOK_MS).then(look);
-  if (sighting.state !== 'ours') return notOurs(node, sighting);
+  if (observed.state === 'unknown' && observed.kind !== 'silent')
+    observed = await step.sleep(SECOND_LOOK_MS).then(look);
+  if (observed.state !== 'ours') return notOurs(node, observed);
 
-  const { resources } = sighting;
+  const { resources } = observed;
   const stage = stageOf(resources.machineStatus);
   const active = configOf(resources.activeConfig);
   const controlPlane = node.role === 'controlplane';

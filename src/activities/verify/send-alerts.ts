@@ -11,7 +11,7 @@ import {
   type Change,
   mergeChanges,
   messageOf,
-  withSighting,
+  withFinding,
 } from '../../domain/verify/alert-log.js';
 import { problemsIn, type VerifyReport } from '../../domain/verify/report.js';
 import { pathText } from '../store/secrets.js';
@@ -110,7 +110,7 @@ async function alert(
   const { state, checkedAt } = report;
   if (state === 'changing') return { changes: memory.changes };
   const reasons = problemsIn(report).map(({ message }) => message);
-  const see = (changes: Change[]): Change[] => withSighting(changes, { id: step.runId, at: checkedAt, state, reasons });
+  const see = (changes: Change[]): Change[] => withFinding(changes, { id: step.runId, at: checkedAt, state, reasons });
   const claim = webhook.ok ? await fromStore(step, () => syncLog(step, access, memory, see, url && end)) : webhook;
   memory.changes = see(memory.changes);
 

@@ -22,7 +22,8 @@ export type Found =
   /** `deferred`: a worker that cannot be expected to answer before bootstrap. */
   | { state: 'foreign' | 'address-taken' | 'deferred' | 'not-examined' };
 
-export interface PlannedNode {
+/** A node's plan, with what preflight has to say about it. */
+export interface Findings {
   plan: NodePlan;
   problems: Problem[];
   warnings: string[];
@@ -55,7 +56,7 @@ function planMachine(
   facts: ConfigFacts | undefined,
   machine: Machine,
   matcher: ExpressionMatcher,
-): Omit<PlannedNode, 'plan'> & { plan: Partial<NodePlan> } {
+): Omit<Findings, 'plan'> & { plan: Partial<NodePlan> } {
   const { problems, warnings, disk, systemDisk } = judgeMachine(node, facts, machine, matcher);
   return {
     problems,
@@ -76,13 +77,13 @@ export function planNode(
   facts: ConfigFacts | undefined,
   found: Found,
   matcher: ExpressionMatcher,
-): PlannedNode {
+): Findings {
   const planned = (
     state: NodePlan['state'],
     action: NodePlan['action'],
     problems: Problem[] = [],
     more: Partial<NodePlan> = {},
-  ): PlannedNode => ({
+  ): Findings => ({
     plan: {
       name: node.name,
       address: node.address,

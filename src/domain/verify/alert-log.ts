@@ -55,7 +55,7 @@ export function mergeChanges(...logs: (readonly Change[])[]): Change[] {
 }
 
 /** A cluster counts as healthy until it is seen otherwise, and a slow run never overrules one that began after it. */
-export function withSighting(changes: readonly Change[], seen: Omit<Change, 'delivered'>): Change[] {
+export function withFinding(changes: readonly Change[], seen: Omit<Change, 'delivered'>): Change[] {
   const last = changes.at(-1);
   if (seen.state === (last?.state ?? 'healthy') || (last && last.at >= seen.at)) return [...changes];
   const shown = seen.reasons.slice(0, MOST_REASONS).map((reason) => {

@@ -9,7 +9,7 @@ import {
   type Change,
   mergeChanges,
   messageOf,
-  withSighting,
+  withFinding,
 } from '../../../src/domain/verify/alert-log.js';
 import { identityFindings, kubernetesFindings } from '../../../src/domain/verify/cluster.js';
 import { etcdFindings, type EtcdView } from '../../../src/domain/verify/etcd.js';
@@ -61,7 +61,7 @@ describe('the alert log', () => {
           ...runs,
           { state: 'healthy', webhookUp: true, stale: 0 } as const,
         ].entries()) {
-          const log = withSighting(mergeChanges(copies[stale % copies.length]!, copies.at(-1)!), seen(second, state));
+          const log = withFinding(mergeChanges(copies[stale % copies.length]!, copies.at(-1)!), seen(second, state));
           if (webhookUp) got.push(...log.filter(({ delivered }) => !delivered).map((change) => change.state));
           copies.push(webhookUp ? log.map(asDelivered) : log);
         }
@@ -73,18 +73,18 @@ describe('the alert log', () => {
   });
 
   test('two runs that see one change without knowing of each other make one change', () => {
-    const first = withSighting([], seen(1, 'inconclusive'));
-    const second = withSighting([], seen(2, 'inconclusive')).map(asDelivered);
+    const first = withFinding([], seen(1, 'inconclusive'));
+    const second = withFinding([], seen(2, 'inconclusive')).map(asDelivered);
     expect(mergeChanges(first, second)).toMatchObject([{ id: 'run-1', delivered: true }]);
   });
 
   test('a slow run does not overrule one that began after it', () => {
-    const log = withSighting([], seen(5, 'degraded'));
-    expect(withSighting(log, seen(4, 'healthy'))).toEqual(log);
+    const log = withFinding([], seen(5, 'degraded'));
+    expect(withFinding(log, seen(4, 'healthy'))).toEqual(log);
   });
 
   test("Slack's mentions and links stay text", () => {
-    const [change] = withSighting([], seen(1, 'degraded', ['<!channel> & <http://x|y> is down.']));
+    const [change] = withFinding([], seen(1, 'degraded', ['<!channel> & <http://x|y> is down.']));
     expect(messageOf('lab', change!, 'healthy')).toMatchObject({
       mrkdwn: false,
       text: expect.stringContaining('- &lt;!channel&gt; &amp; &lt;http://x|y&gt; is down.'),
