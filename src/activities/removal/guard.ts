@@ -55,14 +55,14 @@ export function waitFor(
 
 /**
  * The record that a roll keeps of this address. Open, it has `up` lift the cordon if the file is reverted. With a
- * `bootId` it has every other guard count this member as on its way down.
+ * `call` it has every other guard count this member as on its way down: in that boot, or in any if it names none.
  */
 export async function writeRollRecord(
   { step, access, member }: Pick<LeaveContext, 'step' | 'member'> & Pick<Asking, 'access'>,
   state: RollRecord['state'],
-  bootId?: string,
+  call?: { bootId?: string },
 ): Promise<void> {
-  const sent = bootId === undefined ? undefined : ({ what: 'reboot', at: step.now(), bootId } as const);
+  const sent = call && ({ what: 'reboot', at: step.now(), ...call } as const);
   await rollRecord(step.store, access, member).update((stored) =>
     state === (stored?.state ?? 'closed') && !sent
       ? undefined
@@ -91,11 +91,13 @@ export async function guarded<T>(
   call: () => Promise<T>,
 ): Promise<T | undefined> {
   const { step, access, member, survivors, target, age } = context;
-  if (running && survivors && member.role === 'controlplane') {
-    const bootId = await step.talos.bootId(target);
-    if (!bootId.ok) return undefined;
+  // One that is taken for gone may answer the next run. The record of an address that was handed on is not its own.
+  const handedOn = !running && context.neighbours.some(({ address }) => address === member.address);
+  if (survivors && member.role === 'controlplane' && !handedOn) {
+    const bootId = running ? await step.talos.bootId(target) : undefined;
+    if (bootId && !bootId.ok) return undefined;
     await confirmLock(step);
-    await writeRollRecord(context, 'open', bootId.value);
+    await writeRollRecord(context, 'open', { ...(bootId && { bootId: bootId.value }) });
   }
   await confirmLock(step);
   return age() <= permissionMs(access.timeouts.call) ? call() : undefined;

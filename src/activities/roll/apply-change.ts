@@ -9,7 +9,7 @@ import type { Look, Wait } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
 import { expecting } from '../upgrade/expected.js';
 import { type NodeContext, notBack, pollNode, trialIsOver, waitFor, wantedConfig } from './context.js';
-import { checkMachine, rebootMayArrive } from './guard.js';
+import { checkMachine, callIsDue } from './guard.js';
 import { parseBoth } from './node-state.js';
 import { applyLive, needsRebootMemo, reboot, save, stage } from './send.js';
 
@@ -75,9 +75,8 @@ async function sendConfig(context: NodeContext): Promise<Look<CallResult>> {
 /** Guards and makes the calls that a node still needs for its pin. It ends once the last of them is taken. */
 export function applyChange(step: Step, job: ChangeJob): Promise<CallResult> {
   return pollNode(step, job, async (context): Promise<Look<CallResult>> => {
-    const { access, node, state, stored } = context;
-    if (rebootMayArrive(step, access, stored.value) && state.bootId === stored.value?.sent?.bootId)
-      return waitFor(job, 'converge', 'rebooting', 'it to reboot');
+    const { node, state, stored } = context;
+    if (callIsDue(context)) return waitFor(job, 'converge', 'rebooting', 'it to reboot');
 
     const pending = pendingAction(state, node.configDigest);
     if (pending === 'return' || pending === 'none') {

@@ -9,7 +9,7 @@ import type { Step } from '../runtime/step.js';
 import { awaitStaticPods } from '../upgrade/expected.js';
 import { wrongConfigAfterReboot } from './apply-change.js';
 import { type NodeContext, pollNode, waitFor, writeRecord } from './context.js';
-import { rebootMayArrive } from './guard.js';
+import { callIsDue } from './guard.js';
 import { lookForReady } from './kubernetes.js';
 
 async function awaitVote(context: NodeContext): Promise<Wait | undefined> {
@@ -36,8 +36,7 @@ export function awaitNode(step: Step, job: ChangeJob): Promise<{ cordoned: boole
     const record = stored.value;
     if (record?.state !== 'open') return { done: { cordoned: false } };
     // Closing the record would hide another run's reboot from every guard.
-    if (rebootMayArrive(step, job.access, record) && state.bootId === record.sent?.bootId)
-      return waitFor(job, 'converge', 'rebooting', 'it to reboot');
+    if (callIsDue(context)) return waitFor(job, 'converge', 'rebooting', 'it to reboot');
     const sent = sentFor(record, node.configDigest);
     if (sent?.what === 'reboot' && record.runId === step.runId) {
       if (state.bootId === sent.bootId) return waitFor(job, 'converge', 'rebooting', 'it to reboot');

@@ -37,10 +37,15 @@ export async function checkMachine(context: NodeContext): Promise<Wait | undefin
 }
 
 /** Whether a recorded reboot, of whichever run, may still reach the node in the boot that it was meant for. */
-export function rebootMayArrive(step: Step, access: ClusterAccess, record: RollRecord | undefined): boolean {
+function rebootMayArrive(step: Step, access: ClusterAccess, record: RollRecord | undefined): boolean {
   const { call } = access.timeouts;
   const sent = record?.state === 'open' ? record.sent : undefined;
   return sent?.what === 'reboot' && step.now() < sent.at + permissionMs(call) + (sent.withinMs ?? toMs(call));
+}
+
+/** Whether a recorded call may still take down the node in its present boot. A removal by id names no boot. */
+export function callIsDue({ step, access, stored, state }: NodeContext): boolean {
+  return rebootMayArrive(step, access, stored.value) && [undefined, state.bootId].includes(stored.value?.sent?.bootId);
 }
 
 /**
@@ -70,7 +75,7 @@ async function doubtOf(
   if (rebootMayArrive(step, access, record)) {
     const bootId = await step.talos.bootId(target);
     if (!bootId.ok) return failed(bootId);
-    if (bootId.value === record?.sent?.bootId) return goingDown;
+    if ([undefined, bootId.value].includes(record?.sent?.bootId)) return goingDown;
   }
   const status = await step.talos.read(target, ['machineStatus']);
   if (!status.ok) return failed(status);

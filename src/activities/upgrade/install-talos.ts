@@ -9,7 +9,7 @@ import { type Installer, parseInstaller, runsInstaller } from '../../domain/upgr
 import { permissionMs } from '../bootstrap/call.js';
 import { checkApproval } from '../roll/apply-change.js';
 import { type NodeContext, pollNode, waitFor, wantedConfig, writeRecord } from '../roll/context.js';
-import { checkMachine, guardedCall, rebootMayArrive } from '../roll/guard.js';
+import { checkMachine, guardedCall, callIsDue } from '../roll/guard.js';
 import { parseBoth } from '../roll/node-state.js';
 import { reboot, stage } from '../roll/send.js';
 import type { Look, Wait } from '../runtime/poll.js';
@@ -125,9 +125,7 @@ export async function installerOf(context: NodeContext): Promise<Installer> {
 }
 
 function awaitSentReboot(context: NodeContext): Wait | undefined {
-  const { step, access, state, stored } = context;
-  const due = rebootMayArrive(step, access, stored.value) && state.bootId === stored.value?.sent?.bootId;
-  return due ? waitFor(context, 'converge', 'rebooting', 'it to reboot') : undefined;
+  return callIsDue(context) ? waitFor(context, 'converge', 'rebooting', 'it to reboot') : undefined;
 }
 
 /** Gets the pinned installer onto the node's disk, in the flow that its Talos has, unless it is there. */

@@ -46,6 +46,12 @@ test("quorum holds when an ended run, which still waits for a node, finds the ne
   }
 });
 
+test('quorum holds when the removal of a member that was taken for gone is still on its way', async () => {
+  const faults = [fault('late', { at: 'change', lastsMs: 8000 }), fault('terminate and start', { node: 1 })];
+  for (const schedule of variantsOf(faults, { first: 'remove as gone' }))
+    expect(await check(schedule)).not.toContain('excused: unfenced');
+});
+
 test('a roll of five goes on while one of them says nothing', async () => {
   for (const schedule of variantsOf([fault('machine fails', { node: 4, lastsMs: 3_600_000 })], { machines: 5 })) {
     const { cluster } = (await new Play(schedule).faults()).world;
