@@ -41,7 +41,7 @@ function row(it: ClusterSummary): Span[] {
     backupFailure ? paint('red', lastBackup ? `${backup}, failing` : 'failing') : backup,
     nextExpiry ? `${nextExpiry.credential} ${when(nextExpiry.at)}` : '-',
     openRun
-      ? `${openRun.workflow} by ${openRun.startedBy}${openRun.waitsForApproval ? ', waits for approval' : ''}`
+      ? `${openRun.workflow} by ${openRun.startedBy}${openRun.waitsForApproval ? ', waits for an answer' : ''}`
       : '-',
   ];
 }

@@ -87,14 +87,15 @@ async function readCluster(store: SecretStore, { mount, key, names }: Folder): P
         readOrNote(backupLog(store, place), faults),
       ])
     : [];
-  const ended = lock?.approval && (await readOrNote(auditRecord(store, place, lock.approval.auditKey), faults));
+  const audit = lock?.approval && (await readOrNote(auditRecord(store, place, lock.approval.auditKey), faults));
+  const waitEnded = audit !== undefined && audit.outcome !== 'running';
   const cluster =
     applied?.cluster ??
     verify?.cluster ??
     (names.includes('audit/') ? await ifListed(nameInAudit(store, place), faults) : undefined) ??
     (key.split('/').at(-1) || mount);
   const hasKubeconfig = names.includes('kubeconfig');
-  return { cluster, ...place, applied, verify, lock, backup, waitEnded: Boolean(ended), hasKubeconfig, faults };
+  return { cluster, ...place, applied, verify, lock, backup, waitEnded, hasKubeconfig, faults };
 }
 
 /** Gives each cluster its ledger record, and returns the live ones that belong to none. */

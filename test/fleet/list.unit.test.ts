@@ -96,16 +96,21 @@ test.each([
   expect(clusters.map((it) => [it.state, it.reason ?? ''])).toEqual([[state, expect.stringMatching(reason)]]);
 });
 
-test('a run that waits for approval is open until it ends or its time is up', async () => {
+test('a run that waits for approval or is paused is open until it ends or its time is up', async () => {
   const { env, store } = fresh();
   await putCluster(store, 'a', { 'state/lock': waiting(60) });
   await putCluster(store, 'b', { 'state/lock': waiting(60), 'audit/1': audit('b') });
   await putCluster(store, 'c', { 'state/lock': waiting(-1) });
+  await putCluster(store, 'paused', {
+    'state/lock': waiting(60),
+    'audit/1': { ...audit('paused'), outcome: 'running' },
+  });
   const { clusters } = await listClusters({ env });
   expect(clusters.map(({ state, openRun }) => [state, openRun?.waitsForApproval])).toEqual([
     ['healthy', true],
     ['healthy', undefined],
     ['healthy', undefined],
+    ['healthy', true],
   ]);
 });
 

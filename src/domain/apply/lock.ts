@@ -16,7 +16,7 @@ export const lockRecordSchema = z.object({
   renewedAt: z.string(),
   /** It lapses once another run has watched it stay unrenewed for this long, so no two clocks have to agree. */
   lapseMs: z.number().max(3_600_000),
-  /** Set where the run gave up the lock to wait for approval. It writes that audit record when it ends. */
+  /** Set where the run gave up the lock to wait for approval, or paused. That audit record gets its outcome. */
   approval: z.object({ until: z.string(), auditKey: z.string() }).optional(),
 });
 

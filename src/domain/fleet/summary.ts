@@ -38,7 +38,7 @@ export interface ClusterRecords extends Pick<ClusterSummary, 'cluster' | 'store'
   lock?: LockRecord | undefined;
   backup?: BackupLog | undefined;
   ledger?: LedgerRecord | undefined;
-  /** The run that gave up the lock to wait for approval has left its audit record. */
+  /** The run that gave up the lock to wait for a person has its outcome in its audit record. */
   waitEnded?: boolean | undefined;
   /** The store holds a kubeconfig, which a first boot leaves. */
   hasKubeconfig?: boolean | undefined;
