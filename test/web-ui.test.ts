@@ -47,8 +47,7 @@ test('the web UI names the node that a run waits for and the reason, and sums up
     workers: 2,
     nodes: { w1: { machine: { faults: { criHeld: true } } } },
   });
-  const screenshot = process.env['FIRSTBOOT_TEST_SCREENSHOT'];
-  if (!screenshot) Object.assign(it.node('w2'), { name: odd, configKey: 'nodes/w2' });
+  Object.assign(it.node('w2'), { name: odd, configKey: 'nodes/w2' });
   const firstboot = new FirstbootClient(service.client, { taskQueue: service.taskQueue });
   const [{ runId }, page] = await Promise.all([firstboot.start(it.spec), openPage(uiUrl)]);
   const status = await it.statusWhen(
@@ -63,7 +62,6 @@ test('the web UI names the node that a run waits for and the reason, and sums up
   expect(details).toContain(`w1 (${it.node('w1').address}): ${phase}, waiting for ${waitingFor}`);
   expect(details).toContain(`${status.nodes[2]!.name} (${status.nodes[2]!.address})`);
   await shows(page, `firstBoot of ${it.name}`);
-  if (screenshot) await page.screenshot({ path: screenshot });
 
   const { events } = await service.client.workflow.getHandle(it.id, runId).fetchHistory();
   const summariesOf = (
@@ -116,7 +114,10 @@ test("a run that waits is approved in the web UI, which then shows each node's t
   await pageOf(it.id, 'timeline');
   for (const { name } of it.spec.nodes) await shows(page, `pdate ${labelOf(name)}`);
   const screenshot = process.env['FIRSTBOOT_TEST_SCREENSHOT'];
-  if (screenshot) await page.screenshot({ path: screenshot.replace(/\.png$/, '-roll.png'), fullPage: true });
+  if (screenshot) {
+    await page.setViewportSize({ width: 1500, height: 1250 });
+    await page.screenshot({ path: screenshot });
+  }
   await pageOf(`node/${it.node('w1').address}`, 'timeline');
   for (const step of ['Cordon and drain', 'Send', 'Wait for', 'Uncordon'])
     await shows(page, `${step} ${labelOf('w1')}`);
