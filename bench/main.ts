@@ -21,6 +21,8 @@ const EVERY_CASE = [
   'boot:1000',
   'fleet:20',
   'roll:20',
+  'upgrade:20',
+  'upgrade-history:1000',
   'replace:5',
   'destroy:100',
   'backup:2048',

@@ -8,6 +8,7 @@ import { baseline, topf } from './peers.js';
 import { destroy, replace } from './removal.js';
 import { roll } from './roll.js';
 import { type Figures, Stack } from './stack.js';
+import { upgrade, upgradeHistory } from './upgrade.js';
 
 const CASES: Record<string, (stack: Stack, size: number) => Promise<Figures>> = {
   boot,
@@ -23,6 +24,8 @@ const CASES: Record<string, (stack: Stack, size: number) => Promise<Figures>> = 
   plan,
   help,
   roll,
+  upgrade,
+  'upgrade-history': upgradeHistory,
   backup,
   replace,
   destroy,

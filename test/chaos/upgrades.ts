@@ -2,7 +2,8 @@ import { startApply } from '../workflows/apply/support.js';
 import { eventsIn, factoryInstaller, imageOf, naming, talosOf } from '../workflows/upgrade/support.js';
 import type { Story } from './backups.js';
 
-const NEXT_TALOS = { '1.12': 'v1.13.9', '1.13': 'v1.14.0', '1.14': 'v1.14.1' };
+/** By the minor version that the machines run. */
+const NEXT_TALOS: Record<string, string> = { 12: 'v1.13.9', 13: 'v1.14.0', 14: 'v1.14.1' };
 const KUBERNETES = 'v1.36.1';
 const STAGES = ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler', KUBERNETES];
 
@@ -10,7 +11,7 @@ const STAGES = ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler', K
 export const beginUpgrade: Story = async (lab) => {
   const { spec, sim } = lab;
   const [before] = talosOf(lab);
-  const talos = NEXT_TALOS[lab.machine('cp1').version];
+  const talos = NEXT_TALOS[before!.split('.')[1]!]!;
   const versions = { installer: factoryInstaller(talos), kubernetes: KUBERNETES };
   for (const { name } of spec.nodes) await lab.pin(name, lab.config(name, { patch: naming(name, versions) }));
   const controlPlanes = spec.nodes.filter(({ role }) => role === 'controlplane').map(({ address }) => address);

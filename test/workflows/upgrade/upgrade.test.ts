@@ -306,7 +306,7 @@ test.concurrent('[release] a config that only the new Talos reads follows the up
   await pinVersions(it, { ...OLD, installer: plainInstaller('v1.13.9'), machine: { env: { A: 'b' } } }, ['w1']);
   it.sim.intercept({
     method: 'ApplyConfiguration',
-    when: () => it.machine('w1').version === '1.12',
+    when: () => it.machine('w1').talos.running === 'v1.12.6',
     before: () => ({ code: 'InvalidArgument', message: 'unknown keys found during decoding' }),
   });
   await apply(it);
