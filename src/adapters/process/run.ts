@@ -38,7 +38,8 @@ function tiedToThisProcess(path: string, args: readonly string[]): [string, stri
   const tie = ['--pdeathsig', 'KILL', '--'];
   // BusyBox's setpriv, and util-linux's before 2.33, lack the flag.
   if (setpriv && !canTie.has(setpriv)) {
-    canTie.set(setpriv, !execaSync(setpriv, [...tie, '/bin/sh', '-c', ':'], { reject: false, stdio: 'ignore' }).failed);
+    const options = { env: {}, extendEnv: false, reject: false, stdio: 'ignore' } as const;
+    canTie.set(setpriv, !execaSync(setpriv, [...tie, '/bin/sh', '-c', ':'], options).failed);
   }
   return setpriv && canTie.get(setpriv) ? [setpriv, [...tie, path, ...args]] : [path, [...args]];
 }
