@@ -41,7 +41,9 @@ function planOf(steps: PlanStep[], more: Partial<ClusterPlan> = {}): ClusterPlan
   const nodes = steps.flatMap((step): NodePlan[] =>
     step.kind === 'install' || step.kind === 'repair'
       ? [{ ...step.node, state: 'maintenance', action: 'apply', disk: step.disk }]
-      : [],
+      : step.kind === 'update'
+        ? [{ ...step.node, state: 'configured', action: 'update' }]
+        : [],
   );
   const bootstrap = { action: 'none' as const, evidence: [], reason: 'etcd runs' };
   return {
