@@ -15,7 +15,7 @@ export class EtcdCluster {
   members: Member[] = [];
   readonly kubernetes: Kubernetes;
   /** In bytes: the size of each snapshot, less its hash. */
-  dbSize = 2 ** 21;
+  dbSize = 2_048_000;
   /** A file that is served as the snapshot, such as one of a real etcd. */
   snapshotFile: string | undefined;
   readonly alarms = new Set<'NOSPACE' | 'CORRUPT'>();

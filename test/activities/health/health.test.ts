@@ -13,6 +13,7 @@ import { freshRange } from '../../support/addresses.js';
 import { scratchFolders } from '../../support/folders.js';
 import { Lab, type LabOptions } from '../../support/lab.js';
 import type { Service } from '../../support/service.js';
+import { plainInstaller } from '../../workflows/upgrade/support.js';
 import { adopted } from '../../workflows/verify/support.js';
 import { directStep, problemOf } from '../direct-step.js';
 
@@ -105,7 +106,7 @@ async function withOwnCni(patch = {}) {
   const own = await cluster({
     version: '1.13',
     workers: 1,
-    configs: { cni: 'none', patch },
+    configs: { cni: 'none', patch: { machine: { install: { image: plainInstaller('v1.13.9') } }, ...patch } },
     spec: { cni: { daemonSet: 'kube-system/cilium' } },
     times: { cni: 0 },
   });

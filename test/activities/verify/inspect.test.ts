@@ -25,7 +25,7 @@ afterEach(() => void jest.useRealTimers());
 
 test('a store that never answers ends with the budget, as one unknown', async () => {
   const report = await inspectCluster(stepWith({ store: { read: never } }), { spec, budget: '100ms' });
-  expect(report.checks.map(({ outcome }) => outcome)).toEqual(Array(7).fill('unknown'));
+  expect(report.checks.map(({ outcome }) => outcome)).toEqual(Array(8).fill('unknown'));
   expect(problemsIn(report).map(({ message }) => message)).toEqual(['Time ran out while waiting for the store.']);
 });
 
