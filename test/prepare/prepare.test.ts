@@ -154,7 +154,9 @@ describe('prepare', () => {
 
   test('refuses a Talos version that is newer than talosctl', async () => {
     const error = await refusalOf(new Workplace(scratch()).prepare(cluster({ talosVersion: 'v1.99.0' })));
-    expect(error.message).toMatch(/^ToolMissing: talosctl is v1\.\d+\.\d+(-[\w.]+)?, and cannot render for Talos v1\.99\.0/);
+    expect(error.message).toMatch(
+      /^ToolMissing: talosctl is v1\.\d+\.\d+(-[\w.]+)?, and cannot render for Talos v1\.99\.0/,
+    );
   });
 
   test('stores nothing when only the last config is invalid, and quotes none of its values', async () => {

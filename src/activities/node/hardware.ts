@@ -11,7 +11,9 @@ export const SYSTEM_DISK = ['disks', 'systemDisk'] as const;
 
 export function hardwareOf({ systemInformation, links }: Record<(typeof IDENTITY)[number], Resource[]>): Hardware {
   // A link with a kind is virtual, and its address is random.
-  const physical = networkOf({ links, addresses: [], addressSpecs: [], resolvers: [] }).links.filter(({ kind }) => !kind);
+  const physical = networkOf({ links, addresses: [], addressSpecs: [], resolvers: [] }).links.filter(
+    ({ kind }) => !kind,
+  );
   const macs = physical.flatMap(({ permanentMac, mac }) => [permanentMac, mac]);
   return {
     uuid: canonicalUuid(textAt(systemInformation[0]?.spec, 'uuid') ?? ''),

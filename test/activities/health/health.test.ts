@@ -121,7 +121,9 @@ test("Ready nodes that keep the CNI's taint are not healthy, although talosctl h
   const { type, message } = await problemOf(cni());
   expect(type).toBe('CniTimeout');
   expect(message).toContain(`cp1, w1 to lose the taint ${TAINT.key}, and for CoreDNS (none of its pods is available)`);
-  expect(message).toContain(`is Pending: 0/2 nodes are available: 2 node(s) had untolerated taint {${TAINT.key}: true}.`);
+  expect(message).toContain(
+    `is Pending: 0/2 nodes are available: 2 node(s) had untolerated taint {${TAINT.key}: true}.`,
+  );
   expect((await verify()).map((problem) => problem.message).join('\n')).toMatch(
     /cp1 .* keeps the taint node.cilium.*\nw1 .* keeps the taint.*\nCoreDNS does not serve.* is Pending: 0\/2/,
   );

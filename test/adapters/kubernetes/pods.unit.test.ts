@@ -3,7 +3,9 @@ import { podTrouble } from '../../../src/adapters/kubernetes/pods.js';
 import { describePullFailure } from '../../../src/adapters/pull-failure.js';
 
 const waiting = (reason: string, message: string, more = {}) => ({
-  containerStatuses: [{ name: 'agent', image: 'registry.example/agent:v1', state: { waiting: { reason, message } }, ...more }],
+  containerStatuses: [
+    { name: 'agent', image: 'registry.example/agent:v1', state: { waiting: { reason, message } }, ...more },
+  ],
 });
 
 test.each([
@@ -20,7 +22,11 @@ test.each([
   [
     {
       conditions: [
-        { type: 'PodScheduled', status: 'False', message: '0/3 nodes are available: 3 Insufficient cpu. preemption: no' },
+        {
+          type: 'PodScheduled',
+          status: 'False',
+          message: '0/3 nodes are available: 3 Insufficient cpu. preemption: no',
+        },
       ],
     },
     'is Pending: 0/3 nodes are available: 3 Insufficient cpu',
@@ -31,7 +37,7 @@ test.each([
 });
 
 test('an image that holds a login is not shown', () => {
-  expect(describePullFailure('failed to pull image "me:hunter2@mirror.example/etcd": lookup x on y: no such host')).toBe(
-    "its image: its registry's name does not resolve",
-  );
+  expect(
+    describePullFailure('failed to pull image "me:hunter2@mirror.example/etcd": lookup x on y: no such host'),
+  ).toBe("its image: its registry's name does not resolve");
 });

@@ -27,7 +27,7 @@ test.concurrent('a cluster is built once its plan is approved, and is then chang
     [],
     'released',
   ]);
-  await expect(first.executeUpdate('approve', { args: [{ digest: 'f'.repeat(64) }] })).rejects.toThrow();
+  await expect(first.executeUpdate('approve', { args: [{ digest: 'f'.repeat(64) }] })).rejects.toThrow('Update failed');
   expect(await first.executeUpdate('approve')).toEqual({ approval: 'approved' });
   expect(await first.result()).toMatchObject({ state: 'healthy', bootstrap: 'performed', schedules: [] });
   const { uuid } = it.machine('cp1');
