@@ -26,6 +26,7 @@ const PATHS = {
   release: [
     'chaos/',
     'cli/changes.',
+    'cli/commands.',
     'cli/demo.',
     'cli/embedded.',
     'cli/ingress.',
