@@ -1,4 +1,5 @@
 import {
+  ChildWorkflowFailure,
   type ChildWorkflowOptions,
   executeChild,
   patched,
@@ -19,7 +20,8 @@ export function nodeWorkflowId({ address }: NodeRef): string {
 
 /**
  * As `executeChild`. A reset ends a run and leaves its children running, whatever their policy, so one that is in the
- * way and belongs to an ended run of this cluster is terminated first.
+ * way and belongs to an ended run of this cluster is terminated first. The server may instead hand such a child to
+ * the new run. It has the old run's lock, so it stops, and one with this run's lock takes its place.
  */
 export async function executeOwnChild<Child extends Workflow>(
   type: string,
@@ -28,6 +30,8 @@ export async function executeOwnChild<Child extends Workflow>(
   try {
     return await executeChild<Child>(type, options);
   } catch (error) {
+    const lostLock = error instanceof ChildWorkflowFailure && problemsOf(error)[0]?.type === 'ClusterBusy';
+    if (lostLock && patched('replace-adopted-child')) return executeChild<Child>(type, options);
     if (!isAlreadyRunning(error) || !patched('end-orphans')) throw error;
     const { workflowId } = options;
     // A group's id begins with its run's, which is cluster/<name>.
