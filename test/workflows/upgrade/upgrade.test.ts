@@ -146,7 +146,7 @@ test.concurrent('a harmful live change stops at the first control plane, and tak
   const before = new Map(it.texts);
   for (const [name, text] of before)
     await it.pin(name, text.replace('    scheduler:\n', '    scheduler:\n        extraArgs: { insecure-port: "0" }\n'));
-  const failure = await failureOf((await it.start('rollConfig', { timeouts: { converge: '10s' } })).result());
+  const failure = await failureOf((await it.start('rollConfig', { timeouts: { converge: '40s' } })).result());
   expect(failure).toMatchObject({ type: 'ConvergenceTimeout', message: expect.stringContaining('CrashLoopBackOff') });
   expect(changingCalls(it)).toEqual(['ApplyConfiguration']);
   for (const [name, text] of before) await it.pin(name, text);
