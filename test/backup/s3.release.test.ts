@@ -63,9 +63,11 @@ test('a snapshot that turns out wrong at its end, or whose worker is killed, is 
   expect([await keysUnder(`talos/${it.name}/`), await uploadsOf(it)]).toEqual([[], []]);
 
   it.machine('cp1').setFaults({ snapshot: undefined });
-  it.sim.intercept({ method: 'EtcdSnapshot', times: 1, after: () => 'hang' });
+  const hang = jest.fn(() => 'hang' as const);
+  it.sim.intercept({ method: 'EtcdSnapshot', times: 1, after: hang });
   const taking = backUp(it);
-  await until(async () => (await uploadsOf(it)).length > 0);
+  // A worker that is killed before the stream's end would leave the hang to its replacement.
+  await until(async () => hang.mock.calls.length > 0 && (await uploadsOf(it)).length > 0);
   await it.service.replaceWorker();
   const { backup } = await taking;
   expect([(await backupsOf(it)).backups, await uploadsOf(it)]).toMatchObject([[{ id: backup.id }], []]);
