@@ -39,6 +39,10 @@ export class MachineControls {
     return this.#machine.addresses;
   }
 
+  holdsVip(vip: string): boolean {
+    return this.#machine.realm?.vipHolder(vip) === this.#machine;
+  }
+
   get bootId(): string {
     return this.#machine.bootId;
   }

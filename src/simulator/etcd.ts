@@ -1,4 +1,4 @@
-import { imageVersion } from './config.js';
+import { endpointOf, imageVersion } from './config.js';
 import { text } from './data.js';
 import { EtcdCluster, type Member } from './etcd-cluster.js';
 import { manifestsOf } from './kubernetes/manifests.js';
@@ -105,8 +105,8 @@ export class Etcd {
   }
 
   /** It stays out until its next boot, when it joins again. */
-  leave(): void {
-    this.data?.cluster.remove(this.data.member);
+  leave({ staysListed = false } = {}): void {
+    if (!staysListed) this.data?.cluster.remove(this.data.member);
     this.erase();
     this.state = 'left';
     this.podsRendered = false;
@@ -173,9 +173,12 @@ export class Etcd {
   }
 
   private joinable(): EtcdCluster | undefined {
-    const { faults, realm } = this.machine;
+    const { config, faults, realm, world } = this.machine;
     if (faults.cannotJoin || faults.etcdCutOff || faults.clockUnsynced) return undefined;
-    return [...(realm?.controlPlanes ?? [])].find((peer) => peer.etcd.healthy)?.etcd.data?.cluster;
+    // Without discovery, a machine that has no Kubernetes to ask knows only the endpoint.
+    const only = config && !config.discovery ? world.addressOwners.get(endpointOf(config).host) : undefined;
+    return [...(realm?.controlPlanes ?? [])].find((peer) => peer.etcd.healthy && peer === (only ?? peer))?.etcd.data
+      ?.cluster;
   }
 
   /** The hash is compared only once the database has been copied into place. */

@@ -72,7 +72,8 @@ export const etcdLeave: Method = {
     if (machine.etcd.refusalToLeave?.retried) await sleep(machine.times.etcdLeave);
     const refusal = machine.etcd.refusalToLeave;
     if (refusal) throw new Status('Unknown', `failed to leave cluster: ${refusal.error}`);
-    machine.etcd.leave();
+    // Talos takes another cluster's "member not found" for success, and deletes its data.
+    machine.etcd.leave({ staysListed: strayPeer(machine) !== undefined });
     send({});
   },
 };
