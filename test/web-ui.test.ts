@@ -7,6 +7,7 @@ import { harness } from './support/harness.js';
 import { sharedTemporal } from './support/temporal.js';
 import { until } from './support/until.js';
 import { startApply, waitingPlan } from './workflows/apply/support.js';
+import { pinVersions, plainInstaller, runningAt, talosOf } from './workflows/upgrade/support.js';
 
 const { lab, service } = harness();
 let browser: Browser | undefined;
@@ -37,6 +38,20 @@ async function shows(page: Page, text: string): Promise<string> {
   }, 90_000).catch(() => {});
   expect(all).toContain(text);
   return all;
+}
+
+async function sendSignal(page: Page, name: string): Promise<void> {
+  await page.getByRole('button', { name: 'More Actions' }).click();
+  await page.getByRole('menuitem', { name: 'Send a Signal' }).click();
+  const dialog = page.locator('dialog[open]');
+  await dialog.locator('#signal-select').click({ force: true });
+  await dialog.getByText(name, { exact: true }).click();
+  await dialog.getByRole('button', { name: 'Submit' }).click();
+}
+
+async function showRun(page: Page, id: string, tab: string): Promise<void> {
+  const { runId } = await service.client.workflow.getHandle(id).describe();
+  await page.goto(`${sharedTemporal().uiUrl}/namespaces/default/workflows/${encodeURIComponent(id)}/${runId}/${tab}`);
 }
 
 test('the web UI names the node that a run waits for and the reason, and sums up each step and child', async () => {
@@ -90,38 +105,58 @@ test("a run that waits is approved in the web UI, which then shows each node's t
     await it.pin(name, it.config(name, { patch: { machine: { env: { EDITION: '2' } } } }));
   const [run, page] = await Promise.all([startApply(it), openPage(uiUrl)]);
   await waitingPlan(run);
-  const pageOf = async (id: string, tab: string): Promise<unknown> => {
-    const { runId } = await service.client.workflow.getHandle(id).describe();
-    return page.goto(`${uiUrl}/namespaces/default/workflows/${encodeURIComponent(id)}/${runId}/${tab}`);
-  };
   const labelOf = (name: string): string => `${name} (${it.node(name).address})`;
 
-  await pageOf(it.id, 'user-metadata');
+  await showRun(page, it.id, 'user-metadata');
   expect(await shows(page, 'approval')).toContain(labelOf('w2'));
   expect(it.sim.journal.changing).toEqual([]);
-  await page.getByRole('button', { name: 'More Actions' }).click();
-  await page.getByRole('menuitem', { name: 'Send a Signal' }).click();
-  const dialog = page.locator('dialog[open]');
-  await dialog.locator('#signal-select').click({ force: true });
-  await dialog.getByText('approve', { exact: true }).click();
-  await dialog.getByRole('button', { name: 'Submit' }).click();
+  await sendSignal(page, 'approve');
 
   await until(() => kubernetes.node('w2').unschedulable, 180_000);
   expect(await run.query('plan')).toMatchObject({ approval: 'approved' });
   await it.statusWhen(({ nodes }) => nodes[4]?.waitingFor?.includes('db-0'));
-  await pageOf(it.id, 'user-metadata');
+  await showRun(page, it.id, 'user-metadata');
   expect(await shows(page, 'db-0')).toContain(`${labelOf('cp3')}: rebooted`);
-  await pageOf(it.id, 'timeline');
+  await showRun(page, it.id, 'timeline');
   for (const { name } of it.spec.nodes) await shows(page, `pdate ${labelOf(name)}`);
   const screenshot = process.env['FIRSTBOOT_TEST_SCREENSHOT'];
   if (screenshot) {
     await page.setViewportSize({ width: 1500, height: 1250 });
     await page.screenshot({ path: screenshot });
   }
-  await pageOf(`node/${it.node('w1').address}`, 'timeline');
+  await showRun(page, `node/${it.node('w1').address}`, 'timeline');
   for (const step of ['Cordon and drain', 'Send', 'Wait for', 'Uncordon'])
     await shows(page, `${step} ${labelOf('w1')}`);
 
   kubernetes.setDisruptionBudget('db', { app: 'db' }, 1);
   expect(await run.result()).toMatchObject({ state: 'healthy' });
+}, 400_000);
+
+test('an upgrade is paused in the web UI, stops between two nodes, and is continued there', async () => {
+  const [old, next] = ['v1.13.9', 'v1.13.10'];
+  const kubernetes = 'v1.35.2';
+  const options = { workers: 1, spec: { roll: { allowDowntime: true } } };
+  const it = await lab(runningAt({ installer: plainInstaller(old), kubernetes }, options));
+  await pinVersions(it, { installer: plainInstaller(next), kubernetes });
+  it.sim.kubernetes().addPod({ name: 'db-0', node: it.machine('cp1').hostname, labels: { app: 'db' } });
+  it.sim.kubernetes().setDisruptionBudget('db', { app: 'db' }, 0);
+  const [run, page] = await Promise.all([startApply(it, { yes: true }), openPage(sharedTemporal().uiUrl)]);
+  await it.statusWhen(({ nodes }) => nodes[0]?.waitingFor?.includes('db-0'));
+
+  await showRun(page, it.id, 'user-metadata');
+  await sendSignal(page, 'pause');
+  await until(async () =>
+    (await run.fetchHistory()).events!.some(
+      (it) => it.workflowExecutionSignaledEventAttributes?.signalName === 'pause',
+    ),
+  );
+  it.sim.kubernetes().setDisruptionBudget('db', { app: 'db' }, 1);
+  await it.statusWhen(({ phase }) => phase === 'paused');
+  await showRun(page, it.id, 'user-metadata');
+  await shows(page, 'paused');
+  expect(talosOf(it)).toEqual([next, old]);
+
+  await sendSignal(page, 'continue');
+  await run.result();
+  expect(talosOf(it)).toEqual([next, next]);
 }, 400_000);
