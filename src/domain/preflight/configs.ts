@@ -51,7 +51,9 @@ export function judgeConfigs(
   const nodes = configs.nodes.map(({ node, facts, settings }): RuleNode => {
     const { name, role, address, maintenanceAddress } = node;
     const own = { name, role, address, maintenanceAddress, meshAddress: node.mesh?.address, facts, settings };
-    return { ...own, ...observed(found.get(node)), ...running.get(node) };
+    const it = found.get(node);
+    const atPin = it?.state === 'configured' && !getsNewConfig(node, it);
+    return { ...own, ...observed(it), ...(atPin ? { liveEndpoint: facts.endpoint } : running.get(node)) };
   });
   const changing = new Set(spec.nodes.filter((node) => getsNewConfig(node, found.get(node))).map(({ name }) => name));
   const findings = findFaults({

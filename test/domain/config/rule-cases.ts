@@ -221,6 +221,7 @@ export const CASES: Row[] = [
   ['a new endpoint for a running cluster', { liveEndpoint: OLD }, '!endpoint-changed'],
   ['that, with an issuer of its own', { liveEndpoint: OLD, config: [set('cluster.apiServer.extraArgs', { 'service-account-issuer': OLD })] }, ''],
   ['that, half done', { liveEndpoint: OLD, others: { cp2: { liveEndpoint: ENDPOINT } } }, ''],
+  ['that, on one of three', { liveEndpoint: OLD, others: { cp2: { liveEndpoint: ENDPOINT }, cp3: { liveEndpoint: OLD } } }, '!endpoint-changed'],
 
   ['a mesh', meshed(), ''],
   ['a mesh in the pod range', meshed(pods('10.210.0.0/17')), '!mesh-range-overlap'],

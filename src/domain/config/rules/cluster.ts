@@ -9,8 +9,8 @@ const evenControlPlanes = rule('even-control-planes', 'warn', (node, { reference
   when(node === reference && count % 2 === 0, {
     what:
       count === 2
-        ? 'is one of 2 control planes: etcd loses its quorum when either is down, even for a reboot'
-        : `is one of ${count} control planes: etcd keeps its quorum through no more failures than with ${count - 1}`,
+        ? 'is for one of 2 control planes: etcd loses its quorum when either is down, even for a reboot'
+        : `is for one of ${count} control planes: etcd keeps its quorum through no more failures than with ${count - 1}`,
     remedy: `Declare ${count - 1} or ${count + 1} control planes`,
   }),
 );
@@ -69,11 +69,12 @@ const endpointChanged: Rule = {
   name: 'endpoint-changed',
   level: 'confirm',
   check({ nodes }) {
-    // Where a control plane runs the endpoint already, the change is under way or is being reverted.
-    const live = new Set(nodes.map((node) => (node.role === 'controlplane' ? node.liveEndpoint : undefined)));
+    const live = nodes.filter(({ role }) => role === 'controlplane').map(({ liveEndpoint }) => liveEndpoint);
+    const running = (endpoint: string | undefined): number => live.filter((it) => it === endpoint).length;
     return (node) => {
       const { role, liveEndpoint, facts, settings } = node;
-      if (role !== 'controlplane' || !liveEndpoint || live.has(facts.endpoint)) return [];
+      // Where as many control planes run the endpoint already, the change is half done or is being reverted.
+      if (role !== 'controlplane' || !liveEndpoint || running(facts.endpoint) >= running(liveEndpoint)) return [];
       return when(!acceptsIssuer(node, liveEndpoint), {
         what: 'changes the endpoint of a running cluster. The endpoint is the issuer of its service account tokens, so every token that a pod holds becomes void',
         remedy: 'Put the endpoint back, or plan to restart every pod that talks to the API',
