@@ -1,5 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { parse, stringify } from 'yaml';
+import { freshRange } from '../support/addresses.js';
+import { startCaddy } from '../support/caddy.js';
 import { failureOf } from '../support/harness.js';
 import { until } from '../support/until.js';
 import { apply, stepNames } from '../workflows/apply/support.js';
@@ -230,4 +232,46 @@ test.concurrent('[release] the child that takes a node out sends nothing when it
     (await failureOf(service.run('leaveNode', { ...job, reportTo: { ...job.reportTo, lock: undefined } }))).type,
   ).toBe('InvalidSpec');
   expect(it.sim.journal.changing).toEqual([]);
+});
+
+test.concurrent(
+  '[release] the holder of the VIP is removed, and no Talos call goes to the address that moves',
+  async () => {
+    const range = freshRange();
+    const vip = range.at(250);
+    const network = { interfaces: [{ interface: 'eth0', dhcp: true, vip: { ip: vip } }] };
+    const it = await cluster({ controlPlanes: 3, range, configs: { patch: { machine: { network } } } });
+    const [cp1, cp2] = [it.machine('cp1'), it.machine('cp2')];
+    const talosconfig = parse(it.configs.talosconfig);
+    talosconfig.contexts[talosconfig.context].endpoints = [vip];
+    await it.put('talosconfig', { talosconfig: stringify(talosconfig) });
+    expect([cp1.holdsVip(vip), cp2.holdsVip(vip)]).toEqual([true, false]);
+
+    undeclare(it, 'cp1');
+    await remove(it, 'cp1');
+    expect([cp1.holdsVip(vip), cp2.holdsVip(vip)]).toEqual([false, true]);
+    expect([cp1.stage, etcdMembers(it, 'cp2'), nodeNames(it)]).toEqual(['maintenance', ['cp2', 'cp3'], ['cp2', 'cp3']]);
+    expect(it.sim.journal.calls.filter(({ api, machine, address }) => api === 'talos' && machine !== address)).toEqual(
+      [],
+    );
+  },
+);
+
+test.concurrent('[release] a removed node is out of the ingress, which keeps the others', async () => {
+  const caddy = await startCaddy();
+  try {
+    const routes = [{ host: 'app.example.com', nodePort: 30080, tls: 'off' as const }];
+    const it = await cluster({ workers: 2, spec: { ingress: { ...caddy.ingress, routes } } });
+    const workers = ['w1', 'w2'].map((name) => `${it.node(name).address}:30080`);
+    const served = async (): Promise<string[]> => {
+      const config = JSON.stringify(await caddy.config());
+      return workers.filter((upstream) => config.includes(upstream));
+    };
+    expect(await served()).toEqual(workers);
+    undeclare(it, 'w2');
+    expect(await remove(it, 'w2')).toMatchObject({ ingress: { action: 'loaded' } });
+    expect(await served()).toEqual([workers[0]]);
+  } finally {
+    await caddy.stop();
+  }
 });

@@ -1,6 +1,9 @@
 import { expect, test } from '@jest/globals';
+import { backUp, restore } from '../backup/support.js';
+import { freshRange } from '../support/addresses.js';
 import { failureOf } from '../support/harness.js';
 import { until } from '../support/until.js';
+import { apply } from '../workflows/apply/support.js';
 import {
   cluster,
   declareNew,
@@ -156,5 +159,38 @@ test.concurrent('[release] a dead worker does not keep a dead control plane from
   expect(it.machine('cp3').etcd.healthy).toBe(true);
   await declareNew(it, 'w1');
   expect(await replace(it, 'w1')).toMatchObject({ healthy: true });
+  expect((await verify(it)).state).toBe('healthy');
+});
+
+test.concurrent('[release] without discovery, the endpoint is never left to join by itself', async () => {
+  const range = freshRange();
+  const configs = { endpoint: range.at(11), patch: { cluster: { discovery: { enabled: false } } } };
+  const it = await lab({ controlPlanes: 3, range, configs, spec: { backup: {} } });
+  const stranded = (says: string) => ({
+    type: 'InvalidSpec',
+    message: expect.stringMatching(`cp1 .* is the Kubernetes endpoint, and discovery is off.*${says}`),
+  });
+  expect(await it.bootFailure({ bootstrapNode: 'cp2' })).toMatchObject(stranded('Set bootstrapNode to cp1'));
+  expect(it.sim.journal.changing).toEqual([]);
+  await it.boot();
+  await backUp(it);
+
+  it.sim.journal.clear();
+  const elsewhere = { replaceRunning: true, spec: { bootstrapNode: 'cp2' } };
+  expect(await failureOf(restore(it, elsewhere))).toMatchObject(stranded('Set bootstrapNode to cp1'));
+  expect(await failureOf(replace(it, 'cp1'))).toMatchObject(stranded('Set endpoint to a control plane that stays'));
+  expect(it.sim.journal.changing).toEqual([]);
+
+  const patch = { cluster: { controlPlane: { endpoint: `https://${range.at(12)}:6443` } } };
+  for (const name of THREE) await it.pin(name, it.config(name, { patch }));
+  expect(await replace(it, 'cp1', {}, { acknowledge: ['endpoint-changed'] })).toMatchObject({ healthy: true });
+  expect([etcdMembers(it), new Set(received(it).map(([, machine]) => machine))]).toEqual([
+    THREE,
+    new Set([range.at(11)]),
+  ]);
+
+  // The others still run the old endpoint, so going back to it voids no token and needs no acknowledgement.
+  for (const name of THREE) await it.pin(name, it.config(name));
+  await apply(it);
   expect((await verify(it)).state).toBe('healthy');
 });

@@ -3,6 +3,7 @@ import { Metrics } from '../../src/adapters/metrics.js';
 import type { AppliedMember } from '../../src/domain/apply/applied.js';
 import type { ControlPlaneEvidence, EtcdMember } from '../../src/domain/etcd.js';
 import type { KubernetesNode } from '../../src/domain/readiness.js';
+import { resolveEndpoint } from '../../src/adapters/resolve-endpoint.js';
 import { decideRemoval } from '../../src/domain/removal/decide.js';
 import { nodesOf } from '../../src/domain/removal/nodes.js';
 import { decideLeave } from '../../src/domain/removal/quorum.js';
@@ -88,14 +89,30 @@ describe('a removal is refused', () => {
     others: [cp(2), cp(3)],
     etcd: evidenceOf('vvv'),
     endpoints: [],
+    discovery: true,
   };
+  const leading = (...addresses: string[]) => ({ url: 'https://api.example.com:6443', addresses });
 
   test('where the endpoint is the address of the node, in the file or on any control plane', () => {
-    expect(decideRemoval(request, { ...report, endpoints: ['https://192.0.2.10:6443'] }).problems).toEqual([]);
-    const endpoints = ['https://192.0.2.10:6443', 'https://192.0.2.1:6443'];
+    expect(decideRemoval(request, { ...report, endpoints: [leading('192.0.2.10')] })).toMatchObject({
+      problems: [],
+      warnings: [],
+    });
+    const endpoints = [leading('192.0.2.10'), leading('192.0.2.1', '2001:db8::1')];
     expect(decideRemoval(request, { ...report, endpoints }).problems).toMatchObject([
       { next: expect.stringContaining('set endpoint') },
     ]);
+  });
+
+  test.each([
+    [['192.0.2.1', '192.0.2.2'], 'Take that address out of its DNS record'],
+    [[], 'cannot resolve the endpoint'],
+  ])('but only warned of where the name of the endpoint stands for %j', (addresses, says) => {
+    expect(decideRemoval(request, { ...report, endpoints: [leading(...addresses)] })).toMatchObject({
+      isEndpoint: false,
+      problems: [],
+      warnings: [expect.stringContaining(says)],
+    });
   });
 
   test.each([{ kubernetesName: 'cp2' }, { etcdMemberId: 'id3' }])(
@@ -108,6 +125,11 @@ describe('a removal is refused', () => {
       });
     },
   );
+});
+
+test('an endpoint is an address in any spelling, or what its name resolves to', async () => {
+  expect((await resolveEndpoint('https://[2001:DB8:0::1]:6443')).addresses).toEqual(['2001:db8::1']);
+  expect((await resolveEndpoint('https://localhost:6443')).addresses).toContain('127.0.0.1');
 });
 
 test("a Node is the departing machine's unless its name or its address has been handed on", () => {

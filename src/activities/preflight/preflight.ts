@@ -16,6 +16,7 @@ import { collecting, despiteOutages } from '../runtime/poll.js';
 import { readTalosconfig, talosconfigProblem } from '../store/secrets.js';
 import type { Step } from '../runtime/step.js';
 import { type CheckedConfigs, checkConfigs, checkContainerConfigs, checkPins, readClusterFacts } from './inputs.js';
+import { joiningProblems } from './joining.js';
 import { inspectMachines } from './machines.js';
 import { readRunning } from './running.js';
 
@@ -120,6 +121,7 @@ async function examine(step: Step, spec: Spec, vacating: string | undefined): Pr
     credentials &&
     ledgerReadable &&
     (await collecting(problems, () => foreseeBootstrap(step, input, credentials, planned, problems)));
+  if (cluster && bootstrap?.action === 'bootstrap') problems.push(...(await joiningProblems(core, cluster.facts)));
   const faulty = new Set(problems.map(({ node }) => node));
   return {
     cluster: spec.cluster,

@@ -1,5 +1,6 @@
 import { digestOfValue } from '../../adapters/digest.js';
 import { readLocalVolumes } from '../../adapters/kubernetes/removal.js';
+import { resolveEndpoint } from '../../adapters/resolve-endpoint.js';
 import { appliedRecord } from '../../adapters/store/catalog.js';
 import type { AppliedMember } from '../../domain/apply/applied.js';
 import { recordOf } from '../../domain/bootstrap/record.js';
@@ -111,7 +112,9 @@ async function liveEndpoint({ step, access, credentials }: Asking, address: stri
   return [factsOf(documentsOf(config ?? '') ?? []).endpoint ?? []].flat();
 }
 
-async function inspect(asking: Asking, request: RemovalRequest, known: Known): Promise<RemovalReport> {
+type Inspection = Pick<RemovalReport, 'found' | 'others' | 'etcd'> & { endpoints: string[] };
+
+async function inspect(asking: Asking, request: RemovalRequest, known: Known, pinned: string): Promise<Inspection> {
   const { step, access, credentials } = asking;
   const find = (candidates: Candidate[]): Promise<RemovalReport['found']> =>
     Promise.all(candidates.map(async (it) => ({ ...it, presence: await locate(asking, it.member) })));
@@ -129,7 +132,7 @@ async function inspect(asking: Asking, request: RemovalRequest, known: Known): P
   if (request.command !== 'destroy') {
     const healthy = etcd.filter(({ state }) => state === 'member');
     const endpoints = await Promise.all(healthy.map(({ address }) => liveEndpoint(asking, address)));
-    return { found, others, etcd, endpoints: endpoints.flat() };
+    return { found, others, etcd, endpoints: [...new Set([pinned, ...endpoints.flat()])] };
   }
   // A member that is in no file and no record would keep the old cluster's data.
   const unlisted = unlistedMembers(etcd, found.map(asSeen)).map((member) => ({ member }));
@@ -153,13 +156,13 @@ export function planRemoval(step: Step, request: RemovalRequest): Promise<Remova
   const { cluster, timeouts } = spec;
   return poll(step, { budget: timeouts.reach, leastMs: 500 }, async (): Promise<Look<RemovalPlan>> => {
     if (!step.lock) await checkPrepared(step, spec, { planOnly: true });
-    const { identity } = await readClusterFacts(step, coreOf(spec));
+    const { identity, facts } = await readClusterFacts(step, coreOf(spec));
     const { credentials } = await readTalosconfig(step, spec);
     const { generation, ...known } = await readKnown(step, request, identity.idHash);
     const asking = { step, access: command === 'replace' ? impatient(spec) : spec, credentials };
-    const report = await inspect(asking, request, known);
-    const endpoints = [identity.endpoint, ...report.endpoints];
-    const { waitingFor, ...decision } = decideRemoval(request, { ...report, endpoints });
+    const report = await inspect(asking, request, known, identity.endpoint);
+    const endpoints = await Promise.all(report.endpoints.map(resolveEndpoint));
+    const { waitingFor, ...decision } = decideRemoval(request, { ...report, endpoints, discovery: facts.discovery });
     const [departure] = decision.departures;
     const next =
       request.command === 'replace' && departure && decision.problems.length === 0

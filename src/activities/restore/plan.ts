@@ -16,6 +16,7 @@ import { readLedger } from '../bootstrap/ledger.js';
 import { controlTarget } from '../node/calls.js';
 import { hardwareOf, IDENTITY, SYSTEM_DISK, systemDiskOf } from '../node/hardware.js';
 import { readClusterFacts } from '../preflight/inputs.js';
+import { joiningProblems } from '../preflight/joining.js';
 import { preflight } from '../preflight/preflight.js';
 import { despiteOutages } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
@@ -80,6 +81,7 @@ export async function makeRestorePlan(
       ...chosen,
       canSave: !ailing || (await askSources(step, core, credentials, identity.idHash)).sources.length > 0,
       found: { ...found, identity, nodes },
+      joining: await joiningProblems(core, facts),
       situation,
       hardware: Object.fromEntries(controlPlanes.map((node) => [node.address, hardwareIn(node)])),
       kubernetesVersion: facts.kubernetesVersions['kube-apiserver'],

@@ -14,6 +14,8 @@ export interface ConfigFacts {
   clusterName: string | undefined;
   endpoint: string | undefined;
   hostname: string | undefined;
+  /** Whether the node learns of its peers from the discovery service. */
+  discovery: boolean;
   /** Certificates as the config holds them: PEM, or base64 of PEM. */
   machineCa: string | undefined;
   acceptedCas: string[];
@@ -60,6 +62,10 @@ export function factsOf(documents: readonly unknown[]): ConfigFacts {
     clusterName: inDocument('KubeClusterConfig', 'clusterName') ?? textAt(main, 'cluster.clusterName'),
     endpoint: inDocument('KubeClusterConfig', 'endpoint') ?? textAt(main, 'cluster.controlPlane.endpoint'),
     hostname: inDocument('HostnameConfig', 'hostname') ?? textAt(main, 'machine.network.hostname'),
+    discovery:
+      ofKinds('DiscoveryServiceConfig').length > 0 ||
+      (at(main, 'cluster.discovery.enabled') === true &&
+        at(main, 'cluster.discovery.registries.service.disabled') !== true),
     machineCa: textAt(main, 'machine.ca.crt'),
     acceptedCas: listAt(main, 'machine.acceptedCAs').flatMap((ca) => textAt(ca, 'crt') ?? []),
     kubernetesCa: inDocument('KubeAPIServerCAConfig', 'issuingCA.cert') ?? textAt(main, 'cluster.ca.crt'),

@@ -1,7 +1,7 @@
 // The plan of `remove`, `replace` and `destroy`: one pure function of the request and of what the machines report.
-import { canonicalAddress } from '../address.js';
 import type { AppliedMember } from '../apply/applied.js';
 import { isDistinctive } from '../apply/members.js';
+import { leadsTo, type ResolvedEndpoint, strandedProblem } from '../endpoint.js';
 import { type ControlPlaneEvidence, judgeEtcd } from '../etcd.js';
 import { sameHardware } from '../identity.js';
 import { label, nodeProblem, type Problem } from '../problems.js';
@@ -19,8 +19,10 @@ export interface RemovalReport {
   others: AppliedMember[];
   /** Of the control planes that stay, and of those that leave and are running. */
   etcd: ControlPlaneEvidence[];
-  /** The Kubernetes endpoint of the pins, and of the config that each control plane runs. */
-  endpoints: string[];
+  /** The Kubernetes endpoint of the pins, and then of the config that each control plane runs. */
+  endpoints: ResolvedEndpoint[];
+  /** Whether the pins have the discovery service. */
+  discovery: boolean;
 }
 
 export type RemovalDecision = Pick<RemovalPlan, 'departures' | 'hasQuorum' | 'isEndpoint' | 'problems' | 'warnings'> & {
@@ -57,18 +59,33 @@ function ownerOf(
   );
 }
 
-function isEndpointOf({ address, clusterAddress }: AppliedMember, endpoint: string): boolean {
-  const host = canonicalAddress(/^\w+:\/\/(?:\[([^\]]+)\]|([^:/]+))/.exec(endpoint)?.slice(1).find(Boolean) ?? '');
-  return host !== undefined && (host === address || host === clusterAddress);
-}
-
-function endpointProblem(member: AppliedMember): Problem {
-  return nodeProblem(
+/** What the departure of a control plane does to the Kubernetes endpoint. */
+function judgeEndpoint(
+  { spec }: RemovalRequest,
+  { endpoints, discovery }: RemovalReport,
+  member: AppliedMember,
+): Pick<RemovalDecision, 'isEndpoint' | 'problems' | 'warnings'> {
+  const isEndpoint = endpoints.some((it) => leadsTo(it, member) === 'only');
+  if (spec.nodes.some(({ address, role }) => address === member.address && role === 'controlplane')) {
+    const stranded = !discovery && endpoints[0] && leadsTo(endpoints[0], member) === 'only';
+    const next =
+      'Set endpoint to a control plane that stays, write "acknowledge: [endpoint-changed]", and start again: that changes no other node. Afterwards undo both, and run: firstboot up';
+    return { isEndpoint, problems: stranded ? [strandedProblem(member, next)] : [], warnings: [] };
+  }
+  const lost = nodeProblem(
     'InvalidSpec',
     member,
     'has the address of the Kubernetes endpoint, so every node would lose the API with it',
     `Keep it in the file, set endpoint to a VIP, a load balancer or another control plane, and run: firstboot up. Or give a new machine the same address, and run: firstboot replace ${shellWord(member.name)}`,
   );
+  const warnings = endpoints.flatMap((it) => {
+    if (it.addresses.length === 0)
+      return `The worker cannot resolve the endpoint ${it.url}. Check that it does not lead to ${label(member)} alone.`;
+    return leadsTo(it, member) === 'also'
+      ? `The endpoint ${it.url} leads to ${label(member)} too. Take that address out of its DNS record.`
+      : [];
+  });
+  return { isEndpoint, problems: isEndpoint ? [lost] : [], warnings };
 }
 
 /** The words of --wipe-disk that are about this machine. */
@@ -101,6 +118,7 @@ export function decideRemoval(request: RemovalRequest, report: RemovalReport): R
     report.found.map(({ member }) => member),
   );
   const passing: { problem: Problem; reason: string }[] = [];
+  const warnings: string[] = [];
   let isEndpoint = false;
 
   for (const found of distinctMachines(report.found)) {
@@ -124,9 +142,11 @@ export function decideRemoval(request: RemovalRequest, report: RemovalReport): R
     const survivors = report.others.filter(({ role }) => role === 'controlplane');
     const leave = decideLeave({ member, survivors, evidence: report.etcd, replacing: command === 'replace' });
     if (leave.action === 'refuse') final.push(leave.problem);
-    isEndpoint = report.endpoints.some((it) => isEndpointOf(member, it));
-    const handedOn = spec.nodes.some(({ address, role }) => address === member.address && role === 'controlplane');
-    if (isEndpoint && !handedOn && !optional) final.push(endpointProblem(member));
+    const endpoint = judgeEndpoint(request, report, member);
+    isEndpoint = endpoint.isEndpoint;
+    if (optional) continue;
+    final.push(...endpoint.problems);
+    warnings.push(...endpoint.warnings);
   }
 
   const { hasQuorum } = judgeEtcd(report.etcd);
@@ -136,7 +156,7 @@ export function decideRemoval(request: RemovalRequest, report: RemovalReport): R
     hasQuorum,
     isEndpoint,
     problems: [...final, ...passing.map(({ problem }) => problem)],
-    warnings: noBackup ? ['etcd has no quorum, so no last backup is taken. The earlier ones stay.'] : [],
+    warnings: noBackup ? ['etcd has no quorum, so no last backup is taken. The earlier ones stay.'] : warnings,
     waitingFor: final.length === 0 ? passing[0]?.reason : undefined,
   };
 }

@@ -12,6 +12,8 @@ import { etcdVersionProblems, kubernetesWarnings } from './versions.js';
 export interface RestoreReport extends Pick<RestorePlan, 'location' | 'snapshot' | 'kubernetesVersion' | 'warnings'> {
   /** Preflight's findings, with the hardware of each control plane. */
   found: Plan;
+  /** Why the other control planes could not join the one that recovers. */
+  joining: Problem[];
   situation: RestoreSituation;
   hardware: RestoreOrder['hardware'];
   token: string;
@@ -99,7 +101,7 @@ export function decideRestore(spec: Spec, request: RestoreRequest, report: Resto
   const problems = [
     ...found.nodes.flatMap((node) => machineProblems(spec, node, request.replaceRunning)),
     ...etcdVersionProblems(snapshot, found.nodes),
-    ...(resumed ? [] : objectionsToWipe(situation, order)),
+    ...(resumed ? [] : [...objectionsToWipe(situation, order), ...report.joining]),
   ];
   return {
     ...found,
