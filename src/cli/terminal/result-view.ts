@@ -20,7 +20,7 @@ function healthyLines(boot: FirstBootResult, roll?: RollResult): Line[] {
   };
   const rolled = roll?.nodes ?? [];
   const done = [
-    ...named(boot.nodes, 'applied', 'Installed'),
+    ...named(boot.nodes, 'applied', 'Configured'),
     ...named(rolled, 'updated', 'Updated'),
     ...named(rolled, 'rebooted', 'Updated and rebooted'),
     ...named(rolled, 'upgraded', 'Upgraded'),
