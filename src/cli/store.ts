@@ -3,7 +3,7 @@ import { recipientOf } from '../adapters/backup/age.js';
 import { lockPathOf, writeSpecFile } from '../cluster-file/lock.js';
 import { MIB, readText } from '../cluster-file/text.js';
 import { readExport, writeExport } from '../credentials/export-file.js';
-import { clustersIn, exportCluster, type Exported } from '../credentials/export-store.js';
+import { exportCluster, type Exported } from '../credentials/export-store.js';
 import { checkImport, importCluster, type Imported } from '../credentials/import-store.js';
 import { EXPORT_FORMAT, type StoreExport } from '../domain/backup/export.js';
 import { isRecipient } from '../domain/backup/settings.js';
@@ -11,6 +11,7 @@ import { listOf } from '../domain/problems.js';
 import { shellWord } from '../domain/shell-word.js';
 import { parseSpec } from '../domain/spec/parse.js';
 import type { Spec } from '../domain/spec/schema.js';
+import { listClusters } from '../fleet/list.js';
 import { ledgerPath } from '../settings.js';
 import { type Call, EXIT, type Outcome, UsageError } from './session/call.js';
 import { adviseBackup, useStore } from './session/store.js';
@@ -43,18 +44,29 @@ async function ownCluster(call: Call, file: string | undefined): Promise<Exporte
   };
 }
 
+/** `missed` says what could not be searched or found, which the export would otherwise lack without a word. */
+async function allClusters({ env, options }: Call<ExportOptions>): Promise<{ places: Exported[]; missed: string[] }> {
+  const { clusters, warnings } = await listClusters({ env, under: options.under?.split(',') });
+  return {
+    places: clusters.flatMap(({ cluster, store }) => (store ? { cluster, store } : [])),
+    missed: [...warnings, ...clusters.flatMap(({ cluster, store, reason }) => (store ? [] : `${cluster}: ${reason}`))],
+  };
+}
+
 interface ExportOptions {
   file?: string;
   all?: boolean;
+  under?: string;
   recipient?: string[];
   passphraseFile?: string;
 }
 
 export async function exportStore(call: Call<ExportOptions>): Promise<Outcome> {
   const [path = ''] = call.args;
-  const { file, all, recipient, passphraseFile } = call.options;
+  const { file, all, under, recipient, passphraseFile } = call.options;
   if ((all && file !== undefined) || (recipient && passphraseFile !== undefined))
     throw new UsageError('Give --all or --file, and --recipient or --passphrase-file.', 'No file was written.');
+  if (under !== undefined && !all) throw new UsageError('--under needs --all.', 'No file was written.');
   const own = all ? undefined : await ownCluster(call, file);
   const recipients = recipient?.map((it) => it.trim()) ?? own?.recipients ?? [];
   const lock = passphraseFile === undefined ? { recipients } : await readPassphrase(passphraseFile);
@@ -70,11 +82,15 @@ export async function exportStore(call: Call<ExportOptions>): Promise<Outcome> {
     );
 
   const store = useStore(call);
+  const { places, missed } = own ? { places: [own], missed: [] } : await allClusters(call);
+  if (missed.length > 0) call.out.warn(`The export may lack clusters. ${listOf(missed, 20)}`);
   const clusters: StoreExport['clusters'] = [];
-  for (const place of own ? [own] : await clustersIn(store))
-    clusters.push(await exportCluster(store, ledgerPath(call.env), place));
+  for (const place of places) clusters.push(await exportCluster(store, ledgerPath(call.env), place));
   if (clusters.length === 0)
-    throw new UsageError(`${store.location} has no cluster under secret/talos.`, 'Name one with --file.');
+    throw new UsageError(
+      `No cluster was found in ${store.location}.`,
+      'Name one with --file, or its folder with --under.',
+    );
   await writeExport(path, { firstbootExport: EXPORT_FORMAT, exportedAt: new Date().toISOString(), clusters }, lock);
   const summary = clusters.map(({ cluster, keys, ledger }) => ({
     cluster,
@@ -82,6 +98,7 @@ export async function exportStore(call: Call<ExportOptions>): Promise<Outcome> {
     ledgerRecords: Object.keys(ledger).length,
   }));
   return {
+    code: missed.length > 0 ? EXIT.findings : EXIT.done,
     json: { file: path, clusters: summary },
     lines: [
       ...summary.map(

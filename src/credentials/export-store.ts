@@ -19,7 +19,6 @@ const FOLDERS = ['nodes', 'tls', 'audit', 'state'];
 const KEYS = ['secrets', 'talosconfig', 'kubeconfig', 'cni', MESH_KEY, WEBHOOK_KEY];
 /** A lock belongs to a run, which does not come along. */
 const LEFT_OUT = 'state/lock';
-const DEFAULT_PLACE = { mount: 'secret', key: 'talos' };
 
 async function keysUnder(store: SecretStore, place: Exported, folder: string): Promise<string[]> {
   const names = await store.list(secretPath(place, folder));
@@ -45,15 +44,6 @@ async function readAll(store: SecretStore, paths: [name: string, path: SecretPat
     return read.state === 'present' ? [[name, read.fields] as const] : [];
   });
   return Object.fromEntries(found.flat());
-}
-
-/** The clusters at the default prefix, `secret/talos/<name>`. */
-export async function clustersIn(store: SecretStore): Promise<Exported[]> {
-  const folders = (await store.list(DEFAULT_PLACE)).filter((name) => /^[A-Za-z0-9].*\/$/.test(name));
-  return folders.map((name) => ({
-    cluster: name.slice(0, -1),
-    store: { mount: 'secret', prefix: `talos/${name.slice(0, -1)}` },
-  }));
 }
 
 /** It makes the backup key if there is none yet, so that an export from before the first backup opens that too. */

@@ -69,3 +69,19 @@ test('an export opens only with its key, and replaces no other file', async () =
   expect((await cli.run(['store', 'import', 'x.age', '--identity', 'windows.txt'])).code).toBe(0);
   expect((await cli.run(['prepare', '--check'])).code).toBe(0);
 }, 300_000);
+
+test('an export of all clusters takes those in other folders, and tells of one that it cannot find', async () => {
+  const site = await newSite({ file: { store: { mount: 'kv', prefix: 'teams/blue' } } });
+  await site.up();
+  site.cli.write('other/cluster.yaml', site.yaml.replace(site.name, 'other').replace('mount: kv', 'mount: secret'));
+  expect((await site.cli.run(['prepare', 'other/cluster.yaml'])).code).toBe(0);
+  const all = ['store', 'export', 'x.age', '--all', '--json', '--recipient', offlineKey(scratch()).recipient];
+
+  const partial = await site.cli.run(all);
+  expect(partial).toMatchObject({ code: 2, stderr: expect.stringMatching(`${site.name}: .*--under`) });
+  const whole = await site.cli.run([...all, '--under', 'kv']);
+  expect([whole.code, whole.json().clusters]).toEqual([
+    0,
+    expect.arrayContaining([expect.objectContaining({ cluster: site.name, ledgerRecords: 1 })]),
+  ]);
+}, 300_000);

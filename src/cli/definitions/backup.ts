@@ -48,7 +48,8 @@ export const BACKUP_COMMANDS: readonly CommandDefinition[] = [
     arguments: [['<file>', 'the file to write']],
     options: [
       ['--file <path>', 'the cluster.yaml or lock file (default: the one in this folder)'],
-      ['--all', 'every cluster under secret/talos'],
+      ['--all', 'every cluster that firstboot clusters lists'],
+      ['--under <folders>', 'with --all: more mounts or folders of the store to search, with commas between'],
       ['--recipient <keys...>', 'age public keys (default: backup.recipients)'],
       PASSPHRASE_OPTION,
     ],
