@@ -16,7 +16,8 @@ export const STATIC_PODS = Object.keys(COMPONENTS).filter((name) => name !== 'ku
 interface Wanted {
   image: string;
   flags: string[];
-  /** A change in this restarts it. */
+  own: string;
+  /** A change in this restarts it. Talos stamps the API server's pod with the version of the scheduler's config too. */
   settings: string;
 }
 
@@ -32,10 +33,12 @@ function wantedOf(config: Config, name: keyof typeof COMPONENTS): Wanted {
   const [path, kind] = COMPONENTS[name];
   const section: Fields = config.documents.find((it) => it['kind'] === kind) ?? fields(config.main, path);
   const repository = name === 'kubelet' ? 'ghcr.io/siderolabs' : 'registry.k8s.io';
+  const own = canonical({ ...section, certSANs: undefined, certExtraSANs: undefined });
   return {
     image: text(section, 'image') || `${repository}/${name}:${config.kubernetesVersion}`,
     flags: Object.keys(fields(section, 'extraArgs')),
-    settings: canonical({ ...section, certSANs: undefined, certExtraSANs: undefined }),
+    own,
+    settings: name === 'kube-apiserver' ? own + wantedOf(config, 'kube-scheduler').own : own,
   };
 }
 
@@ -116,7 +119,8 @@ export class Kubelet {
   }
 
   private create(component: Component, wanted: Wanted): StaticPod {
-    const configVersion = (this.pods.get(component)?.configVersion ?? 0) + 1;
+    const old = this.pods.get(component);
+    const configVersion = (old?.configVersion ?? 0) + Number(old?.own !== wanted.own);
     const containerId = `containerd://${randomBytes(32).toString('hex')}`;
     const pod: StaticPod = { ...wanted, component, containerId, configVersion, state: 'ContainerCreating' };
     this.pods.set(component, pod);

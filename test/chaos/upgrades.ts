@@ -31,7 +31,8 @@ export const beginUpgrade: Story = async (lab) => {
     ];
   };
   const faults = async (): Promise<(string | false)[]> => {
-    const started = eventsIn(lab, ['static-pod-ready', 'kubelet-restarted'], true);
+    // An API server starts once more with its scheduler.
+    const started = [...new Set(eventsIn(lab, ['static-pod-ready', 'kubelet-restarted'], true))];
     const stages = started.map((event) => [0, 1, 1, 2][STAGES.indexOf(event.split(' ')[1]!)]!);
     return [
       ...spec.nodes.flatMap(nodeFaults),

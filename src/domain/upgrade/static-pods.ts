@@ -28,12 +28,20 @@ const API_SERVER_KINDS = [
   'KubeAuthorizerConfig',
 ];
 
-/** A change in these makes the kubelet start another container. New names in a certificate need not. */
+/**
+ * A change in these makes the kubelet start another container. New names in a certificate need not. Talos writes the
+ * scheduler's config file with the API server's, under one version, so a change of the scheduler restarts both.
+ */
 function podSettings(documents: Documents, component: StaticPod['component']): unknown[] {
   const own = sectionsOf(documents, component).filter(isMap);
   return [
     ...own.map(({ certSANs: _old, certExtraSANs: _new, ...settings }) => settings),
-    ...(component === 'kube-apiserver' ? API_SERVER_KINDS.flatMap((kind) => documentsOfKind(documents, kind)) : []),
+    ...(component === 'kube-apiserver'
+      ? [
+          ...API_SERVER_KINDS.flatMap((kind) => documentsOfKind(documents, kind)),
+          ...podSettings(documents, 'kube-scheduler'),
+        ]
+      : []),
   ];
 }
 

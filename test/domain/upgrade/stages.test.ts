@@ -87,6 +87,14 @@ test('a new pod is awaited by its image and readiness alone, and the old one doe
   ]).toEqual([[], []]);
 });
 
+test('a change of the scheduler has the API server awaited in a new container too', () => {
+  const scheduling = (image: string) => [{ machine: {}, version: 'v1alpha1', cluster: { scheduler: { image } } }];
+  const [live, wanted] = [scheduling('k/scheduler:v1.34.3'), scheduling('k/scheduler:v1.35.2')];
+  const expected = expectedPods({ live, wanted, off: [], earlier: [], pods: [pod()] });
+  const scheduler = pod({ component: 'kube-scheduler', image: 'k/scheduler:v1.35.2' });
+  expect(podShortfall(expected, [pod(), scheduler], true)).toBe('its kube-apiserver to restart with its new settings');
+});
+
 test('verify names each version that differs from the config, and does not pass a Talos that it could not read', () => {
   const named = {
     installer: 'ghcr.io/siderolabs/installer:v1.13.9',

@@ -71,7 +71,7 @@ test.concurrent(
       ['cp1', 'cp2', 'cp3'].flatMap((node) => [...names, ...names].map((name) => `${node} ${name}`));
     expect(started.slice(0, -2)).toEqual([
       ...pods('kube-apiserver'),
-      ...pods('kube-controller-manager', 'kube-scheduler'),
+      ...pods('kube-apiserver', 'kube-controller-manager', 'kube-scheduler'),
       ...['cp1', 'cp2', 'cp3'].map((node) => `${node} v1.35.2`),
     ]);
     expect(started.slice(-2).toSorted()).toEqual(['w1 v1.35.2', 'w2 v1.35.2']);
@@ -151,7 +151,11 @@ test.concurrent('a harmful live change stops at the first control plane, and tak
   expect(changingCalls(it)).toEqual(['ApplyConfiguration']);
   for (const [name, text] of before) await it.pin(name, text);
   await (await it.start('rollConfig')).result();
-  expect(eventsIn(it, ['static-pod-ready'], true)).toEqual(['cp1 kube-scheduler']);
+  expect(eventsIn(it, ['static-pod-ready'], true)).toEqual([
+    'cp1 kube-apiserver',
+    'cp1 kube-apiserver',
+    'cp1 kube-scheduler',
+  ]);
 });
 
 test.concurrent(
