@@ -1,7 +1,8 @@
 // Reads resources from a node's COSI API.
+import { LRUCache } from 'lru-cache';
 import protobuf from 'protobufjs';
 import { z } from 'zod';
-import { parseSecretYaml } from '../yaml.js';
+import { type ParsedYaml, parseSecretYaml } from '../yaml.js';
 import { certificateOf } from './connect.js';
 import { fault, faultOfStatus } from './faults.js';
 import { decodeMessages, type Grpc, type GrpcCall } from './grpc.js';
@@ -23,10 +24,17 @@ const reply = z.object({
   resource: z.object({ metadata: z.object({ id: filled }), spec: z.object({ yaml: filled }) }),
 });
 
+/** Nodes report much the same, and a poll mostly what it did before. The specs are shared, so nothing may change one. */
+const specs = new LRUCache<string, ParsedYaml>({
+  maxSize: 8 * 2 ** 20,
+  sizeCalculation: (_, text) => text.length,
+  memoMethod: (text) => parseSecretYaml(text),
+});
+
 /** Undefined for a body that is cut short or unexpected. */
-export function decodeResources(body: Buffer): Resource[] | undefined {
+export function decodeResources(body: Buffer, isSecret = false): Resource[] | undefined {
   const resources = decodeMessages(body, Reply, reply)?.map(({ resource: { metadata, spec } }) => {
-    const yaml = parseSecretYaml(spec.yaml);
+    const yaml = isSecret ? parseSecretYaml(spec.yaml) : specs.memo(spec.yaml);
     return yaml.parsed ? { id: metadata.id, spec: yaml.documents[0] } : undefined;
   });
   return resources?.every((resource) => resource !== undefined) ? resources : undefined;
@@ -44,7 +52,7 @@ async function get(call: GrpcCall, name: ResourceName): Promise<Answer<Resource[
   const unknownType = code === 'PermissionDenied' && /^resource type .* is not supported/.test(message);
   if (code === 'NotFound' || unknownType) return { ok: true, value: [] };
   if (code !== 'OK') return faultOfStatus(code, message);
-  const value = decodeResources(body);
+  const value = decodeResources(body, namespace === 'config' || name === 'manifests');
   return value && (!id || value.length === 1) ? { ok: true, value } : fault('unreadable');
 }
 

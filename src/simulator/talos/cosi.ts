@@ -1,5 +1,5 @@
 import { stringify } from 'yaml';
-import { text, type Fields } from '../data.js';
+import { remembering, text, type Fields } from '../data.js';
 import type { Machine } from '../machine.js';
 import { statusMessage } from './events.js';
 import { encode, timestamp } from './messages.js';
@@ -40,13 +40,14 @@ function definition({ type, namespace, aliases = [], columns = [], sensitive }: 
 const definitions = new Map(RESOURCE_TYPES.map((type) => [type, definition(type)]));
 
 /** Go's writer quotes only text that Go would read as a number, and 1234e567 overflows its floats. */
-function goYaml(spec: Fields | Fields[] | string | undefined): string {
+const goYaml = remembering((json) => {
+  const spec: unknown = JSON.parse(json);
   const yaml = stringify(spec, { lineWidth: 0, indent: 4, aliasDuplicateObjects: false });
   if (typeof spec === 'string') return yaml;
   return yaml.replace(/: "(\d+e\d+)"$/gim, (quoted, text: string) =>
     Number(text) === Infinity ? `: ${text}` : quoted,
   );
-}
+}, 20_000);
 
 /** talosctl prints a resource's YAML, and other Go clients read its protobuf. These are the types that have one here. */
 const PROTOBUF: Record<string, (spec: Fields) => Uint8Array> = {
@@ -74,7 +75,9 @@ function find({ machine, request, roles }: Context): Map<string, () => Fields> {
     Object.entries(namespace === found.namespace ? found.read(machine) : {})
       .filter(([, spec]) => spec !== undefined)
       .sort(([a], [b]) => (a < b ? -1 : 1))
-      .map(([id, spec]) => entry(id, () => ({ yaml: goYaml(spec), proto: PROTOBUF[type]?.(spec as Fields) }))),
+      .map(([id, spec]) =>
+        entry(id, () => ({ yaml: goYaml(JSON.stringify(spec)), proto: PROTOBUF[type]?.(spec as Fields) })),
+      ),
   );
 }
 
