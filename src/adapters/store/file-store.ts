@@ -5,6 +5,7 @@ import PQueue from 'p-queue';
 import { ProblemError } from '../../domain/problems.js';
 import { mapBounded } from '../each.js';
 import { errorCode } from '../error-code.js';
+import { SingleFlight } from '../single-flight.js';
 import { createOnce, makeDurableFolder, nearestExisting, sweepDrafts, unlessMissing } from './durable-files.js';
 import * as format from './file-format.js';
 import { splitFolder, splitKey, type SplitPath } from './paths.js';
@@ -24,6 +25,7 @@ const textOf = (file: string): Promise<string | undefined> => unlessMissing(file
 export class FileStore implements SecretStore {
   readonly location: string;
   readonly #drafts: string;
+  readonly #checks = new SingleFlight<void>();
   readonly #queue = new PQueue({ concurrency: OPEN_FILES, timeout: CALL_LIMIT_MS, throwOnTimeout: true });
 
   constructor(folder: string) {
@@ -85,13 +87,17 @@ export class FileStore implements SecretStore {
     await createOnce(marker, format.FORMAT_TEXT, this.#drafts);
   }
 
+  async #check(): Promise<void> {
+    const marker = join(this.location, format.FORMAT_FILE);
+    format.checkFormat((await textOf(marker)) ?? format.FORMAT_TEXT, marker);
+    // A read-only copy of the store can still be read.
+    await sweepDrafts(this.#drafts).catch(() => undefined);
+  }
+
   async #at<T>(path: SplitPath, verb: string, action: (folder: string) => Promise<T>): Promise<T> {
     const folder = join(this.location, ...[path.mount.join('/'), ...path.key].map(format.folderName));
     const call = async (): Promise<T> => {
-      const marker = join(this.location, format.FORMAT_FILE);
-      format.checkFormat((await textOf(marker)) ?? format.FORMAT_TEXT, marker);
-      // A read-only copy of the store can still be read.
-      await sweepDrafts(this.#drafts).catch(() => undefined);
+      await this.#checks.share('', () => this.#check());
       return action(folder);
     };
     try {
