@@ -9,7 +9,7 @@ import { freshRange } from '../test/support/addresses.js';
 import { freshSecrets } from '../test/support/configs.js';
 import type { Lab } from '../test/support/lab.js';
 import { TIMES } from './floor.js';
-import { BUILD, type Stack } from './stack.js';
+import { BUILD, podRangeFor, type Stack } from './stack.js';
 import { usageOf } from './usage.js';
 
 export function assertOneCluster({ journal, clustersFormed }: Lab['sim'], nodes: readonly unknown[]): void {
@@ -35,6 +35,7 @@ export class ClusterFolder {
       role: index < 3 ? 'controlplane' : 'worker',
       address,
     }));
+    const podRange = podRangeFor(count);
     this.file = {
       cluster: 'bench',
       // The simulator answers at a spare address as a load balancer would.
@@ -44,6 +45,7 @@ export class ClusterFolder {
       installDisk: '/dev/sda',
       // A bundle is supplied, since generating one takes a second or two whatever the size.
       secrets: 'secrets.yaml',
+      ...(podRange && { patches: { all: [podRange] } }),
       nodes: this.nodes,
     };
     this.write('secrets.yaml', freshSecrets());

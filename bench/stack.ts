@@ -15,6 +15,11 @@ export type Figures = Record<string, number>;
 /** The main script of the build that is measured. */
 export const BUILD = process.env['BENCH_BUILD'] ?? CLI;
 
+/** Talos's default pod range has room for 256 nodes. */
+export function podRangeFor(nodes: number): Record<string, unknown> | undefined {
+  return nodes > 256 ? { cluster: { network: { podSubnets: ['10.240.0.0/14'] } } } : undefined;
+}
+
 const COUNTER = new URL('count-processes.js', import.meta.url).href;
 
 /** `temporal server start-dev` as it comes, a worker with default settings, and simulated machines in this process. */
@@ -42,7 +47,14 @@ export class Stack {
   /** Three control planes, and workers for the rest. Each node has a config of its own. */
   async lab(nodes: number, options: LabOptions = {}): Promise<Lab> {
     const spec = { cni: { daemonSet: 'kube-system/kube-flannel' } };
-    const lab = new Lab(this.service, { controlPlanes: 3, workers: nodes - 3, times: TIMES, spec, ...options });
+    const lab = new Lab(this.service, {
+      controlPlanes: 3,
+      workers: nodes - 3,
+      times: TIMES,
+      spec,
+      configs: { patch: podRangeFor(nodes) },
+      ...options,
+    });
     return this.own(lab).open();
   }
 
