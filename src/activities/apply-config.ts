@@ -83,7 +83,7 @@ async function look(step: Step, input: ApplyInput, credentials: TalosCredentials
   const moved = sentTo && { done: { action: 'applied' as const, ...sentTo } };
   const leased = install.at !== node.address;
   const at = nodeTarget(step, access, node.role, install.at, credentials);
-  const observed = await observeNode(step, at, ['machineStatus']);
+  const observed = await observeNode(step, at, ['machineStatus'], !sentTo);
   switch (observed.state) {
     case 'ours':
       return moved ?? { done: { action: 'unchanged' } };

@@ -138,12 +138,16 @@ async function observeOnce<Name extends ResourceName>(
   return insecure.state === 'foreign' && answer.kind !== 'unknown-authority' ? unknown : insecure;
 }
 
-/** What a node is now, with the named resources if it is ours. */
+/** What a node is now, with the named resources if it is ours. `likelyBlank` spares such a machine a failed handshake. */
 export async function observeNode<Name extends ResourceName>(
   step: Step,
   target: AuthenticatedTarget,
   names: readonly Name[],
+  likelyBlank = false,
 ): Promise<Observation<Name>> {
+  const blank = likelyBlank ? await observeInsecurely(step, target) : undefined;
+  // A silent machine would cost a call's whole time limit twice.
+  if (blank?.state === 'maintenance' || (blank?.state === 'unknown' && blank.kind === 'silent')) return blank;
   const observed = await observeOnce(step, target, names);
   // A machine that takes our config between the two reads looks foreign, so that takes a second round.
   return observed.state === 'foreign' ? observeOnce(step, target, names) : observed;

@@ -12,23 +12,30 @@ import type { Step } from '../runtime/step.js';
 
 const RETRY_MS = 1000;
 
+interface Search {
+  step: Step;
+  spec: Spec;
+  /** Without them, only machines in maintenance mode can be examined. */
+  credentials: TalosCredentials | undefined;
+  /** No etcd is on record, so the machines are probably in maintenance mode. */
+  likelyBlank: boolean;
+}
+
 async function findAt(
-  step: Step,
-  spec: Spec,
+  { step, spec, credentials, likelyBlank }: Search,
   node: SpecNode,
   address: string,
-  credentials: TalosCredentials | undefined,
 ): Promise<Found> {
   if (!credentials) {
     const observed = await observeInsecurely(step, insecureTarget(step, spec, address));
     return observed.state === 'maintenance' ? observed : { state: 'not-examined' };
   }
-  const observed = await observeNode(step, target(step, spec, address, credentials), [
-    ...CONVERGENCE,
-    'version',
-    'platform',
-    'etcdMember',
-  ]);
+  const observed = await observeNode(
+    step,
+    target(step, spec, address, credentials),
+    [...CONVERGENCE, 'version', 'platform', 'etcdMember'],
+    likelyBlank,
+  );
   if (observed.state === 'unknown') return { state: 'unreachable', reason: observed.reason };
   if (observed.state !== 'ours') return observed;
   const digest = configDigestOf(observed.resources.activeConfig);
@@ -46,8 +53,9 @@ async function findAt(
 }
 
 /** The final address has the first word: once the node is there, whoever holds its old lease is of no interest. */
-async function find(step: Step, spec: Spec, node: SpecNode, credentials: TalosCredentials | undefined): Promise<Found> {
-  const final = await findAt(step, spec, node, node.address, credentials);
+async function find(search: Search, node: SpecNode): Promise<Found> {
+  const { step, spec } = search;
+  const final = await findAt(search, node, node.address);
   const lease = node.maintenanceAddress;
   if (lease === undefined || lease === node.address || final.state === 'configured' || final.state === 'foreign')
     return final;
@@ -77,22 +85,20 @@ function deferWorkers(spec: Spec, found: Map<SpecNode, Found>): void {
 
 /**
  * Looks at every machine, and again at those that do not answer, for up to the `reach` budget or until `hopeless`.
- * Without credentials only machines in maintenance mode can be examined. The node `vacating` is looked for at its lease
- * alone, since the machine that it replaces still has its address.
+ * The node `vacating` is looked for at its lease alone, since the machine that it replaces still has its address.
  */
 export async function inspectMachines(
-  step: Step,
-  spec: Spec,
-  credentials: TalosCredentials | undefined,
+  search: Search,
   hopeless: (found: ReadonlyMap<SpecNode, Found>) => Promise<boolean>,
   vacating?: string,
 ): Promise<Map<SpecNode, Found>> {
+  const { step, spec } = search;
   const deadline = step.startedAt + toMs(spec.timeouts.reach);
   const found = new Map<SpecNode, Found>();
   const look = (node: SpecNode): Promise<Found> =>
     node.name === vacating && node.maintenanceAddress
-      ? findAt(step, spec, node, node.maintenanceAddress, credentials)
-      : find(step, spec, node, credentials);
+      ? findAt(search, node, node.maintenanceAddress)
+      : find(search, node);
   for (let pending = spec.nodes; ;) {
     await Promise.all(pending.map(async (node) => found.set(node, await look(node))));
     const settled = new Map(found);

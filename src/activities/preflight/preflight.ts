@@ -94,7 +94,7 @@ async function examine(step: Step, spec: Spec, vacating: string | undefined): Pr
   problems.push(...faults.map(({ evidence, expired }) => talosconfigProblem(spec, evidence, expired)));
   const credentials = faults.length === 0 ? talosconfig?.credentials : undefined;
   if (input) await collecting(problems, () => findOwnKubeconfig(step, input));
-  const ledgerReadable = input && (await collecting(problems, () => readLedger(step, ledgerKey(input))));
+  const ledger = input && (await collecting(problems, () => readLedger(step, ledgerKey(input))));
 
   const checking = checkAllConfigs(step, spec);
   // There is no point in waiting for a silent machine when the run is going to fail anyway.
@@ -104,7 +104,8 @@ async function examine(step: Step, spec: Spec, vacating: string | undefined): Pr
     const known = [...problems, ...configs.problems, ...judgeConfigs(spec, configs, found).problems];
     return known.length > 0 || others.some((node) => node.problems.length > 0);
   };
-  const [configs, found] = await Promise.all([checking, inspectMachines(step, spec, credentials, hopeless, vacating)]);
+  const search = { step, spec, credentials, likelyBlank: ledger?.state === 'absent' };
+  const [configs, found] = await Promise.all([checking, inspectMachines(search, hopeless, vacating)]);
   const rules = judgeConfigs(spec, configs, found, await readRunning(step, spec, credentials, found));
   const configProblems = [...rules.problems, ...configs.problems];
   const planned = planNodes(spec, configs, found);
@@ -119,7 +120,7 @@ async function examine(step: Step, spec: Spec, vacating: string | undefined): Pr
   const bootstrap =
     input &&
     credentials &&
-    ledgerReadable &&
+    ledger &&
     (await collecting(problems, () => foreseeBootstrap(step, input, credentials, planned, problems)));
   if (cluster && bootstrap?.action === 'bootstrap') problems.push(...(await joiningProblems(core, cluster.facts)));
   const faulty = new Set(problems.map(({ node }) => node));
