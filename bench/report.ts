@@ -5,8 +5,9 @@ export function median(values: readonly number[]): number {
   return (sorted[Math.floor((sorted.length - 1) / 2)]! + sorted[Math.floor(sorted.length / 2)]!) / 2;
 }
 
+/** A ratio just over 1 gets a fourth digit, since its target has three. */
 const rounded = (value: number): string =>
-  String(Math.abs(value) >= 100 ? Math.round(value) : Number(value.toPrecision(3)));
+  String(Math.abs(value) >= 100 ? Math.round(value) : Number(value.toPrecision(value >= 1 && value < 2 ? 4 : 3)));
 
 function column(values: readonly number[]): string {
   const [least, most] = [Math.min(...values), Math.max(...values)].map(rounded);
