@@ -1,4 +1,5 @@
 import type { AuthenticatedTarget, Resource, TalosCredentials } from '../../adapters/talos/port.js';
+import { SharedConnection } from '../../adapters/talos/shared-connection.js';
 import { canonicalAddress } from '../../domain/address.js';
 import { listAt, textAt } from '../../domain/config/tree.js';
 import type { ControlPlaneEvidence, EtcdEvidence } from '../../domain/etcd.js';
@@ -65,7 +66,9 @@ export function gatherEvidence(
     controlPlanes.map(async ({ name, address }) => ({
       name,
       address,
-      ...(await examine(step, controlTarget(step, access, address, credentials))),
+      ...(await SharedConnection.during((connection) =>
+        examine(step, { ...controlTarget(step, access, address, credentials), connection }),
+      )),
     })),
   );
 }
@@ -86,7 +89,7 @@ export async function countMembers(
 }
 
 const GLANCE_MS = 250;
-/** A full look makes four connections to each control plane, so two of them are at least this far apart. */
+/** A full look makes six calls to each control plane, so two of them are at least this far apart. */
 const FULL_LOOK_MS = 3000;
 
 /** The pause between two full looks. It ends early once `wanted` of the control planes have a healthy etcd. */

@@ -146,8 +146,9 @@ export async function observeNode<Name extends ResourceName>(
   likelyBlank = false,
 ): Promise<Observation<Name>> {
   const blank = likelyBlank ? await observeInsecurely(step, target) : undefined;
-  // A silent machine would cost a call's whole time limit twice.
-  if (blank?.state === 'maintenance' || (blank?.state === 'unknown' && blank.kind === 'silent')) return blank;
+  // Credentials make no difference to a machine that takes no connection.
+  const down = blank?.state === 'unknown' && (blank.kind === 'silent' || blank.kind === 'refused');
+  if (blank?.state === 'maintenance' || down) return blank;
   const observed = await observeOnce(step, target, names);
   // A machine that takes our config between the two reads looks foreign, so that takes a second round.
   return observed.state === 'foreign' ? observeOnce(step, target, names) : observed;

@@ -30,7 +30,7 @@ export function pollLeave<T>(step: Step, job: LeaveJob, look: (context: LeaveCon
     throw new ProblemError(nodeProblem('InvalidSpec', member, evidence, 'Run: firstboot remove'));
   }
   let credentials: TalosCredentials | undefined;
-  return poll(step, { budget: access.timeouts.reach, leastMs: Math.max(200, 5 * crowd) }, async () => {
+  return poll(step, { budget: access.timeouts.reach, leastMs: Math.max(200, 3 * crowd) }, async () => {
     credentials ??= (await readTalosconfig(step, access)).credentials;
     const target = nodeTarget(step, access, member.role, member.address, credentials);
     return look({ ...job, step, credentials, target, age: stopwatch(step) });

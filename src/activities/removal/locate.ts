@@ -1,4 +1,4 @@
-import type { FaultKind, Reading, TalosCredentials } from '../../adapters/talos/port.js';
+import type { FaultKind, Reading, TalosCredentials, Target } from '../../adapters/talos/port.js';
 import type { AppliedMember } from '../../domain/apply/applied.js';
 import { describeHardware, isDistinctive } from '../../domain/apply/members.js';
 import { textAt } from '../../domain/config/tree.js';
@@ -89,8 +89,15 @@ function otherMachine({ hardware }: AppliedMember, found: Hardware): Presence | 
   return { state: 'other', reason };
 }
 
-async function atItsAddress({ step, access, credentials }: Asking, member: AppliedMember): Promise<Presence> {
-  const found = await observeNode(step, nodeTarget(step, access, member.role, member.address, credentials), NAMES);
+type Looking = Pick<Target, 'connection'> & { likelyBlank?: boolean };
+
+async function atItsAddress(
+  { step, access, credentials }: Asking,
+  member: AppliedMember,
+  { connection, likelyBlank }: Looking,
+): Promise<Presence> {
+  const target = { ...nodeTarget(step, access, member.role, member.address, credentials), connection };
+  const found = await observeNode(step, target, NAMES, likelyBlank);
   switch (found.state) {
     case 'ours':
       return otherMachine(member, hardwareOf(found.resources)) ?? running(member.address, found.resources);
@@ -104,13 +111,13 @@ async function atItsAddress({ step, access, credentials }: Asking, member: Appli
 }
 
 /** Finds a member's own machine: at its address, or at the lease that it falls back to without its config. */
-export async function locate(asking: Asking, member: AppliedMember): Promise<Presence> {
+export async function locate(asking: Asking, member: AppliedMember, looking: Looking = {}): Promise<Presence> {
   const { step, access } = asking;
   const { address, maintenanceAddress: lease = address, hardware } = member;
   // Any machine may hold a lease, so only its hardware shows that it is this one.
   const identifiable = lease !== address && hardware && isDistinctive(hardware);
   const [found, atLease] = await Promise.all([
-    atItsAddress(asking, member),
+    atItsAddress(asking, member, looking),
     identifiable ? observeInsecurely(step, insecureTarget(step, access, lease)) : undefined,
   ]);
   const there = !('at' in found) && atLease?.state === 'maintenance' && !otherMachine(member, atLease.machine.identity);

@@ -1,4 +1,5 @@
 import type { ResetOptions } from '../../adapters/talos/removal.js';
+import { SharedConnection } from '../../adapters/talos/shared-connection.js';
 import { parseVersion } from '../../domain/config/versions.js';
 import { toMs } from '../../domain/duration.js';
 import type { PlannedDisk } from '../../domain/plan.js';
@@ -46,8 +47,10 @@ function resetting(job: LeaveJob, reason: string, advice: string): Wait {
   return { ...waitFor(job, 'ResetFailed', 'resetting', reason, advice), budget: job.access.timeouts.converge };
 }
 
-async function whileRunning(context: LeaveContext, presence: Running): Promise<Wait> {
-  const { step, access, target } = context;
+async function whileRunning(context: LeaveContext, presence: Running, connection: SharedConnection): Promise<Wait> {
+  const { step, access } = context;
+  // The reset goes over the connection on which the machine has told its identity, whoever has its address by now.
+  const target = { ...context.target, connection };
   const { memo } = step;
   if (!isUp(presence.stage))
     return resetting(
@@ -86,10 +89,10 @@ async function whileRunning(context: LeaveContext, presence: Running): Promise<W
   return resetting(context, 'it to begin the reset', 'Look at its console');
 }
 
-async function look(context: LeaveContext): Promise<Look<void>> {
+async function look(context: LeaveContext, connection: SharedConnection): Promise<Look<void>> {
   const { member, fate, wipeDisks } = context;
-  const presence = await locate(context, member);
-  if (presence.state === 'running') return whileRunning(context, presence);
+  const presence = await locate(context, member, { connection, likelyBlank: context.step.memo['accepted'] === true });
+  if (presence.state === 'running') return whileRunning(context, presence, connection);
   if (presence.state === 'unbooted')
     throw new ProblemError(
       failure(context, "is in maintenance mode, but still holds the cluster's data", 'Boot it from its disk'),
@@ -111,5 +114,5 @@ async function look(context: LeaveContext): Promise<Look<void>> {
 
 /** Erases a machine's config and data, and waits until it is seen in maintenance mode without them. */
 export function resetMachine(step: Step, job: LeaveJob): Promise<void> {
-  return pollLeave(step, job, look);
+  return pollLeave(step, job, (context) => SharedConnection.during((connection) => look(context, connection)));
 }

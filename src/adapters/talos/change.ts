@@ -2,7 +2,7 @@
 import protobuf from 'protobufjs';
 import { fault, faultOfStatus } from './faults.js';
 import { GrpcStream } from './grpc-stream.js';
-import { type GrpcStatus, machineService } from './grpc.js';
+import { callOver, FRAME_HEADER, type GrpcStatus, machineService } from './grpc.js';
 import type { Answer, AuthenticatedTarget, Target } from './port.js';
 
 export type Refused<Why extends string = never> = {
@@ -69,6 +69,16 @@ export function failureOf<Why extends string>(
   return code === 'Unimplemented' ? { outcome: 'refused', why: 'unsupported', reason } : { outcome: 'unknown', reason };
 }
 
+function resultOf<Why extends string>(
+  ending: Answer<GrpcStatus>,
+  reply: Buffer | undefined,
+  refusals: Refusals<Why>,
+): ChangeResult<Why> {
+  const failure = failureOf(ending, refusals);
+  if (failure) return failure;
+  return isSuccess(reply) ? { outcome: 'accepted' } : { outcome: 'unknown', reason: fault('unreadable').reason };
+}
+
 /** Reads the reply to a request that has been sent. */
 export async function unaryResult<Why extends string>(
   stream: GrpcStream,
@@ -76,9 +86,7 @@ export async function unaryResult<Why extends string>(
 ): Promise<ChangeResult<Why>> {
   let reply: Buffer | undefined;
   for await (const messages of stream.messages()) reply = messages.at(-1) ?? reply;
-  const failure = failureOf(stream.ending, refusals);
-  if (failure) return failure;
-  return isSuccess(reply) ? { outcome: 'accepted' } : { outcome: 'unknown', reason: fault('unreadable').reason };
+  return resultOf(stream.ending, reply, refusals);
 }
 
 /** Sends one request, and has `read` judge the answer. The target's time limit covers all of it. */
@@ -98,11 +106,17 @@ export async function request<Result>(
   }
 }
 
-export function change<Why extends string>(
+/** On a shared connection, the call reaches the machine that has answered there, or none. */
+export async function change<Why extends string>(
   target: AuthenticatedTarget,
   method: string,
   message: Uint8Array,
   refusals: Refusals<Why>,
 ): Promise<ChangeResult<Why>> {
-  return request(target, machineService(method), message, (stream) => unaryResult(stream, refusals));
+  const { connection } = target;
+  const path = machineService(method);
+  if (!connection) return request(target, path, message, (stream) => unaryResult(stream, refusals));
+  if (!connection.isOpen) return notReached(fault('dropped').reason);
+  const ending = await connection.use(target, ({ session }) => callOver(session, path, message));
+  return resultOf(ending, ending.ok ? ending.value.body.subarray(FRAME_HEADER) : undefined, refusals);
 }

@@ -1,4 +1,4 @@
-import { createHash, X509Certificate } from 'node:crypto';
+import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { connect as connectTcp } from 'node:net';
 import {
@@ -8,6 +8,7 @@ import {
   type SecureContext,
   type TLSSocket,
 } from 'node:tls';
+import { canonicalAddress } from '../../domain/address.js';
 import { withStandardLabel } from '../credentials/certificates.js';
 import { errorCode } from '../error-code.js';
 import { fault } from './faults.js';
@@ -41,14 +42,21 @@ function contextOf(credentials: TalosCredentials): SecureContext {
   return context;
 }
 
+/** Node escapes a comma within a name. Parsing the certificate once more would cost a seventh of a connection. */
+function addressesIn(alternativeNames: string): string[] {
+  return alternativeNames
+    .split(', ')
+    .flatMap((name) => canonicalAddress(/^IP Address:(.*)/.exec(name)?.[1] ?? '') ?? []);
+}
+
 function trust({ address, credentials }: Target): ConnectionOptions {
   // A machine in maintenance mode has a throwaway CA. It is sent nothing secret before its fingerprint is pinned.
   if (!credentials) return { secureContext: NO_CREDENTIALS, rejectUnauthorized: false };
   return {
     secureContext: contextOf(credentials),
     rejectUnauthorized: true,
-    checkServerIdentity: (_host, { raw }) =>
-      new X509Certificate(raw).checkIP(address)
+    checkServerIdentity: (_host, { subjectaltname = '' }) =>
+      addressesIn(subjectaltname).includes(canonicalAddress(address) ?? address)
         ? undefined
         : Object.assign(new Error('Wrong name.'), { code: 'ERR_TLS_CERT_ALTNAME_INVALID' }),
   };

@@ -1,17 +1,17 @@
 // Calls a node's API from this process: a talosctl process costs about fifty times as much. A call names no target, so
 // the node that was dialled answers for itself.
 // A gRPC library hides which certificate answered and why TLS failed, and those are the evidence, so this uses HTTP/2.
-import { type ClientHttp2Session, connect, type IncomingHttpHeaders, type OutgoingHttpHeaders } from 'node:http2';
+import type { ClientHttp2Session, IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http2';
 import { performance } from 'node:perf_hooks';
 import { unescape } from 'node:querystring';
 import type { TLSSocket } from 'node:tls';
 import type protobuf from 'protobufjs';
 import type { z } from 'zod';
-import { hostAndPort } from '../../domain/address.js';
 import { Limiter } from '../limiter.js';
-import { TALOS_PORT, withConnection } from './connect.js';
+import { withConnection } from './connect.js';
 import { fault, faultOfStatus, GRPC_CODES, type GrpcCode } from './faults.js';
 import type { Answer, Target } from './port.js';
+import { sessionOver } from './shared-connection.js';
 
 /** How the node has ended a call. Its message can quote a config: match on it, and never show it. */
 export interface GrpcStatus {
@@ -68,7 +68,7 @@ function replyOf(headers: IncomingHttpHeaders, body: Buffer): Answer<GrpcReply> 
   return status.ok ? { ok: true, value: { ...status.value, body } } : status;
 }
 
-function call(session: ClientHttp2Session, path: string, request: Uint8Array): Promise<Answer<GrpcReply>> {
+export function callOver(session: ClientHttp2Session, path: string, request: Uint8Array): Promise<Answer<GrpcReply>> {
   return new Promise((resolve) => {
     const stream = session.request(requestHeaders(path));
     const chunks: Buffer[] = [];
@@ -115,18 +115,15 @@ export class Grpc {
 
   /** One connection to a node, for the length of `use`. */
   session<T>(target: Target, use: (call: GrpcCall, socket: TLSSocket) => Promise<Answer<T>>): Promise<Answer<T>> {
-    return this.#limiter.run(target.lane, target.signal, () =>
-      withConnection(target, async (socket) => {
-        const session = connect(`https://${hostAndPort(target.address, TALOS_PORT)}`, {
-          createConnection: () => socket,
-        });
-        session.on('error', () => {});
-        try {
-          return await use((path, request) => call(session, path, request), socket);
-        } finally {
-          session.destroy();
-        }
-      }),
-    );
+    const over = (session: ClientHttp2Session, socket: TLSSocket): Promise<Answer<T>> =>
+      use((path, request) => callOver(session, path, request), socket);
+    const { connection, credentials } = target;
+    return this.#limiter.run(target.lane, target.signal, () => {
+      if (connection && credentials) return connection.use(target, ({ session, socket }) => over(session, socket));
+      return withConnection(target, (socket) => {
+        const session = sessionOver(socket, target);
+        return over(session, socket).finally(() => session.destroy());
+      });
+    });
   }
 }

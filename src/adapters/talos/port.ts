@@ -4,6 +4,7 @@ import type { ValidationMode } from '../../domain/platform.js';
 import type { EtcdProgressCalls } from './etcd-progress.js';
 import type { RemovalCalls } from './removal.js';
 import type { ServiceCalls } from './services.js';
+import type { SharedConnection } from './shared-connection.js';
 import type { SnapshotCalls } from './snapshots.js';
 import type { UpgradeCalls } from './upgrades.js';
 
@@ -20,6 +21,8 @@ export interface Target {
   credentials?: TalosCredentials | undefined;
   /** Over gRPC, a server with any other key is sent nothing. As in `ServerCertificate`. */
   certFingerprint?: string | undefined;
+  /** Reads with credentials, and a change that has no stream, use this in place of a connection of their own. */
+  connection?: SharedConnection | undefined;
   timeoutMs: number;
   signal?: AbortSignal | undefined;
   /** The cluster. Processes are shared fairly between lanes. */

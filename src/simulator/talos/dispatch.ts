@@ -32,8 +32,7 @@ interface Exchange {
 }
 
 function rolesOf(socket: TLSSocket): string[] {
-  const subject = socket.getPeerX509Certificate()?.subject ?? '';
-  return [...subject.matchAll(/(?:^|\n| \+ )O=([^\n ]+)/g)].map(([, role = '']) => role);
+  return [socket.getPeerCertificate().subject?.O ?? []].flat();
 }
 
 /** Roles are read once for a connection, which can carry many calls. */
