@@ -65,7 +65,7 @@ async function look(step: Step, input: ConvergenceInput, credentials: TalosCrede
 export async function awaitConvergence(step: Step, input: ConvergenceInput): Promise<void> {
   const { access, node, peers } = input;
   // Workers are off the critical path until the API server is up, so many of them share a steady rate of looks.
-  const leastMs = node.role === 'controlplane' ? 200 : Math.max(500, Math.min(15 * peers, 5000));
+  const leastMs = node.role === 'controlplane' ? 100 : Math.max(500, Math.min(15 * peers, 5000));
   let credentials: TalosCredentials | undefined;
   await poll(step, { budget: access.timeouts.converge, leastMs }, async () => {
     credentials ??= (await readTalosconfig(step, access)).credentials;

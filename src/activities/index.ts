@@ -13,6 +13,7 @@ import { checkHealth } from './check-health.js';
 import { diffNodes } from './diff/diff-nodes.js';
 import { reporting } from './health/node-report.js';
 import { ingressSteps } from './ingress/steps.js';
+import { installNode } from './install-node.js';
 import { preflight } from './preflight/preflight.js';
 import { restoreSteps } from './restore/steps.js';
 import { removalSteps } from './removal/steps.js';
@@ -30,6 +31,7 @@ const steps = {
   preflight,
   applyConfig,
   awaitConvergence: reporting(awaitConvergence),
+  installNode: reporting(installNode),
   bootstrapOnce: reporting(bootstrapOnce),
   awaitEtcd: reporting(awaitEtcd),
   storeKubeconfig,

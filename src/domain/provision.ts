@@ -14,6 +14,8 @@ export interface NodeJob {
     { at: string; identity: MachineIdentity; disk?: string | undefined; shown?: DiskIdentity | undefined } | undefined;
   /** How many nodes are provisioned beside it, which sets how often it polls and heartbeats. */
   peers: number;
+  /** One activity applies the config and waits, which spares Temporal a third of its work for the node. */
+  inOneStep?: boolean;
   /** The run whose status shows this node. */
   reportTo: ReportTo;
 }

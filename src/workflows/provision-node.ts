@@ -1,4 +1,5 @@
 import { label } from '../domain/problems.js';
+import { toMs } from '../domain/duration.js';
 import type { NodeJob } from '../domain/provision.js';
 import { withAccess } from '../domain/spec/views.js';
 import { activity } from './run/activity.js';
@@ -20,6 +21,13 @@ export function provisionNode(input: NodeJob): Promise<'applied' | 'unchanged'> 
       budget: access.timeouts.reach,
       crowd,
     };
+    if (install && job.inOneStep) {
+      const budget = `${toMs(access.timeouts.reach) + toMs(access.timeouts.converge)}ms`;
+      const summary = `${applying.summary}, and wait for it to run that`;
+      const action = await activity('installNode', { ...job, install }, { summary, budget, crowd }, watch);
+      run.node(node.name, 'converged');
+      return action;
+    }
     const applied = install && (await activity('applyConfig', { access, node, install }, applying, watch));
 
     run.node(node.name, 'converging', `it to run its pinned config; ${reportTo.workflowId} shows the latest reason`);

@@ -89,6 +89,10 @@ async function recordAll(service: Service, lab: Lab, caddy: TestCaddy): Promise<
 
   // A first boot starts groups only for hundreds of nodes, so this one is given a child's job directly.
   await addHistory('provision-group', start('provisionGroup', [await inputOf(child('w2'))]));
+  await addHistory(
+    'provision-node-in-one-step',
+    start('provisionNode', { ...(await inputOf(child('w2'))), inOneStep: true }),
+  );
   await addHistory('first-boot-under-another-id', start('firstBoot'));
   await addHistory('verify-cluster', start('verifyCluster'));
   await addHistory('renew-credentials', start('renewCredentials'));

@@ -1,4 +1,4 @@
-import { CancellationScope, ParentClosePolicy, sleep, workflowInfo } from '@temporalio/workflow';
+import { CancellationScope, ParentClosePolicy, patched, sleep, workflowInfo } from '@temporalio/workflow';
 import type { NodePlan, Plan } from '../../domain/plan.js';
 import { diskIdentityOf } from '../../domain/preflight/install-disk.js';
 import { type Problem, throwIfAny } from '../../domain/problems.js';
@@ -99,7 +99,10 @@ export class Provisioning {
   }
 
   async #afterHeadStart(nodes: readonly SpecNode[]): Promise<void> {
-    if (nodes.filter((node) => this.installs(node)).length > CROWD) await sleep(HEAD_START_MS);
+    const count = nodes.filter((node) => this.installs(node)).length;
+    // They have the whole of the bootstrap in hand, and would compete with the control planes at each step before it.
+    const forming = count > 0 && this.#plan.bootstrap.action === 'bootstrap';
+    if (count > CROWD || (forming && patched('control-planes-go-first'))) await sleep(HEAD_START_MS);
     await this.all(nodes);
   }
 
@@ -140,7 +143,7 @@ export class Provisioning {
     const jobs = all.slice(index * GROUP_SIZE, (index + 1) * GROUP_SIZE);
     const outcomes = await executeOwnChild<typeof provisionGroup>('provisionGroup', {
       workflowId: `${workflowInfo().workflowId}/group/${index + 1}`,
-      args: [jobs],
+      args: [jobs.map((job) => ({ ...job, inOneStep: true }))],
       parentClosePolicy: ParentClosePolicy.TERMINATE,
       priority: BEHIND_CONTROL_PLANES,
       staticSummary: `Provision ${jobs.length} workers, group ${index + 1}`,
