@@ -2,6 +2,7 @@ import { mkdtempSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { WorkflowHandle } from '@temporalio/client';
+import type { History } from '@temporalio/common/proto-utils';
 import { type DevServer, startDevServer } from '../src/adapters/temporal/dev-server.js';
 import { Lab, type LabOptions } from '../test/support/lab.js';
 import { Service } from '../test/support/service.js';
@@ -98,14 +99,12 @@ export class Stack {
           : 0;
     for (const pending = [root]; pending.length > 0;) {
       const handle = pending.pop()!;
-      const [{ historyLength, historySize = 0 }, { events }] = await Promise.all([
-        handle.describe(),
-        handle.fetchHistory(),
-      ]);
+      const { historyLength, historySize = 0, workflowId, runId } = await handle.describe();
+      const events = await this.#eventsOf({ workflowId, runId });
       most['largest history, events'] = Math.max(most['largest history, events'], historyLength);
       most['largest history, kB'] = Math.max(most['largest history, kB'], historySize / 1000);
       most['largest payload, kB'] = Math.max(most['largest payload, kB'], payloadBytes(events) / 1000);
-      for (const { childWorkflowExecutionStartedEventAttributes: child, ...event } of events ?? []) {
+      for (const { childWorkflowExecutionStartedEventAttributes: child, ...event } of events) {
         if (event.workflowTaskCompletedEventAttributes) tasks['workflow tasks'] += 1;
         if (event.activityTaskScheduledEventAttributes) tasks.activities += 1;
         if (child)
@@ -118,6 +117,20 @@ export class Stack {
       }
     }
     return { ...most, ...tasks };
+  }
+
+  /** In small pages, since a usual one of 1,000 nodes can be past gRPC's 4 MiB. */
+  async #eventsOf(execution: { workflowId: string; runId: string }): Promise<NonNullable<History['events']>> {
+    const { workflowService, options } = this.service.client;
+    const events: NonNullable<History['events']> = [];
+    let nextPageToken: Uint8Array | undefined;
+    do {
+      const request = { namespace: options.namespace, execution, maximumPageSize: 10, nextPageToken };
+      const page = await workflowService.getWorkflowExecutionHistory(request);
+      events.push(...(page.history?.events ?? []));
+      ({ nextPageToken } = page);
+    } while (nextPageToken?.length);
+    return events;
   }
 
   async close(): Promise<void> {
