@@ -37,6 +37,7 @@ export async function restoreEtcd(
       { ...request, gone: [] },
       {
         found: NOTHING_FOUND as Plan,
+        joining: [],
         situation,
         snapshot: { id: request.snapshot, hash: request.snapshot, versions: {} } as BackupSummary,
         token: `${step.runId}@${step.now()}`,
