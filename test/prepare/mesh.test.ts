@@ -18,7 +18,7 @@ const rotate = async (place: Workplace, file: object, name: string): Promise<str
 const linkIn = (documents: unknown[]): unknown => documentsOfKind(documents, 'WireguardConfig')[0];
 
 describe('a WireGuard mesh', () => {
-  test("gives each node a key that wg agrees with, kept only in the store and the node's own config", async () => {
+  test("gives each node a key that wg agrees with, kept only in the store and the node's own config [system]", async () => {
     const place = new Workplace(scratch(), undefined, 'talos/sites');
     await place.put('secrets', { secrets: await sharedBundle() });
     const prepared = await place.prepare(readFileSync('examples/mesh/cluster.yaml', 'utf8'));
