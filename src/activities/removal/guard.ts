@@ -70,18 +70,26 @@ export async function writeRollRecord(
   );
 }
 
+type Judged = LeaveDecision & Pick<Wait, 'budget'>;
+
 /** What etcd allows now. The machine's own word counts only where `presence` shows that it is the right one. */
-export async function judgeVotes(context: LeaveContext, presence: Presence | undefined): Promise<LeaveDecision> {
+export async function judgeVotes(context: LeaveContext, presence: Presence | undefined): Promise<Judged> {
   const { step, access, member, survivors, replacing, target } = context;
   if (!survivors || member.role !== 'controlplane') return { action: 'done' };
   const controlPlanes = [...survivors, ...(presence?.state === 'running' ? [member] : [])];
-  const evidence = await countVotes({ step, access: impatient(access), node: member, target, controlPlanes });
-  return decideLeave({ member, survivors, evidence, replacing });
+  const { evidence, budget } = await countVotes({
+    step,
+    access: impatient(access),
+    node: member,
+    target,
+    controlPlanes,
+  });
+  return { ...decideLeave({ member, survivors, evidence, replacing }), budget };
 }
 
-export function heldBy({ problem, reason, final }: LeaveDecision & { action: 'refuse' }): Wait {
+export function heldBy({ problem, reason, final, budget }: Judged & { action: 'refuse' }): Wait {
   if (final) throw new ProblemError(problem);
-  return { phase: 'guarding', reason, timeout: () => problem };
+  return { budget, phase: 'guarding', reason, timeout: () => problem };
 }
 
 /** Record, lock, deadline, call, as for every call to a configured node. Undefined where the look has grown too old. */

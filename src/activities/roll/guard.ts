@@ -62,27 +62,34 @@ async function latestRecord(step: Step, access: ClusterAccess, address: string):
   return value;
 }
 
-/** Why a member's vote cannot be counted on. One that is `silent` has already taken a call's whole time limit. */
-async function doubtOf(
-  step: Step,
-  access: ClusterAccess,
-  target: AuthenticatedTarget,
-): Promise<{ reason: string; silent: boolean } | undefined> {
-  const goingDown = { reason: 'it is on its way down', silent: false };
-  const failed = ({ kind, reason }: Fault): typeof goingDown =>
-    kind === 'silent' ? { reason, silent: true } : goingDown;
+/** Why a member's vote cannot be counted on. */
+interface Doubt {
+  reason: string;
+  /** It has already taken a call's whole time limit. */
+  silent?: true;
+  /** Only a recorded call speaks against it, and that lapses by itself. */
+  lapses?: true;
+}
+
+async function doubtOf(step: Step, access: ClusterAccess, target: AuthenticatedTarget): Promise<Doubt | undefined> {
+  const goingDown = { reason: 'it is on its way down' };
+  const failed = ({ kind, reason }: Fault): Doubt => (kind === 'silent' ? { reason, silent: true } : goingDown);
   const record = await latestRecord(step, access, target.address);
   if (rebootMayArrive(step, access, record)) {
     const bootId = await step.talos.bootId(target);
     if (!bootId.ok) return failed(bootId);
-    if ([undefined, bootId.value].includes(record?.sent?.bootId)) return goingDown;
+    if ([undefined, bootId.value].includes(record?.sent?.bootId))
+      return { reason: 'a call that takes it down may still reach it', lapses: true };
   }
   const status = await step.talos.read(target, ['machineStatus']);
   if (!status.ok) return failed(status);
   return isUp(stageOf(status.value.resources.machineStatus)) ? undefined : goingDown;
 }
 
-/** A member that is on its way down still answers for a while, and its vote cannot be counted on. */
+/**
+ * A member that is on its way down still answers for a while, and its vote cannot be counted on. `budget` is how long to
+ * wait for a better count: the call of an interrupted upgrade can take longer to lapse than a silent machine is given.
+ */
 export async function countVotes({
   step,
   access,
@@ -93,7 +100,7 @@ export async function countVotes({
   access: ClusterAccess;
   node: NodeRef;
   controlPlanes: readonly NodeRef[];
-}): Promise<ControlPlaneEvidence[]> {
+}): Promise<{ evidence: ControlPlaneEvidence[]; budget: string }> {
   // Asked first, so that one which has rebooted by the time of its evidence is not taken for one that never left.
   const doubts = await Promise.all(
     controlPlanes.map(async ({ address }) =>
@@ -104,21 +111,23 @@ export async function countVotes({
   );
   // A second wait for a silent one would leave every look too old to act on.
   const answering = controlPlanes.filter((_, index) => !doubts[index]?.silent);
-  const evidence = await gatherEvidence(step, access, target.credentials, answering);
-  return controlPlanes.map(({ name, address }, index) => {
-    const [found, doubt] = [evidence.find((it) => it.address === address), doubts[index]];
+  const gathered = await gatherEvidence(step, access, target.credentials, answering);
+  const evidence = controlPlanes.map(({ name, address }, index): ControlPlaneEvidence => {
+    const [found, doubt] = [gathered.find((it) => it.address === address), doubts[index]];
     return found && !(doubt && found.state === 'member')
       ? found
       : { name, address, state: 'unknown', reason: doubt?.reason ?? 'no answer' };
   });
+  return { evidence, budget: access.timeouts[doubts.some((doubt) => doubt?.lapses) ? 'converge' : 'reach'] };
 }
 
 async function guardQuorum(context: NodeContext, down: boolean): Promise<Wait | undefined> {
-  const { access, node, state, settings } = context;
+  const { node, state, settings } = context;
   if (node.role !== 'controlplane' || (!down && !state.etcdMember)) return undefined;
-  const risk = quorumRisk(node, await countVotes(context), { down, allowDowntime: settings.allowDowntime });
+  const { evidence, budget } = await countVotes(context);
+  const risk = quorumRisk(node, evidence, { down, allowDowntime: settings.allowDowntime });
   if (risk?.final) throw new ProblemError(risk.problem);
-  return risk && { budget: access.timeouts.reach, phase: 'guarding', reason: risk.reason, timeout: () => risk.problem };
+  return risk && { budget, phase: 'guarding', reason: risk.reason, timeout: () => risk.problem };
 }
 
 export interface GuardedCall<T> {

@@ -1,12 +1,14 @@
 import { expect, test } from '@jest/globals';
 import { toMs } from '../../../src/domain/duration.js';
 import { approvedSpec } from '../../../src/domain/plan.js';
+import { rollRecordKey } from '../../../src/domain/roll/record.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
 import { QUICK_TIMES } from '../../../src/simulator/options.js';
 import { failureOf } from '../../support/harness.js';
 import { until } from '../../support/until.js';
 import {
   actionsOf,
+  ageLastCall,
   auditRecords,
   countOf,
   everyNode,
@@ -85,6 +87,23 @@ test.concurrent(
     expect(sentTo(it, 'cp2')).toEqual([]);
   },
 );
+
+test.concurrent('the guard outwaits the upgrade call of an interrupted run, however short reach is', async () => {
+  const it = await lab({ controlPlanes: 3, running: true });
+  await repin(it, ['cp1'], LIVE);
+  await repin(it, ['cp2'], NEEDS_REBOOT);
+  const sent = { what: 'reboot', at: Date.now(), bootId: it.machine('cp3').bootId, withinMs: toMs('10m') };
+  const record = { formatVersion: 1, state: 'open', digest: '', runId: 'interrupted', ailing: false, sent };
+  // After the plan, so that cp3 has no turn of its own.
+  const after = () => it.put(rollRecordKey(it.node('cp3')), record);
+  it.sim.intercept({ method: 'ApplyConfiguration', times: 1, after });
+  const run = await it.start('rollConfig', { timeouts: { reach: '1ms' } });
+  await it.statusWhen(({ nodes }) => nodes[1]?.waitingFor?.includes('a call that takes it down may still reach it'));
+  expect(sentTo(it, 'cp2')).toEqual([]);
+
+  await ageLastCall(it, 'cp3', '1h');
+  expect(actionsOf(await run.result())).toMatchObject({ cp2: 'rebooted' });
+});
 
 test.concurrent(
   'a lone control plane reboots only with allowDowntime, and only once though both replies are lost',
