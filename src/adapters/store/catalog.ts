@@ -18,6 +18,8 @@ export type Place = Pick<ClusterAccess, 'store'>;
 type Fields = Record<string, unknown>;
 
 export const MESH_KEY = 'mesh';
+/** As many as KV v2 keeps by default. */
+const VERSIONS_KEPT = 10;
 
 function at<T extends Fields>(store: SecretStore, place: Place, key: string, kind: RecordKind<T>): StoredRecord<T> {
   return new StoredRecord(store, secretPath(place, key), kind);
@@ -130,6 +132,7 @@ export function lastVerify(store: SecretStore, place: Place): StoredRecord<LastV
     format: 1,
     schema: lastVerifySchema,
     whenDeleted: 'forget',
+    keep: VERSIONS_KEPT,
   });
 }
 
@@ -204,5 +207,6 @@ export function backupLog(store: SecretStore, place: Place): StoredRecord<Backup
     format: 1,
     schema: backupLogSchema,
     whenDeleted: 'forget',
+    keep: VERSIONS_KEPT,
   });
 }

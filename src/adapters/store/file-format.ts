@@ -31,9 +31,14 @@ export function versionFileName(version: number): string {
   return `@${version}.json`;
 }
 
+export function versionOf(fileName: string): number | undefined {
+  const digits = /^@([1-9]\d*)\.json$/.exec(fileName)?.[1];
+  return digits === undefined ? undefined : Number(digits);
+}
+
 /** 0 where there is no version file. */
 export function latestVersion(names: readonly string[]): number {
-  return names.reduce((latest, name) => Math.max(latest, Number(/^@([1-9]\d*)\.json$/.exec(name)?.[1] ?? 0)), 0);
+  return names.reduce((latest, name) => Math.max(latest, versionOf(name) ?? 0), 0);
 }
 
 export function encodeVersion(fields: Record<string, unknown>): string {

@@ -1,5 +1,5 @@
 import type { Dirent } from 'node:fs';
-import { access, chmod, constants, readdir, readFile } from 'node:fs/promises';
+import { access, chmod, constants, readdir, readFile, rm } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import PQueue from 'p-queue';
 import { ProblemError } from '../../domain/problems.js';
@@ -46,15 +46,24 @@ export class FileStore implements SecretStore {
     });
   }
 
-  async write(path: SecretPath, fields: Record<string, unknown>, expectedVersion: number): Promise<StoreWrite> {
+  async write(
+    path: SecretPath,
+    fields: Record<string, unknown>,
+    expectedVersion: number,
+    keep = Infinity,
+  ): Promise<StoreWrite> {
     return this.#at(splitKey(path), 'write', async (folder) => {
-      if (format.latestVersion(await namesIn(folder)) !== expectedVersion) return { state: 'conflict' };
+      const names = await namesIn(folder);
+      if (format.latestVersion(names) !== expectedVersion) return { state: 'conflict' };
       await this.#create();
       if (expectedVersion === 0) await makeDurableFolder(folder, this.location);
       const version = expectedVersion + 1;
       const file = join(folder, format.versionFileName(version));
       const won = await createOnce(file, format.encodeVersion(fields), this.#drafts);
-      return won ? { state: 'written', version } : { state: 'conflict' };
+      if (!won) return { state: 'conflict' };
+      const dropped = names.filter((name) => (format.versionOf(name) ?? Infinity) <= version - keep);
+      await Promise.all(dropped.map((name) => rm(join(folder, name), { force: true })));
+      return { state: 'written', version };
     });
   }
 

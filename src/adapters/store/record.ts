@@ -10,6 +10,8 @@ export interface RecordKind<T> {
   schema: z.ZodType<T>;
   /** `forget` where deleting the key is how an operator starts afresh. */
   whenDeleted: 'forget' | 'refuse';
+  /** For a record that a schedule writes for ever. See `SecretStore.write`. */
+  keep?: number;
   /** By default StoreMisconfigured, SecretMissing, and StoreUnavailable, which an activity waits out. */
   failures?: { unreadable?: ProblemType; deleted?: ProblemType; contended?: ProblemType };
 }
@@ -92,7 +94,7 @@ export class StoredRecord<T extends Record<string, unknown>> {
 
   /** One compare-and-set over the version that was read. Undefined if that is no longer the latest. */
   async write(value: T, over: number): Promise<Versioned<T> | undefined> {
-    const result = await this.#store.write(this.path, value, over);
+    const result = await this.#store.write(this.path, value, over, this.#kind.keep);
     return result.state === 'written' ? { value, version: result.version } : undefined;
   }
 

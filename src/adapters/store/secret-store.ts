@@ -23,8 +23,12 @@ export interface SecretStore {
   /** Where the secrets are, for messages. It holds no credential. */
   readonly location: string;
   read(path: SecretPath, version?: number): Promise<StoreRead>;
-  /** Writes only if the latest version is `expectedVersion`, where 0 means that the key has never been written. */
-  write(path: SecretPath, fields: Record<string, unknown>, expectedVersion: number): Promise<StoreWrite>;
+  /**
+   * Writes only if the latest version is `expectedVersion`, where 0 means that the key has never been written. A store
+   * with no limit of its own may drop all but the last `keep` versions. A writer that stalls through that many writes of
+   * others can then be told that it has won, so nothing that guards a call may have a `keep`.
+   */
+  write(path: SecretPath, fields: Record<string, unknown>, expectedVersion: number, keep?: number): Promise<StoreWrite>;
   /** The names directly under a key, sorted, deleted ones included. The name of a folder ends in `/`. */
   list(path: SecretPath): Promise<string[]>;
   /** What the login may do at a path, without trying it. */

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
+import { backupLog, lastVerify, lockRecord } from '../../../src/adapters/store/catalog.js';
 import { folderName, partOf } from '../../../src/adapters/store/file-format.js';
 import { scratchFolders } from '../../support/folders.js';
 import { at, failureOf, startRacer, storeOpener } from './support.js';
@@ -106,4 +107,19 @@ test('any name has a folder of its own, even where case and Unicode forms are fo
     }),
     { seed: 1, numRuns: 300 },
   );
+});
+
+test('the records that schedules write keep ten versions, and the lock keeps all', async () => {
+  const home = scratch();
+  const store = open({ FIRSTBOOT_HOME: home });
+  const place = { store: { mount: 'secret', prefix: 'talos/lab' } };
+  const records = [lastVerify, backupLog, lockRecord].map((record) => record(store, place));
+  for (let version = 0; version < 12; version += 1)
+    for (const record of records) await record.write({ formatVersion: 1 }, version);
+  const filesOf = (key: string) => fs.readdirSync(join(home, 'store/secret/talos/lab/state', key));
+  expect(['verify', 'backup', 'lock'].map((key) => filesOf(key).length)).toEqual([10, 10, 12]);
+  const { path } = backupLog(store, place);
+  expect(await store.read(path)).toMatchObject({ state: 'present', version: 12 });
+  expect(await store.read(path, 2)).toEqual({ state: 'deleted', version: 2 });
+  expect(await store.write(path, {}, 1)).toEqual({ state: 'conflict' });
 });
