@@ -13,7 +13,7 @@ const MOST_LISTED = 1000;
 
 export function readBackups(
   step: Step,
-  { core, backup, query }: { core: Core; backup: BackupSettings | undefined; query: BackupQuery },
+  { core, backup, query }: { core: Core; backup: BackupSettings | false | undefined; query: BackupQuery },
 ): Promise<BackupList> {
   return despiteOutages(step, core.timeouts.reach, async () => {
     const { idHash } = (await readClusterFacts(step, core)).identity;

@@ -24,7 +24,7 @@ type Sizes = ReadonlyMap<string, number>;
 
 export async function withTarget<T>(
   step: Step,
-  spec: { cluster: string; backup?: BackupSettings | undefined },
+  spec: { cluster: string; backup?: BackupSettings | false | undefined },
   use: (target: BackupTarget) => Promise<T>,
 ): Promise<T> {
   const target = await step.backups(backupSettingsOf(spec), spec.cluster, step.signal);

@@ -11,7 +11,7 @@ import { readEntries, withTarget } from './listing.js';
 
 export interface PruneInput {
   core: Core;
-  backup: BackupSettings | undefined;
+  backup: BackupSettings | false | undefined;
   /** The good backup that this run has just stored. Without it in the listing, nothing is removed. */
   taken: string;
 }

@@ -163,7 +163,10 @@ export async function recoverOnce(step: Step, job: RestoreJob, upload: Upload): 
   }
 }
 
-export function recoverEtcd(step: Step, job: RestoreJob & { backup: BackupSettings | undefined }): Promise<string> {
+export function recoverEtcd(
+  step: Step,
+  job: RestoreJob & { backup: BackupSettings | false | undefined },
+): Promise<string> {
   const { core, identity, order, backup } = job;
   return recoverOnce(step, job, (node, target) =>
     withTarget(step, { ...core, backup }, async (source) => {

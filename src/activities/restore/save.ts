@@ -16,7 +16,7 @@ import type { RestoreJob } from './situation.js';
 /** Reads the backup to its end, so that nothing is wiped for one that would not restore. */
 export function proveBackup(
   step: Step,
-  { core, identity, order, backup }: RestoreJob & { backup: BackupSettings | undefined },
+  { core, identity, order, backup }: RestoreJob & { backup: BackupSettings | false | undefined },
 ): Promise<void> {
   return despiteOutages(step, core.timeouts.reach, () =>
     withTarget(step, { ...core, backup }, async (target) =>

@@ -90,6 +90,6 @@ export const backupSchema = z
 export type BackupSettings = z.output<typeof backupSchema>;
 
 /** A spec without the block has no schedule and no check, and a backup that is asked for goes by the defaults. */
-export function backupSettingsOf(spec: { backup?: BackupSettings | undefined }): BackupSettings {
-  return spec.backup ?? backupSchema.parse({});
+export function backupSettingsOf(spec: { backup?: BackupSettings | false | undefined }): BackupSettings {
+  return spec.backup || backupSchema.parse({});
 }

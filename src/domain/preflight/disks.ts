@@ -116,7 +116,7 @@ export type DiskChoice = { found: true; disk: Disk } | { found: false; evidence:
 export function chooseInstallDisk(
   install: InstallTarget,
   disks: readonly Disk[],
-  allowed: readonly ('usb' | 'readonly')[],
+  allowed: readonly ('usb' | 'readonly' | 'data')[],
   matchExpression: ExpressionMatcher,
 ): DiskChoice {
   const real = disks.filter((disk) => !disk.dev_path.startsWith('/dev/loop'));

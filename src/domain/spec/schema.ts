@@ -34,7 +34,7 @@ export const nodeSchema = z.strictObject({
   maintenanceAddress: addressSchema.optional(),
   identity: identitySchema.optional(),
   /** Kinds of install disk that are refused unless they are listed here. */
-  allowDisk: z.array(z.enum(['usb', 'readonly'])).optional(),
+  allowDisk: z.array(z.enum(['usb', 'readonly', 'data'])).optional(),
   mesh: meshNodeSchema.optional(),
   /** These are set through the Kubernetes API. */
   ...nodeLabelsSchema.shape,
@@ -105,7 +105,8 @@ export const specSchema = z.strictObject({
     .optional()
     .describe('The config rules whose warnings are meant, by name.'),
   alerts: alertsSchema.optional(),
-  backup: backupSchema.optional(),
+  /** `false`: no snapshot before a risky step. Without the key, those go to the default folder. */
+  backup: z.union([z.literal(false), backupSchema]).optional(),
   mesh: meshSchema.optional(),
   ingress: ingressSchema.optional(),
 });

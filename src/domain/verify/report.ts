@@ -86,7 +86,7 @@ export function checksOf(spec: Partial<Pick<Spec, 'cni' | 'mesh' | 'ingress' | '
     cni: spec.cni?.daemonSet,
     mesh: spec.mesh,
     ingress: spec.ingress,
-    backup: spec.backup,
+    backup: spec.backup || undefined,
   };
   return CHECKS.filter((check) => !(check in optional) || optional[check] !== undefined);
 }
