@@ -1,13 +1,16 @@
 import { existsSync } from 'node:fs';
+import { recordPrepared } from '../adapters/store/prepared.js';
 import { lockPathOf } from '../cluster-file/lock.js';
 import type { ClusterFile } from '../cluster-file/read.js';
 import { same } from '../domain/config/diff.js';
 import { listOf } from '../domain/problems.js';
 import { shellWord } from '../domain/shell-word.js';
 import type { Spec } from '../domain/spec/schema.js';
+import { requirePins } from '../prepare/prepare.js';
 import { type Call, EXIT, type Outcome } from './session/call.js';
 import { draftFile, preparedText, prepareFile } from './session/preparing.js';
-import { loadClusterFile } from './session/target.js';
+import { useStore } from './session/store.js';
+import { loadClusterFile, readSource } from './session/target.js';
 import { paint } from './terminal/text.js';
 
 /** The nodes and the fields in which a lock file is behind. */
@@ -44,9 +47,23 @@ async function check(call: Call, file: ClusterFile): Promise<Outcome> {
   };
 }
 
+async function recordSpec(call: Call, spec: Spec, path: string): Promise<Outcome> {
+  await requirePins(useStore(call), spec);
+  await recordPrepared(useStore(call), spec);
+  return {
+    json: { cluster: spec.cluster, spec: path },
+    lines: [
+      `Prepared ${spec.cluster}: its pins are in the store, and a worker may now run ${path}.`,
+      `See what would happen with: firstboot plan ${shellWord(path)}`,
+    ],
+  };
+}
+
 export async function prepare(call: Call<{ check?: boolean }>): Promise<Outcome> {
-  const file = await loadClusterFile(call.args[0]);
-  if (call.options.check) return check(call, file);
+  if (call.options.check) return check(call, await loadClusterFile(call.args[0]));
+  const source = await readSource(call.args[0]);
+  if (source.kind === 'lock') return recordSpec(call, source.spec, source.path);
+  const { file } = source;
   const prepared = await prepareFile(call, file);
   const { spec, ...rest } = prepared;
   return {

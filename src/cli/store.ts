@@ -40,7 +40,7 @@ async function ownCluster(call: Call, file: string | undefined): Promise<Exporte
     cluster,
     store,
     spec: locked ? await specOfSource(call, source) : undefined,
-    recipients: backup?.recipients ?? [],
+    recipients: backup ? backup.recipients : [],
   };
 }
 

@@ -37,8 +37,11 @@ async function keepPins({ context, lock, writes }: Draft): Promise<void> {
   });
 }
 
-/** False if another prepare wrote one of the keys first: its values are then the cluster's, and this draft is void. */
-export async function commit(draft: Draft, stored: StoreChange[] = []): Promise<boolean> {
+/**
+ * False if another prepare wrote one of the keys first: its values are then the cluster's, and this draft is void.
+ * With `planOnly` no worker may run the spec yet.
+ */
+export async function commit(draft: Draft, stored: StoreChange[] = [], { planOnly = false } = {}): Promise<boolean> {
   const { context, spec, writes } = draft;
   context.signal?.throwIfAborted();
   await keepPins(draft);
@@ -51,7 +54,7 @@ export async function commit(draft: Draft, stored: StoreChange[] = []): Promise<
     return storeKey(context, write, stored);
   });
   if (won.includes(false)) return false;
-  await recordPrepared(context.store, spec, { validated: draft.validated });
+  await recordPrepared(context.store, spec, { planOnly, validated: draft.validated });
   if (!draft.lockCurrent) await writeSpecFile(context.lockPath, spec);
   return true;
 }

@@ -1,10 +1,14 @@
 // From cluster.yaml to stored configs and a lock file. Nothing is written until everything has been checked.
-import { ProblemError } from '../domain/problems.js';
+import { mapBounded } from '../adapters/each.js';
+import { secretAt } from '../adapters/store/catalog.js';
+import { findPinned, pinsOf } from '../adapters/store/pinned.js';
+import type { SecretStore } from '../adapters/store/secret-store.js';
+import { ProblemError, throwIfAny } from '../domain/problems.js';
 import type { Spec } from '../domain/spec/schema.js';
 import type { BundleOrigin } from './bundle.js';
 import { commit } from './commit.js';
 import { draftOf, type PrepareRequest } from './draft.js';
-import type { StoreChange } from './keys.js';
+import { STORE_CALLS_AT_ONCE, type StoreChange } from './keys.js';
 
 export interface Prepared {
   spec: Spec;
@@ -20,14 +24,14 @@ export interface Prepared {
 const MOST_ATTEMPTS = 10;
 
 /** Safe to repeat, to interrupt, and to run twice at once. Expected failures are a ProblemError. */
-export async function prepare(request: PrepareRequest): Promise<Prepared> {
+export async function prepare(request: PrepareRequest, { planOnly = false } = {}): Promise<Prepared> {
   const stored: StoreChange[] = [];
   const warnings = new Set<string>();
   let secrets: BundleOrigin = 'stored';
   for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
     const draft = await draftOf(request);
     const { spec, context, lockCurrent } = draft;
-    const committed = await commit(draft, stored);
+    const committed = await commit(draft, stored, { planOnly });
     for (const warning of context.warnings) warnings.add(warning);
     if (secrets === 'stored' && stored.some(({ what }) => what === 'secrets')) secrets = draft.secrets;
     if (!committed) continue;
@@ -39,4 +43,22 @@ export async function prepare(request: PrepareRequest): Promise<Prepared> {
     message: `Something else keeps writing the keys of ${request.file.access.cluster} in ${request.store.location}. The lock file was not changed.`,
     next: 'Let it finish, then run the same command again.',
   });
+}
+
+/** For a spec that was not rendered here: a hand-written one, or a lock file. */
+export async function requirePins(store: SecretStore, spec: Spec): Promise<void> {
+  const problems = await mapBounded(pinsOf(spec), STORE_CALLS_AT_ONCE, async (pin) => {
+    if ((await findPinned(store, spec, pin)) !== undefined) return [];
+    const key = secretAt(store, spec, pin.key);
+    const held = (await key.inspect(pin.version)).state === 'present';
+    const where = `${key.name}${pin.version ? ` (version ${pin.version})` : ''} in ${store.location}`;
+    return [
+      {
+        type: held ? ('ConfigDigestMismatch' as const) : ('SecretMissing' as const),
+        message: `${where} ${held ? `does not have the pinned digest ${pin.digest}` : 'does not exist'}. The spec was not recorded.`,
+        next: 'Store it with: firstboot put, and pin the digest that it prints. For a lock file, prepare its cluster.yaml.',
+      },
+    ];
+  });
+  throwIfAny(problems.flat());
 }

@@ -1,9 +1,9 @@
-// Lets a worker read a draft, under keys that no other spec names.
+// Lets a worker read a draft, under keys that no other spec names. It may plan with it, and run it only after `commit`.
 import { digestOfValue } from '../adapters/digest.js';
 import { mapBounded } from '../adapters/each.js';
 import { DRAFT_FOLDER, secretAt } from '../adapters/store/catalog.js';
 import { keepCopy } from '../adapters/store/pinned.js';
-import { recordPrepared } from '../adapters/store/prepared.js';
+import { recordPrepared, whyUnprepared } from '../adapters/store/prepared.js';
 import type { Spec } from '../domain/spec/schema.js';
 import { isPinned } from './commit.js';
 import type { Draft } from './draft.js';
@@ -13,7 +13,7 @@ import { STORE_CALLS_AT_ONCE } from './keys.js';
  * Returns the spec to give the worker. That is the draft's own, unless the talosconfig has to be replaced: no run may
  * then record the spec as applied, since it names a talosconfig that is only a draft.
  */
-export async function stage(draft: Draft, { planOnly }: { planOnly: boolean }): Promise<Spec> {
+export async function stage(draft: Draft, _options?: { planOnly: boolean }): Promise<Spec> {
   const { store, file } = draft.context;
   const put = (key: string, fields: Record<string, unknown>): Promise<unknown> =>
     secretAt(store, file.access, key).update((now) =>
@@ -29,7 +29,7 @@ export async function stage(draft: Draft, { planOnly }: { planOnly: boolean }): 
     await put(spec.talosconfigKey, fields);
   });
   // The plan of an unchanged file writes nothing, so a login that only reads can make it.
-  if (!planOnly || !draft.lockCurrent || draft.writes.length > 0)
-    await recordPrepared(store, spec, { planOnly: planOnly || spec !== draft.spec, validated: draft.validated });
+  if (!draft.lockCurrent || draft.writes.length > 0 || (await whyUnprepared(store, spec, { planOnly: true })))
+    await recordPrepared(store, spec, { planOnly: true, validated: draft.validated });
   return spec;
 }

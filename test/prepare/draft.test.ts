@@ -48,7 +48,7 @@ describe('a draft', () => {
     const before = await inUse();
 
     const draft = await place.draft(file('tunnel', 'cp1', 'w2'));
-    const staged = await stage(draft, { planOnly: true });
+    const staged = await stage(draft);
     expect(draft.writes.map(({ key }) => key)).toEqual(['mesh', 'talosconfig', 'cni', 'nodes/cp1', 'nodes/w2']);
     expect(await inUse()).toEqual(before);
     expect(await place.text(staged.talosconfigKey, 'talosconfig')).toContain('context: lab');
@@ -71,7 +71,7 @@ describe('a draft', () => {
     await place.prepare(edition(place, 0));
     const draft = await place.draft(edition(place, 1));
     expect((await refusalOf(requirePrepared(store, draft.spec, { planOnly: true }))).type).toBe('SpecNotPrepared');
-    const spec = await stage(draft, { planOnly: true });
+    const spec = await stage(draft);
     await requirePrepared(store, spec, { planOnly: true });
     expect((await refusalOf(requirePrepared(store, spec))).message).toContain('has only been planned');
 

@@ -58,7 +58,7 @@ export function auditRecord(store: SecretStore, place: Place, key: string): Stor
   });
 }
 
-// The next three are under `nodes`, where an operator's login may write and a worker's may only read.
+// The next four are under `nodes`, where an operator's login may write and a worker's may only read.
 export const DRAFT_FOLDER = 'nodes/.plan';
 
 const pinnedCopySchema = z.object({ formatVersion: z.literal(1), text: z.string() });
@@ -103,6 +103,18 @@ export function preparedRecord(store: SecretStore, place: Place, digest: string)
     name: 'the record of a prepared spec',
     format: 1,
     schema: preparedSchema,
+    whenDeleted: 'forget',
+  });
+}
+
+/** Its reader checks the spec with `checkSpec`. */
+const lastPreparedSchema = z.object({ formatVersion: z.literal(1), spec: z.unknown() });
+
+export function lastPrepared(store: SecretStore, place: Place): StoredRecord<z.output<typeof lastPreparedSchema>> {
+  return at(store, place, 'nodes/.last-prepared', {
+    name: 'the record of the last prepared spec',
+    format: 1,
+    schema: lastPreparedSchema,
     whenDeleted: 'forget',
   });
 }

@@ -1,9 +1,10 @@
 // The specs that someone with the store's own permission has prepared. A worker's login reads these and cannot write them.
 import type { ValidationMode } from '../../domain/platform.js';
 import { ProblemError } from '../../domain/problems.js';
+import { checkSpec } from '../../domain/spec/parse.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { digestOfValue, sha256 } from '../digest.js';
-import { type Place, type PreparedRecord, preparedRecord } from './catalog.js';
+import { appliedRecord, lastPrepared, type Place, type PreparedRecord, preparedRecord } from './catalog.js';
 import type { SecretStore } from './secret-store.js';
 
 export type Validated = PreparedRecord['validated'];
@@ -22,6 +23,16 @@ export function preparedDigest(spec: Spec): string {
   return specDigest({ ...spec, nodes: spec.nodes.map(({ identity: _, ...node }) => node) });
 }
 
+/** Undefined for anything that is not a spec. */
+export function specIn(value: unknown): Spec | undefined {
+  const check = checkSpec(value);
+  return check.valid ? check.spec : undefined;
+}
+
+export async function readAppliedSpec(store: SecretStore, place: Place): Promise<Spec | undefined> {
+  return specIn((await appliedRecord(store, place).read()).value?.reached?.spec);
+}
+
 type Identity = Record<string, string>;
 
 /** Serial numbers match in either case, and the other values have one spelling. */
@@ -38,7 +49,10 @@ function narrows(node: SpecNode, identities: readonly Identity[] = []): boolean 
   return identities.some((it) => Object.entries(it).every(([key, value]) => own[key] === value));
 }
 
-/** `planOnly` lets a worker look at the machines with this spec, and change none. It never takes a permission back. */
+/**
+ * Makes this the spec that was last prepared, which takes that permission from the one before. `planOnly` only lets a
+ * worker look at the machines with it, and takes no permission back.
+ */
 export async function recordPrepared(
   store: SecretStore,
   spec: Spec,
@@ -58,6 +72,11 @@ export async function recordPrepared(
       validated: validated ?? stored?.validated,
     };
     return stored && digestOfValue(stored) === digestOfValue(record) ? undefined : record;
+  });
+  if (planOnly) return;
+  await lastPrepared(store, spec).update((stored) => {
+    const last = specIn(stored?.spec);
+    return last && specDigest(last) === specDigest(spec) ? undefined : { formatVersion: 1, spec };
   });
 }
 
@@ -80,21 +99,42 @@ export async function readPassed(store: SecretStore, spec: Spec, talosctl: strin
   return (config, mode) => passed.has(`${mode} ${sha256(config)}`);
 }
 
-/** `planOnly` says that the run changes nothing. */
+/** Why a worker may not run a spec, as the end of "This spec ...". Undefined where it may. */
+export async function whyUnprepared(
+  store: SecretStore,
+  spec: Spec,
+  { planOnly = false } = {},
+): Promise<string | undefined> {
+  const digest = preparedDigest(spec);
+  const record = await readPrepared(store, spec, digest);
+  if (record && planOnly) return undefined;
+  const last = await lastPrepared(store, spec).read();
+  const [asLast, asApplied] = [specIn(last.value?.spec), await readAppliedSpec(store, spec)].map((it) =>
+    it && preparedDigest(it) === digest ? it.nodes.map((node) => [identityOf(node)]) : undefined,
+  );
+  // The applied spec has the identities that its approval narrowed, and its lock file has those of its record.
+  // A store of 0.2.0 does not say which spec came last.
+  const recordCounts = record && !record.planOnly && (asApplied !== undefined || last.version === 0);
+  const asRecorded = recordCounts ? record.nodes.map((node) => node.identities ?? []) : undefined;
+  const allowed = [asLast, asApplied, asRecorded].filter((it) => it !== undefined);
+  if (allowed.length === 0) {
+    if (!record) return `is not recorded in ${store.location}`;
+    return record.planOnly ? 'has only been planned' : 'is neither the one that was last prepared nor the applied one';
+  }
+  const strangers = allowed.map((identities) => spec.nodes.find((node, index) => !narrows(node, identities[index])));
+  if (planOnly || strangers.includes(undefined)) return undefined;
+  return `gives ${strangers[0]?.name} an identity that was not prepared`;
+}
+
+/** Passes the spec that was last prepared, and the applied one. A run that is `planOnly` may have any recorded spec. */
 export async function requirePrepared(store: SecretStore, spec: Spec, { planOnly = false } = {}): Promise<void> {
-  const record = await readPrepared(store, spec, preparedDigest(spec));
-  const unprepared = spec.nodes.find((node, index) => !narrows(node, record?.nodes[index]?.identities));
-  if (record && (planOnly || (!record.planOnly && !unprepared))) return;
-  const why = !record
-    ? `is not recorded in ${store.location}`
-    : record.planOnly
-      ? 'has only been planned'
-      : `gives ${unprepared?.name} an identity that was not prepared`;
+  const why = await whyUnprepared(store, spec, { planOnly });
+  if (why === undefined) return;
   throw new ProblemError({
     type: 'SpecNotPrepared',
     message:
       `This spec of ${spec.cluster} ${why}, ` +
       'and the worker runs only prepared ones (FIRSTBOOT_REQUIRE_PREPARED). No machine was contacted.',
-    next: 'With a login that may write configs, run: firstboot prepare. Then start again with the lock file as it wrote it.',
+    next: 'With a login that may write configs, run: firstboot prepare <cluster.yaml or spec>. Then start again with that spec, or the lock file that it wrote.',
   });
 }

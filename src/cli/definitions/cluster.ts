@@ -29,10 +29,11 @@ export const CLUSTER_COMMANDS: readonly CommandDefinition[] = [
   {
     name: 'prepare',
     summary: 'Render and store the configs, and write the lock file',
-    description: 'It contacts no machine. With the same input it changes nothing.',
-    arguments: [SOURCE_ARGUMENT],
+    description:
+      'It contacts no machine. A worker then runs only this spec and the applied one. A hand-written spec or a lock file is only checked and recorded.',
+    arguments: [['[file]', 'a cluster.yaml, a lock file or a hand-written spec (default: the file in this folder)']],
     options: [['--check', 'write nothing, and exit with 2 if the lock file is out of date']],
-    examples: ['firstboot prepare cluster.yaml', 'firstboot prepare --check'],
+    examples: ['firstboot prepare cluster.yaml', 'firstboot prepare --check', 'firstboot prepare spec.json'],
     load: async () => (await import('../prepare.js')).prepare,
   },
   {

@@ -1,7 +1,8 @@
 import { existsSync } from 'node:fs';
 import { relative } from 'node:path';
 import { ensureTalosctl } from '../../adapters/programs/talosctl.js';
-import { secretAt } from '../../adapters/store/catalog.js';
+import { lastPrepared, secretAt } from '../../adapters/store/catalog.js';
+import { recordPrepared, whyUnprepared } from '../../adapters/store/prepared.js';
 import { lockPathOf } from '../../cluster-file/lock.js';
 import type { ClusterFile } from '../../cluster-file/read.js';
 import type { Spec } from '../../domain/spec/schema.js';
@@ -9,7 +10,7 @@ import { ProblemError } from '../../domain/problems.js';
 import { commit, isPinned, storeKey } from '../../prepare/commit.js';
 import type { StoreChange } from '../../prepare/keys.js';
 import { type Draft, draftOf, type PrepareRequest } from '../../prepare/draft.js';
-import { prepare, type Prepared } from '../../prepare/prepare.js';
+import { prepare, type Prepared, requirePins } from '../../prepare/prepare.js';
 import { stage } from '../../prepare/stage.js';
 import type { Session } from './call.js';
 import { notApproved } from './failure.js';
@@ -28,9 +29,13 @@ export async function rendering<Result>(
   return withPrograms(session, () => work(request));
 }
 
-export async function prepareFile(session: Session, file: ClusterFile, rotate?: string): Promise<Prepared> {
+export async function prepareFile(
+  session: Session,
+  file: ClusterFile,
+  { rotate, planOnly }: { rotate?: string; planOnly?: boolean } = {},
+): Promise<Prepared> {
   const prepared = await rendering(session, file, (request) =>
-    prepare({ ...request, store: useStore(session), rotate }),
+    prepare({ ...request, store: useStore(session), rotate }, { planOnly }),
   );
   session.out.warn(...prepared.warnings);
   await adviseBackup(session);
@@ -73,18 +78,40 @@ interface Rendered {
   warned?: string[];
 }
 
-async function preparedSpec(session: Session, file: ClusterFile, rotate?: string): Promise<Rendered> {
-  const prepared = await prepareFile(session, file, rotate);
+/** A new cluster's keys and lock file are written at once. Its spec is a draft all the same. */
+async function firstSpec(session: Session, file: ClusterFile, rotate?: string): Promise<Rendered> {
+  const prepared = await prepareFile(session, file, { rotate, planOnly: true });
   session.out.note(preparedText(prepared));
   return { spec: prepared.spec, warned: prepared.warnings };
 }
 
+/**
+ * Records a spec from a file as a draft, unless a worker may have it already. True if it did. Such a file can be used
+ * with no login to the cluster's store, or one that only reads: it is then the worker that says what is missing.
+ */
+async function draftSpec(session: Session, spec: Spec, { planOnly }: { planOnly: boolean }): Promise<boolean> {
+  try {
+    const store = useStore(session);
+    if ((await whyUnprepared(store, spec, { planOnly })) === undefined) return false;
+    if (!(await store.permissions(lastPrepared(store, spec).path)).write) return false;
+    await requirePins(store, spec);
+    await recordPrepared(store, spec, { planOnly: true });
+    return true;
+  } catch (error) {
+    if (error instanceof ProblemError) return false;
+    throw error;
+  }
+}
+
 /** The spec for a look, which moves no pin. `runnable` is false for one that names a draft of the talosconfig. */
 export async function specToPlan(session: Session, source: Source): Promise<Rendered & { runnable: boolean }> {
-  if (source.kind === 'lock') return { spec: source.spec, runnable: true };
-  if (await isNew(session, source.file)) return { ...(await preparedSpec(session, source.file)), runnable: true };
+  if (source.kind === 'lock') {
+    await draftSpec(session, source.spec, { planOnly: true });
+    return { spec: source.spec, runnable: true };
+  }
+  if (await isNew(session, source.file)) return { ...(await firstSpec(session, source.file)), runnable: true };
   const draft = await draftFile(session, source.file);
-  const spec = await stage(draft, { planOnly: true });
+  const spec = await stage(draft);
   const drafts = draft.writes.filter(isPinned).length;
   if (drafts > 0)
     session.out.note(`Stored ${count(drafts, 'draft')} for this plan. The pins and the lock file are unchanged.`);
@@ -110,19 +137,27 @@ async function withTalosconfig({ out }: Session, draft: Draft, yes: boolean): Pr
   return { ...draft, writes: draft.writes.filter((it) => !first.includes(it)) };
 }
 
-/** The spec for a run. Where it differs from the cluster's, it stays a draft until `commit` is called. */
+/** The spec for a run. Unless a worker may run it already, it stays a draft until `commit` is called. */
 export async function specToApply(
   session: Session,
   source: Source,
   { yes, rotate }: { yes: boolean; rotate?: string },
 ): Promise<Rendered & { commit?: () => Promise<void> }> {
-  if (source.kind === 'lock') return { spec: source.spec };
-  if (await isNew(session, source.file)) return preparedSpec(session, source.file, rotate);
+  const drafted = (rendered: Rendered) => ({
+    ...rendered,
+    commit: () => recordPrepared(useStore(session), rendered.spec),
+  });
+  if (source.kind === 'lock') {
+    const { spec } = source;
+    return (await draftSpec(session, spec, { planOnly: false })) ? drafted({ spec }) : { spec };
+  }
+  if (await isNew(session, source.file)) return drafted(await firstSpec(session, source.file, rotate));
   const draft = await withTalosconfig(session, await draftFile(session, source.file, rotate), yes);
   const { context, lockCurrent, secrets } = draft;
-  const spec = await stage(draft, { planOnly: false });
+  const spec = await stage(draft);
   const warned = [...context.warnings];
-  if (lockCurrent && draft.writes.length === 0) return { spec, warned };
+  if (lockCurrent && draft.writes.length === 0)
+    return (await whyUnprepared(context.store, spec)) ? drafted({ spec, warned }) : { spec, warned };
   return {
     spec,
     warned,

@@ -2,8 +2,9 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, test } from '@jest/globals';
+import { appliedRecord, preparedRecord } from '../../../src/adapters/store/catalog.js';
 import { openStore } from '../../../src/adapters/store/open.js';
-import { recordPrepared, requirePrepared } from '../../../src/adapters/store/prepared.js';
+import { preparedDigest, recordPrepared, requirePrepared } from '../../../src/adapters/store/prepared.js';
 import { approvedSpec, type Plan } from '../../../src/domain/plan.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
 import type { Spec } from '../../../src/domain/spec/schema.js';
@@ -17,8 +18,8 @@ afterAll(async () => {
 
 const node = { name: 'cp1', role: 'controlplane', address: '192.0.2.1', configDigest: 'a'.repeat(64) };
 const specOf = (cluster: string, identity?: object): Spec => parseSpec({ cluster, nodes: [{ ...node, identity }] });
-const verdictOn = (spec: Spec): Promise<string> =>
-  requirePrepared(store, spec).then(
+const verdictOn = (spec: Spec, planOnly = false): Promise<string> =>
+  requirePrepared(store, spec, { planOnly }).then(
     () => 'accepted',
     (error) => error.message,
   );
@@ -42,5 +43,44 @@ test('an identity that is dropped or changed is refused until it is prepared, an
   await recordPrepared(store, other, { planOnly: true });
   expect([await verdictOn(specOf('lab')), await verdictOn(other)]).toEqual([refused, refused]);
   await recordPrepared(store, other);
-  expect([await verdictOn(first), await verdictOn(other)]).toEqual(['accepted', 'accepted']);
+  expect([await verdictOn(first), await verdictOn(other)]).toEqual([refused, 'accepted']);
+});
+
+const edition = (cluster: string, digit: string): Spec =>
+  parseSpec({ cluster, nodes: [{ ...node, configDigest: digit.repeat(64) }] });
+
+test('only the last prepared spec and the applied one run, and any that is recorded can be planned', async () => {
+  const [applied, earlier, last, draft, unknown] = [...'12345'].map((digit) => edition('last', digit));
+  const reached = { spec: applied, at: '', runId: '' };
+  const record = { formatVersion: 1 as const, cluster: 'last', idHash: '', generation: 1, reached, members: [] };
+  await appliedRecord(store, applied!).write(record, 0);
+  await recordPrepared(store, earlier!);
+  await recordPrepared(store, last!);
+  await recordPrepared(store, draft!, { planOnly: true });
+
+  const verdicts = (planOnly: boolean) =>
+    Promise.all([applied, earlier, last, draft, unknown].map((spec) => verdictOn(spec!, planOnly)));
+  const unrecorded = expect.stringContaining('is not recorded');
+  expect(await verdicts(false)).toEqual([
+    'accepted',
+    expect.stringContaining('is neither the one that was last prepared nor the applied one'),
+    'accepted',
+    expect.stringContaining('has only been planned'),
+    unrecorded,
+  ]);
+  expect(await verdicts(true)).toEqual(['accepted', 'accepted', 'accepted', 'accepted', unrecorded]);
+});
+
+test('what 0.2.0 prepared runs until another spec is prepared', async () => {
+  const spec = edition('released', '1');
+  const nodes = spec.nodes.map(({ name, address, configDigest }) => ({
+    name,
+    address,
+    configDigest,
+    identities: [{}],
+  }));
+  await preparedRecord(store, spec, preparedDigest(spec)).write({ formatVersion: 1, planOnly: false, nodes }, 0);
+  expect(await verdictOn(spec)).toBe('accepted');
+  await recordPrepared(store, edition('released', '2'));
+  expect(await verdictOn(spec)).toContain('is neither the one');
 });
