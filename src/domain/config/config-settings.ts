@@ -1,4 +1,6 @@
 // What the rules read of a config. This file knows where each layout keeps a setting, so that no rule has to.
+import { type Decrypted, decryptedValues } from '../diff/decrypted.js';
+import { type EncryptionKey, encryptionKeysOf } from './encryption.js';
 import { type NetworkSettings, networkOf } from './links.js';
 import { isUnreadable, type ManifestFacts, manifestFactsOf } from './manifest.js';
 import { type Entry, entriesAt, type Setting, settingsAt, valuesAt } from './setting.js';
@@ -66,7 +68,7 @@ export interface FirewallRule {
   sources: { subnet: string; except: string | undefined }[];
 }
 
-/** It leaves out keys and the contents of files, so that it can be kept for a thousand nodes. */
+/** It leaves out PEM keys and the contents of files, so that it can be kept for a thousand nodes. It holds secrets. */
 export interface ConfigSettings extends Record<keyof typeof LISTS, Setting[]> {
   network: NetworkSettings;
   podSubnets: Setting[];
@@ -89,9 +91,12 @@ export interface ConfigSettings extends Record<keyof typeof LISTS, Setting[]> {
   /** The field that turns each off, where one does. */
   componentsOff: Setting<Component>[];
   hasHostnameDocument: boolean;
+  encryptionKeys: EncryptionKey[];
+  /** The values that sops decrypted, which no message shows. */
+  decrypted: string[];
 }
 
-export function settingsOf(documents: readonly unknown[]): ConfigSettings {
+export function settingsOf(documents: readonly unknown[], decrypted: Decrypted = []): ConfigSettings {
   const values = (...fields: string[]): unknown[] => fields.flatMap((field) => valuesAt(documents, field));
   const has = (field: string): boolean => values(field).length > 0;
   // From 1.14 a part is on where its document is there.
@@ -156,6 +161,8 @@ export function settingsOf(documents: readonly unknown[]): ConfigSettings {
       value,
     })),
     hasHostnameDocument: has('HostnameConfig'),
+    encryptionKeys: encryptionKeysOf(documents),
+    decrypted: decryptedValues(documents, decrypted).filter((value) => value.length < 1000),
   };
 }
 

@@ -1,5 +1,6 @@
 // The one list of rules over finished configs. `prepare`, `validate` and preflight all run it; a rule that lacks what
 // it needs there, such as the machine, finds nothing. Talos's own rules are left to `talosctl validate`.
+import { maskOf } from '../../diff/decrypted.js';
 import { listOf } from '../../problems.js';
 import { ARGUMENT_RULES } from './arguments.js';
 import { CLUSTER_RULES } from './cluster.js';
@@ -48,12 +49,17 @@ const MOST_FOR_A_RULE = 5;
 
 export function findFaults(cluster: RuleCluster): Finding[] {
   const checks = RULES.map((rule) => ({ rule, check: rule.check(cluster) }));
+  // A message about one node may quote another's config.
+  const mask = maskOf(
+    cluster.nodes.flatMap(({ settings }) => settings.decrypted),
+    cluster.nodes.flatMap(({ name, address }) => [name, address]),
+  );
   return cluster.nodes.flatMap((node) =>
     checks.flatMap(({ rule, check }) =>
       check(node)
         .toSorted((a, b) => Number(a.unsure ?? false) - Number(b.unsure ?? false))
         .slice(0, MOST_FOR_A_RULE)
-        .map((fault) => ({ ...fault, rule, node })),
+        .map((fault) => ({ ...fault, what: mask(fault.what), remedy: mask(fault.remedy), rule, node })),
     ),
   );
 }

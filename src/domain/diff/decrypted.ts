@@ -1,0 +1,71 @@
+// What sops decrypted is a secret, even in a field that is otherwise shown.
+import { isMap, textAt } from '../config/tree.js';
+
+export const MASK = '(masked)';
+
+/** A document's kind, or '' for the v1alpha1 document, and then keys. It leaves out indexes, and covers all below it. */
+export type FieldPath = string[];
+
+/** Where a config holds what sops decrypted. `unknown` where nothing recorded that, so that any value may be a secret. */
+export type Decrypted = readonly FieldPath[] | 'unknown';
+
+/** Talos's own words for a document's type, and for a deletion. */
+const STRUCTURE = new Set(['apiVersion', 'kind', 'version', '$patch']);
+
+export interface Leaf {
+  field: FieldPath;
+  value: unknown;
+  /** What stands at the same place of the other documents. */
+  twin: unknown;
+}
+
+function leavesBelow(field: FieldPath, value: unknown, twin: unknown): Leaf[] {
+  if (Array.isArray(value))
+    return value.flatMap((item, index) => leavesBelow(field, item, Array.isArray(twin) ? twin[index] : undefined));
+  if (!isMap(value)) return value === null ? [] : [{ field, value, twin }];
+  return Object.entries(value)
+    .filter(([key]) => field.length > 1 || !STRUCTURE.has(key))
+    .flatMap(([key, inner]) => leavesBelow([...field, key], inner, isMap(twin) ? twin[key] : undefined));
+}
+
+export function leavesOf(documents: readonly unknown[], twins: readonly unknown[] = []): Leaf[] {
+  return documents.flatMap((document, index) => leavesBelow([textAt(document, 'kind') ?? ''], document, twins[index]));
+}
+
+/** They come from the finished config, since talosctl respells some of a patch's values. */
+export function decryptedValues(documents: readonly unknown[], decrypted: Decrypted): string[] {
+  if (decrypted.length === 0) return [];
+  const isSecret = ({ field }: Leaf): boolean =>
+    decrypted === 'unknown' || decrypted.some((path) => path.every((key, index) => field[index] === key));
+  return leavesOf(documents)
+    .filter(isSecret)
+    .map(({ value }) => String(value));
+}
+
+const WORD = /[\w@+-]+(?:[.:]+[\w@+-]+)*/g;
+const ADDRESS = /\b\d{1,3}(?:\.\d{1,3}){3}(?:\/\d+)?|(?<![\w:])[\da-f]{1,4}(?::[\da-f]{0,4}){2,7}(?:\/\d+)?/gi;
+/** Words that the messages themselves are made of. */
+const COMMON = new Set(
+  'a an and as at config controlplane default false for has in is it no node not of off on or the to true worker'.split(
+    ' ',
+  ),
+);
+
+/**
+ * Returns what masks these values in a message, but for the words in `known`. A message may quote a part of a value, so
+ * each word of one is masked. It may also respell an address or a range, so one secret address masks all.
+ */
+export function maskOf(values: readonly string[], known: readonly string[] = []): (text: string) => string {
+  // No message quotes a text of several lines, whose words would mask most of any sentence.
+  const lines = [...new Set(values)].filter((value) => !value.trim().includes('\n'));
+  const words = new Set(lines.flatMap((value) => [value.match(WORD) ?? [], value.split(/[:=]/)].flat()));
+  const shown = new Set([...COMMON, ...known]);
+  const hasAddress = lines.some((value) => value.match(ADDRESS)?.some((address) => !shown.has(address)));
+  const isSecret = (word: string): boolean =>
+    !shown.has(word) && [word, ...word.split(':')].some((it) => words.has(it));
+  return (text) =>
+    (hasAddress ? text.replace(ADDRESS, (address) => (shown.has(address) ? address : MASK)) : text).replace(
+      WORD,
+      (word) => (isSecret(word) ? MASK : word),
+    );
+}
