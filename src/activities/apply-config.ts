@@ -11,6 +11,7 @@ import { nodeProblem, ProblemError, throwIfAny } from '../domain/problems.js';
 import { installFailedProblem, type NodeJob } from '../domain/provision.js';
 import type { SpecNode } from '../domain/spec/schema.js';
 import type { ClusterAccess } from '../domain/spec/views.js';
+import { UPGRADE_RULES } from '../domain/upgrade/talos-guards.js';
 import { checkPreparedNode } from './apply/prepared.js';
 import { confirmLock } from './lock/renew.js';
 import { nodeTarget } from './node/calls.js';
@@ -47,7 +48,10 @@ async function send(
     ...node,
     approved: { erase: install.disk ?? null, disk: install.shown, configure: true as const },
   };
-  throwIfAny(judgeMachine(approved, factsOf(yaml.parsed ? yaml.documents : []), machine, matchDiskExpression).problems);
+  const facts = factsOf(yaml.parsed ? yaml.documents : []);
+  // The image is for the plan to judge, which has the spec's `acknowledge` and can ask the Image Factory.
+  const options = { acknowledged: [UPGRADE_RULES.extensions] };
+  throwIfAny(judgeMachine(approved, facts, machine, matchDiskExpression, options).problems);
 
   await confirmLock(step);
   const { certFingerprint, certIssuer } = machine.identity;

@@ -103,6 +103,7 @@ export const clusterFileSchema = z.strictObject({
   talosVersion: versionSchema('v1.12.6').optional().describe('The Talos version to install, such as v1.12.6.'),
   kubernetesVersion: versionSchema('v1.34.3').optional().describe('The Kubernetes version, such as v1.34.3.'),
   ...install,
+  allowDisk: nodeSchema.shape.allowDisk.describe('For each node that has no allowDisk of its own.'),
   configLayout: z
     .enum(['v1.13', 'v1.14'], 'must be v1.13 or v1.14')
     .optional()

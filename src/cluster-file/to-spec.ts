@@ -19,7 +19,12 @@ export function specInputOf(content: ClusterContent, pins: Pins): Record<string,
   const nodes = content.nodes.map((node) => {
     const { labels, annotations, taints } = labelRoutes(content, node).api;
     const own = { address: node.address.address, mesh: undefined, labels, annotations, taints };
-    return only(nodeSchema.shape, { ...node, ...own, ...pins.node(node) });
+    return only(nodeSchema.shape, {
+      ...node,
+      ...own,
+      allowDisk: node.allowDisk ?? content.allowDisk,
+      ...pins.node(node),
+    });
   });
   return only(specSchema.shape, { ...content, nodes, cni: pins.cni });
 }

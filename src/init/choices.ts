@@ -1,6 +1,7 @@
 // What init proposes from the machines' own reports.
 import { addressSchema, addressWithin } from '../domain/address.js';
 import { compareVersions, parseVersion, type Version } from '../domain/config/versions.js';
+import { mayHoldData } from '../domain/preflight/disk-contents.js';
 import type { Disk } from '../domain/preflight/disks.js';
 import { LEAST_DISK_BYTES } from '../domain/preflight/install-disk.js';
 import { isInstalled, type Link, type Machine } from '../domain/preflight/machine.js';
@@ -33,11 +34,18 @@ function isFit(disk: Disk): boolean {
   return !disk.cdrom && !disk.readonly && disk.transport !== 'usb' && disk.size >= LEAST_DISK_BYTES;
 }
 
-/** Local before remote, solid state before spinning, then the smallest, since the large ones tend to hold data. */
+/** Empty before used, local before remote, solid state before spinning, then the smallest: large ones are for data. */
 function byPreference(a: Disk, b: Disk): number {
+  const used = ({ contents }: Disk): number => Number(contents !== undefined && mayHoldData(contents));
   const remote = (disk: Disk): number => Number(disk.transport === 'iscsi');
   const byName = a.dev_path.localeCompare(b.dev_path, 'en', { numeric: true });
-  return remote(a) - remote(b) || Number(a.rotational) - Number(b.rotational) || a.size - b.size || byName;
+  return (
+    used(a) - used(b) ||
+    remote(a) - remote(b) ||
+    Number(a.rotational) - Number(b.rotational) ||
+    a.size - b.size ||
+    byName
+  );
 }
 
 export function offerDisks(machine: Machine): DiskOffer | undefined {

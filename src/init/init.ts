@@ -5,6 +5,8 @@ import type { Talos } from '../adapters/talos/port.js';
 import { errorsInClusterFile } from '../cluster-file/read.js';
 import { addressSchema } from '../domain/address.js';
 import { label, listOf, type Problem, ProblemError, throwIfAny } from '../domain/problems.js';
+import { imageProblems } from '../domain/preflight/booted-image.js';
+import { dataProblems } from '../domain/preflight/install-disk.js';
 import type { Machine } from '../domain/preflight/machine.js';
 import { clusterNameSchema } from '../domain/spec/fields.js';
 import { MAX_CONTROL_PLANES, MAX_NODES } from '../domain/spec/schema.js';
@@ -132,6 +134,17 @@ function warningsOf(nodes: readonly NodeDraft[], machines: readonly Machine[]): 
   ];
 }
 
+/** What `up` would hold the machine for. Only the user can say that data may go. */
+function heldFor(node: NodeDraft, machine: Machine): Problem[] {
+  const erased = node.seen?.disks?.chosen;
+  if (!erased) {
+    const kept = machine.disks.find(({ dev_path }) => dev_path === machine.systemDisk);
+    return kept ? dataProblems(node, kept, 'kept') : [];
+  }
+  const ownImage = machine.image.schematic === undefined;
+  return [...dataProblems(node, erased, 'erased'), ...(ownImage ? imageProblems(node, machine.image, undefined) : [])];
+}
+
 export async function init(request: InitRequest): Promise<Initialized> {
   const { path } = request;
   const name = clusterNameSchema.safeParse(request.cluster);
@@ -149,13 +162,14 @@ export async function init(request: InitRequest): Promise<Initialized> {
   const nodes = listed.map((node, index): NodeDraft => {
     const machine = machines[index];
     if (!machine) return node;
-    const { platform, secureBoot } = machine;
+    const { platform, secureBoot, image } = machine;
     const uuid = ownUuid(machine, machines);
     return {
       ...node,
       seen: {
         platform,
         secureBoot,
+        image,
         disks: offerDisks(machine),
         uuid,
         links: offerLinks(machine),
@@ -182,7 +196,9 @@ export async function init(request: InitRequest): Promise<Initialized> {
       ),
       ...nodes.flatMap((node, index) => {
         const machine = machines[index];
-        if (!machine || isSupportedTalos(machine.talosVersion)) return [];
+        if (!machine) return [];
+        if (isSupportedTalos(machine.talosVersion))
+          return heldFor(node, machine).map(({ message, next }) => `${message} ${next}`);
         return `${label(node)} runs ${machine.talosVersion ?? 'a Talos that reports no version'}. Boot it from Talos ${TALOS_RANGE}.`;
       }),
       // The file is the user's to finish, so what cluster.yaml's own rules refuse is reported, and still written.

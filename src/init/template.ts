@@ -1,4 +1,7 @@
 import { hostAndPort } from '../domain/address.js';
+import { listOf } from '../domain/problems.js';
+import { additionsOf, type BootedImage } from '../domain/preflight/booted-image.js';
+import { describeContents, mayHoldData } from '../domain/preflight/disk-contents.js';
 import { describeDisk, type Disk } from '../domain/preflight/disks.js';
 import type { Link, Machine } from '../domain/preflight/machine.js';
 import type { Role } from '../domain/spec/fields.js';
@@ -6,7 +9,7 @@ import { isAtLeast } from '../domain/talos-range.js';
 import { type DiskOffer, kubernetesFor } from './choices.js';
 import { comment, oneLine, scalar } from './new-file.js';
 
-export interface Seen extends Pick<Machine, 'platform' | 'secureBoot'> {
+export interface Seen extends Pick<Machine, 'platform' | 'secureBoot' | 'image'> {
   /** Undefined where Talos is there already. */
   disks: DiskOffer | undefined;
   uuid: string | undefined;
@@ -32,10 +35,8 @@ export interface Draft {
 function about(disk: Disk): string {
   const summary = describeDisk(disk).slice(disk.dev_path.length + 2, -1);
   const serial = disk.serial && `serial ${disk.serial}`;
-  return [summary, disk.model, serial]
-    .map((part) => oneLine(part, 40))
-    .filter(Boolean)
-    .join(', ');
+  const holds = disk.contents && mayHoldData(disk.contents) && `holds ${describeContents(disk.contents)}`;
+  return [...[summary, disk.model, serial].map((part) => oneLine(part, 40)), holds].filter(Boolean).join(', ');
 }
 
 function diskLines({ chosen, alternatives, unfit }: DiskOffer): string[] {
@@ -57,6 +58,18 @@ function installLines({ platform = 'metal', secureBoot, disks }: Seen): string[]
   ];
 }
 
+function schematicLines(image: BootedImage | undefined): string[] {
+  if (!image?.schematic) return [];
+  const additions = listOf(additionsOf(image));
+  return [...comment(`As booted${additions && `, with ${additions}`}.`), `schematic: ${scalar(image.schematic)}`];
+}
+
+/** The image of all the machines, if they have booted the same. A container has no installer. */
+function sharedImage(nodes: readonly NodeDraft[]): BootedImage | undefined {
+  const images = nodes.flatMap(({ seen }) => (seen && seen.platform !== 'container' ? [seen.image] : []));
+  return images.every(({ schematic }) => schematic === images[0]?.schematic) ? images[0] : undefined;
+}
+
 function identityLines({ uuid, links: [first, ...others] }: Seen): string[] {
   const mac = first?.mac;
   if (!uuid && !mac) return ['# It reports no UUID or MAC address of its own.'];
@@ -73,10 +86,11 @@ function identityLines({ uuid, links: [first, ...others] }: Seen): string[] {
   ];
 }
 
-function nodeLines({ name, role, address, seen }: NodeDraft): string[] {
+function nodeLines({ name, role, address, seen }: NodeDraft, shared: BootedImage | undefined): string[] {
   const details = seen
     ? [
         ...installLines(seen),
+        ...(shared ? [] : schematicLines(seen.image)),
         ...(seen.links[0]?.staticByPlatform
           ? ['dhcp: false # Its address is from the platform or the kernel arguments.']
           : []),
@@ -115,6 +129,7 @@ function nameserverLines(nodes: readonly NodeDraft[]): string[] {
 
 export function clusterText({ cluster, talosVersion, nodes }: Draft): string {
   const [first] = nodes;
+  const shared = sharedImage(nodes);
   return [
     ...comment(
       first?.seen
@@ -129,7 +144,9 @@ export function clusterText({ cluster, talosVersion, nodes }: Draft): string {
     '',
     `talosVersion: ${scalar(talosVersion)}`,
     `kubernetesVersion: ${kubernetesFor(talosVersion)}`,
-    '# schematic: <the Image Factory id of the boot image, if it has extensions>',
+    ...(shared?.schematic
+      ? schematicLines(shared)
+      : ['# schematic: <an Image Factory id, for extensions, kernel arguments or an overlay>']),
     '',
     ...nameserverLines(nodes),
     '# Talos merge patches, inline or files, under all, controlplane or worker.',
@@ -140,7 +157,7 @@ export function clusterText({ cluster, talosVersion, nodes }: Draft): string {
     '# A name becomes the hostname. An address must stay the same: reserve it in DHCP, or make it static by',
     '# giving it a prefix length and adding gateway.',
     'nodes:',
-    ...nodes.flatMap(nodeLines),
+    ...nodes.flatMap((node) => nodeLines(node, shared)),
     '',
   ].join('\n');
 }

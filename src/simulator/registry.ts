@@ -1,3 +1,4 @@
+import { stringify } from 'yaml';
 import { RELEASES, type TalosVersion } from './options.js';
 
 /** What an installer image puts into a boot slot. */
@@ -11,12 +12,18 @@ export interface TalosImage {
   extensions: string[];
 }
 
+/** What a schematic has beside its extensions. */
+export interface SchematicOptions {
+  overlay?: { image: string; name: string };
+  kernelArgs?: string[];
+}
+
 const INSTALLER = /(?:^|\/)(?:([\w-]+?)-)?installer(-secureboot)?(?:\/([0-9a-f]{64}))?:(v(\d+\.\d+)\.[^@]+)(?:@.*)?$/;
 
 /** Every registry that the machines pull from. It has any image until that is removed. */
 export class Registry {
   private readonly removed = new Set<string | RegExp>();
-  private readonly schematics = new Map<string, string[]>();
+  private readonly schematics = new Map<string, SchematicOptions & { extensions: string[] }>();
 
   /** Removes each image whose reference contains this text or matches this pattern. Returns the way to put it back. */
   remove(images: string | RegExp): () => void {
@@ -25,8 +32,16 @@ export class Registry {
   }
 
   /** A schematic that was not added has no extensions. */
-  addSchematic(id: string, extensions: string[]): void {
-    this.schematics.set(id, extensions);
+  addSchematic(id: string, extensions: string[], options: SchematicOptions = {}): void {
+    this.schematics.set(id, { extensions, ...options });
+  }
+
+  /** As the Image Factory writes it. */
+  schematicText(id: string): string {
+    const { extensions = [], overlay, kernelArgs } = this.schematics.get(id) ?? {};
+    const officialExtensions = extensions.map((name) => `siderolabs/${name}`);
+    const systemExtensions = extensions.length > 0 ? { officialExtensions } : undefined;
+    return stringify({ overlay, customization: { extraKernelArgs: kernelArgs, systemExtensions } }, { indent: 4 });
   }
 
   wasRemoved(reference: string): boolean {
@@ -42,13 +57,17 @@ export class Registry {
   installer(reference: string): TalosImage | undefined {
     const [, platform, secureBoot, schematic, tag = '', minor = ''] = INSTALLER.exec(reference) ?? [];
     if (!(minor in RELEASES)) return undefined;
+    const { schematics } = this;
     return {
       tag,
       version: minor as TalosVersion,
       schematic,
       platform: schematic && platform,
       secureBoot: secureBoot !== undefined,
-      extensions: this.schematics.get(schematic ?? '') ?? [],
+      // A test can add a schematic only after the machines that boot it have started.
+      get extensions() {
+        return schematics.get(schematic ?? '')?.extensions ?? [];
+      },
     };
   }
 }

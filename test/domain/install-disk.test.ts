@@ -73,7 +73,7 @@ test('a synced clock far ahead of the worker is a problem, and an unsynced one o
     judgeMachine(
       { name: 'cp1', address: '192.0.2.11' },
       factsOf(legacy({ disk: '/dev/sda' })),
-      { ...machine, talosVersion: 'v1.12.6', clockSynced },
+      { ...machine, talosVersion: 'v1.12.6', image: { extensions: [], otherAdditions: [] }, clockSynced },
       matchDiskExpression,
     );
   expect(judge(true)).toMatchObject({

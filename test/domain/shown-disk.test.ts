@@ -16,6 +16,7 @@ function judge(disks: object[], { node = {}, install = { disk: '/dev/sda' } as o
     identity: { macs: [], certFingerprint: '' },
     talosVersion: 'v1.12.6',
     disks: disks.map((disk) => diskSchema.parse(disk)),
+    image: { extensions: [], otherAdditions: [] },
     systemDisk: systemDisk || undefined,
   };
   const facts = factsOf([{ machine: { install } }]);

@@ -13,6 +13,7 @@ import { contentsOf, discoveredVolumeSchema } from '../../domain/preflight/disk-
 import { diskSchema } from '../../domain/preflight/disks.js';
 import type { Machine } from '../../domain/preflight/machine.js';
 import type { Step } from '../runtime/step.js';
+import { bootedImageOf } from './booted-image.js';
 import { hardwareOf } from './hardware.js';
 import { NETWORK, networkOf } from './network.js';
 
@@ -32,6 +33,7 @@ const HARDWARE = [
   'volumes',
   'systemDisk',
   'version',
+  'extensions',
   'timeStatus',
 ] as const;
 const STAGES = [
@@ -98,6 +100,7 @@ function machineOf(
       disks: parsedDisks.map((disk) => ({ ...disk, contents: contentsOf(disk.dev_path, volumes ?? []) })),
       systemDisk: textAt(systemDisk[0]?.spec, 'devPath'),
       talosVersion: versionOf(version),
+      image: bootedImageOf(reading.resources),
       clockSynced: typeof synced === 'boolean' ? synced : undefined,
       clockAheadMs: Math.max(0, certificate.notBefore - now),
     }

@@ -3,6 +3,7 @@ import { matchDiskExpression } from '../../adapters/talos/disk-expression.js';
 import type { TalosCredentials } from '../../adapters/talos/port.js';
 import { refusalProblem } from '../../domain/bootstrap/refusals.js';
 import type { BootstrapPlan, Plan } from '../../domain/plan.js';
+import type { KnownExtensions } from '../../domain/preflight/booted-image.js';
 import { bootstrapPlanOf, UNKNOWN_BOOTSTRAP } from '../../domain/preflight/bootstrap-plan.js';
 import { judgeConfigs } from '../../domain/preflight/configs.js';
 import { type Found, type Findings, planNode, twinProblems } from '../../domain/preflight/node-plan.js';
@@ -15,6 +16,7 @@ import { findOwnKubeconfig } from '../store-kubeconfig.js';
 import { collecting, despiteOutages } from '../runtime/poll.js';
 import { readTalosconfig, talosconfigProblem } from '../store/secrets.js';
 import type { Step } from '../runtime/step.js';
+import { extensionLookup } from './extensions.js';
 import { type CheckedConfigs, checkConfigs, checkContainerConfigs, checkPins, readClusterFacts } from './inputs.js';
 import { joiningProblems } from './joining.js';
 import { inspectMachines } from './machines.js';
@@ -29,10 +31,12 @@ function planNodes(
   spec: Spec,
   configs: CheckedConfigs | undefined,
   found: ReadonlyMap<SpecNode, Found> | undefined,
+  extensions?: KnownExtensions,
 ): Findings[] {
   const facts = new Map(configs?.nodes.map((it) => [it.node, it.facts]));
+  const options = { acknowledged: spec.acknowledge, extensions };
   return spec.nodes.map((node) =>
-    planNode(node, facts.get(node), found?.get(node) ?? { state: 'not-examined' }, matchDiskExpression),
+    planNode(node, facts.get(node), found?.get(node) ?? { state: 'not-examined' }, matchDiskExpression, options),
   );
 }
 
@@ -96,11 +100,14 @@ async function examine(step: Step, spec: Spec, vacating: string | undefined): Pr
   if (input) await collecting(problems, () => findOwnKubeconfig(step, input));
   const ledger = input && (await collecting(problems, () => readLedger(step, ledgerKey(input))));
 
+  const extensionsFor = extensionLookup(step);
   const checking = checkAllConfigs(step, spec);
   // There is no point in waiting for a silent machine when the run is going to fail anyway.
   const hopeless = async (found: ReadonlyMap<SpecNode, Found>): Promise<boolean> => {
     const configs = await checking;
-    const others = planNodes(spec, configs, found).filter(({ plan }) => plan.state !== 'unreachable');
+    const others = planNodes(spec, configs, found, await extensionsFor(configs, found)).filter(
+      ({ plan }) => plan.state !== 'unreachable',
+    );
     const known = [...problems, ...configs.problems, ...judgeConfigs(spec, configs, found).problems];
     return known.length > 0 || others.some((node) => node.problems.length > 0);
   };
@@ -108,7 +115,7 @@ async function examine(step: Step, spec: Spec, vacating: string | undefined): Pr
   const [configs, found] = await Promise.all([checking, inspectMachines(search, hopeless, vacating)]);
   const rules = judgeConfigs(spec, configs, found, await readRunning(step, spec, credentials, found));
   const configProblems = [...rules.problems, ...configs.problems];
-  const planned = planNodes(spec, configs, found);
+  const planned = planNodes(spec, configs, found, await extensionsFor(configs, found));
   const nodes = planned.map(({ plan }) => plan);
   problems.push(
     ...configProblems,

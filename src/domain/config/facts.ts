@@ -23,6 +23,7 @@ export interface ConfigFacts {
   /** Image tags by component, such as `kubelet: v1.34.3`. */
   kubernetesVersions: Record<string, string>;
   install: InstallTarget;
+  installer: string | undefined;
   vips: string[];
   staticAddresses: string[];
   etcdArguments: string[];
@@ -76,6 +77,7 @@ export function factsOf(documents: readonly unknown[]): ConfigFacts {
       }),
     ),
     install: installTarget(main, inDocument('UnattendedInstallConfig', 'provisioning.diskSelector.match')),
+    installer: inDocument('UnattendedInstallConfig', 'installer.image') ?? textAt(main, 'machine.install.image'),
     vips: addressesIn([
       ...links.map((link) => at(link, 'vip.ip')),
       ...ofKinds('Layer2VIPConfig', 'HCloudVIPConfig').map((vip) => at(vip, 'name')),

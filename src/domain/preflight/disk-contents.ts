@@ -15,7 +15,7 @@ export interface DiskContents {
    * machine has not probed the disk.
    */
   holds: 'nothing' | 'talos' | 'talos-data' | 'data' | 'unknown';
-  /** The first few, in the order of the partition table. */
+  /** The first few and any with a node's own data, in the order of the partition table. */
   volumes: DiskVolume[];
   /** How many are left out of `volumes`. */
   more?: number;
@@ -23,6 +23,8 @@ export interface DiskContents {
 
 const MOST_VOLUMES = 8;
 const WITHOUT_DATA = ['EFI', 'BIOS', 'BOOT', 'META', 'STATE'];
+/** What a node writes as it runs, and a reset erases. User volumes outlive a reset. */
+const NODE_DATA = ['EPHEMERAL', 'ETCD', 'CRI', 'KUBELET', 'LOG'];
 
 /** Whoever last wrote the disk chose its labels, and they reach terminals and history. */
 const word = z.coerce
@@ -57,13 +59,21 @@ export function contentsOf(path: string, discovered: readonly DiscoveredVolume[]
   const filled = whole && whole.name !== '' && whole.name !== 'gpt' ? [whole] : [];
   const all = partitions.length > 0 ? partitions : filled;
   if (all.length === 0) return { holds: whole ? 'nothing' : 'unknown', volumes: [] };
+  const listed = all.filter((it, index) => index < MOST_VOLUMES || NODE_DATA.includes(it.partition_label));
   return {
     holds: holdsOf(partitions),
-    volumes: all
-      .slice(0, MOST_VOLUMES)
-      .map((it) => ({ label: it.partition_label || it.label, filesystem: it.name, sizeBytes: it.size })),
-    ...(all.length > MOST_VOLUMES && { more: all.length - MOST_VOLUMES }),
+    volumes: listed.map((it) => ({ label: it.partition_label || it.label, filesystem: it.name, sizeBytes: it.size })),
+    ...(all.length > listed.length && { more: all.length - listed.length }),
   };
+}
+
+export function holdsNodeData({ volumes }: DiskContents): boolean {
+  return volumes.some(({ label }) => NODE_DATA.includes(label));
+}
+
+/** A disk that could not be read may hold anything. */
+export function mayHoldData({ holds }: DiskContents): boolean {
+  return holds !== 'nothing' && holds !== 'talos';
 }
 
 export function describeSize(bytes: number): string {

@@ -2,6 +2,8 @@
 import type { InstallTarget } from '../config/facts.js';
 import { nodeProblem, type Problem } from '../problems.js';
 import type { SpecNode } from '../spec/schema.js';
+import { shellWord } from '../shell-word.js';
+import { describeContents, holdsNodeData, mayHoldData } from './disk-contents.js';
 import {
   chooseInstallDisk,
   describeDisk,
@@ -62,6 +64,32 @@ export function chooseDiskFor(
     evidence: `would have Talos on ${describeDisk(choice.disk)}, which is smaller than the 6 GiB that Talos needs`,
     remedy: 'Enlarge that disk or set another install disk',
   };
+}
+
+/**
+ * Talos erases nothing on a disk that it is on already: user volumes stay as they are, but the new node takes over
+ * whatever an earlier one has left.
+ */
+export function dataProblems(
+  node: Pick<SpecNode, 'name' | 'address' | 'allowDisk'>,
+  disk: Disk,
+  fate: 'erased' | 'kept',
+  erasesTalosData = false,
+): Problem[] {
+  const { contents } = disk;
+  if (!contents || !mayHoldData(contents) || node.allowDisk?.includes('data')) return [];
+  const ofTalos = contents.holds === 'talos-data';
+  if (ofTalos && (erasesTalosData || (fate === 'kept' && !holdsNodeData(contents)))) return [];
+  const evidence = `would ${fate === 'erased' ? 'erase' : 'start with what is on'} ${describeDisk(disk)}, which holds ${describeContents(contents)}`;
+  const ways = [
+    ofTalos &&
+      `If it is a member that has booted its install medium, take that out and boot it from its disk; to reinstall a member, run: firstboot replace ${shellWord(node.name)}.`,
+    fate === 'erased'
+      ? `Set another install disk, or to erase this one, give ${node.name} "allowDisk: [data]".`
+      : `Otherwise wipe that disk, or to let the new node take it over, give ${node.name} "allowDisk: [data]".`,
+    'Then start again.',
+  ];
+  return [nodeProblem('DiskHoldsData', node, evidence, ways.filter(Boolean).join(' '))];
 }
 
 function isShownDisk(shown: DiskIdentity, disk: Disk): boolean {

@@ -5,9 +5,11 @@ import { identityMismatches, type MachineIdentity } from '../identity.js';
 import { nodeProblem, type Problem } from '../problems.js';
 import type { SpecNode } from '../spec/schema.js';
 import { isSupportedTalos, TALOS_RANGE } from '../talos-range.js';
+import { UPGRADE_RULES } from '../upgrade/talos-guards.js';
+import { type BootedImage, imageProblems, type KnownExtensions } from './booted-image.js';
 import { FIX_CONFIG } from './configs.js';
 import type { Disk, ExpressionMatcher } from './disks.js';
-import { approvalProblems, chooseDiskFor } from './install-disk.js';
+import { approvalProblems, chooseDiskFor, dataProblems } from './install-disk.js';
 
 export interface Link {
   name: string;
@@ -47,6 +49,7 @@ export interface Machine extends MachineNetwork {
   /** Set where Talos is already on a disk, as with a disk image: it then installs nothing. */
   systemDisk: string | undefined;
   talosVersion: string | undefined;
+  image: BootedImage;
   clockSynced: boolean | undefined;
   /** How far in our future it issued its certificate. A clock that is behind does not show here. */
   clockAheadMs: number;
@@ -59,6 +62,14 @@ export interface MachineVerdict {
   disk: Disk | undefined;
   /** The disk that Talos is on already. Nothing on it is erased. */
   systemDisk?: Disk;
+}
+
+export interface JudgeOptions {
+  /** The spec's `acknowledge`. */
+  acknowledged?: readonly string[] | undefined;
+  /** For a command that names the node whose data it gives up. Data that is not Talos's is held all the same. */
+  erasesTalosData?: boolean | undefined;
+  extensions?: KnownExtensions | undefined;
 }
 
 const MOST_CLOCK_SKEW_MS = 5 * 60_000;
@@ -112,6 +123,7 @@ export function judgeMachine(
   facts: ConfigFacts | undefined,
   machine: Machine,
   matcher: ExpressionMatcher,
+  { acknowledged, erasesTalosData, extensions }: JudgeOptions = {},
 ): MachineVerdict {
   const problems = identityProblems(node, machine);
   const warnings: string[] = [];
@@ -136,10 +148,17 @@ export function judgeMachine(
     );
     return { problems, warnings, disk: undefined };
   }
-  if (!machine.systemDisk)
-    return { problems: [...problems, ...approvalProblems(node, choice.disk, 'erased')], warnings, disk: choice.disk };
+  const fate = machine.systemDisk ? 'kept' : 'erased';
+  problems.push(
+    ...approvalProblems(node, choice.disk, fate),
+    ...dataProblems(node, choice.disk, fate, erasesTalosData),
+  );
+  if (fate === 'erased') {
+    if (!acknowledged?.includes(UPGRADE_RULES.extensions))
+      problems.push(...imageProblems(node, machine.image, facts.installer, extensions));
+    return { problems, warnings, disk: choice.disk };
+  }
   if (facts.install.by !== 'nothing')
     warnings.push(`Talos is already on ${machine.systemDisk} and stays there, whichever disk the config names`);
-  problems.push(...approvalProblems(node, choice.disk, 'kept'));
   return { problems, warnings, disk: undefined, systemDisk: choice.disk };
 }

@@ -5,7 +5,7 @@ import { shellWord } from '../shell-word.js';
 import type { SpecNode } from '../spec/schema.js';
 import type { NodeRef } from '../spec/views.js';
 import type { Disk, ExpressionMatcher } from './disks.js';
-import { judgeMachine, type Machine, versionProblems } from './machine.js';
+import { judgeMachine, type JudgeOptions, type Machine, versionProblems } from './machine.js';
 
 /** What preflight found at a node's addresses. */
 export type Found =
@@ -56,8 +56,9 @@ function planMachine(
   facts: ConfigFacts | undefined,
   machine: Machine,
   matcher: ExpressionMatcher,
+  options: JudgeOptions,
 ): Omit<Findings, 'plan'> & { plan: Partial<NodePlan> } {
-  const { problems, warnings, disk, systemDisk } = judgeMachine(node, facts, machine, matcher);
+  const { problems, warnings, disk, systemDisk } = judgeMachine(node, facts, machine, matcher, options);
   return {
     problems,
     warnings: warnings.map((warning) => `${label(node)}: ${warning}.`),
@@ -77,6 +78,7 @@ export function planNode(
   facts: ConfigFacts | undefined,
   found: Found,
   matcher: ExpressionMatcher,
+  options: JudgeOptions = {},
 ): Findings {
   const planned = (
     state: NodePlan['state'],
@@ -97,7 +99,7 @@ export function planNode(
   });
   switch (found.state) {
     case 'maintenance': {
-      const { problems, warnings, plan } = planMachine(node, facts, found.machine, matcher);
+      const { problems, warnings, plan } = planMachine(node, facts, found.machine, matcher, options);
       return { ...planned('maintenance', 'apply', problems, plan), warnings };
     }
     case 'configured': {

@@ -4,11 +4,13 @@ import { staticPodStatuses } from '../kubernetes/static-pods.js';
 import type { Machine } from '../machine.js';
 import type { ResourceType } from './resources.js';
 
-/** The Image Factory adds a last extension of its own, whose version is the schematic's id. */
-function extensions({ slots: { running } }: Machine): Record<string, Fields> {
+/** The Image Factory adds a last extension of its own, with the schematic's id as its version, and its text. */
+function extensions({ slots: { running }, world }: Machine): Record<string, Fields> {
   const layers = [
     ...running.extensions.map((name) => ({ name, version: running.tag })),
-    ...(running.schematic ? [{ name: 'schematic', version: running.schematic }] : []),
+    ...(running.schematic
+      ? [{ name: 'schematic', version: running.schematic, extraInfo: world.registry.schematicText(running.schematic) }]
+      : []),
   ];
   return Object.fromEntries(layers.map((metadata, index) => [String(index), { image: `${index}.sqsh`, metadata }]));
 }

@@ -1,0 +1,47 @@
+import { expect, test } from '@jest/globals';
+import { failureOf, harness } from '../../support/harness.js';
+
+const { lab } = harness();
+const SCHEMATIC = 'ab'.repeat(32);
+
+test.concurrent('a disk with a file system is erased only once the node has allowDisk: [data]', async () => {
+  const disks = [{ name: 'sda', holds: { filesystem: 'extfs', label: 'photos' } }];
+  const it = await lab({ nodes: { cp1: { machine: { disks } } } });
+  expect((await it.bootFailure()).problems).toMatchObject([
+    { type: 'DiskHoldsData', node: 'cp1', message: expect.stringContaining('photos extfs') },
+  ]);
+  expect(it.sim.journal.changing).toEqual([]);
+
+  it.node('cp1').allowDisk = ['data'];
+  await it.boot();
+  expect(it.machine('cp1').labelsOn('/dev/sda')).toContain('EPHEMERAL');
+});
+
+test.concurrent('a disk that gains data after the plan is not erased', async () => {
+  const it = await lab();
+  const fill = (): void => it.machine('cp1').setDisks([{ name: 'sda', holds: { filesystem: 'xfs' } }]);
+  it.sim.intercept({
+    when: ({ subject }) => subject?.startsWith('DiscoveredVolumes.') === true,
+    times: 1,
+    after: fill,
+  });
+  expect((await failureOf((await it.start()).result())).type).toBe('DiskHoldsData');
+  expect(it.sim.journal.changing).toEqual([]);
+});
+
+test.concurrent('an install that would lose a part of the booted schematic waits for acknowledge', async () => {
+  const image = `factory.talos.dev/metal-installer/${SCHEMATIC}:v1.12.6`;
+  const it = await lab({ nodes: { cp1: { machine: { image } } } });
+  const overlay = { image: 'siderolabs/sbc-raspberrypi', name: 'rpi_generic' };
+  it.sim.registry.addSchematic(SCHEMATIC, [], { overlay, kernelArgs: ['siderolink.api=grpc://h?jointoken=hush'] });
+  expect((await it.bootFailure()).problems).toMatchObject([
+    {
+      message: expect.stringMatching(/lacks: the overlay rpi_generic, the kernel argument siderolink\.api\. /),
+      next: expect.stringContaining(`schematic: ${SCHEMATIC}`),
+    },
+  ]);
+  expect(it.sim.journal.changing).toEqual([]);
+
+  await it.boot({ acknowledge: ['extensions-lost'] });
+  expect(it.sim.journal.acceptedApplies).toHaveLength(1);
+});
