@@ -3,7 +3,7 @@ import type { EtcdState } from './etcd.js';
 import type { Machine } from './machine.js';
 import { bare, isLoopback } from './network.js';
 import type { DiskOptions, Faults, StepTimes } from './options.js';
-import { NESTED_VOLUMES } from './storage.js';
+import { NESTED_VOLUMES, type UserVolume } from './storage.js';
 import { bootstrapRefusal } from './talos/bootstrap.js';
 
 /** What a person in the machine room, or with talosctl, can see of a machine and do to it. None of it is a call. */
@@ -114,6 +114,11 @@ export class MachineControls {
   /** The labels of a disk's partitions, or the file system that fills it. */
   labelsOn(disk: string): string[] {
     return this.#machine.storage.labelsOn(disk);
+  }
+
+  /** The user and raw volumes that its configs have made, and that are still on its disks. */
+  get userVolumes(): UserVolume[] {
+    return this.#machine.storage.userVolumes;
   }
 
   /** A disk that stays, by serial, WWID and size, keeps what it holds. */

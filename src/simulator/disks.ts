@@ -60,9 +60,10 @@ function matchesField(disk: Disk, key: string, wanted: string): boolean {
   return (disk['rotational'] === true) === (wanted === 'hdd');
 }
 
-function matchesTerm(disk: Disk, term: string): boolean {
-  if (term.startsWith('!')) return !matchesTerm(disk, term.slice(1));
-  if (term === 'true' || term === 'false' || term === 'system_disk') return term === 'true';
+function matchesTerm(disk: Disk, term: string, isSystemDisk: boolean): boolean {
+  if (term.startsWith('!')) return !matchesTerm(disk, term.slice(1), isSystemDisk);
+  if (term === 'system_disk') return isSystemDisk;
+  if (term === 'true' || term === 'false') return term === 'true';
   let found = /^disk\.(\w+)$/.exec(term);
   if (found) return disk[found[1] ?? ''] === true;
   if ((found = /^disk\.size\s*([<>=!]+)(.+)$/.exec(term)))
@@ -76,6 +77,12 @@ function matchesTerm(disk: Disk, term: string): boolean {
   throw new Error(`the simulator cannot evaluate the disk expression ${term}`);
 }
 
+export function matchesExpression(disk: Disk, expression: string, isSystemDisk = false): boolean {
+  return expression
+    .split('||')
+    .some((terms) => terms.split('&&').every((term) => matchesTerm(disk, term.trim(), isSystemDisk)));
+}
+
 /** The disk that an install erases. A selector wins over a path, and takes the first of several matches. */
 export function installDisk(disks: Disk[], { disk: path, selector }: Config['install']): Disk | undefined {
   if (selector === undefined) return disks.find((disk) => disk.dev_path === path || disk.symlinks?.includes(path));
@@ -83,7 +90,7 @@ export function installDisk(disks: Disk[], { disk: path, selector }: Config['ins
     .toSorted((a, b) => (a.dev_path < b.dev_path ? -1 : 1))
     .find((disk) =>
       typeof selector === 'string'
-        ? selector.split('||').some((terms) => terms.split('&&').every((term) => matchesTerm(disk, term.trim())))
+        ? matchesExpression(disk, selector)
         : !!disk['transport'] &&
           !disk.readonly &&
           !disk.cdrom &&

@@ -263,6 +263,7 @@ export class Machine {
     if (config.controlPlane) this.signer = config.ca;
     this.apid.update();
     if (this.phase === 'installing' && this.version === '1.12') return;
+    this.storage.provisionUserVolumes();
     if (!this.realm) {
       this.realm = this.world.realmOf(config);
       this.realm.enter(this);

@@ -1,7 +1,8 @@
 import { at, type Fields } from './data.js';
-import { describeDisk, prettySize, type Disk } from './disks.js';
+import { describeDisk, matchesExpression, prettySize, type Disk } from './disks.js';
 import type { Machine } from './machine.js';
 import type { DiskContents, DiskOptions, PartitionOptions } from './options.js';
+import { wantedVolumes, type WantedVolume } from './user-volumes.js';
 
 const MIB = 2 ** 20;
 export const BOOT: PartitionOptions[] = [
@@ -54,15 +55,28 @@ function volumesOf(disk: Disk, { filesystem = '', label, partitions = [] }: Disk
   return [[id, whole], ...parts];
 }
 
+export interface UserVolume {
+  label: string;
+  disk: string;
+  /** False for ever once STATE is wiped, if all its keys are locked to STATE. */
+  readable: boolean;
+}
+
 /** What is on a machine's disks, and what the machine loses when a part of it is erased. */
 export class Storage {
   private contents = new Map<Disk, DiskContents>();
+  /** By the partition or the whole disk that each was made on. */
+  private readonly made = new WeakMap<PartitionOptions | DiskContents, WantedVolume & { readable: boolean }>();
 
   constructor(private readonly machine: Machine) {}
 
   /** The specs of `DiscoveredVolumes.block.talos.dev`, by id. */
   get discovered(): Record<string, Fields> {
     return Object.fromEntries([...this.contents].flatMap(([disk, it]) => (it.unprobed ? [] : volumesOf(disk, it))));
+  }
+
+  get userVolumes(): UserVolume[] {
+    return this.placed.map(({ disk, volume: { label, readable } }) => ({ label, disk, readable }));
   }
 
   /** The label that holds etcd's data. */
@@ -112,6 +126,29 @@ export class Storage {
     const labels = this.systemLabels;
     const missing = [STATE, ...own, EPHEMERAL].filter(({ label = '' }) => !labels.includes(label));
     this.on(stored.systemDisk)?.partitions?.push(...missing);
+    this.provisionUserVolumes();
+  }
+
+  /** Each goes on the first matching disk that has a partition table or nothing. Without one, it waits. */
+  provisionUserVolumes(): void {
+    const { config, stored } = this.machine;
+    if (!this.systemLabels.includes('EPHEMERAL')) return;
+    for (const wanted of wantedVolumes(config?.documents ?? [])) {
+      const { label, selector, wholeDisk, filesystem } = wanted;
+      const all = [...this.contents];
+      const exists = ([, it]: [Disk, DiskContents]): boolean =>
+        this.made.get(it)?.label === label || (it.partitions ?? []).some((partition) => partition.label === label);
+      if (all.some(exists)) continue;
+      const [, target] =
+        all.find(([disk, it]) => {
+          const taken = it.filesystem || it.unprobed || (wholeDisk && it.partitions?.length);
+          return !taken && !disk.readonly && matchesExpression(disk, selector, disk.dev_path === stored.systemDisk);
+        }) ?? [];
+      if (!target) continue;
+      const place = wholeDisk ? Object.assign(target, { filesystem }) : { label, filesystem };
+      if (!wholeDisk) (target.partitions ??= []).push(place);
+      this.made.set(place, { ...wanted, readable: true });
+    }
   }
 
   /** As a reset by label does, which takes the partitions out of the table too. */
@@ -128,9 +165,16 @@ export class Storage {
     this.findSystemDisk();
   }
 
+  private get placed(): { disk: string; volume: WantedVolume & { readable: boolean } }[] {
+    return [...this.contents].flatMap(([{ dev_path: disk }, it]) =>
+      [it, ...(it.partitions ?? [])].flatMap((place) => this.made.get(place) ?? []).map((volume) => ({ disk, volume })),
+    );
+  }
+
   private lose(labels: string[]): void {
     const { etcd, slots, stored } = this.machine;
     if (labels.includes('STATE')) delete stored.config;
+    if (labels.includes('STATE')) for (const { volume } of this.placed) volume.readable &&= !volume.lockedToState;
     if (labels.includes(this.etcdLabel)) etcd.erase();
     if (labels.includes('EPHEMERAL')) etcd.upload = undefined;
     if (labels.includes('EPHEMERAL')) slots.pulled.clear();

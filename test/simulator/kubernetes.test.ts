@@ -80,6 +80,9 @@ test('a node can be cordoned and drained within its disruption budgets', async (
   const evict = async (): Promise<number> =>
     (await kubernetes('/api/v1/namespaces/default/pods/web/eviction', 'POST', {})).status;
   expect(await evict()).toBe(429);
+  expect((await kubernetes('/apis/policy/v1/poddisruptionbudgets')).body).toMatchObject({
+    items: [{ spec: { selector: { matchLabels: { app: 'web' } } }, status: { disruptionsAllowed: 0 } }],
+  });
   state.setDisruptionBudget('web', { app: 'web' }, 1);
   expect(await evict()).toBe(201);
   await lab.sim.until(() => state.pods('w2').length === 0);

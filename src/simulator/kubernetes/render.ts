@@ -86,6 +86,8 @@ function daemonSetStatus(state: Kubernetes, daemonSet: Stored): Fields {
 function statusOf(state: Kubernetes, stored: Stored): unknown {
   if (stored.kind === 'DaemonSet') return daemonSetStatus(state, stored);
   if (stored.kind === 'Deployment' && stored.name === 'coredns') return coreDnsStatus(state, stored);
+  const budget = stored.kind === 'PodDisruptionBudget' && state.budgets.get(stored.name);
+  if (budget) return { observedGeneration: stored.generation, disruptionsAllowed: budget.allowed };
   if (stored.kind === 'Namespace') return { phase: 'Active' };
   if (stored.kind !== 'CustomResourceDefinition') return stored.body['status'];
   return { conditions: state.established(stored) ? [{ type: 'Established', status: 'True' }] : null };

@@ -154,8 +154,10 @@ export class Kubernetes {
   }
 
   /** Lets this many more evictions of pods with these labels through. The rest get 429. */
-  setDisruptionBudget(name: string, labels: Record<string, string>, allowed: number): void {
+  setDisruptionBudget(name: string, labels: Record<string, string>, allowed: number, namespace = 'default'): void {
     this.budgets.set(name, { labels, allowed });
+    const spec = { selector: { matchLabels: labels } };
+    this.put({ apiVersion: 'policy/v1', kind: 'PodDisruptionBudget', metadata: { name }, spec }, namespace);
   }
 
   pods(node?: string): Stored[] {
