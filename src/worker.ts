@@ -36,13 +36,21 @@ const WORKFLOW_BUNDLE = fileURLToPath(new URL('workflow-bundle.js', import.meta.
 /** Every node of every running first boot holds a slot while it is waited for, and uses next to nothing in it. */
 const ACTIVITY_SLOTS = 5000;
 
-/** Starts a worker. The Temporal runtime allows one such start in a process. */
-export async function startWorker({
+/** The store, the metrics and the connections that the workers of one process share. */
+export interface Service {
+  /** Starts a worker on a task queue. */
+  poll(queue: string): Promise<RunningWorker>;
+  /** For when every worker has ended. */
+  close(): Promise<void>;
+}
+
+/** The Temporal runtime allows one of these in a process. */
+export async function openService({
   env,
   logger = createLogger(env['FIRSTBOOT_LOG_LEVEL']),
   talosctl,
   graceMs = 3000,
-}: WorkerOptions): Promise<RunningWorker> {
+}: WorkerOptions): Promise<Service> {
   const settings = temporalSettings(env);
   const ledger = ledgerPath(env);
   const onlyPrepared = requirePrepared(env);
@@ -56,22 +64,22 @@ export async function startWorker({
   const runs = new TemporalRuns(client, taskQueue(env));
   const searchAttributes = await runs.canSetSearchAttributes();
   const connection = await NativeConnection.connect(settings.connectionOptions);
-  const worker = await Worker.create({
+  const activities = createActivities({
+    store,
+    ledger,
+    talos,
+    kubernetes: connectKubernetes,
+    backups: backupTargets(env),
+    extensionsOf: imageFactory(env),
+    runs,
+    metrics,
+    requirePrepared: onlyPrepared,
+  });
+  const options = {
     connection,
     namespace: settings.namespace,
-    taskQueue: taskQueue(env),
     workflowBundle: { codePath: WORKFLOW_BUNDLE },
-    activities: createActivities({
-      store,
-      ledger,
-      talos,
-      kubernetes: connectKubernetes,
-      backups: backupTargets(env),
-      extensionsOf: imageFactory(env),
-      runs,
-      metrics,
-      requirePrepared: onlyPrepared,
-    }),
+    activities,
     maxConcurrentActivityTaskExecutions: ACTIVITY_SLOTS,
     maxCachedWorkflows: 1500,
     // Activities pace their own heartbeats, and a cancellation reaches them only in the reply to one.
@@ -79,10 +87,11 @@ export async function startWorker({
     // The default leaves a dead worker's runs in its own queue for ten seconds.
     stickyQueueScheduleToStartTimeout: 2000,
     shutdownGraceTime: graceMs,
-  });
+  };
+  const workers = new Map<string, Worker>();
 
   const whyNotReady = async (): Promise<string | undefined> => {
-    if (worker.getState() !== 'RUNNING') return 'the worker is not polling';
+    if (workers.get(taskQueue(env))?.getState() !== 'RUNNING') return 'the worker is not polling';
     const reached = client.withDeadline(Date.now() + 2000, () => client.workflowService.getSystemInfo({}));
     return reached.then(
       () => undefined,
@@ -92,21 +101,36 @@ export async function startWorker({
   // A store renews its login only once it has been used, and a token may expire before the first run.
   store.permissions(ledger).catch((error: unknown) => logger.warn('The store cannot be used yet', { error }));
   const monitoring = await serveMonitoring(env['FIRSTBOOT_METRICS_ADDRESS'], { metrics, whyNotReady });
-  const ended = worker
-    .run()
-    .finally(() => Promise.all([monitoring?.close(), connection.close(), client.connection.close(), store.close()]));
-  logger.info('Worker ready', {
-    temporal: settings.address,
-    namespace: settings.namespace,
-    taskQueue: taskQueue(env),
-    store: store.location,
-    searchAttributes,
-  });
   return {
-    ended,
-    stop() {
-      if (worker.getState() === 'RUNNING') worker.shutdown();
-      return ended;
+    async poll(queue) {
+      const worker = await Worker.create({ ...options, taskQueue: queue });
+      workers.set(queue, worker);
+      const ended = worker.run().finally(() => workers.delete(queue));
+      logger.info('Worker ready', {
+        temporal: settings.address,
+        namespace: settings.namespace,
+        taskQueue: queue,
+        store: store.location,
+        searchAttributes,
+      });
+      return {
+        ended,
+        stop() {
+          if (worker.getState() === 'RUNNING') worker.shutdown();
+          return ended;
+        },
+      };
+    },
+    async close() {
+      await Promise.all([monitoring?.close(), connection.close(), client.connection.close(), store.close()]);
     },
   };
+}
+
+/** Starts a worker. The Temporal runtime allows one such start in a process. */
+export async function startWorker(options: WorkerOptions, queue = taskQueue(options.env)): Promise<RunningWorker> {
+  const service = await openService(options);
+  const worker = await service.poll(queue);
+  const ended = worker.ended.finally(() => service.close());
+  return { ended, stop: () => Promise.all([worker.stop(), ended]).then(() => {}) };
 }

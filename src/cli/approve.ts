@@ -4,7 +4,7 @@ import type { ClusterPlan } from '../domain/apply/steps.js';
 import type { ApplyResult } from '../domain/results.js';
 import { awaitPlan } from './runs/approval.js';
 import { follow, resultOf } from './runs/follow.js';
-import { isPaused, observing } from './runs/open-run.js';
+import { isInterrupted, observing } from './runs/open-run.js';
 import { type Temporal, withTemporal } from './runs/temporal.js';
 import { type Call, type Outcome, UsageError } from './session/call.js';
 import { RunFailure } from './session/failure.js';
@@ -26,9 +26,9 @@ async function waitingRun(call: Call, temporal: Temporal, cluster: string): Prom
     new UsageError(`No run of ${cluster} waits for approval${why}.`, `See: firstboot status ${cluster}`);
   if (!latest?.open || latest.run.type !== 'applyCluster') throw refusal('');
   const run = latest.run as ClusterRun<ApplyResult>;
-  const paused = await isPaused(temporal, latest);
-  if (!paused) await temporal.needWorker();
-  const status = await (paused ? observing(call, temporal, () => run.plan()) : awaitPlan(call, temporal, run));
+  const paused = await isInterrupted(temporal, latest);
+  if (!paused) await temporal.needWorker(run.workflowId);
+  const status = await (paused ? observing(call, temporal, run, () => run.plan()) : awaitPlan(call, temporal, run));
   if (status?.approval !== 'waiting' || !status.plan)
     throw refusal(status?.approval === 'approved' ? `: ${status.by ?? 'someone'} has approved it` : '');
   call.out.note('', ...approvalLines(status.plan));

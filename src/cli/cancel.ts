@@ -2,7 +2,7 @@ import type { WorkflowExecutionDescription as Description } from '@temporalio/cl
 import { sleep } from '../adapters/time.js';
 import type { ClusterRun } from '../client/run.js';
 import { statusOf } from './runs/follow.js';
-import { isPaused, observing } from './runs/open-run.js';
+import { isInterrupted, observing } from './runs/open-run.js';
 import { type Temporal, withTemporal } from './runs/temporal.js';
 import { type Call, EXIT, type Outcome } from './session/call.js';
 import { loadCluster } from './session/target.js';
@@ -24,7 +24,7 @@ async function awaitState(
 }
 
 /**
- * A full worker would start a paused run's queued steps, an install among them, before the cancellation had reached
+ * A full worker would start an interrupted run's queued steps, an install among them, before the cancellation had reached
  * them. So the run first takes it in where no step can start.
  */
 function dropQueuedSteps(
@@ -34,7 +34,7 @@ function dropQueuedSteps(
   before: Description,
 ): Promise<Description | undefined> {
   const queued = new Set(before.raw.pendingActivities?.map(({ activityId }) => activityId));
-  return observing(call, temporal, () =>
+  return observing(call, temporal, run, () =>
     awaitState(call, run, ({ raw }) => {
       const harmless = raw.pendingActivities?.every(
         ({ activityId, activityType }) => !queued.has(activityId) || activityType?.name === 'writeAudit',
@@ -58,8 +58,9 @@ export async function cancel(call: Call): Promise<Outcome> {
     const title = `The ${type} run of ${cluster}`;
     call.whenInterrupted(`The request to cancel stands. See: firstboot status ${cluster}`);
     const served = temporal.embedded || (await temporal.hasWorker()) !== false;
-    const safe = !(await isPaused(temporal, latest)) || (await dropQueuedSteps(call, temporal, latest.run, before));
-    if (temporal.embedded && safe) await temporal.needWorker(workflowId);
+    const safe =
+      !(await isInterrupted(temporal, latest)) || (await dropQueuedSteps(call, temporal, latest.run, before));
+    if (temporal.embedded && safe) await temporal.needWorker(workflowId, { mayErase: true });
     const end = served && safe ? await awaitState(call, latest.run, () => false) : undefined;
     if (!end) {
       const lines = [

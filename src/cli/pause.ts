@@ -4,7 +4,7 @@ import type { ClusterRun } from '../client/run.js';
 import type { ApplyResult } from '../domain/results.js';
 import type { PauseState } from '../domain/upgrade/pause.js';
 import { follow } from './runs/follow.js';
-import { isPaused, observing } from './runs/open-run.js';
+import { isInterrupted, observing } from './runs/open-run.js';
 import { type Temporal, withTemporal } from './runs/temporal.js';
 import { type Call, type Outcome, UsageError } from './session/call.js';
 import { loadCluster } from './session/target.js';
@@ -36,9 +36,9 @@ export async function goOn(call: Call<{ follow?: boolean }>): Promise<Outcome> {
   return withTemporal(call, { worker: 'none' }, async (temporal) => {
     const latest = await openRoll(temporal, cluster);
     const { run } = latest;
-    const unattended = await isPaused(temporal, latest);
-    if (!unattended) await temporal.needWorker();
-    if ((await observing(call, temporal, () => run.pauseState())) === 'none')
+    const unattended = await isInterrupted(temporal, latest);
+    if (!unattended) await temporal.needWorker(run.workflowId);
+    if ((await observing(call, temporal, run, () => run.pauseState())) === 'none')
       throw new UsageError(`The run of ${cluster} has not been asked to pause.`, `See: firstboot status ${cluster}`);
     await run.continue();
     await temporal.needWorker(run.workflowId);

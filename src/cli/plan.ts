@@ -7,7 +7,7 @@ import type { ProblemType } from '../domain/problems.js';
 import { shellWord } from '../domain/shell-word.js';
 import type { Spec } from '../domain/spec/schema.js';
 import { runWorkflow } from './runs/follow.js';
-import { isPaused } from './runs/open-run.js';
+import { isInterrupted } from './runs/open-run.js';
 import { type Temporal, withTemporal } from './runs/temporal.js';
 import { type Call, EXIT, type Outcome, UsageError } from './session/call.js';
 import { specToPlan } from './session/preparing.js';
@@ -52,8 +52,8 @@ async function look(
 ): Promise<{ found: ClusterPlan; diff?: ClusterDiff }> {
   const latest = await temporal.firstboot.latest(spec.cluster);
   if (latest?.open) {
-    const state = (await isPaused(temporal, latest))
-      ? 'was interrupted, and stays paused until firstboot up'
+    const state = (await isInterrupted(temporal, latest))
+      ? 'was interrupted, and this command does not resume it'
       : 'is under way';
     call.out.warn(`The ${latest.run.type} run ${state}. See it with: firstboot status ${spec.cluster}`);
   }

@@ -51,7 +51,7 @@ function confirmAndRun<Type extends keyof typeof COMMANDS>(
       const same = digestOfValue([open]) === digestOfValue([{ ...input, plan: at(open, 'plan') }]);
       if (latest.run.type !== type || !same) throw clusterBusy(cluster);
       call.out.note(`Attaching to the ${type} run that was started at ${latest.startedAt.toISOString()}.`);
-      await temporal.needWorker(latest.run.workflowId);
+      await temporal.needWorker(latest.run.workflowId, { mayErase: true });
       return follow(call, temporal, cluster, latest.run as ClusterRun<WorkflowResult<Type>>);
     }
     await temporal.needWorker();

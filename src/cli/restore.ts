@@ -91,7 +91,7 @@ export async function restore(call: Call<Options>): Promise<Outcome> {
       const { snapshot } = parseRestoreInput(await latest.run.input());
       if (input.snapshot !== 'latest' && input.snapshot !== snapshot) throw clusterBusy(cluster);
       out.note(`A restore of ${snapshot} is open. This command follows it.`);
-      await temporal.needWorker(latest.run.workflowId);
+      await temporal.needWorker(latest.run.workflowId, { mayErase: true });
       return outcomeOf(call, await follow(call, temporal, cluster, latest.run as ClusterRun<RestoreResult>));
     }
     await requireIdle(temporal, cluster, 'restoreCluster');

@@ -9,6 +9,7 @@ import {
   resumeSchedules,
   type ScheduleChange,
   scheduleCluster,
+  scheduledClusters,
 } from '../adapters/temporal/schedules.js';
 import { type Call, type Outcome, UsageError } from './session/call.js';
 import { useStore } from './session/store.js';
@@ -46,7 +47,7 @@ async function warnIfIdle({ out }: Call, temporal: Temporal): Promise<void> {
     out.warn(`Schedules need a running service. ${now}, use: firstboot serve`);
   } else if (served === false) {
     out.warn(
-      `No worker is polling the task queue ${temporal.taskQueue}, so scheduled runs will wait. Start one with: firstboot worker`,
+      `No worker is polling the task queue ${temporal.sharedQueue}, so scheduled runs will wait. Start one with: firstboot worker`,
     );
   }
 }
@@ -73,15 +74,22 @@ export async function schedule(call: Call<Options>): Promise<Outcome> {
     const spec = await loadSpec(call, call.args[0]);
     const applied = await isApplied(call, spec);
     return withTemporal(call, { worker: 'none' }, async (temporal) => {
-      const schedules = await scheduleCluster(temporal.client, { spec, applied }, temporal.taskQueue, everyMs);
+      const schedules = await scheduleCluster(temporal.client, { spec, applied }, temporal.sharedQueue, everyMs);
       await warnIfIdle(call, temporal);
       return outcomeOf(spec.cluster, schedules);
     });
   }
 
-  const { cluster } = await loadCluster(call.args[0]);
+  const { cluster, access } = await loadCluster(call.args[0]);
   return withTemporal(call, { worker: 'none' }, async (temporal) => {
-    const schedules = await SWITCHES[chosen](temporal.client, cluster);
+    const [owner = { cluster }, ...others] = access ? [access] : await scheduledClusters(temporal.client, cluster);
+    if (others.length > 0) {
+      throw new UsageError(
+        `${others.length + 1} clusters named ${cluster} have schedules, each with its own place in the store. No schedule was changed.`,
+        `Name the file of the one that you mean: firstboot schedule cluster.yaml --${chosen}`,
+      );
+    }
+    const schedules = await SWITCHES[chosen](temporal.client, owner);
     if (schedules.length === 0 && chosen !== 'delete') {
       throw new UsageError(`${cluster} has no schedule to ${chosen}.`, 'Create its schedules with: firstboot schedule');
     }

@@ -3,10 +3,11 @@ import { APPROVAL_PHASE } from '../domain/apply/approval.js';
 import { listAt } from '../domain/config/tree.js';
 import type { RunStatus } from '../domain/status.js';
 import { PAUSED_PHASE } from '../domain/upgrade/pause.js';
+import { howToResume } from '../embedded/open-runs.js';
 import { type Call, EXIT, type Line, type Outcome } from './session/call.js';
 import { RunFailure } from './session/failure.js';
 import { follow, resultOf, statusOf } from './runs/follow.js';
-import { isPaused, observing } from './runs/open-run.js';
+import { isInterrupted, observing } from './runs/open-run.js';
 import { statusLines } from './terminal/status-view.js';
 import { loadCluster } from './session/target.js';
 import { type Temporal, withTemporal } from './runs/temporal.js';
@@ -37,9 +38,9 @@ async function ending(cluster: string, latest: LatestRun, result: Promise<unknow
 }
 
 async function snapshot(call: Call, temporal: Temporal, cluster: string, latest: LatestRun): Promise<Outcome> {
-  const paused = await isPaused(temporal, latest);
-  const answerable = paused || (await temporal.hasWorker()) !== false;
-  const status = await observing(call, temporal, async () => {
+  const interrupted = await isInterrupted(temporal, latest);
+  const answerable = interrupted || (await temporal.hasWorker(latest.run.workflowId)) !== false;
+  const status = await observing(call, temporal, latest.run, async () => {
     let answer: RunStatus | undefined;
     for (let attempt = 0; answerable && !answer && attempt < QUERY_ATTEMPTS; attempt += 1)
       answer = await statusOf(latest.run);
@@ -52,16 +53,12 @@ async function snapshot(call: Call, temporal: Temporal, cluster: string, latest:
     lines.push('', `See its plan and answer it with: firstboot approve ${cluster}, or: firstboot reject ${cluster}`);
   else if (status?.phase === PAUSED_PHASE)
     lines.push('', `Go on with: firstboot continue ${cluster}, or stop it with: firstboot cancel ${cluster}`);
-  else if (paused)
-    lines.push(
-      '',
-      paint('yellow', 'It was interrupted, and is paused where this shows.'),
-      `Resume it with firstboot up, or stop it with: firstboot cancel ${cluster}`,
-    );
+  else if (interrupted)
+    lines.push('', paint('yellow', 'It was interrupted, and stands where this shows.'), howToResume(latest.run));
   else if (!status) lines.push('Start one with: firstboot worker');
   return {
     code: status ? EXIT.done : EXIT.unknown,
-    json: { ...identify(cluster, latest), state: paused ? 'paused' : 'running', status },
+    json: { ...identify(cluster, latest), state: interrupted ? 'paused' : 'running', status },
     lines,
   };
 }
@@ -82,11 +79,12 @@ export async function status(call: Call<{ follow?: boolean }>): Promise<Outcome>
       // Only a run that was stopped is asked anything: which nodes it left cordoned.
       const stopped = !['COMPLETED', 'FAILED'].includes((await run.handle.describe()).status.name);
       const result = (): Promise<unknown> => resultOf(call, run);
-      return ending(cluster, latest, stopped ? observing(call, temporal, result) : result());
+      return ending(cluster, latest, stopped ? observing(call, temporal, run, result) : result());
     }
     if (!call.options.follow) return snapshot(call, temporal, cluster, latest);
-    if (await isPaused(temporal, latest)) call.out.note(`Following resumes the interrupted run ${run.workflowId}.`);
+    const interrupted = await isInterrupted(temporal, latest);
     await temporal.needWorker(run.workflowId);
+    if (interrupted) call.out.note(`Following resumes the interrupted run ${run.workflowId}.`);
     return ending(cluster, latest, follow(call, temporal, cluster, run));
   });
 }

@@ -4,37 +4,30 @@ import { createServer, type Socket } from 'node:net';
 import { lock } from 'proper-lockfile';
 import type { Logger } from '../adapters/log.js';
 import { safeToShow } from '../adapters/safe-error.js';
-import { connectClient, TemporalError, temporalSettings } from '../adapters/temporal/connection.js';
+import { TemporalError } from '../adapters/temporal/connection.js';
 import type { DevServer } from '../adapters/temporal/dev-server.js';
 import { sleep } from '../adapters/time.js';
 import { ProblemError } from '../domain/problems.js';
-import { lockId } from '../domain/status.js';
-import type { RunningWorker } from '../worker.js';
+import type { RunningWorker, Service } from '../worker.js';
 import { dial, onMessage, type Reply, type Request, send, socketPath, type WorkerRequest } from './protocol.js';
 import { startEmbeddedServer } from './server.js';
-import { embeddedEnvironment, type EmbeddedPaths, workerIdentity } from './settings.js';
+import { type EmbeddedPaths, workerIdentity } from './settings.js';
+import { embeddedWorkerOptions } from './worker.js';
 
 /** The command that launched a host may be killed before it connects. */
 const UNCLAIMED_MS = 5000;
 const DRAIN_LIMIT_MS = 10_000;
 
-async function openRuns(address: string): Promise<string[]> {
-  const client = await connectClient(temporalSettings(embeddedEnvironment({}, address)));
-  const ids: string[] = [];
-  for await (const { workflowId } of client.workflow.list({ query: "ExecutionStatus = 'Running'" })) {
-    if (workflowId.startsWith(lockId('')) && workflowId.split('/').length === 2) ids.push(workflowId);
-  }
-  await client.connection.close();
-  return ids;
-}
-
-/** Keeps one server, and one worker once it is asked for, for as long as any command holds them. */
+/** Keeps one server for as long as any command holds it, and a worker on each task queue that one of them needs. */
 export class Host {
   readonly #paths: EmbeddedPaths;
   readonly #logger: Logger;
-  readonly #holders = new Set<Socket>();
+  /** The task queues that each command needs. */
+  readonly #holders = new Map<Socket, string[]>();
+  readonly #workers = new Map<string, RunningWorker>();
+  #adjusted: Promise<unknown> = Promise.resolve();
   #server: Promise<DevServer> | undefined;
-  #worker: { identity: string; running: Promise<RunningWorker> } | undefined;
+  #service: { identity: string; opened: Promise<Service> } | undefined;
   #scratch: string | undefined;
   #stopping = false;
 
@@ -67,7 +60,9 @@ export class Host {
   async stop(): Promise<void> {
     if (this.#stopping) return;
     this.#stopping = true;
-    await Promise.race([this.#worker?.running.then((worker) => worker.stop()).catch(() => {}), sleep(DRAIN_LIMIT_MS)]);
+    this.#holders.clear();
+    const closed = this.#adjustWorkers().then(async () => (await this.#service?.opened)?.close());
+    await Promise.race([closed.catch(() => {}), sleep(DRAIN_LIMIT_MS)]);
     await this.#server?.then((server) => server.stop()).catch(() => {});
     if (this.#scratch) await rm(this.#scratch, { recursive: true, force: true, maxRetries: 3 }).catch(() => {});
     process.exit(0);
@@ -75,21 +70,24 @@ export class Host {
 
   #accept(socket: Socket): void {
     const leave = (): void => {
+      const queues = this.#holders.get(socket);
+      const hangUp = (): void => void socket.destroy();
       if (this.#holders.delete(socket) && this.#holders.size === 0) void this.stop();
-      else socket.destroy();
+      else if (queues?.length) this.#adjustWorkers().then(hangUp, hangUp);
+      else hangUp();
     };
     socket.on('error', leave).on('end', leave);
     let replied = Promise.resolve();
     onMessage<Request>(socket, (request) => {
       if (this.#stopping) return void socket.destroy();
-      this.#holders.add(socket);
-      replied = replied.then(async () => send(socket, await this.#reply(request)));
+      this.#holders.set(socket, this.#holders.get(socket) ?? []);
+      replied = replied.then(async () => send(socket, await this.#reply(socket, request)));
     });
   }
 
-  async #reply(request: Request): Promise<Reply> {
+  async #reply(socket: Socket, request: Request): Promise<Reply> {
     try {
-      return { value: await this.#serve(request) };
+      return { value: await this.#serve(socket, request) };
     } catch (error) {
       if (error instanceof ProblemError) return { problems: [...error.problems] };
       if (error instanceof TemporalError) return { failure: error.message };
@@ -98,41 +96,61 @@ export class Host {
     }
   }
 
-  async #serve(request: Request): Promise<unknown> {
-    if (request.call === 'worker') return this.#worker?.identity;
-    if (request.call === 'startWorker') return this.#startWorker(request.input);
+  async #serve(socket: Socket, request: Request): Promise<unknown> {
+    if (request.call === 'worker') return this.#workers.has(request.input) ? this.#service?.identity : undefined;
+    if (request.call === 'poll') return this.#poll(socket, request.input, request.input.queues);
     this.#scratch ??= request.input.scratch;
     this.#server ??= startEmbeddedServer(this.#paths, request.input.temporal).then((server) =>
-      this.#watch('server', server),
+      this.#watch('server', server, () => true),
     );
     const { address, uiUrl } = await this.#server;
     return { address, uiUrl };
   }
 
-  async #startWorker(request: WorkerRequest): Promise<string[]> {
+  async #poll(socket: Socket, request: WorkerRequest, queues: string[]): Promise<void> {
     const identity = workerIdentity(request.env);
     const address = (await this.#server)?.address ?? '';
-    const resumed = this.#worker ? [] : await openRuns(address);
-    if (this.#stopping) return [];
-    this.#worker ??= {
+    if (!this.#holders.has(socket)) return;
+    this.#service ??= {
       identity,
-      running: import('./worker.js').then(async (it) =>
-        this.#watch('worker', await it.startEmbeddedWorker(request, address, this.#paths.log)),
+      opened: import('../worker.js').then((it) =>
+        it.openService(embeddedWorkerOptions(request, address, this.#paths.log)),
       ),
     };
-    if (this.#worker.identity !== identity) {
+    if (this.#service.identity !== identity) {
       throw new ProblemError({
         type: 'StoreMisconfigured',
-        message: `Another command runs the embedded worker with ${this.#worker.identity}. This one has ${identity}.`,
+        message: `Another command runs the embedded worker with ${this.#service.identity}. This one has ${identity}.`,
         next: 'Use the same settings, wait for that command to end, or give this one a FIRSTBOOT_HOME of its own.',
       });
     }
-    await this.#worker.running;
-    return resumed;
+    this.#holders.set(socket, queues);
+    await this.#adjustWorkers();
   }
 
-  #watch<Part extends { ended: Promise<unknown> }>(name: string, part: Part): Part {
+  /** One adjustment at a time, because a process cannot have two workers on a task queue. */
+  #adjustWorkers(): Promise<void> {
+    const adjusting = this.#adjusted.then(async () => {
+      const service = await this.#service?.opened;
+      if (!service) return;
+      const needed = new Set([...this.#holders.values()].flat());
+      const spare = [...this.#workers].filter(([queue]) => !needed.has(queue));
+      for (const [queue] of spare) this.#workers.delete(queue);
+      await Promise.race([Promise.allSettled(spare.map(([, worker]) => worker.stop())), sleep(DRAIN_LIMIT_MS)]);
+      for (const queue of needed) {
+        if (this.#workers.has(queue)) continue;
+        const worker = await service.poll(queue);
+        this.#workers.set(queue, worker);
+        this.#watch('worker', worker, () => this.#workers.get(queue) === worker);
+      }
+    });
+    this.#adjusted = adjusting.catch(() => {});
+    return adjusting;
+  }
+
+  #watch<Part extends { ended: Promise<unknown> }>(name: string, part: Part, isNeeded: () => boolean): Part {
     const ended = (error?: unknown): void => {
+      if (!isNeeded()) return;
       if (!this.#stopping) this.#logger.error(`The embedded ${name} has ended`, { error });
       void this.stop();
     };

@@ -104,15 +104,15 @@ export class Lease {
     throw new TemporalError(`The embedded Temporal server did not start. See ${log}`);
   }
 
-  worker(): Promise<string | undefined> {
-    return this.#call({ call: 'worker', input: null });
+  worker(queue: string): Promise<string | undefined> {
+    return this.#call({ call: 'worker', input: queue });
   }
 
-  startWorker(input: WorkerRequest): Promise<string[]> {
-    return this.#call({ call: 'startWorker', input });
+  poll(request: WorkerRequest, queues: string[]): Promise<void> {
+    return this.#call({ call: 'poll', input: { ...request, queues } });
   }
 
-  /** If this was the last hold, returns once the worker and the server have stopped. */
+  /** Returns once the workers that only this command needed have stopped, and after the last hold the server too. */
   async release(): Promise<void> {
     this.#released = true;
     clearInterval(this.#diskWatch);

@@ -4,7 +4,6 @@ import { NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import type { LocalActivities } from '../activities/index.js';
 import type { Environment } from '../adapters/home.js';
 import { registerSearchAttributes } from '../adapters/temporal/search-attributes.js';
-import { taskQueue } from '../settings.js';
 import { fileLogger } from './log.js';
 import { embeddedPaths } from './settings.js';
 
@@ -14,14 +13,19 @@ const WORKFLOW_BUNDLE = fileURLToPath(new URL('../workflow-bundle.js', import.me
  * A worker that runs workflow code and takes no activity. An interrupted run can so answer a query, or take in its
  * cancellation, while nothing reaches a machine. Returns the way to stop it.
  */
-export async function startObserver(env: Environment, client: Client, address: string): Promise<() => Promise<void>> {
+export async function startObserver(
+  env: Environment,
+  client: Client,
+  address: string,
+  taskQueue: string,
+): Promise<() => Promise<void>> {
   const logger = fileLogger(embeddedPaths(env).log, env['FIRSTBOOT_LOG_LEVEL']);
   Runtime.install({ logger, shutdownSignals: [], telemetryOptions: { logging: { filter: 'ERROR', forward: {} } } });
   const connection = await NativeConnection.connect({ address });
   const activities: LocalActivities = { canSetSearchAttributes: () => registerSearchAttributes(client) };
   const worker = await Worker.create({
     connection,
-    taskQueue: taskQueue(env),
+    taskQueue,
     workflowBundle: { codePath: WORKFLOW_BUNDLE },
     activities,
     enableNonLocalActivities: false,

@@ -21,10 +21,10 @@ export interface WorkerRequest {
 
 export interface Calls {
   server(request: ServerRequest): { address: string; uiUrl: string };
-  /** The identity of the shared worker, if it runs. */
-  worker(request: null): string | undefined;
-  /** The ids of the runs that this start resumes. */
-  startWorker(request: WorkerRequest): string[];
+  /** The identity of the worker that polls a task queue, if one does. */
+  worker(queue: string): string | undefined;
+  /** Names every task queue that this command needs. A queue has a worker for as long as some command needs it. */
+  poll(request: WorkerRequest & { queues: string[] }): void;
 }
 
 export type Request = { [Name in keyof Calls]: { call: Name; input: Parameters<Calls[Name]>[0] } }[keyof Calls];

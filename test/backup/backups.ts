@@ -192,7 +192,7 @@ test.concurrent(
         action: 'deleted',
       });
     } finally {
-      await deleteSchedules(client, it.name);
+      await deleteSchedules(client, it.spec);
     }
   },
 );

@@ -81,7 +81,7 @@ test('schedules that carry a spec come to name the cluster, keep their interval 
       toMs('6h'),
     );
     expect((await described('verify')).action.args).toEqual([JSON.parse(JSON.stringify(spec()))]);
-    await pauseSchedules(client, cluster);
+    await pauseSchedules(client, { cluster });
     const repinned = { ...node, configDigest: 'b'.repeat(64) };
     expect(
       await updateSchedules(
@@ -107,11 +107,8 @@ test('schedules that carry a spec come to name the cluster, keep their interval 
     ]);
     await scheduleCluster(client, { spec: spec(), applied: true }, queue, toMs('5m'));
     expect((await described('renew')).spec.intervals).toMatchObject([{ every: toMs('5m') }]);
-    const store = { mount: 'kv', prefix: 'lab' };
-    await updateSchedules(client, spec({ store }), queue);
-    expect((await described('renew')).action.args).toEqual([{ cluster, store }]);
   } finally {
-    await deleteSchedules(client, cluster);
+    await deleteSchedules(client, { cluster });
   }
   await expect(described('verify')).rejects.toThrow(ScheduleNotFoundError);
 });

@@ -56,7 +56,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  'Ctrl-C pauses a run, and neither plan, status, up with another file nor cancel lets it install anything',
+  'Ctrl-C interrupts a run, and neither plan, status, up with another file nor cancel lets it install anything',
   async () => {
     const site = await newSite();
     const { cli, sim } = site;
@@ -82,7 +82,7 @@ test.concurrent(
       code: 1,
       stdout: expect.stringContaining(`firstboot cancel ${site.name}`),
     });
-    expect(plan).toMatchObject({ code: 2, stderr: expect.stringContaining('stays paused') });
+    expect(plan).toMatchObject({ code: 2, stderr: expect.stringContaining('does not resume it') });
     expect(status.json()).toMatchObject({ state: 'paused', status: { nodes: [{ name: 'cp1', phase: 'applying' }] } });
 
     expect((await cli.run(['cancel', '--json'])).json()).toMatchObject({ state: 'cancelled' });

@@ -11,7 +11,7 @@ import { amendApplied, type RecordAccess } from './record.js';
 export function deleteSchedules(step: Step, access: ClusterAccess): Promise<string[]> {
   return despiteOutages(step, access.timeouts.reach, async () => {
     await confirmLock(step);
-    return step.runs.deleteSchedules(access.cluster);
+    return step.runs.deleteSchedules(access);
   });
 }
 

@@ -22,7 +22,7 @@ export interface Runs {
   /** Points the cluster's schedules, if it has any, at its applied record. Returns their ids. */
   updateSchedules(spec: Spec): Promise<string[]>;
   /** Returns the ids of those that existed. */
-  deleteSchedules(cluster: string): Promise<string[]>;
+  deleteSchedules(cluster: Pick<Spec, 'cluster' | 'store'>): Promise<string[]>;
 }
 
 const CALL_LIMIT_MS = 5000;
@@ -48,7 +48,7 @@ export class TemporalRuns implements Runs {
     return (await this.#client.withDeadline(Date.now() + SCHEDULES_LIMIT_MS, updating)).map(({ id }) => id);
   }
 
-  async deleteSchedules(cluster: string): Promise<string[]> {
+  async deleteSchedules(cluster: Pick<Spec, 'cluster' | 'store'>): Promise<string[]> {
     const deleting = (): Promise<{ id: string }[]> => deleteSchedules(this.#client, cluster);
     return (await this.#client.withDeadline(Date.now() + SCHEDULES_LIMIT_MS, deleting)).map(({ id }) => id);
   }

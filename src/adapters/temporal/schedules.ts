@@ -1,4 +1,6 @@
 // The Temporal schedules of a cluster: verify/<name>, renew/<name> and, where the spec has them, ingress/<name> and backup/<name>.
+// A schedule belongs to the cluster that its input names. Where another cluster of that name has those ids, each ends in
+// @<mount>/<prefix>.
 import {
   type Client,
   ScheduleAlreadyRunning,
@@ -10,10 +12,12 @@ import {
   type Workflow,
 } from '@temporalio/client';
 import type { ClusterRef } from '../../domain/apply/applied.js';
+import { at } from '../../domain/config/tree.js';
 import { toMs } from '../../domain/duration.js';
 import { ProblemError } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { INTERVAL_MEMO } from '../../domain/verify/lifetimes.js';
+import { digestOfValue } from '../digest.js';
 
 /** `longestMs` bounds the interval of a job that must not wait as long as a verify may. */
 const JOBS = {
@@ -50,7 +54,7 @@ function inputOf({ spec, applied }: Scheduled): ClusterRef | Spec {
 }
 
 function isWanted(job: Job, spec: Spec): boolean {
-  return job === 'ingress' || job === 'backup' ? spec[job] !== undefined : true;
+  return job === 'ingress' || job === 'backup' ? Boolean(spec[job]) : true;
 }
 
 /** Verify judges backups by the spec's interval, so their schedule has no other. */
@@ -62,8 +66,41 @@ function orAbsent<T>(call: Promise<T>): Promise<T | undefined> {
   return call.catch((error: unknown) => (error instanceof ScheduleNotFoundError ? undefined : Promise.reject(error)));
 }
 
-function describe(client: Client, job: Job, cluster: string): Promise<ScheduleDescription | undefined> {
-  return orAbsent(client.schedule.getHandle(`${job}/${cluster}`).describe());
+function describe(client: Client, id: string): Promise<ScheduleDescription | undefined> {
+  return orAbsent(client.schedule.getHandle(id).describe());
+}
+
+function placeOf({ cluster, store }: ClusterRef): string {
+  return `${store?.mount ?? 'secret'}/${store?.prefix ?? `talos/${cluster}`}`;
+}
+
+function ownerOf({ action }: ScheduleDescription, cluster: string): ClusterRef {
+  return { cluster, store: at(action.args?.[0], 'store') as ClusterRef['store'] };
+}
+
+/** The id that a cluster's schedule has or would get, and the schedule if it exists. */
+interface Slot {
+  job: Job;
+  id: string;
+  found: ScheduleDescription | undefined;
+}
+
+async function slotsOf(client: Client, ref: ClusterRef): Promise<Slot[]> {
+  const place = placeOf(ref);
+  const seen = await Promise.all(
+    NAMES.map(async (job) => {
+      const id = `${job}/${ref.cluster}`;
+      const [short, long] = await Promise.all([describe(client, id), describe(client, `${id}@${place}`)]);
+      const taken = short !== undefined && placeOf(ownerOf(short, ref.cluster)) !== place;
+      return { job, id, found: long ?? (taken ? undefined : short), shared: taken || long !== undefined };
+    }),
+  );
+  const suffix = seen.some(({ shared }) => shared) ? `@${place}` : '';
+  return seen.map(({ job, id, found }) => ({ job, id: found?.scheduleId ?? id + suffix, found }));
+}
+
+function verifyIn(slots: Slot[]): ScheduleDescription | undefined {
+  return slots.find(({ job }) => job === 'verify')?.found;
 }
 
 function intervalOf({ spec }: ScheduleDescription): number | undefined {
@@ -71,7 +108,7 @@ function intervalOf({ spec }: ScheduleDescription): number | undefined {
 }
 
 function actionOf(
-  job: Job,
+  { job, id }: Slot,
   target: Scheduled,
   taskQueue: string,
   everyMs: number | undefined,
@@ -79,7 +116,7 @@ function actionOf(
   return {
     type: 'startWorkflow',
     workflowType: JOBS[job].workflowType,
-    workflowId: `${job}/${target.spec.cluster}`,
+    workflowId: id,
     taskQueue,
     args: [inputOf(target)],
     ...(job === 'renew' && everyMs !== undefined && { memo: { [INTERVAL_MEMO]: everyMs } }),
@@ -96,12 +133,13 @@ async function renewAfresh(handle: ScheduleHandle): Promise<void> {
 /** Without `everyMs` it keeps its timing. It stays paused if it is. */
 async function update(
   client: Client,
-  job: Job,
+  slot: Slot,
   target: Scheduled,
   taskQueue: string,
   everyMs?: number,
 ): Promise<ScheduleChange | undefined> {
-  const id = `${job}/${target.spec.cluster}`;
+  const { job, id, found } = slot;
+  if (!found) return undefined;
   let change: ScheduleChange | undefined;
   const handle = client.schedule.getHandle(id);
   const updating = handle.update((before) => {
@@ -113,7 +151,7 @@ async function update(
     const { [INTERVAL_MEMO]: _, ...memo } = before.action.memo ?? {};
     return {
       spec: timing,
-      action: { ...before.action, memo, ...actionOf(job, target, taskQueue, plain ? interval : undefined) },
+      action: { ...before.action, memo, ...actionOf(slot, target, taskQueue, plain ? interval : undefined) },
       policies: { ...before.policies, overlap: ScheduleOverlapPolicy.SKIP },
       state: before.state,
     };
@@ -125,19 +163,19 @@ async function update(
 
 async function create(
   client: Client,
-  job: Job,
+  slot: Slot,
   target: Scheduled,
   taskQueue: string,
   wantedMs: number,
   paused = false,
 ): Promise<ScheduleChange | undefined> {
-  const id = `${job}/${target.spec.cluster}`;
+  const { job, id } = slot;
   const everyMs = Math.min(wantedMs, JOBS[job].longestMs);
   try {
     const handle = await client.schedule.create({
       scheduleId: id,
       spec: { intervals: [{ every: everyMs }] },
-      action: actionOf(job, target, taskQueue, everyMs),
+      action: actionOf(slot, target, taskQueue, everyMs),
       policies: { overlap: ScheduleOverlapPolicy.SKIP },
       state: { paused },
     });
@@ -145,7 +183,10 @@ async function create(
     if (!paused) await handle.trigger(ScheduleOverlapPolicy.SKIP);
     return { id, action: 'created', everyMs, paused };
   } catch (error) {
-    if (error instanceof ScheduleAlreadyRunning) return update(client, job, target, taskQueue, everyMs);
+    if (!(error instanceof ScheduleAlreadyRunning)) throw error;
+    const now = (await slotsOf(client, target.spec)).find((it) => it.job === job);
+    if (now?.found) return update(client, now, target, taskQueue, everyMs);
+    if (now && now.id !== id) return create(client, now, target, taskQueue, wantedMs, paused);
     throw error;
   }
 }
@@ -153,11 +194,9 @@ async function create(
 /** Acts on a schedule if it exists. */
 async function change(
   client: Client,
-  job: Job,
-  cluster: string,
+  { job, found: before }: Slot,
   action: 'paused' | 'resumed' | 'deleted',
 ): Promise<ScheduleChange | undefined> {
-  const before = await describe(client, job, cluster);
   if (!before) return undefined;
   const handle = client.schedule.getHandle(before.scheduleId);
   if (action === 'resumed') {
@@ -173,8 +212,11 @@ async function change(
   return { id: before.scheduleId, action, everyMs: intervalOf(before), paused: action === 'paused' };
 }
 
-async function eachJob(work: (job: Job) => Promise<ScheduleChange | undefined>): Promise<ScheduleChange[]> {
-  return (await Promise.all(NAMES.map(work))).filter((result) => result !== undefined);
+async function eachSlot(
+  slots: Slot[],
+  work: (slot: Slot) => Promise<ScheduleChange | undefined>,
+): Promise<ScheduleChange[]> {
+  return (await Promise.all(slots.map(work))).filter((result) => result !== undefined);
 }
 
 export function checkInterval(everyMs: number): number {
@@ -195,21 +237,23 @@ export async function scheduleCluster(
   everyMs?: number,
 ): Promise<ScheduleChange[]> {
   if (everyMs !== undefined) checkInterval(everyMs);
-  const verify = await describe(client, 'verify', target.spec.cluster);
+  const slots = await slotsOf(client, target.spec);
+  const verify = verifyIn(slots);
   const wantedMs = everyMs ?? (verify && intervalOf(verify)) ?? DEFAULT_EVERY_MS;
-  return eachJob(async (job) => {
-    if (!isWanted(job, target.spec)) return change(client, job, target.spec.cluster, 'deleted');
+  return eachSlot(slots, async (slot) => {
+    const { job } = slot;
+    if (!isWanted(job, target.spec)) return change(client, slot, 'deleted');
     const own = ownInterval(job, target.spec);
     // The applied spec may not have the backup block yet, and a run then takes it from the schedule's.
     const scheduled = own ? { ...target, applied: false } : target;
     const updated = await update(
       client,
-      job,
+      slot,
       scheduled,
       taskQueue,
       own ?? (everyMs && Math.min(everyMs, JOBS[job].longestMs)),
     );
-    return updated ?? create(client, job, scheduled, taskQueue, own ?? wantedMs, verify?.state.paused);
+    return updated ?? create(client, slot, scheduled, taskQueue, own ?? wantedMs, verify?.state.paused);
   });
 }
 
@@ -220,24 +264,62 @@ export async function scheduleCluster(
  */
 export async function updateSchedules(client: Client, spec: Spec, taskQueue: string): Promise<ScheduleChange[]> {
   const target = { spec, applied: true };
-  const verify = await describe(client, 'verify', spec.cluster);
-  return eachJob(async (job) => {
-    if (!isWanted(job, spec)) return change(client, job, spec.cluster, 'deleted');
+  const slots = await slotsOf(client, spec);
+  const verify = verifyIn(slots);
+  return eachSlot(slots, async (slot) => {
+    const { job } = slot;
+    if (!isWanted(job, spec)) return change(client, slot, 'deleted');
     const own = ownInterval(job, spec);
-    const updated = await update(client, job, target, taskQueue, own);
+    const updated = await update(client, slot, target, taskQueue, own);
     if (updated || !verify || job === 'verify' || job === 'renew') return updated;
-    return create(client, job, target, taskQueue, own ?? intervalOf(verify) ?? DEFAULT_EVERY_MS, verify.state.paused);
+    return create(client, slot, target, taskQueue, own ?? intervalOf(verify) ?? DEFAULT_EVERY_MS, verify.state.paused);
   });
 }
 
-export function pauseSchedules(client: Client, cluster: string): Promise<ScheduleChange[]> {
-  return eachJob((job) => change(client, job, cluster, 'paused'));
+/**
+ * What `updateSchedules` would do for a spec, with nothing changed. It leaves out a schedule that would go on starting
+ * the same run at the same times.
+ */
+export async function scheduleChanges(client: Client, spec: Spec, taskQueue: string): Promise<ScheduleChange[]> {
+  const slots = await slotsOf(client, spec);
+  const verify = verifyIn(slots);
+  const wanted = digestOfValue(inputOf({ spec, applied: false }));
+  return slots.flatMap(({ job, id, found }): ScheduleChange[] => {
+    const own = ownInterval(job, spec);
+    if (!found) {
+      if (!verify || job === 'renew' || !isWanted(job, spec)) return [];
+      const everyMs = Math.min(own ?? intervalOf(verify) ?? DEFAULT_EVERY_MS, JOBS[job].longestMs);
+      return [{ id, action: 'created', everyMs, paused: verify.state.paused }];
+    }
+    const everyMs = own ?? intervalOf(found);
+    if (!isWanted(job, spec)) return [{ id, action: 'deleted', everyMs, paused: false }];
+    const input = found.action.args?.[0];
+    const otherSpec = at(input, 'nodes') !== undefined && digestOfValue(input) !== wanted;
+    const differs = otherSpec || found.action.taskQueue !== taskQueue || everyMs !== intervalOf(found);
+    return differs ? [{ id, action: 'updated', everyMs, paused: found.state.paused }] : [];
+  });
 }
 
-export function resumeSchedules(client: Client, cluster: string): Promise<ScheduleChange[]> {
-  return eachJob((job) => change(client, job, cluster, 'resumed'));
+/** The clusters of one name that have schedules. */
+export async function scheduledClusters(client: Client, cluster: string): Promise<ClusterRef[]> {
+  // The list is a moment behind, so the usual ids are asked for whether or not it has them.
+  const usual = NAMES.map((job) => `${job}/${cluster}`);
+  const ids = [...usual];
+  for await (const { scheduleId } of client.schedule.list())
+    if (usual.some((id) => scheduleId.startsWith(`${id}@`))) ids.push(scheduleId);
+  const found = await Promise.all(ids.map((id) => describe(client, id)));
+  const owners = found.filter((it) => it !== undefined).map((it) => ownerOf(it, cluster));
+  return [...new Map(owners.map((it) => [placeOf(it), it])).values()];
 }
 
-export function deleteSchedules(client: Client, cluster: string): Promise<ScheduleChange[]> {
-  return eachJob((job) => change(client, job, cluster, 'deleted'));
+export async function pauseSchedules(client: Client, cluster: ClusterRef): Promise<ScheduleChange[]> {
+  return eachSlot(await slotsOf(client, cluster), (slot) => change(client, slot, 'paused'));
+}
+
+export async function resumeSchedules(client: Client, cluster: ClusterRef): Promise<ScheduleChange[]> {
+  return eachSlot(await slotsOf(client, cluster), (slot) => change(client, slot, 'resumed'));
+}
+
+export async function deleteSchedules(client: Client, cluster: ClusterRef): Promise<ScheduleChange[]> {
+  return eachSlot(await slotsOf(client, cluster), (slot) => change(client, slot, 'deleted'));
 }

@@ -8,6 +8,7 @@ import { newWarnings } from '../../domain/config/rules/index.js';
 import { ProblemError } from '../../domain/problems.js';
 import type { ApplyResult } from '../../domain/results.js';
 import type { Spec } from '../../domain/spec/schema.js';
+import { erases } from '../../embedded/open-runs.js';
 import type { Session } from '../session/call.js';
 import { notApproved, RunFailure } from '../session/failure.js';
 import { hintAtStore } from '../session/store.js';
@@ -15,7 +16,7 @@ import { approvalLines, planLines } from '../terminal/plan-view.js';
 import { problemLines } from '../terminal/text.js';
 import { askApproval, awaitPlan, unlessAnswered } from './approval.js';
 import { detachAdvice, follow, resultOf } from './follow.js';
-import { hasSpec, isPaused, observing, startOrAttach } from './open-run.js';
+import { hasSpec, isInterrupted, observing, startOrAttach } from './open-run.js';
 import type { Temporal } from './temporal.js';
 
 export interface ApplyRequest {
@@ -50,16 +51,17 @@ async function attach(
   const planned =
     !same &&
     run.type === 'applyCluster' &&
-    (await observing(session, temporal, () => run.plan().catch(() => undefined)));
+    (await observing(session, temporal, run, () => run.plan().catch(() => undefined)));
   if (planned && planned.approval === 'waiting') {
     const message = `The cluster is held by ${which}, which waits for the approval of another plan. This one was not started.`;
     const next = `Answer it with: firstboot approve ${cluster}, or: firstboot reject ${cluster}. Then start again.`;
     throw new ProblemError({ type: 'ClusterBusy', message, next });
   }
+  if (erases(run)) await temporal.needWorker(run.workflowId);
   if (!same) {
     out.warn(`The cluster is held by ${which}, which has another spec. This one can be planned after it.`);
     // The file may have been changed because that run was about to erase the wrong disk, so only a person resumes it.
-    if (yes ? await isPaused(temporal, latest) : !(await out.agrees('Let that run go on to its end?')))
+    if (yes ? await isInterrupted(temporal, latest) : !(await out.agrees('Let that run go on to its end?')))
       throw clusterBusy(cluster);
   }
   out.note(`Attaching to ${which}.`);
@@ -110,7 +112,7 @@ async function withdraw(run: ClusterRun): Promise<void> {
 export async function applySpec(session: Session, temporal: Temporal, request: ApplyRequest): Promise<ApplyResult> {
   const { spec, yes, plan: saved, check, commit } = request;
   const attached = await attach(session, temporal, request);
-  await temporal.needWorker();
+  if (!attached) await temporal.needWorker();
   // With something to do between the plan and its first step, this command gives the approval itself.
   const options = { yes: yes && !check && !commit, plan: saved };
   const { run, started } = attached

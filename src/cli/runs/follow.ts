@@ -108,7 +108,7 @@ export async function showProgress<Value>(
 }
 
 export function detachAdvice({ embedded }: Temporal, cluster: string): string {
-  const fate = embedded ? 'It pauses while no firstboot command runs a worker' : 'It goes on';
+  const fate = embedded ? 'It stands still, unless it erases nothing and firstboot serve is running' : 'It goes on';
   return `The run was not cancelled. ${fate}. The same command attaches to it again. To stop it: firstboot cancel ${cluster}`;
 }
 

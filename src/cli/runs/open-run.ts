@@ -11,24 +11,26 @@ import type { Session } from '../session/call.js';
 import { follow } from './follow.js';
 import type { Temporal } from './temporal.js';
 
-/** Whether a run is held up only because it is on the embedded server and no command runs the worker. */
-export async function isPaused(temporal: Temporal, { open }: LatestRun): Promise<boolean> {
-  return open && temporal.embedded && !(await temporal.hasWorker());
+/** Whether a run is held up only because it is on the embedded server and no command runs its worker. */
+export async function isInterrupted(temporal: Temporal, { open, run }: LatestRun): Promise<boolean> {
+  return open && temporal.embedded && !(await temporal.hasWorker(run.workflowId));
 }
 
-/** While `work` lasts, runs answer queries and take a cancellation, even with no embedded worker. None is resumed. */
+/** While `work` lasts, a run answers queries and takes a cancellation, even with no embedded worker. It is not resumed. */
 export async function observing<Value>(
   session: Session,
   temporal: Temporal,
+  run: ClusterRun,
   work: () => Promise<Value>,
 ): Promise<Value> {
-  if (!temporal.embedded || (await temporal.hasWorker())) return work();
+  if (!temporal.embedded || (await temporal.hasWorker(run.workflowId))) return work();
   const { startObserver } = await import('../../embedded/observer.js');
-  const stop = session.defer(await startObserver(session.env, temporal.client, temporal.address));
+  const { taskQueue } = await run.handle.describe();
+  const stop = session.defer(await startObserver(session.env, temporal.client, temporal.address, taskQueue));
   return work().finally(stop);
 }
 
-/** Makes sure of a worker, unless a run of another type is open: starting the embedded worker would resume that. */
+/** Makes sure of a worker, unless a run of another type is open. */
 export async function requireIdle(temporal: Temporal, cluster: string, type: WorkflowType): Promise<void> {
   const latest = await temporal.firstboot.latest(cluster);
   if (latest?.open && latest.run.type !== type) throw clusterBusy(cluster);
@@ -47,7 +49,7 @@ export async function hasSpec(run: ClusterRun, spec: Spec): Promise<boolean> {
 /** Starts a changing workflow, or returns the open run of that type that has the same input. */
 export async function startOrAttach<Type extends WorkflowType>(
   session: Session,
-  { firstboot }: Temporal,
+  { firstboot, needWorker }: Temporal,
   cluster: string,
   type: Type,
   ...args: WorkflowArgs<Type>
@@ -58,6 +60,7 @@ export async function startOrAttach<Type extends WorkflowType>(
   } catch (error) {
     const run = error instanceof ProblemError && error.type === 'ClusterBusy' && (await firstboot.latest(cluster))?.run;
     if (!run || run.type !== type || digestOfValue([await run.input()]) !== digestOfValue([args[0]])) throw error;
+    await needWorker(run.workflowId, { mayErase: true });
     return { run: run as ClusterRun<WorkflowResult<Type>>, started: false };
   }
 }

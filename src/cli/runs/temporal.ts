@@ -8,8 +8,8 @@ import { type Session, UsageError } from '../session/call.js';
 import { connect } from './connect.js';
 
 /**
- * The worker that a command needs of the embedded server. `shared` serves the task queue, and so resumes whatever was
- * interrupted. `read-only` resumes nothing: unless the shared worker runs already, it is on a queue of its own.
+ * The worker that a command needs of the embedded server. `shared` is for `serve`: it runs the schedules, and resumes
+ * every run that erases nothing. `read-only` resumes nothing. With `none`, the command calls `needWorker` itself.
  */
 export type WorkerNeed = 'shared' | 'read-only' | 'none';
 
@@ -21,19 +21,22 @@ export interface Server {
   client: Client;
   /** Where to start workflows. */
   taskQueue: string;
+  /** The task queue of schedules, and of runs that other programs start. */
+  sharedQueue: string;
   embedded: boolean;
   address: string;
   /** Known only for the embedded server. */
   uiUrl: string | undefined;
   /** How long to wait for a run that no worker answers for. */
   patienceMs: number;
-  /** Whether a worker serves the shared task queue. Undefined where the server does not say. */
-  hasWorker(): Promise<boolean | undefined>;
+  /** Whether a worker serves the run with the id `known`, or else the shared queue. Undefined where the server does not say. */
+  hasWorker(known?: string): Promise<boolean | undefined>;
   /**
-   * Starts the shared embedded worker, or says so if an outside server has none. It names the runs that it resumes,
-   * but for `known`.
+   * Starts an embedded worker, or says so if an outside server has none. The worker is for the runs that this command
+   * starts, or else resumes the one with the id `known`. A run that erases is resumed only with `mayErase`, which is for
+   * the command that asked for it. Without that, this command fails as ClusterBusy once the run is interrupted.
    */
-  needWorker(known?: string): Promise<void>;
+  needWorker(known?: string, options?: { mayErase?: boolean }): Promise<void>;
 }
 
 export interface TemporalRequest {
@@ -64,7 +67,17 @@ async function outside(session: Session, settings: TemporalSettings): Promise<Se
       `No worker is polling ${where}, so this waits ${formatDuration(patienceMs)} for one. Start it with: firstboot worker`,
     );
   };
-  return { client, taskQueue: queue, embedded: false, address, uiUrl: undefined, patienceMs, hasWorker, needWorker };
+  return {
+    client,
+    taskQueue: queue,
+    sharedQueue: queue,
+    embedded: false,
+    address,
+    uiUrl: undefined,
+    patienceMs,
+    hasWorker,
+    needWorker,
+  };
 }
 
 function isTransportError(error: unknown): boolean {

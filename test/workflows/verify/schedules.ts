@@ -51,10 +51,10 @@ test.concurrent('an hourly schedule keeps a kubeconfig of seconds renewed, throu
     );
     await renewalOfMoved(1);
 
-    await pauseSchedules(client, it.name);
+    await pauseSchedules(client, it.spec);
     await until(async () => (await schedule.describe()).info.runningActions.length === 0);
     const renewalOnResuming = await storeDue(it, 'moved');
-    expect(await resumeSchedules(client, it.name)).toEqual(
+    expect(await resumeSchedules(client, it.spec)).toEqual(
       ['verify', 'renew'].map((job) => ({
         id: `${job}/${it.name}`,
         action: 'resumed',
@@ -66,11 +66,11 @@ test.concurrent('an hourly schedule keeps a kubeconfig of seconds renewed, throu
     const { state, info } = await schedule.describe();
     expect(state.paused).toBe(false);
 
-    await deleteSchedules(client, it.name);
+    await deleteSchedules(client, it.spec);
     const run = client.workflow.getHandle(info.recentActions.at(-1)!.action.workflow.workflowId);
     await until(async () => (await run.describe()).status.name !== 'RUNNING');
   } finally {
-    await deleteSchedules(client, it.name);
+    await deleteSchedules(client, it.spec);
   }
 });
 
