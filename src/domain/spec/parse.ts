@@ -29,9 +29,20 @@ function limitIssues(input: unknown): SpecIssue[] {
   }
 }
 
+/** Of a union's branches, the one that took the value's type has the useful errors. */
+export function withoutUnions(issues: readonly z.core.$ZodIssue[], under: PropertyKey[] = []): z.core.$ZodIssue[] {
+  return issues.flatMap((issue) => {
+    const path = [...under, ...issue.path];
+    const fits = (branch: z.core.$ZodIssue[]): boolean =>
+      branch.every((inner) => inner.path.length > 0 || !['invalid_type', 'invalid_value'].includes(inner.code));
+    const branch = issue.code === 'invalid_union' ? issue.errors.find(fits) : undefined;
+    return branch ? withoutUnions(branch, path) : [{ ...issue, path }];
+  });
+}
+
 /** Names fields and never quotes a value, since a secret may have been pasted into the wrong one. */
 export function issuesOf(error: z.ZodError): SpecIssue[] {
-  return error.issues.flatMap((issue) => {
+  return withoutUnions(error.issues).flatMap((issue) => {
     if (issue.code === 'unrecognized_keys') {
       return issue.keys.map((key) => ({ path: [...issue.path, key.slice(0, 60)], message: 'is not a known field' }));
     }

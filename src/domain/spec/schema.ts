@@ -106,7 +106,9 @@ export const specSchema = z.strictObject({
     .describe('The config rules whose warnings are meant, by name.'),
   alerts: alertsSchema.optional(),
   /** `false`: no snapshot before a risky step. Without the key, those go to the default folder. */
-  backup: z.union([z.literal(false), backupSchema]).optional(),
+  backup: z
+    .union([z.literal(false), backupSchema], { error: 'must be false, or a map of keys such as to and every' })
+    .optional(),
   mesh: meshSchema.optional(),
   ingress: ingressSchema.optional(),
 });
