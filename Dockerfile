@@ -19,7 +19,9 @@ COPY --from=build /app/package.json ./
 COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
 RUN ln -s /app/dist/cli/main.js /usr/local/bin/firstboot
-ENV NODE_ENV=production
+# A new volume takes its owner from this folder.
+RUN install -d -o 1000 -g 1000 -m 700 /var/lib/firstboot /var/lib/firstboot/backups
+ENV NODE_ENV=production FIRSTBOOT_HOME=/var/lib/firstboot
 # The image's "node" user, by number so that Kubernetes can check runAsNonRoot.
 USER 1000:1000
 ENTRYPOINT ["firstboot"]

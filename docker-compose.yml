@@ -117,9 +117,14 @@ services:
     environment:
       TEMPORAL_ADDRESS: temporal:7233
       BAO_ADDR: http://openbao:8200
+      # The compose network never leaves this host.
+      FIRSTBOOT_ALLOW_HTTP_STORE: 'true'
       BAO_ROLE_ID: firstboot-worker
       BAO_SECRET_ID: *worker-secret-id
       FIRSTBOOT_METRICS_ADDRESS: 0.0.0.0:9464
+    volumes:
+      # The default folder of backups. The rest of the container cannot be written.
+      - backups:/var/lib/firstboot/backups
     ports: ['127.0.0.1:9464:9464']
     read_only: true
     tmpfs: [/tmp]
@@ -166,4 +171,5 @@ services:
 volumes:
   postgres:
   openbao:
+  backups:
   prometheus:

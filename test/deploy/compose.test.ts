@@ -1,7 +1,9 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { beforeAll, expect, test } from '@jest/globals';
 import { execa } from 'execa';
+import { backupTargets } from '../../src/adapters/backup/target.js';
 import { pinnedProgram } from '../../src/adapters/programs/catalog.js';
+import { backupSettingsOf } from '../../src/domain/backup/settings.js';
 
 interface Service {
   image: string;
@@ -59,6 +61,17 @@ test('history and the ledger are on named volumes', () => {
   expect(named('postgres')?.target).toBe('/var/lib/postgresql/data');
   expect(readFileSync('deploy/compose/openbao.hcl', 'utf8')).toContain(`path    = "${named('openbao')?.target}"`);
   expect(services['openbao']?.command).toEqual(['server']);
+});
+
+test("the worker's default folder of backups is a named volume that its user owns", async () => {
+  const FIRSTBOOT_HOME = /^ENV .*FIRSTBOOT_HOME=(\S+)/m.exec(dockerfile)?.[1];
+  const { location } = await backupTargets({ FIRSTBOOT_HOME })(backupSettingsOf({}), 'lab', AbortSignal.abort());
+  const volume = services['worker']?.volumes?.find(({ target }) => location === `${target}/lab`);
+  expect(volume).toMatchObject({ type: 'volume', source: 'backups' });
+  expect(volume?.read_only).toBeFalsy();
+  expect(dockerfile).toMatch(
+    new RegExp(`^RUN install -d -o ${/^USER (\d+)/m.exec(dockerfile)?.[1]} .* ${volume?.target}$`, 'm'),
+  );
 });
 
 test('every mounted file exists and is read-only', () => {
