@@ -61,7 +61,7 @@ export class Metrics {
     if (backup) {
       this.#backups.at.set({ cluster }, backup.newest ? Date.parse(backup.newest.takenAt) / 1000 : 0);
       this.#backups.bytes.set({ cluster }, backup.newest?.bytes ?? 0);
-      this.#backups.every.set({ cluster }, backup.everyMs / 1000);
+      this.#backups.every.set({ cluster }, (backup.everyMs ?? 0) / 1000);
     } else if (state === 'healthy') this.#backups.every.set({ cluster }, 0);
   }
 

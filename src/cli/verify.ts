@@ -44,6 +44,7 @@ export async function verify(call: Call): Promise<Outcome> {
     runWorkflow(call, temporal, 'verifyCluster', spec).catch(reportIn),
   );
   if (report.alerts?.trouble) call.out.warn(report.alerts.trouble);
+  if (report.backup?.warning) call.out.warn(report.backup.warning);
   const json = report.state === 'healthy' ? report : { ...report, ...errorDocument(problemsIn(report)) };
   return { code: VERDICTS[report.state].code, json, lines: reportLines(report) };
 }

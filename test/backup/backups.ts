@@ -6,19 +6,20 @@ import { newIdentity } from '../../src/adapters/backup/age.js';
 import { sha256 } from '../../src/adapters/digest.js';
 import { deleteSchedules, scheduleCluster, updateSchedules } from '../../src/adapters/temporal/schedules.js';
 import { parseSpec } from '../../src/domain/spec/parse.js';
-import type { VerifyReport } from '../../src/domain/verify/report.js';
 import { failureOf } from '../support/harness.js';
-import type { Lab } from '../support/lab.js';
 import { until } from '../support/until.js';
 import { backedUp, BRIEF, lab, scratch, service } from './shared.js';
-import { addConfigMap, alter, backUp, backupsOf, calledOn, filesOf, folderOf, offlineKey } from './support.js';
-
-async function backupCheck(it: Lab, changes = {}) {
-  const report: VerifyReport = await service
-    .run('verifyCluster', { ...it.spec, ...changes })
-    .catch(({ cause }) => cause.details[0].report);
-  return { ...report.checks.find(({ check }) => check === 'backup'), backup: report.backup };
-}
+import {
+  addConfigMap,
+  alter,
+  backUp,
+  backupCheck,
+  backupsOf,
+  calledOn,
+  filesOf,
+  folderOf,
+  offlineKey,
+} from './support.js';
 
 test.concurrent(
   'a backup opens with plain age and an offline key, and nothing of it is on disk in the clear',
@@ -153,7 +154,7 @@ test.concurrent(
     await it.pin('cp1', it.config('cp1', { patch: { machine: { sysctls: { 'vm.swappiness': '7' } } } }));
     expect(await kinds()).not.toContain('snapshot');
     await it.pin('cp1', it.config('cp1', { patch: { machine: { env: { A: 'b' } } } }));
-    expect([(await kinds()).slice(0, 2), (await kinds({ backup: undefined }))[0]]).toEqual([
+    expect([(await kinds()).slice(0, 2), (await kinds({ backup: false }))[0]]).toEqual([
       ['snapshot', 'update'],
       'update',
     ]);

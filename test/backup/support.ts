@@ -7,6 +7,7 @@ import type { BackupQuery } from '../../src/domain/backup/query.js';
 import type { RestoreInput } from '../../src/domain/restore/input.js';
 import type { RestoreResult } from '../../src/domain/restore/types.js';
 import type { SpecInput } from '../../src/domain/spec/schema.js';
+import type { VerifyReport } from '../../src/domain/verify/report.js';
 import type { Simulator } from '../../src/simulator/simulator.js';
 import type { Lab } from '../support/lab.js';
 
@@ -24,6 +25,13 @@ export async function backupsOf(
   const { client, taskQueue } = it.service;
   const args = [{ ...it.spec, ...changes }, query];
   return client.workflow.execute('listBackups', { taskQueue, workflowId: `list/${it.name}`, args });
+}
+
+export async function backupCheck(it: Lab, changes = {}) {
+  const report: VerifyReport = await it.service
+    .run('verifyCluster', { ...it.spec, ...changes })
+    .catch(({ cause }) => cause.details[0].report);
+  return { ...report.checks.find(({ check }) => check === 'backup'), backup: report.backup };
 }
 
 const inputOf = (it: Lab, { spec, ...request }: Restore) => ({

@@ -6,7 +6,7 @@ import { readClusterFacts } from '../preflight/inputs.js';
 import { despiteOutages } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
 import { checkSnapshot, findLatest, type OpenBackup, openBackup } from './open.js';
-import { readEntries, withTarget } from './listing.js';
+import { readEntries, readOwner, withTarget } from './listing.js';
 
 /** Keeps a result well below Temporal's limit on a payload. */
 const MOST_LISTED = 1000;
@@ -17,14 +17,15 @@ export function readBackups(
 ): Promise<BackupList> {
   return despiteOutages(step, core.timeouts.reach, async () => {
     const { idHash } = (await readClusterFacts(step, core)).identity;
+    const owner = await readOwner(step, { cluster: core.cluster, idHash });
     return withTarget(step, { ...core, backup }, async (target) => {
       const open = async (choice: string | undefined): Promise<OpenBackup | undefined> => {
-        const id = choice === 'latest' ? (await findLatest(target, idHash)).id : choice;
+        const id = choice === 'latest' ? (await findLatest(target, owner)).id : choice;
         return id === undefined ? undefined : openBackup(step, core, target, { id, idHash });
       };
       const checked = await open(query.check);
       if (checked) await checkSnapshot(step, checked);
-      const entries = await readEntries(target, idHash);
+      const entries = await readEntries(target, owner);
       return {
         cluster: core.cluster,
         location: target.location,

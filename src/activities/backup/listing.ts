@@ -1,6 +1,7 @@
 // Reads what a target holds.
 import type { BackupTarget } from '../../adapters/backup/port.js';
 import { mapBounded } from '../../adapters/each.js';
+import { type Life, lifeOf, standingOf } from '../../domain/backup/life.js';
 import {
   type BackupEntry,
   idOfName,
@@ -11,16 +12,30 @@ import {
   parseManifest,
   partsOfId,
   snapshotName,
+  type Standing,
   summaryOf,
 } from '../../domain/backup/manifest.js';
 import { type BackupSettings, backupSettingsOf } from '../../domain/backup/settings.js';
+import { recordOf } from '../../domain/bootstrap/record.js';
 import { MAX_SPEC_BYTES } from '../../domain/spec/schema.js';
+import { type LedgerKey, readLedger } from '../bootstrap/ledger.js';
 import type { Step } from '../runtime/step.js';
 
 const MOST_MANIFEST_BYTES = 4 * MAX_SPEC_BYTES;
 const READS_AT_ONCE = 8;
 
 type Sizes = ReadonlyMap<string, number>;
+
+/** What each backup is judged against. */
+export interface Owner {
+  idHash: string;
+  life: Life;
+  now(): number;
+}
+
+export async function readOwner(step: Step, key: LedgerKey): Promise<Owner> {
+  return { idHash: key.idHash, life: lifeOf(recordOf(await readLedger(step, key))), now: () => step.now() };
+}
 
 export async function withTarget<T>(
   step: Step,
@@ -45,10 +60,14 @@ export async function readBackup(
   target: BackupTarget,
   sizes: Sizes,
   id: string,
-  idHash: string,
+  { idHash, life, now }: Owner,
 ): Promise<{ entry: BackupEntry; manifest?: Manifest }> {
-  const flawed = (state: Exclude<BackupEntry['state'], 'whole'>, reason: string): { entry: BackupEntry } => ({
-    entry: { id, takenAt: new Date(partsOfId(id).at || 0).toISOString(), state, reason },
+  const flawed = (
+    state: Exclude<BackupEntry['state'], 'whole'>,
+    reason: string,
+    standing: Standing = {},
+  ): { entry: BackupEntry } => ({
+    entry: { id, takenAt: new Date(partsOfId(id).at || 0).toISOString(), state, reason, ...standing },
   });
   if ((sizes.get(manifestName(id)) ?? 0) > MOST_MANIFEST_BYTES)
     return flawed('unreadable', 'has a manifest that is too large to be one');
@@ -58,16 +77,18 @@ export async function readBackup(
   if (!('manifest' in parsed)) return flawed('unreadable', `has a manifest that ${parsed.reason}`);
   const { manifest } = parsed;
   if (manifest.idHash !== idHash) return flawed('foreign', 'is of another cluster, which has other secrets');
+  const standing = standingOf(manifest, life, now());
   const size = sizes.get(snapshotName(id));
-  if (size === undefined) return flawed('damaged', 'has lost its snapshot');
-  if (size !== manifest.storedBytes) return flawed('damaged', `has ${size} bytes, and had ${manifest.storedBytes}`);
-  return { entry: { ...summaryOf(manifest), state: 'whole' }, manifest };
+  if (size === undefined) return flawed('damaged', 'has lost its snapshot', standing);
+  if (size !== manifest.storedBytes)
+    return flawed('damaged', `has ${size} bytes, and had ${manifest.storedBytes}`, standing);
+  return { entry: { ...summaryOf(manifest), state: 'whole', ...standing }, manifest };
 }
 
-export async function readEntries(target: BackupTarget, idHash: string): Promise<BackupEntry[]> {
+export async function readEntries(target: BackupTarget, owner: Owner): Promise<BackupEntry[]> {
   const sizes = await target.list();
   const entries = await mapBounded(idsIn(sizes), READS_AT_ONCE, (id) =>
-    readBackup(target, sizes, id, idHash).then(
+    readBackup(target, sizes, id, owner).then(
       ({ entry }) => [entry],
       // Another run may have pruned it since the listing.
       async (error: unknown) => ((await target.list()).has(manifestName(id)) ? Promise.reject(error) : []),
@@ -79,13 +100,13 @@ export async function readEntries(target: BackupTarget, idHash: string): Promise
 /** Reads no more manifests than it must, since verify asks often. `passed` are the newer ones that are not good. */
 export async function newestGood(
   target: BackupTarget,
-  idHash: string,
+  owner: Owner,
 ): Promise<{ newest: Manifest | undefined; passed: BackupEntry[] }> {
   const sizes = await target.list();
   const read: { entry: BackupEntry; manifest?: Manifest }[] = [];
   for (const id of idsIn(sizes)) {
     if (read.some(({ entry }) => isGood(entry) && partsOfId(entry.id).at > partsOfId(id).at)) break;
-    read.push(await readBackup(target, sizes, id, idHash));
+    read.push(await readBackup(target, sizes, id, owner));
   }
   const sorted = read.toSorted((a, b) => newestFirst(a.entry, b.entry));
   const index = sorted.findIndex(({ entry }) => isGood(entry));

@@ -5,15 +5,15 @@ import type { BackupTarget } from '../../adapters/backup/port.js';
 import { missingSecrets, sealOf } from '../../adapters/backup/seal.js';
 import { backupKey } from '../../adapters/store/catalog.js';
 import { SnapshotCheck } from '../../adapters/talos/snapshot-check.js';
-import { type BackupEntry, type Manifest, snapshotName } from '../../domain/backup/manifest.js';
-import { backupFailed, snapshotInvalid } from '../../domain/backup/problems.js';
+import { type BackupEntry, countsAsOurs, isGood, type Manifest, snapshotName } from '../../domain/backup/manifest.js';
+import { backupFailed, doubtAbout, noGoodBackup, snapshotInvalid } from '../../domain/backup/problems.js';
 import { listOf, ProblemError } from '../../domain/problems.js';
 import type { Core } from '../../domain/spec/views.js';
 import { documentsOf } from '../roll/node-state.js';
 import type { Step } from '../runtime/step.js';
 import { readPinnedConfig } from '../store/secrets.js';
 import { withProgress } from './progress.js';
-import { idsIn, newestGood, readBackup } from './listing.js';
+import { idsIn, newestGood, type Owner, readBackup, readEntries, readOwner } from './listing.js';
 
 /** A backup whose manifest is right, and to which the store has a key. `identities` are secret. */
 export interface OpenBackup {
@@ -24,21 +24,38 @@ export interface OpenBackup {
 
 const flawOf = (entry: BackupEntry): string | undefined => (entry.state === 'whole' ? undefined : entry.reason);
 
-/** An older backup never stands in silently for a newer one that is damaged. `newer` are last resorts and the like. */
-export async function findLatest(target: BackupTarget, idHash: string): Promise<{ id: string; newer: BackupEntry[] }> {
+/** `latest` is not guessed where the ledger cannot tell which life is the cluster's. */
+async function requireOneLife(target: BackupTarget, owner: Owner, passed: readonly BackupEntry[]): Promise<void> {
+  const { generation = Infinity, kubeSystemUid } = owner.life;
+  const later = passed.find((it) => it.state === 'whole' && it.otherLife && (it.generation ?? 0) > generation);
+  const candidates = kubeSystemUid === undefined ? (await readEntries(target, owner)).filter(isGood) : [];
+  if (!later && new Set(candidates.flatMap((it) => it.kubeSystemUid ?? [])).size <= 1) return;
+  throw new ProblemError({
+    type: 'SnapshotInvalid',
+    message: later
+      ? `The backup ${later.id} in ${target.location} is of a later life of this cluster than the ledger knows, so the store is out of date.`
+      : `${target.location} holds backups of several lives of this cluster, and the ledger does not say which is its own.`,
+    next: 'Name one in place of latest, from: firstboot backups',
+  });
+}
+
+/** An older backup never stands in silently for a newer one that is damaged. `newer` are those that need their id. */
+export async function findLatest(target: BackupTarget, owner: Owner): Promise<{ id: string; newer: BackupEntry[] }> {
   const { location } = target;
-  const { newest, passed } = await newestGood(target, idHash);
-  const flawed = passed.find(({ state }) => state !== 'whole' && (state !== 'foreign' || !newest));
+  const { newest, passed } = await newestGood(target, owner);
+  await requireOneLife(target, owner, passed);
+  const flawed = passed.filter(countsAsOurs).find(({ state }) => state !== 'whole' && (state !== 'foreign' || !newest));
   if (flawed) {
     const next = newest && `The newest good one is ${newest.id}: name it in place of latest.`;
     throw snapshotInvalid({ id: flawed.id, location }, flawOf(flawed) ?? '', next);
   }
-  if (newest) return { id: newest.id, newer: passed.filter(({ state }) => state === 'whole') };
+  const newer = passed.filter(({ state }) => state === 'whole');
+  if (newest) return { id: newest.id, newer };
   throw new ProblemError({
     type: 'SnapshotInvalid',
-    message: `${location} holds no good backup.`,
-    next: passed[0]
-      ? `${passed[0].id} may be stale, and is used only where it is named. See: firstboot backups`
+    message: noGoodBackup(location, newer),
+    next: newer[0]
+      ? `${newer[0].id} ${doubtAbout(newer[0])}, and is used only where it is named. See: firstboot backups`
       : 'Check backup.to, or take one with: firstboot backup',
   });
 }
@@ -70,7 +87,12 @@ export async function openBackup(
   const where = { id, location: target.location };
   const sizes = await target.list();
   if (!idsIn(sizes).includes(id)) throw snapshotInvalid(where, 'does not exist');
-  const { entry, manifest } = await readBackup(target, sizes, id, idHash);
+  const { entry, manifest } = await readBackup(
+    target,
+    sizes,
+    id,
+    await readOwner(step, { cluster: core.cluster, idHash }),
+  );
   if (!manifest) throw snapshotInvalid(where, flawOf(entry) ?? '');
   for (const node of core.controlPlanes) {
     const documents = documentsOf(await readPinnedConfig(step, core, node)) ?? [];

@@ -7,7 +7,8 @@ import { readLedger } from '../bootstrap/ledger.js';
 import { readClusterFacts } from '../preflight/inputs.js';
 import { despiteOutages } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
-import { readEntries, withTarget } from './listing.js';
+import { readEntries, readOwner, withTarget } from './listing.js';
+import { removeUnlessChosen } from './reserve.js';
 
 export interface PruneInput {
   core: Core;
@@ -20,15 +21,17 @@ export interface PruneInput {
 export function pruneBackups(step: Step, { core, backup, taken }: PruneInput): Promise<string[]> {
   return despiteOutages(step, core.timeouts.reach, async () => {
     const { idHash } = (await readClusterFacts(step, core)).identity;
-    // A restore that has begun must find its snapshot again.
-    const { state = 'confirmed' } = recordOf(await readLedger(step, { cluster: core.cluster, idHash })) ?? {};
+    const key = { cluster: core.cluster, idHash };
+    // Whoever finishes a restore may want another backup than the one that it began with.
+    const { state = 'confirmed' } = recordOf(await readLedger(step, key)) ?? {};
     if (state !== 'confirmed') return [];
     return withTarget(step, { ...core, backup }, async (target) => {
-      const ids = expired(await readEntries(target, idHash), backupSettingsOf({ backup }).keep, taken);
-      for (const id of ids) {
+      const entries = await readEntries(target, await readOwner(step, key));
+      const due = expired(entries, backupSettingsOf({ backup }).keep, taken);
+      const ids = await removeUnlessChosen(step, core, due, async (id) => {
         await target.remove(manifestName(id));
         await target.remove(snapshotName(id));
-      }
+      });
       const sizes = await target.list();
       for (const name of sizes.keys()) {
         const id = idOfName(name);

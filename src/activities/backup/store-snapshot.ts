@@ -43,7 +43,7 @@ async function describeCluster({
   step,
   spec,
   idHash,
-}: Taking): Promise<Pick<Manifest, 'kubeSystemUid' | 'revision' | 'spec'>> {
+}: Taking): Promise<Pick<Manifest, 'kubeSystemUid' | 'generation' | 'revision' | 'spec'>> {
   const brief = { ...spec, timeouts: { ...spec.timeouts, call: KUBERNETES_WITHIN } };
   const [[uid, revision] = [], ledger, applied] = await Promise.all([
     collecting([], () => withKubernetes(step, brief, (api) => Promise.all([readClusterUid(api), readRevision(api)]))),
@@ -52,6 +52,7 @@ async function describeCluster({
   ]);
   return {
     kubeSystemUid: uid?.ok ? uid.value : recordOf(ledger)?.kubeSystemUid,
+    generation: recordOf(ledger)?.generation,
     revision: revision?.ok ? revision.value : undefined,
     spec: applied?.value?.reached?.spec ?? { ...spec, nodes: spec.nodes.map(({ approved: _, ...node }) => node) },
   };

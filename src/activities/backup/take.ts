@@ -1,5 +1,5 @@
 import { backupLog } from '../../adapters/store/catalog.js';
-import type { BackupLog, BackupResult, BackupSummary } from '../../domain/backup/manifest.js';
+import { type BackupLog, type BackupResult, type BackupSummary, summaryOf } from '../../domain/backup/manifest.js';
 import { backupFailed } from '../../domain/backup/problems.js';
 import { rankSources } from '../../domain/backup/sources.js';
 import { toMs } from '../../domain/duration.js';
@@ -10,7 +10,7 @@ import { readClusterFacts } from '../preflight/inputs.js';
 import { despiteOutages } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
 import { readTalosconfig } from '../store/secrets.js';
-import { readEntries, withTarget } from './listing.js';
+import { readEntries, readOwner, withTarget } from './listing.js';
 import { askSources, type LiveSource } from './sources.js';
 import { storeSnapshot, type Taking } from './store-snapshot.js';
 
@@ -30,11 +30,11 @@ export async function keepOnce(
 ): Promise<BackupSummary | undefined> {
   const [best] = sources;
   if (!best) return undefined;
-  const [newest] = await readEntries(taking.target, taking.idHash);
+  const { step, spec, idHash, target } = taking;
+  const entries = await readEntries(target, await readOwner(step, { cluster: spec.cluster, idHash }));
+  const newest = entries.find(({ future }) => !future);
   const same = newest?.state === 'whole' && newest.node === best.name && newest.appliedIndex === best.appliedIndex;
-  if (!same || newest.kind === 'good') return storeSnapshot(taking, sources, tried);
-  const { state: _, ...kept } = newest;
-  return kept;
+  return same && newest.kind !== 'good' ? summaryOf(newest) : storeSnapshot(taking, sources, tried);
 }
 
 async function take(taking: Taking): Promise<Taken> {

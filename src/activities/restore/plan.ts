@@ -1,6 +1,8 @@
 import type { TalosCredentials } from '../../adapters/talos/port.js';
 import { hardwareIn } from '../../domain/apply/members.js';
-import { type BackupSummary, summaryOf } from '../../domain/backup/manifest.js';
+import { standingOf } from '../../domain/backup/life.js';
+import { type BackupSummary, countsAsOurs, summaryOf } from '../../domain/backup/manifest.js';
+import { doubtAbout } from '../../domain/backup/problems.js';
 import { recordOf } from '../../domain/bootstrap/record.js';
 import type { NodePlan } from '../../domain/plan.js';
 import type { RestoreRequest } from '../../domain/restore/input.js';
@@ -10,7 +12,8 @@ import type { Spec } from '../../domain/spec/schema.js';
 import { coreOf } from '../../domain/spec/views.js';
 import { checkPrepared } from '../apply/prepared.js';
 import { findLatest, openBackup } from '../backup/open.js';
-import { withTarget } from '../backup/listing.js';
+import { readOwner, withTarget } from '../backup/listing.js';
+import { reserveBackup } from '../backup/reserve.js';
 import { askSources } from '../backup/sources.js';
 import { readLedger } from '../bootstrap/ledger.js';
 import { controlTarget } from '../node/calls.js';
@@ -31,13 +34,19 @@ interface Chosen {
 
 /** While a restore is unfinished, `latest` stays the snapshot that it began with. */
 async function choose(step: Step, spec: Spec, idHash: string, wanted: string): Promise<Chosen> {
-  const record = recordOf(await readLedger(step, { cluster: spec.cluster, idHash }));
+  const key = { cluster: spec.cluster, idHash };
+  const [record, owner] = await Promise.all([readLedger(step, key).then(recordOf), readOwner(step, key)]);
   const named = wanted === 'latest' ? record?.state === 'restoring' && record.restore?.snapshot : wanted;
   return withTarget(step, spec, async (target) => {
-    const { id, newer } = named ? { id: named, newer: [] } : await findLatest(target, idHash);
+    const { id, newer } = named ? { id: named, newer: [] } : await findLatest(target, owner);
+    if (step.lock) await reserveBackup(step, spec, { id, location: target.location });
     const snapshot = summaryOf((await openBackup(step, coreOf(spec), target, { id, idHash })).manifest);
-    const lastResort = newer.find((it) => it.state === 'whole' && it.kind === 'last-resort');
+    const passedOver = newer.find((it) => !countsAsOurs(it));
+    const lastResort = newer.filter(countsAsOurs).find((it) => it.state === 'whole' && it.kind === 'last-resort');
     const warnings = [
+      standingOf(snapshot, owner.life, step.now()).otherLife &&
+        'The backup is of another life of this cluster than the ledger has. The cluster becomes that one, and latest with it.',
+      passedOver && `The backup ${passedOver.id} ${doubtAbout(passedOver)}. It is used only where it is named.`,
       lastResort &&
         `The last resort ${lastResort.id} is newer. It is from a member without a leader, and is used only where it is named.`,
       snapshot.kind === 'last-resort' &&
@@ -57,7 +66,7 @@ async function identify(step: Step, spec: Spec, credentials: TalosCredentials, n
   return resources ? { ...node, hardware: hardwareOf(resources), systemDisk: systemDiskOf(resources) } : node;
 }
 
-/** Finds the snapshot and what a restore of it would do. It downloads no snapshot, and changes nothing. */
+/** Finds the snapshot and what a restore of it would do. It downloads no snapshot, and changes no machine. */
 export async function makeRestorePlan(
   step: Step,
   { spec, request }: { spec: Spec; request: RestoreRequest },

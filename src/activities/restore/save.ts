@@ -6,6 +6,7 @@ import type { Spec } from '../../domain/spec/schema.js';
 import { coreOf } from '../../domain/spec/views.js';
 import { checkSnapshot, openBackup } from '../backup/open.js';
 import { withTarget } from '../backup/listing.js';
+import { reserveBackup } from '../backup/reserve.js';
 import { askSources } from '../backup/sources.js';
 import { keepOnce } from '../backup/take.js';
 import { despiteOutages } from '../runtime/poll.js';
@@ -13,15 +14,17 @@ import type { Step } from '../runtime/step.js';
 import { readTalosconfig } from '../store/secrets.js';
 import type { RestoreJob } from './situation.js';
 
-/** Reads the backup to its end, so that nothing is wiped for one that would not restore. */
+/** Keeps the backup from retention and reads it to its end, so that nothing is wiped for one that would not restore. */
 export function proveBackup(
   step: Step,
   { core, identity, order, backup }: RestoreJob & { backup: BackupSettings | false | undefined },
 ): Promise<void> {
   return despiteOutages(step, core.timeouts.reach, () =>
-    withTarget(step, { ...core, backup }, async (target) =>
-      checkSnapshot(step, await openBackup(step, core, target, { id: order.snapshot.id, idHash: identity.idHash })),
-    ),
+    withTarget(step, { ...core, backup }, async (target) => {
+      const { id } = order.snapshot;
+      await reserveBackup(step, core, { id, location: target.location });
+      await checkSnapshot(step, await openBackup(step, core, target, { id, idHash: identity.idHash }));
+    }),
   );
 }
 

@@ -75,6 +75,10 @@ export class FolderTarget implements BackupTarget {
       if (name.endsWith(PART) && abandoned(name.slice(0, -PART.length))) await this.remove(name);
   }
 
+  sharesDiskWith(folder: string): Promise<boolean> {
+    return this.#doing('read', async () => (await stat(this.location)).dev === (await stat(folder)).dev);
+  }
+
   close(): void {}
 
   async #names(): Promise<string[]> {

@@ -13,5 +13,7 @@ export interface BackupTarget {
   remove(name: string): Promise<void>;
   /** Clears the parts that killed writers left of these objects. */
   clearUnfinished(abandoned: (name: string) => boolean): Promise<void>;
+  /** Whether this folder of the worker's is on the file system that holds the backups. */
+  sharesDiskWith?(folder: string): Promise<boolean>;
   close(): void;
 }

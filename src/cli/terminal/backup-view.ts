@@ -21,13 +21,19 @@ export function describeBackup({ bytes, node, versions }: BackupSummary): string
   );
 }
 
+/** The start of the kube-system UID tells the other lives from each other. */
+function lifeCell(entry: BackupEntry): Span {
+  if (entry.state === 'foreign' || entry.state === 'unreadable') return '';
+  const uid = entry.state === 'whole' && entry.kubeSystemUid ? ` (${entry.kubeSystemUid.slice(0, 8)})` : '';
+  return entry.otherLife ? paint('yellow', `other${uid}`) : 'this';
+}
+
 function rowOf(entry: BackupEntry): Span[] {
-  if (entry.state !== 'whole')
-    return [entry.id, ageOf(entry), paint('red', entry.state), '', '', '', '', `It ${entry.reason}`];
-  const { id, kind, bytes, node, versions, note } = entry;
+  const start = [entry.id, entry.future ? paint('red', 'future') : ageOf(entry), lifeCell(entry)];
+  if (entry.state !== 'whole') return [...start, paint('red', entry.state), '', '', '', '', `It ${entry.reason}`];
+  const { kind, bytes, node, versions, note } = entry;
   return [
-    id,
-    ageOf(entry),
+    ...start,
     KINDS[kind],
     describeSize(bytes),
     node,
@@ -40,8 +46,13 @@ function rowOf(entry: BackupEntry): Span[] {
 export function backupListLines({ location, backups, more, checked }: BackupList): Line[] {
   if (backups.length === 0) return [`${location} holds no backup. Take one with: firstboot backup`];
   return [
-    ...table(['ID', 'AGE', 'STATE', 'SIZE', 'FROM', 'TALOS', 'KUBERNETES', 'NOTE'], backups.map(rowOf)),
+    ...table(['ID', 'AGE', 'LIFE', 'STATE', 'SIZE', 'FROM', 'TALOS', 'KUBERNETES', 'NOTE'], backups.map(rowOf)),
     `In ${location}${more > 0 ? `, with ${more} older ones` : ''}.`,
+    ...(backups.some(({ otherLife }) => otherLife)
+      ? [
+          'The cluster has been built more than once. A backup of another life has other data, and is used only by its id.',
+        ]
+      : []),
     ...(checked ? [`${checked.id} decrypts with the stored key, and its hash is right.`] : []),
   ];
 }

@@ -46,6 +46,8 @@ const summarySchema = z.object({
   appliedIndex: z.number(),
   revision: z.number().optional(),
   kubeSystemUid: word.optional(),
+  /** The ledger's at that time. Release 0.2.0 records none. */
+  generation: z.int().optional(),
   versions: z.object({ talos: word.optional(), kubernetes: word.optional(), etcd: word.optional() }),
 });
 
@@ -67,8 +69,8 @@ export const manifestSchema = z.looseObject({
 export type Manifest = z.output<typeof manifestSchema>;
 export type BackupSummary = z.output<typeof summarySchema>;
 
-export function summaryOf(manifest: Manifest): BackupSummary {
-  return summarySchema.parse(manifest);
+export function summaryOf(backup: BackupSummary): BackupSummary {
+  return summarySchema.parse(backup);
 }
 
 /** `reason` completes "Its manifest ...". */
@@ -86,13 +88,28 @@ export function parseManifest(id: string, text: string): { manifest: Manifest } 
   return manifest.id === id ? { manifest } : { reason: `is that of ${manifest.id}` };
 }
 
-/** One line of `firstboot backups`. `reason` completes "It ...". */
-export type BackupEntry =
-  | (BackupSummary & { state: 'whole' })
-  | { id: string; takenAt: string; state: 'damaged' | 'unreadable' | 'foreign'; reason: string };
+/** Either keeps a backup from being `latest`, and from being removed. */
+export interface Standing {
+  /** It is not of the cluster's life that the ledger has. */
+  otherLife?: true;
+  /** Its date has not come, so nothing tells how old it is. */
+  future?: true;
+}
 
-export function isGood(entry: BackupEntry): entry is BackupSummary & { state: 'whole' } {
-  return entry.state === 'whole' && entry.kind === 'good';
+/** One line of `firstboot backups`. `reason` completes "It ...". */
+export type BackupEntry = Standing &
+  (
+    | (BackupSummary & { state: 'whole' })
+    | { id: string; takenAt: string; state: 'damaged' | 'unreadable' | 'foreign'; reason: string }
+  );
+
+export function countsAsOurs({ otherLife, future }: Standing): boolean {
+  return !otherLife && !future;
+}
+
+/** Whether it can be `latest`. */
+export function isGood(entry: BackupEntry): entry is BackupEntry & { state: 'whole'; kind: 'good' } {
+  return entry.state === 'whole' && entry.kind === 'good' && countsAsOurs(entry);
 }
 
 export function newestFirst(a: { takenAt: string }, b: { takenAt: string }): number {
@@ -121,12 +138,16 @@ export interface BackupList {
   spec?: unknown;
 }
 
-/** How the last backups went, for whoever cannot reach the target. The target itself has the last word. */
+/** How the last backups went, for whoever cannot reach the target, and which of them are spoken for. */
 export const backupLogSchema = z.looseObject({
   formatVersion: z.literal(1),
   newest: z.object({ id: z.string(), takenAt: z.string() }).optional(),
   /** Set while backups are failing. */
   failure: z.object({ at: z.string(), message: z.string() }).optional(),
+  /** The backup that the last restore chose. Retention leaves it. */
+  chosen: z.object({ id: z.string(), runId: z.string() }).optional(),
+  /** What retention is removing at this moment. No restore may choose it. */
+  removing: z.array(z.object({ token: z.string(), at: z.string(), ids: z.array(z.string()) })).optional(),
 });
 
 export type BackupLog = z.output<typeof backupLogSchema>;

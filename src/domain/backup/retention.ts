@@ -1,5 +1,5 @@
 import { toMs } from '../duration.js';
-import { type BackupEntry, type BackupSummary, isGood, newestFirst, partsOfId } from './manifest.js';
+import { type BackupEntry, type BackupSummary, countsAsOurs, isGood, newestFirst, partsOfId } from './manifest.js';
 import type { BackupSettings } from './settings.js';
 
 const DAY_MS = toMs('1d');
@@ -8,7 +8,7 @@ const WEEK_OFFSET_MS = 3 * DAY_MS;
 /** How long a last resort, what a restore replaced and a damaged backup stay, whatever `keep` says. */
 export const OTHERS_KEPT_MS = 7 * DAY_MS;
 /** No attempt at a backup runs this long. */
-const ABANDONED_MS = toMs('6h');
+export const ABANDONED_MS = toMs('6h');
 
 function newestOfEach(backups: readonly BackupSummary[], periods: number, periodOf: (ms: number) => number): string[] {
   const period = ({ takenAt }: BackupSummary): number => Math.floor(periodOf(Date.parse(takenAt)));
@@ -18,14 +18,14 @@ function newestOfEach(backups: readonly BackupSummary[], periods: number, period
 
 /**
  * The backups to remove, now that `taken` has been stored. Days and weeks count only where they have a backup, so a
- * time without any uses up none. Those of an earlier etcd cluster stay: an empty one must not push them out.
+ * time without any uses up none. Those of another life stay: an empty cluster must not push them out.
  */
 export function expired(entries: readonly BackupEntry[], keep: BackupSettings['keep'], taken: string): string[] {
   const newest = entries.filter(isGood).find(({ id }) => id === taken);
   if (!newest) return [];
-  const ours = entries.filter(
-    (it) => it.state === 'damaged' || (it.state === 'whole' && it.kubeSystemUid === newest.kubeSystemUid),
-  );
+  const ours = entries
+    .filter(countsAsOurs)
+    .filter((it) => it.state === 'damaged' || (it.state === 'whole' && it.kubeSystemUid === newest.kubeSystemUid));
   const good = ours.filter(isGood).toSorted(newestFirst);
   const kept = new Set([
     taken,

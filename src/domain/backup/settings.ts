@@ -89,7 +89,7 @@ export const backupSchema = z
 
 export type BackupSettings = z.output<typeof backupSchema>;
 
-/** A spec without the block has no schedule and no check, and a backup that is asked for goes by the defaults. */
+/** A spec without the block has no schedule and no check, and the backups that it does get go by the defaults. */
 export function backupSettingsOf(spec: { backup?: BackupSettings | false | undefined }): BackupSettings {
   return spec.backup || backupSchema.parse({});
 }

@@ -48,8 +48,15 @@ export interface VerifyReport {
   expiries: Expiry[];
   /** Missing where Kubernetes could not be read. */
   versions?: Versions;
-  /** Present where the spec has `backup`, and its target could be read. `newest` is the newest good one. */
-  backup?: { everyMs: number; newest?: { id: string; takenAt: string; bytes: number } | undefined };
+  /** Present where backups are due or have been taken, and their target could be read. */
+  backup?: {
+    /** Missing where the spec has no backup block. */
+    everyMs?: number;
+    /** The one that `latest` stands for. */
+    newest?: { id: string; takenAt: string; bytes: number } | undefined;
+    /** A risk to the backups that is no fault of the cluster, and so raises no alert. */
+    warning?: string;
+  };
   /** The type of the run that holds the cluster's lock. */
   heldBy?: string;
   /** Missing where the cluster has no webhook. */

@@ -18,13 +18,13 @@ export function takeBackup(run: Run, spec: Spec, note?: string): Promise<Taken> 
 }
 
 /**
- * Takes a backup where the spec has `backup`, and fails the run if it cannot. `before` completes "before", as in "the
+ * Takes a backup unless the spec has `backup: false`, and fails the run if it cannot. `before` completes "before", as in "the
  * removal of cp3".
  */
 export async function snapshotBefore({ run, audit, spec }: Change, before: string): Promise<BackupSummary | undefined> {
-  if (!spec.backup) return undefined;
+  if (spec.backup === false) return undefined;
   const { backup } = await takeBackup(run, spec, `before ${before}`.slice(0, 300)).catch((error: unknown) => {
-    const stopped = ` The run stopped before ${before}. To go on without a snapshot, take the backup block out of the file.`;
+    const stopped = ` The run stopped before ${before}. To go on without a snapshot, set backup: false in the file and run firstboot prepare.`;
     throw failureOf(problemsOf(error).map((it) => ({ ...it, message: it.message + stopped })));
   });
   audit.note('snapshot', backup.id);
