@@ -4,12 +4,14 @@ import { basename, join } from 'node:path';
 import { digestOf, digestOfValue, sha256 } from '../adapters/digest.js';
 import { type ChartRequest, renderChart } from '../adapters/helm.js';
 import { kubernetesDocuments, parseManifest } from '../adapters/kubernetes/manifest.js';
-import { DRAFT_FOLDER } from '../adapters/store/catalog.js';
+import { cniRecord, DRAFT_FOLDER } from '../adapters/store/catalog.js';
 import { parseSecretYaml } from '../adapters/yaml.js';
 import type { FileCni } from '../cluster-file/schema.js';
 import { MIB, readText } from '../cluster-file/text.js';
+import { cnisOf, IF_MIGRATING, TWO_CNIS } from '../domain/config/cnis.js';
 import { factsOf } from '../domain/config/facts.js';
 import { settingsOf as configSettingsOf } from '../domain/config/config-settings.js';
+import { manifestFactsOf } from '../domain/config/manifest.js';
 import { textAt } from '../domain/config/tree.js';
 import { listOf, type Problem, ProblemError } from '../domain/problems.js';
 import type { Spec } from '../domain/spec/schema.js';
@@ -149,6 +151,23 @@ function daemonSetOf(context: Context, field: string, manifest: string): string 
   return found[0];
 }
 
+/** The rules only warn of a config that is unchanged, so a new manifest beside such a config is held here. */
+async function holdSecondCni(
+  { file, store }: Context,
+  field: string,
+  { manifest, stored }: { manifest: string; stored: string | undefined },
+  controlPlane: readonly unknown[],
+): Promise<void> {
+  const [before, after] = [manifestFactsOf(stored ?? '').cni, manifestFactsOf(manifest).cni];
+  if (file.content.acknowledge?.includes(TWO_CNIS) || (stored !== undefined && before === after)) return;
+  const wasApplied = before && after && (await cniRecord(store, file.access).read()).value;
+  const others = [...cnisOf(configSettingsOf(controlPlane)), ...(wasApplied ? [before] : [])];
+  if (others.every((it) => it === after)) return;
+  const message = `would be installed beside ${listOf(others)}, as a second CNI`;
+  const problem = file.problemAt({ path: ['cni', field], message }, 'InvalidConfig');
+  throw new ProblemError({ ...problem, next: `Keep one CNI. ${IF_MIGRATING}` });
+}
+
 /** `controlPlane` is the finished config of one control plane, which says whether Talos brings a CNI. */
 export async function planCni(context: Context, inputs: CniInputs, controlPlane: readonly unknown[]): Promise<CniPlan> {
   const { chart, daemonSet, install, manifestDigest, manifestKey: key = 'cni' } = settingsOf(context);
@@ -181,6 +200,7 @@ export async function planCni(context: Context, inputs: CniInputs, controlPlane:
       ? { manifest: inputs.manifest }
       : await chartFields(context, inputs, kubernetesVersion, stored);
   const cni = pinned(chart ? 'chart' : 'manifest', fields.manifest);
+  await holdSecondCni(context, chart ? 'chart' : 'manifest', { ...fields, stored: stored.manifest }, controlPlane);
   const unchanged = isStored(digestOf(fields.manifest)) && fields.inputs === stored.inputs;
   const reserve = draftKey === undefined ? undefined : { key: draftKey, fields };
   const write: PendingWrite = { what: 'cni', key, fields, over: over.version, reserve };

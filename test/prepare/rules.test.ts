@@ -23,6 +23,7 @@ describe('the config rules in prepare', () => {
 
     expect(error.problems.map(({ message }) => message)).toEqual(
       [
+        /^The config of cp1 has the endpoint 192.0.2.21 inside the service range.*set by patches.all\[0\]/,
         /^The config of cp1 creates \/opt\/tool\/config .*machine.files.path, set by patches.controlplane\[0\]/,
         /^The config of cp1 exempts kube-system .*exemptions.namespaces, set by patches.controlplane\[1\]/,
         /^The config of cp1, w1 .*cluster.controlPlane.endpoint, set by patches.all\[1\], old.yaml/,
@@ -34,7 +35,7 @@ describe('the config rules in prepare', () => {
     expect(await place.keys()).toEqual(['secrets']);
   });
 
-  test('warn of what is probably a mistake, until the file acknowledges the rule', async () => {
+  test('hold what would lose a node, until the file acknowledges the rule', async () => {
     const place = await Workplace.withBundle(scratch());
     const env = '[{name: KUBERNETES_SERVICE_HOST, value: 127.0.0.1}, {name: KUBERNETES_SERVICE_PORT, value: "7445"}]';
     place.write('cni.yaml', `apiVersion: apps/v1\nkind: DaemonSet\nmetadata: {name: a}\nspec: {env: ${env}}\n`);
@@ -43,6 +44,12 @@ describe('the config rules in prepare', () => {
       { machine: { features: { kubePrism: { enabled: false } } } },
     ];
     const file = cluster({ patches, cni: { manifest: 'cni.yaml' } });
+    expect((await refusalOf(place.prepare(file))).problems.map(({ message, next }) => `${message} ${next}`)).toEqual([
+      expect.stringMatching(/cp1 has a DummyLinkConfig.*default DHCP.*patches\[0\].*\[default-dhcp-ended\]/),
+      expect.stringMatching(/cp1 has KubePrism off.*localhost:7445.*patches\[1\].*\[kubeprism-off\]/),
+    ]);
+    await place.prepare({ ...file, acknowledge: ['default-dhcp-ended', 'kubeprism-off'] });
+    // What has been prepared may be running, and is only warned of.
     expect((await place.prepare(file)).warnings).toEqual([
       expect.stringMatching(/cp1 has KubePrism off.*localhost:7445.*\[kubeprism-off\].*patches\[1\]/),
       expect.stringMatching(/cp1 has a DummyLinkConfig.*default DHCP.*\[default-dhcp-ended\].*patches\[0\]/),

@@ -11,6 +11,8 @@ export interface ManifestFacts {
   replacesKubeProxy: boolean | undefined;
   /** A CNI that gives pods their addresses, as against one that adds to another, as Multus does. */
   isPrimaryCni: boolean;
+  /** Which such CNI it is, where that is a known one. */
+  cni: string | undefined;
   /** Whether Cilium asks for the capability to load kernel modules. */
   loadsModules: boolean;
   /** Whether it has a workload, which may be a CNI or install one. */
@@ -21,6 +23,20 @@ export interface ManifestFacts {
 function valueOf(text: string, name: string): string | undefined {
   const gap = `["']?[\\s,]{0,80}`;
   return new RegExp(`${name}(?:${gap}["']?value)?["']?: {0,8}["']?([\\w.:-]{1,253})`).exec(text)?.[1];
+}
+
+/** Canal has Flannel's image beside Calico's, so the order counts. */
+const CNIS = ['Cilium', 'Calico', 'Antrea', 'kube-ovn', 'kube-router', 'Flannel'];
+
+/** The CNI that an image, a URL or a DaemonSet is named after. */
+export function cniNamedIn(text: string): string | undefined {
+  return CNIS.find((name) => text.toLowerCase().includes(name.toLowerCase()));
+}
+
+function cniOf(text: string): string | undefined {
+  const images = text.match(/image"?: .{0,200}/g)?.join() ?? '';
+  if (images.includes('tigera/operator')) return 'Calico';
+  return /\/(etc|opt)\/cni\b/.test(text) ? cniNamedIn(images) : undefined;
 }
 
 export function manifestFactsOf(text: string): ManifestFacts {
@@ -36,6 +52,7 @@ export function manifestFactsOf(text: string): ManifestFacts {
     namesApiServer: text.includes('KUBERNETES_SERVICE_HOST') || urls !== undefined || port !== undefined,
     replacesKubeProxy: replacement === undefined ? undefined : !['false', 'disabled'].includes(replacement),
     isPrimaryCni,
+    cni: cniOf(text),
     runsPods: /kind["']?: {0,8}["']?(DaemonSet|Deployment|StatefulSet|Job|Pod)\b/.test(text),
     loadsModules: isPrimaryCni && /[-[,] {0,8}["']?SYS_MODULE\b/.test(text),
   };

@@ -1,10 +1,13 @@
+import { cniRefusals, TWO_CNIS } from '../config/cnis.js';
 import { type Difference, differencesOf } from '../config/diff.js';
 import { type PeerChanges, peerChanges } from '../mesh/peers.js';
 import { listOf, nodeProblem, type Problem } from '../problems.js';
 import type { SpecNode } from '../spec/schema.js';
-import { needsReboot } from './reboot.js';
+import { mayCutOff } from './network.js';
+import { loginsNeedReboot, modulesNeedReboot, needsReboot } from './reboot.js';
 import { refusalsOf } from './refusals.js';
 import type { NodeChange } from './types.js';
+import { judgeVolumes, type Partition } from './volumes.js';
 
 export interface ChangeInput {
   node: Pick<SpecNode, 'name' | 'address' | 'mode'>;
@@ -16,6 +19,10 @@ export interface ChangeInput {
   onMesh: boolean;
   /** Of a node that an earlier roll stopped at: the versions of Kubernetes that it may go back to. */
   versionsBefore?: Record<string, string> | undefined;
+  /** The spec's `acknowledge`. */
+  acknowledged?: readonly string[] | undefined;
+  /** Those on the node's disks. Without them, each volume is taken to be as the live config has it. */
+  partitions?: readonly Partition[] | undefined;
 }
 
 export interface Judgement {
@@ -47,9 +54,20 @@ export function judgeChange(input: ChangeInput): Judgement {
   const differences = differencesOf(live, pinned);
   const peers = peerChanges(live, pinned);
   const problems = refusalsOf(node, live, pinned, versionsBefore);
+  if (!input.acknowledged?.includes(TWO_CNIS)) problems.push(...cniRefusals(node, live, pinned));
   const late = differences.filter((it) => needsReboot(it, talosVersion)).map(({ path }) => path);
+  if (loginsNeedReboot(live, pinned, talosVersion)) late.push('a registry login');
+  // A container has neither disks nor a kernel of its own.
+  if (platform !== 'container') {
+    const volumes = judgeVolumes(node, live, pinned, input.partitions);
+    problems.push(...volumes.problems);
+    late.push(...volumes.late, ...(modulesNeedReboot(live, pinned) ? ['a kernel module'] : []));
+  }
+  // A link is down until both its ends have the new key, so no node can be waited for before all have changed.
+  const rekey = onMesh && node.mode !== 'staged' ? rekeyOf(differences, peers) : undefined;
+  const isRisky = !rekey && mayCutOff(node.address, differences, live, pinned);
   const effects = {
-    auto: late.length > 0 ? 'reboot' : 'live',
+    auto: late.length > 0 ? 'reboot' : isRisky ? 'try' : 'live',
     'no-reboot': 'live',
     reboot: 'reboot',
     staged: 'stage',
@@ -60,8 +78,6 @@ export function judgeChange(input: ChangeInput): Judgement {
     problems.push(rebootRefusal(node, late));
   if (effect === 'reboot' && platform === 'container') problems.push(containerRefusal(node));
 
-  // A link is down until both its ends have the new key, so no node can be waited for before all have changed.
-  const rekey = onMesh && effect !== 'stage' ? rekeyOf(differences, peers) : undefined;
   if (rekey && (effect === 'reboot' || differences.some(({ kind }) => kind !== 'WireguardConfig'))) {
     const evidence =
       "would get a new key of the mesh that carries the cluster's traffic together with a reboot or another change";

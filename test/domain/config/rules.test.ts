@@ -91,8 +91,9 @@ describe('the config rules', () => {
   });
 
   test("let a plan leave out the warnings that prepare has given with a patch's name", () => {
-    const it = { config: [{ kind: 'DummyLinkConfig', name: 'a' }] };
+    const it = { config: [set('machine.controlPlane.scheduler.disabled', true)] };
     const prepared = warningsOf(reportsOf(it, { patchOf: () => 'patches[0]' }).warnings);
+    expect(prepared).toEqual([expect.stringContaining('patches[0]')]);
     expect(newWarnings([...warningsOf(reportsOf(it).warnings), 'Another.'], prepared)).toEqual(['Another.']);
   });
 });

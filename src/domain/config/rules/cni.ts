@@ -7,7 +7,7 @@ function manifestsOf({ cniManifest, reference }: RuleCluster): ManifestFacts[] {
   return [...(cniManifest ? [cniManifest] : []), ...(reference?.settings.inlineManifests ?? [])];
 }
 
-const kubePrismOff = rule('kubeprism-off', 'warn', ({ role, settings: { kubePrism, apiPort } }, cluster) => {
+const kubePrismOff = rule('kubeprism-off', 'confirm', ({ role, settings: { kubePrism, apiPort } }, cluster) => {
   const served = [kubePrism.value, role === 'controlplane' ? Number(apiPort[0]?.value ?? 6443) : undefined];
   // Of the inline manifests only a CNI is sure to run on every node.
   const port = manifestsOf(cluster)
@@ -49,7 +49,7 @@ const noCni = rule('no-cni', 'warn', (node, cluster) => {
   });
 });
 
-const twoCnis = rule('two-cnis', 'warn', (node, cluster) => {
+const twoCnis = rule('two-cnis', 'confirm', (node, cluster) => {
   const fromUrl = node.settings.manifestUrls.find(({ field }) => field === 'cluster.network.cni.urls');
   if (fromUrl && node.role === 'controlplane' && cluster.cniManifest)
     return [{ what: 'has Talos install a CNI from a URL, beside the one in cni', remedy: 'Keep one', ...fromUrl }];

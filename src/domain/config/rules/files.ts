@@ -39,7 +39,7 @@ const badOperation = rule('file-operation', 'refuse', ({ settings, machine }) =>
   });
 });
 
-const mountOutsideVar = rule('mount-outside-var', 'warn', ({ settings }) =>
+const mountOutsideVar = rule('mount-outside-var', 'confirm', ({ settings }) =>
   settings.diskMounts.flatMap((mount) =>
     when(!IN_VAR.test(mount.value), {
       what: `mounts a disk at ${shown(mount.value, /^(\/[\w.@-]+)+$/, 'a path')}, outside /var, where Talos cannot make a folder`,

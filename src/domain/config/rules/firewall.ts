@@ -36,7 +36,7 @@ const blocksTalosApi = rule('firewall-blocks-talos-api', 'confirm', (node) =>
   }),
 );
 
-const blocksCluster = rule('firewall-blocks-cluster', 'warn', (node, cluster) => {
+const blocksCluster = rule('firewall-blocks-cluster', 'confirm', (node, cluster) => {
   const { firewall, firewallDefault, kubeSpan, apiPort } = node.settings;
   // The firewall trusts all that comes over KubeSpan.
   if ((firewall.length === 0 && !blocksByDefault(node)) || kubeSpan[0]?.value === 'true') return [];

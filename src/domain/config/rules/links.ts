@@ -53,7 +53,7 @@ function givesAddress(node: RuleNode): boolean {
   });
 }
 
-const defaultDhcpEnded = rule('default-dhcp-ended', 'warn', (node) => {
+const defaultDhcpEnded = rule('default-dhcp-ended', 'confirm', (node) => {
   const [first] = node.settings.network.endDefaultDhcp;
   if (!first || givesAddress(node)) return [];
   const link = holderOf(node)?.name ?? 'the link that has the address';
@@ -81,7 +81,7 @@ function looksPrimary(node: RuleNode, link: LinkSettings): boolean {
   return isEveryLink || inSubnet || isBare || hasGateway;
 }
 
-const linkLosesAddress = rule('link-loses-address', 'warn', (node) => {
+const linkLosesAddress = rule('link-loses-address', 'confirm', (node) => {
   const { links, endDefaultDhcp } = node.settings.network;
   if (endDefaultDhcp.length > 0 || givesAddress(node)) return [];
   const holder = holderOf(node);
@@ -177,7 +177,7 @@ const wrongLink = rule('address-on-wrong-link', 'confirm', (node) => {
   return isDark ? fault(`puts the node's address on ${names}, with no carrier`) : [];
 });
 
-const linkDown = rule('address-link-down', 'warn', (node) =>
+const linkDown = rule('address-link-down', 'confirm', (node) =>
   node.settings.network.links.flatMap((link) =>
     when(link.off && link.addresses.some(({ value }) => addressWithin(value) === node.address), {
       what: `puts the node's address on ${linkTitle(link)}, which it also ignores or takes down`,

@@ -23,7 +23,7 @@ const unsignedInstaller = rule('installer-not-secureboot', 'confirm', (node) =>
   }),
 );
 
-const otherInstaller = rule('installer-of-other-platform', 'warn', (node) => {
+const otherInstaller = rule('installer-of-other-platform', 'confirm', (node) => {
   const { machine, platform = 'container' } = node;
   const installer = installerOf(node)?.replace(/-secureboot$/, '');
   return when(

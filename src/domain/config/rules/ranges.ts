@@ -44,7 +44,7 @@ const addressInRange = rule('address-in-cluster-range', 'refuse', ({ address, se
   ),
 );
 
-const rangeHidesNetwork = rule('cluster-range-hides-network', 'warn', ({ address, settings, facts }) => {
+const rangeHidesNetwork = rule('cluster-range-hides-network', 'confirm', ({ address, settings, facts }) => {
   const { links } = settings.network;
   const needed: [string, (string | undefined)[]][] = [
     ['the VIP', facts.vips],
@@ -59,7 +59,7 @@ const rangeHidesNetwork = rule('cluster-range-hides-network', 'warn', ({ address
     const hidden = contains(range, address) ? undefined : places.find((it) => contains(range, it.address));
     if (!hidden) return [];
     const what = `has ${hidden.name} ${hidden.address} inside ${title}, which Kubernetes takes for its own`;
-    return [{ what, remedy: MOVE, field, value }];
+    return [{ what, remedy: MOVE, field, value, unsure: hidden.name === 'the static address' }];
   });
 });
 

@@ -28,7 +28,7 @@ const noNameservers = rule('no-nameservers', 'warn', (node) => {
   });
 });
 
-const noDefaultRoute = rule('no-default-route', 'warn', (node) => {
+const noDefaultRoute = rule('no-default-route', 'confirm', (node) => {
   const link = staticLink(node);
   const routed = node.settings.network.links.some(({ routes }) => routes.some(({ destination }) => !destination));
   // IPv6 gets its route from router advertisements.
@@ -39,7 +39,7 @@ const noDefaultRoute = rule('no-default-route', 'warn', (node) => {
   });
 });
 
-const gatewayUnreachable = rule('gateway-unreachable', 'warn', ({ settings: { network } }) =>
+const gatewayUnreachable = rule('gateway-unreachable', 'confirm', ({ settings: { network } }) =>
   network.links.flatMap((link) => {
     const same = network.links.filter((it) => it === link || (it.name !== undefined && it.name === link.name));
     if (link.addresses.length === 0 || same.some(({ dhcp4, dhcp6 }) => dhcp4 || dhcp6)) return [];
@@ -57,7 +57,7 @@ const gatewayUnreachable = rule('gateway-unreachable', 'warn', ({ settings: { ne
   }),
 );
 
-const vipOutsideSubnet = rule('vip-outside-subnet', 'warn', (node) => {
+const vipOutsideSubnet = rule('vip-outside-subnet', 'confirm', (node) => {
   if (!staticLink(node)) return [];
   const { links } = node.settings.network;
   return links.flatMap(({ vip }) => {

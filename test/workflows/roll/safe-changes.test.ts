@@ -1,0 +1,38 @@
+import { expect, test } from '@jest/globals';
+import { replace } from '../../removal/support.js';
+import { failureOf } from '../../support/harness.js';
+import type { Lab } from '../../support/lab.js';
+import { until } from '../../support/until.js';
+import { startApply } from '../apply/support.js';
+import { countOf, lab, repin, runsItsPin, sentTo } from './support.js';
+
+const up = async (it: Lab): Promise<unknown> => (await startApply(it, { yes: true })).result();
+
+test('a node that an MTU cuts off comes back by itself, and reverting the file converges', async () => {
+  const it = await lab({ workers: 1, running: true, spec: { roll: { tryTimeout: '2s' } } });
+  const before = it.machine('w1').config;
+  await repin(it, ['w1'], { machine: { network: { interfaces: [{ interface: 'eth0', dhcp: true, mtu: 9000 }] } } });
+  it.sim.intercept({
+    machine: it.node('w1').address,
+    when: () => it.machine('w1').config?.includes('mtu: 9000') === true,
+    before: () => 'drop',
+  });
+  expect(await failureOf(up(it))).toMatchObject({ type: 'ConvergenceTimeout', problems: [{ node: 'w1' }] });
+  await until(() => countOf(it, 'rolled-back', 'w1'));
+  await it.pin('w1', before!);
+  await up(it);
+  expect([sentTo(it, 'w1'), runsItsPin(it, 'w1')]).toEqual([['try'], true]);
+});
+
+test('encryption for a used EPHEMERAL reaches no node, and the replace that is advised brings it', async () => {
+  const it = await lab({ workers: 2, running: true });
+  await up(it);
+  const ephemeral = { provider: 'luks2', keys: [{ slot: 0, nodeID: {} }] };
+  await repin(it, ['w1', 'w2'], { machine: { systemDiskEncryption: { ephemeral } } });
+  expect((await failureOf(up(it))).problems).toMatchObject(
+    ['w1', 'w2'].map((node) => ({ node, next: expect.stringContaining(`firstboot replace ${node}`) })),
+  );
+  expect([sentTo(it, 'w1'), sentTo(it, 'w2')]).toEqual([[], []]);
+  await replace(it, 'w1');
+  expect([runsItsPin(it, 'w1'), sentTo(it, 'w2')]).toEqual([true, []]);
+});
