@@ -62,6 +62,7 @@ test('a VIP or a static address with no one link to go on, and an installer that
     expect.stringMatching(/w1.*on several links/),
     expect.stringMatching(/w2.*on eth1, with no carrier/),
     expect.stringMatching(/w3.*without SecureBoot/),
+    expect.stringMatching(/w3.*metal-installer on the platform nocloud/),
   ]);
-  expect(plan.warnings).toEqual([expect.stringMatching(/w3.*metal-installer on the platform nocloud/)]);
+  expect(plan.warnings).toEqual([]);
 });

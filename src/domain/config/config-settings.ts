@@ -40,7 +40,7 @@ const LISTS = {
     'KubeletConfig.config.registerWithTaints.key',
     'machine.kubelet.extraConfig.registerWithTaints.key',
   ],
-  manifestUrls: ['KubeExternalManifestConfig.name', 'cluster.extraManifests', 'cluster.network.cni.urls'],
+  manifestUrls: ['KubeExternalManifestConfig.url', 'cluster.extraManifests', 'cluster.network.cni.urls'],
   registeredEffects: [
     'KubeletConfig.config.registerWithTaints.effect',
     'machine.kubelet.extraConfig.registerWithTaints.effect',

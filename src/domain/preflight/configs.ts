@@ -22,7 +22,7 @@ export interface PinnedConfigs {
 }
 
 /** What a running node whose config is to change has reported besides. */
-export type Running = Pick<RuleNode, 'machine' | 'liveEndpoint'>;
+export type Running = Pick<RuleNode, 'machine' | 'liveEndpoint' | 'liveCnis'>;
 
 export const FIX_CONFIG = 'Correct the config and pin it again (firstboot prepare does both), then start again.';
 
@@ -62,6 +62,7 @@ export function judgeConfigs(
     reference: nodes.find(({ name }) => name === spec.bootstrapNode),
     mesh: spec.mesh,
     cniManifest: configs.cniManifest,
+    cniDaemonSet: spec.cni.daemonSet,
   });
   const { refusals, warnings } = judge(findings, {
     acknowledged: spec.acknowledge,

@@ -23,7 +23,7 @@ function verdictOf(...args: Parameters<typeof judge>): string {
 type Row = [title: string, live: Config[], pinned: Config[], verdict: RegExp, more?: Partial<ChangeInput>];
 function check(rows: Row[]): void {
   for (const [title, live, pinned, verdict, more] of rows)
-    test(title, () => expect(verdictOf(live, pinned, more)).toMatch(verdict));
+    test(`${title}`, () => expect(verdictOf(live, pinned, more)).toMatch(verdict));
 }
 
 const [LIVE, TRY, REBOOT] = [/^live$/, /^try$/, /^reboot$/];

@@ -36,3 +36,15 @@ test('encryption for a used EPHEMERAL reaches no node, and the replace that is a
   await replace(it, 'w1');
   expect([runsItsPin(it, 'w1'), sentTo(it, 'w2')]).toEqual([true, []]);
 });
+
+test('a cluster with its own CNI does not get Flannel, and can name its DaemonSet alone', async () => {
+  const spec = { cni: { daemonSet: 'kube-system/cilium' } };
+  const it = await lab({ running: true, configs: { cni: 'none' }, spec });
+  it.sim.kubernetes().installCni(spec.cni.daemonSet);
+  const before = it.machine('cp1').config;
+  await repin(it, ['cp1'], { cluster: { network: { cni: { name: 'flannel' } } } });
+  expect((await failureOf(up(it))).message).toContain('Flannel');
+  await it.pin('cp1', before!);
+  await up(it);
+  expect(sentTo(it, 'cp1')).toEqual([]);
+});

@@ -1,6 +1,8 @@
 // The CNI, against what the configs give it.
-import type { ManifestFacts } from '../manifest.js';
-import { rule, type RuleCluster, when } from './rule.js';
+import { listOf } from '../../problems.js';
+import { cnisOf } from '../cnis.js';
+import { cniNamedIn, type ManifestFacts } from '../manifest.js';
+import { controlPlanesOf, rule, type RuleCluster, when } from './rule.js';
 
 /** Talos applies the inline manifests of a control plane, and firstboot its own. */
 function manifestsOf({ cniManifest, reference }: RuleCluster): ManifestFacts[] {
@@ -50,18 +52,31 @@ const noCni = rule('no-cni', 'warn', (node, cluster) => {
 });
 
 const twoCnis = rule('two-cnis', 'confirm', (node, cluster) => {
-  const fromUrl = node.settings.manifestUrls.find(({ field }) => field === 'cluster.network.cni.urls');
-  if (fromUrl && node.role === 'controlplane' && cluster.cniManifest)
+  if (node.role !== 'controlplane') return [];
+  const { manifestUrls, flannel } = node.settings;
+  const fromUrl = manifestUrls.find(({ field }) => field === 'cluster.network.cni.urls');
+  if (fromUrl && cluster.cniManifest)
     return [{ what: 'has Talos install a CNI from a URL, beside the one in cni', remedy: 'Keep one', ...fromUrl }];
+  const own = cnisOf(node.settings);
+  const ofOthers = controlPlanesOf(cluster)
+    .filter((it) => it !== node)
+    .map(({ liveCnis, settings }) => liveCnis ?? cnisOf(settings));
+  const named = [cluster.cniManifest?.cni, cniNamedIn(cluster.cniDaemonSet ?? '')].filter((it) => it !== undefined);
+  const all = [...new Set([...own, ...named, ...ofOthers.flat()])];
+  if (!flannel.value) {
+    const what = `has Talos install ${listOf(own)}, in a cluster that would then have ${listOf(all)}`;
+    return when(own.length > 0 && all.length > 1, { what, remedy: 'Keep one CNI' });
+  }
+  // A control plane with Flannel off has its CNI from elsewhere.
   const other =
+    all.length > 1 ||
     cluster.declaredCni === 'manifest' ||
     cluster.declaredCni === 'none' ||
-    manifestsOf(cluster).some(({ isPrimaryCni }) => isPrimaryCni);
-  const { field, value } = node.settings.flannel;
-  return when(node.role === 'controlplane' && value && other, {
+    ofOthers.some((it) => !it.includes('Flannel'));
+  return when(other, {
     what: 'still has Talos install Flannel, beside another CNI',
-    remedy: field.startsWith('cluster.') ? 'Set cluster.network.cni.name to none' : 'Delete that document',
-    field,
+    remedy: flannel.field.startsWith('cluster.') ? 'Set cluster.network.cni.name to none' : 'Delete that document',
+    field: flannel.field,
   });
 });
 

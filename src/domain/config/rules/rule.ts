@@ -62,6 +62,8 @@ export interface RuleNode {
   machine?: Observed | undefined;
   /** The endpoint in the config that it runs now. */
   liveEndpoint?: string | undefined;
+  /** The CNIs that this config has Talos install. */
+  liveCnis?: string[] | undefined;
 }
 
 export interface RuleCluster {
@@ -76,6 +78,8 @@ export interface RuleCluster {
   cniManifest: ManifestFacts | undefined;
   /** What the `cni` of cluster.yaml asks for. `other`: it names only the DaemonSet to wait for. */
   declaredCni?: 'default' | 'manifest' | 'none' | 'other' | undefined;
+  /** The one that is waited for, as `<namespace>/<name>`. */
+  cniDaemonSet?: string | undefined;
 }
 
 export interface Fault {

@@ -28,7 +28,7 @@ const noNameservers = rule('no-nameservers', 'warn', (node) => {
   });
 });
 
-const noDefaultRoute = rule('no-default-route', 'confirm', (node) => {
+const noDefaultRoute = rule('no-default-route', 'warn', (node) => {
   const link = staticLink(node);
   const routed = node.settings.network.links.some(({ routes }) => routes.some(({ destination }) => !destination));
   // IPv6 gets its route from router advertisements.
