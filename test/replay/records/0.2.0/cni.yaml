@@ -1,0 +1,3 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: { name: cni, namespace: kube-system }
