@@ -3,6 +3,7 @@ import { checkDraft } from '../cluster-file/spec-rules.js';
 import { isRendered } from '../cluster-file/schema.js';
 import { type Check, failed } from '../doctor/check.js';
 import { checkSetup, type Subject } from '../doctor/doctor.js';
+import { checkSchedules } from './schedule-checks.js';
 import { type Call, type Colour, EXIT, type Outcome } from './session/call.js';
 import { readSource } from './session/target.js';
 import { columns, paint } from './terminal/text.js';
@@ -27,7 +28,7 @@ async function subjectOf(given: string | undefined): Promise<{ subject?: Subject
 
 export async function doctor({ args, env }: Call): Promise<Outcome> {
   const { subject, checks: first } = await subjectOf(args[0]);
-  const checks = [...first, ...(await checkSetup(env, subject))];
+  const checks = [first, ...(await Promise.all([checkSetup(env, subject), checkSchedules(env, subject?.spec)]))].flat();
   const any = (state: Check['state']): boolean => checks.some((check) => check.state === state);
   const rows = checks.flatMap(({ name, state, found, next }) => [
     [paint(COLOURS[state], state), name, found],

@@ -1,8 +1,8 @@
-import { validityOf } from '../adapters/credentials/certificates.js';
 import { checkDraft } from '../cluster-file/spec-rules.js';
 import { shellWord } from '../domain/shell-word.js';
 import { invalidSpec } from '../domain/spec/parse.js';
 import { kubeconfigPaths, mergeKubeconfig, storedKubeconfig, writeKubeconfig } from '../credentials/kubeconfig.js';
+import { freshCredential } from './fresh-credential.js';
 import type { Call, Outcome } from './session/call.js';
 import { outputOf, savedOutcome, type SaveOptions } from './terminal/saved.js';
 import { useStore } from './session/store.js';
@@ -16,9 +16,14 @@ export async function kubeconfig(call: Call<SaveOptions>): Promise<Outcome> {
     source.kind === 'lock' ? ({ valid: true, spec: source.spec } as const) : checkDraft(source.file.content);
   if (!check.valid) throw invalidSpec(check.issues);
   const { cluster } = check.spec;
-  const stored = await storedKubeconfig(useStore(call), check.spec);
-  if (validityOf(stored.kubeconfig.client).notAfter <= Date.now())
-    call.out.warn('This kubeconfig has expired. Run: firstboot renew');
+  const store = useStore(call);
+  const stored = await freshCredential(
+    call,
+    source,
+    'kubeconfig',
+    () => storedKubeconfig(store, check.spec),
+    (it) => it.kubeconfig.client,
+  );
 
   const saved = call.options.merge
     ? await mergeKubeconfig(stored, output ? [output] : kubeconfigPaths(call.env))

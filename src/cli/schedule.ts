@@ -1,7 +1,6 @@
-import { appliedRecord } from '../adapters/store/catalog.js';
+import { leftBehind } from './schedule-checks.js';
+import type { ClusterRef } from '../domain/apply/applied.js';
 import { formatDuration, toMs } from '../domain/duration.js';
-import { ProblemError } from '../domain/problems.js';
-import type { Spec } from '../domain/spec/schema.js';
 import {
   checkInterval,
   deleteSchedules,
@@ -12,10 +11,11 @@ import {
   scheduledClusters,
 } from '../adapters/temporal/schedules.js';
 import { type Call, type Outcome, UsageError } from './session/call.js';
-import { useStore } from './session/store.js';
+import { isApplied } from './session/applied.js';
+import { errorDocument, exitCodeOf } from './session/failure.js';
 import { loadCluster, loadSpec } from './session/target.js';
 import { type Temporal, withTemporal } from './runs/temporal.js';
-import { table } from './terminal/text.js';
+import { problemLines, table } from './terminal/text.js';
 
 interface Options {
   every?: string;
@@ -38,28 +38,32 @@ function outcomeOf(cluster: string, schedules: ScheduleChange[]): Outcome {
   };
 }
 
-async function warnIfIdle({ out }: Call, temporal: Temporal): Promise<void> {
-  const served = await temporal.hasWorker();
-  if (temporal.embedded) {
-    const now = served
-      ? 'They fire only while it runs. To keep it running'
-      : 'None is running, so they will not fire yet. To start one';
-    out.warn(`Schedules need a running service. ${now}, use: firstboot serve`);
-  } else if (served === false) {
-    out.warn(
-      `No worker is polling the task queue ${temporal.sharedQueue}, so scheduled runs will wait. Start one with: firstboot worker`,
-    );
+/** The schedules are kept even so, and fire as soon as something runs them. */
+async function failIfIdle(
+  { out }: Call,
+  temporal: Temporal,
+  cluster: string,
+  schedules: ScheduleChange[],
+): Promise<Outcome> {
+  const outcome = outcomeOf(cluster, schedules);
+  const finding =
+    schedules.some(({ paused, action }) => !paused && action !== 'deleted') && (await temporal.checkSharedQueue());
+  if (!finding) return outcome;
+  const { state, found, next = '' } = finding;
+  if (state !== 'fail') {
+    out.warn(`${found} ${next}`);
+    return outcome;
   }
+  const problems = [
+    { type: 'TemporalUnavailable', message: `${found} They are saved, and fire once something does.`, next },
+  ] as const;
+  out.note(...problemLines(problems));
+  return { ...outcome, code: exitCodeOf(problems), json: { cluster, schedules, ...errorDocument(problems) } };
 }
 
-/** Scheduling needs no login to the store. Without one the schedules carry the spec, until the next `up` names the cluster. */
-async function isApplied(call: Call, spec: Spec): Promise<boolean> {
-  try {
-    return (await appliedRecord(useStore(call), spec).read()).value?.reached !== undefined;
-  } catch (error) {
-    if (error instanceof ProblemError) return false;
-    throw error;
-  }
+async function warnIfLeftBehind({ env, out }: Call, temporal: Temporal, cluster: ClusterRef): Promise<void> {
+  const left = !temporal.embedded && (await leftBehind(env, cluster));
+  if (left) out.warn(left);
 }
 
 export async function schedule(call: Call<Options>): Promise<Outcome> {
@@ -72,11 +76,12 @@ export async function schedule(call: Call<Options>): Promise<Outcome> {
   if (chosen === undefined || chosen === 'every') {
     const everyMs = options.every === undefined ? undefined : checkInterval(toMs(options.every));
     const spec = await loadSpec(call, call.args[0]);
+    // Without a login to the store the schedules carry the spec, until the next `up` names the cluster.
     const applied = await isApplied(call, spec);
     return withTemporal(call, { worker: 'none' }, async (temporal) => {
       const schedules = await scheduleCluster(temporal.client, { spec, applied }, temporal.sharedQueue, everyMs);
-      await warnIfIdle(call, temporal);
-      return outcomeOf(spec.cluster, schedules);
+      if (schedules.every(({ action }) => action === 'created')) await warnIfLeftBehind(call, temporal, spec);
+      return failIfIdle(call, temporal, spec.cluster, schedules);
     });
   }
 
@@ -90,10 +95,10 @@ export async function schedule(call: Call<Options>): Promise<Outcome> {
       );
     }
     const schedules = await SWITCHES[chosen](temporal.client, owner);
+    if (schedules.length === 0) await warnIfLeftBehind(call, temporal, owner);
     if (schedules.length === 0 && chosen !== 'delete') {
       throw new UsageError(`${cluster} has no schedule to ${chosen}.`, 'Create its schedules with: firstboot schedule');
     }
-    if (chosen === 'resume') await warnIfIdle(call, temporal);
-    return outcomeOf(cluster, schedules);
+    return failIfIdle(call, temporal, cluster, schedules);
   });
 }

@@ -10,6 +10,7 @@ import {
   writeTalosconfig,
 } from '../credentials/talosconfig.js';
 import { issueTalosconfig } from '../credentials/issue-talosconfig.js';
+import { freshCredential } from './fresh-credential.js';
 import { type Call, type Outcome, UsageError } from './session/call.js';
 import { outputOf, savedOutcome, type SaveOptions } from './terminal/saved.js';
 import { useStore } from './session/store.js';
@@ -49,20 +50,26 @@ async function issued(call: Call<Options>, source: Source): Promise<UsableTalosc
   );
 }
 
+function stored(call: Call<Options>, source: Source): Promise<UsableTalosconfig> {
+  const store = useStore(call);
+  const read = (): Promise<UsableTalosconfig> =>
+    storedTalosconfig(store, accessOfSource(source), controlPlanesOf(source));
+  return freshCredential(call, source, 'talosconfig', read, (it) => it.talosconfig.client);
+}
+
 export async function talosconfig(call: Call<Options>): Promise<Outcome> {
   const output = outputOf(call.options);
   const source = await readSource(call.args[0]);
   const access = accessOfSource(source);
   const controlPlanes = controlPlanesOf(source);
   const isNew = call.options.role !== undefined || call.options.ttl !== undefined;
-  const usable = isNew ? await issued(call, source) : await storedTalosconfig(useStore(call), access, controlPlanes);
+  const usable = isNew ? await issued(call, source) : await stored(call, source);
   const { context, roles, client } = usable.talosconfig;
   const notAfter = new Date(validityOf(client).notAfter);
   if (isNew)
     call.out.note(
       `Issued for ${roles.join(', ')} until ${notAfter.toISOString()}. Talos cannot revoke it before then.`,
     );
-  else if (notAfter.getTime() <= Date.now()) call.out.warn('This talosconfig has expired. Run: firstboot renew');
 
   const saved = call.options.merge
     ? await mergeTalosconfig(usable, output ?? talosconfigPath(call.env))

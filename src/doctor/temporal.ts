@@ -73,7 +73,7 @@ async function checkEmbedded(env: Environment): Promise<Check[]> {
       : { state: 'fail', found: `The embedded server cannot keep its database in ${home}.`, next };
   return [
     { name, ...server },
-    { name: 'worker', state: 'pass', found: 'Embedded: commands start one. Schedules need: firstboot serve' },
+    { name: 'worker', state: 'pass', found: 'Embedded: commands start one.' },
   ];
 }
 

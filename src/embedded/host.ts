@@ -9,7 +9,16 @@ import type { DevServer } from '../adapters/temporal/dev-server.js';
 import { sleep } from '../adapters/time.js';
 import { ProblemError } from '../domain/problems.js';
 import type { RunningWorker, Service } from '../worker.js';
-import { dial, onMessage, type Reply, type Request, send, socketPath, type WorkerRequest } from './protocol.js';
+import {
+  dial,
+  onMessage,
+  PROTOCOL,
+  type Reply,
+  type Request,
+  send,
+  socketPath,
+  type WorkerRequest,
+} from './protocol.js';
 import { startEmbeddedServer } from './server.js';
 import { type EmbeddedPaths, workerIdentity } from './settings.js';
 import { embeddedWorkerOptions } from './worker.js';
@@ -104,7 +113,7 @@ export class Host {
       this.#watch('server', server, () => true),
     );
     const { address, uiUrl } = await this.#server;
-    return { address, uiUrl };
+    return { address, uiUrl, protocol: PROTOCOL };
   }
 
   async #poll(socket: Socket, request: WorkerRequest, queues: string[]): Promise<void> {

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { mkdir } from 'node:fs/promises';
 import type { Socket } from 'node:net';
 import { fileURLToPath } from 'node:url';
@@ -11,6 +12,7 @@ import {
   type Calls,
   dial,
   onMessage,
+  PROTOCOL,
   type Reply,
   type Request,
   send,
@@ -64,6 +66,11 @@ export class Lease {
       throw await this.#orFullDisk(error);
     });
     const server = await Promise.race([joining, this.lost]);
+    if (server.protocol !== PROTOCOL) {
+      throw new TemporalError(
+        'Another version of firstboot runs the embedded server. Stop its commands, firstboot serve among them, and start them again.',
+      );
+    }
     const ended = `The embedded Temporal server has ended. Run the same command again to carry on. See ${log}`;
     void this.#closed.then(async () => this.#lose(await this.#orFullDisk(new TemporalError(ended))));
     return server;
@@ -117,7 +124,7 @@ export class Lease {
     this.#released = true;
     clearInterval(this.#diskWatch);
     this.#socket?.end();
-    await Promise.race([this.#closed, sleep(STOP_LIMIT_MS)]);
+    await Promise.race([this.#closed, once(AbortSignal.timeout(STOP_LIMIT_MS), 'abort')]);
   }
 
   async #greet(socket: Socket, input: ServerRequest, deadline: number): Promise<Reply | undefined> {

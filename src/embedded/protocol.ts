@@ -19,8 +19,11 @@ export interface WorkerRequest {
   talosctl: string;
 }
 
+/** A host may outlast an upgrade of the package. Raise this when a call changes its meaning. */
+export const PROTOCOL = 2;
+
 export interface Calls {
-  server(request: ServerRequest): { address: string; uiUrl: string };
+  server(request: ServerRequest): { address: string; uiUrl: string; protocol?: number };
   /** The identity of the worker that polls a task queue, if one does. */
   worker(queue: string): string | undefined;
   /** Names every task queue that this command needs. A queue has a worker for as long as some command needs it. */

@@ -52,9 +52,9 @@ test('in embedded mode schedule offers firstboot serve, and its schedules outlas
     stderr: expect.stringContaining('do not go together'),
   });
   expect(await cli.run(['schedule'])).toMatchObject({
-    code: 0,
+    code: 3,
     stdout: expect.stringMatching(/verify\/lab +15m +created\nrenew\/lab +15m +created/),
-    stderr: expect.stringMatching(/Schedules need a running service.*firstboot serve/),
+    stderr: expect.stringMatching(/Nothing runs the schedules.*Run: firstboot serve/s),
   });
   expect((await cli.run(['schedule', 'lab', '--delete', '--json'])).json()).toMatchObject({
     schedules: [{ action: 'deleted' }, { action: 'deleted' }],

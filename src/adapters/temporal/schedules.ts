@@ -300,6 +300,20 @@ export async function scheduleChanges(client: Client, spec: Spec, taskQueue: str
   });
 }
 
+export async function schedulesOf(client: Client, cluster: ClusterRef): Promise<ScheduleDescription[]> {
+  return (await slotsOf(client, cluster)).flatMap(({ found }) => found ?? []);
+}
+
+/** Of every cluster. */
+export async function allSchedules(client: Client): Promise<ScheduleDescription[]> {
+  const found: ScheduleDescription[] = [];
+  for await (const { scheduleId } of client.schedule.list()) {
+    const schedule = NAMES.some((job) => scheduleId.startsWith(`${job}/`)) && (await describe(client, scheduleId));
+    if (schedule) found.push(schedule);
+  }
+  return found;
+}
+
 /** The clusters of one name that have schedules. */
 export async function scheduledClusters(client: Client, cluster: string): Promise<ClusterRef[]> {
   // The list is a moment behind, so the usual ids are asked for whether or not it has them.

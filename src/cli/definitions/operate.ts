@@ -27,7 +27,7 @@ export const OPERATE_COMMANDS: readonly CommandDefinition[] = [
     summary: 'Keep verifying a cluster and renewing its credentials',
     description:
       'It creates or updates the Temporal schedules verify/<name>, renew/<name> and, where the file has them, ingress/<name> and backup/<name>. ' +
-      'They need a running service: firstboot serve, or firstboot worker on your own Temporal.',
+      'It fails while nothing would run them: firstboot serve, or firstboot worker on your own Temporal.',
     arguments: [FILE_ARGUMENT],
     options: [
       ['--every <duration>', 'how often to verify (default: as it is, or 15m for a new schedule)'],

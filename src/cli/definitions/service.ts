@@ -20,7 +20,8 @@ export const SERVICE_COMMANDS: readonly CommandDefinition[] = [
   {
     name: 'serve',
     summary: 'Keep the embedded server and worker running',
-    description: 'Schedules fire only while they run. Other commands share them.',
+    description:
+      'Schedules fire only while they run. It resumes every interrupted run that erases nothing. deploy/firstboot.service is a systemd unit for it.',
     examples: ['firstboot serve'],
     load: async () => (await import('../serve.js')).serve,
   },

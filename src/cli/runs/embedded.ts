@@ -3,6 +3,7 @@
 import { randomUUID } from 'node:crypto';
 import { temporalSettings } from '../../adapters/temporal/connection.js';
 import { sleep } from '../../adapters/time.js';
+import { checkEmbeddedQueue } from '../schedule-checks.js';
 import { Lease } from '../../embedded/lease.js';
 import { erases, notResumed, type OpenRun, openRuns, sharesQueue, wouldGoOn } from '../../embedded/open-runs.js';
 import { embeddedEnvironment, embeddedPaths, workerIdentity } from '../../embedded/settings.js';
@@ -97,6 +98,7 @@ export async function embedded(
     // The host ends with a worker that fails, and the command with the host.
     patienceMs: Infinity,
     hasWorker: async (known) => isPolled(known === undefined ? sharedQueue : (await describe(known)).taskQueue),
+    checkSharedQueue: () => checkEmbeddedQueue(env, (queue) => lease.worker(queue), sharedQueue),
     async needWorker(known, { mayErase = false } = {}) {
       if (request.worker === 'shared') return serveAll();
       if (looksOnly) return shares ? poll([sharedQueue]) : undefined;

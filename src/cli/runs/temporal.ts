@@ -3,6 +3,7 @@ import { TemporalError, temporalSettings, type TemporalSettings } from '../../ad
 import { FirstbootClient } from '../../client.js';
 import { formatDuration, toMs } from '../../domain/duration.js';
 import { pollersOf } from '../../doctor/pollers.js';
+import { checkOutsideQueue, type Finding } from '../schedule-checks.js';
 import { taskQueue } from '../../settings.js';
 import { type Session, UsageError } from '../session/call.js';
 import { connect } from './connect.js';
@@ -31,12 +32,14 @@ export interface Server {
   patienceMs: number;
   /** Whether a worker serves the run with the id `known`, or else the shared queue. Undefined where the server does not say. */
   hasWorker(known?: string): Promise<boolean | undefined>;
+  /** Why a schedule on the shared queue would not run, or might not. */
+  checkSharedQueue(): Promise<Finding | undefined>;
   /**
    * Starts an embedded worker, or says so if an outside server has none. The worker is for the runs that this command
    * starts, or else resumes the one with the id `known`. A run that erases is resumed only with `mayErase`, which is for
    * the command that asked for it. Without that, this command fails as ClusterBusy once the run is interrupted.
    */
-  needWorker(known?: string, options?: { mayErase?: boolean }): Promise<void>;
+  needWorker: (known?: string, options?: { mayErase?: boolean }) => Promise<void>;
 }
 
 export interface TemporalRequest {
@@ -76,6 +79,7 @@ async function outside(session: Session, settings: TemporalSettings): Promise<Se
     uiUrl: undefined,
     patienceMs,
     hasWorker,
+    checkSharedQueue: () => checkOutsideQueue(client, queue),
     needWorker,
   };
 }
