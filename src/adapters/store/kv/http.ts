@@ -4,13 +4,14 @@ import { z } from 'zod';
 import { ProblemError } from '../../../domain/problems.js';
 import { errorCode } from '../../error-code.js';
 import { misconfigured, unavailable } from '../problems.js';
-import type { KvSettings } from './settings.js';
+import { isExposed, type KvSettings } from './settings.js';
 
 export interface Call {
   /** Under /v1/, already escaped. */
   path: string;
   /** With a body the call is a POST. */
   body?: unknown;
+  method?: 'DELETE';
 }
 
 /** A server or a proxy may echo the request in its errors, so they are matched and never shown. */
@@ -73,8 +74,8 @@ export class KvHttp {
     await this.#agent?.destroy();
   }
 
-  async #follow({ path, body }: Call, token: string | undefined, signal: AbortSignal): Promise<Answer> {
-    const { address, namespace, family, tls } = this.#settings;
+  async #follow({ path, body, method }: Call, token: string | undefined, signal: AbortSignal): Promise<Answer> {
+    const { address, namespace, family, tls, allowHttp } = this.#settings;
     // undici takes a tenth of a second to load, which a command on the file store is spared.
     const undici = await (this.#undici ??= import('undici'));
     this.#agent ??= new undici.Agent({ connect: tls, connections: CALLS_AT_ONCE });
@@ -83,7 +84,7 @@ export class KvHttp {
       const response = await undici.request(url, {
         dispatcher: this.#agent,
         signal,
-        method: body === undefined ? 'GET' : 'POST',
+        method: method ?? (body === undefined ? 'GET' : 'POST'),
         body: body === undefined ? null : JSON.stringify(body),
         headers: {
           'content-type': 'application/json',
@@ -99,7 +100,7 @@ export class KvHttp {
         return parseAnswer(response.statusCode, text);
       }
       const target = new URL(location, url);
-      if (url.protocol === 'https:' && target.protocol !== 'https:') {
+      if ((url.protocol === 'https:' && target.protocol !== 'https:') || (isExposed(target) && !allowHttp)) {
         throw misconfigured(
           `${this.store} redirects to ${target.origin}, which has no TLS. Nothing was sent there.`,
           `Give the active server an https api_addr, or point ${family}_ADDR at it.`,

@@ -1,4 +1,5 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
+import { isIPv4 } from 'node:net';
 import { join } from 'node:path';
 import { createSecureContext } from 'node:tls';
 import { errorCode } from '../../error-code.js';
@@ -27,6 +28,7 @@ export interface KvSettings {
   namespace: string | undefined;
   tls: { ca?: string; cert?: string; key?: string; servername?: string };
   login: Login;
+  allowHttp: boolean;
   callLimitMs: number;
 }
 
@@ -93,12 +95,30 @@ function login(env: Environment, family: string): Login {
   return { method: 'token', token: { name: '~/.vault-token', file } };
 }
 
-function address({ name, value }: Setting): string {
+/** Whether a call to it would cross a network in the clear. */
+export function isExposed({ protocol, hostname }: URL): boolean {
+  const onThisHost = ['localhost', '[::1]'].includes(hostname) || (isIPv4(hostname) && hostname.startsWith('127.'));
+  return protocol !== 'https:' && !onThisHost;
+}
+
+function allowHttp(env: Environment): boolean {
+  const value = env['FIRSTBOOT_ALLOW_HTTP_STORE']?.trim().toLowerCase() || 'false';
+  if (value === 'true' || value === 'false') return value === 'true';
+  throw misconfigured('FIRSTBOOT_ALLOW_HTTP_STORE must be true or false.', 'Correct it, or unset it.');
+}
+
+function address({ name, value }: Setting, env: Environment): string {
   const url = URL.canParse(value) ? new URL(value) : undefined;
   if (!url || !['http:', 'https:'].includes(url.protocol) || url.username || url.password || url.search || url.hash) {
     throw misconfigured(
       `${name} is not an http or https address, or it holds a password or a query.`,
       'Write it as https://host:8200.',
+    );
+  }
+  if (isExposed(url) && !allowHttp(env)) {
+    throw misconfigured(
+      `${name} is ${url.origin}, so the login and the cluster's root keys would cross the network unencrypted. Nothing was sent.`,
+      'Use https://. If the network itself is encrypted or never leaves this host, set FIRSTBOOT_ALLOW_HTTP_STORE=true.',
     );
   }
   return url.origin + url.pathname.replace(/(\/v1)?\/*$/, '');
@@ -130,12 +150,13 @@ export function kvSettings(env: Environment): KvSettings {
   const given = storeSetting(env, 'ADDR') ?? { name: 'BAO_ADDR', value: '' };
   const family = given.name === 'BAO_ADDR' ? 'BAO' : 'VAULT';
   return {
-    address: address(given),
+    address: address(given, env),
     family,
     // An empty BAO_NAMESPACE is the root namespace, as it is for the bao command.
     namespace: (env['BAO_NAMESPACE'] ?? env['VAULT_NAMESPACE'])?.trim() || undefined,
     tls: tls(env, family),
     login: login(env, family),
+    allowHttp: allowHttp(env),
     callLimitMs: CALL_LIMIT_MS,
   };
 }
