@@ -1,5 +1,9 @@
 # Copy to .github/workflows/ in a repository that has cluster.yaml and cluster.lock.json, and talos-firstboot in its
 # package.json. Whoever changes cluster.yaml runs `firstboot prepare`, and commits the lock file with it.
+#
+# A pull request can rewrite this file, so it must have nothing to reach for. BAO_TOKEN is a secret of the environments
+# cluster-plan and cluster, never of the repository, and both take deployments from main alone. It has the policy from
+# `firstboot store policy operator`.
 name: cluster
 
 on:
@@ -10,12 +14,8 @@ on:
 permissions:
   contents: read
 
-env:
-  TEMPORAL_ADDRESS: ${{ vars.TEMPORAL_ADDRESS }}
-  BAO_ADDR: ${{ vars.BAO_ADDR }}
-
 jobs:
-  # It has no credentials, so it can run for a fork.
+  # All that runs for a pull request. It has no login, and no runner that reaches the store or Temporal.
   validate:
     runs-on: ubuntu-latest
     steps:
@@ -25,25 +25,20 @@ jobs:
 
   plan:
     needs: validate
-    if: github.event_name == 'push' || github.event.pull_request.head.repo.full_name == github.repository
+    if: github.event_name == 'push'
     runs-on: self-hosted
-    permissions:
-      contents: read
-      pull-requests: write
-    env:
-      BAO_TOKEN: ${{ secrets.BAO_TOKEN }}
+    environment: cluster-plan
     steps:
       - uses: actions/checkout@v4
       - run: npm ci
-      - run: npx --no -- firstboot prepare --check
       # Exit code 2 stands for changes or for problems, and only a plan without problems is saved.
-      - run: npx --no -- firstboot plan --diff --markdown --out plan.json > plan.md || test $? -eq 2
-      - run: cat plan.md >> "$GITHUB_STEP_SUMMARY"
-      - if: github.event_name == 'pull_request'
-        run: gh pr comment "$NUMBER" --body-file plan.md
+      - run: |
+          npx --no -- firstboot prepare --check
+          npx --no -- firstboot plan --diff --markdown --out plan.json >> "$GITHUB_STEP_SUMMARY" || test $? -eq 2
         env:
-          NUMBER: ${{ github.event.number }}
-          GH_TOKEN: ${{ github.token }}
+          TEMPORAL_ADDRESS: ${{ vars.TEMPORAL_ADDRESS }}
+          BAO_ADDR: ${{ vars.BAO_ADDR }}
+          BAO_TOKEN: ${{ secrets.BAO_TOKEN }}
       - uses: actions/upload-artifact@v4
         with: { name: plan, path: plan.json, if-no-files-found: error }
 
@@ -51,13 +46,15 @@ jobs:
     needs: plan
     if: github.event_name == 'push'
     runs-on: self-hosted
-    # Give this environment required reviewers.
+    # Give this environment required reviewers. They read the plan in the run's summary.
     environment: cluster
-    env:
-      BAO_TOKEN: ${{ secrets.BAO_TOKEN }}
     steps:
       - uses: actions/checkout@v4
       - run: npm ci
       - uses: actions/download-artifact@v4
         with: { name: plan }
       - run: npx --no -- firstboot up plan.json
+        env:
+          TEMPORAL_ADDRESS: ${{ vars.TEMPORAL_ADDRESS }}
+          BAO_ADDR: ${{ vars.BAO_ADDR }}
+          BAO_TOKEN: ${{ secrets.BAO_TOKEN }}
