@@ -1,7 +1,6 @@
-# The firstboot worker, for the mount "secret" and prefixes of the form talos/<cluster>.
-# "+" stands for any cluster: put a name in its place to hold a worker to one.
-# It cannot delete, list, or change a config, so it can neither erase the ledger nor choose what a machine gets.
+# A worker for every cluster under secret/talos. For one cluster, use: firstboot store policy worker
 
+# It cannot delete, list, or write under nodes/, so it cannot change a config, prepare a spec or approve a plan.
 path "secret/data/talos/+/nodes/*" { capabilities = ["read"] }
 path "secret/data/talos/+/secrets" { capabilities = ["read"] }
 path "secret/data/talos/+/cni"     { capabilities = ["read"] }
@@ -13,6 +12,9 @@ path "secret/data/talos/+/kubeconfig"  { capabilities = ["create", "read", "upda
 path "secret/data/talos/+/talosconfig" { capabilities = ["create", "read", "update"] }
 path "secret/data/talos/+/audit/*"     { capabilities = ["create", "read", "update"] }
 path "secret/data/talos/+/state/*"     { capabilities = ["create", "read", "update"] }
+
+# Without "update" it is written once. KV v2 keeps ten versions, so ten writes would make every backup unreadable.
+path "secret/data/talos/+/state/backup-key" { capabilities = ["create", "read"] }
 
 # FIRSTBOOT_LEDGER_PATH
 path "secret/data/talos/_ledger/*" { capabilities = ["create", "read", "update"] }

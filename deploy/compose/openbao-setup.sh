@@ -1,5 +1,5 @@
 #!/bin/sh
-# Gives an unsealed OpenBao its KV v2 mount, both policies and the worker's AppRole. It can be run again.
+# Gives an unsealed OpenBao its KV v2 mount, the policies and the worker's AppRole. It can be run again.
 set -eu
 : "${WORKER_SECRET_ID:?}"
 deploy=$(dirname "$0")/..
@@ -12,6 +12,7 @@ echo "$methods" | grep -q '^approle/' || bao auth enable approle
 
 bao policy write firstboot-worker "$deploy/policy.hcl"
 bao policy write firstboot-operator "$deploy/operator-policy.hcl"
+bao policy write firstboot-reader "$deploy/reader-policy.hcl"
 bao write "$role" role_id=firstboot-worker token_policies=firstboot-worker token_ttl=1h token_max_ttl=24h
 
 # The secret id goes by standard input, to stay out of the process list.

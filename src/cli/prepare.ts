@@ -1,12 +1,11 @@
 import { existsSync } from 'node:fs';
-import { recordPrepared } from '../adapters/store/prepared.js';
 import { lockPathOf } from '../cluster-file/lock.js';
 import type { ClusterFile } from '../cluster-file/read.js';
 import { same } from '../domain/config/diff.js';
 import { listOf } from '../domain/problems.js';
 import { shellWord } from '../domain/shell-word.js';
 import type { Spec } from '../domain/spec/schema.js';
-import { requirePins } from '../prepare/prepare.js';
+import { commitSpec, requirePins } from '../prepare/prepare.js';
 import { type Call, EXIT, type Outcome } from './session/call.js';
 import { draftFile, preparedText, prepareFile } from './session/preparing.js';
 import { useStore } from './session/store.js';
@@ -48,8 +47,9 @@ async function check(call: Call, file: ClusterFile): Promise<Outcome> {
 }
 
 async function recordSpec(call: Call, spec: Spec, path: string): Promise<Outcome> {
-  await requirePins(useStore(call), spec);
-  await recordPrepared(useStore(call), spec);
+  const store = useStore(call);
+  await requirePins(store, spec);
+  call.out.warn(...(await commitSpec(store, spec)));
   return {
     json: { cluster: spec.cluster, spec: path },
     lines: [

@@ -1,13 +1,16 @@
 // Makes a draft the cluster's own: its keys in the store, and its lock file.
 import { digestOfValue } from '../adapters/digest.js';
 import { mapBounded } from '../adapters/each.js';
-import { appliedRecord, secretAt } from '../adapters/store/catalog.js';
+import { appliedRecord, meshRecord, secretAt } from '../adapters/store/catalog.js';
 import { findPinned, keepCopy, pinsOf } from '../adapters/store/pinned.js';
-import { recordPrepared } from '../adapters/store/prepared.js';
+import { recordPrepared, specIn } from '../adapters/store/prepared.js';
+import { isDenied } from '../adapters/store/problems.js';
+import { isVersioned, type SecretStore } from '../adapters/store/secret-store.js';
 import { writeSpecFile } from '../cluster-file/lock.js';
-import { checkSpec } from '../domain/spec/parse.js';
+import type { Spec } from '../domain/spec/schema.js';
 import type { Draft } from './draft.js';
 import { type Keys, type PendingWrite, readKey, STORE_CALLS_AT_ONCE, type StoreChange, textIn } from './keys.js';
+import { prune } from './prune.js';
 
 export function isPinned({ what }: PendingWrite): boolean {
   return what === 'config' || what === 'cni';
@@ -28,13 +31,25 @@ async function keepPins({ context, lock, writes }: Draft): Promise<void> {
   const replaced = new Set(writes.filter((write) => isPinned(write) && write.over > 0).map(({ key }) => key));
   if (replaced.size === 0) return;
   const applied = await appliedRecord(store, file.access).inspect();
-  const reached = checkSpec(applied.state === 'present' ? applied.value.reached?.spec : undefined);
-  const pins = [lock, reached.valid ? reached.spec : undefined].flatMap((spec) => (spec ? pinsOf(spec) : []));
+  const reached = specIn(applied.state === 'present' ? applied.value.reached?.spec : undefined);
+  const pins = [lock, reached].flatMap((spec) => (spec ? pinsOf(spec) : []));
   await mapBounded([...replaced], STORE_CALLS_AT_ONCE, async (key) => {
     const texts = new Set([textIn(await readKey(context, key), 'config', 'manifest')]);
     for (const pin of pins.filter((it) => it.key === key)) texts.add(await findPinned(store, file.access, pin));
     for (const text of texts) if (text !== undefined) await keepCopy(store, file.access, text);
   });
+}
+
+/** Nodes come and go, so the mesh record is written over, and KV v2 would drop the keys in use after ten such writes. */
+async function keepMeshKeys(store: SecretStore, spec: Spec): Promise<string[]> {
+  if (spec.mesh?.type !== 'wireguard' || !isVersioned(store)) return [];
+  try {
+    await store.keepEveryVersion(meshRecord(store, spec).path);
+    return [];
+  } catch (error) {
+    if (!isDenied(error)) throw error;
+    return [`${error.problems[0].message} The policy that allows it is: firstboot store policy operator`];
+  }
 }
 
 /**
@@ -56,5 +71,7 @@ export async function commit(draft: Draft, stored: StoreChange[] = [], { planOnl
   if (won.includes(false)) return false;
   await recordPrepared(context.store, spec, { planOnly, validated: draft.validated });
   if (!draft.lockCurrent) await writeSpecFile(context.lockPath, spec);
+  const warnings = [...(await keepMeshKeys(context.store, spec)), ...(await prune(context.store, spec, draft))];
+  for (const warning of warnings) context.warnings.add(warning);
   return true;
 }

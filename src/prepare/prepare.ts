@@ -2,6 +2,7 @@
 import { mapBounded } from '../adapters/each.js';
 import { secretAt } from '../adapters/store/catalog.js';
 import { findPinned, pinsOf } from '../adapters/store/pinned.js';
+import { recordPrepared } from '../adapters/store/prepared.js';
 import type { SecretStore } from '../adapters/store/secret-store.js';
 import { ProblemError, throwIfAny } from '../domain/problems.js';
 import type { Spec } from '../domain/spec/schema.js';
@@ -9,6 +10,7 @@ import type { BundleOrigin } from './bundle.js';
 import { commit } from './commit.js';
 import { draftOf, type PrepareRequest } from './draft.js';
 import { STORE_CALLS_AT_ONCE, type StoreChange } from './keys.js';
+import { prune } from './prune.js';
 
 export interface Prepared {
   spec: Spec;
@@ -61,4 +63,10 @@ export async function requirePins(store: SecretStore, spec: Spec): Promise<void>
     ];
   });
   throwIfAny(problems.flat());
+}
+
+/** Makes a spec whose pins are stored the last prepared one. Returns warnings. */
+export async function commitSpec(store: SecretStore, spec: Spec): Promise<string[]> {
+  await recordPrepared(store, spec);
+  return prune(store, spec);
 }

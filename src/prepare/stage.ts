@@ -3,7 +3,7 @@ import { digestOfValue } from '../adapters/digest.js';
 import { mapBounded } from '../adapters/each.js';
 import { DRAFT_FOLDER, secretAt } from '../adapters/store/catalog.js';
 import { keepCopy } from '../adapters/store/pinned.js';
-import { recordPrepared, whyUnprepared } from '../adapters/store/prepared.js';
+import { recordPrepared, today, whyUnprepared } from '../adapters/store/prepared.js';
 import type { Spec } from '../domain/spec/schema.js';
 import { isPinned } from './commit.js';
 import type { Draft } from './draft.js';
@@ -15,10 +15,12 @@ import { STORE_CALLS_AT_ONCE } from './keys.js';
  */
 export async function stage(draft: Draft, _options?: { planOnly: boolean }): Promise<Spec> {
   const { store, file } = draft.context;
-  const put = (key: string, fields: Record<string, unknown>): Promise<unknown> =>
-    secretAt(store, file.access, key).update((now) =>
+  const put = (key: string, content: Record<string, unknown>): Promise<unknown> => {
+    const fields = { ...content, usedOn: today() };
+    return secretAt(store, file.access, key).update((now) =>
       digestOfValue(now ?? {}) === digestOfValue(fields) ? undefined : fields,
     );
+  };
   let { spec } = draft;
   await mapBounded(draft.writes, STORE_CALLS_AT_ONCE, async (write) => {
     const { what, fields, reserve } = write;

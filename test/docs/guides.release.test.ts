@@ -170,11 +170,10 @@ test('a team approves one change in a pull request, and one that waits in Tempor
   const reader = newReader();
   reader.own.set('https://bao.example.com:8200', vault.address).set('temporal.example.com:7233', temporal.address);
   reader.program('bao', `VAULT_ADDR=$BAO_ADDR VAULT_TOKEN=${vault.rootToken} exec vault "$@"`);
-  cpSync('deploy', join(reader.cli.folder, 'deploy'), { recursive: true });
 
-  await reader.follow('team.md#Set up the store');
-  reader.cli.write('../home/.vault-token', await vault.createToken(['firstboot-operator']));
   await reader.run(`firstboot init ${at(11)}`);
+  await reader.follow('team.md#Set up the store');
+  reader.cli.write('../home/.vault-token', await vault.createToken(['lab-operator']));
   await reader.follow('team.md#Start the worker');
   await reader.follow('team.md#Approve in a pull request');
   expect(reader.cli.read('plan.md')).toContain('/dev/sda');

@@ -60,6 +60,9 @@ export function auditRecord(store: SecretStore, place: Place, key: string): Stor
 
 // The next four are under `nodes`, where an operator's login may write and a worker's may only read.
 export const DRAFT_FOLDER = 'nodes/.plan';
+export const LAST_PREPARED_KEY = 'nodes/.last-prepared';
+export const PINNED_FOLDER = 'nodes/.pinned';
+export const PREPARED_FOLDER = 'nodes/.prepared';
 
 const pinnedCopySchema = z.object({ formatVersion: z.literal(1), text: z.string() });
 
@@ -68,7 +71,7 @@ export function pinnedCopy(
   place: Place,
   digest: string,
 ): StoredRecord<z.output<typeof pinnedCopySchema>> {
-  return at(store, place, `nodes/.pinned/${digest}`, {
+  return at(store, place, `${PINNED_FOLDER}/${digest}`, {
     name: 'the copy of a pin',
     format: 1,
     schema: pinnedCopySchema,
@@ -79,6 +82,9 @@ export function pinnedCopy(
 const preparedSchema = z.object({
   formatVersion: z.literal(1),
   planOnly: z.boolean(),
+  /** From `today`. */
+  usedOn: z.string().optional(),
+  manifestDigest: z.string().optional(),
   nodes: z.array(
     z.object({
       name: z.string(),
@@ -91,7 +97,7 @@ const preparedSchema = z.object({
   ),
   /** What `talosctl validate` passed. `sha256` is of the exact bytes, where a pin ignores trailing white space. */
   validated: z
-    .object({ talosctl: z.string(), configs: z.array(z.object({ sha256: z.string(), mode: z.string() })) })
+    .looseObject({ talosctl: z.string(), configs: z.array(z.object({ sha256: z.string(), mode: z.string() })) })
     .optional(),
 });
 
@@ -99,7 +105,7 @@ export type PreparedRecord = z.output<typeof preparedSchema>;
 
 /** `digest` is from `preparedDigest`. */
 export function preparedRecord(store: SecretStore, place: Place, digest: string): StoredRecord<PreparedRecord> {
-  return at(store, place, `nodes/.prepared/${digest}`, {
+  return at(store, place, `${PREPARED_FOLDER}/${digest}`, {
     name: 'the record of a prepared spec',
     format: 1,
     schema: preparedSchema,
@@ -111,7 +117,7 @@ export function preparedRecord(store: SecretStore, place: Place, digest: string)
 const lastPreparedSchema = z.object({ formatVersion: z.literal(1), spec: z.unknown() });
 
 export function lastPrepared(store: SecretStore, place: Place): StoredRecord<z.output<typeof lastPreparedSchema>> {
-  return at(store, place, 'nodes/.last-prepared', {
+  return at(store, place, LAST_PREPARED_KEY, {
     name: 'the record of the last prepared spec',
     format: 1,
     schema: lastPreparedSchema,
@@ -218,6 +224,40 @@ export function backupLog(store: SecretStore, place: Place): StoredRecord<Backup
     name: 'a backup log',
     format: 1,
     schema: backupLogSchema,
+    whenDeleted: 'forget',
+    keep: VERSIONS_KEPT,
+  });
+}
+
+const pinSchema = z.object({ key: z.string(), version: z.int().optional(), digest: z.string() });
+const backupPinsSchema = z.object({ formatVersion: z.literal(1), locations: z.record(z.string(), z.array(pinSchema)) });
+
+export const BACKUP_PINS_KEY = 'state/backup-pins';
+
+/** The pins of the backups at each location, for an operator, who may not reach them. */
+export function backupPins(store: SecretStore, place: Place): StoredRecord<z.output<typeof backupPinsSchema>> {
+  return at(store, place, BACKUP_PINS_KEY, {
+    name: "the record of the backups' pins",
+    format: 1,
+    schema: backupPinsSchema,
+    whenDeleted: 'forget',
+  });
+}
+
+export const EXPORTS_KEY = 'state/exports';
+
+const exportLogSchema = z.object({
+  formatVersion: z.literal(1),
+  /** Oldest first. `clusters` counts those that the file holds. */
+  files: z.array(z.object({ sha256: z.string(), clusters: z.int() })),
+});
+
+/** The export files that hold this cluster. Whoever writes one may have no key that opens it. */
+export function exportLog(store: SecretStore, place: Place): StoredRecord<z.output<typeof exportLogSchema>> {
+  return at(store, place, EXPORTS_KEY, {
+    name: 'a log of exports',
+    format: 1,
+    schema: exportLogSchema,
     whenDeleted: 'forget',
     keep: VERSIONS_KEPT,
   });

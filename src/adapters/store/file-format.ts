@@ -76,3 +76,9 @@ export function decodeVersion(text: string, file: string): Record<string, unknow
   const { checksum, fields } = versionFile.safeParse(checkFormat(text, file)).data ?? damaged(file);
   return checksum === sha256(JSON.stringify(fields)) ? fields : damaged(file);
 }
+
+const dated = z.object({ writtenAt: z.iso.datetime() });
+
+export function writtenAt(text: string, file: string): number {
+  return Date.parse((dated.safeParse(checkFormat(text, file)).data ?? damaged(file)).writtenAt);
+}

@@ -1,5 +1,5 @@
 import type { Dirent } from 'node:fs';
-import { access, chmod, constants, readdir, readFile, rm } from 'node:fs/promises';
+import { access, chmod, constants, readdir, readFile, rm, rmdir } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import PQueue from 'p-queue';
 import { ProblemError } from '../../domain/problems.js';
@@ -10,7 +10,7 @@ import { createOnce, makeDurableFolder, nearestExisting, sweepDrafts, unlessMiss
 import * as format from './file-format.js';
 import { splitFolder, splitKey, type SplitPath } from './paths.js';
 import { denied, misconfigured, unavailable } from './problems.js';
-import type { SecretPath, SecretStore, StoreRead, StoreWrite } from './secret-store.js';
+import type { SecretPath, StoredVersion, StoreRead, StoreWrite, VersionedStore } from './secret-store.js';
 
 const CALL_LIMIT_MS = 30_000;
 const OPEN_FILES = 32;
@@ -19,10 +19,12 @@ const namesIn = async (folder: string): Promise<string[]> => (await unlessMissin
 const entriesIn = async (folder: string): Promise<Dirent[]> =>
   (await unlessMissing(folder, (at) => readdir(at, { withFileTypes: true }))) ?? [];
 const isKeyFolder = (entry: Dirent): boolean => !entry.isFile() && format.partOf(entry.name) !== undefined;
+const versionsIn = async (folder: string): Promise<number[]> =>
+  (await namesIn(folder)).flatMap((name) => format.versionOf(name) ?? []).sort((a, b) => a - b);
 const textOf = (file: string): Promise<string | undefined> => unlessMissing(file, (at) => readFile(at, 'utf8'));
 
 /** A key is a folder, and each of its versions is a file that never changes. Nothing is made before the first write. */
-export class FileStore implements SecretStore {
+export class FileStore implements VersionedStore {
   readonly location: string;
   readonly #drafts: string;
   readonly #checks = new SingleFlight<void>();
@@ -83,6 +85,35 @@ export class FileStore implements SecretStore {
     });
   }
 
+  async versions(path: SecretPath): Promise<StoredVersion[]> {
+    return this.#at(splitKey(path), 'read', async (folder) => {
+      const found: StoredVersion[] = [];
+      for (const version of await versionsIn(folder)) {
+        const file = join(folder, format.versionFileName(version));
+        const text = await textOf(file);
+        if (text !== undefined) found.push({ version, writtenAt: format.writtenAt(text, file) });
+      }
+      return found;
+    });
+  }
+
+  async destroy(path: SecretPath, versions: readonly number[]): Promise<void> {
+    await this.#at(splitKey(path), 'prune', (folder) => removeVersions(folder, versions));
+  }
+
+  async remove(path: SecretPath): Promise<void> {
+    await this.#at(splitKey(path), 'prune', async (folder) => {
+      await removeVersions(folder, await versionsIn(folder));
+      // It stays where it is the folder of other keys too.
+      await rmdir(folder).catch(() => undefined);
+    });
+  }
+
+  /** A write drops versions only where it is told to. */
+  keepEveryVersion(): Promise<void> {
+    return Promise.resolve();
+  }
+
   async close(): Promise<void> {
     await this.#queue.onIdle();
   }
@@ -115,6 +146,11 @@ export class FileStore implements SecretStore {
       throw explain(error, `Could not ${verb} ${path.shown} in the file store at ${this.location}`);
     }
   }
+}
+
+/** One by one and oldest first, so that an interruption never makes an older version the latest. */
+async function removeVersions(folder: string, versions: readonly number[]): Promise<void> {
+  for (const version of versions) await rm(join(folder, format.versionFileName(version)), { force: true });
 }
 
 /** Whether a folder is a key itself, and whether there is one below it. An interrupted write leaves empty folders. */

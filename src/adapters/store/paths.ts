@@ -30,3 +30,8 @@ export function splitFolder({ mount, key }: SecretPath): SplitPath {
   if (key === '') return { mount: split(mount, mount), key: [], shown: `${mount}/` };
   return splitKey({ mount, key: key.replace(/\/$/, '') });
 }
+
+/** A secrets bundle or a backup key. Nothing could make it again, so the policies in deploy/ let nobody write over it. */
+export function isWrittenOnce({ key }: SecretPath): boolean {
+  return /(^|\/)(secrets|state\/backup-key)$/.test(key);
+}

@@ -1,17 +1,22 @@
 // A pin stays readable when its key has moved on. KV v2 keeps ten versions, and a manifest's pin names no version, so
 // a text is copied under its digest before it is written over. A draft has only that copy.
-import type { Spec } from '../../domain/spec/schema.js';
+import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { digestOf } from '../digest.js';
 import { type Place, pinnedCopy, secretAt } from './catalog.js';
 import type { SecretStore } from './secret-store.js';
 
 export interface Pin {
   key: string;
-  version: number | undefined;
+  version?: number | undefined;
   digest: string;
 }
 
-export function pinsOf({ nodes, cni }: Pick<Spec, 'nodes' | 'cni'>): Pin[] {
+interface Pinning {
+  nodes: readonly Pick<SpecNode, 'configKey' | 'configVersion' | 'configDigest'>[];
+  cni: Pick<Spec['cni'], 'manifestKey' | 'manifestDigest'>;
+}
+
+export function pinsOf({ nodes, cni }: Pinning): Pin[] {
   const { manifestKey: key, manifestDigest: digest } = cni;
   return [
     ...nodes.map((node) => ({ key: node.configKey, version: node.configVersion, digest: node.configDigest })),

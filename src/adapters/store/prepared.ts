@@ -33,6 +33,11 @@ export async function readAppliedSpec(store: SecretStore, place: Place): Promise
   return specIn((await appliedRecord(store, place).read()).value?.reached?.spec);
 }
 
+/** A draft holds the day of its last use, so that using it again writes it again, which starts its lifetime anew. */
+export function today(): string {
+  return new Date(Date.now()).toISOString().slice(0, 10);
+}
+
 type Identity = Record<string, string>;
 
 /** Serial numbers match in either case, and the other values have one spelling. */
@@ -68,6 +73,8 @@ export async function recordPrepared(
     const record = {
       formatVersion: 1 as const,
       planOnly: planOnly && (stored?.planOnly ?? true),
+      usedOn: today(),
+      manifestDigest: spec.cni.manifestDigest,
       nodes,
       validated: validated ?? stored?.validated,
     };

@@ -11,3 +11,7 @@ export function denied(message: string, next: string): ProblemError {
 export function misconfigured(message: string, next: string): ProblemError {
   return new ProblemError({ type: 'StoreMisconfigured', message, next });
 }
+
+export function isDenied(error: unknown): error is ProblemError {
+  return error instanceof ProblemError && error.problems[0].type === 'StoreDenied';
+}

@@ -35,3 +35,25 @@ export interface SecretStore {
   permissions(path: SecretPath): Promise<{ read: boolean; write: boolean }>;
   close(): Promise<void>;
 }
+
+export interface StoredVersion {
+  version: number;
+  /** In milliseconds since 1970. */
+  writtenAt: number;
+}
+
+/** What only an operator's commands do to a store. */
+export interface VersionedStore extends SecretStore {
+  /** Oldest first. A version that is only soft-deleted is among them. */
+  versions(path: SecretPath): Promise<StoredVersion[]>;
+  /** For good. They must not include the latest. */
+  destroy(path: SecretPath, versions: readonly number[]): Promise<void>;
+  /** The key and all its versions, for good. It is then absent, and counts from 1 again. */
+  remove(path: SecretPath): Promise<void>;
+  /** From now on no write pushes an older version of this key out. */
+  keepEveryVersion(path: SecretPath): Promise<void>;
+}
+
+export function isVersioned(store: SecretStore): store is VersionedStore {
+  return 'versions' in store;
+}

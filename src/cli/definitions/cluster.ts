@@ -136,6 +136,14 @@ export const CLUSTER_COMMANDS: readonly CommandDefinition[] = [
     load: async () => (await import('../ingress.js')).ingress,
   },
   {
+    name: 'store policy',
+    summary: 'Print an OpenBao or Vault policy for one cluster',
+    description: 'A worker runs what was prepared, an operator prepares, and a reader sees records and no key.',
+    arguments: [['<role>', 'worker, operator or reader'], FILE_ARGUMENT],
+    examples: ['firstboot store policy operator cluster.yaml | bao policy write lab-operator -'],
+    load: async () => (await import('../policy.js')).policy,
+  },
+  {
     name: 'mesh rotate',
     summary: "Replace one node's WireGuard key",
     description: 'It rolls the new key to the node and its peers, and resumes if it was interrupted.',

@@ -10,7 +10,7 @@ import { ProblemError } from '../../domain/problems.js';
 import { commit, isPinned, storeKey } from '../../prepare/commit.js';
 import type { StoreChange } from '../../prepare/keys.js';
 import { type Draft, draftOf, type PrepareRequest } from '../../prepare/draft.js';
-import { prepare, type Prepared, requirePins } from '../../prepare/prepare.js';
+import { commitSpec, prepare, type Prepared, requirePins } from '../../prepare/prepare.js';
 import { stage } from '../../prepare/stage.js';
 import type { Session } from './call.js';
 import { notApproved } from './failure.js';
@@ -145,7 +145,7 @@ export async function specToApply(
 ): Promise<Rendered & { commit?: () => Promise<void> }> {
   const drafted = (rendered: Rendered) => ({
     ...rendered,
-    commit: () => recordPrepared(useStore(session), rendered.spec),
+    commit: async () => session.out.warn(...(await commitSpec(useStore(session), rendered.spec))),
   });
   if (source.kind === 'lock') {
     const { spec } = source;
@@ -164,6 +164,7 @@ export async function specToApply(
     async commit() {
       const stored: StoreChange[] = [];
       if (!(await commit(draft, stored))) throw overtaken(draft);
+      session.out.warn(...[...context.warnings].filter((it) => !warned.includes(it)));
       session.out.note(preparedText({ spec, stored, secrets, lockPath: context.lockPath, lockChanged: !lockCurrent }));
       await adviseBackup(session);
     },

@@ -17,6 +17,10 @@ export class KnownVersions {
     this.#latest.set(key, Math.max(version, this.#latest.get(key) ?? 0));
   }
 
+  forget(key: string): void {
+    this.#latest.delete(key);
+  }
+
   async readLatest(key: string, read: () => Promise<StoreRead>): Promise<StoreRead> {
     const known = this.#latest.get(key) ?? 0;
     const answer = await atLeast(known, read);

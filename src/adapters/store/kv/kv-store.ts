@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import type { ProblemError } from '../../../domain/problems.js';
 import { SingleFlight } from '../../single-flight.js';
-import { splitFolder, splitKey, type SplitPath } from '../paths.js';
+import { isWrittenOnce, splitFolder, splitKey, type SplitPath } from '../paths.js';
 import { denied, misconfigured } from '../problems.js';
-import type { SecretPath, SecretStore, StoreRead, StoreWrite } from '../secret-store.js';
-import { KvHttp, says, urlPath, type Answer } from './http.js';
+import type { SecretPath, StoredVersion, StoreRead, StoreWrite, VersionedStore } from '../secret-store.js';
+import { KvHttp, says, urlPath, type Answer, type Call } from './http.js';
 import { atLeast, KnownVersions } from './known-versions.js';
 import { requireKvV2 } from './mounts.js';
 import { pack, unpack } from './packing.js';
@@ -18,14 +18,32 @@ const secret = z.object({
 const written = z.object({ data: versioned });
 const listed = z.object({ data: z.object({ keys: z.array(z.string()) }) });
 const configured = z.object({ data: z.object({ delete_version_after: z.string().default('0s') }) });
+const history = z.object({
+  data: z.object({ versions: z.record(z.string(), z.object({ created_time: z.string(), destroyed: z.boolean() })) }),
+});
 const capable = z.object({ data: z.object({ capabilities: z.array(z.string()) }) });
+
+/** 0 would mean the mount's own limit. The operator's policy allows exactly this text. */
+const EVERY_VERSION = '1000000000';
+
+type Endpoint = 'data' | 'metadata' | 'destroy';
+
+/** What each kind of call needs in a policy. */
+const NEEDS = {
+  read: ['"read"', 'data'],
+  write: ['"create" and "update"', 'data'],
+  'see the versions of': ['"read"', 'metadata'],
+  'destroy old versions of': ['"update"', 'destroy'],
+  remove: ['"delete"', 'metadata'],
+  'keep every version of': ['"update"', 'metadata'],
+} as const;
 
 /** Any other 404 is a wrong path, a wrong namespace or a proxy's. */
 const isNotFound = (answer: Answer): boolean => answer.status === 404 && answer.errors?.length === 0;
-const apiParts = (path: SplitPath, kind: 'data' | 'metadata'): string[] => [...path.mount, kind, ...path.key];
+const apiParts = (path: SplitPath, kind: Endpoint): string[] => [...path.mount, kind, ...path.key];
 
 /** OpenBao's and Vault's KV v2 engine. */
-export class KvStore implements SecretStore {
+export class KvStore implements VersionedStore {
   readonly location: string;
   readonly #http: KvHttp;
   readonly #session: Session;
@@ -68,7 +86,11 @@ export class KvStore implements SecretStore {
     const body = { options: { cas: expectedVersion }, data: pack(fields) };
     const answer = await this.#session.send({ path: urlPath(apiParts(path, 'data')), body });
     const version = written.safeParse(answer.body).data?.data.version;
-    const conflict = answer.status === 400 && says(answer, /check-and-set parameter did not match/);
+    // A policy without "update" refuses the loser of a race before the server looks at `cas`.
+    const refusedAsSecond = answer.status === 403 && expectedVersion === 0 && isWrittenOnce(secretPath);
+    const conflict = refusedAsSecond
+      ? (await this.#read(path)).state !== 'absent'
+      : answer.status === 400 && says(answer, /check-and-set parameter did not match/);
     if (!conflict && !(answer.status === 200 && version)) throw this.#refusal(answer, 'write', path);
     this.#known.note(path.shown, expectedVersion + 1);
     return version ? { state: 'written', version } : { state: 'conflict' };
@@ -91,7 +113,37 @@ export class KvStore implements SecretStore {
     const granted = capable.safeParse(answer.body).data?.data.capabilities;
     if (!granted) throw this.#refusal(answer, 'inspect', path);
     const may = (capability: string): boolean => granted.includes(capability) || granted.includes('root');
-    return { read: may('read'), write: may('create') && may('update') };
+    return { read: may('read'), write: may('create') && (may('update') || isWrittenOnce(secretPath)) };
+  }
+
+  async versions(secretPath: SecretPath): Promise<StoredVersion[]> {
+    const path = splitKey(secretPath);
+    const answer = await this.#session.send({ path: urlPath(apiParts(path, 'metadata')) });
+    const all = isNotFound(answer) ? {} : history.safeParse(answer.body).data?.data.versions;
+    if (!all) throw this.#refusal(answer, 'see the versions of', path);
+    return Object.entries(all).flatMap(([version, { created_time, destroyed }]) =>
+      destroyed ? [] : { version: Number(version), writtenAt: Date.parse(created_time) },
+    );
+  }
+
+  async destroy(path: SecretPath, versions: readonly number[]): Promise<void> {
+    await this.#change('destroy old versions of', path, { body: { versions } });
+  }
+
+  async remove(path: SecretPath): Promise<void> {
+    await this.#change('remove', path, { method: 'DELETE' });
+    this.#known.forget(splitKey(path).shown);
+  }
+
+  async keepEveryVersion(path: SecretPath): Promise<void> {
+    await this.#change('keep every version of', path, { body: { max_versions: EVERY_VERSION } });
+  }
+
+  async #change(verb: keyof typeof NEEDS, secretPath: SecretPath, call: Omit<Call, 'path'>): Promise<void> {
+    const path = splitKey(secretPath);
+    await this.#requireKvV2(path);
+    const answer = await this.#session.send({ ...call, path: urlPath(apiParts(path, NEEDS[verb][1])) });
+    if (answer.status !== 200 && answer.status !== 204) throw this.#refusal(answer, verb, path);
   }
 
   /** The mount's `delete_version_after`, as a Go duration. Undefined where this login may not read the setting. */
@@ -110,7 +162,7 @@ export class KvStore implements SecretStore {
     return this.#mountChecks.share(mount.join('/'), () => requireKvV2(this.#session, this.#http.store, mount));
   }
 
-  #refusal(answer: Answer, verb: 'read' | 'write' | 'list' | 'inspect', path: SplitPath): ProblemError {
+  #refusal(answer: Answer, verb: keyof typeof NEEDS | 'list' | 'inspect', path: SplitPath): ProblemError {
     if (answer.status !== 403) {
       return misconfigured(
         `${this.#http.store} gave an answer that KV v2 does not give (HTTP ${answer.status}) ` +
@@ -118,13 +170,12 @@ export class KvStore implements SecretStore {
         'Check the address, the namespace and any proxy in between.',
       );
     }
-    const data = apiParts(path, 'data').join('/');
-    const needs = {
-      read: `"read" on ${data}`,
-      write: `"create" and "update" on ${data}`,
-      list: `"list" on ${apiParts(path, 'metadata').join('/')}/`,
-      inspect: '"update" on sys/capabilities-self',
-    }[verb];
+    const needs =
+      verb === 'inspect'
+        ? '"update" on sys/capabilities-self'
+        : verb === 'list'
+          ? `"list" on ${apiParts(path, 'metadata').join('/')}/`
+          : `${NEEDS[verb][0]} on ${apiParts(path, NEEDS[verb][1]).join('/')}`;
     return denied(
       `${this.#http.store} denies this login permission to ${verb} ${path.shown}.`,
       `Grant ${needs} in its policy (deploy/policy.hcl is an example), then start again.`,
