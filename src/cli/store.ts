@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { recipientOf } from '../adapters/backup/age.js';
 import { lockPathOf, writeSpecFile } from '../cluster-file/lock.js';
 import { MIB, readText } from '../cluster-file/text.js';
-import { readExport, writeExport } from '../credentials/export-file.js';
+import { noteExport, readExport, writeExport } from '../credentials/export-file.js';
 import { exportCluster, type Exported } from '../credentials/export-store.js';
 import { checkImport, importCluster, type Imported } from '../credentials/import-store.js';
 import { EXPORT_FORMAT, type StoreExport } from '../domain/backup/export.js';
@@ -91,7 +91,12 @@ export async function exportStore(call: Call<ExportOptions>): Promise<Outcome> {
       `No cluster was found in ${store.location}.`,
       'Name one with --file, or its folder with --under.',
     );
-  await writeExport(path, { firstbootExport: EXPORT_FORMAT, exportedAt: new Date().toISOString(), clusters }, lock);
+  await writeExport(
+    store,
+    path,
+    { firstbootExport: EXPORT_FORMAT, exportedAt: new Date().toISOString(), clusters },
+    lock,
+  );
   const summary = clusters.map(({ cluster, keys, ledger }) => ({
     cluster,
     keys: Object.keys(keys).length,
@@ -146,6 +151,7 @@ export async function importStore(
   for (const source of content.clusters) await checkImport(store, ledger, source);
   const clusters: Imported[] = [];
   for (const source of content.clusters) clusters.push(await importCluster(store, ledger, source));
+  await noteExport(store, path, content);
   if (spec && lock !== undefined) await writeSpecFile(lock, spec);
   await adviseBackup(call);
   const kept = clusters.flatMap((it) => it.kept);
@@ -159,6 +165,7 @@ export async function importStore(
         (it) => `${it.cluster}: ${it.written.length} written, ${it.unchanged} there already, ${it.kept.length} kept.`,
       ),
       `${store.location} has the export of ${content.exportedAt}.${spec ? ` Wrote ${lock}.` : ''}`,
+      "Schedules live in Temporal, and are not in an export. In each cluster's folder, run: firstboot schedule",
     ],
   };
 }

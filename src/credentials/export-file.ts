@@ -1,33 +1,76 @@
 // An export on the user's disk: JSON in the age format. Its content is never there in the clear.
-import { randomUUID } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { rename, rm, stat, writeFile } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
+import { pipeline } from 'node:stream/promises';
 import { AgeError, decrypt, encrypt, type Keys, type Lock } from '../adapters/backup/age.js';
+import { mapBounded } from '../adapters/each.js';
 import { errorCode } from '../adapters/error-code.js';
+import { exportLog } from '../adapters/store/catalog.js';
+import { isDenied } from '../adapters/store/problems.js';
+import type { SecretStore } from '../adapters/store/secret-store.js';
 import { EXPORT_FORMAT, exportSchema, MAX_EXPORT_BYTES, type StoreExport } from '../domain/backup/export.js';
 import { backupFailed } from '../domain/backup/problems.js';
 import { at } from '../domain/config/tree.js';
+import { shellWord } from '../domain/shell-word.js';
 
 const AGE_HEADER = 'age-encryption.org/v1';
 /** More than age adds to a file of the largest size. */
 const ENCRYPTION_BYTES = 1024 * 1024;
+const FILES_NOTED = 100;
 
 async function isAgeFile(path: string): Promise<boolean> {
   return (await buffer(createReadStream(path, { end: AGE_HEADER.length - 1 }))).toString() === AGE_HEADER;
 }
 
-/** It replaces only an age file, so that a slip of the argument costs no other. */
-export async function writeExport(path: string, content: StoreExport, lock: Lock): Promise<void> {
+async function hashOf(path: string): Promise<string> {
+  const hash = createHash('sha256');
+  await pipeline(createReadStream(path), hash);
+  return hash.digest('hex');
+}
+
+/** Lets a later export of these clusters replace the file. A store that is only read can still be exported. */
+export async function noteExport(store: SecretStore, path: string, { clusters }: StoreExport): Promise<void> {
+  const file = { sha256: await hashOf(path), clusters: clusters.length };
+  for (const place of clusters)
+    await exportLog(store, place)
+      .update(({ files } = { formatVersion: 1, files: [] }) =>
+        files.some(({ sha256 }) => sha256 === file.sha256)
+          ? undefined
+          : { formatVersion: 1, files: [...files, file].slice(-FILES_NOTED) },
+      )
+      .catch((error: unknown) => {
+        if (!isDenied(error)) throw error;
+      });
+}
+
+/** The file that is there may be the only copy of another cluster's keys. */
+async function requireReplaceable(store: SecretStore, path: string, { clusters }: StoreExport): Promise<void> {
+  const existing = await stat(path).catch(() => undefined);
+  if (!existing || (existing.isFile() && existing.size === 0)) return;
+  if (!existing.isFile() || !(await isAgeFile(path)))
+    throw backupFailed(`${path} exists, and is not an age file. It was left as it is.`, 'Name another file.');
+  const hash = await hashOf(path);
+  const logs = await mapBounded(clusters, 1, (place) => exportLog(store, place).read());
+  const noted = logs.flatMap(({ value }) => value?.files.find(({ sha256 }) => sha256 === hash) ?? []);
+  if (noted.length === noted[0]?.clusters) return;
+  throw backupFailed(
+    `${path} exists, and ${noted.length > 0 ? 'holds' : 'may hold'} the keys of a cluster that this export does not. It was left as it is.`,
+    `Name another file, or move that one aside: mv -i ${shellWord(path)} ${shellWord(`${path}.old`)}`,
+  );
+}
+
+/** It replaces only an earlier export of the same clusters. */
+export async function writeExport(store: SecretStore, path: string, content: StoreExport, lock: Lock): Promise<void> {
   const draft = `${path}.${randomUUID()}.tmp`;
   const text = Buffer.from(JSON.stringify(content));
   if (text.length > MAX_EXPORT_BYTES)
     throw backupFailed('The export would be past its limit of 256 MiB.', 'Export one cluster at a time.');
   try {
-    const existing = await stat(path).catch(() => undefined);
-    if (existing && !(existing.isFile() && (existing.size === 0 || (await isAgeFile(path)))))
-      throw backupFailed(`${path} exists, and is not an age file. It was left as it is.`, 'Name another file.');
+    await requireReplaceable(store, path, content);
     await writeFile(draft, await buffer(encrypt([text], lock)), { flag: 'wx', mode: 0o600, flush: true });
+    await noteExport(store, draft, content);
     await rename(draft, path);
   } catch (error) {
     await rm(draft, { force: true }).catch(() => undefined);

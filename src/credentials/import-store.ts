@@ -3,6 +3,7 @@ import { identitiesOf } from '../adapters/backup/key.js';
 import { digestOfValue } from '../adapters/digest.js';
 import { mapBounded } from '../adapters/each.js';
 import { BACKUP_KEY, backupKey, ledgerRecord, secretAt } from '../adapters/store/catalog.js';
+import { denied, isDenied } from '../adapters/store/problems.js';
 import type { SecretPath, SecretStore } from '../adapters/store/secret-store.js';
 import { type ClusterExport, isAhead } from '../domain/backup/export.js';
 import { backupKeySchema } from '../domain/backup/manifest.js';
@@ -63,9 +64,17 @@ async function importLedger(store: SecretStore, ledger: SecretPath, idHash: stri
 /** A store that has made a key of its own keeps it, and gains the file's for the backups that need it. */
 async function addBackupKeys(store: SecretStore, source: ClusterExport, fields: Fields): Promise<boolean> {
   const theirs = identitiesOf(backupKeySchema.safeParse(fields).data);
-  const { written } = await backupKey(store, source).update((here) => {
+  const stored = backupKey(store, source);
+  const adding = stored.update((here) => {
     const added = theirs.filter((it) => !identitiesOf(here).includes(it));
     return here && added.length > 0 ? { ...here, earlier: [...(here.earlier ?? []), ...added] } : undefined;
+  });
+  const { written } = await adding.catch((error: unknown) => {
+    if (!isDenied(error)) throw error;
+    throw denied(
+      `${stored.name} in ${store.location} is another backup key than the file's, and this login may not add to it. The import is unfinished.`,
+      "firstboot's policies let nobody write over that key. Run the import again with an administrator's login.",
+    );
   });
   return written;
 }

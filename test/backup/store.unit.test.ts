@@ -109,7 +109,7 @@ test.each<[keyof typeof RECORDS, keyof typeof RECORDS, keyof typeof RECORDS]>([
 test('[release] a file under a passphrase opens with that alone', async () => {
   const path = join(scratch(), 'keys.age');
   const content = { firstbootExport: 1 as const, exportedAt: '2030-01-01T00:00:00Z', clusters: [await exported()] };
-  await writeExport(path, content, { passphrase: 'correct horse battery' });
+  await writeExport(await storeWith([]), path, content, { passphrase: 'correct horse battery' });
   expect(await readExport(path, { passphrase: 'correct horse battery' })).toEqual(content);
   await expect(readExport(path, { passphrase: 'another' })).rejects.toThrow('does not open with that passphrase');
 }, 300_000);
