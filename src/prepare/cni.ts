@@ -5,6 +5,7 @@ import { digestOf, digestOfValue, sha256 } from '../adapters/digest.js';
 import { type ChartRequest, renderChart } from '../adapters/helm.js';
 import { kubernetesDocuments, parseManifest } from '../adapters/kubernetes/manifest.js';
 import { cniRecord, DRAFT_FOLDER } from '../adapters/store/catalog.js';
+import { findPinned } from '../adapters/store/pinned.js';
 import { parseSecretYaml } from '../adapters/yaml.js';
 import type { FileCni } from '../cluster-file/schema.js';
 import { MIB, readText } from '../cluster-file/text.js';
@@ -12,20 +13,26 @@ import { cnisOf, IF_MIGRATING, TWO_CNIS } from '../domain/config/cnis.js';
 import { factsOf } from '../domain/config/facts.js';
 import { settingsOf as configSettingsOf } from '../domain/config/config-settings.js';
 import { manifestFactsOf } from '../domain/config/manifest.js';
-import { textAt } from '../domain/config/tree.js';
+import { listAt, textAt } from '../domain/config/tree.js';
+import { decryptedValues, MASK, maskOf } from '../domain/diff/decrypted.js';
 import { listOf, type Problem, ProblemError } from '../domain/problems.js';
 import type { Spec } from '../domain/spec/schema.js';
 import type { Context } from './context.js';
+import { decryptedFields } from './decrypted.js';
 import type { Input, InputReader } from './inputs.js';
 import { cniDaemonSets, daemonSetName, installable } from './manifest.js';
 import { keyName, type PendingWrite, readKey, textIn } from './keys.js';
+import { type Past, specsOf } from './past.js';
 
 const TALOS_DEFAULT = 'kube-system/kube-flannel';
 const MAX_MANIFEST_BYTES = 16 * MIB;
+const MOST_EARLIER_INPUTS = 1000;
 
 export interface CniInputs {
   manifest: string | undefined;
   values: Input[];
+  /** The values that sops decrypted, of either. */
+  decrypted: string[];
   /** The full path of a chart that is a folder or an archive. */
   localChart: string | undefined;
 }
@@ -58,11 +65,16 @@ export async function readCniInputs(context: Context, reader: InputReader): Prom
   }
   const single =
     values === undefined || Array.isArray(values) ? undefined : await reader.entry(['cni', 'values'], values);
-  return {
-    manifest: await reader.text(['cni', 'manifest'], manifest, MAX_MANIFEST_BYTES),
-    values: Array.isArray(values) ? await reader.list(['cni', 'values'], values) : single ? [single] : [],
-    localChart,
-  };
+  const read = await reader.text(['cni', 'manifest'], manifest, MAX_MANIFEST_BYTES);
+  const all = Array.isArray(values) ? await reader.list(['cni', 'values'], values) : single ? [single] : [];
+  const objects = read?.encrypted ? kubernetesDocuments(read.text) : [];
+  const decrypted = [
+    ...all.flatMap((it) => decryptedValues(it.documents, it.decrypted ?? [])),
+    ...(read?.encrypted && typeof objects !== 'string'
+      ? decryptedValues(objects, decryptedFields(objects, read.encrypted))
+      : []),
+  ];
+  return { manifest: read?.text, values: all, decrypted, localChart };
 }
 
 /** Hidden files, a lock file and line ends do not count, so that each checkout of a chart has the same digest. */
@@ -88,7 +100,7 @@ async function chartFields(
   context: Context,
   inputs: CniInputs,
   kubernetesVersion: string | undefined,
-  stored: { manifest: string | undefined; inputs: string | undefined },
+  known: { manifests: readonly string[]; inputs: readonly string[] },
 ): Promise<{ manifest: string; inputs: string; draftKey?: string }> {
   const { chart = '', repo, version, release, apiVersions, namespace = 'kube-system' } = settingsOf(context);
   const { localChart, values } = inputs;
@@ -110,17 +122,17 @@ async function chartFields(
     chart: content,
     values: values.map(({ text }) => kubernetesDocuments(text)),
   });
-  if (stored.manifest !== undefined && stored.inputs === pinOf(digest, stored.manifest)) {
-    return { manifest: stored.manifest, inputs: stored.inputs };
-  }
+  const kept = known.manifests.find((manifest) => known.inputs.includes(pinOf(digest, manifest)));
+  if (kept !== undefined) return { manifest: kept, inputs: pinOf(digest, kept) };
   const draftKey = `${DRAFT_FOLDER}/chart-${digest}`;
   const draft = await readKey(context, draftKey);
   const drafted = textIn(draft, 'manifest');
   if (drafted !== undefined && textIn(draft, 'inputs') === pinOf(digest, drafted))
     return { manifest: drafted, inputs: pinOf(digest, drafted) };
   const result = await renderChart(request, context.signal);
-  if (!result.rendered) throw refusal(context, 'chart', `cannot be rendered by helm: ${result.reason}`);
-  if (stored.manifest !== undefined)
+  if (!result.rendered)
+    throw refusal(context, 'chart', `cannot be rendered by helm: ${maskOf(inputs.decrypted)(result.reason)}`);
+  if (known.manifests.length > 0)
     context.warnings.add('The CNI chart was rendered again, so any keys that it generates are new.');
   const manifest = installable(result.manifest, namespace);
   return { manifest, inputs: pinOf(digest, manifest), draftKey };
@@ -131,21 +143,38 @@ function pinOf(inputs: string, manifest: string): string {
   return sha256(`${inputs} ${digestOf(manifest)}`);
 }
 
-function daemonSetOf(context: Context, field: string, manifest: string): string | undefined {
+/** A chart builds names from its values, so one may be any part of a name. */
+function quotes(name: string, decrypted: readonly string[]): boolean {
+  return decrypted.some((value) => value.length > 2 && name.includes(value));
+}
+
+export function hasSecretNames({ manifest }: CniPlan, { decrypted }: CniInputs): boolean {
+  const objects = manifest === undefined || decrypted.length === 0 ? [] : parseManifest(manifest);
+  return (
+    typeof objects !== 'string' && objects.some(({ name, namespace }) => quotes(`${namespace}/${name}`, decrypted))
+  );
+}
+
+function daemonSetOf(
+  context: Context,
+  field: string,
+  manifest: string,
+  decrypted: readonly string[],
+): string | undefined {
   // The first boot reads it with the same parser, but only after the disks have been erased.
   const objects = parseManifest(manifest);
-  if (typeof objects === 'string') throw refusal(context, field, `gives a manifest that ${objects}`);
+  if (typeof objects === 'string') throw refusal(context, field, `gives a manifest that ${maskOf(decrypted)(objects)}`);
   const { daemonSet } = settingsOf(context);
   const found = cniDaemonSets(objects);
+  const names = listOf(found.map((name) => (quotes(name, decrypted) ? MASK : name)));
   if (
     daemonSet &&
     found.length > 0 &&
     !objects.some((it) => it.kind === 'DaemonSet' && daemonSetName(it) === daemonSet)
   )
-    context.warnings.add(`The first boot waits for ${daemonSet}, but the CNI manifest has ${listOf(found)}.`);
+    context.warnings.add(`The first boot waits for ${daemonSet}, but the CNI manifest has ${names}.`);
   if (daemonSet !== undefined) return daemonSet;
-  if (found.length > 1)
-    throw refusal(context, 'daemonSet', `is required, to pick one of: ${listOf(found)}`, 'InvalidSpec');
+  if (found.length > 1) throw refusal(context, 'daemonSet', `is required, to pick one of: ${names}`, 'InvalidSpec');
   if (found.length === 0)
     context.warnings.add('The CNI manifest has no DaemonSet. If an operator makes one, name it in cni.daemonSet.');
   return found[0];
@@ -169,7 +198,12 @@ async function holdSecondCni(
 }
 
 /** `controlPlane` is the finished config of one control plane, which says whether Talos brings a CNI. */
-export async function planCni(context: Context, inputs: CniInputs, controlPlane: readonly unknown[]): Promise<CniPlan> {
+export async function planCni(
+  context: Context,
+  inputs: CniInputs,
+  controlPlane: readonly unknown[],
+  past: Past,
+): Promise<CniPlan> {
   const { chart, daemonSet, install, manifestDigest, manifestKey: key = 'cni' } = settingsOf(context);
   const flannel = configSettingsOf(controlPlane).flannel.value;
   if (inputs.manifest === undefined && !chart && !manifestDigest)
@@ -178,15 +212,16 @@ export async function planCni(context: Context, inputs: CniInputs, controlPlane:
   const over = await readKey(context, key);
   const stored = { manifest: textIn(over, 'manifest'), inputs: textIn(over, 'inputs') };
   const pinned = (field: string, manifest: string): Spec['cni'] => ({
-    daemonSet: daemonSetOf(context, field, manifest),
+    daemonSet: daemonSetOf(context, field, manifest, inputs.decrypted),
     manifestKey: key,
     manifestDigest: digestOf(manifest),
     install,
   });
-  const isStored = (digest: string): boolean => stored.manifest !== undefined && digestOf(stored.manifest) === digest;
+  const withDigest = async (digest: string | undefined): Promise<string | undefined> =>
+    digest && findPinned(context.store, context.file.access, { key, version: undefined, digest });
   if (manifestDigest) {
-    if (isStored(manifestDigest))
-      return { cni: pinned('manifestDigest', stored.manifest ?? ''), manifest: stored.manifest };
+    const manifest = await withDigest(manifestDigest);
+    if (manifest !== undefined) return { cni: pinned('manifestDigest', manifest), manifest };
     throw refusal(
       context,
       'manifestDigest',
@@ -194,15 +229,30 @@ export async function planCni(context: Context, inputs: CniInputs, controlPlane:
       'ConfigDigestMismatch',
     );
   }
+  // A branch may have stored its own rendering since, so the key remembers the inputs of those before it.
+  const earlier = await Promise.all(specsOf(past).map((spec) => withDigest(spec.cni.manifestDigest)));
+  const known = {
+    manifests: [...earlier, stored.manifest].filter((it) => it !== undefined),
+    inputs: [stored.inputs ?? [], over.state === 'present' ? listAt(over.value, 'earlierInputs') : []]
+      .flat()
+      .map(String),
+  };
   const kubernetesVersion = factsOf(controlPlane).kubernetesVersions['kube-apiserver'];
   const { draftKey, ...fields }: { manifest: string; inputs?: string; draftKey?: string } =
     inputs.manifest !== undefined
       ? { manifest: inputs.manifest }
-      : await chartFields(context, inputs, kubernetesVersion, stored);
+      : await chartFields(context, inputs, kubernetesVersion, known);
   const cni = pinned(chart ? 'chart' : 'manifest', fields.manifest);
-  await holdSecondCni(context, chart ? 'chart' : 'manifest', { ...fields, stored: stored.manifest }, controlPlane);
-  const unchanged = isStored(digestOf(fields.manifest)) && fields.inputs === stored.inputs;
+  await holdSecondCni(context, chart ? 'chart' : 'manifest', { ...fields, stored: known.manifests[0] }, controlPlane);
+  const unchanged = digestOf(stored.manifest ?? '') === cni.manifestDigest && fields.inputs === stored.inputs;
+  const earlierInputs = known.inputs.filter((it) => it !== fields.inputs).slice(0, MOST_EARLIER_INPUTS);
   const reserve = draftKey === undefined ? undefined : { key: draftKey, fields };
-  const write: PendingWrite = { what: 'cni', key, fields, over: over.version, reserve };
+  const write: PendingWrite = {
+    what: 'cni',
+    key,
+    fields: { ...fields, ...(earlierInputs.length > 0 && { earlierInputs }) },
+    over: over.version,
+    reserve,
+  };
   return { cni, manifest: fields.manifest, ...(!unchanged && { write }) };
 }

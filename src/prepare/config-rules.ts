@@ -18,6 +18,7 @@ import type { Spec } from '../domain/spec/schema.js';
 import { type Bundle, isOfBundle } from './bundle.js';
 import { UPGRADE_RULES } from '../domain/upgrade/talos-guards.js';
 import type { Context } from './context.js';
+import { decryptedIn } from './decrypted.js';
 import type { Input, NodeInputs } from './inputs.js';
 import { readKey, STORE_CALLS_AT_ONCE, textIn } from './keys.js';
 import { isGatewayOffLink } from './patches.js';
@@ -68,7 +69,7 @@ function ruleNodeOf(content: ClusterContent, bundle: Bundle, { inputs, documents
     maintenanceAddress: node.maintenanceAddress,
     meshAddress,
     facts: factsOf(documents),
-    settings: settingsOf([...documents, ...meshLink]),
+    settings: settingsOf([...documents, ...meshLink], decryptedIn([inputs])),
     talosVersion: content.talosVersion,
     platform: platformOf(content, node).name,
     declared: {

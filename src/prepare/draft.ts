@@ -22,6 +22,7 @@ import type { Context } from './context.js';
 import { InputReader, type NodeInputs, readNodeInputs } from './inputs.js';
 import { type PendingWrite, readKey, STORE_CALLS_AT_ONCE, textIn } from './keys.js';
 import { planMesh } from './mesh.js';
+import { readPast } from './past.js';
 import { type NodeConfig, renderConfigs, type RenderSources } from './render.js';
 import { planTalosconfig } from './talosconfig.js';
 
@@ -97,13 +98,14 @@ async function planConfigs(
 ): Promise<Map<string, { version: number; write?: PendingWrite }>> {
   const locked = new Map((lock ? pinsOf(lock) : []).map((pin) => [`${pin.digest} ${pin.key}`, pin]));
   const byKey = new Map(configs.filter(({ inputs }) => !inputs.given?.version).map((it) => [it.inputs.key, it]));
-  const planned = await mapBounded([...byKey], STORE_CALLS_AT_ONCE, async ([key, { text, digest }]) => {
+  const planned = await mapBounded([...byKey], STORE_CALLS_AT_ONCE, async ([key, { inputs, text, digest }]) => {
     const latest = await readKey(context, key);
     const pin = locked.get(`${digest} ${key}`);
     if (pin?.version && pin.version < latest.version && (await findPinned(context.store, context.file.access, pin)))
       return [key, { version: pin.version }] as const;
     if (digestOf(textIn(latest, 'config') ?? '') === digest) return [key, { version: latest.version }] as const;
-    const write: PendingWrite = { what: 'config', key, fields: { config: text }, over: latest.version };
+    const fields = { config: text, ...(inputs.given && { origin: 'imported' }) };
+    const write: PendingWrite = { what: 'config', key, fields, over: latest.version };
     return [key, { version: latest.version + 1, write }] as const;
   });
   return new Map(planned);
@@ -115,11 +117,14 @@ export async function renderChecked(
   inputs: { nodes: readonly NodeInputs[]; cni: CniInputs | undefined },
   sources: RenderSources,
 ): Promise<{ configs: NodeConfig[]; cni: CniPlan }> {
-  const { bundle, lock } = sources;
+  const { bundle, past } = sources;
+  const { lock } = past;
   const { configs, problems } = await renderConfigs(context, inputs.nodes, sources);
   if (problems.length > 0) throwIfAny([...(await checkRules(context, configs, { bundle, lock })), ...problems]);
   const controlPlane = configs.find((config) => config.inputs.node.role === 'controlplane');
-  const cni: CniPlan = inputs.cni ? await planCni(context, inputs.cni, controlPlane?.documents ?? []) : { cni: {} };
+  const cni: CniPlan = inputs.cni
+    ? await planCni(context, inputs.cni, controlPlane?.documents ?? [], past)
+    : { cni: {} };
   throwIfAny(await checkRules(context, configs, { bundle, lock, manifest: cni.manifest }));
   return { configs, cni };
 }
@@ -142,12 +147,13 @@ export async function draftOf(request: PrepareRequest): Promise<Draft> {
 
   const { bundle, origin, write } = await planBundle(context, inputs.secrets, inputs.nodes);
   if (origin === 'generated') warnOfOutsideEndpoint(context);
-  const mesh = await planMesh(context, { wasPinned: lock?.mesh?.type === 'wireguard', rotate: request.rotate });
+  const past = await readPast(context, lock);
+  const mesh = await planMesh(context, past, request.rotate);
   const {
     configs,
     cni: { cni, write: cniWrite },
-  } = await renderChecked(context, inputs, { bundle, mesh, lock, passed });
-  const talosconfig = await planTalosconfig(context, inputs.talosconfig, bundle);
+  } = await renderChecked(context, inputs, { bundle, mesh, past, passed });
+  const talosconfig = await planTalosconfig(context, inputs.talosconfig, bundle, past.applied);
   const keys = await planConfigs(context, configs, lock);
 
   const byNode = new Map(configs.map((config) => [config.inputs.node, config]));

@@ -9,8 +9,10 @@ import type { ClusterFile } from '../cluster-file/read.js';
 import type { FileNode } from '../cluster-file/schema.js';
 import { readText } from '../cluster-file/text.js';
 import { isMap } from '../domain/config/tree.js';
+import type { FieldPath } from '../domain/diff/decrypted.js';
 import { type Problem, ProblemError } from '../domain/problems.js';
 import { MAX_CONFIG_BYTES } from '../domain/spec/schema.js';
+import { decryptedFields } from './decrypted.js';
 import { keyName, type Keys, readKey, textIn } from './keys.js';
 
 export type Field = PropertyKey[];
@@ -22,6 +24,8 @@ export interface Input {
   name?: string | undefined;
   text: string;
   documents: unknown[];
+  /** The fields whose values sops decrypted. */
+  decrypted?: FieldPath[] | undefined;
 }
 
 export interface NodeInputs {
@@ -42,9 +46,14 @@ function shownPath(path: string): string {
   return /(\.(ya?ml|json|patch|tgz)|\btalosconfig)$/i.test(path) && path.length < 200 ? path : 'a file';
 }
 
-function parsed(text: string): Loaded {
+function parsed(text: string, encrypted?: string): Loaded {
   const yaml = parseSecretYaml(text);
-  if (yaml.parsed) return { text, documents: yaml.documents };
+  if (yaml.parsed)
+    return {
+      text,
+      documents: yaml.documents,
+      decrypted: encrypted ? decryptedFields(yaml.documents, encrypted) : undefined,
+    };
   const template = /\{\{-?\s*(\.|if |range |with |end\b|env )|\{%/.test(text);
   return `is not valid YAML (${yaml.where})${template ? '. It is a template for another tool, and firstboot fills in nothing' : ''}`;
 }
@@ -69,14 +78,19 @@ export class InputReader {
   }
 
   /** A file's text, decrypted if it is encrypted. */
-  async text(field: Field, written: string | undefined, mostBytes: number): Promise<string | undefined> {
+  async text(
+    field: Field,
+    written: string | undefined,
+    mostBytes: number,
+  ): Promise<{ text: string; encrypted?: string } | undefined> {
     if (written === undefined) return undefined;
     if (/^https?:\/\//i.test(written)) return this.refuse(field, 'is a URL: download it, and name the file');
     const name = shownPath(written);
     const read = await readText(this.pathOf(written), mostBytes);
     if (!read.read) return this.refuse(field, `names ${name}, which ${read.why}`);
     try {
-      return isSopsEncrypted(read.text) ? await decryptSops(read.text, name, this.#signal) : read.text;
+      if (!isSopsEncrypted(read.text)) return { text: read.text };
+      return { text: await decryptSops(read.text, name, this.#signal), encrypted: read.text };
     } catch (error) {
       if (!(error instanceof ProblemError)) throw error;
       this.problems.push(...error.problems);
@@ -88,8 +102,8 @@ export class InputReader {
     if (written === undefined) return undefined;
     const path = this.pathOf(written);
     if (!this.#loaded.has(path)) {
-      const text = await this.text(field, written, MAX_CONFIG_BYTES);
-      const yaml = text === undefined ? undefined : parsed(text);
+      const read = await this.text(field, written, MAX_CONFIG_BYTES);
+      const yaml = read && parsed(read.text, read.encrypted);
       const loaded = typeof yaml === 'string' ? this.refuse(field, `names ${shownPath(written)}, which ${yaml}`) : yaml;
       this.#loaded.set(path, loaded);
     }

@@ -11,16 +11,18 @@ import { factsOf } from '../domain/config/facts.js';
 import { templateFault } from '../domain/config/rules/templates.js';
 import type { ValidationMode } from '../domain/platform.js';
 import { listOf, type Problem } from '../domain/problems.js';
-import { MAX_CONFIG_BYTES, type Spec, type SpecIssue } from '../domain/spec/schema.js';
+import { MAX_CONFIG_BYTES, type SpecIssue } from '../domain/spec/schema.js';
 import type { Bundle } from './bundle.js';
 import type { Context } from './context.js';
-import { findEarlierConfigs } from './earlier.js';
+import { findEarlierConfigs, peerConfigs } from './earlier.js';
+import { encryptionPatches, keySourceOf } from './encryption.js';
 import type { NodeInputs } from './inputs.js';
 import type { MeshKeys } from './mesh.js';
-import { contractOf, type Patch, patchesOf } from './patches.js';
+import type { Past } from './past.js';
+import { contractOf, type Patch, patchesOf, writtenFor } from './patches.js';
 import type { Rendering } from './patches/node.js';
 import { adviseOnRendering, holdToTalosRange } from './rendering-advice.js';
-import { chooseRenderings, type Earlier, keptIfSame, marked } from './rendering.js';
+import { chooseRenderings, type Earlier, earlierOf, keptIfSame, marked } from './rendering.js';
 import { SharedRendering } from './shared-rendering.js';
 
 export interface NodeConfig {
@@ -37,7 +39,7 @@ export interface NodeConfig {
 export interface RenderSources {
   bundle: Bundle;
   mesh: MeshKeys | undefined;
-  lock: Spec | undefined;
+  past: Past;
   /** What this talosctl passed for the lock file. */
   passed?: Passed | undefined;
 }
@@ -114,11 +116,16 @@ class Renderer {
     inputs: NodeInputs,
     rendering: Rendering,
     earlier: Earlier | undefined,
+    keySource: readonly unknown[],
   ): Promise<NodeConfig | undefined> {
     const { mesh } = this;
     const { name } = inputs.node;
     const meshAddress = mesh?.nodeOf(name).address;
-    const base = await this.#patched(inputs, this.#patchesOf(inputs, rendering), rendering);
+    const base = await this.#withKeys(
+      inputs,
+      rendering,
+      earlier && factsOf(earlier.documents).type !== 'worker' ? earlier.documents : keySource,
+    );
     if (base === undefined) return undefined;
     const yaml =
       base === inputs.given?.text ? { parsed: true, documents: inputs.given.documents } : parseSecretYaml(base);
@@ -132,6 +139,18 @@ class Renderer {
       Buffer.byteLength(text) > MAX_CONFIG_BYTES ? ['is past the limit of 4 MiB'] : await this.#validate(text, mode),
     );
     return { ...draft, text, digest, mode };
+  }
+
+  /** What talosctl makes of the bundle's encryption keys depends on its version, so they are corrected afterwards. */
+  async #withKeys(inputs: NodeInputs, rendering: Rendering, source: readonly unknown[]): Promise<string | undefined> {
+    const patches = this.#patchesOf(inputs, rendering);
+    const text = await this.#patched(inputs, patches, rendering);
+    if (text === undefined || inputs.given || inputs.node.role !== 'controlplane') return text;
+    const corrections = encryptionPatches(earlierOf(text).documents, source, {
+      written: writtenFor(inputs),
+      newLayout: rendering.newLayout,
+    }).map((patch) => ({ field: inputs.field, text: JSON.stringify(patch) }));
+    return corrections.length === 0 ? text : this.#patched(inputs, [...patches, ...corrections], rendering);
   }
 
   #patchesOf(inputs: NodeInputs, rendering: Rendering): Patch[] {
@@ -219,16 +238,17 @@ export function correctFile({ file }: Context): string {
 export async function renderConfigs(
   context: Context,
   nodes: readonly NodeInputs[],
-  { bundle, mesh, lock, passed }: RenderSources,
+  { bundle, mesh, past, passed }: RenderSources,
 ): Promise<{ configs: NodeConfig[]; problems: Problem[] }> {
   const renderer = new Renderer(context, bundle, mesh, passed);
-  const earlier = await findEarlierConfigs(context, nodes, lock, (inputs, rendering) =>
+  const earlier = await findEarlierConfigs(context, nodes, past, (inputs, rendering) =>
     renderer.trial(inputs, rendering),
   );
   holdToTalosRange(context, nodes, earlier);
   const renderingOf = chooseRenderings(context.file.content, nodes, earlier);
+  const keySource = keySourceOf(await peerConfigs(context, nodes, earlier, past), bundle);
   const results = await mapBounded(nodes, availableParallelism() + 1, (inputs) =>
-    renderer.render(inputs, renderingOf(inputs), earlier.get(inputs)),
+    renderer.render(inputs, renderingOf(inputs), earlier.get(inputs), keySource),
   );
   const configs = results.filter((config) => config !== undefined);
   sharedKeyFaults(configs, renderer.faults);

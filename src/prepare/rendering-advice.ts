@@ -34,7 +34,7 @@ export function adviseOnRendering(
     .filter(({ gains }) => gains.length > 0);
   if (kept.length > 0) {
     warnings.add(
-      `An earlier firstboot rendered ${listOf(kept.map(({ name }) => name))}, and that rendering is kept. With the ` +
+      `An earlier firstboot or another tool rendered ${listOf(kept.map(({ name }) => name))}, so rendering 1 is kept. With the ` +
         `corrected one, ${[...new Set(kept.flatMap(({ gains }) => gains))].join('; ')}. To take it, add ` +
         `"rendering: 2" to ${file.path} or to a node, and look at the plan. "rendering: 1" keeps the old one without this note.`,
     );

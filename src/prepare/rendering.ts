@@ -27,6 +27,8 @@ const MOVED_FIELDS = [
 export interface Earlier {
   text: string;
   documents: unknown[];
+  /** Another tool rendered it, so it has no rendering to keep. */
+  imported?: boolean;
 }
 
 export function earlierOf(text: string): Earlier {
@@ -34,13 +36,17 @@ export function earlierOf(text: string): Earlier {
   return { text, documents: yaml.parsed ? yaml.documents : [] };
 }
 
+export function isMarked(text: string): boolean {
+  return text.startsWith(MARK);
+}
+
 export function marked(text: string, { edition }: Rendering): string {
-  return edition === 2 && !text.startsWith(MARK) ? MARK + text : text;
+  return edition === 2 && !isMarked(text) ? MARK + text : text;
 }
 
 /** Another talosctl may lay the same settings out differently, which is no reason to change a node. */
 export function keptIfSame(text: string, earlier: Earlier | undefined): string {
-  if (!earlier || earlier.text === text || earlier.text.startsWith(MARK) !== text.startsWith(MARK)) return text;
+  if (!earlier || earlier.text === text || isMarked(earlier.text) !== isMarked(text)) return text;
   return isDeepStrictEqual(earlierOf(text).documents, earlier.documents) ? earlier.text : text;
 }
 
@@ -65,7 +71,7 @@ export function chooseRenderings(
     // Older versions lack the documents of edition 2.
     if (content.talosVersion && !isAtLeast(content.talosVersion, 12)) return 1;
     const before = earlier.get(inputs);
-    return inputs.node.rendering ?? content.rendering ?? (before && !before.text.startsWith(MARK) ? 1 : 2);
+    return inputs.node.rendering ?? content.rendering ?? (before && !before.imported && !isMarked(before.text) ? 1 : 2);
   };
   const members = nodes.flatMap((inputs) => earlier.get(inputs) ?? inputs.given ?? []);
   const rendered = nodes.flatMap((inputs) => (isRendered(inputs.node) && earlier.get(inputs)) || []);

@@ -1,6 +1,7 @@
 import { parseTalosconfig, renderTalosconfig, talosconfigFaults } from '../adapters/credentials/talosconfig.js';
 import { toMs } from '../domain/duration.js';
 import { ProblemError } from '../domain/problems.js';
+import type { Spec } from '../domain/spec/schema.js';
 import type { Bundle } from './bundle.js';
 import type { Context } from './context.js';
 import type { Input } from './inputs.js';
@@ -17,13 +18,15 @@ function faultsOf(text: string, { machineCa }: Bundle): string[] {
     : talosconfigFaults(talosconfig, { machineCa, acceptedCas: [] }, Date.now());
 }
 
-/** Only its current context is stored: a user's own file holds the keys of other clusters too. */
-function forThisCluster({ file }: Context, text: string): string {
+/**
+ * Only its current context is stored: a user's own file holds the keys of other clusters too. Its endpoints are
+ * the control planes that run, since the file may be that of a branch.
+ */
+function forThisCluster({ file }: Context, text: string, applied: Spec | undefined): string {
   const talosconfig = parseTalosconfig(text);
   if (typeof talosconfig === 'string') throw new Error('A checked talosconfig does not parse.');
-  const endpoints = file.content.nodes
-    .filter((node) => node.role === 'controlplane')
-    .map((node) => node.address.address);
+  const nodes = applied?.nodes ?? file.content.nodes.map(({ role, address }) => ({ role, address: address.address }));
+  const endpoints = nodes.filter(({ role }) => role === 'controlplane').map(({ address }) => address);
   return renderTalosconfig(talosconfig.context, talosconfig.credentials, endpoints);
 }
 
@@ -55,6 +58,7 @@ export async function planTalosconfig(
   context: Context,
   supplied: Input | undefined,
   bundle: Bundle,
+  applied: Spec | undefined,
 ): Promise<PendingWrite | undefined> {
   const { file, warnings } = context;
   const key = file.access.talosconfigKey;
@@ -68,6 +72,6 @@ export async function planTalosconfig(
   }
   if (supplied && !offered)
     warnings.add(`The talosconfig that ${file.path} names has expired, so a new one was issued.`);
-  const talosconfig = forThisCluster(context, offered ?? (await issue(context, bundle)));
+  const talosconfig = forThisCluster(context, offered ?? (await issue(context, bundle)), applied);
   return { what: 'talosconfig', key, fields: { talosconfig }, over: over.version };
 }

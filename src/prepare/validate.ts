@@ -40,12 +40,12 @@ export async function validate(request: Omit<PrepareRequest, 'store'>): Promise<
   throwIfAny(reader.problems);
 
   const bundle = await throwawayBundle(context, nodes);
-  const mesh = await planMesh(context, { wasPinned: false });
+  const mesh = await planMesh(context, {});
   const cni = typeof content.cni === 'string' ? {} : content.cni;
   const remote = cni.manifestDigest
     ? 'it is in the store'
     : cni.chart && !cniInputs.localChart && 'its chart has to be downloaded';
-  await renderChecked(context, { nodes, cni: remote ? undefined : cniInputs }, { bundle, mesh, lock: undefined });
+  await renderChecked(context, { nodes, cni: remote ? undefined : cniInputs }, { bundle, mesh, past: {} });
 
   const skipped = content.nodes.filter((node) => !checkable(node)).map(({ name }) => name);
   const unchecked = [

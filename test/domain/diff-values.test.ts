@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { groupChanges, MASK, valueChanges } from '../../src/domain/diff/values.js';
+import { MASK } from '../../src/domain/diff/decrypted.js';
+import { groupChanges, valueChanges } from '../../src/domain/diff/values.js';
 
 const SECRET = 'hunter2hunter2';
 const main = (machine: object = {}, cluster: object = {}): object => ({ version: 'v1alpha1', machine, cluster });

@@ -72,7 +72,7 @@ describe('a WireGuard mesh', () => {
     for (const name of ['cp1', 'w2']) expect(partOf(spec, name)).toEqual(partOf(first, name));
     expect(after.slice(0, -1)).toEqual(before.slice(0, -1));
     expect(peerChanges(before, after, spec)).toEqual({
-      add: [{ name: 'w3', address: '10.210.0.2', publicKey: partOf(spec, 'w3')?.publicKey }],
+      add: [{ name: 'w3', address: '10.210.0.4', publicKey: partOf(spec, 'w3')?.publicKey }],
       remove: [{ address: '10.210.0.2', publicKey: partOf(first, 'w1')?.publicKey }],
       update: [],
     });

@@ -12,7 +12,7 @@ export type Decrypted = readonly FieldPath[] | 'unknown';
 /** Talos's own words for a document's type, and for a deletion. */
 const STRUCTURE = new Set(['apiVersion', 'kind', 'version', '$patch']);
 
-export interface Leaf {
+interface Leaf {
   field: FieldPath;
   value: unknown;
   /** What stands at the same place of the other documents. */
@@ -32,13 +32,38 @@ export function leavesOf(documents: readonly unknown[], twins: readonly unknown[
   return documents.flatMap((document, index) => leavesBelow([textAt(document, 'kind') ?? ''], document, twins[index]));
 }
 
+export function covers(decrypted: Decrypted, field: FieldPath): boolean {
+  return decrypted === 'unknown' || decrypted.some((path) => path.every((key, index) => field[index] === key));
+}
+
+/** Of the config that a node runs, and of its pin. */
+export interface Sides {
+  live: Decrypted;
+  pinned: Decrypted;
+}
+
+/** Returns what masks the secret names of documents in a text that has paths such as `RegistryAuthConfig/<name>`. */
+export function documentNameMask(
+  live: readonly unknown[],
+  pinned: readonly unknown[],
+  sides: Sides,
+): (text: string) => string {
+  const titles = (documents: readonly unknown[], decrypted: Decrypted): string[] =>
+    documents.flatMap((document) => {
+      const [kind, name] = [textAt(document, 'kind'), textAt(document, 'name')];
+      return kind && name && covers(decrypted, [kind, 'name']) ? `${kind}/${name}` : [];
+    });
+  const kept = new Set(sides.live === 'unknown' ? titles(pinned, 'unknown') : []);
+  const secret = [...titles(pinned, sides.pinned), ...titles(live, sides.live).filter((title) => !kept.has(title))];
+  const longestFirst = secret.toSorted((a, b) => b.length - a.length);
+  return (text) => longestFirst.reduce((rest, title) => rest.replaceAll(title, `${title.split('/')[0]}/${MASK}`), text);
+}
+
 /** They come from the finished config, since talosctl respells some of a patch's values. */
 export function decryptedValues(documents: readonly unknown[], decrypted: Decrypted): string[] {
   if (decrypted.length === 0) return [];
-  const isSecret = ({ field }: Leaf): boolean =>
-    decrypted === 'unknown' || decrypted.some((path) => path.every((key, index) => field[index] === key));
   return leavesOf(documents)
-    .filter(isSecret)
+    .filter(({ field }) => covers(decrypted, field))
     .map(({ value }) => String(value));
 }
 
@@ -56,6 +81,7 @@ const COMMON = new Set(
  * each word of one is masked. It may also respell an address or a range, so one secret address masks all.
  */
 export function maskOf(values: readonly string[], known: readonly string[] = []): (text: string) => string {
+  if (values.length === 0) return (text) => text;
   // No message quotes a text of several lines, whose words would mask most of any sentence.
   const lines = [...new Set(values)].filter((value) => !value.trim().includes('\n'));
   const words = new Set(lines.flatMap((value) => [value.match(WORD) ?? [], value.split(/[:=]/)].flat()));

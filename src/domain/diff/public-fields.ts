@@ -24,6 +24,16 @@ function fields(shown: string, nested: Record<string, Rule> = {}): Rule {
 
 const keyed = (rule: Rule): Rule => ({ is: 'keyed', ruleOf: () => rule });
 
+/** The rule with all that lies at or below these keys masked. */
+export function maskedAt(rule: Rule, [key, ...rest]: readonly string[]): Rule {
+  if (key === undefined) return MASKED;
+  if (rule.is === 'keyed')
+    return { is: 'keyed', ruleOf: (name) => (name === key ? maskedAt(rule.ruleOf(name), rest) : rule.ruleOf(name)) };
+  if (rule.is !== 'fields') return MASKED;
+  const inner = rule.fields.get(key);
+  return inner ? { is: 'fields', fields: new Map(rule.fields).set(key, maskedAt(inner, rest)) } : rule;
+}
+
 const FLAG_NAMES = new Set(
   words(`allocate-node-cidrs anonymous-auth audit-log-maxage audit-log-maxbackup audit-log-maxsize authorization-mode
   bind-address cloud-provider default-not-ready-toleration-seconds default-unreachable-toleration-seconds

@@ -1,9 +1,8 @@
 // The old and new values of two configs. What comes out holds no secret, so it may enter a workflow's history.
 import { byIdentity, FIELD_NAME, same } from '../config/diff.js';
 import { at, isMap, textAt } from '../config/tree.js';
-import { DOCUMENTS, MASKED, type Rule, V1ALPHA1 } from './public-fields.js';
-
-export const MASK = '(masked)';
+import { documentNameMask, MASK, type Sides } from './decrypted.js';
+import { DOCUMENTS, MASKED, maskedAt, type Rule, V1ALPHA1 } from './public-fields.js';
 
 /** A side is missing where that config does not have the field. */
 export interface ValueChange {
@@ -62,21 +61,34 @@ function valueText(value: unknown, rule: Rule): string | undefined {
   return `[${[...value.slice(0, MOST_ITEMS).map(text), ...more].join(', ')}]`;
 }
 
+/** A side is not shown where any of its values may have come from sops. */
+interface Shown {
+  old: boolean;
+  new: boolean;
+}
+
 /** By name where every item has its own, so that one new item does not show as a change to all that follow it. */
-function itemsOf(lists: unknown[][], rule: Extract<Rule, { is: 'fields' }>): Map<string, unknown>[] {
+function itemsOf(lists: unknown[][], rule: Extract<Rule, { is: 'fields' }>, shown: Shown): Map<string, unknown>[] {
   const by = (nameOf: (item: unknown, index: number) => string): Map<string, unknown>[] =>
     lists.map((list) => new Map(list.map((item, index) => [nameOf(item, index), item])));
   const named = ITEM_NAMES.filter((field) => rule.fields.get(field)?.is === 'public')
     .map((field) => by((item) => scalarText(at(item, field))))
+    .filter(
+      ([before, after]) => shown.new && (shown.old || [...(before?.keys() ?? [])].every((name) => after?.has(name))),
+    )
     .find((maps) => maps.every((map, side) => map.size === lists[side]?.length && !map.has(MASK)));
   return named ?? by((_, index) => String(index));
 }
 
-function innerChanges(path: string, old: unknown, next: unknown, rule: Rule): ValueChange[] {
+function innerChanges(path: string, old: unknown, next: unknown, rule: Rule, shown: Shown): ValueChange[] {
   if (rule.is === 'fields' && [old, next].every((side) => side === undefined || Array.isArray(side))) {
-    const [before = new Map<string, unknown>(), after = before] = itemsOf([old ?? [], next ?? []] as unknown[][], rule);
+    const [before = new Map<string, unknown>(), after = before] = itemsOf(
+      [old ?? [], next ?? []] as unknown[][],
+      rule,
+      shown,
+    );
     const names = new Set([...before.keys(), ...after.keys()]);
-    return [...names].flatMap((name) => changesAt(`${path}[${name}]`, before.get(name), after.get(name), rule));
+    return [...names].flatMap((name) => changesAt(`${path}[${name}]`, before.get(name), after.get(name), rule, shown));
   }
   const [before, after] = [old ?? {}, next ?? {}];
   if ((rule.is !== 'fields' && rule.is !== 'keyed') || !isMap(before) || !isMap(after)) return [];
@@ -84,15 +96,21 @@ function innerChanges(path: string, old: unknown, next: unknown, rule: Rule): Va
   return [...new Set([...Object.keys(before), ...Object.keys(after)])].flatMap((key) => {
     const nameable = (rule.is === 'keyed' ? USER_KEY : FIELD_NAME).test(key);
     const inner = !nameable ? MASKED : rule.is === 'keyed' ? rule.ruleOf(key) : (rule.fields.get(key) ?? MASKED);
-    return changesAt(`${path}${path && '.'}${nameable ? key : MASK}`, own(before, key), own(after, key), inner);
+    return changesAt(`${path}${path && '.'}${nameable ? key : MASK}`, own(before, key), own(after, key), inner, shown);
   });
 }
 
-function changesAt(path: string, old: unknown, next: unknown, rule: Rule): ValueChange[] {
+function changesAt(path: string, old: unknown, next: unknown, rule: Rule, shown: Shown): ValueChange[] {
   if (same(old, next)) return [];
-  const inner = innerChanges(path, old, next, rule);
+  const inner = innerChanges(path, old, next, rule, shown);
   if (inner.length > 0) return inner;
-  return [{ path: path || 'v1alpha1', old: valueText(old, rule), new: valueText(next, rule) }];
+  return [
+    {
+      path: path || 'v1alpha1',
+      old: valueText(old, shown.old ? rule : MASKED),
+      new: valueText(next, shown.new ? rule : MASKED),
+    },
+  ];
 }
 
 function contentOf(document: unknown): unknown {
@@ -102,16 +120,26 @@ function contentOf(document: unknown): unknown {
 }
 
 /** Every difference is listed, also where both of its sides are masked. */
-export function valueChanges(live: readonly unknown[], pinned: readonly unknown[]): ValueChange[] {
+export function valueChanges(
+  live: readonly unknown[],
+  pinned: readonly unknown[],
+  sides: Sides = { live: [], pinned: [] },
+): ValueChange[] {
+  const shown = { old: sides.live !== 'unknown', new: sides.pinned !== 'unknown' };
+  // A field that one side has from sops is masked on both, since the other may hold the same secret.
+  const secret = [sides.live, sides.pinned].flatMap((fields) => (fields === 'unknown' ? [] : fields));
+  const guarded = (kind: string, rule: Rule): Rule =>
+    secret.filter(([first]) => first === kind).reduce((it, [, ...keys]) => maskedAt(it, keys), rule);
+  const maskName = documentNameMask(live, pinned, sides);
   const [before, after] = [byIdentity(live), byIdentity(pinned)];
   return [...new Set([...before.keys(), ...after.keys()])].flatMap((identity) => {
     const [old, next] = [before.get(identity), after.get(identity)];
     const [kind, name] = [textAt(old ?? next, 'kind'), textAt(old ?? next, 'name')];
-    if (kind === undefined) return changesAt('', old, next, V1ALPHA1);
+    if (kind === undefined) return changesAt('', old, next, guarded('', V1ALPHA1), shown);
     const rule = DOCUMENTS.get(kind);
-    if (!rule) return changesAt(FIELD_NAME.test(kind) ? kind : MASK, old, next, MASKED);
+    if (!rule) return changesAt(FIELD_NAME.test(kind) ? kind : MASK, old, next, MASKED, shown);
     const title = name === undefined ? kind : `${kind}/${USER_KEY.test(name) ? name : MASK}`;
-    return changesAt(title, contentOf(old), contentOf(next), rule);
+    return changesAt(maskName(title), contentOf(old), contentOf(next), guarded(kind, rule), shown);
   });
 }
 

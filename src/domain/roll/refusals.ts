@@ -1,3 +1,4 @@
+import { encryptionKeysOf, keysLacking, keyTitle } from '../config/encryption.js';
 import { factsOf } from '../config/facts.js';
 import { at, documentsOfKind, isMap, mainDocument } from '../config/tree.js';
 import { compareVersions, parseVersion } from '../config/versions.js';
@@ -5,6 +6,8 @@ import { listOf, nodeProblem, type Problem } from '../problems.js';
 import type { NodeRef } from '../spec/views.js';
 
 type Documents = readonly unknown[];
+
+export const ENCRYPTION_KEYS = 'cluster.secretboxEncryptionSecret';
 
 /** Each secret by its place in the v1alpha1 document, with the document that holds it in the layout of Talos 1.14. */
 const SECRETS: [paths: string[], kind?: string, inDocument?: string][] = [
@@ -14,7 +17,7 @@ const SECRETS: [paths: string[], kind?: string, inDocument?: string][] = [
   [['cluster.id'], 'DiscoveryIdentityConfig', 'clusterID'],
   [['cluster.secret'], 'DiscoveryIdentityConfig', 'clusterSecret'],
   [['cluster.token']],
-  [['cluster.secretboxEncryptionSecret', 'cluster.aescbcEncryptionSecret'], 'KubeEtcdEncryptionConfig', 'config'],
+  [[ENCRYPTION_KEYS, 'cluster.aescbcEncryptionSecret'], 'KubeEtcdEncryptionConfig', 'config'],
   [['cluster.ca.crt'], 'KubeAPIServerCAConfig', 'issuingCA.cert'],
   [['cluster.ca.key'], 'KubeAPIServerCAConfig', 'issuingCA.key'],
   [['cluster.aggregatorCA.crt'], 'KubeAggregatorCAConfig', 'issuingCA.cert'],
@@ -99,6 +102,15 @@ export function refusalsOf(
     const next =
       "Render its config from the running cluster's secrets (firstboot prepare). To replace a CA, use: talosctl rotate-ca";
     problems.push(refusal(`has a pinned config that would change the cluster's secrets (${listOf(secrets)})`, next));
+  }
+  const renamed = secrets.includes(ENCRYPTION_KEYS)
+    ? []
+    : keysLacking(encryptionKeysOf(pinned), encryptionKeysOf(live));
+  if (renamed.length > 0) {
+    const evidence =
+      `has a pinned config that would put the encryption key ${listOf(renamed.map(keyTitle))} under another ` +
+      'provider or name, so that its API server could not read the Secrets that exist';
+    problems.push(refusal(evidence, "Keep the key's provider and name in its config, then run: firstboot up"));
   }
   const older = downgrades(before.kubernetesVersions, after.kubernetesVersions, versionsBefore);
   if (older.length > 0) {

@@ -63,6 +63,7 @@ export const CASES: Row[] = [
   ['an etcd that is forced anew', [set('cluster.etcd.extraArgs', { 'force-new-cluster': 'true' })], '!second-etcd-cluster'],
   ['no cluster id', [set('cluster.id', '')], '!cluster-identity-missing'],
   ['another cluster id', worker(set('cluster.id', 'other')), '!other-secrets'],
+  ['a control plane without its peer\'s encryption key', { others: { cp2: { config: [set('cluster.aescbcEncryptionSecret', 'a')] } } }, '!encryption-keys-differ'],
   ['control planes of one hostname', { others: { cp2: { config: [set('machine.network.hostname', 'CP1.b')] } } }, '!duplicate-hostname'],
   ['workers whose names differ after the dot', { others: { 'w1.a': {}, 'w1.b': { address: '192.0.2.22' } } }, '!duplicate-node-name'],
   ['those, registered by their whole names', { others: { 'w1.a': { config: [{ kind: 'KubeNodeConfig', registerWithFQDN: true }] }, 'w1.b': { address: '192.0.2.22' } } }, ''],

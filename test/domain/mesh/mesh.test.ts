@@ -81,9 +81,10 @@ test('no sequence of additions, removals and reorderings changes a staying node 
           () => key(keys++),
         );
         const staying = stored.filter(({ name }) => step.includes(name));
-        const free = [1, 2, 3, 4, 5, 6]
+        const unused = [1, 2, 3, 4, 5, 6]
           .map((host) => `10.0.0.${host}`)
-          .filter((it) => !staying.some(({ address }) => address === it));
+          .filter((it) => !stored.some(({ address }) => address === it));
+        const free = [...unused, ...stored.filter((it) => !staying.includes(it)).map(({ address }) => address)];
         const added = step.filter((name) => !staying.some((member) => member.name === name));
         expect(members).toEqual(expect.arrayContaining(staying));
         expect(added.map((name) => members.find((member) => member.name === name)?.address)).toEqual(

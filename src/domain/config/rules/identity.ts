@@ -1,6 +1,7 @@
 // Configs that would not make one cluster of distinct nodes.
-import { label } from '../../problems.js';
+import { label, listOf } from '../../problems.js';
 import { argumentOf } from '../config-settings.js';
+import { keysLacking, keyTitle } from '../encryption.js';
 import { controlPlanesOf, type Fault, rule, type Rule, type RuleNode, when } from './rule.js';
 
 const machineType = rule('machine-type', 'always', ({ role, facts: { type } }) => {
@@ -46,6 +47,28 @@ const otherSecrets = rule('other-secrets', 'always', (node, { reference }) => {
   };
   const part = differs('clusterId') ? 'cluster id' : differs('machineCa') ? 'machine CA' : undefined;
   return when(part, { what: `has another ${part} than ${label(reference)}: they come from different secrets`, remedy });
+});
+
+const encryptionKeys = rule('encryption-keys-differ', 'refuse', (node, cluster) => {
+  if (node.role !== 'controlplane') return [];
+  const own = node.settings.encryptionKeys;
+  const remedy =
+    'Give every control plane the keys that the cluster runs with, under the same providers and names: patch ' +
+    'cluster.secretboxEncryptionSecret and cluster.aescbcEncryptionSecret, or KubeEtcdEncryptionConfig. ' +
+    'A control plane that runs takes other keys only through firstboot replace';
+  return controlPlanesOf(cluster)
+    .filter(({ facts, settings }) => facts.clusterId === node.facts.clusterId && settings.encryptionKeys.length > 0)
+    .flatMap((peer): Fault[] => {
+      const theirs = peer.settings.encryptionKeys;
+      const lacking = keysLacking(own, theirs).map(keyTitle);
+      const extra = keysLacking(theirs, own).map(keyTitle);
+      const what =
+        lacking.length > 0
+          ? `lacks the encryption key ${listOf(lacking)} of ${label(peer)}, so its API server cannot read the Secrets written there`
+          : `has the encryption key ${listOf(extra)}, which ${label(peer)} needs to read the Secrets written with it`;
+      return when(lacking.length + extra.length > 0, { what, remedy });
+    })
+    .slice(0, 1);
 });
 
 /** For each node, the first one before it that has the same name. */
@@ -124,6 +147,7 @@ export const IDENTITY_RULES = [
   secondEtcd,
   incomplete,
   otherSecrets,
+  encryptionKeys,
   sameHostname,
   sameNodeName,
   addressIsVip,
