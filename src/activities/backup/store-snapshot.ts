@@ -26,6 +26,7 @@ import { readLedger } from '../bootstrap/ledger.js';
 import { withKubernetes } from '../node/calls.js';
 import { collecting } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
+import { notePins } from './note-pins.js';
 import { withProgress } from './progress.js';
 import type { LiveSource } from './sources.js';
 
@@ -84,6 +85,7 @@ export async function storeSnapshot(
   const { identity } = await ensureBackupKey(step.store, spec);
   const recipients = [...new Set([await recipientOf(identity), ...backupSettingsOf(spec).recipients])];
   const [cluster, sizes] = await Promise.all([describeCluster(taking), target.list()]);
+  await notePins(taking, cluster.spec);
 
   for (const source of sources) {
     const at = step.now();
