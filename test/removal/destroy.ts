@@ -51,7 +51,7 @@ test.concurrent('[release] schedules, routes and alerts end, and keys, backups a
   const caddy = await startCaddy();
   try {
     const routes = [{ host: 'app.example.com', nodePort: 30080, tls: 'off' as const }];
-    const it = await cluster({ spec: { backup: {}, ingress: { ...caddy.ingress, routes } } });
+    const it = await cluster({ spec: { ingress: { ...caddy.ingress, routes } } });
     const config = async (): Promise<string> => JSON.stringify(await caddy.config());
     expect(await config()).toContain('app.example.com');
     await scheduleCluster(service.client, { spec: parseSpec(it.spec), applied: true }, 'unserved');

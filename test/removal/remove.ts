@@ -72,7 +72,7 @@ test.concurrent(
 test.concurrent(
   '[release] the leader hands over and leaves after a backup, with each call dialled to a node itself',
   async () => {
-    const it = await cluster({ controlPlanes: 3, spec: { backup: {} } });
+    const it = await cluster({ controlPlanes: 3 });
     const [cp1, cp2, cp3] = it.spec.nodes.map(({ address }) => address);
     const talosconfig = parse(it.configs.talosconfig);
     talosconfig.contexts[talosconfig.context].endpoints = [cp1, cp2, cp3];
