@@ -31,9 +31,10 @@ async function sharedDiskWarning(step: Step, target: BackupTarget, newest: Manif
 export async function checkBackups(step: Step, spec: Spec): Promise<BackupCheck> {
   if (spec.backup === false) return { findings: [] };
   const every = spec.backup?.every;
-  const result = await attempt(step, 'the list of backups', () =>
-    withTarget(step, spec, async (target): Promise<BackupCheck> => {
-      if (every === undefined && (await target.list()).size === 0) return { findings: [] };
+  const result = await attempt(step, 'the list of backups', async (): Promise<BackupCheck> => {
+    const { value: log } = await backupLog(step.store, spec).read();
+    if (every === undefined && !log?.newest) return { findings: [] };
+    return withTarget(step, spec, async (target) => {
       const { location } = target;
       const { idHash } = (await readClusterFacts(step, coreOf(spec))).identity;
       const { newest, passed } = await newestGood(target, await readOwner(step, { cluster: spec.cluster, idHash }));
@@ -43,7 +44,6 @@ export async function checkBackups(step: Step, spec: Spec): Promise<BackupCheck>
         ...(warning && { warning }),
       };
       if (every === undefined) return { backup, findings: [] };
-      const { value: log } = await backupLog(step.store, spec).read();
       const keyless: Problem[] = [];
       if (newest) await collecting(keyless, () => keysTo(step, spec, newest));
       return {
@@ -54,7 +54,7 @@ export async function checkBackups(step: Step, spec: Spec): Promise<BackupCheck>
           ...keyless.map(({ message, next }) => failed(message, next)),
         ],
       };
-    }),
-  );
+    });
+  });
   return result.ok ? result.value : { findings: [blockedBy(result.finding)] };
 }
