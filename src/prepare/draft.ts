@@ -16,9 +16,10 @@ import { ProblemError, throwIfAny } from '../domain/problems.js';
 import { parseSpec } from '../domain/spec/parse.js';
 import type { Spec } from '../domain/spec/schema.js';
 import { type BundleOrigin, planBundle } from './bundle.js';
-import { type CniInputs, type CniPlan, planCni, readCniInputs } from './cni.js';
+import { type CniInputs, type CniPlan, hasSecretNames, planCni, readCniInputs } from './cni.js';
 import { checkRules, warnOfOutsideEndpoint } from './config-rules.js';
 import type { Context } from './context.js';
+import { decryptedIn } from './decrypted.js';
 import { InputReader, type NodeInputs, readNodeInputs } from './inputs.js';
 import { type PendingWrite, readKey, STORE_CALLS_AT_ONCE, textIn } from './keys.js';
 import { planMesh } from './mesh.js';
@@ -149,16 +150,14 @@ export async function draftOf(request: PrepareRequest): Promise<Draft> {
   if (origin === 'generated') warnOfOutsideEndpoint(context);
   const past = await readPast(context, lock);
   const mesh = await planMesh(context, past, request.rotate);
-  const {
-    configs,
-    cni: { cni, write: cniWrite },
-  } = await renderChecked(context, inputs, { bundle, mesh, past, passed });
+  const { configs, cni: cniPlan } = await renderChecked(context, inputs, { bundle, mesh, past, passed });
+  const decrypted = { fields: decryptedIn(inputs.nodes), cniNames: hasSecretNames(cniPlan, inputs.cni) };
   const talosconfig = await planTalosconfig(context, inputs.talosconfig, bundle, past.applied);
   const keys = await planConfigs(context, configs, lock);
 
   const byNode = new Map(configs.map((config) => [config.inputs.node, config]));
   const input = specInputOf(file.content, {
-    cni,
+    cni: cniPlan.cni,
     node(node) {
       const config = byNode.get(node);
       const configVersion = config?.inputs.given?.version ?? keys.get(config?.inputs.key ?? '')?.version;
@@ -167,7 +166,7 @@ export async function draftOf(request: PrepareRequest): Promise<Draft> {
   });
   // The second pass puts the defaults of the first in the schema's order, so a lock file reads back as itself.
   const spec = parseSpec(parseSpec(input));
-  const writes = [write, mesh?.write, talosconfig, cniWrite, ...[...keys.values()].map((it) => it.write)];
+  const writes = [write, mesh?.write, talosconfig, cniPlan.write, ...[...keys.values()].map((it) => it.write)];
   return {
     context,
     spec,
@@ -176,7 +175,7 @@ export async function draftOf(request: PrepareRequest): Promise<Draft> {
     writes: writes.filter((it) => it !== undefined),
     secrets: origin,
     validated: talosctl
-      ? { talosctl, configs: configs.map(({ text, mode }) => ({ sha256: sha256(text), mode })) }
+      ? { talosctl, configs: configs.map(({ text, mode }) => ({ sha256: sha256(text), mode })), decrypted }
       : undefined,
   };
 }

@@ -1,6 +1,7 @@
 import { digestOf } from '../../adapters/digest.js';
 import { mapBounded } from '../../adapters/each.js';
 import { parseSecretYaml } from '../../adapters/yaml.js';
+import type { Sides } from '../../domain/diff/decrypted.js';
 import { type ClusterDiff, groupChanges, type ValueChange, valueChanges } from '../../domain/diff/values.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { checkPrepared } from '../apply/prepared.js';
@@ -9,12 +10,13 @@ import { configOf, observeNode } from '../node/observe.js';
 import { despiteOutages } from '../runtime/poll.js';
 import type { Step } from '../runtime/step.js';
 import { readPinnedConfig, readTalosconfig } from '../store/secrets.js';
+import { readSides } from './decrypted.js';
 
 const NODES_AT_ONCE = 32;
 
-function changesBetween(liveText: string, pinnedText: string): ValueChange[] | undefined {
+function changesBetween(liveText: string, pinnedText: string, sides: Sides): ValueChange[] | undefined {
   const [live, pinned] = [parseSecretYaml(liveText), parseSecretYaml(pinnedText)];
-  return live.parsed && pinned.parsed ? valueChanges(live.documents, pinned.documents) : undefined;
+  return live.parsed && pinned.parsed ? valueChanges(live.documents, pinned.documents, sides) : undefined;
 }
 
 /** Compares the config that each of these nodes runs with its pin. Both texts stay in the activity. */
@@ -23,12 +25,17 @@ export function diffNodes(step: Step, { spec, nodes }: { spec: Spec; nodes: stri
   return despiteOutages(step, spec.timeouts.reach, async () => {
     await checkPrepared(step, spec, { planOnly: true });
     const { credentials } = await readTalosconfig(step, spec);
+    const sidesOf = await readSides(step.store, spec);
     const found = await mapBounded(asked, NODES_AT_ONCE, async (node) => {
       const seen = await observeNode(step, target(step, spec, node.address, credentials), ['activeConfig']);
       const live = seen.state === 'ours' ? configOf(seen.resources.activeConfig) : undefined;
       if (live === undefined) return { name: node.name, changes: undefined };
-      if (digestOf(live) === node.configDigest) return { name: node.name, changes: [] };
-      return { name: node.name, changes: changesBetween(live, await readPinnedConfig(step, spec, node)) };
+      const digest = digestOf(live);
+      if (digest === node.configDigest) return { name: node.name, changes: [] };
+      return {
+        name: node.name,
+        changes: changesBetween(live, await readPinnedConfig(step, spec, node), sidesOf(digest)),
+      };
     });
     return groupChanges(found);
   });

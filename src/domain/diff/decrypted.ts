@@ -1,4 +1,5 @@
 // What sops decrypted is a secret, even in a field that is otherwise shown.
+import { z } from 'zod';
 import { isMap, textAt } from '../config/tree.js';
 
 export const MASK = '(masked)';
@@ -8,6 +9,11 @@ export type FieldPath = string[];
 
 /** Where a config holds what sops decrypted. `unknown` where nothing recorded that, so that any value may be a secret. */
 export type Decrypted = readonly FieldPath[] | 'unknown';
+
+/** What `prepare` adds to the record of a spec. */
+export const recordedSchema = z.object({
+  decrypted: z.object({ fields: z.array(z.array(z.string())), cniNames: z.boolean() }),
+});
 
 /** Talos's own words for a document's type, and for a deletion. */
 const STRUCTURE = new Set(['apiVersion', 'kind', 'version', '$patch']);
