@@ -35,7 +35,7 @@ test('the guide leads from a lost laptop and blank control planes to the cluster
     return result.stderr + result.stdout;
   };
   await run('store', 'import', exported, '--identity', key.file, '--lock', 'cluster.lock.json');
-  expect(await run('backups', '--check')).toMatch(new RegExp(`${backup.id} +\\S+ +good.*its hash is right`, 's'));
+  expect(await run('backups', '--check')).toMatch(new RegExp(`${backup.id} +\\S+ +this +good.*its hash is right`, 's'));
   expect(await laptop.run(['restore', '--snapshot', 'latest'])).toMatchObject({
     code: 1,
     stderr: expect.stringContaining('--confirm'),
@@ -79,7 +79,9 @@ test('an export of all clusters takes those in other folders, and tells of one t
 
   const partial = await site.cli.run(all);
   expect(partial).toMatchObject({ code: 2, stderr: expect.stringMatching(`${site.name}: .*--under`) });
-  const whole = await site.cli.run([...all, '--under', 'kv']);
+  // This one would lack the other cluster, which the file has.
+  expect((await site.cli.run([...all, '--under', 'kv'])).stderr).toContain('was left as it is');
+  const whole = await site.cli.run([...all, '--under', 'kv,secret']);
   expect([whole.code, whole.json().clusters]).toEqual([
     0,
     expect.arrayContaining([expect.objectContaining({ cluster: site.name, ledgerRecords: 1 })]),
