@@ -85,8 +85,9 @@ test.concurrent('a wiped control plane is repaired before the roll that needs it
   it.machine('cp3').wipe();
   await until(() => it.machine('cp3').stage === 'maintenance');
   await repin(it, CONTROL_PLANES, NEEDS_REBOOT);
-  expect(stepNames(await it.service.run('planCluster', it.spec)).slice(0, 3)).toEqual([
+  expect(stepNames(await it.service.run('planCluster', it.spec)).slice(0, 4)).toEqual([
     'repair cp3',
+    'snapshot',
     'update cp1',
     'update cp2',
   ]);
