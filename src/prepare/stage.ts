@@ -13,7 +13,7 @@ import { STORE_CALLS_AT_ONCE } from './keys.js';
  * Returns the spec to give the worker. That is the draft's own, unless the talosconfig has to be replaced: no run may
  * then record the spec as applied, since it names a talosconfig that is only a draft.
  */
-export async function stage(draft: Draft, _options?: { planOnly: boolean }): Promise<Spec> {
+export async function stage(draft: Draft): Promise<Spec> {
   const { store, file } = draft.context;
   const put = (key: string, content: Record<string, unknown>): Promise<unknown> => {
     const fields = { ...content, usedOn: today() };
