@@ -105,7 +105,7 @@ services:
       test: [CMD, bao, status]
 
   worker:
-    image: talos-firstboot:0.1.0
+    image: talos-firstboot:0.3.0
     build: .
     pull_policy: build
     restart: unless-stopped
@@ -170,6 +170,11 @@ services:
 
 volumes:
   postgres:
+  # External, so that `docker compose down --volumes` leaves the keys, the ledger and the backups.
   openbao:
+    external: true
+    name: ${COMPOSE_PROJECT_NAME}_openbao
   backups:
+    external: true
+    name: ${COMPOSE_PROJECT_NAME}_backups
   prometheus:

@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
-import { ClusterRun } from './client/run.js';
-import { type ClusterRef, clusterRefSchema } from './domain/apply/applied.js';
-import type { Answer, ApplyOptions, PlanStatus } from './domain/apply/approval.js';
-import type { ClusterPlan } from './domain/apply/steps.js';
+import type { Environment } from './adapters/home.js';
+import { ClusterRun, type RunSettings } from './client/run.js';
+import { type ClusterRef, clusterRefSchema } from './domain/applied.js';
+import type { Answer, ApplyOptions, PlanStatus } from './domain/approval.js';
 import type { BackupList, BackupResult } from './domain/backup/manifest.js';
 import type { BackupQuery } from './domain/backup/query.js';
 import { parseRetireInput, type RetireInput, type RetireResult } from './domain/bootstrap/retirement.js';
@@ -11,9 +12,8 @@ import { takesLock, type WorkflowArgs, type WorkflowResult, type WorkflowType } 
 import { at } from './domain/config/tree.js';
 import type { ClusterDiff } from './domain/diff/values.js';
 import type { IngressResult } from './domain/ingress/result.js';
+import type { ClusterPlan, RemovalPlan, RestorePlan } from './domain/plan/plan.js';
 import { ProblemError } from './domain/problems.js';
-import { parseRestoreInput, type RestoreInput } from './domain/restore/input.js';
-import type { RestorePlan, RestoreResult } from './domain/restore/types.js';
 import {
   type DestroyInput,
   parseRemovalInput,
@@ -22,7 +22,8 @@ import {
   type RemoveInput,
   type ReplaceInput,
 } from './domain/removal/request.js';
-import type { DestroyResult, RemovalPlan, RemoveResult, ReplaceResult } from './domain/removal/types.js';
+import type { DestroyResult, RemoveResult, ReplaceResult } from './domain/removal/types.js';
+import { parseRestoreInput, type RestoreInput, type RestoreResult } from './domain/restore/types.js';
 import type { ApplyResult, FirstBootResult } from './domain/results.js';
 import type { RollResult } from './domain/roll/types.js';
 import { parseSpec } from './domain/spec/parse.js';
@@ -38,6 +39,8 @@ export interface ClientOptions {
   queryTimeoutMs?: number | undefined;
   /** Ends a run that takes no lock, for a task queue that may lose its worker for good. Default: no limit. */
   lookTimeoutMs?: number | undefined;
+  /** The store's settings, as the command takes them, to approve a plan that erases. Default: `process.env`. */
+  env?: Environment | undefined;
 }
 
 /** A cluster's latest changing run, as it was when it was looked up. */
@@ -83,13 +86,16 @@ function parseCluster(input: SpecInput | ClusterRef): Spec | ClusterRef {
 export class FirstbootClient {
   readonly #client: Client;
   readonly #taskQueue: string;
-  readonly #queryTimeoutMs: number;
+  readonly #settings: RunSettings;
   readonly #lookTimeoutMs: number | undefined;
 
-  constructor(client: Client, { taskQueue = 'firstboot', queryTimeoutMs = 10_000, lookTimeoutMs }: ClientOptions = {}) {
+  constructor(
+    client: Client,
+    { taskQueue = 'firstboot', queryTimeoutMs = 10_000, lookTimeoutMs, env = process.env }: ClientOptions = {},
+  ) {
     this.#client = client;
     this.#taskQueue = taskQueue;
-    this.#queryTimeoutMs = queryTimeoutMs;
+    this.#settings = { queryTimeoutMs, env };
     this.#lookTimeoutMs = lookTimeoutMs;
   }
 
@@ -156,9 +162,9 @@ export class FirstbootClient {
     return (await this.startWorkflow('planRestore', parseRestoreInput(input))).result();
   }
 
-  /** Starts `restoreCluster`, which asks nobody. */
+  /** Starts `restoreCluster`, and approves its plan. */
   async restore(input: RestoreInput): Promise<ClusterRun<RestoreResult>> {
-    return this.startWorkflow('restoreCluster', parseRestoreInput(input));
+    return this.#approved(this.startWorkflow('restoreCluster', parseRestoreInput(input), { attended: true }));
   }
 
   /** What `remove`, `replace` or `destroy` would erase. Its `digest`, given as `plan`, holds the run to that. */
@@ -166,24 +172,26 @@ export class FirstbootClient {
     return (await this.startWorkflow('planRemoval', parseRemovalInput(input))).result();
   }
 
-  /** Starts `removeNode`, which asks nobody. */
+  /** Starts `removeNode`, and approves its plan. */
   async remove(input: RemoveInput): Promise<ClusterRun<RemoveResult>> {
-    return this.startWorkflow('removeNode', parseRequest('remove', input));
+    return this.#approved(this.startWorkflow('removeNode', parseRequest('remove', input), { attended: true }));
   }
 
-  /** Starts `replaceNode`, which asks nobody. */
+  /** Starts `replaceNode`, and approves its plan. */
   async replace(input: ReplaceInput): Promise<ClusterRun<ReplaceResult>> {
-    return this.startWorkflow('replaceNode', parseRequest('replace', input));
+    return this.#approved(this.startWorkflow('replaceNode', parseRequest('replace', input), { attended: true }));
   }
 
-  /** Starts `destroyCluster`. */
+  /** Starts `destroyCluster`, and approves its plan. */
   async destroy(input: DestroyInput): Promise<ClusterRun<DestroyResult>> {
-    return this.startWorkflow('destroyCluster', parseRequest('destroy', input));
+    return this.#approved(this.startWorkflow('destroyCluster', parseRequest('destroy', input), { attended: true }));
   }
 
   /** Permits one rebuild with the same secrets. */
   async retire(input: RetireInput): Promise<RetireResult> {
-    return (await this.startWorkflow('retireBootstrap', parseRetireInput(input))).result();
+    return (
+      await this.#approved(this.startWorkflow('retireBootstrap', parseRetireInput(input), { attended: true }))
+    ).result();
   }
 
   /**
@@ -204,7 +212,7 @@ export class FirstbootClient {
       const { workflowId, firstExecutionRunId: runId } = await this.#client.workflow.start<
         (...args: unknown[]) => Promise<unknown>
       >(type, options);
-      return new ClusterRun(this.#client, { type, workflowId, runId }, this.#queryTimeoutMs);
+      return new ClusterRun(this.#client, { type, workflowId, runId }, this.#settings);
     } catch (error) {
       throw error instanceof WorkflowExecutionAlreadyStartedError ? clusterBusy(cluster) : error;
     }
@@ -214,7 +222,7 @@ export class FirstbootClient {
   async latest(cluster: string): Promise<LatestRun | undefined> {
     try {
       const description = await this.#client.workflow.getHandle(lockId(cluster)).describe();
-      const run = new ClusterRun(this.#client, description, this.#queryTimeoutMs);
+      const run = new ClusterRun(this.#client, description, this.#settings);
       return { run, open: description.status.name === 'RUNNING', startedAt: description.startTime };
     } catch (error) {
       if (error instanceof WorkflowNotFoundError) return undefined;
@@ -239,9 +247,29 @@ export class FirstbootClient {
     }
   }
 
+  /** To call an erasing method is to approve its plan. A run that cannot be approved is not left waiting. */
+  async #approved<Result>(starting: Promise<ClusterRun<Result>>): Promise<ClusterRun<Result>> {
+    const run = await starting;
+    const ended = run.result().then(
+      () => true,
+      () => true,
+    );
+    for (
+      let status: PlanStatus | undefined;
+      status?.approval !== 'waiting';
+      status = await run.plan().catch(() => undefined)
+    )
+      if ((status && status.approval !== 'planning') || (await Promise.race([ended, sleep(100, false)]))) return run;
+    await run.approve().catch(async (error: unknown) => {
+      await run.cancel().catch(() => {});
+      throw error;
+    });
+    return run;
+  }
+
   async #waiting(cluster: string): Promise<ClusterRun | undefined> {
     const latest = await this.latest(cluster);
-    if (!latest?.open || latest.run.type !== 'applyCluster') return undefined;
+    if (!latest?.open) return undefined;
     return (await latest.run.plan()).approval === 'waiting' ? latest.run : undefined;
   }
 }

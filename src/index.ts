@@ -1,9 +1,8 @@
 // The package's exports. They load zod and the Temporal client, and neither the worker nor its native module.
 export { type ClientOptions, FirstbootClient, type LatestRun } from './client.js';
 export { type ClusterRun, type Run, RunFailedError } from './client/run.js';
-export type { ClusterRef } from './domain/apply/applied.js';
-export type { Answer, ApplyOptions, PlanStatus } from './domain/apply/approval.js';
-export { type ClusterPlan, countSteps, type PlanStep } from './domain/apply/steps.js';
+export type { ClusterRef } from './domain/applied.js';
+export type { Answer, ApplyOptions, PlanStatus } from './domain/approval.js';
 export type { BackupEntry, BackupList, BackupResult, BackupSummary } from './domain/backup/manifest.js';
 export type { BackupQuery } from './domain/backup/query.js';
 export type { WorkflowArgs, WorkflowResult, WorkflowType } from './domain/catalog.js';
@@ -13,14 +12,22 @@ export { type Fleet, type FleetOptions, listClusters } from './fleet/list.js';
 export { digestOf } from './adapters/digest.js';
 export type { RetireInput, RetireResult } from './domain/bootstrap/retirement.js';
 export type { IngressResult } from './domain/ingress/result.js';
-export { approvedSpec, type BootstrapPlan, type NodePlan, type Plan } from './domain/plan.js';
+export {
+  approvedSpec,
+  type BootstrapPlan,
+  type ClusterPlan,
+  type NodePlan,
+  type Plan,
+  type RemovalPlan,
+  type RestorePlan,
+} from './domain/plan/plan.js';
+export { countSteps, type PlanStep } from './domain/plan/steps.js';
 export { type Problem, PROBLEM_TYPES, ProblemError, type ProblemType } from './domain/problems.js';
-export type { RestoreInput } from './domain/restore/input.js';
-export type { RestorePlan, RestoreResult } from './domain/restore/types.js';
+export type { RestoreInput, RestoreResult } from './domain/restore/types.js';
 export type { DestroyInput, RemovalInput, RemoveInput, ReplaceInput } from './domain/removal/request.js';
-export type { DestroyResult, RemovalPlan, RemoveResult, ReplaceResult } from './domain/removal/types.js';
+export type { DestroyResult, RemoveResult, ReplaceResult } from './domain/removal/types.js';
 export type { ApplyResult, BootstrapOutcome, FirstBootResult, KubeconfigSummary } from './domain/results.js';
-export type { RollNodePlan, RollPlan, RollResult } from './domain/roll/types.js';
+export type { RollResult } from './domain/roll/types.js';
 export type { Role } from './domain/spec/fields.js';
 export { checkSpec, parseSpec, type SpecCheck } from './domain/spec/parse.js';
 export { type Spec, type SpecInput, type SpecIssue, type SpecNode, specSchema } from './domain/spec/schema.js';

@@ -20,20 +20,9 @@ export function ledgerPath(env: Environment): SecretPath {
   });
 }
 
-/** How the worker reads node state. Changing calls and `health` always go through talosctl. */
-export function nodeReads(env: Environment): 'grpc' | 'talosctl' {
-  const reads = env['FIRSTBOOT_NODE_READS']?.trim().toLowerCase() || 'grpc';
-  if (reads === 'grpc' || reads === 'talosctl') return reads;
-  throw new ProblemError({
-    type: 'InvalidSpec',
-    message: 'FIRSTBOOT_NODE_READS must be grpc or talosctl.',
-    next: 'Correct it, or unset it.',
-  });
-}
-
 /** Whether the worker runs only specs that `prepare` has recorded. A misspelt value must not leave that off. */
 export function requirePrepared(env: Environment): boolean {
-  const value = env['FIRSTBOOT_REQUIRE_PREPARED']?.trim().toLowerCase() || 'false';
+  const value = env['FIRSTBOOT_REQUIRE_PREPARED']?.trim().toLowerCase() || 'true';
   if (value === 'true' || value === 'false') return value === 'true';
   throw new ProblemError({
     type: 'InvalidSpec',

@@ -12,7 +12,7 @@ import { withNewerValidator } from './adapters/talos/newer-validator.js';
 import { createTalos } from './adapters/talos/talos.js';
 import { connectClient, temporalSettings } from './adapters/temporal/connection.js';
 import { TemporalRuns } from './adapters/temporal/runs.js';
-import { ledgerPath, nodeReads, requirePrepared, taskQueue } from './settings.js';
+import { ledgerPath, requirePrepared, taskQueue } from './settings.js';
 
 export interface WorkerOptions {
   /** All settings come from here, so a caller can keep the user's own out. */
@@ -54,7 +54,7 @@ export async function openService({
   const settings = temporalSettings(env);
   const ledger = ledgerPath(env);
   const onlyPrepared = requirePrepared(env);
-  const talos = withNewerValidator(createTalos({ talosctl, reads: nodeReads(env) }), env);
+  const talos = withNewerValidator(createTalos({ talosctl }), env);
   const store = openStore(env);
   const metrics = new Metrics();
   const filter = makeTelemetryFilterString({ core: 'WARN', other: 'ERROR' });
@@ -82,6 +82,8 @@ export async function openService({
     activities,
     maxConcurrentActivityTaskExecutions: ACTIVITY_SLOTS,
     maxCachedWorkflows: 1500,
+    // A run of another version would otherwise hold its id for ever. Starting again finishes its work.
+    workflowFailureErrorTypes: { '*': ['NondeterminismError'] },
     // Activities pace their own heartbeats, and a cancellation reaches them only in the reply to one.
     maxHeartbeatThrottleInterval: 1000,
     // The default leaves a dead worker's runs in its own queue for ten seconds.

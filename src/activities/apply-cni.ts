@@ -5,13 +5,15 @@ import { readClusterUid } from '../adapters/kubernetes/reads.js';
 import { IMMUTABLE } from '../adapters/kubernetes/refusal.js';
 import { cniRecord } from '../adapters/store/catalog.js';
 import { listOf, type Problem, ProblemError, throwIfAny } from '../domain/problems.js';
-import type { Core } from '../domain/spec/views.js';
-import { KUBECONFIG_IS_STORED } from './await-kubernetes.js';
-import { confirmLock } from './lock/renew.js';
-import { withKubernetes } from './node/calls.js';
+import type { Spec } from '../domain/spec/schema.js';
+import { withKubernetes } from './cluster.js';
+import { KUBECONFIG_IS_STORED } from './gates.js';
+import { confirmLock } from './lock.js';
+import type { ActivityContext } from './runtime/context.js';
 import { type Look, poll } from './runtime/poll.js';
-import { pathText, readPinnedManifest } from './store/secrets.js';
-import type { Step } from './runtime/step.js';
+import { type KubeconfigAccess, pathText, readPinnedManifest } from './secrets.js';
+
+type CniAccess = KubeconfigAccess & Pick<Spec, 'cni'>;
 
 /** With warnings, it was applied but for the fields that another manager owns. */
 export type CniOutcome = 'applied' | 'unchanged' | { warnings: string[] };
@@ -54,16 +56,16 @@ function rejection({ object, reason }: Unapplied, progress: Progress): Problem {
   );
 }
 
-async function readObjects(step: Step, core: Core): Promise<Progress> {
-  const objects = parseManifest((await readPinnedManifest(step, core)) ?? '');
+async function readObjects(context: ActivityContext, spec: CniAccess): Promise<Progress> {
+  const objects = parseManifest((await readPinnedManifest(context, spec)) ?? '');
   if (typeof objects !== 'string') return { objects, remaining: objects, shared: [] };
   throw new ProblemError(
-    invalid(`The CNI manifest at ${pathText(core, core.cni.manifestKey ?? '')} ${objects}. None of it was applied.`),
+    invalid(`The CNI manifest at ${pathText(spec, spec.cni.manifestKey ?? '')} ${objects}. None of it was applied.`),
   );
 }
 
 /** The workloads by which the manifest is known to be in a cluster: the CNI's DaemonSet, where it holds that. */
-function signsOf({ cni }: Core, objects: readonly ManifestObject[]): ManifestObject[] {
+function signsOf({ cni }: CniAccess, objects: readonly ManifestObject[]): ManifestObject[] {
   const workloads = objects.filter(
     (it) => it.apiVersion === 'apps/v1' && ['DaemonSet', 'Deployment'].includes(it.kind),
   );
@@ -73,33 +75,31 @@ function signsOf({ cni }: Core, objects: readonly ManifestObject[]): ManifestObj
   return own.length > 0 ? own : workloads;
 }
 
-async function isDue(
-  step: Step,
-  core: Core,
+/** Whether `applyCni` would send these objects now. */
+export async function isCniDue(
+  context: ActivityContext,
+  spec: CniAccess,
   api: KubernetesApi,
   cluster: { uid: string; objects: readonly ManifestObject[] },
 ): Promise<KubernetesAnswer<boolean>> {
-  const { value: last } = await cniRecord(step.store, core).read();
+  const { value: last } = await cniRecord(context.store, spec).read();
   const record = last?.kubeSystemUid === cluster.uid ? last : undefined;
-  const once = core.cni.install === 'once';
+  const once = spec.cni.install === 'once';
   if (once && record) return { ok: true, value: record.state !== 'applied' };
-  const current = record?.state === 'applied' && record.digest === core.cni.manifestDigest;
-  const signs = signsOf(core, cluster.objects);
+  const current = record?.state === 'applied' && record.digest === spec.cni.manifestDigest;
+  const signs = signsOf(spec, cluster.objects);
   if (signs.length === 0 || !(once || current)) return { ok: true, value: !current };
   const present = await hasAny(api, signs);
   return present.ok ? { ok: true, value: !present.value } : present;
 }
 
-/** Whether `applyCni` would send these objects now. Undefined where Kubernetes cannot be asked. */
-export function cniIsDue(step: Step, core: Core, objects: readonly ManifestObject[]): Promise<boolean | undefined> {
-  return withKubernetes(step, core, async (api) => {
-    const uid = await readClusterUid(api);
-    const due = uid.ok ? await isDue(step, core, api, { uid: uid.value, objects }) : uid;
-    return due.ok ? due.value : undefined;
-  });
+/** Whether the record says that the pinned manifest is in the cluster, for when Kubernetes cannot be asked. */
+export async function isCniOnRecord({ store }: ActivityContext, spec: Spec): Promise<boolean> {
+  const { value: last } = await cniRecord(store, spec).read();
+  return last?.state === 'applied' && (spec.cni.install === 'once' || last.digest === spec.cni.manifestDigest);
 }
 
-function outcomeOf({ shared }: Progress): CniOutcome {
+function cniOutcome({ shared }: Progress): CniOutcome {
   if (shared.length === 0) return 'applied';
   const fields = listOf(
     shared.map(({ object, reason }) => `${describeObject(object)}: ${reason}`),
@@ -111,18 +111,23 @@ function outcomeOf({ shared }: Progress): CniOutcome {
   };
 }
 
-async function look(step: Step, core: Core, api: KubernetesApi, progress: Progress): Promise<Look<CniOutcome>> {
+async function look(
+  context: ActivityContext,
+  spec: CniAccess,
+  api: KubernetesApi,
+  progress: Progress,
+): Promise<Look<CniOutcome>> {
   const unread = (reason: string): Look<never> =>
     waiting(`the Kubernetes API, to apply the CNI manifest: ${reason}`, progress);
   const uid = await readClusterUid(api);
   if (!uid.ok) return unread(uid.reason);
   if (progress.uid !== uid.value) Object.assign(progress, { uid: uid.value, remaining: progress.objects, shared: [] });
-  const due = await isDue(step, core, api, { uid: uid.value, objects: progress.objects });
+  const due = await isCniDue(context, spec, api, { uid: uid.value, objects: progress.objects });
   if (!due.ok) return unread(due.reason);
-  if (!due.value) return { done: progress.remaining.length === 0 ? outcomeOf(progress) : 'unchanged' };
+  if (!due.value) return { done: progress.remaining.length === 0 ? cniOutcome(progress) : 'unchanged' };
 
-  const stored = cniRecord(step.store, core);
-  const record = { formatVersion: 1, digest: core.cni.manifestDigest, kubeSystemUid: uid.value } as const;
+  const stored = cniRecord(context.store, spec);
+  const record = { formatVersion: 1, digest: spec.cni.manifestDigest, kubeSystemUid: uid.value } as const;
   // Written first, so that the old pin no longer counts as applied once a part of the new one is in.
   const begun = await stored.update((last) =>
     last?.state === 'applying' && last.digest === record.digest && last.kubeSystemUid === uid.value
@@ -130,21 +135,21 @@ async function look(step: Step, core: Core, api: KubernetesApi, progress: Progre
       : { ...record, state: 'applying' },
   );
 
-  await confirmLock(step);
+  await confirmLock(context);
   const pass = await applyObjects(api, progress.remaining);
   progress.remaining = pass.remaining;
   progress.shared.push(...pass.shared);
   if (pass.rejected.length > 0) {
-    progress.firstRejectedAt ??= step.now();
+    progress.firstRejectedAt ??= context.now();
     const custom = pass.rejected.every(({ object }) =>
       progress.objects.some((definition) => defines(definition, object)),
     );
-    if (!custom || step.now() - progress.firstRejectedAt >= SCHEMA_LAG_MS)
+    if (!custom || context.now() - progress.firstRejectedAt >= SCHEMA_LAG_MS)
       throwIfAny(pass.rejected.map((it) => rejection(it, progress)));
   }
   const held = [...pass.rejected, ...pass.waiting].map(({ object, reason }) => `${describeObject(object)} (${reason})`);
   if (held.length > 0) return waiting(`Kubernetes to take ${listOf(held, 3)}`, progress);
-  if (await stored.write({ ...record, state: 'applied' }, begun.version)) return { done: outcomeOf(progress) };
+  if (await stored.write({ ...record, state: 'applied' }, begun.version)) return { done: cniOutcome(progress) };
   return waiting(`${stored.name}, which someone else keeps writing`, progress);
 }
 
@@ -152,10 +157,10 @@ async function look(step: Step, core: Core, api: KubernetesApi, progress: Progre
  * Applies the pinned CNI manifest if the pin is new or the CNI is gone, so that a later run undoes nobody's changes.
  * The record of that holds the UID of kube-system, which a rebuilt cluster does not inherit.
  */
-export function applyCni(step: Step, core: Core): Promise<CniOutcome> {
+export function applyCni(context: ActivityContext, spec: CniAccess): Promise<CniOutcome> {
   let progress: Progress | undefined;
-  return poll(step, { budget: core.timeouts.cni }, async () => {
-    const current = (progress ??= await readObjects(step, core));
-    return withKubernetes(step, core, (api) => look(step, core, api, current));
+  return poll(context, { budget: spec.timeouts.cni }, async () => {
+    const current = (progress ??= await readObjects(context, spec));
+    return withKubernetes(context, spec, (api) => look(context, spec, api, current));
   });
 }

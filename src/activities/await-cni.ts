@@ -3,18 +3,13 @@ import { readDaemonSet } from '../adapters/kubernetes/reads.js';
 import { COREDNS_ADVICE, networkTaints, TAINT_ADVICE } from '../domain/health/network.js';
 import { listOf, ProblemError } from '../domain/problems.js';
 import { matchNodes, type NodeMatches, rolloutShortfall } from '../domain/readiness.js';
-import type { Core, Member } from '../domain/spec/views.js';
-import { KUBECONFIG_IS_STORED } from './await-kubernetes.js';
+import { type Core, coreOf, type Member, membersOf } from '../domain/spec/views.js';
+import { MOST_NAMED } from '../domain/status.js';
+import { askKubernetes, type Cluster } from './cluster.js';
+import { KUBECONFIG_IS_STORED } from './gates.js';
 import { coreDnsCheck, coreDnsTroubles, daemonSetTroubles } from './health/network.js';
 import { readNodesOf } from './health/nodes.js';
-import { withKubernetes } from './node/calls.js';
-import { type Look, MOST_NAMED, poll } from './runtime/poll.js';
-import type { Step } from './runtime/step.js';
-
-export interface GateInput {
-  core: Core;
-  members: Member[];
-}
+import { type Look, poll } from './runtime/poll.js';
 
 const NEXT = {
   cni: 'Install a CNI (firstboot kubeconfig prints the credentials), or see why its pods do not run.',
@@ -83,14 +78,15 @@ async function podReasons(api: KubernetesApi, { cni }: Core): Promise<string[]> 
  * CNI's taint, and CoreDNS is available. It asks Kubernetes itself, since from Talos 1.13 `talosctl health` passes
  * without any of that. Returns the nodes that Kubernetes has and the spec does not declare.
  */
-export async function awaitCni(step: Step, { core, members }: GateInput): Promise<Member[]> {
+export async function awaitCni(cluster: Cluster): Promise<Member[]> {
+  const [core, members] = [coreOf(cluster.spec), membersOf(cluster.spec)];
   const { daemonSet } = core.cni;
   const known = new Map<string, string>();
-  const checkDns = coreDnsCheck(step, core);
+  const checkDns = coreDnsCheck(cluster, core);
 
   async function look(api: KubernetesApi): Promise<Look<Member[]>> {
     const [nodes, rollout, dns] = await Promise.all([
-      readNodesOf(step, core, api, members, known),
+      readNodesOf(cluster, core, api, members, known),
       daemonSet === undefined ? undefined : readDaemonSet(api, daemonSet),
       checkDns(api),
     ]);
@@ -106,11 +102,11 @@ export async function awaitCni(step: Step, { core, members }: GateInput): Promis
 
   const polling = { budget: core.timeouts.cni, leastMs: Math.max(200, 2 * members.length) };
   try {
-    return await poll(step, polling, () => withKubernetes(step, core, look));
+    return await poll(cluster, polling, () => askKubernetes(cluster, look));
   } catch (error) {
     if (!(error instanceof ProblemError) || error.type !== 'CniTimeout') throw error;
     const [problem] = error.problems;
-    const reasons = await withKubernetes(step, core, (api) => podReasons(api, core)).catch(() => []);
+    const reasons = await askKubernetes(cluster, (api) => podReasons(api, core)).catch(() => []);
     throw new ProblemError({ ...problem, message: [problem.message, ...reasons].join(' ') });
   }
 }

@@ -1,73 +1,186 @@
+// Every activity, with what it is held to: a step of the stored plan, or a prepared spec. authority.ts has the reasons.
+import type { BackupQuery } from '../domain/backup/query.js';
+import type { Boot } from '../domain/identity.js';
+import { ingressAccessOf } from '../domain/ingress/plan.js';
+import type { IngressResult } from '../domain/ingress/result.js';
+import { requireIngress } from '../domain/spec/parse.js';
+import { coreOf, type Member } from '../domain/spec/views.js';
 import type { Watch } from '../domain/status.js';
 import { applyCni } from './apply-cni.js';
-import { applyConfig } from './apply-config.js';
-import { applySteps } from './apply/steps.js';
+import { awaitPermission, forStep, type StepRef, withSpec } from './authority.js';
 import { awaitCni } from './await-cni.js';
-import { awaitConvergence } from './await-convergence.js';
-import { awaitEtcd } from './await-etcd.js';
-import { awaitKubernetes } from './await-kubernetes.js';
-import { backupSteps } from './backup/steps.js';
-import { bootstrapOnce } from './bootstrap/bootstrap-once.js';
-import { retire } from './bootstrap/retire.js';
-import { checkHealth } from './check-health.js';
+import { readBackups } from './backup/list.js';
+import { pruneBackups } from './backup/prune.js';
+import { takeBackup } from './backup/take.js';
+import { adoptRebuilt, bootstrapOnce, retire } from './bootstrap.js';
+import { type Cluster, type PlannedCluster, withNewBudget } from './cluster.js';
 import { diffNodes } from './diff/diff-nodes.js';
-import { reporting } from './health/node-report.js';
-import { ingressSteps } from './ingress/steps.js';
-import { installNode } from './install-node.js';
-import { preflight } from './preflight/preflight.js';
-import { restoreSteps } from './restore/steps.js';
-import { removalSteps } from './removal/steps.js';
-import { rollSteps } from './roll/steps.js';
-import { setLabels } from './set-labels.js';
-import { storeKubeconfig } from './store-kubeconfig.js';
-import { asActivity } from './runtime/as-activity.js';
-import type { Ports, Step } from './runtime/step.js';
-import { upgradeSteps } from './upgrade/steps.js';
-import { verifySteps } from './verify/steps.js';
-import { writeAudit } from './write-audit.js';
-
-/** The names are activity types in stored histories, so none may change. */
-const steps = {
-  preflight,
-  applyConfig,
-  awaitConvergence: reporting(awaitConvergence),
-  installNode: reporting(installNode),
-  bootstrapOnce: reporting(bootstrapOnce),
-  awaitEtcd: reporting(awaitEtcd),
-  storeKubeconfig,
-  awaitKubernetes: reporting(awaitKubernetes),
-  applyCni,
-  setLabels,
-  awaitCni: reporting(awaitCni),
-  checkHealth: reporting(checkHealth),
-  retire,
+import { findSpec } from './find-spec.js';
+import { awaitEtcd, awaitKubernetes, checkHealth } from './gates.js';
+import { loadRoutes } from './ingress/load-routes.js';
+import { applyConfig, awaitConvergence, type InstallJob, installJob, installNode } from './install.js';
+import { storeKubeconfig } from './kubeconfig.js';
+import { releaseLock, takeLock } from './lock.js';
+import { deleteStaleNode, setLabels } from './nodes.js';
+import { makePlan, permitPlan, planAgain } from './plan.js';
+import {
+  changeSchedules,
+  recordApplied,
+  recordDeparted,
+  recordDestroyed,
+  recordLeaving,
+  recordMembers,
   writeAudit,
-  diffNodes,
-  ...applySteps,
-  ...backupSteps,
-  ...restoreSteps,
-  ...verifySteps,
-  ...rollSteps,
-  ...upgradeSteps,
-  ...removalSteps,
-  ...ingressSteps,
+} from './records.js';
+import { deleteLeftNode, drainLeaving, leaveEtcd, type LeaveJob, leaveJob } from './removal/leave.js';
+import { resetMachine } from './removal/reset.js';
+import { readBackCluster, restartKubelets, wakeControlPlanes } from './restore/aftermath.js';
+import { checkBackup, saveSurvivor } from './restore/backups.js';
+import { recoverEtcd } from './restore/recover.js';
+import { emptyControlPlanes, restoring } from './restore/wipe.js';
+import { type ChangeJob, changeJob, type TalosJob } from './roll/context.js';
+import { applyChange } from './roll/send.js';
+import { awaitNode, drainNode, uncordonNode } from './roll/turn.js';
+import { asActivity } from './runtime/as-activity.js';
+import type { ActivityContext, Ports } from './runtime/context.js';
+import { despiteOutages } from './runtime/poll.js';
+import { noteManifestsDue, pullImages, syncManifests } from './upgrade/images.js';
+import { awaitTalos, installTalos, rebootIntoTalos } from './upgrade/talos.js';
+import { announceReport } from './verify/announce.js';
+import { inspectCluster } from './verify/inspect.js';
+import { renewKubeconfig, renewTalosconfig } from './verify/renew.js';
+
+const installing = <Input extends object, Output>(work: (job: InstallJob, input: Input) => Promise<Output>) =>
+  forStep(['install', 'repair', 'await'], (cluster, step, input: Input & StepRef) =>
+    work(installJob(cluster, step), input),
+  );
+
+const changing = <Output>(work: (job: ChangeJob) => Promise<Output>) =>
+  forStep(['update', 'kubernetes'], (cluster, step, input: StepRef & { lastTry?: boolean | undefined }) =>
+    work(changeJob(cluster, step, input)),
+  );
+
+const upgrading = <Output>(work: (job: TalosJob) => Promise<Output>) =>
+  changing(async ({ call, ...job }) => (call.kind === 'talos' ? work({ ...job, call }) : undefined));
+
+const leaving = <Output>(work: (job: LeaveJob, cluster: PlannedCluster) => Promise<Output>) =>
+  forStep(['leave', 'reset'], (cluster, step) => work(leaveJob(cluster, step), cluster));
+
+/** The activities of one node's turn. */
+const nodeActivities = {
+  applyConfig: installing(applyConfig),
+  awaitConvergence: installing((job, { sentTo }: { sentTo: Partial<Boot> }) => awaitConvergence(job, sentTo)),
+  installNode: installing(installNode),
+  drainNode: changing(drainNode),
+  installTalos: upgrading(installTalos),
+  rebootIntoTalos: upgrading(rebootIntoTalos),
+  awaitTalos: upgrading(awaitTalos),
+  applyChange: changing(applyChange),
+  awaitNode: changing(awaitNode),
+  uncordonNode: changing(uncordonNode),
+  recordLeaving: leaving((job, cluster) => recordLeaving(cluster, job)),
+  drainLeaving: leaving(drainLeaving),
+  leaveEtcd: leaving(leaveEtcd),
+  resetMachine: leaving(async (job) => (job.action === 'forget' ? undefined : resetMachine(job))),
+  deleteLeftNode: leaving(deleteLeftNode),
+  recordDeparted: leaving((job, cluster) => recordDeparted(cluster, job)),
 };
 
-type Steps = typeof steps;
+const clusterActivities = {
+  bootstrapOnce: forStep(['bootstrap'], bootstrapOnce),
+  adoptRebuilt: forStep(['adoptRebuilt'], adoptRebuilt),
+  awaitEtcd: forStep(['gates'], (cluster, { voters }) => awaitEtcd(cluster, voters)),
+  storeKubeconfig: forStep(['gates'], storeKubeconfig),
+  awaitKubernetes: forStep(['gates'], awaitKubernetes),
+  awaitCni: forStep(['gates'], awaitCni),
+  checkHealth: forStep(['gates'], (cluster, _, { undeclared }: { undeclared: Member[] }) =>
+    checkHealth(cluster, undeclared),
+  ),
+  applyCni: forStep(['cni'], (cluster) => applyCni(cluster, cluster.spec)),
+  setLabels: forStep(['labels'], setLabels),
+  deleteStaleNode: forStep(['deleteNode'], deleteStaleNode),
+  pullImages: forStep(['pull'], async (cluster, step, input: StepRef) => {
+    await pullImages(cluster, step);
+    // The upgrade has begun once every image is there.
+    if (cluster.plan.steps[input.step + 1]?.kind === 'pull') return;
+    await despiteOutages(withNewBudget(cluster), cluster.spec.timeouts.reach, () => noteManifestsDue(cluster));
+  }),
+  syncManifests: forStep(['manifests'], (cluster, _, { budget }: { budget: string }) => syncManifests(cluster, budget)),
+  takeSnapshot: forStep(['snapshot'], (cluster, { before }) =>
+    takeBackup(cluster, { spec: cluster.spec, note: `before ${before}`.slice(0, 300) }),
+  ),
+  checkBackup: forStep(['checkBackup'], checkBackup),
+  saveSurvivor: forStep(['saveEtcd'], (cluster) => saveSurvivor(restoring(cluster))),
+  emptyControlPlanes: forStep(['wipe'], (cluster, { blank }) => emptyControlPlanes(restoring(cluster), blank)),
+  recoverEtcd: forStep(['recover'], (cluster) => recoverEtcd(restoring(cluster))),
+  wakeControlPlanes: forStep(['recover'], (cluster) => wakeControlPlanes(restoring(cluster))),
+  readBackCluster: forStep(['readBack'], (cluster) => readBackCluster(restoring(cluster))),
+  restartKubelets: forStep(['restartKubelets'], (cluster, { nodes }) => restartKubelets(restoring(cluster), nodes)),
+  retire: forStep(['retire'], retire),
+  recordApplied: forStep(['record'], recordApplied),
+  recordInstalled: forStep(['install', 'repair'], (cluster, _, { nodes }: { nodes: string[] }) =>
+    recordMembers(
+      cluster,
+      cluster.plan.nodes.filter(({ name, state }) => state === 'configured' || nodes.includes(name)),
+    ),
+  ),
+  recordDestroyed: forStep(['forget'], recordDestroyed),
+  changeSchedules: forStep(['schedules'], changeSchedules),
+  publishRoutes: forStep(['ingress'], (cluster, { hosts }) => publishRoutes(cluster, hosts.length === 0)),
+};
 
-export type StepName = keyof Steps;
-export type StepInput<Name extends StepName> = Parameters<Steps[Name]>[1];
-export type StepOutput<Name extends StepName> = Awaited<ReturnType<Steps[Name]>>;
+function publishRoutes(cluster: Cluster, withdraw = false): Promise<IngressResult> {
+  const ingress = requireIngress(cluster.spec);
+  return loadRoutes(cluster, ingressAccessOf(cluster.spec, withdraw ? { ...ingress, routes: [] } : ingress));
+}
+
+const activities = {
+  lockCluster: takeLock,
+  releaseLock,
+  endOrphan: (context: ActivityContext, { workflowId, owner }: { workflowId: string; owner: string }) =>
+    context.runs.endOrphan(workflowId, owner),
+  makePlan,
+  permitPlan,
+  planAgain,
+  awaitPermission,
+  writeAudit,
+  ...nodeActivities,
+  ...clusterActivities,
+  findSpec,
+  diffNodes,
+  announceReport,
+  inspectCluster: withSpec((cluster, { budget }: { budget: string }) =>
+    inspectCluster(cluster, { spec: cluster.spec, budget }),
+  ),
+  renewTalosconfig: withSpec((cluster) => renewTalosconfig(cluster, coreOf(cluster.spec))),
+  renewKubeconfig: withSpec((cluster) => renewKubeconfig(cluster, coreOf(cluster.spec))),
+  loadRoutes: withSpec((cluster) => publishRoutes(cluster)),
+  takeBackup: withSpec((cluster) => takeBackup(cluster, { spec: cluster.spec })),
+  pruneBackups: withSpec((cluster, { taken }: { taken: string }) =>
+    pruneBackups(cluster, { core: coreOf(cluster.spec), backup: cluster.spec.backup, taken }),
+  ),
+  readBackups: withSpec((cluster, { query }: { query: BackupQuery }) =>
+    readBackups(cluster, { core: coreOf(cluster.spec), backup: cluster.spec.backup, query }),
+  ),
+};
+
+type Activities = typeof activities;
+export type ActivityName = keyof Activities;
+export type ActivityInput<Name extends ActivityName> = Parameters<Activities[Name]>[1];
+export type ActivityOutput<Name extends ActivityName> = Awaited<ReturnType<Activities[Name]>>;
+export type StepActivity = keyof typeof nodeActivities | keyof typeof clusterActivities;
+/** What the activity of a step needs beside the step. */
+export type MoreInput<Name extends StepActivity> = Omit<ActivityInput<Name>, keyof StepRef>;
 
 export interface LocalActivities {
   canSetSearchAttributes(): Promise<boolean>;
 }
 
-type AnyStep = (step: Step, input: never) => Promise<unknown>;
+type Work = (context: ActivityContext, input: never) => Promise<unknown>;
 
 export function createActivities(
   ports: Ports,
 ): LocalActivities & Record<string, (input: never, watch?: Watch) => Promise<unknown>> {
-  const entries = Object.entries<AnyStep>(steps).map(([name, work]) => [name, asActivity(ports, work)] as const);
+  const entries = Object.entries<Work>(activities).map(([name, work]) => [name, asActivity(ports, work)] as const);
   return { ...Object.fromEntries(entries), canSetSearchAttributes: () => ports.runs.canSetSearchAttributes() };
 }

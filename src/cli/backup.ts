@@ -1,7 +1,8 @@
 import { parseBackupQuery } from '../domain/backup/query.js';
 import { runWorkflow } from './runs/follow.js';
 import { withTemporal } from './runs/temporal.js';
-import type { Call, Outcome } from './session/call.js';
+import type { Call } from './session/call.js';
+import type { Outcome } from './session/outcome.js';
 import { loadSpec } from './session/target.js';
 import { backupListLines, describeBackup } from './terminal/backup-view.js';
 import { count, jsonText } from './terminal/text.js';

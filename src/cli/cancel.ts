@@ -4,7 +4,8 @@ import type { ClusterRun } from '../client/run.js';
 import { statusOf } from './runs/follow.js';
 import { isInterrupted, observing } from './runs/open-run.js';
 import { type Temporal, withTemporal } from './runs/temporal.js';
-import { type Call, EXIT, type Outcome } from './session/call.js';
+import type { Call } from './session/call.js';
+import { EXIT, type Outcome } from './session/outcome.js';
 import { loadCluster } from './session/target.js';
 import { cordonText } from './terminal/status-view.js';
 

@@ -2,8 +2,9 @@ import { formatDuration } from '../domain/duration.js';
 import type { ClusterSummary, FleetState } from '../domain/fleet/summary.js';
 import { listOf } from '../domain/problems.js';
 import { listClusters } from '../fleet/list.js';
-import { type Call, type Colour, type Line, type Outcome, type Span } from './session/call.js';
-import { paint, table } from './terminal/text.js';
+import type { Call } from './session/call.js';
+import type { Outcome } from './session/outcome.js';
+import { type Colour, type Line, paint, type Span, table } from './terminal/text.js';
 
 const HEAD = ['CLUSTER', 'STATE', 'NODES', 'TALOS', 'KUBERNETES', 'VERIFIED', 'BACKED UP', 'NEXT EXPIRY', 'OPEN RUN'];
 const MOST_REASONS = 20;

@@ -8,12 +8,13 @@ import { readClusterFile } from '../cluster-file/read.js';
 import type { ClusterFileInput } from '../cluster-file/schema.js';
 import { prepare } from '../prepare/prepare.js';
 import { type Simulator, startSimulator } from '../simulator/simulator.js';
-import { type Call, type Outcome, UsageError } from './session/call.js';
-import { applySpec } from './runs/apply.js';
-import { applyOutcome } from './terminal/result-view.js';
-import { listenRefusal } from './simulated-machines.js';
-import { useProgram, useStore } from './session/store.js';
+import { changeCluster } from './runs/change.js';
 import { withTemporal } from './runs/temporal.js';
+import { type Call, UsageError } from './session/call.js';
+import type { Outcome } from './session/outcome.js';
+import { useProgram, useStore } from './session/store.js';
+import { listenRefusal } from './simulated-machines.js';
+import { applyOutcome } from './terminal/result-view.js';
 
 const NAMES = ['cp1', 'cp2', 'cp3', 'w1', 'w2'];
 /** Slow enough to watch each phase. */
@@ -96,7 +97,9 @@ export async function demo(call: Call): Promise<Outcome> {
     await writeFile(path, stringify(clusterOf(addresses)));
     const preparing = prepare({ file: await readClusterFile(path), store: useStore(call), signal: call.signal });
     const [{ spec }] = await Promise.all([preparing, temporal.needWorker()]);
-    const { result, lines } = await applyOutcome(applySpec(session, temporal, { spec, yes: true }));
+    const { result, lines } = await applyOutcome(
+      changeCluster(session, temporal, 'applyCluster', spec, { spec, yes: true }),
+    );
 
     const { journal, clustersFormed } = simulator;
     const received = {

@@ -1,12 +1,13 @@
 import { existsSync } from 'node:fs';
-import { checkDraft } from '../cluster-file/spec-rules.js';
 import { isRendered } from '../cluster-file/schema.js';
+import { checkDraft } from '../cluster-file/spec-rules.js';
 import { type Check, failed } from '../doctor/check.js';
 import { checkSetup, type Subject } from '../doctor/doctor.js';
 import { checkSchedules } from './schedule-checks.js';
-import { type Call, type Colour, EXIT, type Outcome } from './session/call.js';
+import type { Call } from './session/call.js';
+import { EXIT, type Outcome } from './session/outcome.js';
 import { readSource } from './session/target.js';
-import { columns, paint } from './terminal/text.js';
+import { type Colour, columns, paint } from './terminal/text.js';
 
 const COLOURS: Record<Check['state'], Colour> = { pass: 'green', warn: 'yellow', fail: 'red', unknown: 'yellow' };
 

@@ -6,10 +6,11 @@ import { AUDIT_FOLDER, type AuditRecord } from '../domain/audit.js';
 import { formatDuration } from '../domain/duration.js';
 import { listOf } from '../domain/problems.js';
 import { secretPath } from '../domain/spec/views.js';
-import { type Call, type Colour, EXIT, type Outcome, type Span, UsageError } from './session/call.js';
+import { type Call, UsageError } from './session/call.js';
+import { EXIT, type Outcome } from './session/outcome.js';
 import { useStore } from './session/store.js';
-import { loadCluster, type ClusterAccess } from './session/target.js';
-import { count, jsonText, paint, table } from './terminal/text.js';
+import { type ClusterAccess, loadCluster } from './session/target.js';
+import { type Colour, count, jsonText, paint, type Span, table } from './terminal/text.js';
 
 const READS_AT_ONCE = 8;
 const COLOURS: Record<AuditRecord['outcome'], Colour> = {

@@ -1,6 +1,7 @@
 import { shellWord } from '../domain/shell-word.js';
 import { importCluster } from '../import/import.js';
-import { type Call, EXIT, type Outcome } from './session/call.js';
+import type { Call } from './session/call.js';
+import { EXIT, type Outcome } from './session/outcome.js';
 import { withPrograms } from './session/store.js';
 import { count, paint, table } from './terminal/text.js';
 

@@ -1,9 +1,11 @@
 import { parseSpec } from '../domain/spec/parse.js';
-import { type Call, type Outcome, UsageError } from './session/call.js';
 import { runWorkflow } from './runs/follow.js';
-import { ingressOutcome } from './terminal/ingress-view.js';
-import { readSource, specOfSource } from './session/target.js';
 import { withTemporal } from './runs/temporal.js';
+import { type Call, UsageError } from './session/call.js';
+import type { Outcome } from './session/outcome.js';
+import { specToApply } from './session/preparing.js';
+import { readSource, specOfSource } from './session/target.js';
+import { ingressOutcome } from './terminal/ingress-view.js';
 
 export async function ingress(call: Call): Promise<Outcome> {
   const source = await readSource(call.args[0]);
@@ -21,6 +23,7 @@ export async function ingress(call: Call): Promise<Outcome> {
       'The lock file, and any schedule, still has other routes, which a schedule would publish again. To make these last, run: firstboot up',
     );
   }
+  await (await specToApply(call, { kind: 'lock', path: source.path, spec }, { yes: true })).commit?.();
   return withTemporal(call, { worker: 'read-only' }, async (temporal) =>
     ingressOutcome(spec.cluster, await runWorkflow(call, temporal, 'publishIngress', spec)),
   );

@@ -1,8 +1,8 @@
 import { createTalos } from '../adapters/talos/talos.js';
 import { shellWord } from '../domain/shell-word.js';
 import { init as writeFirstFile } from '../init/init.js';
-import { nodeReads } from '../settings.js';
-import { type Call, EXIT, type Outcome } from './session/call.js';
+import type { Call } from './session/call.js';
+import { EXIT, type Outcome } from './session/outcome.js';
 import { paint, table } from './terminal/text.js';
 
 export async function init(call: Call<{ cluster: string; controlPlanes?: string; output: string }>): Promise<Outcome> {
@@ -12,7 +12,7 @@ export async function init(call: Call<{ cluster: string; controlPlanes?: string;
     cluster,
     addresses: call.args,
     controlPlanes: controlPlanes === undefined ? undefined : Number(controlPlanes),
-    talos: createTalos({ reads: nodeReads(call.env) }),
+    talos: createTalos(),
     signal: call.signal,
   });
   call.out.warn(...result.warnings);

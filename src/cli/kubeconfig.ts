@@ -1,12 +1,13 @@
 import { checkDraft } from '../cluster-file/spec-rules.js';
+import { kubeconfigPaths, mergeKubeconfig, storedKubeconfig, writeKubeconfig } from '../credentials/kubeconfig.js';
 import { shellWord } from '../domain/shell-word.js';
 import { invalidSpec } from '../domain/spec/parse.js';
-import { kubeconfigPaths, mergeKubeconfig, storedKubeconfig, writeKubeconfig } from '../credentials/kubeconfig.js';
 import { freshCredential } from './fresh-credential.js';
-import type { Call, Outcome } from './session/call.js';
-import { outputOf, savedOutcome, type SaveOptions } from './terminal/saved.js';
+import type { Call } from './session/call.js';
+import type { Outcome } from './session/outcome.js';
 import { useStore } from './session/store.js';
 import { readSource } from './session/target.js';
+import { outputOf, savedOutcome, type SaveOptions } from './terminal/saved.js';
 
 export async function kubeconfig(call: Call<SaveOptions>): Promise<Outcome> {
   const output = outputOf(call.options);

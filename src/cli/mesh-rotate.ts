@@ -1,10 +1,12 @@
-import { type ClusterPlan, stepsOf } from '../domain/apply/steps.js';
+import type { ClusterPlan } from '../domain/plan/plan.js';
+import { stepsOf } from '../domain/plan/steps.js';
 import { listOf } from '../domain/problems.js';
 import { finishMeshRotation, isRotating } from '../prepare/rotate.js';
-import { applySpec } from './runs/apply.js';
+import { changeCluster } from './runs/change.js';
 import { withTemporal } from './runs/temporal.js';
-import { type Call, type Outcome, UsageError } from './session/call.js';
+import { type Call, UsageError } from './session/call.js';
 import { requireApprover } from './session/confirm.js';
+import type { Outcome } from './session/outcome.js';
 import { specToApply } from './session/preparing.js';
 import { useStore } from './session/store.js';
 import { loadClusterFile } from './session/target.js';
@@ -34,7 +36,7 @@ export async function meshRotate(call: Call<{ yes?: boolean }>): Promise<Outcome
   call.out.note(resumed ? `Resuming the unfinished rotation of ${node}'s key.` : `Made a new key for ${node}.`);
 
   const { code, lines, result } = await withTemporal(call, { worker: 'none' }, (temporal) =>
-    applyOutcome(applySpec(call, temporal, { ...drafted, yes, check: refuseInstalls })),
+    applyOutcome(changeCluster(call, temporal, 'applyCluster', spec, { ...drafted, yes, check: refuseInstalls })),
   );
   const finished = result.state === 'healthy';
   const { cluster, nodes } = spec;

@@ -1,12 +1,13 @@
 // `pause` and `continue`.
 import type { LatestRun } from '../client.js';
 import type { ClusterRun } from '../client/run.js';
+import type { PauseState } from '../domain/approval.js';
 import type { ApplyResult } from '../domain/results.js';
-import type { PauseState } from '../domain/upgrade/pause.js';
 import { follow } from './runs/follow.js';
 import { isInterrupted, observing } from './runs/open-run.js';
 import { type Temporal, withTemporal } from './runs/temporal.js';
-import { type Call, type Outcome, UsageError } from './session/call.js';
+import { type Call, UsageError } from './session/call.js';
+import type { Outcome } from './session/outcome.js';
 import { loadCluster } from './session/target.js';
 import { applyOutcome } from './terminal/result-view.js';
 

@@ -1,7 +1,8 @@
 import { readFile } from 'node:fs/promises';
 import { posix } from 'node:path';
 import { ledgerPath } from '../settings.js';
-import { type Call, type Outcome, UsageError } from './session/call.js';
+import { type Call, UsageError } from './session/call.js';
+import type { Outcome } from './session/outcome.js';
 import { accessOfSource, readSource } from './session/target.js';
 
 const FILES = new Map([

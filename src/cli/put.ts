@@ -1,7 +1,8 @@
 import { MIB, readText } from '../cluster-file/text.js';
-import { shellWord } from '../domain/shell-word.js';
 import { putSecret, type Slot, slotFor } from '../credentials/put.js';
-import { type Call, type Outcome, UsageError } from './session/call.js';
+import { shellWord } from '../domain/shell-word.js';
+import { type Call, UsageError } from './session/call.js';
+import type { Outcome } from './session/outcome.js';
 import { useStore } from './session/store.js';
 import { readSource } from './session/target.js';
 

@@ -1,9 +1,10 @@
 import { FirstbootClient } from '../client.js';
-import { isApplied } from './session/applied.js';
-import type { Call, Outcome, Session } from './session/call.js';
 import { runWorkflow } from './runs/follow.js';
-import { accessOfSource, loadSpec, type Source, specOfSource } from './session/target.js';
 import { withTemporal } from './runs/temporal.js';
+import { isApplied } from './session/applied.js';
+import type { Call, Session } from './session/call.js';
+import type { Outcome } from './session/outcome.js';
+import { accessOfSource, loadSpec, type Source, specOfSource } from './session/target.js';
 import { table } from './terminal/text.js';
 
 /** Goes by the applied spec where there is one, so that it needs no lock file. Gives up after `limitMs`. */

@@ -1,6 +1,4 @@
-import { leftBehind } from './schedule-checks.js';
-import type { ClusterRef } from '../domain/apply/applied.js';
-import { formatDuration, toMs } from '../domain/duration.js';
+import { scheduledClusters } from '../adapters/temporal/schedule-slots.js';
 import {
   checkInterval,
   deleteSchedules,
@@ -8,13 +6,16 @@ import {
   resumeSchedules,
   type ScheduleChange,
   scheduleCluster,
-  scheduledClusters,
 } from '../adapters/temporal/schedules.js';
-import { type Call, type Outcome, UsageError } from './session/call.js';
-import { isApplied } from './session/applied.js';
-import { errorDocument, exitCodeOf } from './session/failure.js';
-import { loadCluster, loadSpec } from './session/target.js';
+import type { ClusterRef } from '../domain/applied.js';
+import { formatDuration, toMs } from '../domain/duration.js';
 import { type Temporal, withTemporal } from './runs/temporal.js';
+import { leftBehind } from './schedule-checks.js';
+import { isApplied } from './session/applied.js';
+import { type Call, UsageError } from './session/call.js';
+import { errorDocument, exitCodeOf } from './session/failure.js';
+import type { Outcome } from './session/outcome.js';
+import { loadCluster, loadSpec } from './session/target.js';
 import { problemLines, table } from './terminal/text.js';
 
 interface Options {

@@ -1,7 +1,8 @@
 import { temporalSettings } from '../adapters/temporal/connection.js';
 import { embeddedPaths } from '../embedded/settings.js';
-import { type Call, type Outcome, UsageError } from './session/call.js';
 import { withTemporal } from './runs/temporal.js';
+import { type Call, UsageError } from './session/call.js';
+import type { Outcome } from './session/outcome.js';
 
 export async function serve(call: Call): Promise<Outcome> {
   const settings = temporalSettings(call.env);

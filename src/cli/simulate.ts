@@ -5,10 +5,11 @@ import { throwIfAny } from '../domain/problems.js';
 import { shellWord } from '../domain/shell-word.js';
 import { RELEASES } from '../simulator/options.js';
 import { type Simulator, startSimulator, type TalosVersion } from '../simulator/simulator.js';
-import type { Call, Outcome } from './session/call.js';
+import type { Call } from './session/call.js';
 import { troublesOf } from './session/failure.js';
-import { declaredMachines, listenRefusal } from './simulated-machines.js';
+import type { Outcome } from './session/outcome.js';
 import { loadClusterFile } from './session/target.js';
+import { declaredMachines, listenRefusal } from './simulated-machines.js';
 import { count, problemLines, table } from './terminal/text.js';
 
 /** Slow enough to watch each phase. */

@@ -1,17 +1,17 @@
 import type { LatestRun } from '../client.js';
-import { APPROVAL_PHASE } from '../domain/apply/approval.js';
+import { APPROVAL_PHASE, PAUSED_PHASE } from '../domain/approval.js';
 import { listAt } from '../domain/config/tree.js';
 import type { RunStatus } from '../domain/status.js';
-import { PAUSED_PHASE } from '../domain/upgrade/pause.js';
 import { howToResume } from '../embedded/open-runs.js';
-import { type Call, EXIT, type Line, type Outcome } from './session/call.js';
-import { RunFailure } from './session/failure.js';
 import { follow, resultOf, statusOf } from './runs/follow.js';
 import { isInterrupted, observing } from './runs/open-run.js';
-import { statusLines } from './terminal/status-view.js';
-import { loadCluster } from './session/target.js';
 import { type Temporal, withTemporal } from './runs/temporal.js';
-import { paint, problemLines, warningLines } from './terminal/text.js';
+import type { Call } from './session/call.js';
+import { RunFailure } from './session/failure.js';
+import { EXIT, type Outcome } from './session/outcome.js';
+import { loadCluster } from './session/target.js';
+import { statusLines } from './terminal/status-view.js';
+import { type Line, paint, problemLines, warningLines } from './terminal/text.js';
 
 const QUERY_ATTEMPTS = 3;
 

@@ -1,6 +1,5 @@
 import { validityOf } from '../adapters/credentials/certificates.js';
-import { toMs } from '../domain/duration.js';
-import { shellWord } from '../domain/shell-word.js';
+import { issueTalosconfig } from '../credentials/issue-talosconfig.js';
 import {
   mergeTalosconfig,
   storedTalosconfig,
@@ -9,12 +8,14 @@ import {
   withEndpoints,
   writeTalosconfig,
 } from '../credentials/talosconfig.js';
-import { issueTalosconfig } from '../credentials/issue-talosconfig.js';
+import { toMs } from '../domain/duration.js';
+import { shellWord } from '../domain/shell-word.js';
 import { freshCredential } from './fresh-credential.js';
-import { type Call, type Outcome, UsageError } from './session/call.js';
-import { outputOf, savedOutcome, type SaveOptions } from './terminal/saved.js';
+import { type Call, UsageError } from './session/call.js';
+import type { Outcome } from './session/outcome.js';
 import { useStore } from './session/store.js';
-import { readSource, accessOfSource, type Source, specOfSource } from './session/target.js';
+import { accessOfSource, readSource, type Source, specOfSource } from './session/target.js';
+import { outputOf, savedOutcome, type SaveOptions } from './terminal/saved.js';
 
 interface Options extends SaveOptions {
   role?: string;

@@ -1,14 +1,13 @@
 import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { readPrepared, recordPrepared, preparedDigest } from '../adapters/store/prepared.js';
 import type { SavedPlan } from '../cluster-file/saved-plan.js';
 import { shellWord } from '../domain/shell-word.js';
-import { type ApplyRequest, applySpec } from './runs/apply.js';
+import { changeCluster, type ChangeRequest } from './runs/change.js';
 import { withTemporal } from './runs/temporal.js';
-import type { Call, Outcome } from './session/call.js';
+import type { Call } from './session/call.js';
 import { requireApprover } from './session/confirm.js';
+import type { Outcome } from './session/outcome.js';
 import { specToApply } from './session/preparing.js';
-import { useStore } from './session/store.js';
 import { accessOfSource, readSource, type Source } from './session/target.js';
 import { applyOutcome } from './terminal/result-view.js';
 
@@ -23,24 +22,21 @@ async function originOf({ source, spec }: SavedPlan, planPath: string): Promise<
 }
 
 /** To name a saved plan is to approve it. Its cluster.yaml is rendered again, so a change to that makes it stale too. */
-async function savedRequest(call: Call, saved: SavedPlan, path: string): Promise<ApplyRequest> {
+async function savedRequest(call: Call, saved: SavedPlan, path: string): Promise<ChangeRequest> {
   const { spec, digest, source } = saved;
   const origin = await originOf(saved, path);
   if (origin) {
     const drafted = await specToApply(call, origin, { yes: true });
     return { ...drafted, yes: true, plan: digest };
   }
-  if (source !== undefined) {
+  if (source !== undefined)
     call.out.warn(
       `${source} is not here, so its lock file is not written. Afterwards, run beside it: firstboot prepare`,
     );
-    const store = useStore(call);
-    if (await readPrepared(store, spec, preparedDigest(spec))) await recordPrepared(store, spec);
-  }
-  return { spec, yes: true, plan: digest };
+  return { ...(await specToApply(call, { kind: 'lock', path, spec }, { yes: true })), yes: true, plan: digest };
 }
 
-async function requestOf(call: Call<{ yes?: boolean }>, source: Source): Promise<ApplyRequest> {
+async function requestOf(call: Call<{ yes?: boolean }>, source: Source): Promise<ChangeRequest> {
   if (source.kind === 'lock' && source.saved) return savedRequest(call, source.saved, source.path);
   const { yes = false } = call.options;
   requireApprover(call, yes);
@@ -51,7 +47,7 @@ export async function up(call: Call<{ yes?: boolean }>): Promise<Outcome> {
   const source = await readSource(call.args[0]);
   const request = await requestOf(call, source);
   const { result, ...outcome } = await withTemporal(call, { worker: 'none' }, (temporal) =>
-    applyOutcome(applySpec(call, temporal, request)),
+    applyOutcome(changeCluster(call, temporal, 'applyCluster', request.spec, request)),
   );
   const next = `Get its kubeconfig with: firstboot kubeconfig ${shellWord(source.path)} --output kubeconfig`;
   return result.state === 'healthy' ? { ...outcome, lines: [...outcome.lines, next] } : outcome;

@@ -1,5 +1,6 @@
 import { validate as validateFile } from '../prepare/validate.js';
-import type { Call, Outcome } from './session/call.js';
+import type { Call } from './session/call.js';
+import type { Outcome } from './session/outcome.js';
 import { rendering } from './session/preparing.js';
 import { readSource } from './session/target.js';
 import { count, paint } from './terminal/text.js';

@@ -1,11 +1,12 @@
 import { formatDuration } from '../domain/duration.js';
 import { problemsIn, type VerifyReport } from '../domain/verify/report.js';
-import { type Call, EXIT, type Line, type Outcome } from './session/call.js';
-import { errorDocument, RunFailure } from './session/failure.js';
 import { runWorkflow } from './runs/follow.js';
-import { loadSpec } from './session/target.js';
 import { withTemporal } from './runs/temporal.js';
-import { paint, problemLines, table } from './terminal/text.js';
+import type { Call } from './session/call.js';
+import { errorDocument, RunFailure } from './session/failure.js';
+import { EXIT, type Outcome } from './session/outcome.js';
+import { loadSpec } from './session/target.js';
+import { type Line, paint, problemLines, table } from './terminal/text.js';
 
 const COLOURS = { pass: 'green', fail: 'red', unknown: 'yellow' } as const;
 const VERDICTS = {

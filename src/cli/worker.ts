@@ -7,10 +7,11 @@ import {
   TemporalUnreachable,
 } from '../adapters/temporal/connection.js';
 import { sleep } from '../adapters/time.js';
-import { ledgerPath, nodeReads } from '../settings.js';
+import { ledgerPath, requirePrepared } from '../settings.js';
 import { startWorker } from '../worker.js';
-import { type Call, EXIT, type Outcome } from './session/call.js';
+import type { Call } from './session/call.js';
 import { errorDocument, troublesOf } from './session/failure.js';
+import { EXIT, type Outcome } from './session/outcome.js';
 
 const LONGEST_PAUSE_MS = 5000;
 /** A server that has just started may not have its namespace yet. */
@@ -43,7 +44,7 @@ export async function worker(call: Call): Promise<Outcome> {
   try {
     // A bad setting is reported at once, not when Temporal has come up.
     ledgerPath(env);
-    nodeReads(env);
+    requirePrepared(env);
     await openStore(env).close();
     if (await awaitTemporal(call, logger)) {
       const running = await startWorker({ env, logger });

@@ -5,10 +5,25 @@ import {
   WorkflowFailedError,
   type WorkflowHandle,
 } from '@temporalio/client';
-import { type Answer, APPROVE, PLAN_QUERY, type PlanStatus, REJECT } from '../domain/apply/approval.js';
+import type { Environment } from '../adapters/home.js';
+import { openStore } from '../adapters/store/open.js';
+import { approvalRecord } from '../adapters/store/run.js';
+import {
+  type Answer,
+  APPROVE,
+  CONTINUE,
+  PAUSE,
+  PAUSE_QUERY,
+  type PauseState,
+  PLAN_QUERY,
+  type PlanStatus,
+  REJECT,
+} from '../domain/approval.js';
+import { erases } from '../domain/catalog.js';
+import { at } from '../domain/config/tree.js';
 import { type Problem, ProblemError } from '../domain/problems.js';
+import { parseSpec } from '../domain/spec/parse.js';
 import { type RunStatus, STATUS_QUERY } from '../domain/status.js';
-import { CONTINUE, PAUSE, PAUSE_QUERY, type PauseState } from '../domain/upgrade/pause.js';
 
 export interface Run<Result> {
   readonly workflowId: string;
@@ -45,6 +60,12 @@ export interface RunAddress {
   runId: string;
 }
 
+export interface RunSettings {
+  queryTimeoutMs: number;
+  /** The store's settings, for an approval that has to be there. */
+  env: Environment;
+}
+
 /** One run. It stays with its own when a later one takes the id. */
 export class ClusterRun<Result = unknown> implements Run<Result> {
   readonly type: string;
@@ -53,15 +74,15 @@ export class ClusterRun<Result = unknown> implements Run<Result> {
   /** For what only Temporal's own client does. */
   readonly handle: WorkflowHandle;
   readonly #client: Client;
-  readonly #queryTimeoutMs: number;
+  readonly #settings: RunSettings;
 
-  constructor(client: Client, { type, workflowId, runId }: RunAddress, queryTimeoutMs: number) {
+  constructor(client: Client, { type, workflowId, runId }: RunAddress, settings: RunSettings) {
     this.type = type;
     this.workflowId = workflowId;
     this.runId = runId;
     this.handle = client.workflow.getHandle(workflowId, runId);
     this.#client = client;
-    this.#queryTimeoutMs = queryTimeoutMs;
+    this.#settings = settings;
   }
 
   async result(): Promise<Result> {
@@ -87,13 +108,26 @@ export class ClusterRun<Result = unknown> implements Run<Result> {
     await this.handle.cancel();
   }
 
-  /** Of an applyCluster run, during it and after it: its plan, and whether that has been answered. */
+  /** Of a changing run, during it and after it: its plan, and whether that has been answered. */
   plan(): Promise<PlanStatus> {
     return this.#query(this.handle, PLAN_QUERY);
   }
 
-  /** With the digest of the plan that was seen, no other can be approved. */
-  approve(answer: Answer = {}): Promise<PlanStatus> {
+  /** With the digest of the plan that was seen, no other can be approved. That of a plan which erases goes into the store. */
+  async approve(answer: Answer = {}): Promise<PlanStatus> {
+    const { inStore, plan } = erases(this) ? await this.plan() : {};
+    if (inStore && plan && (answer.digest ?? plan.digest) === plan.digest) {
+      const store = openStore(this.#settings.env);
+      const approval = {
+        formatVersion: 1,
+        runId: this.runId,
+        digest: plan.digest,
+        by: answer.by ?? this.#client.options.identity,
+      } as const;
+      await approvalRecord(store, parseSpec(at(await this.input(), 'spec')))
+        .update(() => approval)
+        .finally(() => store.close());
+    }
     return this.#answer(APPROVE, answer);
   }
 
@@ -118,7 +152,7 @@ export class ClusterRun<Result = unknown> implements Run<Result> {
   async resetTo(): Promise<ClusterRun<Result> | undefined> {
     const runId = (await this.handle.describe()).raw.workflowExtendedInfo?.resetRunId;
     const { type, workflowId } = this;
-    return runId ? new ClusterRun(this.#client, { type, workflowId, runId }, this.#queryTimeoutMs) : undefined;
+    return runId ? new ClusterRun(this.#client, { type, workflowId, runId }, this.#settings) : undefined;
   }
 
   /** The first argument that it was started with. */
@@ -139,6 +173,6 @@ export class ClusterRun<Result = unknown> implements Run<Result> {
   }
 
   #query<Value>(handle: WorkflowHandle, name: string): Promise<Value> {
-    return this.#client.withDeadline(Date.now() + this.#queryTimeoutMs, () => handle.query<Value>(name));
+    return this.#client.withDeadline(Date.now() + this.#settings.queryTimeoutMs, () => handle.query<Value>(name));
   }
 }

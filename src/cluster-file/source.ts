@@ -1,7 +1,7 @@
 // A YAML or JSON file that is checked against a schema, with each error at its place.
 import { z } from 'zod';
 import { type Problem, ProblemError } from '../domain/problems.js';
-import { fieldName, issuesOf } from '../domain/spec/parse.js';
+import { fieldName, issuesOf, withoutUnions } from '../domain/spec/parse.js';
 import type { SpecIssue } from '../domain/spec/schema.js';
 import type { Entry, Flaw, Position } from './tree.js';
 
@@ -29,17 +29,6 @@ export function positionOf(fields: Fields, path: readonly PropertyKey[]): Positi
 
 export function flawOf(fields: Fields, { path, message }: SpecIssue): Flaw {
   return { at: positionOf(fields, path), message: `${fieldName(path) || 'the file'} ${message}` };
-}
-
-/** Of a union's branches, the one that took the value's type has the useful errors. */
-function withoutUnions(issues: readonly z.core.$ZodIssue[], under: PropertyKey[] = []): z.core.$ZodIssue[] {
-  return issues.flatMap((issue) => {
-    const path = [...under, ...issue.path];
-    const fits = (branch: z.core.$ZodIssue[]): boolean =>
-      branch.every((inner) => inner.path.length > 0 || !['invalid_type', 'invalid_value'].includes(inner.code));
-    const branch = issue.code === 'invalid_union' ? issue.errors.find(fits) : undefined;
-    return branch ? withoutUnions(branch, path) : [{ ...issue, path }];
-  });
 }
 
 export function schemaIssues(error: z.ZodError, fields: Fields): SpecIssue[] {

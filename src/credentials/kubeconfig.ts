@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { devNull } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { findKubeconfig, type KubeconfigAccess, readKubeconfig } from '../activities/store/secrets.js';
+import { findKubeconfig, type KubeconfigAccess, readKubeconfig } from '../activities/secrets.js';
 import { caFingerprint, certificatesIn, isSignedBy, toBase64 } from '../adapters/credentials/certificates.js';
 import { type Kubeconfig, renderKubeconfig } from '../adapters/credentials/kubeconfig.js';
 import { type Environment, userHome } from '../adapters/home.js';

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { readText, TALOSCONFIG_FIELDS, talosconfigProblem } from '../activities/store/secrets.js';
+import { readText, TALOSCONFIG_FIELDS, talosconfigProblem } from '../activities/secrets.js';
 import { caFingerprint, certificatesIn, toBase64 } from '../adapters/credentials/certificates.js';
 import { parseTalosconfig, type Talosconfig } from '../adapters/credentials/talosconfig.js';
 import { type Environment, userHome } from '../adapters/home.js';

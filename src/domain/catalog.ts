@@ -1,15 +1,14 @@
-import type { ClusterRef } from './apply/applied.js';
-import type { ApplyOptions } from './apply/approval.js';
-import type { ClusterPlan } from './apply/steps.js';
+import type { ClusterRef } from './applied.js';
+import type { ApplyOptions } from './approval.js';
 import type { BackupList, BackupResult } from './backup/manifest.js';
 import type { BackupQuery } from './backup/query.js';
 import type { RetireInput, RetireResult } from './bootstrap/retirement.js';
 import type { ClusterDiff } from './diff/values.js';
 import type { IngressResult } from './ingress/result.js';
-import type { RestoreInput } from './restore/input.js';
-import type { RestorePlan, RestoreResult } from './restore/types.js';
+import type { ClusterPlan, RemovalPlan, RestorePlan } from './plan/plan.js';
 import type { DestroyInput, RemovalInput, RemoveInput, ReplaceInput } from './removal/request.js';
-import type { DestroyResult, RemovalPlan, RemoveResult, ReplaceResult } from './removal/types.js';
+import type { DestroyResult, RemoveResult, ReplaceResult } from './removal/types.js';
+import type { RestoreInput, RestoreResult } from './restore/types.js';
 import type { ApplyResult, FirstBootResult } from './results.js';
 import type { RollResult } from './roll/types.js';
 import type { SpecInput } from './spec/schema.js';
@@ -19,14 +18,14 @@ import type { VerifyReport } from './verify/report.js';
 /** The workflows that people and schedules start. */
 export interface Workflows {
   applyCluster: (spec: SpecInput, options?: ApplyOptions) => Promise<ApplyResult>;
-  firstBoot: (spec: SpecInput) => Promise<FirstBootResult>;
-  rollConfig: (spec: SpecInput) => Promise<RollResult>;
-  retireBootstrap: (input: RetireInput) => Promise<RetireResult>;
-  restoreCluster: (input: RestoreInput) => Promise<RestoreResult>;
+  firstBoot: (spec: SpecInput, options?: ApplyOptions) => Promise<FirstBootResult>;
+  rollConfig: (spec: SpecInput, options?: ApplyOptions) => Promise<RollResult>;
+  retireBootstrap: (input: RetireInput, options?: ApplyOptions) => Promise<RetireResult>;
+  restoreCluster: (input: RestoreInput, options?: ApplyOptions) => Promise<RestoreResult>;
   planRestore: (input: RestoreInput) => Promise<RestorePlan>;
-  removeNode: (input: RemoveInput) => Promise<RemoveResult>;
-  replaceNode: (input: ReplaceInput) => Promise<ReplaceResult>;
-  destroyCluster: (input: DestroyInput) => Promise<DestroyResult>;
+  removeNode: (input: RemoveInput, options?: ApplyOptions) => Promise<RemoveResult>;
+  replaceNode: (input: ReplaceInput, options?: ApplyOptions) => Promise<ReplaceResult>;
+  destroyCluster: (input: DestroyInput, options?: ApplyOptions) => Promise<DestroyResult>;
   planRemoval: (input: RemovalInput) => Promise<RemovalPlan>;
   planCluster: (spec: SpecInput) => Promise<ClusterPlan>;
   diffCluster: (spec: SpecInput, only?: string[]) => Promise<ClusterDiff>;
@@ -64,4 +63,17 @@ export const TAKES_LOCK = {
 
 export function takesLock(type: string): boolean {
   return Object.entries(TAKES_LOCK).some(([name, takes]) => takes && name === type);
+}
+
+/** The one command that resumes each type of run that erases something. */
+export const ERASING_COMMANDS = new Map([
+  ['removeNode', 'remove'],
+  ['replaceNode', 'replace'],
+  ['destroyCluster', 'destroy'],
+  ['restoreCluster', 'restore'],
+  ['retireBootstrap', 'retire'],
+]);
+
+export function erases({ type }: { type: string }): boolean {
+  return ERASING_COMMANDS.has(type);
 }

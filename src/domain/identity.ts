@@ -100,3 +100,12 @@ export function sameHardware(a: Hardware, b: Hardware): boolean {
 export function isIdentified(declared: DeclaredIdentity | undefined, actual: MachineIdentity): boolean {
   return Object.values(declared ?? {}).some(Boolean) && identityMismatches(declared, actual).length === 0;
 }
+
+/** A container has nothing to be told by. */
+export function isDistinctive({ uuid, serial, macs }: Hardware): boolean {
+  return Boolean(uuid ?? serial ?? macs[0]);
+}
+
+export function describeHardware({ uuid, serial, macs }: Hardware): string {
+  return [uuid && `UUID ${uuid}`, serial && `serial ${serial}`, macs[0] && `MAC ${macs[0]}`].filter(Boolean).join(', ');
+}

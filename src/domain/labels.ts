@@ -1,7 +1,9 @@
 // The labels, annotations and taints that firstboot sets through the Kubernetes API.
 import { z } from 'zod';
+import { type KubernetesNode, matchNodes } from './readiness.js';
 import { LABEL_FIELDS, type NodeLabels } from './spec/labels.js';
-import type { SpecNode } from './spec/schema.js';
+import type { Spec, SpecNode } from './spec/schema.js';
+import { membersOf } from './spec/views.js';
 
 /** Lists the keys that firstboot has set on a Node, so that it removes those and no others. */
 export const OWNED_ANNOTATION = 'talos-firstboot/owned';
@@ -102,4 +104,18 @@ export function patchFor(node: LabeledNode, declared: NodeLabels): NodePatch | u
     taints: added.length > 0 || kept.length < node.taints.length ? [...kept, ...added] : undefined,
   };
   return patch.taints || Object.keys({ ...patch.labels, ...patch.annotations }).length > 0 ? patch : undefined;
+}
+
+/** The declared nodes whose Node lacks something that they declare, or still has something that they no longer do. */
+export function mislabelledNodes(
+  spec: Spec,
+  nodes: readonly KubernetesNode[],
+  labelled: readonly (LabeledNode & { name: string })[],
+): string[] {
+  const byName = new Map(labelled.map((node) => [node.name, node]));
+  const { declared } = matchNodes(membersOf(spec), nodes);
+  return spec.nodes.flatMap((node, index) => {
+    const found = byName.get(declared[index]?.node?.name ?? '');
+    return found && patchFor(found, node) ? node.name : [];
+  });
 }

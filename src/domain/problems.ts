@@ -25,6 +25,7 @@ export const PROBLEM_TYPES = [
   'InstallFailed',
   'ConvergenceTimeout',
   'QuorumAtRisk',
+  'DrainBlocked',
   'DrainTimeout',
   'UnsafeUpgrade',
   'UpgradeFailed',
@@ -120,3 +121,5 @@ export function nodeProblem(
 ): Problem {
   return { type, node: node.name, message: `${label(node)} ${evidence}.`, next };
 }
+
+export const FIX_CONFIG = 'Correct the config and pin it again (firstboot prepare does both), then start again.';

@@ -1,5 +1,5 @@
-import type { HeldLock } from './apply/lock.js';
 import { at, isMap } from './config/tree.js';
+import type { HeldLock } from './lock.js';
 import type { Problem } from './problems.js';
 import type { Role } from './spec/fields.js';
 import type { NodeRef } from './spec/views.js';
@@ -100,3 +100,6 @@ export function renderDetails(status: RunStatus, steps: readonly string[] = []):
       .map(({ type, message, next }) => `**${type}**: ${escapeMarkdown(`${message} ${next}`)}`),
   ].join('\n\n');
 }
+
+/** How many nodes one wait lists, since each report is an event in the run's history. */
+export const MOST_NAMED = 50;

@@ -1,25 +1,13 @@
 // Which open runs a worker would resume.
 import { type Client, WorkflowNotFoundError } from '@temporalio/client';
+import { erases, ERASING_COMMANDS } from '../domain/catalog.js';
 import { ProblemError } from '../domain/problems.js';
 import { lockId } from '../domain/status.js';
-
-/** The one command that resumes each type of run that erases something. */
-const ERASING_COMMANDS = new Map([
-  ['removeNode', 'remove'],
-  ['replaceNode', 'replace'],
-  ['destroyCluster', 'destroy'],
-  ['restoreCluster', 'restore'],
-  ['retireBootstrap', 'retire'],
-]);
 
 export interface OpenRun {
   workflowId: string;
   type: string;
   taskQueue: string;
-}
-
-export function erases({ type }: { type: string }): boolean {
-  return ERASING_COMMANDS.has(type);
 }
 
 /** The changing runs of every cluster. The list is a moment behind the runs themselves. */

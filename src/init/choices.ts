@@ -4,7 +4,7 @@ import { compareVersions, parseVersion, type Version } from '../domain/config/ve
 import { mayHoldData } from '../domain/preflight/disk-contents.js';
 import type { Disk } from '../domain/preflight/disks.js';
 import { LEAST_DISK_BYTES } from '../domain/preflight/install-disk.js';
-import { isInstalled, type Link, type Machine } from '../domain/preflight/machine.js';
+import { isInstalled, type Link, type BlankMachine } from '../domain/preflight/machine.js';
 
 export const EXAMPLE_TALOS = 'v1.12.6';
 
@@ -17,7 +17,7 @@ export function kubernetesFor(talosVersion: string): string {
 }
 
 /** Oldest first: a machine refuses a config that was made for a newer Talos than it runs. */
-export function talosVersionsOf(machines: readonly Machine[]): string[] {
+export function talosVersionsOf(machines: readonly BlankMachine[]): string[] {
   const order = (text: string): Version => parseVersion(text) ?? [0, 0, 0];
   return [...new Set(machines.flatMap((machine) => machine.talosVersion ?? []))].sort((a, b) =>
     compareVersions(order(a), order(b)),
@@ -48,7 +48,7 @@ function byPreference(a: Disk, b: Disk): number {
   );
 }
 
-export function offerDisks(machine: Machine): DiskOffer | undefined {
+export function offerDisks(machine: BlankMachine): DiskOffer | undefined {
   if (isInstalled(machine)) return undefined;
   const real = machine.disks.filter(({ dev_path }) =>
     /^\/dev\/(?!loop|z?ram|dm-|nbd|rbd)[\w./:+@-]{1,200}$/.test(dev_path),
@@ -58,20 +58,20 @@ export function offerDisks(machine: Machine): DiskOffer | undefined {
 }
 
 /** Cheap boards ship with a blank UUID, or all with the same one, which then identifies nothing. */
-export function ownUuid({ identity: { uuid } }: Machine, all: readonly Machine[]): string | undefined {
+export function ownUuid({ identity: { uuid } }: BlankMachine, all: readonly BlankMachine[]): string | undefined {
   const blank = /^([0-]+|[f-]+)$/.test(uuid ?? '0');
   return blank || all.filter((other) => other.identity.uuid === uuid).length > 1 ? undefined : uuid;
 }
 
 /** The link that the machine answered on comes first, then the other cabled ones. */
-export function offerLinks({ links, at }: Machine): Link[] {
+export function offerLinks({ links, at }: BlankMachine): Link[] {
   const rank = ({ addresses, carrier }: Link): number =>
     addresses.some((it) => addressWithin(it) === at) ? 0 : carrier ? 1 : 2;
   return links.filter(({ physical, mac }) => physical && mac).toSorted((a, b) => rank(a) - rank(b));
 }
 
 /** What a machine on metal has from its lease, and would lose with a static address. A cloud keeps giving its own. */
-export function leasedResolvers({ platform = 'metal', resolvers }: Machine): string[] {
+export function leasedResolvers({ platform = 'metal', resolvers }: BlankMachine): string[] {
   const isFallback = resolvers.join() === '1.1.1.1,8.8.8.8';
   return platform === 'metal' && !isFallback ? resolvers.filter((it) => addressSchema.safeParse(it).success) : [];
 }

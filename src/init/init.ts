@@ -1,13 +1,13 @@
 // A first cluster.yaml. Machines are only read, and only at the addresses that were given.
-import { observeInsecurely } from '../activities/node/observe.js';
+import { observeInsecurely } from '../activities/observe.js';
 import { mapBounded } from '../adapters/each.js';
-import type { Talos } from '../adapters/talos/port.js';
+import type { Talos } from '../adapters/talos/talos.js';
 import { errorsInClusterFile } from '../cluster-file/read.js';
 import { addressSchema } from '../domain/address.js';
-import { label, listOf, type Problem, ProblemError, throwIfAny } from '../domain/problems.js';
 import { imageProblems } from '../domain/preflight/booted-image.js';
 import { dataProblems } from '../domain/preflight/install-disk.js';
-import type { Machine } from '../domain/preflight/machine.js';
+import type { BlankMachine } from '../domain/preflight/machine.js';
+import { label, listOf, type Problem, ProblemError, throwIfAny } from '../domain/problems.js';
 import { clusterNameSchema } from '../domain/spec/fields.js';
 import { MAX_CONTROL_PLANES, MAX_NODES } from '../domain/spec/schema.js';
 import { isSupportedTalos, TALOS_RANGE } from '../domain/talos-range.js';
@@ -82,7 +82,10 @@ function named(addresses: readonly string[], controlPlanes = addresses.length >=
   );
 }
 
-async function ask({ talos, timeoutMs = 10_000, signal }: InitRequest, address: string): Promise<Machine | Problem> {
+async function ask(
+  { talos, timeoutMs = 10_000, signal }: InitRequest,
+  address: string,
+): Promise<BlankMachine | Problem> {
   const observed = await observeInsecurely({ talos, now: Date.now }, { address, timeoutMs, signal, lane: 'init' });
   if (observed.state === 'maintenance') return observed.machine;
   if (observed.state === 'foreign') {
@@ -99,7 +102,7 @@ async function ask({ talos, timeoutMs = 10_000, signal }: InitRequest, address: 
   };
 }
 
-async function inspectMachines(request: InitRequest, addresses: readonly string[]): Promise<Machine[]> {
+async function inspectMachines(request: InitRequest, addresses: readonly string[]): Promise<BlankMachine[]> {
   const answers = await mapBounded(addresses, MACHINES_AT_ONCE, (address) => ask(request, address));
   const machines = answers.filter((answer) => 'identity' in answer);
   const seen = new Map<string, string>();
@@ -114,7 +117,7 @@ async function inspectMachines(request: InitRequest, addresses: readonly string[
   return machines;
 }
 
-function warningsOf(nodes: readonly NodeDraft[], machines: readonly Machine[]): string[] {
+function warningsOf(nodes: readonly NodeDraft[], machines: readonly BlankMachine[]): string[] {
   const [oldest, ...newer] = talosVersionsOf(machines);
   const several = nodes.filter(({ seen }) => seen?.disks?.alternatives.length).map(({ name }) => name);
   const controlPlanes = nodes.filter(({ role }) => role === 'controlplane').length;
@@ -135,7 +138,7 @@ function warningsOf(nodes: readonly NodeDraft[], machines: readonly Machine[]): 
 }
 
 /** What `up` would hold the machine for. Only the user can say that data may go. */
-function heldFor(node: NodeDraft, machine: Machine): Problem[] {
+function heldFor(node: NodeDraft, machine: BlankMachine): Problem[] {
   const erased = node.seen?.disks?.chosen;
   if (!erased) {
     const kept = machine.disks.find(({ dev_path }) => dev_path === machine.systemDisk);

@@ -3,13 +3,13 @@ import { listOf } from '../domain/problems.js';
 import { additionsOf, type BootedImage } from '../domain/preflight/booted-image.js';
 import { describeContents, mayHoldData } from '../domain/preflight/disk-contents.js';
 import { describeDisk, type Disk } from '../domain/preflight/disks.js';
-import type { Link, Machine } from '../domain/preflight/machine.js';
+import type { Link, BlankMachine } from '../domain/preflight/machine.js';
 import type { Role } from '../domain/spec/fields.js';
 import { isAtLeast } from '../domain/talos-range.js';
 import { type DiskOffer, kubernetesFor } from './choices.js';
 import { comment, oneLine, scalar } from './new-file.js';
 
-export interface Seen extends Pick<Machine, 'platform' | 'secureBoot' | 'image'> {
+export interface Seen extends Pick<BlankMachine, 'platform' | 'secureBoot' | 'image'> {
   /** Undefined where Talos is there already. */
   disks: DiskOffer | undefined;
   uuid: string | undefined;

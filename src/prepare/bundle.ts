@@ -40,7 +40,7 @@ const OPTIONAL = ['secrets.secretboxencryptionsecret', 'secrets.aescbcencryption
 
 const ANOTHER_CLUSTER = 'another cluster needs another name or store.prefix';
 const HOW_TO_SUPPLY =
-  'Check that the store settings name the store that this cluster was prepared with. Otherwise add ' +
+  'Check that the store settings name the store that this cluster was prepared with, or bring its keys in with: firstboot store import <export>. Otherwise add ' +
   `"secrets: <file>" to cluster.yaml. A control plane's config gives that file: ` +
   'talosctl gen secrets --from-controlplane-config <config>';
 const IF_UNUSED = '. If no real machine has ever had its configs, as after a rehearsal, remove the lock file instead.';

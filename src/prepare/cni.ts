@@ -17,12 +17,13 @@ import { listAt, textAt } from '../domain/config/tree.js';
 import { decryptedValues, MASK, maskOf } from '../domain/diff/decrypted.js';
 import { listOf, type Problem, ProblemError } from '../domain/problems.js';
 import type { Spec } from '../domain/spec/schema.js';
+import { NEW_CNI_KEYS, regenerated } from './chart-keys.js';
 import type { Context } from './context.js';
 import { decryptedFields } from './decrypted.js';
 import type { Input, InputReader } from './inputs.js';
 import { cniDaemonSets, daemonSetName, installable } from './manifest.js';
 import { keyName, type PendingWrite, readKey, textIn } from './keys.js';
-import { type Past, specsOf } from './past.js';
+import { configPinnedBy, type Past, specsOf } from './past.js';
 
 const TALOS_DEFAULT = 'kube-system/kube-flannel';
 const MAX_MANIFEST_BYTES = 16 * MIB;
@@ -95,12 +96,37 @@ async function chartName(chart: string, localChart: string | undefined): Promise
   return name ?? basename(chart).replace(/(-v?\d+\.\d+\.\d+.*)?\.tgz$|[:@].*/, '');
 }
 
+/** Of each spec that came before. */
+function kubernetesVersionsOf(context: Context, past: Past): Promise<(string | undefined)[]> {
+  const controlPlanes = specsOf(past).flatMap(({ nodes }) => nodes.find(({ role }) => role === 'controlplane') ?? []);
+  return Promise.all(
+    controlPlanes.map(async (node) => {
+      const yaml = parseSecretYaml((await configPinnedBy(context, node)) ?? '');
+      return factsOf(yaml.parsed ? yaml.documents : []).kubernetesVersions['kube-apiserver'];
+    }),
+  );
+}
+
+async function holdNewKeys(context: Context, secrets: readonly string[], decrypted: readonly string[]): Promise<void> {
+  const { file, store } = context;
+  if (secrets.length === 0 || settingsOf(context).install === 'once') return;
+  if (!(await cniRecord(store, file.access).read()).value) return;
+  const names = listOf(secrets.map((name) => (quotes(name, decrypted) ? MASK : name)));
+  if (file.content.acknowledge?.includes(NEW_CNI_KEYS)) {
+    context.warnings.add(`The CNI chart has generated new keys for ${names}.`);
+    return;
+  }
+  const message = `would replace the keys that it generated for the cluster, in ${names}. Nothing was changed`;
+  const next = `Give those keys in cni.values, or to have new ones write "acknowledge: [${NEW_CNI_KEYS}]". Then start again.`;
+  throw new ProblemError({ ...file.problemAt({ path: ['cni', 'chart'], message }, 'InvalidConfig'), next });
+}
+
 /** Charts generate keys, so one is rendered again only when something that goes into it has changed. */
 async function chartFields(
   context: Context,
   inputs: CniInputs,
   kubernetesVersion: string | undefined,
-  known: { manifests: readonly string[]; inputs: readonly string[] },
+  known: { manifests: readonly string[]; inputs: readonly string[]; past: Past },
 ): Promise<{ manifest: string; inputs: string; draftKey?: string }> {
   const { chart = '', repo, version, release, apiVersions, namespace = 'kube-system' } = settingsOf(context);
   const { localChart, values } = inputs;
@@ -117,11 +143,14 @@ async function chartFields(
   const content = await (localChart ? contentDigest(localChart) : Promise.resolve(chart)).catch(() => {
     throw refusal(context, 'chart', 'holds a file that cannot be read, a pipe or a device');
   });
-  const digest = digestOfValue({
-    ...request,
-    chart: content,
-    values: values.map(({ text }) => kubernetesDocuments(text)),
-  });
+  const digestAt = (kubernetes: string | undefined): string =>
+    digestOfValue({
+      ...request,
+      kubernetesVersion: kubernetes,
+      chart: content,
+      values: values.map(({ text }) => kubernetesDocuments(text)),
+    });
+  const digest = digestAt(kubernetesVersion);
   const kept = known.manifests.find((manifest) => known.inputs.includes(pinOf(digest, manifest)));
   if (kept !== undefined) return { manifest: kept, inputs: pinOf(digest, kept) };
   const draftKey = `${DRAFT_FOLDER}/chart-${digest}`;
@@ -129,12 +158,21 @@ async function chartFields(
   const drafted = textIn(draft, 'manifest');
   if (drafted !== undefined && textIn(draft, 'inputs') === pinOf(digest, drafted))
     return { manifest: drafted, inputs: pinOf(digest, drafted) };
-  const result = await renderChart(request, context.signal);
-  if (!result.rendered)
+  const render = async (): Promise<string> => {
+    const result = await renderChart(request, context.signal);
+    if (result.rendered) return installable(result.manifest, namespace);
     throw refusal(context, 'chart', `cannot be rendered by helm: ${maskOf(inputs.decrypted)(result.reason)}`);
-  if (known.manifests.length > 0)
-    context.warnings.add('The CNI chart was rendered again, so any keys that it generates are new.');
-  const manifest = installable(result.manifest, namespace);
+  };
+  let manifest = await render();
+  const [earlier] = known.manifests;
+  if (earlier !== undefined) {
+    const { secrets, withEarlierKeys } = regenerated(manifest, await render(), earlier);
+    // Other values or another chart may ask for other keys, such as a certificate for another name.
+    const versions = await kubernetesVersionsOf(context, known.past);
+    const onlyKubernetes = versions.some((it) => known.inputs.includes(pinOf(digestAt(it), earlier)));
+    if (onlyKubernetes && withEarlierKeys !== undefined) manifest = withEarlierKeys;
+    else await holdNewKeys(context, secrets, inputs.decrypted);
+  }
   return { manifest, inputs: pinOf(digest, manifest), draftKey };
 }
 
@@ -236,6 +274,7 @@ export async function planCni(
     inputs: [stored.inputs ?? [], over.state === 'present' ? listAt(over.value, 'earlierInputs') : []]
       .flat()
       .map(String),
+    past,
   };
   const kubernetesVersion = factsOf(controlPlane).kubernetesVersions['kube-apiserver'];
   const { draftKey, ...fields }: { manifest: string; inputs?: string; draftKey?: string } =

@@ -6,20 +6,21 @@ import { declaredDisk, platformOf } from '../cluster-file/platform.js';
 import { isEndpointOn } from '../cluster-file/rules.js';
 import type { ClusterContent, FileNode } from '../cluster-file/schema.js';
 import { addressWithin } from '../domain/address.js';
+import { settingsOf } from '../domain/config/config-settings.js';
 import { factsOf, type InstallTarget } from '../domain/config/facts.js';
 import { manifestFactsOf } from '../domain/config/manifest.js';
 import { findFaults, type Finding, judge, RULES, sentenceOf, warningsOf } from '../domain/config/rules/index.js';
 import type { Rendered, RuleCluster, RuleNode } from '../domain/config/rules/rule.js';
 import { setsField } from '../domain/config/setting.js';
-import { settingsOf } from '../domain/config/config-settings.js';
+import { UNMANAGED_PODS } from '../domain/plan/guards.js';
 import type { Problem } from '../domain/problems.js';
 import { fieldName } from '../domain/spec/parse.js';
 import type { Spec } from '../domain/spec/schema.js';
-import { type Bundle, isOfBundle } from './bundle.js';
 import { UPGRADE_RULES } from '../domain/upgrade/talos-guards.js';
+import { type Bundle, isOfBundle } from './bundle.js';
+import { NEW_CNI_KEYS } from './chart-keys.js';
 import type { Context } from './context.js';
-import { decryptedIn } from './decrypted.js';
-import type { Input, NodeInputs } from './inputs.js';
+import { decryptedIn, type Input, type NodeInputs } from './inputs.js';
 import { readKey, STORE_CALLS_AT_ONCE, textIn } from './keys.js';
 import { isGatewayOffLink } from './patches.js';
 import { diskExpression } from './patches/install.js';
@@ -114,7 +115,7 @@ async function unchanged(
 }
 
 function warnOfUnknownRules({ file, warnings }: Context): void {
-  const names = [...RULES.map(({ name }) => name), ...Object.values(UPGRADE_RULES)];
+  const names = [...RULES.map(({ name }) => name), ...Object.values(UPGRADE_RULES), UNMANAGED_PODS, NEW_CNI_KEYS];
   for (const name of file.content.acknowledge ?? []) {
     if (!names.includes(name))
       warnings.add(`acknowledge lists ${name}, which is no rule. Did you mean ${closest(name, names)}?`);
@@ -138,6 +139,7 @@ export async function checkRules(
     mesh: content.mesh,
     cniManifest: manifest === undefined ? undefined : manifestFactsOf(manifest),
     declaredCni: declaredCni(content),
+    cniDaemonSet: typeof content.cni === 'string' ? undefined : content.cni.daemonSet,
   });
   const atRisk = new Set(findings.flatMap(({ rule, node }) => (rule.level === 'warn' ? [] : (byNode.get(node) ?? []))));
   const prepared = await unchanged(context, [...atRisk], lock);

@@ -1,6 +1,6 @@
 import type { SecretStore } from '../adapters/store/secret-store.js';
 import type { ConfigGenerator } from '../adapters/talos/generate.js';
-import type { Talos } from '../adapters/talos/port.js';
+import type { Talos } from '../adapters/talos/talos.js';
 import type { ClusterFile } from '../cluster-file/read.js';
 
 /** What each step of `prepare` works with. */

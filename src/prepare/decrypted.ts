@@ -3,9 +3,8 @@ import { parseSecretYaml } from '../adapters/yaml.js';
 import { FIELD_NAME } from '../domain/config/diff.js';
 import { at } from '../domain/config/tree.js';
 import { type FieldPath, leavesOf } from '../domain/diff/decrypted.js';
-import type { NodeInputs } from './inputs.js';
 
-function distinct(fields: readonly FieldPath[]): FieldPath[] {
+export function distinct(fields: readonly FieldPath[]): FieldPath[] {
   return [...new Map(fields.map((field) => [JSON.stringify(field), field])).values()];
 }
 
@@ -26,9 +25,4 @@ export function decryptedFields(documents: readonly unknown[], encryptedText: st
       .filter(({ value, twin }) => value !== twin)
       .map(({ field }) => (wrapped ? aboveKeys(field) : field)),
   );
-}
-
-export function decryptedIn(nodes: readonly NodeInputs[]): FieldPath[] {
-  const inputs = nodes.flatMap(({ given, sharedPatches, ownPatches }) => given ?? [...sharedPatches, ...ownPatches]);
-  return distinct([...new Set(inputs)].flatMap(({ decrypted = [] }) => decrypted));
 }

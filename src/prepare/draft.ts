@@ -19,8 +19,7 @@ import { type BundleOrigin, planBundle } from './bundle.js';
 import { type CniInputs, type CniPlan, hasSecretNames, planCni, readCniInputs } from './cni.js';
 import { checkRules, warnOfOutsideEndpoint } from './config-rules.js';
 import type { Context } from './context.js';
-import { decryptedIn } from './decrypted.js';
-import { InputReader, type NodeInputs, readNodeInputs } from './inputs.js';
+import { decryptedIn, InputReader, type NodeInputs, readNodeInputs } from './inputs.js';
 import { type PendingWrite, readKey, STORE_CALLS_AT_ONCE, textIn } from './keys.js';
 import { planMesh } from './mesh.js';
 import { readPast } from './past.js';
@@ -104,7 +103,12 @@ async function planConfigs(
     const pin = locked.get(`${digest} ${key}`);
     if (pin?.version && pin.version < latest.version && (await findPinned(context.store, context.file.access, pin)))
       return [key, { version: pin.version }] as const;
-    if (digestOf(textIn(latest, 'config') ?? '') === digest) return [key, { version: latest.version }] as const;
+    // A store that the keys were imported into counts their versions anew.
+    if (digestOf(textIn(latest, 'config') ?? '') === digest) {
+      const kept =
+        pin?.version && (await findPinned(context.store, context.file.access, pin)) ? pin.version : undefined;
+      return [key, { version: kept ?? latest.version }] as const;
+    }
     const fields = { config: text, ...(inputs.given && { origin: 'imported' }) };
     const write: PendingWrite = { what: 'config', key, fields, over: latest.version };
     return [key, { version: latest.version + 1, write }] as const;

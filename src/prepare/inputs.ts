@@ -12,7 +12,7 @@ import { isMap } from '../domain/config/tree.js';
 import type { FieldPath } from '../domain/diff/decrypted.js';
 import { type Problem, ProblemError } from '../domain/problems.js';
 import { MAX_CONFIG_BYTES } from '../domain/spec/schema.js';
-import { decryptedFields } from './decrypted.js';
+import { decryptedFields, distinct } from './decrypted.js';
 import { keyName, type Keys, readKey, textIn } from './keys.js';
 
 export type Field = PropertyKey[];
@@ -26,6 +26,11 @@ export interface Input {
   documents: unknown[];
   /** The fields whose values sops decrypted. */
   decrypted?: FieldPath[] | undefined;
+}
+
+export function decryptedIn(nodes: readonly NodeInputs[]): FieldPath[] {
+  const inputs = nodes.flatMap(({ given, sharedPatches, ownPatches }) => given ?? [...sharedPatches, ...ownPatches]);
+  return distinct([...new Set(inputs)].flatMap(({ decrypted = [] }) => decrypted));
 }
 
 export interface NodeInputs {

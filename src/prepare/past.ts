@@ -2,7 +2,7 @@
 // have prepared a branch after that.
 import { appliedRecord } from '../adapters/store/catalog.js';
 import { findPinned } from '../adapters/store/pinned.js';
-import type { AppliedRecord } from '../domain/apply/applied.js';
+import type { AppliedRecord } from '../domain/applied.js';
 import { checkSpec } from '../domain/spec/parse.js';
 import type { Spec, SpecNode } from '../domain/spec/schema.js';
 import type { Keys } from './keys.js';

@@ -11,13 +11,15 @@ import {
   secretAt,
 } from '../adapters/store/catalog.js';
 import { keysUnder } from '../adapters/store/keys-under.js';
-import { pinsOf } from '../adapters/store/pinned.js';
+import { findPinned, pinsOf, readCopy } from '../adapters/store/pinned.js';
 import { preparedDigest, readAppliedSpec, readPrepared } from '../adapters/store/prepared.js';
 import { readReferences } from '../adapters/store/references.js';
 import { isDenied } from '../adapters/store/problems.js';
 import { isVersioned, type SecretStore, type VersionedStore } from '../adapters/store/secret-store.js';
+import { parseSecretYaml } from '../adapters/yaml.js';
 import { toMs } from '../domain/duration.js';
 import { ProblemError } from '../domain/problems.js';
+import { secretsOf } from '../domain/roll/refusals.js';
 import { WEBHOOK_KEY } from '../domain/spec/alerts.js';
 import type { Spec } from '../domain/spec/schema.js';
 import { secretPath } from '../domain/spec/views.js';
@@ -45,6 +47,8 @@ interface Verdict {
   /** Whether firstboot recorded it. A config that someone stored for later is theirs. */
   wasPrepared(digest: string): boolean;
   isPinned(key: string, version?: number): boolean;
+  /** Whether it has a secret that the spec's configs lack. The store may hold no bundle, or one of other secrets. */
+  hasOtherSecrets(text: string): boolean;
 }
 
 const nameOf = (key: string): string => key.slice(key.lastIndexOf('/') + 1);
@@ -65,6 +69,11 @@ async function readRecords(pruning: Pruning, keys: readonly string[]): Promise<P
   return found.flat();
 }
 
+function secretsIn(text = ''): string[] {
+  const yaml = parseSecretYaml(text);
+  return [...secretsOf(yaml.parsed ? yaml.documents : []).values()].flat();
+}
+
 async function judge({ store, spec }: Pruning, records: readonly Prepared[], lock: Spec | undefined): Promise<Verdict> {
   const references = await readReferences(store, spec);
   const pins = [...references.pins, ...pinsOf(spec), ...(lock ? pinsOf(lock) : [])];
@@ -76,17 +85,28 @@ async function judge({ store, spec }: Pruning, records: readonly Prepared[], loc
   // A draft counts on the next version of each node's key, so that key's count must not start again.
   const drafted = live.flatMap(({ nodes }) => nodes.map(({ name }) => `nodes/${name}`));
   const pinned = new Set([...drafted, ...pins.flatMap(({ key, version }) => [key, `${key}@${version}`])]);
+  const controlPlanes = pinsOf({ nodes: spec.nodes.filter(({ role }) => role === 'controlplane'), cni: {} });
+  const configs = await Promise.all(controlPlanes.map((pin) => findPinned(store, spec, pin)));
+  const secrets = new Set(configs.flatMap(secretsIn));
   return {
+    hasOtherSecrets: (text) => secretsIn(text).some((secret) => !secrets.has(secret)),
     isUnused: (digest) => !used.has(digest) && (references.backupsKnown || recorded.has(digest)),
     wasPrepared: (digest) => recorded.has(digest),
     isPinned: (key, version) => pinned.has(version === undefined ? key : `${key}@${version}`),
   };
 }
 
-/** Undefined where the version is deleted, or holds neither a config nor a manifest. */
-async function digestAt({ store, spec }: Pruning, key: string, version?: number): Promise<string | undefined> {
+/** The digest of a config or a manifest that may go. Undefined for any other version, and for a deleted one. */
+async function spareDigest(
+  { store, spec }: Pruning,
+  verdict: Verdict,
+  key: string,
+  version?: number,
+): Promise<string | undefined> {
   const text = textIn(await secretAt(store, spec, key).inspect(version), 'config', 'manifest');
-  return text === undefined ? undefined : digestOf(text);
+  if (text === undefined) return undefined;
+  const digest = digestOf(text);
+  return verdict.isUnused(digest) && !verdict.hasOtherSecrets(text) ? digest : undefined;
 }
 
 /** Destroys each version that was replaced a lifetime ago, unless `needed` keeps it. True if only the latest is left. */
@@ -107,13 +127,11 @@ async function pruneVersions(
 async function prunePinnedKey(pruning: Pruning, verdict: Verdict, key: string): Promise<void> {
   const onlyLatest = await pruneVersions(pruning, key, async (version) => {
     if (verdict.isPinned(key, version)) return true;
-    const digest = await digestAt(pruning, key, version);
-    return digest === undefined || !verdict.isUnused(digest);
+    return (await spareDigest(pruning, verdict, key, version)) === undefined;
   });
   if (!onlyLatest || !key.startsWith('nodes/') || verdict.isPinned(key) || !(await hasExpired(pruning, key))) return;
-  const digest = await digestAt(pruning, key);
-  if (digest !== undefined && verdict.wasPrepared(digest) && verdict.isUnused(digest))
-    await pruning.store.remove(secretPath(pruning.spec, key));
+  const digest = await spareDigest(pruning, verdict, key);
+  if (digest !== undefined && verdict.wasPrepared(digest)) await pruning.store.remove(secretPath(pruning.spec, key));
 }
 
 async function pruneAll(pruning: Pruning, lock: Spec | undefined): Promise<void> {
@@ -127,7 +145,8 @@ async function pruneAll(pruning: Pruning, lock: Spec | undefined): Promise<void>
   const verdict = await judge(pruning, records, lock);
 
   await each(under(PINNED_FOLDER), async (key) => {
-    if (verdict.isUnused(nameOf(key)) && (await hasExpired(pruning, key))) await remove(key);
+    if (!verdict.isUnused(nameOf(key)) || !(await hasExpired(pruning, key))) return;
+    if (!verdict.hasOtherSecrets((await readCopy(store, spec, nameOf(key))) ?? '')) await remove(key);
   });
   await each(under(DRAFT_FOLDER), async (key) =>
     (await hasExpired(pruning, key)) ? remove(key) : pruneVersions(pruning, key),

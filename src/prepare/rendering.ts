@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { parseSecretYaml } from '../adapters/yaml.js';
 import { type ClusterContent, isRendered } from '../cluster-file/schema.js';
+import { settingsOf } from '../domain/config/config-settings.js';
 import { at } from '../domain/config/tree.js';
 import { isAtLeast } from '../domain/talos-range.js';
 import type { NodeInputs } from './inputs.js';
@@ -86,10 +87,14 @@ export function chooseRenderings(
     : content.rendering !== 1 && !movedFieldIn(nodes);
   const newLayout =
     isAtLeast(content.talosVersion, 14) && (content.configLayout ? content.configLayout === 'v1.14' : usualLayout);
+  const [controlPlane] = nodes.flatMap((inputs) => (inputs.node.role === 'controlplane' && earlier.get(inputs)) || []);
+  const lacksFlannel = (before: Earlier | undefined): boolean =>
+    !!before && !settingsOf(before.documents).flannel.value;
   return (inputs) => ({
     edition: editionOf(inputs),
     newLayout: inputs.given ? hasNewLayout(inputs.given.documents) : newLayout,
     ipv6Ranges,
     flannelOnMesh,
+    wasWithoutFlannel: lacksFlannel(earlier.get(inputs) ?? controlPlane),
   });
 }

@@ -21,7 +21,7 @@ function finish(machine: Machine, config: Config): void {
   const restart = (): void => {
     const { install: fault } = machine.faults;
     if (fault !== 'boots-iso') {
-      machine.storage.install(disk.dev_path);
+      machine.storage.install(disk.dev_path, config);
       machine.slots.installFirst(config);
       machine.stored.config = machine.persistent ?? config;
     }

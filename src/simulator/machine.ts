@@ -15,7 +15,7 @@ import type { Faults, MachineOptions, StepTimes, TalosVersion } from './options.
 import type { Pair } from './pki.js';
 import type { Realm } from './realm.js';
 import { Sequencer } from './sequencer.js';
-import { BOOT, Storage } from './storage.js';
+import { Storage } from './storage.js';
 import { Apid } from './talos/apid.js';
 import { runInstaller } from './talos/installer.js';
 import type { World } from './world.js';
@@ -78,7 +78,7 @@ export class Machine {
     this.network = this.mode === 'container' ? { ...options, staticByPlatform: true } : options;
     this.slots = new BootSlots(this, version, options);
     this.storage.attach(this.mode === 'container' ? [] : (options.disks ?? [{ name: 'sda' }]));
-    if (options.preinstalled && this.disks[0]) this.storage.install(this.disks[0].dev_path, BOOT);
+    if (options.preinstalled && this.disks[0]) this.storage.install(this.disks[0].dev_path);
     this.faults = { ...options.faults };
   }
 

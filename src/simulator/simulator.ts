@@ -152,7 +152,7 @@ export class Simulator {
     if (options.config !== undefined) {
       const config = parseConfig(options.config);
       const disk = installDisk(machine.disks, config.install) ?? machine.disks[0];
-      if (disk && !machine.installed) machine.storage.install(disk.dev_path);
+      if (disk && !machine.installed) machine.storage.install(disk.dev_path, config);
       machine.slots.preinstall(config);
       machine.stored.config = config;
     }

@@ -5,7 +5,7 @@ import type { DiskContents, DiskOptions, PartitionOptions } from './options.js';
 import { wantedVolumes, type WantedVolume } from './user-volumes.js';
 
 const MIB = 2 ** 20;
-export const BOOT: PartitionOptions[] = [
+const BOOT: PartitionOptions[] = [
   { label: 'EFI', filesystem: 'vfat', size: 2101 * MIB },
   { label: 'META', filesystem: 'talosmeta', size: MIB },
 ];
@@ -17,6 +17,16 @@ const EARLIER_TALOS = { image: BOOT, used: [...BOOT, STATE, EPHEMERAL] };
 export const NESTED_VOLUMES = ['ETCD', 'CRI', 'KUBELET', 'LOG'];
 
 const WHOLE_DISK = ['EFI', 'STATE', 'EPHEMERAL', 'ETCD'];
+
+/** Talos encrypts a system volume as it makes it. The probe then sees the LUKS header, and nothing behind it. */
+function madeWith(documents: Fields[], partition: PartitionOptions): PartitionOptions {
+  const { label = '' } = partition;
+  const encrypts = (it: Fields): unknown =>
+    it['kind'] === 'VolumeConfig' && it['name'] === label
+      ? at(it, 'encryption.provider')
+      : at(it, `machine.systemDiskEncryption.${label.toLowerCase()}.provider`);
+  return documents.some(encrypts) ? { ...partition, filesystem: 'luks' } : partition;
+}
 
 function contentsOf({ talos, partitions = [], ...rest }: DiskContents): DiskContents {
   return { ...rest, partitions: [...(talos ? EARLIER_TALOS[talos] : []), ...partitions] };
@@ -111,8 +121,9 @@ export class Storage {
     this.findSystemDisk();
   }
 
-  install(path: string, partitions = [...BOOT, STATE]): void {
-    this.replace(path, { partitions: [...partitions] });
+  /** Without a config there is no STATE yet, as on a disk image. */
+  install(path: string, config?: { documents: Fields[] }): void {
+    this.replace(path, { partitions: [...BOOT, ...(config ? [madeWith(config.documents, STATE)] : [])] });
     this.findSystemDisk();
   }
 
@@ -125,7 +136,7 @@ export class Storage {
       .filter(({ label }) => NESTED_VOLUMES.includes(label));
     const labels = this.systemLabels;
     const missing = [STATE, ...own, EPHEMERAL].filter(({ label = '' }) => !labels.includes(label));
-    this.on(stored.systemDisk)?.partitions?.push(...missing);
+    this.on(stored.systemDisk)?.partitions?.push(...missing.map((it) => madeWith(config?.documents ?? [], it)));
     this.provisionUserVolumes();
   }
 

@@ -1,8 +1,7 @@
 import { log, makeContinueAsNewFunc, sleep, workflowInfo } from '@temporalio/workflow';
-import type { ClusterRef } from '../domain/apply/applied.js';
+import type { ClusterRef } from '../domain/applied.js';
 import { toMs } from '../domain/duration.js';
 import type { Spec, SpecInput } from '../domain/spec/schema.js';
-import { coreOf } from '../domain/spec/views.js';
 import { INTERVAL_MEMO, nextScheduledRun, type RenewResult } from '../domain/verify/lifetimes.js';
 import { problemsOf, together } from './run/failures.js';
 import { findSpec, isScheduled, parseTarget } from './run/find-spec.js';
@@ -58,15 +57,12 @@ async function renewBoth(run: Run, spec: Spec): Promise<RenewResult> {
     budget: spec.timeouts.reach,
   });
   run.phase('renew');
-  const first = run.step('renewTalosconfig', coreOf(spec), plan('talosconfig'));
+  const first = run.step('renewTalosconfig', { spec }, plan('talosconfig'));
   await first.catch((error: unknown) => {
     // A store that has just been waited out is not waited for again.
     if (problemsOf(error).some(({ type }) => type === 'StoreUnavailable')) throw error;
   });
-  const [talosconfig, kubeconfig] = await together(
-    first,
-    run.step('renewKubeconfig', coreOf(spec), plan('kubeconfig')),
-  );
+  const [talosconfig, kubeconfig] = await together(first, run.step('renewKubeconfig', { spec }, plan('kubeconfig')));
   return { cluster: spec.cluster, talosconfig, kubeconfig };
 }
 

@@ -1,5 +1,5 @@
 import { ApplicationFailure, log, workflowInfo } from '@temporalio/workflow';
-import type { ClusterRef } from '../domain/apply/applied.js';
+import type { ClusterRef } from '../domain/applied.js';
 import { at } from '../domain/config/tree.js';
 import type { Spec, SpecInput } from '../domain/spec/schema.js';
 import { accessOf } from '../domain/spec/views.js';

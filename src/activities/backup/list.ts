@@ -2,17 +2,17 @@ import { type BackupList, summaryOf } from '../../domain/backup/manifest.js';
 import type { BackupQuery } from '../../domain/backup/query.js';
 import type { BackupSettings } from '../../domain/backup/settings.js';
 import type { Core } from '../../domain/spec/views.js';
-import { readClusterFacts } from '../preflight/inputs.js';
+import { readClusterFacts } from '../pins.js';
+import type { ActivityContext } from '../runtime/context.js';
 import { despiteOutages } from '../runtime/poll.js';
-import type { Step } from '../runtime/step.js';
-import { checkSnapshot, findLatest, type OpenBackup, openBackup } from './open.js';
 import { readEntries, readOwner, withTarget } from './listing.js';
+import { checkSnapshot, findLatest, type OpenBackup, openBackup } from './open.js';
 
 /** Keeps a result well below Temporal's limit on a payload. */
 const MOST_LISTED = 1000;
 
 export function readBackups(
-  step: Step,
+  step: ActivityContext,
   { core, backup, query }: { core: Core; backup: BackupSettings | false | undefined; query: BackupQuery },
 ): Promise<BackupList> {
   return despiteOutages(step, core.timeouts.reach, async () => {

@@ -18,8 +18,8 @@ import {
 import { type BackupSettings, backupSettingsOf } from '../../domain/backup/settings.js';
 import { recordOf } from '../../domain/bootstrap/record.js';
 import { MAX_SPEC_BYTES } from '../../domain/spec/schema.js';
-import { type LedgerKey, readLedger } from '../bootstrap/ledger.js';
-import type { Step } from '../runtime/step.js';
+import { type LedgerKey, readLedger } from '../ledger.js';
+import type { ActivityContext } from '../runtime/context.js';
 
 const MOST_MANIFEST_BYTES = 4 * MAX_SPEC_BYTES;
 const READS_AT_ONCE = 8;
@@ -30,15 +30,15 @@ type Sizes = ReadonlyMap<string, number>;
 export interface Owner {
   idHash: string;
   life: Life;
-  now(): number;
+  now: () => number;
 }
 
-export async function readOwner(step: Step, key: LedgerKey): Promise<Owner> {
+export async function readOwner(step: ActivityContext, key: LedgerKey): Promise<Owner> {
   return { idHash: key.idHash, life: lifeOf(recordOf(await readLedger(step, key))), now: () => step.now() };
 }
 
 export async function withTarget<T>(
-  step: Step,
+  step: ActivityContext,
   spec: { cluster: string; backup?: BackupSettings | false | undefined },
   use: (target: BackupTarget) => Promise<T>,
 ): Promise<T> {

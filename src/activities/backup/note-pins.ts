@@ -6,14 +6,14 @@ import { backupPins } from '../../adapters/store/catalog.js';
 import type { Pin } from '../../adapters/store/pinned.js';
 import { pinsIn } from '../../adapters/store/references.js';
 import type { Spec } from '../../domain/spec/schema.js';
+import type { ActivityContext } from '../runtime/context.js';
 import { collecting } from '../runtime/poll.js';
-import type { Step } from '../runtime/step.js';
 import { idsIn, readBackup, readOwner } from './listing.js';
 
 const READS_AT_ONCE = 8;
 
 interface Backing {
-  step: Step;
+  step: ActivityContext;
   spec: Spec;
   idHash: string;
   target: BackupTarget;

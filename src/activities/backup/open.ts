@@ -9,11 +9,11 @@ import { type BackupEntry, countsAsOurs, isGood, type Manifest, snapshotName } f
 import { backupFailed, doubtAbout, noGoodBackup, snapshotInvalid } from '../../domain/backup/problems.js';
 import { listOf, ProblemError } from '../../domain/problems.js';
 import type { Core } from '../../domain/spec/views.js';
-import { documentsOf } from '../roll/node-state.js';
-import type { Step } from '../runtime/step.js';
-import { readPinnedConfig } from '../store/secrets.js';
-import { withProgress } from './progress.js';
+import { documentsOf } from '../machine.js';
+import type { ActivityContext } from '../runtime/context.js';
+import { readPinnedConfig } from '../secrets.js';
 import { idsIn, newestGood, type Owner, readBackup, readEntries, readOwner } from './listing.js';
+import { withProgress } from './progress.js';
 
 /** A backup whose manifest is right, and to which the store has a key. `identities` are secret. */
 export interface OpenBackup {
@@ -61,7 +61,7 @@ export async function findLatest(target: BackupTarget, owner: Owner): Promise<{ 
 }
 
 /** The stored keys that this backup was encrypted to. Throws where there is none. */
-export async function keysTo(step: Step, core: Pick<Core, 'store'>, manifest: Manifest): Promise<string[]> {
+export async function keysTo(step: ActivityContext, core: Pick<Core, 'store'>, manifest: Manifest): Promise<string[]> {
   const stored = backupKey(step.store, core);
   const identities = identitiesOf((await stored.read()).value);
   const recipients = await Promise.all(identities.map((it) => recipientOf(it).catch(() => '')));
@@ -79,7 +79,7 @@ export async function keysTo(step: Step, core: Pick<Core, 'store'>, manifest: Ma
 
 /** Checks all that needs no download: whose it is, the secrets that it was made under, its seal and its key. */
 export async function openBackup(
-  step: Step,
+  step: ActivityContext,
   core: Core,
   target: BackupTarget,
   { id, idHash }: { id: string; idHash: string },
@@ -110,7 +110,7 @@ export async function openBackup(
 
 /** The snapshot in the clear. It throws instead of ending unless it is the one that the manifest describes. */
 export async function* snapshotOf(
-  step: Step,
+  step: ActivityContext,
   { target, manifest, identities }: OpenBackup,
   what: string,
 ): AsyncGenerator<Uint8Array> {
@@ -131,6 +131,6 @@ export async function* snapshotOf(
     throw snapshotInvalid(where, 'holds another snapshot than its manifest describes');
 }
 
-export async function checkSnapshot(step: Step, backup: OpenBackup): Promise<void> {
+export async function checkSnapshot(step: ActivityContext, backup: OpenBackup): Promise<void> {
   for await (const _ of snapshotOf(step, backup, `the backup ${backup.manifest.id} to be read and checked`));
 }

@@ -1,11 +1,11 @@
 import { describeSize } from '../../domain/preflight/disk-contents.js';
-import type { Step } from '../runtime/step.js';
+import type { ActivityContext } from '../runtime/context.js';
 
 const REPORT_EVERY_MS = 2000;
 
 /** Passes a stream on, counts it into `passed`, and shows how far it is. `what` completes "waiting for". */
 export async function* withProgress(
-  step: Step,
+  step: ActivityContext,
   chunks: AsyncIterable<Uint8Array>,
   what: string,
   total: number,

@@ -3,10 +3,10 @@ import { expired, isAbandoned } from '../../domain/backup/retention.js';
 import { type BackupSettings, backupSettingsOf } from '../../domain/backup/settings.js';
 import { recordOf } from '../../domain/bootstrap/record.js';
 import type { Core } from '../../domain/spec/views.js';
-import { readLedger } from '../bootstrap/ledger.js';
-import { readClusterFacts } from '../preflight/inputs.js';
+import { readLedger } from '../ledger.js';
+import { readClusterFacts } from '../pins.js';
+import type { ActivityContext } from '../runtime/context.js';
 import { despiteOutages } from '../runtime/poll.js';
-import type { Step } from '../runtime/step.js';
 import { readEntries, readOwner, withTarget } from './listing.js';
 import { removeUnlessChosen } from './reserve.js';
 
@@ -18,7 +18,7 @@ export interface PruneInput {
 }
 
 /** Applies `keep`, and returns the ids that it removed. */
-export function pruneBackups(step: Step, { core, backup, taken }: PruneInput): Promise<string[]> {
+export function pruneBackups(step: ActivityContext, { core, backup, taken }: PruneInput): Promise<string[]> {
   return despiteOutages(step, core.timeouts.reach, async () => {
     const { idHash } = (await readClusterFacts(step, core)).identity;
     const key = { cluster: core.cluster, idHash };

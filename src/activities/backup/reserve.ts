@@ -3,15 +3,15 @@ import { backupLog, type Place } from '../../adapters/store/catalog.js';
 import type { BackupLog } from '../../domain/backup/manifest.js';
 import { snapshotInvalid } from '../../domain/backup/problems.js';
 import { ABANDONED_MS } from '../../domain/backup/retention.js';
-import { confirmLock } from '../lock/renew.js';
-import type { Step } from '../runtime/step.js';
+import { confirmLock } from '../lock.js';
+import type { ActivityContext } from '../runtime/context.js';
 
 /**
  * Changes the log until `change` finds nothing left to do. The log keeps few versions, so a writer that stalled can be
  * told that it has won, and only reading the change back proves it.
  */
 async function settle(
-  step: Step,
+  step: ActivityContext,
   place: Place,
   change: (log: Required<Pick<BackupLog, 'removing'>> & BackupLog) => Promise<BackupLog | undefined>,
 ): Promise<BackupLog | undefined> {
@@ -25,7 +25,11 @@ async function settle(
 }
 
 /** Keeps a backup from retention until another restore chooses another. Only what is read after this is sure to stay. */
-export async function reserveBackup(step: Step, place: Place, backup: { id: string; location: string }): Promise<void> {
+export async function reserveBackup(
+  step: ActivityContext,
+  place: Place,
+  backup: { id: string; location: string },
+): Promise<void> {
   const { id } = backup;
   await settle(step, place, async (log) => {
     if (log.chosen?.id === id && log.chosen.runId === step.runId) return undefined;
@@ -39,7 +43,7 @@ export async function reserveBackup(step: Step, place: Place, backup: { id: stri
 
 /** Removes those of `due` that no restore has chosen, and returns them. */
 export async function removeUnlessChosen(
-  step: Step,
+  step: ActivityContext,
   place: Place,
   due: readonly string[],
   remove: (id: string) => Promise<void>,

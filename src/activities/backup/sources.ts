@@ -4,17 +4,17 @@ import type { AuthenticatedTarget, TalosCredentials } from '../../adapters/talos
 import { factsOf } from '../../domain/config/facts.js';
 import { label } from '../../domain/problems.js';
 import type { Core, NodeRef } from '../../domain/spec/views.js';
-import { controlTarget } from '../node/calls.js';
-import { configOf, versionOf } from '../node/observe.js';
-import { documentsOf } from '../roll/node-state.js';
-import type { Step } from '../runtime/step.js';
+import { controlTarget } from '../cluster.js';
+import { documentsOf } from '../machine.js';
+import { configOf, versionOf } from '../resources.js';
+import type { ActivityContext } from '../runtime/context.js';
 
 /** A control plane that can give a snapshot. `documents` is the config that it runs, which is a secret. */
 export type LiveSource = NodeRef &
   EtcdProgress & { target: AuthenticatedTarget; documents: readonly unknown[]; talosVersion: string | undefined };
 
 async function ask(
-  step: Step,
+  step: ActivityContext,
   node: NodeRef,
   target: AuthenticatedTarget,
   idHash: string,
@@ -36,7 +36,7 @@ async function ask(
 
 /** Asks each control plane directly. `silent` says why each of the others can give no snapshot. */
 export async function askSources(
-  step: Step,
+  step: ActivityContext,
   core: Core,
   credentials: TalosCredentials,
   idHash: string,

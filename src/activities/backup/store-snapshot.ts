@@ -22,16 +22,16 @@ import { recordOf } from '../../domain/bootstrap/record.js';
 import { factsOf } from '../../domain/config/facts.js';
 import { label } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
-import { readLedger } from '../bootstrap/ledger.js';
-import { withKubernetes } from '../node/calls.js';
+import { withKubernetes } from '../cluster.js';
+import { readLedger } from '../ledger.js';
+import type { ActivityContext } from '../runtime/context.js';
 import { collecting } from '../runtime/poll.js';
-import type { Step } from '../runtime/step.js';
 import { notePins } from './note-pins.js';
 import { withProgress } from './progress.js';
 import type { LiveSource } from './sources.js';
 
 export interface Taking extends Pick<BackupSummary, 'kind' | 'note'> {
-  step: Step;
+  step: ActivityContext;
   spec: Spec;
   idHash: string;
   target: BackupTarget;

@@ -6,10 +6,10 @@ import { toMs } from '../../domain/duration.js';
 import { label, ProblemError } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { coreOf } from '../../domain/spec/views.js';
-import { readClusterFacts } from '../preflight/inputs.js';
+import { readClusterFacts } from '../pins.js';
+import type { ActivityContext } from '../runtime/context.js';
 import { despiteOutages } from '../runtime/poll.js';
-import type { Step } from '../runtime/step.js';
-import { readTalosconfig } from '../store/secrets.js';
+import { readTalosconfig } from '../secrets.js';
 import { readEntries, readOwner, withTarget } from './listing.js';
 import { askSources, type LiveSource } from './sources.js';
 import { storeSnapshot, type Taking } from './store-snapshot.js';
@@ -64,14 +64,14 @@ async function take(taking: Taking): Promise<Taken> {
 }
 
 /** The backup's outcome stands whether or not this can be written. */
-async function note(step: Step, spec: Spec, change: Pick<BackupLog, 'newest' | 'failure'>): Promise<void> {
+async function note(step: ActivityContext, spec: Spec, change: Pick<BackupLog, 'newest' | 'failure'>): Promise<void> {
   await backupLog(step.store, spec)
     .update((log) => ({ ...log, formatVersion: 1, ...change }))
     .catch((error: unknown) => (error instanceof ProblemError ? undefined : Promise.reject(error)));
 }
 
 /** Stores one checked, encrypted snapshot from a voting member that has a leader. It removes no backup. */
-export function takeBackup(step: Step, input: { spec: Spec; note?: string | undefined }): Promise<Taken> {
+export function takeBackup(step: ActivityContext, input: { spec: Spec; note?: string | undefined }): Promise<Taken> {
   const { spec } = input;
   return despiteOutages(step, spec.timeouts.reach, async () => {
     try {

@@ -7,17 +7,21 @@ import type { Problem } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { coreOf } from '../../domain/spec/views.js';
 import { blockedBy, failed, type Finding, type VerifyReport } from '../../domain/verify/report.js';
-import { readClusterFacts } from '../preflight/inputs.js';
+import { readClusterFacts } from '../pins.js';
+import type { ActivityContext } from '../runtime/context.js';
 import { collecting } from '../runtime/poll.js';
-import type { Step } from '../runtime/step.js';
 import { attempt } from '../verify/attempt.js';
-import { keysTo } from './open.js';
 import { newestGood, readOwner, withTarget } from './listing.js';
+import { keysTo } from './open.js';
 
 export type BackupCheck = Pick<VerifyReport, 'backup'> & { findings: Finding[] };
 
 /** A server's location is a URL, and that of the file store is its folder. */
-async function sharedDiskWarning(step: Step, target: BackupTarget, newest: Manifest): Promise<string | undefined> {
+async function sharedDiskWarning(
+  step: ActivityContext,
+  target: BackupTarget,
+  newest: Manifest,
+): Promise<string | undefined> {
   const { location } = step.store;
   if (newest.recipients.length > 1 || !location.startsWith('/') || !(await target.sharesDiskWith?.(location)))
     return undefined;
@@ -28,7 +32,7 @@ async function sharedDiskWarning(step: Step, target: BackupTarget, newest: Manif
  * Goes by what the target holds, and not by what was once written to it. It downloads no snapshot. Without a backup
  * block none is due, so only the warning counts, and only once there is a backup.
  */
-export async function checkBackups(step: Step, spec: Spec): Promise<BackupCheck> {
+export async function checkBackups(step: ActivityContext, spec: Spec): Promise<BackupCheck> {
   if (spec.backup === false) return { findings: [] };
   const every = spec.backup?.every;
   const result = await attempt(step, 'the list of backups', async (): Promise<BackupCheck> => {

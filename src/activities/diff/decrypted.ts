@@ -1,5 +1,5 @@
 // Where a spec's configs hold what sops decrypted. `prepare` writes that into the spec's record, and never the values.
-import { preparedDigest, readAppliedSpec, readPrepared } from '../../adapters/store/prepared.js';
+import { readAppliedSpec, readValidated } from '../../adapters/store/prepared.js';
 import type { SecretStore } from '../../adapters/store/secret-store.js';
 import { type Decrypted, recordedSchema, type Sides } from '../../domain/diff/decrypted.js';
 import type { Spec } from '../../domain/spec/schema.js';
@@ -11,7 +11,7 @@ interface SpecSecrets {
 }
 
 export async function readDecrypted(store: SecretStore, spec: Spec): Promise<SpecSecrets> {
-  const validated = (await readPrepared(store, spec, preparedDigest(spec)))?.validated;
+  const validated = await readValidated(store, spec);
   const recorded = recordedSchema.safeParse(validated).data?.decrypted;
   if (recorded) return recorded;
   // 0.2.0 recorded none of this. Only a spec that was written by hand is sure to have had nothing decrypted.

@@ -4,12 +4,13 @@ import { parseSecretYaml } from '../../adapters/yaml.js';
 import type { Sides } from '../../domain/diff/decrypted.js';
 import { type ClusterDiff, groupChanges, type ValueChange, valueChanges } from '../../domain/diff/values.js';
 import type { Spec } from '../../domain/spec/schema.js';
-import { checkPrepared } from '../apply/prepared.js';
-import { target } from '../node/calls.js';
-import { configOf, observeNode } from '../node/observe.js';
+import { checkPrepared } from '../authority.js';
+import { target } from '../cluster.js';
+import { observeNode } from '../observe.js';
+import { configOf } from '../resources.js';
+import type { ActivityContext } from '../runtime/context.js';
 import { despiteOutages } from '../runtime/poll.js';
-import type { Step } from '../runtime/step.js';
-import { readPinnedConfig, readTalosconfig } from '../store/secrets.js';
+import { readPinnedConfig, readTalosconfig } from '../secrets.js';
 import { readSides } from './decrypted.js';
 
 const NODES_AT_ONCE = 32;
@@ -20,7 +21,10 @@ function changesBetween(liveText: string, pinnedText: string, sides: Sides): Val
 }
 
 /** Compares the config that each of these nodes runs with its pin. Both texts stay in the activity. */
-export function diffNodes(step: Step, { spec, nodes }: { spec: Spec; nodes: string[] }): Promise<ClusterDiff> {
+export function diffNodes(
+  step: ActivityContext,
+  { spec, nodes }: { spec: Spec; nodes: string[] },
+): Promise<ClusterDiff> {
   const asked = spec.nodes.filter(({ name }) => nodes.includes(name));
   return despiteOutages(step, spec.timeouts.reach, async () => {
     await checkPrepared(step, spec, { planOnly: true });

@@ -4,11 +4,11 @@ import { parseSecretYaml } from '../../adapters/yaml.js';
 import { coreDnsShortfall, disablesCoreDns } from '../../domain/health/network.js';
 import { podTroubles } from '../../domain/health/pods.js';
 import type { Core } from '../../domain/spec/views.js';
-import type { Step } from '../runtime/step.js';
-import { readPinnedConfig } from '../store/secrets.js';
+import type { ActivityContext } from '../runtime/context.js';
+import { readPinnedConfig } from '../secrets.js';
 
 /** Talos makes CoreDNS if the config of any control plane has it. */
-async function isDisabled(step: Step, core: Core): Promise<boolean> {
+async function isDisabled(step: ActivityContext, core: Core): Promise<boolean> {
   for (const node of core.controlPlanes) {
     const yaml = parseSecretYaml(await readPinnedConfig(step, core, node));
     if (!yaml.parsed || !disablesCoreDns(yaml.documents)) return false;
@@ -18,7 +18,7 @@ async function isDisabled(step: Step, core: Core): Promise<boolean> {
 
 /** A check that gives why CoreDNS does not serve, or undefined where it does or the config disables it. */
 export function coreDnsCheck(
-  step: Step,
+  step: ActivityContext,
   core: Core,
 ): (api: KubernetesApi) => Promise<KubernetesAnswer<string | undefined>> {
   let disabled: boolean | undefined;

@@ -6,11 +6,11 @@ import { scrubReasons } from '../../adapters/talos/scrub.js';
 import type { ServiceStatus } from '../../adapters/talos/services.js';
 import { at, textAt } from '../../domain/config/tree.js';
 import { type Problem, ProblemError, type ProblemType } from '../../domain/problems.js';
-import type { ClusterAccess, Core, NodeRef } from '../../domain/spec/views.js';
-import { target } from '../node/calls.js';
-import { configOf } from '../node/observe.js';
-import type { Step } from '../runtime/step.js';
-import { readTalosconfig } from '../store/secrets.js';
+import { type ClusterAccess, controlPlanesOf, type NodeRef } from '../../domain/spec/views.js';
+import { type Cluster, target } from '../cluster.js';
+import { configOf } from '../resources.js';
+import type { ActivityContext } from '../runtime/context.js';
+import { readTalosconfig } from '../secrets.js';
 
 const MOST_NODES = 3;
 const MOST_CAUSES = 4;
@@ -32,7 +32,7 @@ function installCauses([install]: Resource[], config: string | undefined): strin
   return [`its install failed (${cause})`];
 }
 
-async function causesOn(step: Step, node: AuthenticatedTarget): Promise<string[]> {
+async function causesOn(step: ActivityContext, node: AuthenticatedTarget): Promise<string[]> {
   const seen = await step.talos.read(node, ['activeConfig', 'timeStatus', 'unattendedInstall', 'staticPods']);
   if (!seen.ok) return [];
   const { activeConfig, timeStatus, unattendedInstall, staticPods } = seen.value.resources;
@@ -52,7 +52,7 @@ async function causesOn(step: Step, node: AuthenticatedTarget): Promise<string[]
 
 /** Adds to each message what its node reports, or with no node what the `otherwise` nodes do. */
 export async function withNodeReports<Item extends Pick<Problem, 'node' | 'message'>>(
-  step: Step,
+  step: ActivityContext,
   access: ClusterAccess,
   items: readonly Item[],
   nodes: readonly NodeRef[],
@@ -84,28 +84,13 @@ const WAITS: ProblemType[] = [
   'ClusterUnhealthy',
 ];
 
-interface NodesInput {
-  node?: NodeRef;
-  members?: NodeRef[];
-  controlPlanes?: NodeRef[];
-}
-
-/** Makes a step whose wait, when it runs out, fails with what the nodes report. */
-export function reporting<Input extends NodesInput & ({ access: ClusterAccess } | { core: Core }), Output>(
-  work: (step: Step, input: Input) => Promise<Output>,
-): (step: Step, input: Input) => Promise<Output> {
-  return async (step, input) => {
-    try {
-      return await work(step, input);
-    } catch (error) {
-      if (!(error instanceof ProblemError) || !WAITS.includes(error.type)) throw error;
-      const access: ClusterAccess & NodesInput = 'core' in input ? input.core : input.access;
-      const controlPlanes = input.controlPlanes ?? access.controlPlanes ?? [];
-      const nodes = input.node ? [input.node] : (input.members ?? controlPlanes);
-      const [first, ...rest] = await withNodeReports(step, access, error.problems, nodes, controlPlanes).catch(
-        () => [],
-      );
-      throw first ? new ProblemError(first, ...rest) : error;
-    }
-  };
+/** Throws the error on. For a wait that has run out, it first adds what the nodes report. */
+export async function explainTimeout(cluster: Cluster, node: string | undefined, error: unknown): Promise<never> {
+  if (!(error instanceof ProblemError) || !WAITS.includes(error.type)) throw error;
+  const { spec } = cluster;
+  const nodes = spec.nodes.filter(({ name }) => node === undefined || name === node);
+  const [first, ...rest] = await withNodeReports(cluster, spec, error.problems, nodes, controlPlanesOf(spec)).catch(
+    () => [],
+  );
+  throw first ? new ProblemError(first, ...rest) : error;
 }

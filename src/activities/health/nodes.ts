@@ -6,9 +6,9 @@ import { addressWithin } from '../../domain/address.js';
 import { textAt } from '../../domain/config/tree.js';
 import { type KubernetesNode, matchNodes } from '../../domain/readiness.js';
 import type { ClusterAccess, Member } from '../../domain/spec/views.js';
-import { nodeTarget } from '../node/calls.js';
-import type { Step } from '../runtime/step.js';
-import { readTalosconfig } from '../store/secrets.js';
+import { nodeTarget } from '../cluster.js';
+import type { ActivityContext } from '../runtime/context.js';
+import { readTalosconfig } from '../secrets.js';
 
 const NODES_AT_ONCE = 32;
 
@@ -22,7 +22,7 @@ export function addressesIn(statuses: readonly Resource[]): string[] {
  * address of each Node that was found so, for a caller that looks many times.
  */
 export async function readNodesOf(
-  step: Step,
+  step: ActivityContext,
   access: ClusterAccess,
   api: KubernetesApi,
   members: readonly Member[],

@@ -7,10 +7,10 @@ import { lackingComponents } from '../../domain/health/pods.js';
 import { label, listOf } from '../../domain/problems.js';
 import { type KubernetesNode, rolloutShortfall } from '../../domain/readiness.js';
 import type { Member, NodeRef } from '../../domain/spec/views.js';
-import { controlTarget, withKubernetes } from '../node/calls.js';
-import { MOST_NAMED } from '../runtime/poll.js';
-import type { Step } from '../runtime/step.js';
-import type { KubeconfigAccess } from '../store/secrets.js';
+import { MOST_NAMED } from '../../domain/status.js';
+import { controlTarget, withKubernetes } from '../cluster.js';
+import type { ActivityContext } from '../runtime/context.js';
+import type { KubeconfigAccess } from '../secrets.js';
 import { addressesIn } from './nodes.js';
 
 export interface HealthRun {
@@ -39,7 +39,7 @@ export function describeCheck(check: HealthCheck, members: readonly Member[]): s
 
 /** By control plane, the addresses of etcd that are its machine's. Those of a stray member are left for Talos to find. */
 async function etcdAddresses(
-  step: Step,
+  step: ActivityContext,
   access: KubeconfigAccess,
   credentials: TalosCredentials,
   { through, members }: HealthRun,
@@ -75,7 +75,7 @@ async function checkKubernetes(api: KubernetesApi, nodes: readonly KubernetesNod
 
 /** Undefined where the lists are good only for the checks before those of Kubernetes, and all of those have passed. */
 async function runTalosctl(
-  step: Step,
+  step: ActivityContext,
   access: KubeconfigAccess,
   credentials: TalosCredentials,
   { through, members, waitMs, whole, controlPlanes, workers }: HealthRun & HealthLists,
@@ -101,7 +101,7 @@ async function runTalosctl(
 
 /** One run of `talosctl health`, through one control plane and with the full node lists. */
 export async function runHealth(
-  step: Step,
+  step: ActivityContext,
   access: KubeconfigAccess,
   credentials: TalosCredentials,
   run: HealthRun,

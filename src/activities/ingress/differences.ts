@@ -1,13 +1,13 @@
 import { ingressAccessOf } from '../../domain/ingress/plan.js';
 import { ProblemError } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
-import type { Step } from '../runtime/step.js';
+import type { ActivityContext } from '../runtime/context.js';
 import { readIngressState } from './state.js';
 
 export type IngressDifferences = { known: true; differences: string[] } | { known: false; reason: string };
 
 /** What `publishIngress` would change now, as clauses that are safe to show. It looks once, and changes nothing. */
-export async function ingressDifferences(step: Step, spec: Spec): Promise<IngressDifferences> {
+export async function ingressDifferences(step: ActivityContext, spec: Spec): Promise<IngressDifferences> {
   if (!spec.ingress) return { known: true, differences: [] };
   try {
     const seen = await readIngressState(step, ingressAccessOf(spec, spec.ingress));

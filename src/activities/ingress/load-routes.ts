@@ -2,14 +2,14 @@ import { loadCaddy } from '../../adapters/caddy/admin.js';
 import { type IngressAccess, type PlannedRoute, resultOf, warningsOf } from '../../domain/ingress/plan.js';
 import type { IngressResult } from '../../domain/ingress/result.js';
 import { ProblemError } from '../../domain/problems.js';
+import type { ActivityContext } from '../runtime/context.js';
 import { type Look, poll } from '../runtime/poll.js';
-import type { Step } from '../runtime/step.js';
 import { caddyCall, readIngressState, type Unreadable } from './state.js';
 
 const MOST_LOADS = 8;
 
 /** Brings the cluster's routes in Caddy to the plan: one conditional load of the whole config, and a read back. */
-export function loadRoutes(step: Step, access: IngressAccess): Promise<IngressResult> {
+export function loadRoutes(step: ActivityContext, access: IngressAccess): Promise<IngressResult> {
   const { cluster, ingress } = access;
   const { caddyAdmin } = ingress;
   let loads = 0;

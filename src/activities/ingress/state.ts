@@ -15,10 +15,10 @@ import {
 } from '../../domain/ingress/plan.js';
 import { ProblemError } from '../../domain/problems.js';
 import type { IngressRoute } from '../../domain/spec/ingress.js';
+import { withKubernetes } from '../cluster.js';
 import { readNodesOf } from '../health/nodes.js';
-import { withKubernetes } from '../node/calls.js';
-import { pathText } from '../store/secrets.js';
-import type { Step } from '../runtime/step.js';
+import type { ActivityContext } from '../runtime/context.js';
+import { pathText } from '../secrets.js';
 
 /** `plan` and `config` hold private keys. */
 export interface IngressState {
@@ -38,13 +38,13 @@ export interface Unreadable {
 
 const STORE_READS_AT_ONCE = 8;
 
-export function caddyCall(step: Step, access: IngressAccess): CaddyCall {
+export function caddyCall(step: ActivityContext, access: IngressAccess): CaddyCall {
   return { timeoutMs: toMs(access.timeouts.call), signal: step.signal };
 }
 
 /** A store that gives no answer throws: only a certificate that is certainly unusable withholds its route. */
 async function readCertificate(
-  step: Step,
+  step: ActivityContext,
   access: IngressAccess,
   route: IngressRoute,
 ): Promise<[string, Certificate | string]> {
@@ -58,7 +58,7 @@ async function readCertificate(
   ];
 }
 
-async function readPlan(step: Step, access: IngressAccess): Promise<PlannedRoute[] | Unreadable> {
+async function readPlan(step: ActivityContext, access: IngressAccess): Promise<PlannedRoute[] | Unreadable> {
   const { routes } = access.ingress;
   // Taking every route out works for a cluster that is gone.
   if (routes.length === 0) return [];
@@ -85,7 +85,7 @@ function unreadable(source: string, { reason, denied, unsupported }: CaddyFault)
  * once the one with the older view of the nodes also has the older Etag.
  */
 export async function readIngressState(
-  step: Step,
+  step: ActivityContext,
   access: IngressAccess,
   given?: PlannedRoute[],
 ): Promise<IngressState | Unreadable> {

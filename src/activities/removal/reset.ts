@@ -2,16 +2,22 @@ import type { ResetOptions } from '../../adapters/talos/removal.js';
 import { SharedConnection } from '../../adapters/talos/shared-connection.js';
 import { parseVersion } from '../../domain/config/versions.js';
 import { toMs } from '../../domain/duration.js';
-import type { PlannedDisk } from '../../domain/plan.js';
+import { isUp } from '../../domain/machine.js';
+import type { PlannedDisk } from '../../domain/preflight/install-disk.js';
 import { nodeProblem, type Problem, ProblemError } from '../../domain/problems.js';
-import type { LeaveJob, Presence } from '../../domain/removal/types.js';
-import { readBoot } from '../node/boot.js';
-import { isUp } from '../roll/node-state.js';
+import type { Presence } from '../../domain/removal/types.js';
+import { locate } from '../machine.js';
+import { readBoot } from '../observe.js';
 import type { Look, Wait } from '../runtime/poll.js';
-import type { Step } from '../runtime/step.js';
-import { guarded, type LeaveContext, writeRollRecord, pollLeave, waitFor } from './guard.js';
-import { keepOutOfEtcd } from './leave-etcd.js';
-import { locate } from './locate.js';
+import {
+  callLeaving,
+  keepOutOfEtcd,
+  type LeaveContext,
+  type LeaveJob,
+  notOutYet,
+  pollLeave,
+  writeRollRecord,
+} from './leave.js';
 
 type Running = Presence & { state: 'running' };
 
@@ -32,7 +38,7 @@ function findDisk(disks: readonly PlannedDisk[], shown: PlannedDisk): PlannedDis
 
 /** Never graceful: Talos's own drain overrides disruption budgets, and its leave reboots the node unwiped if it fails. */
 function optionsFor(job: LeaveJob, { talosVersion, dataDisks }: Running): ResetOptions {
-  if (job.fate === 'stop') return { graceful: false, reboot: false, system: 'nothing' };
+  if (job.action === 'stop') return { graceful: false, reboot: false, system: 'nothing' };
   const userDisks = job.wipeDisks.map((shown) => {
     const disk = findDisk(dataDisks, shown);
     if (disk) return disk.path;
@@ -44,23 +50,23 @@ function optionsFor(job: LeaveJob, { talosVersion, dataDisks }: Running): ResetO
 }
 
 function resetting(job: LeaveJob, reason: string, advice: string): Wait {
-  return { ...waitFor(job, 'ResetFailed', 'resetting', reason, advice), budget: job.access.timeouts.converge };
+  return { ...notOutYet(job, 'ResetFailed', 'resetting', reason, advice), budget: job.cluster.spec.timeouts.converge };
 }
 
 async function whileRunning(context: LeaveContext, presence: Running, connection: SharedConnection): Promise<Wait> {
-  const { step, access } = context;
+  const { cluster } = context;
   // The reset goes over the connection on which the machine has told its identity, whoever has its address by now.
   const target = { ...context.target, connection };
-  const { memo } = step;
+  const { memo } = cluster;
   if (!isUp(presence.stage))
     return resetting(
       context,
       `it to leave the stage "${presence.stage}"`,
       'If it hangs, as on network storage, power it off and on',
     );
-  const boot = await readBoot(step.talos, target, presence.platform);
+  const boot = await readBoot(cluster.talos, target, presence.platform);
   if (!boot.ok) return resetting(context, `its Talos API: ${boot.reason}`, 'Look at its console');
-  const since = step.now() - Number(memo['sentAt'] ?? -Infinity);
+  const since = cluster.now() - Number(memo['sentAt'] ?? -Infinity);
   if (memo['accepted']) {
     // The stage and the boot may be of two boots, so only a second look shows that it came back as it was.
     if (boot.value !== memo['boot'] && memo['backIn'] === boot.value) {
@@ -68,7 +74,7 @@ async function whileRunning(context: LeaveContext, presence: Running, connection
       throw new ProblemError(failure(context, 'took the reset, and has started again with its config', advice));
     }
     memo['backIn'] = boot.value;
-    if (boot.value === memo['boot'] && since > toMs(access.timeouts.reach))
+    if (boot.value === memo['boot'] && since > toMs(cluster.spec.timeouts.reach))
       throw new ProblemError(
         failure(context, 'took the reset, and keeps running. Nothing on it was erased', 'Reboot it'),
       );
@@ -80,24 +86,27 @@ async function whileRunning(context: LeaveContext, presence: Running, connection
   const held = await keepOutOfEtcd(context, presence);
   if (held) return held;
   const options = optionsFor(context, presence);
-  const result = await guarded(context, true, () => step.talos.reset(target, options));
+  const result = await callLeaving(context, true, () => cluster.talos.reset(target, options));
   if (result?.outcome === 'refused' && result.why !== 'not-reached')
     throw new ProblemError(
       failure(context, `refused the reset: ${result.reason}. Nothing on it was erased`, 'Correct that'),
     );
-  if (result) Object.assign(memo, { sentAt: step.now(), boot: boot.value, accepted: result.outcome === 'accepted' });
+  if (result) Object.assign(memo, { sentAt: cluster.now(), boot: boot.value, accepted: result.outcome === 'accepted' });
   return resetting(context, 'it to begin the reset', 'Look at its console');
 }
 
 async function look(context: LeaveContext, connection: SharedConnection): Promise<Look<void>> {
-  const { member, fate, wipeDisks } = context;
-  const presence = await locate(context, member, { connection, likelyBlank: context.step.memo['accepted'] === true });
+  const { member, action, wipeDisks } = context;
+  const presence = await locate(context.cluster, member, {
+    connection,
+    likelyBlank: context.cluster.memo['accepted'] === true,
+  });
   if (presence.state === 'running') return whileRunning(context, presence, connection);
   if (presence.state === 'unbooted')
     throw new ProblemError(
       failure(context, "is in maintenance mode, but still holds the cluster's data", 'Boot it from its disk'),
     );
-  const stopped = fate === 'stop' && presence.state === 'silent';
+  const stopped = action === 'stop' && presence.state === 'silent';
   if (presence.state !== 'wiped' && !stopped) {
     const where = [...new Set([member.address, member.maintenanceAddress ?? member.address])].join(' or ');
     const advice =
@@ -113,6 +122,6 @@ async function look(context: LeaveContext, connection: SharedConnection): Promis
 }
 
 /** Erases a machine's config and data, and waits until it is seen in maintenance mode without them. */
-export function resetMachine(step: Step, job: LeaveJob): Promise<void> {
-  return pollLeave(step, job, (context) => SharedConnection.during((connection) => look(context, connection)));
+export function resetMachine(job: LeaveJob): Promise<void> {
+  return pollLeave(job, (context) => SharedConnection.during((connection) => look(context, connection)));
 }

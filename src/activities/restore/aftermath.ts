@@ -2,50 +2,41 @@
 import { mapBounded } from '../../adapters/each.js';
 import { readClusterUid, readNodes } from '../../adapters/kubernetes/reads.js';
 import { deleteNode } from '../../adapters/kubernetes/removal.js';
-import { appliedRecord } from '../../adapters/store/catalog.js';
 import type { AuthenticatedTarget } from '../../adapters/talos/port.js';
 import type { ServiceStatus } from '../../adapters/talos/services.js';
 import { toMs } from '../../domain/duration.js';
 import { label, listOf, ProblemError } from '../../domain/problems.js';
 import { restoreCommand, restoreFailed } from '../../domain/restore/decision.js';
-import type { Member, NodeRef } from '../../domain/spec/views.js';
-import { gatherEvidence } from '../bootstrap/evidence.js';
-import { confirmLock } from '../lock/renew.js';
-import { controlTarget, target as nodeTarget, withKubernetes } from '../node/calls.js';
+import { controlPlanesOf, membersOf } from '../../domain/spec/views.js';
+import { askKubernetes, type Cluster, dial } from '../cluster.js';
+import { gatherEvidence } from '../evidence.js';
+import { confirmLock } from '../lock.js';
+import { dropGone } from '../records.js';
 import { despiteOutages, type Look, poll } from '../runtime/poll.js';
-import type { Step } from '../runtime/step.js';
-import { readTalosconfig } from '../store/secrets.js';
 import { endRestore } from './recover.js';
-import type { RestoreJob } from './situation.js';
+import type { Restoring } from './wipe.js';
 
 const NODES_AT_ONCE = 32;
+const STALE_CONTROLLERS =
+  'Pods that watch Kubernetes, such as operators and the CNI, may still hold state from after the snapshot. Restart them, or reboot the workers.';
 
 /** A control plane tries to join for 30 minutes, and again only after a reboot. Whoever is left is awaitEtcd's to name. */
-export function wakeControlPlanes(step: Step, { core }: RestoreJob): Promise<void> {
+export function wakeControlPlanes(cluster: Restoring): Promise<void> {
+  const { spec } = cluster;
   const rebooted = new Set<string>();
-  return despiteOutages(step, core.timeouts.reach, async () => {
-    const { credentials } = await readTalosconfig(step, core);
-    for (const end = step.now() + toMs(core.timeouts.reach); step.now() < end; await step.sleep(500)) {
-      const evidence = await gatherEvidence(step, core, credentials, core.controlPlanes);
+  return despiteOutages(cluster, spec.timeouts.reach, async () => {
+    for (const end = cluster.now() + toMs(spec.timeouts.reach); cluster.now() < end; await cluster.sleep(500)) {
+      const evidence = await gatherEvidence(cluster, controlPlanesOf(spec));
       const asleep = evidence.filter((it) => it.state === 'empty' && it.gaveUpJoining);
       if (asleep.length === 0) return;
-      step.waiting({ reason: `${listOf(asleep.map(label))} to reboot, having given up joining etcd` });
+      cluster.waiting({ reason: `${listOf(asleep.map(label))} to reboot, having given up joining etcd` });
       for (const { address } of asleep.filter((it) => !rebooted.has(it.address))) {
-        await confirmLock(step);
-        if (!(await step.talos.reboot(controlTarget(step, core, address, credentials))).ok) return;
+        await confirmLock(cluster);
+        if (!(await cluster.talos.reboot(await dial(cluster, address))).ok) return;
         rebooted.add(address);
       }
     }
   });
-}
-
-/** The addresses of the machines that are members now. Those that are gone leave the applied record. */
-async function dropGone(step: Step, { core, identity, order }: RestoreJob): Promise<string[] | undefined> {
-  const isGone = ({ address }: NodeRef): boolean => order.gone.includes(address);
-  const { value } = await appliedRecord(step.store, core).update((stored) =>
-    stored?.members.some(isGone) ? { ...stored, members: stored.members.filter((it) => !isGone(it)) } : undefined,
-  );
-  return value?.idHash === identity.idHash ? value.members.map(({ address }) => address) : undefined;
 }
 
 export interface ReadBack {
@@ -57,8 +48,9 @@ export interface ReadBack {
  * Proves that Kubernetes is the snapshot's, and deletes the Nodes that came back with it although their machines have
  * left the cluster since.
  */
-export function readBackCluster(step: Step, job: RestoreJob & { members: Member[] }): Promise<ReadBack> {
-  const { core, order, members } = job;
+export function readBackCluster(cluster: Restoring): Promise<ReadBack> {
+  const { spec, order } = cluster;
+  const members = membersOf(spec);
   const { id, kubeSystemUid: expected } = order.snapshot;
   const waitFor = (cause: string): Look<never> => ({
     reason: `the Kubernetes API: ${cause}`,
@@ -68,13 +60,13 @@ export function readBackCluster(step: Step, job: RestoreJob & { members: Member[
         `Check that the worker reaches the cluster's endpoint, then run: ${restoreCommand(id)}`,
       ),
   });
-  return poll(step, { budget: core.timeouts.cni }, () =>
-    withKubernetes(step, core, async (api): Promise<Look<ReadBack>> => {
+  return poll(cluster, { budget: spec.timeouts.cni }, () =>
+    askKubernetes(cluster, async (api): Promise<Look<ReadBack>> => {
       const [uid, nodes] = await Promise.all([readClusterUid(api), readNodes(api)]);
       if (!uid.ok) return waitFor(uid.reason);
       if (!nodes.ok) return waitFor(nodes.reason);
       if (expected !== undefined && uid.value !== expected) {
-        await endRestore(step, job);
+        await endRestore(cluster);
         const message = `etcd runs, but not from the snapshot: its kube-system UID is ${uid.value}, and the snapshot's is ${expected}.`;
         throw new ProblemError(
           restoreFailed(
@@ -83,9 +75,8 @@ export function readBackCluster(step: Step, job: RestoreJob & { members: Member[
           ),
         );
       }
-      await confirmLock(step);
-      const { credentials } = await readTalosconfig(step, core);
-      const recorded = await dropGone(step, job);
+      await confirmLock(cluster);
+      const recorded = await dropGone(cluster, order.gone);
       const known = [...members.flatMap((it) => [it.address, it.clusterAddress]), ...(recorded ?? [])];
       const strangers = nodes.value.filter(({ addresses }) => !addresses.some((it) => known.includes(it)));
       const deleted: string[] = [];
@@ -93,7 +84,7 @@ export function readBackCluster(step: Step, job: RestoreJob & { members: Member[
         if (!recorded && !addresses.some((it) => order.gone.includes(it))) continue;
         // A machine that still answers as ours is a member, whatever the record says.
         const answers = await Promise.all(
-          addresses.map((it) => step.talos.read(nodeTarget(step, core, it, credentials), ['machineStatus'])),
+          addresses.map(async (it) => cluster.talos.read(await dial(cluster, it, 'worker'), ['machineStatus'])),
         );
         if (addresses.length === 0 || answers.some(({ ok }) => ok)) continue;
         const answer = await deleteNode(api, name);
@@ -113,26 +104,30 @@ export function readBackCluster(step: Step, job: RestoreJob & { members: Member[
   );
 }
 
-async function kubeletOf(step: Step, target: AuthenticatedTarget): Promise<ServiceStatus | string> {
-  const services = await step.talos.services(target);
+async function kubeletOf(cluster: Cluster, target: AuthenticatedTarget): Promise<ServiceStatus | string> {
+  const services = await cluster.talos.services(target);
   return services.ok
     ? (services.value.find(({ id }) => id === 'kubelet') ?? 'it has not started its kubelet')
     : services.reason;
 }
 
 /** Returns why not, unless the kubelet has been seen to start again. */
-async function restartKubelet(step: Step, target: AuthenticatedTarget, budgetMs: number): Promise<string | undefined> {
+async function restartKubelet(
+  cluster: Cluster,
+  target: AuthenticatedTarget,
+  budgetMs: number,
+): Promise<string | undefined> {
   let before: number | undefined;
   let reason = '';
-  for (const end = step.now() + budgetMs; step.now() < end; await step.sleep(250)) {
-    const kubelet = await kubeletOf(step, target);
+  for (const end = cluster.now() + budgetMs; cluster.now() < end; await cluster.sleep(250)) {
+    const kubelet = await kubeletOf(cluster, target);
     if (typeof kubelet === 'string') reason = kubelet;
     else if (before !== undefined) {
       if (kubelet.changedAt !== before && kubelet.state === 'Running') return undefined;
       reason = `its kubelet is not back: ${kubelet.reason}`;
     } else {
-      await confirmLock(step, 1000);
-      const result = await step.talos.restartKubelet(target);
+      await confirmLock(cluster, 1000);
+      const result = await cluster.talos.restartKubelet(target);
       if (result.outcome === 'accepted') before = kubelet.changedAt;
       else reason = result.reason;
     }
@@ -145,23 +140,25 @@ async function restartKubelet(step: Step, target: AuthenticatedTarget, budgetMs:
  * and ends the restore. The control planes have all booted since they held etcd.
  */
 export function restartKubelets(
-  step: Step,
-  job: RestoreJob & { workers: NodeRef[] },
+  cluster: Restoring,
+  names: readonly string[],
 ): Promise<{ restarted: string[]; warnings: string[] }> {
-  const { core, workers } = job;
-  return despiteOutages(step, core.timeouts.reach, async () => {
-    const { credentials } = await readTalosconfig(step, core);
-    const failures = await mapBounded(workers, NODES_AT_ONCE, ({ address }) =>
-      restartKubelet(step, nodeTarget(step, core, address, credentials), toMs(core.timeouts.reach)),
+  const { spec } = cluster;
+  const workers = spec.nodes.filter(({ name }) => names.includes(name));
+  return despiteOutages(cluster, spec.timeouts.reach, async () => {
+    const failures = await mapBounded(workers, NODES_AT_ONCE, async ({ address }) =>
+      restartKubelet(cluster, await dial(cluster, address, 'worker'), toMs(spec.timeouts.reach)),
     );
-    await endRestore(step, job);
+    await endRestore(cluster);
     const missed = workers.flatMap((node, index) =>
       failures[index] === undefined ? [] : [`${label(node)}: ${failures[index]}`],
     );
     return {
       restarted: workers.filter((_, index) => failures[index] === undefined).map(({ name }) => name),
-      warnings:
-        missed.length > 0 ? [`These kubelets were not restarted, so reboot their nodes: ${listOf(missed)}.`] : [],
+      warnings: [
+        ...(missed.length > 0 ? [`These kubelets were not restarted, so reboot their nodes: ${listOf(missed)}.`] : []),
+        ...(workers.length > 0 ? [STALE_CONTROLLERS] : []),
+      ],
     };
   });
 }

@@ -1,29 +1,43 @@
 // The calls that bring a node to its pin. Each returns a wait, unless the node has said that it will reboot.
 import type { ApplyOptions, ApplyResult } from '../../adapters/talos/port.js';
 import { toMs } from '../../domain/duration.js';
-import { FIX_CONFIG } from '../../domain/preflight/configs.js';
-import { nodeProblem, ProblemError } from '../../domain/problems.js';
+import { FIX_CONFIG, nodeProblem, ProblemError, throwIfAny } from '../../domain/problems.js';
 import { containerRefusal, type Judgement, rebootRefusal } from '../../domain/roll/change.js';
-import { sendsOnly } from '../../domain/roll/job.js';
-import { sentFor } from '../../domain/roll/record.js';
-import { confirmLock } from '../lock/renew.js';
-import { configDigestOf } from '../node/observe.js';
+import { pendingAction, sentFor } from '../../domain/roll/record.js';
+import type { RollAction } from '../../domain/roll/types.js';
+import { imagesOf, versionsOf } from '../../domain/upgrade/components.js';
+import { judgeNode, parseBoth } from '../compare.js';
+import { confirmLock } from '../lock.js';
+import { configDigestOf } from '../resources.js';
 import type { Look, Wait } from '../runtime/poll.js';
-import { type NodeContext, waitFor, wantedConfig, writeRecord } from './context.js';
-import { type GuardedCall, guardedCall } from './guard.js';
-
-/** Set once Talos has said that a change which was planned as live needs a reboot. */
-export function needsRebootMemo({ node }: NodeContext): string {
-  return `${node.address} needs a reboot`;
-}
+import { expecting } from '../upgrade/expected.js';
+import {
+  callIsDue,
+  callNode,
+  type ChangeJob,
+  checkApproval,
+  checkMachine,
+  type NodeContext,
+  notBack,
+  pollNode,
+  type RollCall,
+  trialIsOver,
+  waitFor,
+  wantedConfig,
+  writeRecord,
+} from './context.js';
 
 function whenRefused(context: NodeContext, { why, reason }: Extract<ApplyResult, { outcome: 'refused' }>): Wait {
-  const { step, node, state } = context;
+  const { node, state } = context;
   if (why === 'needs-reboot') {
     if (state.platform === 'container') throw new ProblemError(containerRefusal(node));
-    if (node.mode !== 'auto' || sendsOnly(context)) throw new ProblemError(rebootRefusal(node, []));
-    step.memo[needsRebootMemo(context)] = true;
-  } else if (why !== 'busy' && why !== 'not-reached') {
+    const evidence = 'needs a reboot for its change, which the plan did not show. It was left as it is';
+    const next = 'Set its mode to reboot or staged, then run: firstboot up';
+    throw new ProblemError(
+      node.mode === 'auto' ? nodeProblem('ConfigDrift', node, evidence, next) : rebootRefusal(node, []),
+    );
+  }
+  if (why !== 'busy' && why !== 'not-reached') {
     const evidence = `refused its config, and runs the one that it had: ${reason}`;
     throw new ProblemError(nodeProblem('InvalidConfig', node, evidence, FIX_CONFIG));
   }
@@ -32,15 +46,15 @@ function whenRefused(context: NodeContext, { why, reason }: Extract<ApplyResult,
 
 /** Saves the pin for the next boot, and reads it back. Undefined once it is saved, or with `ifReadable` is refused as invalid. */
 export async function stage(context: NodeContext, { ifReadable = false } = {}): Promise<Wait | undefined> {
-  const { step, node, target, state } = context;
-  if (state.saved === node.configDigest) return undefined;
+  const { cluster, target, state } = context;
+  if (state.saved === context.to) return undefined;
   const config = await wantedConfig(context);
-  await confirmLock(step);
-  const result = await step.talos.apply(target, config, { mode: 'staged' });
+  await confirmLock(cluster);
+  const result = await cluster.talos.apply(target, config, { mode: 'staged' });
   if (result.outcome === 'refused')
     return ifReadable && result.why === 'invalid' ? undefined : whenRefused(context, result);
-  const saved = await step.talos.read(target, ['persistentConfig']);
-  if (saved.ok && configDigestOf(saved.value.resources.persistentConfig) === node.configDigest) return undefined;
+  const saved = await cluster.talos.read(target, ['persistentConfig']);
+  if (saved.ok && configDigestOf(saved.value.resources.persistentConfig) === context.to) return undefined;
   const reason = `it to report its config as saved${saved.ok ? '' : `: ${saved.reason}`}`;
   return waitFor(context, 'converge', 'applying', reason);
 }
@@ -53,14 +67,14 @@ export async function reboot(
   context: NodeContext,
   prepare = (): Promise<Wait | undefined> => stage(context),
 ): Promise<Look<'rebooted'>> {
-  const { step, target } = context;
-  const bootId = await step.talos.bootId(target);
+  const { cluster, target } = context;
+  const bootId = await cluster.talos.bootId(target);
   if (!bootId.ok) return waitFor(context, 'reach', 'checking', `its boot id: ${bootId.reason}`);
-  const result = await guardedCall(context, {
+  const result = await callNode(context, {
     vote: 'lost',
     prepare,
     record: { what: 'reboot', bootId: bootId.value },
-    call: () => step.talos.reboot(target),
+    call: () => cluster.talos.reboot(target),
   });
   if (!('sent' in result)) return result;
   if (result.sent.ok) return { done: 'rebooted' };
@@ -76,14 +90,14 @@ export async function reboot(
 async function applyNow(
   context: NodeContext,
   what: 'live' | 'try' | 'commit',
-  vote: GuardedCall<unknown>['vote'],
+  vote: RollCall<unknown>['vote'],
 ): Promise<Wait | undefined> {
-  const { step, target, settings, stored } = context;
+  const { cluster, target, spec, stored } = context;
   const config = await wantedConfig(context);
   const options: ApplyOptions =
-    what === 'try' ? { mode: 'try', tryTimeoutMs: toMs(settings.tryTimeout) } : { mode: 'no-reboot' };
-  const call = (): Promise<ApplyResult> => step.talos.apply(target, config, options);
-  const result = await guardedCall(context, { vote, record: { what }, call });
+    what === 'try' ? { mode: 'try', tryTimeoutMs: toMs(spec.roll.tryTimeout) } : { mode: 'no-reboot' };
+  const call = (): Promise<ApplyResult> => cluster.talos.apply(target, config, options);
+  const result = await callNode(context, { vote, record: { what }, call });
   if (!('sent' in result)) return result;
   if (result.sent.outcome !== 'refused') return undefined;
   if (what !== 'commit') await writeRecord(context, undefined, stored.value?.state ?? 'closed');
@@ -102,10 +116,77 @@ const TRIAL_SHARE = 1 / 6;
 
 /** Saves the pin on a node that runs it: it commits a tried config, or overwrites another that was staged. */
 export async function save(context: NodeContext): Promise<Wait> {
-  const { step, node, stored, settings } = context;
-  const sent = sentFor(stored.value, node.configDigest);
-  if (sent?.what === 'try' && step.now() < sent.at + toMs(settings.tryTimeout) * TRIAL_SHARE)
+  const { cluster, stored, spec } = context;
+  const sent = sentFor(stored.value, context.to);
+  if (sent?.what === 'try' && cluster.now() < sent.at + toMs(spec.roll.tryTimeout) * TRIAL_SHARE)
     return waitFor(context, 'converge', 'trying', 'it to keep answering with the tried config');
   const held = await applyNow(context, 'commit', 'kept');
   return held ?? waitFor(context, 'converge', 'committing', 'it to report its config as saved');
+}
+
+/** Sending a live config twice does no harm, so a lost one is made up for soon. */
+const RESEND_LIVE_MS = 2000;
+
+export function wrongConfigAfterReboot({ node, state }: NodeContext): ProblemError {
+  return notBack(node, `rebooted, but runs a config that is not its pin (its digest is ${state.active})`);
+}
+
+/** A call whose effect does not show yet may still be on its way, and is not repeated until it has had its time. */
+function awaitEarlierCall(context: NodeContext): Wait | undefined {
+  const { cluster, spec, node, state, stored } = context;
+  const sent = sentFor(stored.value, context.to);
+  if (!sent || state.active === context.to) return undefined;
+  const ours = stored.value?.runId === cluster.runId;
+  if (sent.what === 'reboot') {
+    if (ours && state.bootId !== sent.bootId) throw wrongConfigAfterReboot(context);
+    return undefined;
+  }
+  if (ours && trialIsOver(context, sent)) {
+    const evidence =
+      'did not keep answering with the tried config until it could be committed, and runs its earlier one';
+    throw notBack(node, evidence);
+  }
+  // A second try would make the tried config the one to roll back to, so a run sends only one.
+  const patience = sent.what !== 'try' ? RESEND_LIVE_MS : ours ? Infinity : toMs(spec.timeouts.call);
+  if (cluster.now() >= sent.at + patience) return undefined;
+  return waitFor(context, 'converge', 'applying', 'it to report its pinned config');
+}
+
+function rebootAsPlanned(context: NodeContext): Promise<Look<RollAction>> {
+  checkApproval(context, true);
+  return reboot(context);
+}
+
+async function sendConfig(context: NodeContext): Promise<Look<RollAction>> {
+  const { spec, node, state } = context;
+  checkApproval(context, false);
+  const configs = parseBoth(node, state, await wantedConfig(context));
+  const judged = judgeNode(
+    spec,
+    node,
+    state,
+    configs,
+    context.goesBack && versionsOf(imagesOf(configs.pinned, node.role)),
+  );
+  throwIfAny(judged.problems);
+  if (judged.effect === 'stage') return (await stage(context)) ?? { done: 'staged' };
+  const noted = await expecting(context, configs.live, configs.pinned);
+  if ('reason' in noted) return noted;
+  return judged.effect === 'reboot' ? rebootAsPlanned(noted) : applyLive(noted, judged);
+}
+
+/** Guards and makes the calls that a node still needs for its pin. It ends once the last of them is taken. */
+export function applyChange(job: ChangeJob): Promise<RollAction> {
+  return pollNode(job, async (context): Promise<Look<RollAction>> => {
+    const { state, stored } = context;
+    if (callIsDue(context)) return waitFor(job, 'converge', 'rebooting', 'it to reboot');
+
+    const pending = pendingAction(state, context.to);
+    if (pending === 'return' || pending === 'none') {
+      const sent = sentFor(stored.value, context.to);
+      return { done: !sent ? 'unchanged' : sent.what === 'reboot' ? 'rebooted' : 'updated' };
+    }
+    const held = awaitEarlierCall(context) ?? (await checkMachine(context));
+    return held ?? { config: sendConfig, reboot: rebootAsPlanned, save }[pending](context);
+  });
 }

@@ -2,17 +2,15 @@ import { ApplicationFailure, CancelledFailure, Context } from '@temporalio/activ
 import { safeToShow } from '../../adapters/safe-error.js';
 import { sharedAbort, sleep } from '../../adapters/time.js';
 import { ProblemError } from '../../domain/problems.js';
-import { withAccess } from '../../domain/spec/views.js';
 import type { Waiting, Watch } from '../../domain/status.js';
-import { keepLock } from '../lock/renew.js';
-import { resumeLock } from '../lock/take.js';
-import type { Ports, Step } from './step.js';
+import { keepLock, resumeLock } from '../lock.js';
+import type { ActivityContext, Ports } from './context.js';
 
 interface Heartbeat {
-  /** How long the attempts so far have taken. Release 0.1.0 left it out. */
+  /** How long the attempts so far have taken. */
   spentMs?: number;
   waitingFor?: string;
-  memo: Step['memo'];
+  memo: ActivityContext['memo'];
 }
 
 const FREE_REPORTS = 8;
@@ -59,10 +57,10 @@ function failureOf(error: unknown, context: Context): Error {
   return ApplicationFailure.retryable(`Unexpected ${summary}`, 'WorkerFault');
 }
 
-/** Makes a Temporal activity of a step function: it heartbeats, renews the lock, shows its waits and fails with safe text. */
+/** Makes a Temporal activity of a function: it heartbeats, renews the lock, shows its waits and fails with safe text. */
 export function asActivity<Input, Output>(
   ports: Ports,
-  work: (step: Step, input: Input) => Promise<Output>,
+  work: (step: ActivityContext, input: Input) => Promise<Output>,
 ): (input: Input, watch?: Watch) => Promise<Output> {
   return async (input, watch) => {
     const context = Context.current();
@@ -88,7 +86,7 @@ export function asActivity<Input, Output>(
     const end = (): void => ending.abort(new CancelledFailure('The activity has ended.'));
     context.cancellationSignal.addEventListener('abort', end);
     try {
-      const step: Step = {
+      const step: ActivityContext = {
         ...ports,
         signal: ending.signal,
         runId: workflowExecution?.runId ?? '',
@@ -106,7 +104,7 @@ export function asActivity<Input, Output>(
         },
       };
       await resumeLock(step);
-      return await work(step, withAccess(input));
+      return await work(step, input);
     } catch (error) {
       heartbeat();
       throw failureOf(error, context);

@@ -1,7 +1,7 @@
 import { formatDuration, toMs } from '../../domain/duration.js';
 import { type Problem, ProblemError } from '../../domain/problems.js';
 import type { Waiting } from '../../domain/status.js';
-import type { Step } from './step.js';
+import type { ActivityContext } from './context.js';
 
 export interface Wait extends Waiting {
   /** Gives the failure, should this be the last look. It is told how long the wait was. */
@@ -23,9 +23,6 @@ export interface Polling {
   pause?: (ms: number) => Promise<void>;
 }
 
-/** How many nodes one wait lists, since each report is an event in the run's history. */
-export const MOST_NAMED = 50;
-
 const MOST_PAUSE_MS = 5000;
 /** Polling adds at most this share to a wait, so it is brisk for a short one and gentle for a long one. */
 const SHARE_OF_WAIT = 0.02;
@@ -38,7 +35,7 @@ function isStoreOutage(error: ProblemError): boolean {
  * Looks until it is done or the budget ends. The last reason for waiting is on show, and becomes the failure. A store
  * that is unavailable is one more reason to wait, and so ends as a store failure and as nothing else.
  */
-export async function poll<T>(step: Step, polling: Polling, look: () => Promise<Look<T>>): Promise<T> {
+export async function poll<T>(step: ActivityContext, polling: Polling, look: () => Promise<Look<T>>): Promise<T> {
   let phase: string | undefined;
   let phaseSince = step.now();
   for (;;) {
@@ -61,7 +58,7 @@ export async function poll<T>(step: Step, polling: Polling, look: () => Promise<
 }
 
 /** Does work that is safe to repeat, riding out a store that is unavailable for up to `budget`. */
-export function despiteOutages<T>(step: Step, budget: string, work: () => Promise<T>): Promise<T> {
+export function despiteOutages<T>(step: ActivityContext, budget: string, work: () => Promise<T>): Promise<T> {
   return poll(step, { budget, leastMs: 500 }, async () => ({ done: await work() }));
 }
 

@@ -8,9 +8,9 @@ import { expectedFor, type Notes, openPart } from '../../domain/roll/record.js';
 import { imagesOf, versionsOf } from '../../domain/upgrade/components.js';
 import { expectedPods, podShortfall, type StaticPod } from '../../domain/upgrade/static-pods.js';
 import { type NodeContext, waitFor } from '../roll/context.js';
+import type { ActivityContext } from '../runtime/context.js';
 import type { Wait } from '../runtime/poll.js';
-import type { Step } from '../runtime/step.js';
-import { readKubeconfig } from '../store/secrets.js';
+import { readKubeconfig } from '../secrets.js';
 
 const API_PORT = 6443;
 /** A firewall may let the worker reach only the endpoint, which must cost little. */
@@ -20,23 +20,23 @@ const RESTART_LIMIT_MS = 120_000;
 
 /** Asks one control plane's API server, and not whichever the endpoint leads to. */
 export function atApiServer<T>(
-  step: Step,
+  cluster: ActivityContext,
   kubeconfig: Kubeconfig,
   address: string,
   ask: (api: KubernetesApi) => Promise<KubernetesAnswer<T>>,
   port = API_PORT,
 ): Promise<KubernetesAnswer<T>> {
   const server = `https://${address.includes(':') ? `[${address}]` : address}:${port}`;
-  const api = step.kubernetes({ ...kubeconfig, server }, { timeoutMs: DIRECT_LIMIT_MS, signal: step.signal });
+  const api = cluster.kubernetes({ ...kubeconfig, server }, { timeoutMs: DIRECT_LIMIT_MS, signal: cluster.signal });
   return ask(api).finally(() => api.close());
 }
 
-async function askReadyz({ step, access, node }: NodeContext, port: number): Promise<KubernetesAnswer<unknown>> {
-  return atApiServer(step, await readKubeconfig(step, access), node.address, (api) => api.request('/readyz'), port);
+async function askReadyz({ cluster, spec, node }: NodeContext, port: number): Promise<KubernetesAnswer<unknown>> {
+  return atApiServer(cluster, await readKubeconfig(cluster, spec), node.address, (api) => api.request('/readyz'), port);
 }
 
 async function readPods(context: NodeContext, budget: 'reach' | 'converge'): Promise<StaticPod[] | Wait> {
-  const answer = await context.step.talos.read(context.target, ['staticPods']);
+  const answer = await context.cluster.talos.read(context.target, ['staticPods']);
   const pods = answer.ok ? staticPodsOf(answer.value.resources.staticPods) : undefined;
   return pods ?? waitFor(context, budget, 'checking', `its static pods: ${answer.ok ? 'unreadable' : answer.reason}`);
 }
@@ -66,13 +66,13 @@ export async function expecting(
 }
 
 export async function awaitStaticPods(context: NodeContext): Promise<Wait | undefined> {
-  const { step, access, node, stored } = context;
-  const [expected, sent] = [expectedFor(stored.value, node.configDigest), stored.value?.sent];
+  const { cluster, spec, stored } = context;
+  const [expected, sent] = [expectedFor(stored.value, context.to), stored.value?.sent];
   if (!expected?.pods.length) return undefined;
   const pods = await readPods(context, 'converge');
   if (!Array.isArray(pods)) return pods;
-  const limit = Math.min(RESTART_LIMIT_MS, toMs(access.timeouts.converge) / 2);
-  const reason = podShortfall(expected.pods, pods, sent !== undefined && step.now() < sent.at + limit);
+  const limit = Math.min(RESTART_LIMIT_MS, toMs(spec.timeouts.converge) / 2);
+  const reason = podShortfall(expected.pods, pods, sent !== undefined && cluster.now() < sent.at + limit);
   const next = 'No other control plane was touched since. Correct the change or take it back, then run: firstboot up';
   if (reason) return waitFor(context, 'converge', 'rejoining', reason, next);
   const ready = expected.apiPort === undefined ? undefined : await askReadyz(context, expected.apiPort);

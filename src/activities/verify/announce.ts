@@ -1,11 +1,11 @@
 import { lastVerify } from '../../adapters/store/catalog.js';
 import { withReport } from '../../domain/fleet/last-verify.js';
 import type { AlertStatus } from '../../domain/verify/alert-log.js';
-import type { Step } from '../runtime/step.js';
+import type { ActivityContext } from '../runtime/context.js';
 import { type AlertInput, fromStore, sendAlerts } from './send-alerts.js';
 
 /** Records a report, and sends its alerts. A record that cannot be written grows stale, and then reads as unknown. */
-export async function announceReport(step: Step, input: AlertInput): Promise<AlertStatus | undefined> {
+export async function announceReport(step: ActivityContext, input: AlertInput): Promise<AlertStatus | undefined> {
   const { access, report } = input;
   const [status] = await Promise.all([
     sendAlerts(step, input),

@@ -1,7 +1,7 @@
 import { sharedAbort } from '../../adapters/time.js';
 import { ProblemError, type ProblemType } from '../../domain/problems.js';
 import { blockedBy, type Finding, unknown } from '../../domain/verify/report.js';
-import type { Step } from '../runtime/step.js';
+import type { ActivityContext } from '../runtime/context.js';
 
 export type Attempt<T> = { ok: true; value: T } | { ok: false; finding: Finding };
 
@@ -15,7 +15,11 @@ const NO_ANSWER: ProblemType[] = [
 ];
 
 /** Gives `work` a step whose signal also ends at a time. */
-export async function until<T>(step: Step, deadline: number, work: (limited: Step) => Promise<T>): Promise<T> {
+export async function until<T>(
+  step: ActivityContext,
+  deadline: number,
+  work: (limited: ActivityContext) => Promise<T>,
+): Promise<T> {
   step.signal.throwIfAborted();
   const limit = sharedAbort();
   const end = (): void => limit.abort();
@@ -33,7 +37,11 @@ export async function until<T>(step: Step, deadline: number, work: (limited: Ste
 }
 
 /** Makes a finding of an expected failure, and of the end of the step's time, which a store call would outlast. */
-export async function attempt<T>({ signal }: Step, what: string, work: () => Promise<T>): Promise<Attempt<T>> {
+export async function attempt<T>(
+  { signal }: ActivityContext,
+  what: string,
+  work: () => Promise<T>,
+): Promise<Attempt<T>> {
   const next = 'Check what the worker can reach, and its load. Then run: firstboot verify';
   const late: Attempt<T> = { ok: false, finding: unknown(`Time ran out while waiting for ${what}.`, next) };
   if (signal.aborted) return late;
@@ -53,7 +61,11 @@ export async function attempt<T>({ signal }: Step, what: string, work: () => Pro
 }
 
 /** The findings of a check. One that cannot be completed is unknown, whatever stopped it. */
-export async function checking(step: Step, what: string, work: () => Promise<Finding[]>): Promise<Finding[]> {
+export async function checking(
+  step: ActivityContext,
+  what: string,
+  work: () => Promise<Finding[]>,
+): Promise<Finding[]> {
   const result = await attempt(step, what, work);
   return result.ok ? result.value : [blockedBy(result.finding)];
 }

@@ -4,9 +4,9 @@ import { parseSecretYaml } from '../../adapters/yaml.js';
 import { mainDocument, textAt } from '../../domain/config/tree.js';
 import { type Problem, ProblemError } from '../../domain/problems.js';
 import type { Core } from '../../domain/spec/views.js';
+import type { Ports } from '../runtime/context.js';
 import { collecting } from '../runtime/poll.js';
-import { findText, pathText, readPinnedConfig } from '../store/secrets.js';
-import type { Ports } from '../runtime/step.js';
+import { findText, pathText, readPinnedConfig } from '../secrets.js';
 
 const BUNDLE_KEY = 'secrets';
 

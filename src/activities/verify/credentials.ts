@@ -1,24 +1,24 @@
 import { certificatesIn, fingerprintOf } from '../../adapters/credentials/certificates.js';
 import { expiryOf } from '../../adapters/credentials/expiry.js';
 import type { Kubeconfig } from '../../adapters/credentials/kubeconfig.js';
-import { type Talosconfig, judgeTalosconfig } from '../../adapters/credentials/talosconfig.js';
+import { judgeTalosconfig, type Talosconfig } from '../../adapters/credentials/talosconfig.js';
 import { parseSecretYaml } from '../../adapters/yaml.js';
 import { type ConfigFacts, factsOf } from '../../domain/config/facts.js';
 import { documentsOfKind, mainDocument, textAt } from '../../domain/config/tree.js';
 import { formatDuration } from '../../domain/duration.js';
-import type { ClusterIdentity } from '../../domain/plan.js';
+import type { ClusterIdentity } from '../../domain/plan/plan.js';
 import type { Core } from '../../domain/spec/views.js';
 import { type Expiry, isAboutToExpire } from '../../domain/verify/lifetimes.js';
 import { blockedBy, failed, type Finding, unknown } from '../../domain/verify/report.js';
-import { identityOf } from '../preflight/inputs.js';
+import { identityOf } from '../pins.js';
+import type { ActivityContext } from '../runtime/context.js';
 import {
   kubeconfigInvalid,
   readKubeconfig,
   readPinnedConfig,
   readTalosconfig,
   talosconfigProblem,
-} from '../store/secrets.js';
-import type { Step } from '../runtime/step.js';
+} from '../secrets.js';
 import { type Attempt, attempt } from './attempt.js';
 
 /** What a control plane's pinned config says of the cluster. */
@@ -94,7 +94,7 @@ function usable<T>(
   return finding ? { ok: false, finding } : read;
 }
 
-export async function readInputs(step: Step, core: Core): Promise<Inputs> {
+export async function readInputs(step: ActivityContext, core: Core): Promise<Inputs> {
   const speaker = core.controlPlanes.find(({ name }) => name === core.bootstrapNode);
   const [config, talosconfig, kubeconfig] = await Promise.all([
     attempt(step, 'the store', async () => (speaker ? readPinnedConfig(step, core, speaker) : '')),

@@ -1,11 +1,14 @@
 import { digestOf } from '../../adapters/digest.js';
+import { runRecord } from '../../adapters/store/run.js';
 import { parseSecretYaml } from '../../adapters/yaml.js';
 import { diffConfigs } from '../../domain/config/diff.js';
-import type { SpecNode } from '../../domain/spec/schema.js';
-import type { ClusterAccess } from '../../domain/spec/views.js';
+import { documentNameMask, type Sides } from '../../domain/diff/decrypted.js';
+import { configMoves } from '../../domain/plan/held.js';
+import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { type Finding, nodeFinding } from '../../domain/verify/report.js';
-import { readPinnedConfig } from '../store/secrets.js';
-import type { Step } from '../runtime/step.js';
+import { readSides } from '../diff/decrypted.js';
+import type { ActivityContext } from '../runtime/context.js';
+import { readPinnedConfig } from '../secrets.js';
 import { attempt } from './attempt.js';
 
 /** A report holds no more findings of one check, and each comparison parses two configs. */
@@ -18,10 +21,11 @@ interface Difference {
   next: string;
 }
 
-function describe(liveText: string, pinnedText: string): Difference {
+function describe(liveText: string, pinnedText: string, sides: Sides): Difference {
   const [live, pinned] = [parseSecretYaml(liveText), parseSecretYaml(pinnedText)];
   if (!live.parsed || !pinned.parsed) return { how: ', and one of the two is not YAML', next: RESTORE };
-  const { kind, paths } = diffConfigs(live.documents, pinned.documents);
+  const { kind, ...diff } = diffConfigs(live.documents, pinned.documents);
+  const paths = diff.paths.map(documentNameMask(live.documents, pinned.documents, sides));
   if (kind === 'cosmetic')
     return { how: ' only in comments, order or layout', next: 'To restore the pinned text, run: firstboot up' };
   if (kind === 'changed') return { how: ` at ${paths.join(', ')}`, next: RESTORE };
@@ -33,13 +37,13 @@ function describe(liveText: string, pinnedText: string): Difference {
 
 /** Compares the configs of nodes with their pins. Nodes that differ from one pin in one way share one comparison. */
 export class DriftCheck {
-  readonly #step: Step;
-  readonly #access: ClusterAccess;
+  readonly #step: ActivityContext;
+  readonly #spec: Spec;
   readonly #differences = new Map<string, Promise<Difference>>();
 
-  constructor(step: Step, access: ClusterAccess) {
+  constructor(step: ActivityContext, spec: Spec) {
     this.#step = step;
-    this.#access = access;
+    this.#spec = spec;
   }
 
   /** `saved` is the config that the node has saved during this boot, if it has. */
@@ -68,12 +72,25 @@ export class DriftCheck {
     if (known) return known;
     if (this.#differences.size >= MOST_COMPARISONS)
       return Promise.resolve({ how: '', next: 'See the paths with: firstboot plan' });
+    const { store } = this.#step;
+    const compare = async (): Promise<Difference> => {
+      const { value: run } = await runRecord(store, this.#spec).read();
+      if (configMoves(run?.plan.steps ?? []).some(({ name, to }) => name === node.name && to === digest))
+        return {
+          how: ', and is from a run that has not finished',
+          next: 'To finish it, run: firstboot continue, if it is paused, or else: firstboot up',
+        };
+      const [pin, sidesOf] = await Promise.all([
+        readPinnedConfig(this.#step, this.#spec, node),
+        readSides(store, this.#spec),
+      ]);
+      return describe(active, pin, sidesOf(digest));
+    };
     // The digests have proved the drift, so a pin that cannot be read only costs the paths.
-    const difference = attempt(this.#step, 'the store', () => readPinnedConfig(this.#step, this.#access, node)).then(
-      (pin) =>
-        pin.ok
-          ? describe(active, pin.value)
-          : { how: ', which the store does not give for a comparison', next: 'See why with: firstboot plan' },
+    const difference = attempt(this.#step, 'the store', compare).then((it) =>
+      it.ok
+        ? it.value
+        : { how: ', which the store does not give for a comparison', next: 'See why with: firstboot plan' },
     );
     this.#differences.set(key, difference);
     return difference;

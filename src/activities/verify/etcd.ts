@@ -3,15 +3,15 @@ import type { Spec } from '../../domain/spec/schema.js';
 import { type Member, memberOf } from '../../domain/spec/views.js';
 import { etcdFindings, type EtcdView } from '../../domain/verify/etcd.js';
 import { blockedBy, type Finding, nodeFinding, talosctlOn } from '../../domain/verify/report.js';
-import { controlTarget } from '../node/calls.js';
-import type { Step } from '../runtime/step.js';
+import { controlTarget } from '../cluster.js';
+import type { ActivityContext } from '../runtime/context.js';
 import type { Visit } from './nodes.js';
 
 /** An election between two answers looks like a disagreement, and is over by then. */
 const ELECTION_MS = 1500;
 
 export async function checkEtcd(
-  step: Step,
+  step: ActivityContext,
   spec: Spec,
   credentials: TalosCredentials,
   visits: readonly Visit[],

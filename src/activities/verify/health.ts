@@ -6,7 +6,7 @@ import type { Spec } from '../../domain/spec/schema.js';
 import { controlPlanesOf, membersOf } from '../../domain/spec/views.js';
 import { failed, type Finding, talosctlOn, unknown } from '../../domain/verify/report.js';
 import { describeCheck, membersMentioned, runHealth } from '../health/talosctl.js';
-import type { Step } from '../runtime/step.js';
+import type { ActivityContext } from '../runtime/context.js';
 
 /** Talos looks every 5 s, so a shorter run could end before its first answer. */
 const LEAST_WAIT_MS = 6000;
@@ -16,7 +16,7 @@ const MOST_TRIES = 2;
 
 /** `talosctl health`, through a second control plane if the first gives no verdict. */
 export async function checkTalosHealth(
-  step: Step,
+  step: ActivityContext,
   spec: Spec,
   credentials: TalosCredentials,
   deadline: number,

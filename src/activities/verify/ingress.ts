@@ -1,10 +1,10 @@
 import type { Spec } from '../../domain/spec/schema.js';
 import { failed, type Finding, unknown } from '../../domain/verify/report.js';
 import { ingressDifferences } from '../ingress/differences.js';
-import type { Step } from '../runtime/step.js';
+import type { ActivityContext } from '../runtime/context.js';
 import { checking } from './attempt.js';
 
-export function checkIngress(step: Step, spec: Spec): Promise<Finding[]> {
+export function checkIngress(step: ActivityContext, spec: Spec): Promise<Finding[]> {
   if (!spec.ingress) return Promise.resolve([]);
   return checking(step, 'Caddy', async () => {
     const result = await ingressDifferences(step, spec);

@@ -1,4 +1,7 @@
+import { readAppliedSpec } from '../../adapters/store/prepared.js';
+import { same } from '../../domain/config/diff.js';
 import { toMs } from '../../domain/duration.js';
+import { labelsOf } from '../../domain/labels.js';
 import { label, listOf } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { coreOf } from '../../domain/spec/views.js';
@@ -17,20 +20,20 @@ import {
 } from '../../domain/verify/report.js';
 import { versionsOf } from '../../domain/verify/versions.js';
 import { checkBackups } from '../backup/verify.js';
-import { readLedger } from '../bootstrap/ledger.js';
-import { changingRun } from '../lock/holder.js';
 import { withNodeReports } from '../health/node-report.js';
-import { findReturned } from '../removal/returned.js';
-import { pathText } from '../store/secrets.js';
-import type { Step } from '../runtime/step.js';
-import { checkVersions } from '../upgrade/verify.js';
+import { readLedger } from '../ledger.js';
+import type { ActivityContext } from '../runtime/context.js';
+import { pathText } from '../secrets.js';
 import { attempt, checking, until } from './attempt.js';
 import { expiryFindings, pinnedOf, readInputs } from './credentials.js';
 import { checkEtcd } from './etcd.js';
 import { checkTalosHealth } from './health.js';
+import { changingRun, STORE_LIMIT_MS } from './holder.js';
 import { checkIngress } from './ingress.js';
 import { viewKubernetes } from './kubernetes.js';
 import { unvisited, type Visit, visitNodes } from './nodes.js';
+import { findReturned } from './returned.js';
+import { checkVersions } from './versions.js';
 
 /** Leaves room for the calls that follow one that gets no answer. */
 const LONGEST_CALL = '20s';
@@ -57,11 +60,16 @@ function talosconfigFindings(spec: Spec, visits: readonly Visit[]): Finding[] {
   return visits.some(({ contact }) => contact === 'ours') ? [] : (visits[0]?.nodes.map(blockedBy) ?? []);
 }
 
-function checkIdentity(step: Step, { cluster }: Spec, idHash: string, uid: string | Finding): Promise<Finding[]> {
+function checkIdentity(
+  step: ActivityContext,
+  { cluster }: Spec,
+  idHash: string,
+  uid: string | Finding,
+): Promise<Finding[]> {
   return checking(step, 'the ledger', async () => identityFindings(await readLedger(step, { cluster, idHash }), uid));
 }
 
-async function runChecks(step: Step, spec: Spec, deadline: number): Promise<VerifyReport> {
+async function runChecks(step: ActivityContext, spec: Spec, deadline: number): Promise<VerifyReport> {
   const ingress = checkIngress(step, spec);
   const backups = checkBackups(step, spec);
   // Their failures are met where they are awaited, which a failure before that never reaches.
@@ -136,13 +144,26 @@ async function runChecks(step: Step, spec: Spec, deadline: number): Promise<Veri
   return { ...report, ...(versions && { versions }), ...(backup && { backup }) };
 }
 
+/** Pins that are only prepared are work for `up`, and no fault of the cluster. */
+async function asApplied(step: ActivityContext, spec: Spec, deadline: number): Promise<Spec> {
+  const read = await until(step, Math.min(deadline, step.now() + STORE_LIMIT_MS), (limited) =>
+    attempt(limited, 'the store', () => readAppliedSpec(step.store, spec)),
+  );
+  const applied = read.ok && read.value?.cluster === spec.cluster ? read.value : undefined;
+  const pins = ({ nodes, cni }: Spec): unknown => [
+    nodes.map((it) => [it.name, it.address, it.configDigest, labelsOf(it)]),
+    cni.manifestDigest,
+  ];
+  return applied && !same(pins(applied), pins(spec)) ? { ...applied, timeouts: spec.timeouts } : spec;
+}
+
 /** Makes every check, and changes nothing. Whatever has not answered when the budget ends is unknown. */
 export async function inspectCluster(
-  step: Step,
-  { spec, budget }: { spec: Spec; budget: string },
+  step: ActivityContext,
+  { spec: given, budget }: { spec: Spec; budget: string },
 ): Promise<VerifyReport> {
   const deadline = step.startedAt + toMs(budget);
-  const before = await changingRun(step, spec, deadline);
+  const [before, spec] = await Promise.all([changingRun(step, given, deadline), asApplied(step, given, deadline)]);
   if (before !== undefined) return changingReport(spec, step.startedAt, before);
 
   const call = toMs(spec.timeouts.call) > toMs(LONGEST_CALL) ? LONGEST_CALL : spec.timeouts.call;

@@ -1,16 +1,18 @@
 import type { Kubeconfig } from '../../adapters/credentials/kubeconfig.js';
 import type { KubernetesAnswer, KubernetesApi } from '../../adapters/kubernetes/api.js';
+import { readNodeLabels } from '../../adapters/kubernetes/labels.js';
 import { readClusterUid, readDaemonSet } from '../../adapters/kubernetes/reads.js';
 import { toMs } from '../../domain/duration.js';
+import { hasLabels, mislabelledNodes } from '../../domain/labels.js';
 import type { KubernetesNode } from '../../domain/readiness.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { coreOf, membersOf } from '../../domain/spec/views.js';
 import { cniFindings, coreDnsFindings, kubernetesFindings } from '../../domain/verify/cluster.js';
-import { blockedBy, failed, type Finding, unknown } from '../../domain/verify/report.js';
+import { blockedBy, failed, type Finding, nodeFinding, unknown } from '../../domain/verify/report.js';
 import { coreDnsCheck, coreDnsTroubles, daemonSetTroubles } from '../health/network.js';
 import { readNodesOf } from '../health/nodes.js';
-import { pathText } from '../store/secrets.js';
-import type { Step } from '../runtime/step.js';
+import type { ActivityContext } from '../runtime/context.js';
+import { pathText } from '../secrets.js';
 import { type Attempt, attempt } from './attempt.js';
 
 export interface KubernetesView {
@@ -40,14 +42,20 @@ async function withPods(findings: Finding[], troubles: () => Promise<string[]>):
   return findings.map((finding) => ({ ...finding, message: [finding.message, ...reasons].join(' ') }));
 }
 
-async function look(step: Step, spec: Spec, kubeconfig: Kubeconfig, api: KubernetesApi): Promise<KubernetesView> {
+async function look(
+  step: ActivityContext,
+  spec: Spec,
+  kubeconfig: Kubeconfig,
+  api: KubernetesApi,
+): Promise<KubernetesView> {
   const { daemonSet = '' } = spec.cni;
   const members = membersOf(spec);
-  const [uid, nodes, rollout, dns] = await Promise.all([
+  const [uid, nodes, rollout, dns, labelled] = await Promise.all([
     readClusterUid(api),
     readNodesOf(step, spec, api, members),
     daemonSet ? readDaemonSet(api, daemonSet) : undefined,
     attempt(step, 'CoreDNS', () => coreDnsCheck(step, coreOf(spec))(api)),
+    spec.nodes.some(hasLabels) ? readNodeLabels(api) : undefined,
   ]);
 
   const why = ({ reason, status }: Extract<KubernetesAnswer<unknown>, { ok: false }>): Finding =>
@@ -65,12 +73,30 @@ async function look(step: Step, spec: Spec, kubeconfig: Kubeconfig, api: Kuberne
     if (!dns.value.ok) return [blockedBy(why(dns.value))];
     return withPods(coreDnsFindings(dns.value.value, listed), () => coreDnsTroubles(api));
   };
+  const labelFindings = (listed: KubernetesNode[]): Finding[] => {
+    if (!labelled?.ok) return labelled ? [blockedBy(why(labelled))] : [];
+    const wrong = new Set(mislabelledNodes(spec, listed, labelled.value));
+    return members.flatMap((it) =>
+      wrong.has(it.name)
+        ? nodeFinding(
+            'fail',
+            it,
+            'does not have the labels, annotations and taints that are declared',
+            'Run: firstboot up',
+          )
+        : [],
+    );
+  };
   return {
     answered: [uid, nodes].some((answer) => answer.ok || answer.status !== undefined),
     uid: uid.ok ? uid.value : why(uid),
     nodes: nodes.ok ? nodes.value : [],
     kubernetes: nodes.ok
-      ? [...kubernetesFindings(members, nodes.value), ...(await dnsFindings(nodes.value))]
+      ? [
+          ...kubernetesFindings(members, nodes.value),
+          ...labelFindings(nodes.value),
+          ...(await dnsFindings(nodes.value)),
+        ]
       : [blockedBy(why(nodes))],
     cni: !rollout
       ? []
@@ -82,7 +108,11 @@ async function look(step: Step, spec: Spec, kubeconfig: Kubeconfig, api: Kuberne
 }
 
 /** An API that the worker cannot reach is unknown: `talosctl health` judges it from inside the cluster. */
-export async function viewKubernetes(step: Step, spec: Spec, kubeconfig: Attempt<Kubeconfig>): Promise<KubernetesView> {
+export async function viewKubernetes(
+  step: ActivityContext,
+  spec: Spec,
+  kubeconfig: Attempt<Kubeconfig>,
+): Promise<KubernetesView> {
   if (!kubeconfig.ok) return unread(kubeconfig.finding);
   const view = await attempt(step, 'the Kubernetes API', () => {
     const api = step.kubernetes(kubeconfig.value, { timeoutMs: toMs(spec.timeouts.call), signal: step.signal });

@@ -7,12 +7,13 @@ import { label } from '../../domain/problems.js';
 import { shellWord } from '../../domain/shell-word.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { blockedBy, type Finding, nodeFinding, talosctlOn } from '../../domain/verify/report.js';
-import { target } from '../node/calls.js';
-import { configOf, observeNode, type Observation, stageOf } from '../node/observe.js';
-import type { Step } from '../runtime/step.js';
-import { type NodeVersions, nodeVersions, VERSIONS } from '../upgrade/verify.js';
+import { target } from '../cluster.js';
+import { type Observation, observeNode } from '../observe.js';
+import { configOf, stageOf } from '../resources.js';
+import type { ActivityContext } from '../runtime/context.js';
 import { attempt } from './attempt.js';
 import { DriftCheck } from './drift.js';
+import { type NodeVersions, nodeVersions, VERSIONS } from './versions.js';
 
 /** One node, reduced to its findings as soon as it is read: a thousand configs may be 4 GiB. */
 export interface Visit extends NodeVersions {
@@ -108,7 +109,7 @@ function meshFindings(spec: Spec, node: SpecNode, resources: Reading<ResourceNam
 }
 
 async function visit(
-  step: Step,
+  step: ActivityContext,
   spec: Spec,
   node: SpecNode,
   credentials: TalosCredentials,
@@ -150,7 +151,7 @@ async function visit(
 }
 
 /** Reads every node. One that is slow to answer gives up its turn, so silent nodes do not use up the others' time. */
-export function visitNodes(step: Step, spec: Spec, credentials: TalosCredentials): Promise<Visit[]> {
+export function visitNodes(step: ActivityContext, spec: Spec, credentials: TalosCredentials): Promise<Visit[]> {
   const limiter = new Limiter({ busy: 32, busyMs: 1000, total: 512, perLane: 512 });
   const drift = new DriftCheck(step, spec);
   return Promise.all(

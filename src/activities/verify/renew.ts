@@ -10,9 +10,10 @@ import { toMs } from '../../domain/duration.js';
 import { label, type Problem, ProblemError } from '../../domain/problems.js';
 import type { Core } from '../../domain/spec/views.js';
 import { lifetimeOf, type Renewable, type Renewal, renewAt } from '../../domain/verify/lifetimes.js';
-import { readClusterFacts } from '../preflight/inputs.js';
-import { mintKubeconfig } from '../store-kubeconfig.js';
-import { controlTarget } from '../node/calls.js';
+import { controlTarget } from '../cluster.js';
+import { mintKubeconfig } from '../kubeconfig.js';
+import { readClusterFacts } from '../pins.js';
+import type { ActivityContext } from '../runtime/context.js';
 import { collecting, type Look, poll } from '../runtime/poll.js';
 import {
   findKubeconfig,
@@ -23,8 +24,7 @@ import {
   type StoredText,
   TALOSCONFIG_FIELDS,
   talosconfigProblem,
-} from '../store/secrets.js';
-import type { Step } from '../runtime/step.js';
+} from '../secrets.js';
 import { readTalosAuthority } from './authority.js';
 
 interface Client {
@@ -47,7 +47,11 @@ interface Kind<Parsed extends Talosconfig | Kubeconfig> {
 /** Every activity of a long run reads the talosconfig once, so it has to outlast the longest of them. */
 const LEAST_TALOSCONFIG_LIFE_MS = toMs('1d');
 
-function renew<Parsed extends Talosconfig | Kubeconfig>(step: Step, core: Core, kind: Kind<Parsed>): Promise<Renewal> {
+function renew<Parsed extends Talosconfig | Kubeconfig>(
+  step: ActivityContext,
+  core: Core,
+  kind: Kind<Parsed>,
+): Promise<Renewal> {
   const { name, key } = kind;
   let minted: Client | string | undefined;
   const waiting = (reason: string): Look<never> => ({
@@ -103,7 +107,7 @@ function renew<Parsed extends Talosconfig | Kubeconfig>(step: Step, core: Core, 
 }
 
 /** Renews the stored talosconfig if it is due, with its roles and its lifetime. It needs no valid one to do so. */
-export function renewTalosconfig(step: Step, core: Core): Promise<Renewal> {
+export function renewTalosconfig(step: ActivityContext, core: Core): Promise<Renewal> {
   const invalid = (fault: string): ProblemError => new ProblemError(talosconfigProblem(core, fault));
   return renew<Talosconfig>(step, core, {
     name: 'talosconfig',
@@ -134,7 +138,7 @@ export function renewTalosconfig(step: Step, core: Core): Promise<Renewal> {
 }
 
 /** Renews the stored kubeconfig if it is due. It never stores a first one, which is evidence of a bootstrap. */
-export function renewKubeconfig(step: Step, core: Core): Promise<Renewal> {
+export function renewKubeconfig(step: ActivityContext, core: Core): Promise<Renewal> {
   const invalid = (fault: string): ProblemError => kubeconfigInvalid(core, fault);
   return renew<Kubeconfig>(step, core, {
     name: 'kubeconfig',

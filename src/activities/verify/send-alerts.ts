@@ -14,8 +14,8 @@ import {
   withFinding,
 } from '../../domain/verify/alert-log.js';
 import { problemsIn, type VerifyReport } from '../../domain/verify/report.js';
-import { pathText } from '../store/secrets.js';
-import type { Step } from '../runtime/step.js';
+import type { ActivityContext } from '../runtime/context.js';
+import { pathText } from '../secrets.js';
 import { type Attempt, attempt, until } from './attempt.js';
 
 export interface AlertInput {
@@ -40,7 +40,7 @@ const STORE_LIMIT_MS = 6000;
 
 const memories = new Map<string, Memory>();
 
-export function fromStore<T>(step: Step, work: () => Promise<T>): Promise<Attempt<T>> {
+export function fromStore<T>(step: ActivityContext, work: () => Promise<T>): Promise<Attempt<T>> {
   return until(step, step.now() + STORE_LIMIT_MS, (limited) => attempt(limited, 'the store', work));
 }
 
@@ -49,7 +49,7 @@ export function fromStore<T>(step: Step, work: () => Promise<T>): Promise<Attemp
  * changes for this run, unless another run is sending; without, it gives up this run's claim.
  */
 async function syncLog(
-  step: Step,
+  step: ActivityContext,
   access: ClusterAccess,
   memory: Memory,
   see: (changes: Change[]) => Change[],
@@ -72,7 +72,7 @@ async function syncLog(
 }
 
 /** Sends in order, and stops at the first failure, whose reason it returns. */
-async function deliver(step: Step, cluster: string, url: URL, memory: Memory): Promise<string | undefined> {
+async function deliver(step: ActivityContext, cluster: string, url: URL, memory: Memory): Promise<string | undefined> {
   const { changes } = memory;
   for (const [index, change] of changes.entries()) {
     if (change.delivered) continue;
@@ -89,7 +89,7 @@ async function deliver(step: Step, cluster: string, url: URL, memory: Memory): P
 }
 
 async function alert(
-  step: Step,
+  step: ActivityContext,
   { access, alerts, report, carried, budget }: AlertInput,
   memory: Memory,
 ): Promise<AlertStatus | undefined> {
@@ -128,7 +128,7 @@ async function alert(
 }
 
 /** Tells Prometheus of a report, and the webhook of every change of state that it has not had. */
-export async function sendAlerts(step: Step, input: AlertInput): Promise<AlertStatus | undefined> {
+export async function sendAlerts(step: ActivityContext, input: AlertInput): Promise<AlertStatus | undefined> {
   const { access, report } = input;
   step.metrics.recordReport(report);
   const name = JSON.stringify([access.cluster, pathText(access, input.alerts?.webhookKey ?? WEBHOOK_KEY)]);

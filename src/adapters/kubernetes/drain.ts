@@ -29,7 +29,7 @@ const nodeSchema = z
 
 export type NodeObject = z.output<typeof nodeSchema>;
 
-const podSchema = z.object({
+export const drainedPodSchema = z.object({
   metadata: z.object({
     name: z.string(),
     namespace: z.string(),
@@ -42,7 +42,7 @@ const podSchema = z.object({
   status: z.object({ phase: z.string().optional() }).optional(),
 });
 
-type Pod = z.output<typeof podSchema>;
+type Pod = z.output<typeof drainedPodSchema>;
 
 const nodePath = (name: string): string => `/api/v1/nodes/${encodeURIComponent(name)}`;
 
@@ -64,7 +64,14 @@ export function setCordon(api: KubernetesApi, node: NodeObject, cordoned: boolea
   });
 }
 
-function mustLeave({ metadata, status }: Pod): boolean {
+export const podName = ({ metadata }: Pod): string => `${metadata.namespace}/${metadata.name}`;
+
+/** Whether no controller would start it again. */
+export function isUnmanaged({ metadata }: Pod): boolean {
+  return !metadata.deletionTimestamp && !metadata.ownerReferences.some(({ controller }) => controller);
+}
+
+export function mustLeave({ metadata, status }: Pod): boolean {
   if (status?.phase === 'Succeeded' || status?.phase === 'Failed') return false;
   if ('kubernetes.io/config.mirror' in metadata.annotations) return false;
   return !metadata.ownerReferences.some(({ kind, controller }) => controller && kind === 'DaemonSet');
@@ -97,17 +104,19 @@ async function evict(
 /**
  * Asks every pod that must leave a node to do so, and returns a clause for each that is still there. A pod that
  * tolerates the cordon may be replaced on the same node without end, so only those that were there at the first call
- * count, as with kubectl drain. `memo` keeps the age of the newest of them between calls.
+ * count, as with kubectl drain. `memo` keeps the age of the newest of them between calls. Where a pod would be
+ * lost for good and that is not allowed, none is evicted.
  */
 export async function evictPods(
   api: KubernetesApi,
   nodeName: string,
   memo: Record<string, unknown>,
-): Promise<KubernetesAnswer<string[]>> {
+  deletesUnmanaged = false,
+): Promise<KubernetesAnswer<string[] | { unmanaged: string[] }>> {
   const pods = await readList(
     api,
     `/api/v1/pods?fieldSelector=${encodeURIComponent(`spec.nodeName=${nodeName}`)}`,
-    podSchema,
+    drainedPodSchema,
   );
   if (!pods.ok) return pods;
   const key = `newestPod/${nodeName}`;
@@ -115,6 +124,8 @@ export async function evictPods(
   const newest = typeof memo[key] === 'string' ? memo[key] : (created.toSorted().at(-1) ?? '');
   const left = pods.value.filter((pod) => mustLeave(pod) && pod.metadata.creationTimestamp <= newest);
   memo[key] = left.length > 0 ? newest : undefined;
-  const clauses = left.map(async (pod) => `${pod.metadata.namespace}/${pod.metadata.name} ${await evict(api, pod)}`);
+  const unmanaged = deletesUnmanaged ? [] : left.filter(isUnmanaged).map(podName);
+  if (unmanaged.length > 0) return { ok: true, value: { unmanaged } };
+  const clauses = left.map(async (pod) => `${podName(pod)} ${await evict(api, pod)}`);
   return { ok: true, value: await Promise.all(clauses) };
 }

@@ -1,7 +1,8 @@
 // What the removal of a node needs of Kubernetes.
 import { z } from 'zod';
-import type { LocalVolume } from '../../domain/removal/types.js';
+import type { Workloads } from '../../domain/plan/survey.js';
 import type { KubernetesAnswer, KubernetesApi } from './api.js';
+import { drainedPodSchema, isUnmanaged, mustLeave, podName } from './drain.js';
 import { readList } from './reads.js';
 
 const named = z.object({ namespace: z.string(), name: z.string() });
@@ -16,43 +17,57 @@ const volumeSchema = z.object({
   }),
 });
 
-const podSchema = z.object({
-  metadata: named.extend({ ownerReferences: z.array(z.object({ kind: z.string() })).default([]) }),
-  spec: z.object({ volumes: z.array(z.object({ name: z.string(), hostPath: z.unknown().optional() })).default([]) }),
+const podSchema = drainedPodSchema.extend({
+  spec: z.object({
+    nodeName: z.string().default(''),
+    volumes: z.array(z.object({ name: z.string(), hostPath: z.unknown().optional() })).default([]),
+  }),
 });
 
 /** Each provisioner of local volumes has a topology key of its own, and all give it the Node's name as its value. */
-function onlyOn(nodeName: string, { spec }: z.output<typeof volumeSchema>): boolean {
-  const terms = spec.nodeAffinity?.required?.nodeSelectorTerms ?? [];
-  const pinned = ({ matchExpressions, matchFields }: z.output<typeof term>): boolean =>
-    [...matchExpressions, ...matchFields].some(
-      ({ operator, values }) => operator === 'In' && values.join() === nodeName,
-    );
-  return terms.length > 0 && terms.every(pinned);
+function boundTo({ spec }: z.output<typeof volumeSchema>): string[] {
+  const [first = [], ...others] = (spec.nodeAffinity?.required?.nodeSelectorTerms ?? []).map(
+    ({ matchExpressions, matchFields }) =>
+      [...matchExpressions, ...matchFields].flatMap(({ operator, values }) =>
+        operator === 'In' && values.length === 1 ? values : [],
+      ),
+  );
+  return [...new Set(first)].filter((name) => others.every((names) => names.includes(name)));
 }
 
-/** Pods of DaemonSets and static pods mount the host for what it is, and not to keep data there. */
-export async function readLocalVolumes(api: KubernetesApi, nodeName: string): Promise<KubernetesAnswer<LocalVolume[]>> {
-  const selector = encodeURIComponent(`spec.nodeName=${nodeName}`);
+/** Over all nodes, which keeps a plan well below Temporal's limit on a payload. */
+const MOST_VOLUMES = 4000;
+
+/** By Node. Pods of DaemonSets and static pods mount the host for what it is, and not to keep data there. */
+export async function readWorkloads(api: KubernetesApi): Promise<KubernetesAnswer<Map<string, Workloads>>> {
   const [volumes, pods] = await Promise.all([
     readList(api, '/api/v1/persistentvolumes', volumeSchema),
-    readList(api, `/api/v1/pods?fieldSelector=${selector}`, podSchema),
+    readList(api, '/api/v1/pods', podSchema),
   ]);
   if (!volumes.ok) return volumes;
   if (!pods.ok) return pods;
-  const persistent = volumes.value
-    .filter((volume) => onlyOn(nodeName, volume))
-    .map(({ metadata: { name }, spec: { claimRef } }): LocalVolume => {
-      return { kind: 'persistentVolume', name, claim: claimRef && `${claimRef.namespace}/${claimRef.name}` };
-    });
-  const hostPaths = pods.value
-    .filter(({ metadata }) => !metadata.ownerReferences.some(({ kind }) => kind === 'DaemonSet' || kind === 'Node'))
-    .flatMap(({ metadata, spec }) =>
-      spec.volumes
-        .filter(({ hostPath }) => hostPath)
-        .map(({ name }): LocalVolume => ({ kind: 'hostPath', name, pod: `${metadata.namespace}/${metadata.name}` })),
-    );
-  return { ok: true, value: [...persistent, ...hostPaths] };
+  const byNode = new Map<string, Workloads>();
+  const on = (name: string): Workloads =>
+    byNode.get(name) ?? (byNode.set(name, { evictable: false, unmanaged: [], volumes: [] }), on(name));
+  for (const volume of volumes.value) {
+    const { claimRef } = volume.spec;
+    const claim = claimRef && `${claimRef.namespace}/${claimRef.name}`;
+    for (const name of boundTo(volume))
+      on(name).volumes.push({ kind: 'persistentVolume', name: volume.metadata.name, claim });
+  }
+  for (const pod of pods.value.filter(mustLeave)) {
+    const own = on(pod.spec.nodeName);
+    own.evictable = true;
+    if (isUnmanaged(pod)) own.unmanaged.push(podName(pod));
+    for (const { name, hostPath } of pod.spec.volumes)
+      if (hostPath) own.volumes.push({ kind: 'hostPath', name, pod: podName(pod) });
+  }
+  const most = Math.ceil(MOST_VOLUMES / Math.max(1, byNode.size));
+  for (const own of byNode.values()) {
+    const more = own.volumes.splice(most).length;
+    if (more > 0) own.volumes.push({ kind: 'more', name: String(more) });
+  }
+  return { ok: true, value: byNode };
 }
 
 /** With `uid`, a later Node of the same name is left alone, and counts as `absent`. */

@@ -1,11 +1,11 @@
 // The keys that firstboot keeps, each with its type. docs/reference/store.md and the policies in deploy/ list the same keys.
 import { z } from 'zod';
-import { type AppliedRecord, appliedRecordSchema } from '../../domain/apply/applied.js';
-import { type LockRecord, lockRecordSchema } from '../../domain/apply/lock.js';
-import { auditRecordSchema, type AuditRecord } from '../../domain/audit.js';
+import { type AppliedRecord, appliedRecordSchema } from '../../domain/applied.js';
+import { type AuditRecord, auditRecordSchema } from '../../domain/audit.js';
 import { type BackupKey, backupKeySchema, type BackupLog, backupLogSchema } from '../../domain/backup/manifest.js';
 import { LEDGER_FORMAT, type LedgerRecord, ledgerRecordSchema } from '../../domain/bootstrap/record.js';
 import { type LastVerify, lastVerifySchema } from '../../domain/fleet/last-verify.js';
+import { type LockRecord, lockRecordSchema } from '../../domain/lock.js';
 import { type MeshRecord, meshRecordSchema } from '../../domain/mesh/record.js';
 import { type RollRecord, rollRecordKey, rollRecordSchema } from '../../domain/roll/record.js';
 import { type ClusterAccess, secretPath } from '../../domain/spec/views.js';

@@ -95,13 +95,19 @@ export async function readPrepared(
   return (await preparedRecord(store, place, digest).read()).value;
 }
 
-/** What this version of talosctl passed when the spec was prepared. A record that cannot be read vouches for nothing. */
-export async function readPassed(store: SecretStore, spec: Spec, talosctl: string): Promise<Passed> {
+/** What `prepare` found out about a spec's configs. Undefined also where this login may not read that. */
+export async function readValidated(store: SecretStore, spec: Spec): Promise<Validated | undefined> {
   const record = await readPrepared(store, spec, preparedDigest(spec)).catch((error: unknown) => {
     if (error instanceof ProblemError) return undefined;
     throw error;
   });
-  const configs = record?.validated?.talosctl === talosctl ? record.validated.configs : [];
+  return record?.validated;
+}
+
+/** What this version of talosctl passed when the spec was prepared. A record that cannot be read vouches for nothing. */
+export async function readPassed(store: SecretStore, spec: Spec, talosctl: string): Promise<Passed> {
+  const validated = await readValidated(store, spec);
+  const configs = validated?.talosctl === talosctl ? validated.configs : [];
   const passed = new Set(configs.map((it) => `${it.mode} ${it.sha256}`));
   return (config, mode) => passed.has(`${mode} ${sha256(config)}`);
 }

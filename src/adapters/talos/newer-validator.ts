@@ -3,8 +3,7 @@ import { documentsOfKind, mainDocument, textAt } from '../../domain/config/tree.
 import type { Environment } from '../home.js';
 import { ensureTalosctl, knows, needsOwnTalosctl } from '../programs/talosctl.js';
 import { parseSecretYaml } from '../yaml.js';
-import type { Talos } from './port.js';
-import { createTalos } from './talos.js';
+import { createTalos, type Talos } from './talos.js';
 
 /** A spec has no talosVersion, but each config names its installer. */
 function talosVersionOf(config: string): string | undefined {

@@ -1,18 +1,23 @@
 // What the rest of firstboot knows of Talos. No text in these types comes from talosctl or a node as it was printed.
+import type { ClientHttp2Session } from 'node:http2';
+import type { TLSSocket } from 'node:tls';
 import type { EtcdMember } from '../../domain/etcd.js';
-import type { ValidationMode } from '../../domain/platform.js';
-import type { EtcdProgressCalls } from './etcd-progress.js';
-import type { RemovalCalls } from './removal.js';
-import type { ServiceCalls } from './services.js';
-import type { SharedConnection } from './shared-connection.js';
-import type { SnapshotCalls } from './snapshots.js';
-import type { UpgradeCalls } from './upgrades.js';
 
 /** The current context of a talosconfig, as PEM. */
 export interface TalosCredentials {
   ca: string;
   crt: string;
   key: string;
+}
+
+export interface Opened {
+  session: ClientHttp2Session;
+  socket: TLSSocket;
+}
+
+export interface Connection {
+  readonly isOpen: boolean;
+  use<T>(target: Target, use: (opened: Opened) => Promise<Answer<T>>): Promise<Answer<T>>;
 }
 
 export interface Target {
@@ -22,7 +27,7 @@ export interface Target {
   /** Over gRPC, a server with any other key is sent nothing. As in `ServerCertificate`. */
   certFingerprint?: string | undefined;
   /** Reads with credentials, and a change that has no stream, use this in place of a connection of their own. */
-  connection?: SharedConnection | undefined;
+  connection?: Connection | undefined;
   timeoutMs: number;
   signal?: AbortSignal | undefined;
   /** The cluster. Processes are shared fairly between lanes. */
@@ -185,18 +190,4 @@ export interface NodeReader {
   /** These two hang until the time limit while the node's etcd is not running. */
   etcdMembers(target: AuthenticatedTarget): Promise<Answer<EtcdMember[]>>;
   etcdStatus(target: AuthenticatedTarget): Promise<Answer<EtcdStatus>>;
-}
-
-/** A method throws only the signal's reason, ToolMissing, or what the caller's own stream throws. */
-export interface Talos extends NodeReader, EtcdProgressCalls, ServiceCalls, SnapshotCalls, RemovalCalls, UpgradeCalls {
-  /** The client's version. Throws ToolMissing if it is missing or too old. */
-  checkTool(): Promise<string>;
-  validate(config: string, call: Pick<Target, 'lane' | 'signal'> & { mode?: ValidationMode }): Promise<Validation>;
-  apply(target: Target, config: string, options: ApplyOptions): Promise<ApplyResult>;
-  /** Starts at once, ahead of any queue, since the permission to call it ages. */
-  bootstrap(target: AuthenticatedTarget): Promise<BootstrapResult>;
-  reboot(target: AuthenticatedTarget): Promise<Answer<void>>;
-  /** A new admin kubeconfig, which is a secret. */
-  kubeconfig(target: AuthenticatedTarget): Promise<Answer<string>>;
-  health(target: AuthenticatedTarget, request: HealthRequest): Promise<HealthResult>;
 }

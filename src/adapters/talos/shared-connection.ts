@@ -3,12 +3,7 @@ import type { TLSSocket } from 'node:tls';
 import { hostAndPort } from '../../domain/address.js';
 import { openConnection, TALOS_PORT } from './connect.js';
 import { fault } from './faults.js';
-import type { Answer, Fault, Target } from './port.js';
-
-interface Opened {
-  session: ClientHttp2Session;
-  socket: TLSSocket;
-}
+import type { Answer, Connection, Fault, Opened, Target } from './port.js';
 
 export function sessionOver(socket: TLSSocket, { address }: Target): ClientHttp2Session {
   return connect(`https://${hostAndPort(address, TALOS_PORT)}`, { createConnection: () => socket }).on(
@@ -21,7 +16,7 @@ export function sessionOver(socket: TLSSocket, { address }: Target): ClientHttp2
  * One connection for the calls of one look at one node, since a handshake costs more than all of them. Once it has been
  * open it is never made again, so all who answer on it are one machine in one boot.
  */
-export class SharedConnection {
+export class SharedConnection implements Connection {
   #opening: Promise<Answer<Opened>> | undefined;
   #opened: Opened | undefined;
   #closed = false;

@@ -1,17 +1,28 @@
 import { compareVersions, parseVersion, type Version } from '../../domain/config/versions.js';
+import type { ValidationMode } from '../../domain/platform.js';
 import { ProblemError } from '../../domain/problems.js';
 import { sha256 } from '../digest.js';
 import { apply } from './apply.js';
-import { etcdProgressCalls } from './etcd-progress.js';
+import { etcdProgressCalls, type EtcdProgressCalls } from './etcd-progress.js';
 import { grpcReader } from './grpc-reader.js';
 import { Grpc } from './grpc.js';
-import type { HealthRequest, Talos } from './port.js';
-import { removalCalls } from './removal.js';
-import { serviceCalls } from './services.js';
-import { snapshotCalls } from './snapshots.js';
-import { talosctlReader } from './talosctl-reader.js';
+import type {
+  Answer,
+  ApplyOptions,
+  ApplyResult,
+  AuthenticatedTarget,
+  BootstrapResult,
+  HealthRequest,
+  HealthResult,
+  NodeReader,
+  Target,
+  Validation,
+} from './port.js';
+import { removalCalls, type RemovalCalls } from './removal.js';
+import { serviceCalls, type ServiceCalls } from './services.js';
+import { snapshotCalls, type SnapshotCalls } from './snapshots.js';
 import { INSTALL_TALOSCTL, Talosctl, targetArguments } from './talosctl.js';
-import { upgradeCalls } from './upgrades.js';
+import { upgradeCalls, type UpgradeCalls } from './upgrades.js';
 import { bootstrapResultOf, healthCheckOf, healthResultOf, validationOf } from './verdicts.js';
 
 const OLDEST_TALOSCTL: Version = [1, 12, 0];
@@ -21,7 +32,6 @@ const MOST_REMEMBERED = 20_000;
 export interface TalosOptions {
   /** A name on PATH, or a path. */
   talosctl?: string;
-  reads?: 'grpc' | 'talosctl';
 }
 
 function healthFlags({ controlPlanes, workers, waitMs }: HealthRequest): string[] {
@@ -52,7 +62,7 @@ export function createTalos(options: TalosOptions = {}): Talos {
   /** Configs that passed, by digest. `up` asks for its plan and again for its run, and only the tool can change. */
   const valid = new Set<string>();
   return {
-    ...(options.reads === 'talosctl' ? talosctlReader(talosctl, grpcReader(grpc).read) : grpcReader(grpc)),
+    ...grpcReader(grpc),
     ...etcdProgressCalls(grpc),
     ...serviceCalls(grpc),
     ...snapshotCalls,
@@ -94,4 +104,18 @@ export function createTalos(options: TalosOptions = {}): Talos {
       return healthResultOf(exit);
     },
   };
+}
+
+/** A method throws only the signal's reason, ToolMissing, or what the caller's own stream throws. */
+export interface Talos extends NodeReader, EtcdProgressCalls, ServiceCalls, SnapshotCalls, RemovalCalls, UpgradeCalls {
+  /** The client's version. Throws ToolMissing if it is missing or too old. */
+  checkTool(): Promise<string>;
+  validate(config: string, call: Pick<Target, 'lane' | 'signal'> & { mode?: ValidationMode }): Promise<Validation>;
+  apply(target: Target, config: string, options: ApplyOptions): Promise<ApplyResult>;
+  /** Starts at once, ahead of any queue, since the permission to call it ages. */
+  bootstrap(target: AuthenticatedTarget): Promise<BootstrapResult>;
+  reboot(target: AuthenticatedTarget): Promise<Answer<void>>;
+  /** A new admin kubeconfig, which is a secret. */
+  kubeconfig(target: AuthenticatedTarget): Promise<Answer<string>>;
+  health(target: AuthenticatedTarget, request: HealthRequest): Promise<HealthResult>;
 }

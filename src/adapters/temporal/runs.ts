@@ -1,8 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, type WorkflowExecutionDescription, WorkflowNotFoundError } from '@temporalio/client';
+import type { ScheduleEdit } from '../../domain/plan/steps.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { PROGRESS_SIGNAL, type ProgressUpdate, type Waiting, type Watch } from '../../domain/status.js';
-import { deleteSchedules, updateSchedules } from './schedules.js';
+import { schedulesOf } from './schedule-slots.js';
+import { deleteSchedules, scheduleChanges, updateSchedules } from './schedules.js';
 import { registerSearchAttributes } from './search-attributes.js';
 
 /** What activities ask of Temporal itself. */
@@ -15,6 +17,10 @@ export interface Runs {
   runningType(workflowId: string): Promise<string | undefined>;
   /** Whether this server knows a run, and it is over. A run of another server is not known to have ended. */
   hasEnded(workflowId: string, runId: string): Promise<boolean>;
+  /** Whether this server knows a run, and it is not over. */
+  isOpen(workflowId: string, runId: string): Promise<boolean>;
+  /** What `updateSchedules` would do, or `deleteSchedules` for a cluster that `ends`. */
+  scheduleEdits(spec: Spec, ends: boolean): Promise<ScheduleEdit[]>;
   /** Terminates the run under an id if it only outlives an earlier run under `owner`. Returns whether the id is free. */
   endOrphan(workflowId: string, owner: string): Promise<boolean>;
   /** Whether a run may set firstboot's search attributes. Asked anew each time, since a server can lose its database. */
@@ -102,6 +108,22 @@ export class TemporalRuns implements Runs {
   async hasEnded(workflowId: string, runId: string): Promise<boolean> {
     const run = await this.#describe(workflowId, runId);
     return run !== undefined && run.status.name !== 'RUNNING';
+  }
+
+  async isOpen(workflowId: string, runId: string): Promise<boolean> {
+    return (await this.#describe(workflowId, runId))?.status.name === 'RUNNING';
+  }
+
+  async scheduleEdits(spec: Spec, ends: boolean): Promise<ScheduleEdit[]> {
+    if (ends)
+      return (await this.#limited(() => schedulesOf(this.#client, spec))).map(({ scheduleId: id }) => ({
+        id,
+        action: 'deleted',
+      }));
+    const changes = await this.#limited(() => scheduleChanges(this.#client, spec, this.#taskQueue));
+    return changes.flatMap(({ id, action }) =>
+      action === 'created' || action === 'updated' || action === 'deleted' ? { id, action } : [],
+    );
   }
 
   async endOrphan(workflowId: string, owner: string): Promise<boolean> {

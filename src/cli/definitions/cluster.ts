@@ -40,7 +40,7 @@ export const CLUSTER_COMMANDS: readonly CommandDefinition[] = [
     name: 'plan',
     summary: 'Show what up would do, and every problem',
     description:
-      'It changes no machine and no pin. The first plan of a new cluster prepares it; later ones store only drafts.',
+      'It changes no machine and no pin. The first plan of a new cluster makes its keys and lock file; later ones store only drafts.',
     arguments: [FILE_ARGUMENT],
     options: [
       ['--diff', 'show old and new values, with secrets masked'],
@@ -53,10 +53,11 @@ export const CLUSTER_COMMANDS: readonly CommandDefinition[] = [
   {
     name: 'approve',
     summary: "Show a waiting run's plan, and let it go ahead",
-    description: 'On a terminal it asks first.',
+    description: "It asks first. A plan that erases takes the cluster's name, and a login that may write the store.",
     arguments: [CLUSTER_ARGUMENT],
     options: [
-      ['-y, --yes', 'do not ask'],
+      YES_OPTION,
+      ['--confirm <name>', "for a plan that erases: the cluster's name, in place of typing it"],
       ['--digest <digest>', 'approve only the plan that has this digest'],
       ['-f, --follow', 'follow the run to its end'],
     ],
@@ -81,6 +82,7 @@ export const CLUSTER_COMMANDS: readonly CommandDefinition[] = [
   {
     name: 'continue',
     summary: 'Let a paused roll or upgrade go on',
+    description: 'It plans again, and does no more than the approved plan showed.',
     arguments: [CLUSTER_ARGUMENT],
     options: [['-f, --follow', 'follow the run to its end']],
     examples: ['firstboot continue lab'],

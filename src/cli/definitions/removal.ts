@@ -1,6 +1,9 @@
 import { type CommandDefinition, CONFIRM_OPTION, FILE_ARGUMENT } from './definition.js';
 
-const WIPE_DISK = ['--wipe-disk <disks...>', 'data disks to erase too, each by its path, serial or WWID'] as const;
+const WIPE_DISK = [
+  '--wipe-disk <disks...>',
+  'data disks to erase too, by path, serial or WWID; locked volumes to lose, by name',
+] as const;
 
 export const REMOVAL_COMMANDS: readonly CommandDefinition[] = [
   {
@@ -29,7 +32,7 @@ export const REMOVAL_COMMANDS: readonly CommandDefinition[] = [
     arguments: [FILE_ARGUMENT],
     options: [
       ['--gone <nodes...>', 'names or addresses of machines that will never answer'],
-      [WIPE_DISK[0], 'data disks to erase too, each as <node>:<path, serial or WWID>'],
+      [WIPE_DISK[0], 'data disks to erase too, or locked volumes to lose, each as <node>:<disk or volume>'],
       CONFIRM_OPTION,
     ],
     examples: ['firstboot destroy', 'firstboot destroy cluster.yaml --gone w2 --confirm lab'],

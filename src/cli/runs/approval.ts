@@ -1,13 +1,15 @@
-// A person's side of applyCluster's approval.
+// A person's side of a run's approval.
 import { WorkflowNotFoundError } from '@temporalio/client';
 import { sleep } from '../../adapters/time.js';
 import type { ClusterRun } from '../../client/run.js';
-import type { PlanStatus } from '../../domain/apply/approval.js';
+import type { PlanStatus } from '../../domain/approval.js';
+import type { AnyPlan } from '../../domain/plan/plan.js';
 import type { Session } from '../session/call.js';
+import { agreesTo } from '../session/confirm.js';
 import { resultOf, showProgress } from './follow.js';
 import type { Temporal } from './temporal.js';
 
-const GAP_MS = { planning: 250, waiting: 1000 };
+const GAP_MS = { planning: 100, waiting: 1000 };
 
 /** Undefined if the run ends in that state, as one that is cancelled does. */
 async function awaitChange(
@@ -35,9 +37,13 @@ export function awaitPlan(session: Session, temporal: Temporal, run: ClusterRun)
 }
 
 /** What was typed, unless the run is answered from somewhere else, or ends, while the question stands. */
-export async function askApproval(session: Session, run: ClusterRun): Promise<'yes' | 'no' | 'elsewhere'> {
+export async function askApproval(
+  session: Session,
+  run: ClusterRun,
+  plan: AnyPlan,
+): Promise<'yes' | 'no' | 'elsewhere'> {
   const asking = new AbortController();
-  const typed = session.out.agrees('Go ahead?', asking.signal).then((agreed) => (agreed ? 'yes' : 'no'));
+  const typed = agreesTo(session, plan, asking.signal).then((agreed) => (agreed ? 'yes' : 'no'));
   const answered = awaitChange(session, run, 'waiting', asking.signal).then(() => 'elsewhere' as const);
   return Promise.race([typed, answered]).finally(() => asking.abort());
 }

@@ -3,17 +3,18 @@
 import { randomUUID } from 'node:crypto';
 import { temporalSettings } from '../../adapters/temporal/connection.js';
 import { sleep } from '../../adapters/time.js';
-import { checkEmbeddedQueue } from '../schedule-checks.js';
+import { erases } from '../../domain/catalog.js';
 import { Lease } from '../../embedded/lease.js';
-import { erases, notResumed, type OpenRun, openRuns, sharesQueue, wouldGoOn } from '../../embedded/open-runs.js';
+import { notResumed, type OpenRun, openRuns, sharesQueue, wouldGoOn } from '../../embedded/open-runs.js';
 import { embeddedEnvironment, embeddedPaths, workerIdentity } from '../../embedded/settings.js';
 import { embeddedWorkerOptions } from '../../embedded/worker.js';
 import { taskQueue } from '../../settings.js';
+import { checkEmbeddedQueue } from '../schedule-checks.js';
 import type { Session } from '../session/call.js';
-import { connect } from './connect.js';
 import { useProgram } from '../session/store.js';
-import type { Server, TemporalRequest } from './temporal.js';
 import { paint } from '../terminal/text.js';
+import { connect } from './connect.js';
+import type { Server, TemporalRequest } from './server.js';
 
 const WATCH_MS = 1000;
 

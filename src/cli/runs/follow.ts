@@ -34,9 +34,17 @@ export function statusOf(run: ClusterRun): Promise<RunStatus | undefined> {
   return run.status().catch(() => undefined);
 }
 
+/** Whether a run's history is not one that this firstboot's workflows would make. */
+export function isUnreplayable(error: unknown): boolean {
+  return error instanceof Error && (/nondeterminism/i.test(error.message) || isUnreplayable(error.cause));
+}
+
 async function failureOf(run: ClusterRun, { cause }: WorkflowFailedError): Promise<RunFailure> {
   const stopped = cause instanceof CancelledFailure ? 'cancelled' : cause instanceof TerminatedFailure && 'terminated';
-  const how = stopped ? `was ${stopped}` : `ended without a result (${cause?.name})`;
+  const lost = isUnreplayable(cause)
+    ? 'was begun by another version of firstboot, and has been ended'
+    : `ended without a result (${cause?.name})`;
+  const how = stopped ? `was ${stopped}` : lost;
   const cordons = takesLock(run.type) ? cordonText(await statusOf(run)) : '';
   const message = `The run ${run.workflowId} ${how}. ${cordons}`.trimEnd();
   const next = 'Nothing was undone. Starting again is safe, and carries on from what the machines are now.';

@@ -1,14 +1,14 @@
 // The changing run that a command finds open, or opens.
 import { digestOfValue } from '../../adapters/digest.js';
-import { specDigest } from '../../adapters/store/prepared.js';
-import { clusterBusy, type LatestRun } from '../../client.js';
+import { specDigest, specIn } from '../../adapters/store/prepared.js';
+import type { LatestRun } from '../../client.js';
 import type { ClusterRun } from '../../client/run.js';
+import type { PlanStatus } from '../../domain/approval.js';
 import type { WorkflowArgs, WorkflowResult, WorkflowType } from '../../domain/catalog.js';
 import { ProblemError } from '../../domain/problems.js';
-import { checkSpec } from '../../domain/spec/parse.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import type { Session } from '../session/call.js';
-import { follow } from './follow.js';
+import { isUnreplayable } from './follow.js';
 import type { Temporal } from './temporal.js';
 
 /** Whether a run is held up only because it is on the embedded server and no command runs its worker. */
@@ -30,20 +30,43 @@ export async function observing<Value>(
   return work().finally(stop);
 }
 
-/** Makes sure of a worker, unless a run of another type is open. */
-export async function requireIdle(temporal: Temporal, cluster: string, type: WorkflowType): Promise<void> {
-  const latest = await temporal.firstboot.latest(cluster);
-  if (latest?.open && latest.run.type !== type) throw clusterBusy(cluster);
-  await temporal.needWorker();
+export async function hasSpec(run: ClusterRun, spec: Spec): Promise<boolean> {
+  const theirs = specIn(await run.input());
+  return theirs !== undefined && specDigest(theirs) === specDigest(spec);
 }
 
-/** The `up` of release 0.1.0 adds to a spec the identity of each machine whose disk it has had approved. */
-export async function hasSpec(run: ClusterRun, spec: Spec): Promise<boolean> {
-  const check = checkSpec(await run.input());
-  if (!check.valid) return false;
-  const declared = new Map(spec.nodes.map(({ name, identity }) => [name, identity]));
-  const nodes = check.spec.nodes.map((it) => (it.approved ? { ...it, identity: declared.get(it.name) } : it));
-  return specDigest({ ...check.spec, nodes }) === specDigest(spec);
+export function describeRun({ run, startedAt }: LatestRun): string {
+  return `the ${run.type} run ${run.workflowId}, started at ${startedAt.toISOString()}`;
+}
+
+/**
+ * The cluster's open run, with its plan where a worker tells. One that this firstboot cannot replay is ended: the
+ * machines and the store say how far it got, so a new run finishes its work.
+ */
+export async function openRun(
+  session: Session,
+  temporal: Temporal,
+  cluster: string,
+): Promise<(LatestRun & { status?: PlanStatus }) | undefined> {
+  const latest = await temporal.firstboot.latest(cluster);
+  if (!latest?.open) return undefined;
+  const { run } = latest;
+  try {
+    return { ...latest, status: await observing(session, temporal, run, () => run.plan()) };
+  } catch (error) {
+    const now = await temporal.firstboot.latest(cluster);
+    if (now?.open && !isUnreplayable(error)) return now;
+    const reason = 'It was begun by another version of firstboot, and this one cannot carry it on.';
+    const ended = await run.handle.terminate(reason).then(
+      () => true,
+      () => false,
+    );
+    if (ended)
+      session.out.warn(
+        `Ended ${describeRun(latest)}. ${reason} Nothing was undone, and a new run goes on from what the machines are now.`,
+      );
+    return undefined;
+  }
 }
 
 /** Starts a changing workflow, or returns the open run of that type that has the same input. */
@@ -63,16 +86,4 @@ export async function startOrAttach<Type extends WorkflowType>(
     await needWorker(run.workflowId, { mayErase: true });
     return { run: run as ClusterRun<WorkflowResult<Type>>, started: false };
   }
-}
-
-/** All that a command needs to run a changing workflow to its end. */
-export async function runChange<Type extends WorkflowType>(
-  session: Session,
-  temporal: Temporal,
-  cluster: string,
-  type: Type,
-  ...args: WorkflowArgs<Type>
-): Promise<WorkflowResult<Type>> {
-  const { run } = await startOrAttach(session, temporal, cluster, type, ...args);
-  return follow(session, temporal, cluster, run);
 }

@@ -1,51 +1,18 @@
-import { type Client, isGrpcServiceError, ServiceError } from '@temporalio/client';
+import { isGrpcServiceError, ServiceError } from '@temporalio/client';
 import { TemporalError, temporalSettings, type TemporalSettings } from '../../adapters/temporal/connection.js';
 import { FirstbootClient } from '../../client.js';
-import { formatDuration, toMs } from '../../domain/duration.js';
 import { pollersOf } from '../../doctor/pollers.js';
-import { checkOutsideQueue, type Finding } from '../schedule-checks.js';
+import { formatDuration, toMs } from '../../domain/duration.js';
 import { taskQueue } from '../../settings.js';
+import { checkOutsideQueue } from '../schedule-checks.js';
 import { type Session, UsageError } from '../session/call.js';
+import { RunFailure } from '../session/failure.js';
+import { hintAtStore } from '../session/store.js';
 import { connect } from './connect.js';
-
-/**
- * The worker that a command needs of the embedded server. `shared` is for `serve`: it runs the schedules, and resumes
- * every run that erases nothing. `read-only` resumes nothing. With `none`, the command calls `needWorker` itself.
- */
-export type WorkerNeed = 'shared' | 'read-only' | 'none';
+import type { Server, TemporalRequest } from './server.js';
 
 export interface Temporal extends Server {
   firstboot: FirstbootClient;
-}
-
-export interface Server {
-  client: Client;
-  /** Where to start workflows. */
-  taskQueue: string;
-  /** The task queue of schedules, and of runs that other programs start. */
-  sharedQueue: string;
-  embedded: boolean;
-  address: string;
-  /** Known only for the embedded server. */
-  uiUrl: string | undefined;
-  /** How long to wait for a run that no worker answers for. */
-  patienceMs: number;
-  /** Whether a worker serves the run with the id `known`, or else the shared queue. Undefined where the server does not say. */
-  hasWorker(known?: string): Promise<boolean | undefined>;
-  /** Why a schedule on the shared queue would not run, or might not. */
-  checkSharedQueue(): Promise<Finding | undefined>;
-  /**
-   * Starts an embedded worker, or says so if an outside server has none. The worker is for the runs that this command
-   * starts, or else resumes the one with the id `known`. A run that erases is resumed only with `mayErase`, which is for
-   * the command that asked for it. Without that, this command fails as ClusterBusy once the run is interrupted.
-   */
-  needWorker: (known?: string, options?: { mayErase?: boolean }) => Promise<void>;
-}
-
-export interface TemporalRequest {
-  worker: WorkerNeed;
-  /** A folder to remove when the embedded server stops, even if this process is killed. */
-  scratch?: string;
 }
 
 function patienceOf({ env }: Session): number {
@@ -99,12 +66,19 @@ export async function withTemporal<Result>(
     ? { temporal: await outside(session, settings), lost: new Promise<never>(() => {}) }
     : await (await import('./embedded.js')).embedded(session, request);
   // A queue that belongs to one command has no worker once that command is killed.
-  const options = { taskQueue: temporal.taskQueue, queryTimeoutMs: toMs('5s'), lookTimeoutMs: toMs('25h') };
+  const options = {
+    taskQueue: temporal.taskQueue,
+    queryTimeoutMs: toMs('5s'),
+    lookTimeoutMs: toMs('25h'),
+    env: session.env,
+  };
   const firstboot = new FirstbootClient(temporal.client, options);
   try {
     if (request.worker !== 'none') await temporal.needWorker();
     return await Promise.race([lost, body({ ...temporal, firstboot })]);
   } catch (error) {
+    if (error instanceof RunFailure && error.problems[0]?.type === 'SpecNotPrepared')
+      hintAtStore(session, temporal, error.problems);
     if (!isTransportError(error)) throw error;
     const cause = error instanceof ServiceError ? error.cause : error;
     const code = isGrpcServiceError(cause) ? ` (gRPC status ${cause.code})` : '';

@@ -1,8 +1,6 @@
 import type { Environment } from '../../adapters/home.js';
 import type { Output } from '../terminal/output.js';
-
-export const EXIT = { done: 0, failed: 1, findings: 2, unknown: 3, interrupted: 130 } as const;
-export type ExitCode = (typeof EXIT)[keyof typeof EXIT];
+import type { Outcome } from './outcome.js';
 
 /** What shared code needs of the command that is running. */
 export interface Session {
@@ -22,22 +20,6 @@ export interface Call<Options = object> extends Session {
   args: readonly string[];
   options: Options;
 }
-
-export interface Outcome {
-  /** Default: 0. */
-  code?: ExitCode;
-  /** What `--json` prints. */
-  json: unknown;
-  /** What is printed without `--json`, a line each. */
-  lines?: readonly Line[];
-  /** In place of `lines`: a document for a program to read, printed byte for byte. */
-  raw?: string;
-}
-
-export type Colour = 'red' | 'green' | 'yellow' | 'cyan' | 'dim' | 'bold';
-export type Span = string | { text: string; colour: Colour };
-/** Colour is data until the moment of printing, so no text can bring an escape sequence of its own. */
-export type Line = Span | readonly Span[];
 
 export type Handler<Options> = (call: Call<Options>) => Promise<Outcome>;
 

@@ -1,7 +1,5 @@
 // The question that a destructive command asks. --yes does not answer it: only the cluster's name does.
-import { label } from '../../domain/problems.js';
-import type { NodeRef } from '../../domain/spec/views.js';
-import { columns, paint } from '../terminal/text.js';
+import { type AnyPlan, isErasing } from '../../domain/plan/plan.js';
 import { type Session, UsageError } from './call.js';
 
 export interface Confirmation {
@@ -10,13 +8,6 @@ export interface Confirmation {
   confirm: string | undefined;
   /** What a refusal says was left alone. Default: "Nothing was changed." */
   unchanged?: string;
-}
-
-export interface Loss {
-  /** What goes from each machine, such as "etcd's data on /dev/sda". */
-  erases: readonly (NodeRef & { what: string })[];
-  /** Sentences on what else follows. */
-  consequences?: readonly string[];
 }
 
 /** For a command that asks only yes or no. Call it before anything is stored. */
@@ -28,31 +19,40 @@ export function requireApprover({ out }: Pick<Session, 'out'>, yes: boolean): vo
   );
 }
 
-function checkName(typed: string, { cluster, unchanged = 'Nothing was changed.' }: Confirmation): void {
-  if (typed.trim() !== cluster)
-    throw new UsageError(`That is not the cluster's name. ${unchanged}`, `Its name is ${cluster}.`);
+function notTheName({
+  cluster,
+  unchanged = 'Nothing was changed.',
+}: Pick<Confirmation, 'cluster' | 'unchanged'>): UsageError {
+  return new UsageError(`That is not the cluster's name. ${unchanged}`, `Its name is ${cluster}.`);
+}
+
+export function wrongName({ cluster, command }: Pick<AnyPlan, 'cluster' | 'command'>): UsageError {
+  return notTheName({
+    cluster,
+    ...(command === 'restore' && { unchanged: 'Nothing was wiped.' }),
+    ...(command === 'retire' && { unchanged: 'The ledger is unchanged.' }),
+  });
+}
+
+/** Asks on the terminal. A plan that erases takes the cluster's name for a yes. */
+export async function agreesTo(
+  { out }: Pick<Session, 'out'>,
+  { cluster, command }: Pick<AnyPlan, 'cluster' | 'command'>,
+  signal?: AbortSignal,
+): Promise<boolean> {
+  if (!isErasing(command)) return out.agrees('Go ahead?', signal);
+  return (await out.ask("Type the cluster's name to go on:", signal)).trim() === cluster;
 }
 
 /** Call it before any slow work. It refuses a wrong --confirm, and a missing one where nobody can be asked. */
 export function checkConfirmation({ out }: Pick<Session, 'out'>, confirmation: Confirmation): void {
   const { cluster, confirm, unchanged = 'Nothing was changed.' } = confirmation;
-  if (confirm !== undefined) return checkName(confirm, confirmation);
-  if (!out.interactive)
+  if (confirm !== undefined && confirm.trim() !== cluster) throw notTheName(confirmation);
+  if (confirm === undefined && !out.interactive)
     throw new UsageError(`There is no terminal on which to ask. ${unchanged}`, `To go on, add: --confirm ${cluster}`);
 }
 
-/** Shows all that will be lost, also for the log of a job, and returns once the cluster's name has been given. */
-export async function confirmLoss(
-  session: Pick<Session, 'out'>,
-  confirmation: Confirmation,
-  { erases, consequences = [] }: Loss,
-): Promise<void> {
-  const { out } = session;
-  if (erases.length > 0) {
-    const rows = erases.map((erasure) => [`  ${label(erasure)}`, paint('red', erasure.what)]);
-    out.note(paint('bold', 'This erases:'), ...columns(rows));
-  }
-  out.note(...consequences);
-  checkConfirmation(session, confirmation);
-  if (confirmation.confirm === undefined) checkName(await out.ask("Type the cluster's name to go on:"), confirmation);
+/** The values of an option that may be repeated, each of which may be a list. */
+export function words(lists: readonly string[] = []): string[] {
+  return lists.flatMap((list) => list.split(',')).filter((word) => word.trim());
 }

@@ -1,10 +1,11 @@
 import type { CommanderError } from 'commander';
 import { sharedAbort } from '../../adapters/time.js';
 import type { CommandDefinition } from '../definitions/definition.js';
-import { type Call, EXIT, type ExitCode, type Outcome } from './call.js';
-import { errorDocument, exitCodeOf, RunFailure, type Trouble, troublesOf } from './failure.js';
 import { Output } from '../terminal/output.js';
 import { problemLines } from '../terminal/text.js';
+import type { Call } from './call.js';
+import { errorDocument, exitCodeOf, RunFailure, type Trouble, troublesOf } from './failure.js';
+import { EXIT, type ExitCode, type Outcome } from './outcome.js';
 
 /** A second Ctrl-C skips the wait for cleanup. npm passes on the first, so that one comes twice. */
 const SAME_KEYPRESS_MS = 1000;

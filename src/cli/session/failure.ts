@@ -1,6 +1,7 @@
 import { safeToShow } from '../../adapters/safe-error.js';
 import { type Problem, ProblemError, type ProblemType } from '../../domain/problems.js';
-import { EXIT, type ExitCode, UsageError } from './call.js';
+import { UsageError } from './call.js';
+import { EXIT, type ExitCode } from './outcome.js';
 
 /** A problem of a run, or one that only a command can have. */
 export type Trouble = Omit<Problem, 'type'> & {

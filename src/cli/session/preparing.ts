@@ -5,18 +5,20 @@ import { lastPrepared, secretAt } from '../../adapters/store/catalog.js';
 import { recordPrepared, whyUnprepared } from '../../adapters/store/prepared.js';
 import { lockPathOf } from '../../cluster-file/lock.js';
 import type { ClusterFile } from '../../cluster-file/read.js';
-import type { Spec } from '../../domain/spec/schema.js';
+import { SECRETS_KEY } from '../../cluster-file/spec-rules.js';
 import { ProblemError } from '../../domain/problems.js';
+import type { Spec } from '../../domain/spec/schema.js';
+import { refuseConfigured } from '../../init/configured.js';
 import { commit, isPinned, storeKey } from '../../prepare/commit.js';
-import type { StoreChange } from '../../prepare/keys.js';
 import { type Draft, draftOf, type PrepareRequest } from '../../prepare/draft.js';
+import type { StoreChange } from '../../prepare/keys.js';
 import { commitSpec, prepare, type Prepared, requirePins } from '../../prepare/prepare.js';
 import { stage } from '../../prepare/stage.js';
+import { count } from '../terminal/text.js';
 import type { Session } from './call.js';
 import { notApproved } from './failure.js';
 import { adviseBackup, useStore, withPrograms } from './store.js';
 import type { Source } from './target.js';
-import { count } from '../terminal/text.js';
 
 /** Only the work can tell whether it needs helm or sops, so each is installed when it is missed. */
 export async function rendering<Result>(
@@ -80,6 +82,8 @@ interface Rendered {
 
 /** A new cluster's keys and lock file are written at once. Its spec is a draft all the same. */
 async function firstSpec(session: Session, file: ClusterFile, rotate?: string): Promise<Rendered> {
+  if ((await secretAt(useStore(session), file.access, SECRETS_KEY).inspect()).state === 'absent')
+    await refuseConfigured(file, session.signal);
   const prepared = await prepareFile(session, file, { rotate, planOnly: true });
   session.out.note(preparedText(prepared));
   return { spec: prepared.spec, warned: prepared.warnings };

@@ -7,7 +7,6 @@ import { ensureProgram } from '../../adapters/programs/ensure.js';
 import { programsMissedIn } from '../../adapters/programs/missing.js';
 import { openStore, usesFileStore } from '../../adapters/store/open.js';
 import type { SecretStore } from '../../adapters/store/secret-store.js';
-import type { Problem } from '../../domain/problems.js';
 import type { Session } from './call.js';
 
 /** The store that the settings name, closed when the command ends. */
@@ -33,9 +32,14 @@ export async function adviseBackup({ env, out }: Session): Promise<void> {
 export function hintAtStore(
   { env, out }: Session,
   { embedded }: { embedded: boolean },
-  problems: readonly Problem[],
+  problems: readonly { type: string }[],
 ): void {
-  if (embedded || !usesFileStore(env) || !problems.some(({ type }) => type === 'SecretMissing')) return;
+  if (
+    embedded ||
+    !usesFileStore(env) ||
+    !problems.some(({ type }) => type === 'SecretMissing' || type === 'SpecNotPrepared')
+  )
+    return;
   out.warn(
     'This command keeps its secrets in local files. If the worker has another store, set BAO_ADDR or VAULT_ADDR to it.',
   );

@@ -1,8 +1,7 @@
 import type { BackupEntry, BackupList, BackupSummary } from '../../domain/backup/manifest.js';
 import { formatDuration } from '../../domain/duration.js';
 import { describeSize } from '../../domain/preflight/disk-contents.js';
-import type { Line, Span } from '../session/call.js';
-import { paint, table } from './text.js';
+import { type Line, paint, type Span, table } from './text.js';
 
 const KINDS: Record<BackupSummary['kind'], Span> = {
   good: paint('green', 'good'),

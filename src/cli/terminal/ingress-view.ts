@@ -1,6 +1,6 @@
 import type { IngressResult } from '../../domain/ingress/result.js';
 import { listOf } from '../../domain/problems.js';
-import { EXIT, type Outcome } from '../session/call.js';
+import { EXIT, type Outcome } from '../session/outcome.js';
 import { count, paint, table, warningLines } from './text.js';
 
 /** A route that is withheld is a finding. */

@@ -1,9 +1,9 @@
 import { createInterface } from 'node:readline';
 import type { createLogUpdate } from 'log-update';
-import picocolors from 'picocolors';
 import type { Environment } from '../../adapters/home.js';
-import type { Line, Outcome } from '../session/call.js';
-import { jsonText, printable, spansOf, warningLines } from './text.js';
+import type { Outcome } from '../session/outcome.js';
+import { jsonText, type Line, printable, spansOf, warningLines } from './text.js';
+import picocolors from 'picocolors';
 
 type Stream = NodeJS.WriteStream;
 

@@ -1,13 +1,12 @@
-import { describeCounts, diskText, EFFECTS, holdsData, stepViews } from '../../domain/apply/describe.js';
-import { type ClusterPlan, countSteps, isChange, stepsOf } from '../../domain/apply/steps.js';
 import type { ClusterDiff } from '../../domain/diff/values.js';
-import type { PeerRef } from '../../domain/mesh/peers.js';
-import type { NodePlan } from '../../domain/plan.js';
+import { configChanges, describeCounts, EFFECTS, holdsData, stepViews } from '../../domain/plan/describe.js';
+import { diskText, lossOf } from '../../domain/plan/loss.js';
+import { type AnyPlan, type ClusterPlan, isErasing, type NodePlan } from '../../domain/plan/plan.js';
+import { countSteps, isChange, stepsOf } from '../../domain/plan/steps.js';
 import { describeContents } from '../../domain/preflight/disk-contents.js';
 import { label, listOf } from '../../domain/problems.js';
-import type { NodeChange } from '../../domain/roll/types.js';
-import type { Line, Span } from '../session/call.js';
-import { count, paint, table, warningLines } from './text.js';
+import { ageOf, describeBackup } from './backup-view.js';
+import { columns, count, type Line, paint, type Span, table, warningLines } from './text.js';
 
 const RISKS = { erases: 'red', changes: 'yellow', none: 'dim' } as const;
 
@@ -27,33 +26,10 @@ export function identityText({ identity, state, answersAt, address }: NodePlan):
   return answersAt && answersAt !== address ? `${known} at ${answersAt}` : known;
 }
 
-function changeLines({ kind, paths, peers }: NodeChange): string[] {
-  const names = (list: readonly PeerRef[]): string =>
-    listOf(
-      list.map((peer) => peer.name ?? peer.address ?? peer.publicKey),
-      20,
-    );
-  const verbs = (['add', 'remove', 'update'] as const).filter((verb) => peers?.[verb].length);
-  return [
-    ...(paths.length > 0 ? paths : [`no setting differs (${kind})`]),
-    ...verbs.map((verb) => `mesh peers to ${verb}: ${names(peers?.[verb] ?? [])}`),
-    ...(peers?.more ? [`and ${count(peers.more, 'more peer')}`] : []),
-  ];
-}
-
-/** Nodes with the same change share one entry. */
 function pathLines(nodes: readonly NodePlan[]): Line[] {
-  const groups = new Map<string, { names: string[]; lines: string[] }>();
-  for (const { name, change } of nodes) {
-    if (!change || change.effect === 'finish' || (change.upgrade && change.paths.length === 0)) continue;
-    const lines = changeLines(change);
-    const group = groups.get(JSON.stringify(lines)) ?? { names: [], lines };
-    group.names.push(name);
-    groups.set(JSON.stringify(lines), group);
-  }
-  return [...groups.values()].flatMap(({ names, lines }) => [
+  return configChanges(nodes).flatMap(({ title, lines }) => [
     '',
-    paint('bold', `Changes on ${listOf(names)}:`),
+    paint('bold', title),
     ...lines.map((line) => `  ${line}`),
   ]);
 }
@@ -143,8 +119,30 @@ export function planLines(plan: ClusterPlan, diff?: ClusterDiff): Line[] {
   ];
 }
 
+function erasingLines(plan: AnyPlan): Line[] {
+  const backup =
+    'snapshot' in plan
+      ? [
+          `The backup ${plan.snapshot.id} in ${plan.location} is ${ageOf(plan.snapshot)} old: ${describeBackup(plan.snapshot)}.`,
+        ]
+      : [];
+  if (plan.problems.length > 0) return [...backup, ...warningLines(plan.warnings)];
+  const { erases, consequences } = lossOf(plan);
+  const rows = erases.map((it) => [`  ${label(it)}`, paint('red', it.what)]);
+  return [
+    ...backup,
+    paint('bold', 'Steps:'),
+    ...stepLines(plan),
+    '',
+    ...warningLines(plan.warnings),
+    ...(rows.length > 0 ? [paint('bold', 'This erases:'), ...columns(rows)] : []),
+    ...consequences,
+  ];
+}
+
 /** A plan as it is put to a person. */
-export function approvalLines(plan: ClusterPlan): Line[] {
+export function approvalLines(plan: AnyPlan): Line[] {
+  if (isErasing(plan.command)) return erasingLines(plan);
   if (plan.problems.length > 0) return planLines(plan);
   const summary = plan.steps.some(isChange) ? [`This will ${planSummary(plan)}.`] : [];
   return [...planLines(plan), '', ...summary, paint('bold', describeCounts(plan.steps))];

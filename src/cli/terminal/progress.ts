@@ -1,9 +1,8 @@
 import { formatDuration } from '../../domain/duration.js';
 import type { RunStatus } from '../../domain/status.js';
-import type { Line } from '../session/call.js';
 import type { Output } from './output.js';
 import { headline, type Screen, statusLines, tally, waitingText } from './status-view.js';
-import { paint } from './text.js';
+import { type Line, paint } from './text.js';
 
 /** More changes than this at once are counted, not listed. */
 const MOST_CHANGES = 20;

@@ -2,10 +2,10 @@
 import { listOf } from '../../domain/problems.js';
 import type { ApplyResult, FirstBootResult } from '../../domain/results.js';
 import type { RollResult } from '../../domain/roll/types.js';
-import { EXIT, type Line, type Outcome } from '../session/call.js';
 import { errorDocument, RunFailure } from '../session/failure.js';
+import { EXIT, type Outcome } from '../session/outcome.js';
 import { ingressOutcome } from './ingress-view.js';
-import { count, paint, problemLines, warningLines } from './text.js';
+import { count, type Line, paint, problemLines, warningLines } from './text.js';
 
 const BOOTSTRAP: Record<FirstBootResult['bootstrap'], string> = {
   performed: 'etcd was bootstrapped',

@@ -1,6 +1,7 @@
 // What `kubeconfig` and `talosconfig` share.
 import type { Saved } from '../../credentials/own-file.js';
-import { type Outcome, UsageError } from '../session/call.js';
+import { UsageError } from '../session/call.js';
+import type { Outcome } from '../session/outcome.js';
 
 export interface SaveOptions {
   output?: string;

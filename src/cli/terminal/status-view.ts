@@ -1,8 +1,7 @@
 import { formatDuration } from '../../domain/duration.js';
 import { label, listOf } from '../../domain/problems.js';
 import type { NodeStatus, RunStatus } from '../../domain/status.js';
-import type { Colour, Line, Span } from '../session/call.js';
-import { columns, paint } from './text.js';
+import { type Colour, columns, type Line, paint, type Span } from './text.js';
 
 export interface Screen {
   columns: number;

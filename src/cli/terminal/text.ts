@@ -1,5 +1,4 @@
 import type { Problem } from '../../domain/problems.js';
-import type { Colour, Line, Span } from '../session/call.js';
 
 /** Control characters, and those that reorder or break a line. */
 const UNPRINTABLE = /[\p{Cc}\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/gu;
@@ -67,3 +66,10 @@ export function problemLines(problems: readonly (Omit<Problem, 'type'> & { type:
   const more = problems.length - shown.length;
   return more > 0 ? [...lines, `... and ${more} more, which --json lists.`] : lines;
 }
+
+export type Colour = 'red' | 'green' | 'yellow' | 'cyan' | 'dim' | 'bold';
+
+export type Span = string | { text: string; colour: Colour };
+
+/** Colour is data until the moment of printing, so no text can bring an escape sequence of its own. */
+export type Line = Span | readonly Span[];

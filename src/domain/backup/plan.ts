@@ -1,5 +1,5 @@
-import { type PlanStep, stepsOf, type UpdateStep } from '../apply/steps.js';
-import type { Plan } from '../plan.js';
+import type { Plan } from '../plan/plan.js';
+import { type PlanStep, stepsOf, type UpdateStep } from '../plan/steps.js';
 import { listOf } from '../problems.js';
 import type { Spec } from '../spec/schema.js';
 

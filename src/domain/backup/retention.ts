@@ -5,8 +5,8 @@ import type { BackupSettings } from './settings.js';
 const DAY_MS = toMs('1d');
 /** 1970 began on a Thursday, and a week begins on Monday. */
 const WEEK_OFFSET_MS = 3 * DAY_MS;
-/** How long a last resort, what a restore replaced and a damaged backup stay, whatever `keep` says. */
-export const OTHERS_KEPT_MS = 7 * DAY_MS;
+/** How long a damaged backup stays, whatever `keep` says. */
+const DAMAGED_KEPT_MS = 7 * DAY_MS;
 /** No attempt at a backup runs this long. */
 export const ABANDONED_MS = toMs('6h');
 
@@ -18,14 +18,15 @@ function newestOfEach(backups: readonly BackupSummary[], periods: number, period
 
 /**
  * The backups to remove, now that `taken` has been stored. Days and weeks count only where they have a backup, so a
- * time without any uses up none. Those of another life stay: an empty cluster must not push them out.
+ * time without any uses up none. Those of another life stay: an empty cluster must not push them out. So do a
+ * last resort and what a restore replaced, which may hold writes that no later backup has.
  */
 export function expired(entries: readonly BackupEntry[], keep: BackupSettings['keep'], taken: string): string[] {
   const newest = entries.filter(isGood).find(({ id }) => id === taken);
   if (!newest) return [];
   const ours = entries
     .filter(countsAsOurs)
-    .filter((it) => it.state === 'damaged' || (it.state === 'whole' && it.kubeSystemUid === newest.kubeSystemUid));
+    .filter((it) => it.state === 'damaged' || (isGood(it) && it.kubeSystemUid === newest.kubeSystemUid));
   const good = ours.filter(isGood).toSorted(newestFirst);
   const kept = new Set([
     taken,
@@ -34,7 +35,7 @@ export function expired(entries: readonly BackupEntry[], keep: BackupSettings['k
     ...newestOfEach(good, keep.weekly, (ms) => (ms + WEEK_OFFSET_MS) / (7 * DAY_MS)),
   ]);
   const isOld = ({ takenAt }: BackupEntry): boolean =>
-    Date.parse(newest.takenAt) - Date.parse(takenAt) > OTHERS_KEPT_MS;
+    Date.parse(newest.takenAt) - Date.parse(takenAt) > DAMAGED_KEPT_MS;
   return ours.filter((it) => (isGood(it) ? !kept.has(it.id) : isOld(it))).map(({ id }) => id);
 }
 

@@ -1,6 +1,8 @@
+import { toMs } from '../duration.js';
 import { type ControlPlaneEvidence, describeEvidence, judgeEtcd, separateClusters } from '../etcd.js';
 import { label, type ProblemType } from '../problems.js';
-import type { NodeRef } from '../spec/views.js';
+import type { Spec } from '../spec/schema.js';
+import { bootstrapNodeOf, controlPlanesOf, type NodeRef } from '../spec/views.js';
 import { type LedgerRecord, type LedgerView, recordOf } from './record.js';
 
 export interface Situation {
@@ -184,4 +186,28 @@ export function decideBootstrap(situation: Situation): Decision {
     return { row: 7, action: 'wait', reason: `${label(situation.target)} to be read`, node: situation.target.name };
   }
   return decideAllEmpty(situation);
+}
+
+export function isListed(address: string, evidence: readonly ControlPlaneEvidence[]): boolean {
+  return evidence.some(
+    (it) => it.state === 'member' && (it.members?.some(({ peerAddresses }) => peerAddresses.includes(address)) ?? true),
+  );
+}
+
+/** A control plane that has left both the spec and a running etcd is no longer ours, whoever has its address now. */
+export function situationFor(
+  spec: Spec,
+  evidence: readonly ControlPlaneEvidence[],
+): Pick<Situation, 'controlPlanes' | 'target' | 'resendMs'> {
+  const declared = controlPlanesOf(spec);
+  const stays = ({ address, state }: ControlPlaneEvidence): boolean =>
+    declared.some((it) => it.address === address) ||
+    state === 'member' ||
+    state === 'data' ||
+    isListed(address, evidence);
+  return {
+    controlPlanes: evidence.some(({ state }) => state === 'member') ? evidence.filter(stays) : evidence,
+    target: bootstrapNodeOf(spec),
+    resendMs: toMs(spec.timeouts.bootstrapResend),
+  };
 }

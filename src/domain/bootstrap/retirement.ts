@@ -107,31 +107,23 @@ export function decideRetirement(situation: RetirementSituation): RetirementDeci
   ];
   if (problems.length > 0) return { action: 'refuse', problems };
 
-  const retirement: Retirement = {
-    at: new Date(now).toISOString(),
-    runId: situation.runId,
-    reason: request.reason,
-    gone: request.gone,
-  };
+  const { reason, gone } = request;
+  const ending = { at: new Date(now).toISOString(), runId: situation.runId, reason, gone };
+  return { action: 'write', record: retiredRecord(situation.cluster, record, ending) };
+}
+
+/** The record that ends a generation, and keeps how it stood. */
+export function retiredRecord(cluster: string, record: LedgerRecord | undefined, ending: Retirement): LedgerRecord {
+  const retirement = { ...ending };
   if (record && record.state !== 'retired') {
-    const { state, target, attempts, confirmedAt, kubeSystemUid } = record;
-    retirement.earlier = {
-      generation,
-      state: state === 'restoring' ? 'claimed' : state,
-      controlPlanes: record.controlPlanes,
-      target,
-      attempts,
-      confirmedAt,
-      kubeSystemUid,
-    };
+    const { state, generation, controlPlanes, target, attempts, confirmedAt, kubeSystemUid } = record;
+    const stood = { generation, controlPlanes, target, attempts, confirmedAt, kubeSystemUid };
+    retirement.earlier = { ...stood, state: state === 'restoring' ? 'claimed' : state };
   }
   return {
-    action: 'write',
-    record: {
-      ...blankRecord(situation.cluster),
-      state: 'retired',
-      generation: generation + 1,
-      retirements: [...(record?.retirements ?? []), retirement],
-    },
+    ...blankRecord(cluster),
+    state: 'retired',
+    generation: (record?.generation ?? 0) + 1,
+    retirements: [...(record?.retirements ?? []), retirement],
   };
 }

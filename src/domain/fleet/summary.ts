@@ -1,9 +1,9 @@
-import type { AppliedRecord } from '../apply/applied.js';
-import type { LockRecord } from '../apply/lock.js';
+import type { AppliedRecord } from '../applied.js';
 import type { BackupLog } from '../backup/manifest.js';
 import type { LedgerRecord } from '../bootstrap/record.js';
 import { listAt } from '../config/tree.js';
 import { formatDuration } from '../duration.js';
+import type { LockRecord } from '../lock.js';
 import type { Versions } from '../verify/versions.js';
 import type { LastVerify } from './last-verify.js';
 

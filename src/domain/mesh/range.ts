@@ -1,4 +1,5 @@
 // Address arithmetic for IPv4 and IPv6 ranges.
+import ipaddr from 'ipaddr.js';
 import { canonicalAddress } from '../address.js';
 
 export interface Range {
@@ -12,20 +13,18 @@ function bitsOf(address: string): 32 | 128 {
   return address.includes(':') ? 128 : 32;
 }
 
-function numberOf(canonical: string): bigint {
-  if (bitsOf(canonical) === 32) return canonical.split('.').reduce((sum, part) => sum * 256n + BigInt(part), 0n);
-  const [head = [], tail = []] = canonical.split('::').map((half) => half.split(':').filter(Boolean));
-  const groups = [...head, ...Array.from({ length: 8 - head.length - tail.length }, () => '0'), ...tail];
-  return BigInt(`0x${groups.map((group) => group.padStart(4, '0')).join('')}`);
+function numberOf(address: string): bigint {
+  return ipaddr
+    .parse(address)
+    .toByteArray()
+    .reduce((sum, byte) => sum * 256n + BigInt(byte), 0n);
 }
 
 function addressOf(value: bigint, bits: 32 | 128): string {
-  if (bits === 32) return [24n, 16n, 8n, 0n].map((shift) => (value >> shift) & 255n).join('.');
-  const long = value
-    .toString(16)
-    .padStart(32, '0')
-    .replace(/(.{4})(?!$)/g, '$1:');
-  return canonicalAddress(long) ?? long;
+  const bytes = Array.from({ length: bits / 8 }, (_, index) =>
+    Number((value >> BigInt(bits - 8 * (index + 1))) & 255n),
+  );
+  return ipaddr.fromByteArray(bytes).toString();
 }
 
 /** The range that holds `address/length`. Undefined for other text. */

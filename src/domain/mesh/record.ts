@@ -1,7 +1,7 @@
 // The mesh's keys and addresses as the store holds them: one record, so that one compare-and-set covers all of it.
 import { z } from 'zod';
 import { addressSchema } from '../address.js';
-import type { AppliedRecord } from '../apply/applied.js';
+import type { AppliedRecord } from '../applied.js';
 import { hostAddresses, isHostOf, rangeOf } from './range.js';
 
 const memberSchema = z.object({

@@ -1,18 +1,21 @@
 // The list of config rules, as preflight runs it: over a spec's pinned configs, and with what the machines report.
+import type { ConfigSettings } from '../config/config-settings.js';
 import type { ConfigFacts } from '../config/facts.js';
 import type { ManifestFacts } from '../config/manifest.js';
 import { findFaults, judge, warningsOf } from '../config/rules/index.js';
 import type { RuleNode } from '../config/rules/rule.js';
-import type { ConfigSettings } from '../config/config-settings.js';
-import { label, type Problem } from '../problems.js';
+import type { DeclaredVolume, Machine } from '../machine.js';
+import { FIX_CONFIG, label, type Problem } from '../problems.js';
 import type { Spec, SpecNode } from '../spec/schema.js';
 import { controlPlanesOf } from '../spec/views.js';
-import type { Found } from './node-plan.js';
+import type { Named } from '../upgrade/software.js';
 
 export interface ConfiguredNode {
   node: SpecNode;
   facts: ConfigFacts;
   settings: ConfigSettings;
+  named: Named;
+  volumes: DeclaredVolume[];
 }
 
 export interface PinnedConfigs {
@@ -21,41 +24,35 @@ export interface PinnedConfigs {
   cniManifest?: ManifestFacts | undefined;
 }
 
-/** What a running node whose config is to change has reported besides. */
-export type Running = Pick<RuleNode, 'machine' | 'liveEndpoint' | 'liveCnis'>;
-
-export const FIX_CONFIG = 'Correct the config and pin it again (firstboot prepare does both), then start again.';
-
-export function getsNewConfig(node: SpecNode, found: Found | undefined): boolean {
-  return found?.state === 'maintenance' || (found?.state === 'configured' && found.digest !== node.configDigest);
+function getsNewConfig(node: SpecNode, machine: Machine | undefined): boolean {
+  return machine?.state === 'maintenance' || (machine?.state === 'running' && machine.digest !== node.configDigest);
 }
 
-function observed(found: Found | undefined): Pick<RuleNode, 'machine' | 'talosVersion' | 'platform'> {
-  if (found?.state === 'configured') return { talosVersion: found.talosVersion, platform: found.platform };
-  if (found?.state !== 'maintenance') return {};
-  const { links, resolvers, talosVersion, platform, secureBoot, systemDisk } = found.machine;
-  return {
-    talosVersion,
-    platform,
-    machine: { links, resolvers, isNew: true, secureBoot, installs: systemDisk === undefined },
-  };
+function observed(node: SpecNode, found: Machine | undefined): Partial<RuleNode> {
+  if (found?.state !== 'maintenance' && found?.state !== 'running') return {};
+  const { links, resolvers, talosVersion, platform, systemDisk } = found;
+  if (found.state === 'maintenance') {
+    const machine = { links, resolvers, isNew: true, secureBoot: found.secureBoot, installs: systemDisk === undefined };
+    return { talosVersion, platform, machine };
+  }
+  const live = getsNewConfig(node, found) && { machine: { links, resolvers, isNew: false }, liveCnis: found.cnis };
+  return { talosVersion, platform, liveEndpoint: found.endpoint, ...live };
 }
 
 /** What is wrong with the configs, beyond what `talosctl validate` finds in each. */
 export function judgeConfigs(
   spec: Spec,
   configs: PinnedConfigs,
-  found: ReadonlyMap<SpecNode, Found>,
-  running: ReadonlyMap<SpecNode, Running> = new Map(),
+  found: ReadonlyMap<string, Machine | undefined>,
 ): { problems: Problem[]; warnings: string[] } {
   const nodes = configs.nodes.map(({ node, facts, settings }): RuleNode => {
     const { name, role, address, maintenanceAddress } = node;
     const own = { name, role, address, maintenanceAddress, meshAddress: node.mesh?.address, facts, settings };
-    const it = found.get(node);
-    const atPin = it?.state === 'configured' && !getsNewConfig(node, it);
-    return { ...own, ...observed(it), ...(atPin ? { liveEndpoint: facts.endpoint } : running.get(node)) };
+    return { ...own, ...observed(node, found.get(name)) };
   });
-  const changing = new Set(spec.nodes.filter((node) => getsNewConfig(node, found.get(node))).map(({ name }) => name));
+  const changing = new Set(
+    spec.nodes.filter((node) => getsNewConfig(node, found.get(node.name))).map(({ name }) => name),
+  );
   const findings = findFaults({
     nodes,
     controlPlaneCount: controlPlanesOf(spec).length,

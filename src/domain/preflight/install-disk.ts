@@ -1,9 +1,9 @@
 // Which disk Talos will live on, and whether that is the disk that the user has named and seen.
 import type { InstallTarget } from '../config/facts.js';
 import { nodeProblem, type Problem } from '../problems.js';
-import type { SpecNode } from '../spec/schema.js';
 import { shellWord } from '../shell-word.js';
-import { describeContents, holdsNodeData, mayHoldData } from './disk-contents.js';
+import type { SpecNode } from '../spec/schema.js';
+import { describeContents, type DiskContents, holdsNodeData, mayHoldData } from './disk-contents.js';
 import {
   chooseInstallDisk,
   describeDisk,
@@ -114,4 +114,14 @@ export function approvalProblems(node: SpecNode, disk: Disk | undefined, fate: '
   if (!shown || isShownDisk(shown, disk)) return [];
   const found = describeIdentity({ ...disk, sizeBytes: disk.size });
   return refuse(`has another disk at ${disk.dev_path} (${found}) than the plan showed (${describeIdentity(shown)})`);
+}
+
+export interface PlannedDisk {
+  path: string;
+  sizeBytes: number;
+  model: string;
+  serial: string;
+  transport: string;
+  wwid?: string;
+  contents?: DiskContents | undefined;
 }

@@ -2,12 +2,11 @@ import type { ConfigFacts } from '../config/facts.js';
 import { refusedKubernetes } from '../config/versions.js';
 import { formatDuration } from '../duration.js';
 import { identityMismatches, type MachineIdentity } from '../identity.js';
-import { nodeProblem, type Problem } from '../problems.js';
+import { FIX_CONFIG, nodeProblem, type Problem } from '../problems.js';
 import type { SpecNode } from '../spec/schema.js';
 import { isSupportedTalos, TALOS_RANGE } from '../talos-range.js';
 import { UPGRADE_RULES } from '../upgrade/talos-guards.js';
 import { type BootedImage, imageProblems, type KnownExtensions } from './booted-image.js';
-import { FIX_CONFIG } from './configs.js';
 import type { Disk, ExpressionMatcher } from './disks.js';
 import { approvalProblems, chooseDiskFor, dataProblems } from './install-disk.js';
 
@@ -38,7 +37,7 @@ export interface MachineNetwork {
 }
 
 /** A machine in maintenance mode, as it describes itself. */
-export interface Machine extends MachineNetwork {
+export interface BlankMachine extends MachineNetwork {
   /** Talos's name for it, such as metal, aws or container. */
   platform: string | undefined;
   secureBoot: boolean | undefined;
@@ -100,7 +99,7 @@ export function versionProblems(
   });
 }
 
-function identityProblems(node: SpecNode, machine: Machine): Problem[] {
+function identityProblems(node: SpecNode, machine: BlankMachine): Problem[] {
   const mismatches = identityMismatches(node.identity, machine.identity);
   if (mismatches.length === 0) return [];
   const evidence = `is not the machine that answers at ${machine.at}: ${mismatches.join('; ')}`;
@@ -113,7 +112,7 @@ function identityProblems(node: SpecNode, machine: Machine): Problem[] {
 }
 
 /** Such a machine takes its config and boots on, with no install and no reboot. */
-export function isInstalled({ platform, systemDisk }: Pick<Machine, 'platform' | 'systemDisk'>): boolean {
+export function isInstalled({ platform, systemDisk }: Pick<BlankMachine, 'platform' | 'systemDisk'>): boolean {
   return platform === 'container' || systemDisk !== undefined;
 }
 
@@ -121,7 +120,7 @@ export function isInstalled({ platform, systemDisk }: Pick<Machine, 'platform' |
 export function judgeMachine(
   node: SpecNode,
   facts: ConfigFacts | undefined,
-  machine: Machine,
+  machine: BlankMachine,
   matcher: ExpressionMatcher,
   { acknowledged, erasesTalosData, extensions }: JudgeOptions = {},
 ): MachineVerdict {

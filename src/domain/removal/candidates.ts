@@ -1,16 +1,23 @@
 // Which machines a command is about.
-import type { AppliedMember, AppliedRecord } from '../apply/applied.js';
+import type { AppliedMember, AppliedRecord } from '../applied.js';
+import { recordOf } from '../bootstrap/record.js';
+import { etcdEvidence } from '../machine.js';
+import type { Survey } from '../plan/survey.js';
 import { label, listOf, type Problem, ProblemError } from '../problems.js';
+import { matchNodes } from '../readiness.js';
 import { shellWord } from '../shell-word.js';
 import type { Spec, SpecNode } from '../spec/schema.js';
+import { membersOf, type NodeRef } from '../spec/views.js';
+import { isReused, presenceOf } from './presence.js';
+import { unlistedMembers } from './quorum.js';
 import { asDeclared } from './record.js';
-import { isNamed, type RequestOf } from './request.js';
+import { isNamed, type RemovalRequest, type RequestOf } from './request.js';
 
 /** What is known of a cluster's machines, from the surest source to the least. */
 export interface Known extends Pick<Required<AppliedRecord>, 'members'> {
   departed: NonNullable<AppliedRecord['departed']>;
   replacing: string[];
-  /** The ledger's control planes. A cluster of an earlier release has nothing else. */
+  /** The ledger's control planes. A cluster that has no applied record has nothing else. */
   ledger: AppliedMember[];
   /** Kubernetes's Nodes that are none of the spec's. */
   strays: AppliedMember[];
@@ -86,4 +93,67 @@ export function toDestroy(spec: Spec, known: Known): Candidate[] {
   ];
   const seen = new Set<string>();
   return all.filter(({ member: { address } }) => !seen.has(address) && seen.add(address));
+}
+
+export function knownMachines({
+  spec,
+  ledger,
+  applied,
+  kubernetes,
+}: Pick<Survey, 'spec' | 'ledger' | 'applied' | 'kubernetes'>): Known {
+  const { members = [], departed = [], replacing = [] } = applied ?? {};
+  const { undeclared } = matchNodes(membersOf(spec), kubernetes.state === 'read' ? kubernetes.nodes : []);
+  const strays = undeclared.flatMap(({ name, addresses: [address], controlPlane, leftBy }): AppliedMember[] =>
+    address && !leftBy ? [{ name, address, role: controlPlane ? 'controlplane' : 'worker', kubernetesName: name }] : [],
+  );
+  const controlPlanes = recordOf(ledger)?.controlPlanes ?? [];
+  return { members, departed, replacing, strays, ledger: controlPlanes.map((it) => ({ ...it, role: 'controlplane' })) };
+}
+
+/** The machines that a request is about. A member of etcd that is in no file and no record is among them. */
+export function candidatesFor(request: RemovalRequest, known: Known, machines: Survey['machines']): Candidate[] {
+  const { spec } = request;
+  const unlisted = (nodes: readonly AppliedMember[]): AppliedMember[] => {
+    const controlPlanes = nodes.filter(({ role }) => role === 'controlplane');
+    return unlistedMembers(
+      controlPlanes.map((it) => etcdEvidence(it, machines.get(it.address))),
+      controlPlanes,
+    );
+  };
+  if (request.command === 'destroy') {
+    const all = toDestroy(spec, known);
+    return [...all, ...unlisted(all.map(({ member }) => member)).map((member) => ({ member }))];
+  }
+  if (request.command === 'remove') {
+    const recorded = [known.members, known.departed, known.ledger, known.strays].flat();
+    const more = recorded.some((it) => isNamed(it, request.node)) ? [] : unlisted(declaredMembers(spec, known));
+    return toRemove(request, { ...known, strays: [...known.strays, ...more] });
+  }
+  const [node, candidate] = [declaredNode(request), toReplace(request, known)];
+  if (!known.replacing.includes(node.name) || candidate.member.address !== node.address) return [candidate];
+  // An earlier run has taken the old machine out, so the one that is here now is the new one.
+  const presence = presenceOf(asDeclared(spec, node), machines);
+  const installed = known.members.some(({ name }) => name === node.name);
+  return (presence.state === 'running' ? isReused(node, presence) : !installed) ? [] : [candidate];
+}
+
+/** The nodes that stay: the declared ones, and each other member that has not been removed yet. */
+export function stayingMembers(
+  request: RemovalRequest,
+  known: Known,
+  leaving: readonly Candidate[],
+  machines: Survey['machines'],
+): AppliedMember[] {
+  if (request.command === 'destroy') return [];
+  const runs = ({ address }: NodeRef): boolean => machines.get(address)?.state === 'running';
+  // A node that has yet to move to its new address votes from its old one.
+  const declared = declaredMembers(request.spec, known).map((it) =>
+    runs(it) ? it : (known.members.find((was) => was.name === it.name && runs(was)) ?? it),
+  );
+  const names = new Set(declared.map(({ name }) => name));
+  const taken = new Set([...declared, ...leaving.map(({ member }) => member)].map(({ address }) => address));
+  const undeclared = [...known.members, ...known.ledger].filter(
+    ({ name, address }) => !names.has(name) && !taken.has(address) && taken.add(address),
+  );
+  return [...declared.filter(({ name }) => request.command !== 'replace' || name !== request.node), ...undeclared];
 }

@@ -1,17 +1,18 @@
-// The plan of `remove`, `replace` and `destroy`: one pure function of the request and of what the machines report.
-import type { AppliedMember } from '../apply/applied.js';
-import { isDistinctive } from '../apply/members.js';
+// Which machines leave, what becomes of each, and what stands in the way.
+import type { AppliedMember } from '../applied.js';
 import { leadsTo, type ResolvedEndpoint, strandedProblem } from '../endpoint.js';
 import { type ControlPlaneEvidence, judgeEtcd } from '../etcd.js';
-import { sameHardware } from '../identity.js';
+import { isDistinctive, sameHardware } from '../identity.js';
+import type { RemovalPlan } from '../plan/plan.js';
 import { label, nodeProblem, type Problem } from '../problems.js';
 import { shellWord } from '../shell-word.js';
+import { membersOf } from '../spec/views.js';
+import { commandOf, decideAction, disksToWipe, lockedVolumes } from './action.js';
 import type { Candidate } from './candidates.js';
-import { disksToWipe, fateOf } from './fate.js';
 import { decideLeave } from './quorum.js';
 import { asSeen } from './record.js';
 import { isNamed, type RemovalRequest } from './request.js';
-import type { Departure, Presence, RemovalPlan } from './types.js';
+import type { Departure, Presence } from './types.js';
 
 export interface RemovalReport {
   found: (Candidate & { presence: Presence })[];
@@ -25,7 +26,8 @@ export interface RemovalReport {
   discovery: boolean;
 }
 
-export type RemovalDecision = Pick<RemovalPlan, 'departures' | 'hasQuorum' | 'isEndpoint' | 'problems' | 'warnings'> & {
+export type RemovalDecision = Pick<RemovalPlan, 'departures' | 'isEndpoint' | 'problems' | 'warnings'> & {
+  hasQuorum: boolean;
   /** Completes "waiting for", where each problem may pass by itself. */
   waitingFor: string | undefined;
 };
@@ -61,23 +63,32 @@ function ownerOf(
 
 /** What the departure of a control plane does to the Kubernetes endpoint. */
 function judgeEndpoint(
-  { spec }: RemovalRequest,
+  request: RemovalRequest,
   { endpoints, discovery }: RemovalReport,
   member: AppliedMember,
+  presence: Presence,
 ): Pick<RemovalDecision, 'isEndpoint' | 'problems' | 'warnings'> {
+  const { command, spec } = request;
   const isEndpoint = endpoints.some((it) => leadsTo(it, member) === 'only');
-  if (spec.nodes.some(({ address, role }) => address === member.address && role === 'controlplane')) {
-    const stranded = !discovery && endpoints[0] && leadsTo(endpoints[0], member) === 'only';
-    const next =
-      'Set endpoint to a control plane that stays, write "acknowledge: [endpoint-changed]", and start again: that changes no other node. Afterwards undo both, and run: firstboot up';
-    return { isEndpoint, problems: stranded ? [strandedProblem(member, next)] : [], warnings: [] };
-  }
-  const lost = nodeProblem(
-    'InvalidSpec',
-    member,
-    'has the address of the Kubernetes endpoint, so every node would lose the API with it',
-    `Keep it in the file, set endpoint to a VIP, a load balancer or another control plane, and run: firstboot up. Or give a new machine the same address, and run: firstboot replace ${shellWord(member.name)}`,
+  const isPinned = (node: Parameters<typeof leadsTo>[1]): boolean =>
+    endpoints[0] !== undefined && leadsTo(endpoints[0], node) === 'only';
+  const heir = membersOf(spec).find(
+    ({ name, address, role }) =>
+      role === 'controlplane' && (address === member.address || (command === 'replace' && name === member.name)),
   );
+  if (heir && !discovery && isPinned(heir)) {
+    const next =
+      'Set endpoint to a control plane that stays, write "acknowledge: [endpoint-changed]", and start again. Afterwards put the endpoint back, and run: firstboot up';
+    return { isEndpoint, problems: [strandedProblem(heir, next)], warnings: [] };
+  }
+  if (heir?.address === member.address) return { isEndpoint, problems: [], warnings: [] };
+  // While the machine runs, `up` moves the endpoint with no time in which the API is down.
+  const moveFirst = command === 'remove' && presence.state === 'running';
+  const way = moveFirst
+    ? `Keep it in the file, set endpoint to a VIP, a load balancer or another control plane, and run: firstboot up. Or give a new machine the same address, and run: firstboot replace ${shellWord(member.name)}`
+    : `Set endpoint to a VIP, a load balancer or a control plane that the file declares, and run: ${commandOf(request)}`;
+  const evidence = 'has the address of the Kubernetes endpoint, so every node would lose the API with it';
+  const lost = isPinned(member) || (isEndpoint && moveFirst) ? [nodeProblem('InvalidSpec', member, evidence, way)] : [];
   const warnings = endpoints.flatMap((it) => {
     if (it.addresses.length === 0)
       return `The worker cannot resolve the endpoint ${it.url}. Check that it does not lead to ${label(member)} alone.`;
@@ -85,7 +96,7 @@ function judgeEndpoint(
       ? `The endpoint ${it.url} leads to ${label(member)} too. Take that address out of its DNS record.`
       : [];
   });
-  return { isEndpoint, problems: isEndpoint ? [lost] : [], warnings };
+  return { isEndpoint, problems: lost, warnings };
 }
 
 /** The words of --wipe-disk that are about this machine. */
@@ -126,23 +137,29 @@ export function decideRemoval(request: RemovalRequest, report: RemovalReport): R
     const member = asSeen(found);
     if (optional && presence.state !== 'running' && (command === 'destroy' || presence.state !== 'wiped')) continue;
     const owner = ownerOf(found, report);
-    const fate = fateOf(request, member, presence);
+    const action = decideAction(request, member, presence);
     if (owner) {
       const evidence = `is the machine of ${label(owner)}, which stays in the cluster`;
       final.push(nodeProblem('WrongMachine', member, evidence, 'Check the names and addresses with: firstboot plan'));
-    } else if (typeof fate === 'string') {
-      const { disks, problems } = disksToWipe(member, presence, disksNamed(request, member));
-      final.push(...problems);
-      departures.push({ member, presence, fate, wipeDisks: disks });
+    } else if (typeof action === 'string') {
+      const named = disksNamed(request, member);
+      const locked = lockedVolumes(request, member, presence, named);
+      const { disks, problems } = disksToWipe(
+        member,
+        presence,
+        named.filter((it) => !locked.volumes.includes(it)),
+      );
+      final.push(...problems, ...locked.problems);
+      departures.push({ member, presence, action, wipeDisks: disks, lockedVolumes: locked.volumes });
     } else if (presence.state === 'silent' || presence.state === 'unreadable')
-      passing.push({ problem: fate, reason: `${label(member)}: ${presence.reason}` });
-    else final.push(fate);
+      passing.push({ problem: action, reason: `${label(member)}: ${presence.reason}` });
+    else final.push(action);
     if (command === 'destroy' || member.role !== 'controlplane') continue;
 
     const survivors = report.others.filter(({ role }) => role === 'controlplane');
     const leave = decideLeave({ member, survivors, evidence: report.etcd, replacing: command === 'replace' });
     if (leave.action === 'refuse') final.push(leave.problem);
-    const endpoint = judgeEndpoint(request, report, member);
+    const endpoint = judgeEndpoint(request, report, member, presence);
     isEndpoint = endpoint.isEndpoint;
     if (optional) continue;
     final.push(...endpoint.problems);
@@ -150,7 +167,7 @@ export function decideRemoval(request: RemovalRequest, report: RemovalReport): R
   }
 
   const { hasQuorum } = judgeEtcd(report.etcd);
-  const noBackup = command === 'destroy' && spec.backup && !hasQuorum;
+  const noBackup = command === 'destroy' && spec.backup !== false && !hasQuorum;
   return {
     departures,
     hasQuorum,
@@ -159,19 +176,4 @@ export function decideRemoval(request: RemovalRequest, report: RemovalReport): R
     warnings: noBackup ? ['etcd has no quorum, so no last backup is taken. The earlier ones stay.'] : warnings,
     waitingFor: final.length === 0 ? passing[0]?.reason : undefined,
   };
-}
-
-/** What a confirmation binds to. */
-export function erasedBy({ departures, successor }: Pick<RemovalPlan, 'departures' | 'successor'>): object {
-  const machines = departures.map(({ member, presence, fate, wipeDisks }) => {
-    const disks = [...(presence.state === 'running' ? [presence.systemDisk] : []), ...wipeDisks];
-    return [
-      member.name,
-      member.address,
-      member.hardware,
-      fate,
-      disks.map((it) => [it?.serial, it?.wwid, it?.sizeBytes]),
-    ];
-  });
-  return [machines, successor];
 }

@@ -1,5 +1,5 @@
 // Whether a control plane may leave etcd. Only the votes of those that stay are counted.
-import type { AppliedMember } from '../apply/applied.js';
+import type { AppliedMember } from '../applied.js';
 import { type ControlPlaneEvidence, describeEvidence, type EtcdMember, judgeEtcd, type Witness } from '../etcd.js';
 import { listOf, nodeProblem, type Problem } from '../problems.js';
 import { shellWord } from '../shell-word.js';
@@ -77,7 +77,7 @@ export function decideLeave(situation: LeaveSituation): LeaveDecision {
     return refuse("it is etcd's last voting member", next, true);
   }
   const lagging = listed.filter((it) => stays(it) && !left.some(({ memberId }) => memberId === it.id));
-  const names = lagging.map((it) => survivors.find((node) => isAt(it, node))?.name ?? nameOf(it));
+  const names = lagging.map((it) => survivors.find((node) => node.hardware && isAt(it, node))?.name ?? nameOf(it));
   const first = `Bring ${listOf(names)} back. Or take what is gone for good out of the file, and run: firstboot remove ${shellWord(names[0] ?? '')} --gone. Then start again.`;
   const needed = Math.floor(remaining.length / 2) + 1;
   if (left.length < needed)

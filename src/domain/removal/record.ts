@@ -1,5 +1,6 @@
 // What a departure does to the applied record.
-import type { AppliedMember, AppliedRecord } from '../apply/applied.js';
+import type { AppliedMember, AppliedRecord } from '../applied.js';
+import { otherMembers } from '../plan/members.js';
 import { checkSpec } from '../spec/parse.js';
 import type { Spec, SpecNode } from '../spec/schema.js';
 import { memberOf } from '../spec/views.js';
@@ -76,4 +77,22 @@ export function withDeparted(
     departed: [...departed.filter((it) => !it.erased), ...departed.filter((it) => it.erased).slice(-MOST_ERASED)],
     replacing: replacing ? [...new Set([...(record.replacing ?? []), member.name])] : record.replacing,
   };
+}
+
+/** The record with these members. Those that it has and that the run does not know stay in it. */
+export function withMembers(
+  record: AppliedRecord,
+  declared: readonly AppliedMember[],
+  strays: readonly AppliedMember[],
+): AppliedRecord {
+  const earlier = new Map(record.members.map((it) => [it.name, it]));
+  const known = [
+    ...declared.map((it) => ({
+      ...it,
+      hardware: it.hardware ?? earlier.get(it.name)?.hardware,
+      etcdMemberId: it.etcdMemberId ?? earlier.get(it.name)?.etcdMemberId,
+    })),
+    ...otherMembers(record.members, declared),
+  ];
+  return { ...record, members: [...known, ...otherMembers(strays, known)] };
 }

@@ -21,7 +21,7 @@ const SCHEMAS = {
   destroy: z.strictObject({ ...shared, confirm: word, gone: z.array(word).max(2000).default([]) }),
 };
 
-export type Command = keyof typeof SCHEMAS;
+type Command = keyof typeof SCHEMAS;
 type InputOf<Name extends Command> = Omit<z.input<(typeof SCHEMAS)[Name]>, 'spec'> & { spec: SpecInput };
 export type RequestOf<Name extends Command> = Omit<z.output<(typeof SCHEMAS)[Name]>, 'spec'> & { spec: Spec };
 

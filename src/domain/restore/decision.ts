@@ -26,7 +26,7 @@ export function restoreCommand(snapshot: string): string {
 }
 
 /** Changes whenever a cluster may have been formed, given up or restored. */
-export function markOf(record: LedgerRecord | undefined): string {
+export function ledgerState(record: LedgerRecord | undefined): string {
   const { generation = 0, state = 'absent', restore } = record ?? {};
   return [generation, state, restore?.token, restore?.stage].join('/');
 }

@@ -1,6 +1,6 @@
 import type { BackupSummary } from '../backup/manifest.js';
 import { compareVersions, parseVersion } from '../config/versions.js';
-import type { NodePlan } from '../plan.js';
+import type { NodePlan } from '../plan/plan.js';
 import { nodeProblem, type Problem } from '../problems.js';
 
 function compareMinors(a: string | undefined, b: string | undefined): number {
@@ -38,9 +38,9 @@ export function kubernetesWarnings({ id, versions }: BackupSummary, pinned: stri
       ? 'An older Kubernetes may not read its objects.'
       : steps > 1
         ? 'Kubernetes supports only one minor version at a time.'
-        : 'The restore works as an upgrade does, and kube-proxy and CoreDNS come back at their earlier versions.';
+        : 'The restore works as an upgrade does.';
   return [
-    `The backup is from Kubernetes ${then}, and the pins have ${pinned}. ${meaning} To install control planes in maintenance mode ` +
-      `with the pins of that time, run: firstboot backups --spec --snapshot ${id} > then.json, and: firstboot restore then.json --snapshot ${id}`,
+    `The backup is from Kubernetes ${then}, and the pins have ${pinned}. ${meaning} To take the nodes back too, set kubernetesVersion to ${then} and run: firstboot prepare. For all ` +
+      `the pins of that time, run: firstboot backups --spec --snapshot ${id} > then.json, and: firstboot restore then.json --snapshot ${id}`,
   ];
 }

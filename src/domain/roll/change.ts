@@ -43,6 +43,13 @@ export function containerRefusal(node: ChangeInput['node']): Problem {
   return nodeProblem('InvalidConfig', node, 'has a change that needs a reboot, and a container cannot reboot', next);
 }
 
+function untriedRefusal(node: ChangeInput['node'], late: readonly string[]): Problem {
+  const evidence = `would get a change to its network together with one that needs a reboot (${listOf(late)}). Talos cannot try that, so a mistake would cut the node off for good`;
+  const next =
+    'Make two edits: take one of the changes back and run firstboot up, then make it again. To send both at once, with a console at hand, set its mode to reboot.';
+  return nodeProblem('InvalidConfig', node, evidence, next);
+}
+
 function rekeyOf(differences: readonly Difference[], peers: PeerChanges): NodeChange['rekey'] {
   if (differences.some(({ kind, keys }) => kind === 'WireguardConfig' && keys[0] === 'privateKey')) return 'own';
   return peers.update.some(({ fields }) => fields.includes('publicKey')) ? 'peer' : undefined;
@@ -77,6 +84,8 @@ export function judgeChange(input: ChangeInput): Judgement {
   if (problems.length === 0 && late.length > 0 && (effect === 'live' || effect === 'try'))
     problems.push(rebootRefusal(node, late));
   if (effect === 'reboot' && platform === 'container') problems.push(containerRefusal(node));
+  if (problems.length === 0 && node.mode === 'auto' && effect === 'reboot' && isRisky)
+    problems.push(untriedRefusal(node, late));
 
   if (rekey && (effect === 'reboot' || differences.some(({ kind }) => kind !== 'WireguardConfig'))) {
     const evidence =

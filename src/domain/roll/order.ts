@@ -1,6 +1,8 @@
-import type { UpdateStep } from '../apply/steps.js';
-import type { NodePlan, Plan } from '../plan.js';
-import type { Spec } from '../spec/schema.js';
+import { getsAnotherName } from '../plan/finish.js';
+import type { NodePlan, Plan } from '../plan/plan.js';
+import type { UpdateStep } from '../plan/steps.js';
+import { type Findings, workloadsOn } from '../plan/survey.js';
+import type { KubernetesNode } from '../readiness.js';
 
 /**
  * The nodes that a roll works on. A node that an earlier roll stopped at comes first, so that no other is touched while
@@ -37,11 +39,25 @@ export function batches(nodes: readonly NodePlan[], workerBatch: number, firstAl
 }
 
 /** A cluster whose first boot is unfinished may need the very change that is rolled, and has no pods to drain. */
-export function hasRun({ etcdRunning, bootstrap }: Plan): boolean {
+export function hasRun({ etcdRunning, bootstrap }: Pick<Plan, 'etcdRunning' | 'bootstrap'>): boolean {
   return etcdRunning || bootstrap.ledger?.state === 'confirmed';
 }
 
-export function updateSteps(spec: Spec, plan: Plan): UpdateStep[] {
+/** Pods move between control planes as they are drained, so it is all of them or none. */
+function controlPlanesHavePods(findings: Findings): boolean {
+  const { plan, kubernetes } = findings;
+  const takesPods = ({ controlPlane, taints = [] }: KubernetesNode): boolean =>
+    controlPlane && !taints.some(({ key }) => key === 'node-role.kubernetes.io/control-plane');
+  return (
+    (kubernetes.state === 'read' && kubernetes.nodes.some(takesPods)) ||
+    plan.nodes.some((it) => it.role === 'controlplane' && workloadsOn(findings, it.kubernetesName)?.evictable)
+  );
+}
+
+export function updateSteps(findings: Findings, nodes: readonly NodePlan[]): UpdateStep[] {
+  const { spec } = findings;
+  const plan = { ...findings.plan, nodes };
+  const drained = { worker: hasRun(plan), controlplane: controlPlanesHavePods(findings) };
   const pins = new Map(spec.nodes.map(({ name, configDigest }) => [name, configDigest]));
   // A link of the mesh is down until both its ends have a new key, so all get it before any is awaited.
   const rekeyed = batches(
@@ -54,7 +70,8 @@ export function updateSteps(spec: Spec, plan: Plan): UpdateStep[] {
     (role) => main.flat().find((it) => it.role === role && !it.change?.resumed)?.name,
   );
   return [...rekeyed, ...main].flatMap((nodes, index) =>
-    nodes.map(({ name, address, role, hardware, liveDigest = '', change }): UpdateStep => {
+    nodes.map((node): UpdateStep => {
+      const { name, address, role, hardware, liveDigest = '', answersAt, change } = node;
       const reboot = change?.reboot ?? false;
       return {
         kind: 'update',
@@ -63,9 +80,11 @@ export function updateSteps(spec: Spec, plan: Plan): UpdateStep[] {
         from: liveDigest,
         to: pins.get(name) ?? '',
         effect: change?.effect ?? 'live',
-        drain: reboot && role === 'worker' && hasRun(plan),
+        // A kubelet that starts under a new name kills the pods of its old Node.
+        drain: (reboot || getsAnotherName(findings, node)) && drained[role],
         reboot,
         batch: index + 1,
+        ...(answersAt && { movesFrom: answersAt }),
         ...(index < rekeyed.length && { sendOnly: true }),
         ...(pauses && firsts.includes(name) && { pause: true }),
       };

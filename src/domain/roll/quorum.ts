@@ -1,5 +1,5 @@
 import { type ControlPlaneEvidence, describeEvidence, judgeEtcd } from '../etcd.js';
-import type { Plan } from '../plan.js';
+import type { Plan } from '../plan/plan.js';
 import { label, listOf, nodeProblem, type Problem } from '../problems.js';
 import type { Spec } from '../spec/schema.js';
 import type { NodeRef } from '../spec/views.js';
@@ -65,7 +65,9 @@ export function quorumRisk(
       : `etcd needs ${quorum} of its ${voters.length} votes, and the others hold ${others.length}`;
   const details = [...ailing, ...(missing.length > 0 ? [`not seen to vote: ${missing.join(', ')}`] : [])];
   const next =
-    'Bring the other control planes back, or put a new machine in the place of a dead one with firstboot replace. Then run: firstboot up';
+    voters.length === 0
+      ? 'Bring the other control planes back, then run: firstboot up. If most of them have lost their data, run: firstboot restore --snapshot latest'
+      : 'Bring the other control planes back, or put a new machine in the place of a dead one with firstboot replace. Then run: firstboot up';
   return risk(details.length > 0 ? `${count} (${details.join('; ')})` : count, next);
 }
 

@@ -1,6 +1,5 @@
 import type { ConfigDiff } from '../config/diff.js';
 import type { PeerChanges } from '../mesh/peers.js';
-import type { NodePlan, Plan } from '../plan.js';
 import type { SpecNode } from '../spec/schema.js';
 import type { NodeRef } from '../spec/views.js';
 
@@ -30,10 +29,6 @@ export interface NodeChange extends ConfigDiff {
   /** Present where its mesh peers change. `more` counts those left out of the lists. */
   peers?: PeerChanges & { more: number };
 }
-
-/** The names under which the package first exported these. */
-export type RollNodePlan = NodePlan;
-export type RollPlan = Plan;
 
 /** `staged` has not converged: the node runs its old config until it reboots. `skipped` is work for firstBoot. */
 export type RollAction = 'unchanged' | 'updated' | 'rebooted' | 'upgraded' | 'staged' | 'skipped';

@@ -78,7 +78,8 @@ function volumesOf(documents: Documents): Volume[] {
 /** NaN for a size that depends on the disk's, such as `50%` or `-10GiB`. */
 function bytesOf(size: unknown, unset: number): number {
   if (size === undefined || size === null) return unset;
-  const [, amount, unit = '', binary] = /^([\d.]+) ?(?:([kmgtp])(i)?)?b?$/i.exec(String(size)) ?? [];
+  if (typeof size !== 'string') return Number(size);
+  const [, amount, unit = '', binary] = /^([\d.]+) ?(?:([kmgtp])(i)?)?b?$/i.exec(size) ?? [];
   return Number(amount) * (binary ? 1024 : 1000) ** (unit ? 'kmgtp'.indexOf(unit.toLowerCase()) + 1 : 0);
 }
 

@@ -107,3 +107,10 @@ export function parseSpec(input: unknown): Spec {
   if (!check.valid) throw invalidSpec(check.issues);
   return check.spec;
 }
+
+export function requireIngress({ ingress }: Spec): NonNullable<Spec['ingress']> {
+  if (ingress) return ingress;
+  throw invalidSpec([
+    { path: ['ingress'], message: 'is required; to take every route out of Caddy, give it "routes": []' },
+  ]);
+}

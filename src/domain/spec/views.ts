@@ -45,9 +45,6 @@ export function secretPath(access: Pick<ClusterAccess, 'store'>, key: string): {
   return { mount: access.store.mount, key: access.store.prefix ? `${access.store.prefix}/${key}` : key };
 }
 
-/** An open run of release 0.1.0 has `access` under the name `site`, in the inputs of its activities and children. */
-export function withAccess<Input>(input: Input): Input {
-  if (typeof input !== 'object' || input === null || !('site' in input)) return input;
-  const { site, ...rest } = input;
-  return { ...rest, access: site } as Input;
+export function bootstrapNodeOf({ nodes, bootstrapNode }: Spec): NodeRef {
+  return nodes.find(({ name }) => name === bootstrapNode) ?? { name: bootstrapNode, address: '' };
 }

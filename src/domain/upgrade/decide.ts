@@ -1,36 +1,18 @@
 // Which upgrades a plan has, or why it may have none.
-import { type ControlPlaneEvidence, describeEvidence, judgeEtcd } from '../etcd.js';
-import type { NodePlan, Plan } from '../plan.js';
+import { describeEvidence, judgeEtcd } from '../etcd.js';
+import { softwareOf } from '../plan/guards.js';
+import type { NodePlan, Plan } from '../plan/plan.js';
+import type { Findings } from '../plan/survey.js';
 import { label, listOf, type Problem } from '../problems.js';
+import { matchNodes } from '../readiness.js';
 import { hasRun } from '../roll/order.js';
 import type { NodeChange } from '../roll/types.js';
 import type { Spec } from '../spec/schema.js';
+import { membersOf } from '../spec/views.js';
 import { compareReleases } from './installer.js';
-import {
-  type DeprecatedApi,
-  newApiMinor,
-  nodeKubernetesProblem,
-  removedApiProblem,
-  skewProblem,
-} from './kubernetes-guards.js';
+import { newApiMinor, nodeKubernetesProblem, removedApiProblem, skewProblem } from './kubernetes-guards.js';
 import type { NodeSoftware } from './software.js';
-import { isAskedFor, judgeTalos, notesOn, type TalosMove } from './talos-guards.js';
-
-/** What is asked of a cluster only where a node differs from its pin's versions. */
-export interface Condition {
-  etcd: ControlPlaneEvidence[];
-  /** Each is a clause. */
-  kubernetes: string[];
-  deprecatedApis: DeprecatedApi[];
-  extensions: ReadonlyMap<string, string[]>;
-}
-
-export interface ClusterSoftware {
-  nodes: NodeSoftware[];
-  condition?: Condition | undefined;
-  /** An earlier upgrade ended before Talos's manifests were applied. */
-  manifestsDue: boolean;
-}
+import { isAskedFor, isBehind, judgeTalos, notesOn, type TalosMove } from './talos-guards.js';
 
 export interface Upgrades {
   software: NodeSoftware[];
@@ -39,20 +21,38 @@ export interface Upgrades {
   manifestsDue: boolean;
 }
 
-function findingsOf({ nodes }: Plan, cluster: ClusterSoftware): string[] {
-  const { condition } = cluster;
+/** Whether a node differs from its pin's versions, so that the cluster's condition counts. */
+export function isUpgradeDue({ roll }: Spec, software: readonly NodeSoftware[]): boolean {
+  return software.some((node) => node.first || isBehind(node, roll.downgradeTo));
+}
+
+/** Each way in which the cluster is degraded, as a clause. */
+function degradations({ spec, plan, etcd, kubernetes, manifestsDue }: Findings, software: NodeSoftware[]): string[] {
+  const { nodes } = plan;
   // An upgrade that has begun may be the cause, and can only go on. The guard still holds each control plane.
-  if (!condition || cluster.manifestsDue || cluster.nodes.some(({ resumed }) => resumed)) return [];
-  const { voters, voting, split } = judgeEtcd(condition.etcd);
-  const silent = condition.etcd.filter((it) => !voting.some(({ address }) => address === it.address));
+  if (!hasRun(plan) || !isUpgradeDue(spec, software) || manifestsDue || software.some(({ resumed }) => resumed))
+    return [];
+  const running = new Set(software.map(({ address }) => address));
+  const evidence = etcd.filter(({ address }) => running.has(address));
+  const found = new Map(nodes.map(({ name, answersAt }) => [name, answersAt]));
+  const members = membersOf(spec).flatMap((it) => {
+    const at = found.get(it.name);
+    return !running.has(it.address) ? [] : at ? { ...it, address: at, clusterAddress: at } : it;
+  });
+  const { voters, voting, split } = judgeEtcd(evidence);
+  const silent = evidence.filter((it) => !voting.some(({ address }) => address === it.address));
   // A repair comes first, but installs the pin, whose Kubernetes would be ahead of the API servers.
   const blank = nodes.filter(({ role, state }) => role === 'controlplane' && state === 'maintenance');
-  const missing = voters.length - condition.etcd.length - (newApiMinor(cluster.nodes) ? 0 : blank.length);
+  const missing = voters.length - evidence.length - (newApiMinor(software) ? 0 : blank.length);
   return [
     ...(split ? [`the control planes form separate etcd clusters: ${split}`] : []),
     ...silent.map((it) => (it.state === 'member' ? `${label(it)} has no vote in etcd` : describeEvidence(it))),
     ...(missing > 0 ? [`no running control plane holds ${missing} of etcd's ${voters.length} votes`] : []),
-    ...condition.kubernetes,
+    ...(kubernetes.state === 'read'
+      ? matchNodes(members, kubernetes.nodes).declared.flatMap(({ member, node }) =>
+          node?.ready ? [] : [`${label(member)} ${node ? 'is not Ready' : 'has no Node'}`],
+        )
+      : [`the Kubernetes API cannot be read: ${kubernetes.reason}`]),
   ];
 }
 
@@ -78,14 +78,17 @@ function withUpgrade(node: NodePlan, { mode, first }: NodeSoftware, move: TalosM
 
 /** `shown` says whether a person can see the plan before it is walked. */
 export function decideUpgrades(
-  spec: Spec,
-  plan: Plan,
-  cluster: ClusterSoftware,
+  found: Findings,
   shown: boolean,
-): { plan: Plan; upgrades: Upgrades } {
-  const { nodes: software, condition } = cluster;
+): { plan: Plan; upgrades?: Upgrades; problems: Problem[] } {
+  const { spec, plan, kubernetes } = found;
+  const software = softwareOf(found);
+  // A node with a problem would also show as a degraded cluster, which explains less.
+  const unsound = [...found.found.values()].some((it) => it?.state === 'running' && it.comparison?.problems.length);
+  if (unsound || plan.problems.length + found.nodeProblems.length + found.bootstrapProblems.length > 0)
+    return { plan, problems: [] };
   const acknowledged = spec.acknowledge ?? [];
-  const findings = findingsOf(plan, cluster);
+  const findings = degradations(found, software);
   const unborn = hasRun(plan) ? undefined : 'the first boot is unfinished. Afterwards run: firstboot up';
   const later = unborn ?? reasonToWait(spec, plan, findings, shown);
   const [oldestControlPlane] = software
@@ -95,7 +98,7 @@ export function decideUpgrades(
     acknowledged,
     oldestControlPlane,
     downgradeTo: spec.roll.downgradeTo,
-    extensions: condition?.extensions ?? new Map<string, string[]>(),
+    extensions: found.extensions,
   };
   const verdicts = software.map((node) => ({
     node,
@@ -110,7 +113,11 @@ export function decideUpgrades(
       if (it.verdict === 'refuse') return it.problem;
       return skew ? undefined : nodeKubernetesProblem(it.node, moves.get(it.node.name)?.to ?? it.node.running.version);
     }),
-    removedApiProblem(newApiMinor(software), condition?.deprecatedApis ?? [], acknowledged),
+    removedApiProblem(
+      newApiMinor(software),
+      kubernetes.state === 'read' ? kubernetes.deprecatedApis : [],
+      acknowledged,
+    ),
     degradedProblem(moves.size > 0 || software.some(({ first }) => first) ? findings : []),
   ].filter((problem) => problem !== undefined);
 
@@ -124,11 +131,11 @@ export function decideUpgrades(
         const own = known.get(node.name);
         return own ? withUpgrade(node, own, moves.get(node.name)) : node;
       }),
-      problems: [...plan.problems, ...problems],
       warnings: [...plan.warnings, ...notUpgraded, ...notesOn(left.filter(({ behind }) => !behind))],
       ...(notUpgraded.length > 0 && { notUpgraded }),
     },
-    upgrades: { software, moves, manifestsDue: cluster.manifestsDue && plan.etcdRunning },
+    upgrades: { software, moves, manifestsDue: found.manifestsDue && plan.etcdRunning },
+    problems,
   };
 }
 

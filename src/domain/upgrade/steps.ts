@@ -1,36 +1,21 @@
 // A roll's steps with its upgrades: the pulls, each node's Talos and config, the Kubernetes stages, Talos's manifests.
-import type { PlanStep, UpdateStep } from '../apply/steps.js';
 import { groupsOf } from '../group.js';
-import type { Plan } from '../plan.js';
+import {
+  inOrder,
+  type PlanStep,
+  type PullStep,
+  type StageNode,
+  type StageStep,
+  type UpdateStep,
+} from '../plan/steps.js';
+import type { Findings } from '../plan/survey.js';
 import { chunks, hasRun, updateSteps, withFirstAlone } from '../roll/order.js';
-import type { Spec } from '../spec/schema.js';
-import { type Component, STAGES, versionsOf } from './components.js';
+import { STAGES, versionsOf } from './components.js';
 import type { Upgrades } from './decide.js';
 import { compareReleases } from './installer.js';
 import type { Held, NodeSoftware } from './software.js';
-import type { TalosMove } from './talos-guards.js';
 
 export const PULLS_AT_ONCE = 20;
-
-/** Each node fetches its images, so that one which is missing stops the run before any change. */
-export interface PullStep {
-  kind: 'pull';
-  nodes: string[];
-  /** Missing for the images of Kubernetes. */
-  talos?: TalosMove;
-}
-
-/** One node in a stage. Without `held` it gets its pin. */
-export type StageNode = { name: string; pause?: true } & Partial<Held>;
-
-export interface StageStep {
-  kind: 'kubernetes';
-  components: Component[];
-  from: string[];
-  to: string[];
-  /** The nodes of a batch change at once. */
-  batches: StageNode[][];
-}
 
 function pullSteps({ software, moves }: Upgrades): PullStep[] {
   const groups = groupsOf(moves, ([, move]) => JSON.stringify(move));
@@ -41,10 +26,11 @@ function pullSteps({ software, moves }: Upgrades): PullStep[] {
   ];
 }
 
-function nodeSteps(spec: Spec, plan: Plan, { software, moves }: Upgrades): UpdateStep[] {
+function nodeSteps(findings: Findings, { software, moves }: Upgrades): UpdateStep[] {
+  const { plan } = findings;
   const firsts = new Map(software.map(({ name, first }) => [name, first]));
   const nodes = plan.nodes.filter(({ name }) => firsts.get(name)?.changes !== false || moves.has(name));
-  return updateSteps(spec, { ...plan, nodes }).map((step) => {
+  return updateSteps(findings, nodes).map((step) => {
     const [first, move] = [firsts.get(step.node.name), moves.get(step.node.name)];
     return {
       ...step,
@@ -55,7 +41,22 @@ function nodeSteps(spec: Spec, plan: Plan, { software, moves }: Upgrades): Updat
   });
 }
 
-function stageSteps({ roll }: Spec, software: readonly NodeSoftware[]): StageStep[] {
+function stageSteps(
+  { spec, plan }: Findings,
+  software: readonly NodeSoftware[],
+  updates: readonly UpdateStep[],
+): StageStep[] {
+  const { roll } = spec;
+  const pins = new Map(spec.nodes.map(({ name, configDigest }) => [name, configDigest]));
+  const digests = new Map([
+    ...plan.nodes.map(({ name, liveDigest = '' }) => [name, liveDigest] as const),
+    ...updates.map(({ node, to }) => [node.name, to] as const),
+  ]);
+  const nextTurn = (name: string, stage: Held | undefined): StageNode => {
+    const [from = '', to = ''] = [digests.get(name), stage?.held.length ? stage.digest : pins.get(name)];
+    digests.set(name, to);
+    return { name, from, to, ...(stage?.held.length ? { held: stage.held } : {}) };
+  };
   const unseen = new Set(roll.pauseAfterFirst ? ['controlplane', 'worker'] : []);
   return STAGES.flatMap((all, index): StageStep[] => {
     const nodes = software.filter(({ stages }) => stages[index]);
@@ -68,7 +69,7 @@ function stageSteps({ roll }: Spec, software: readonly NodeSoftware[]): StageSte
     const batchesOf = (role: string, size: number): StageNode[][] => {
       const members = nodes
         .filter((node) => node.role === role)
-        .map(({ name, stages }): StageNode => ({ name, ...(stages[index]?.held.length ? stages[index] : {}) }));
+        .map(({ name, stages }) => nextTurn(name, stages[index]));
       if (!members[0] || !unseen.delete(role)) return chunks(members, size);
       return withFirstAlone(members.with(0, { ...members[0], pause: true }), size);
     };
@@ -84,12 +85,13 @@ function movesManifests({ software, moves, manifestsDue }: Upgrades): boolean {
   return manifestsDue || software.some(moved);
 }
 
-export function rollSteps(spec: Spec, plan: Plan, upgrades: Upgrades | undefined): PlanStep[] {
-  if (!upgrades) return updateSteps(spec, plan);
-  return [
-    ...pullSteps(upgrades),
-    ...nodeSteps(spec, plan, upgrades),
-    ...stageSteps(spec, upgrades.software),
-    ...(movesManifests(upgrades) ? [{ kind: 'manifests' } as const] : []),
-  ];
+export function rollSteps(findings: Findings, upgrades: Upgrades | undefined): PlanStep[] {
+  if (!upgrades) return updateSteps(findings, findings.plan.nodes);
+  const updates = nodeSteps(findings, upgrades);
+  return inOrder(
+    pullSteps(upgrades),
+    updates,
+    stageSteps(findings, upgrades.software, updates),
+    movesManifests(upgrades) && { kind: 'manifests' },
+  );
 }

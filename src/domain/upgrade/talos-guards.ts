@@ -112,7 +112,8 @@ function extensionObstacle(node: NodeSoftware, move: TalosMove, { acknowledged }
   const [from, to = PLAIN_SCHEMATIC] = move.schematics ?? [];
   if (from === undefined || acknowledged.includes(UPGRADE_RULES.extensions)) return undefined;
   const chosen = node.resumed === 'talos' || parseInstaller(node.live.installer)?.build?.schematic !== to;
-  const lost = move.extensions?.lost ?? node.running.extensions.map(({ name }) => name);
+  const { extensions, otherAdditions = [] } = node.running;
+  const lost = [...(move.extensions?.lost ?? extensions.map(({ name }) => name)), ...otherAdditions];
   if (lost.length === 0 || (chosen && to !== PLAIN_SCHEMATIC)) return undefined;
   const keep = from === PLAIN_SCHEMATIC ? 'name an image that has them' : `set schematic: ${from}`;
   return {

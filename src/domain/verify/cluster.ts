@@ -96,7 +96,7 @@ export function identityFindings(
   return [
     failed(
       `The cluster was replaced under the same secrets: its kube-system UID is ${uid}, and the ledger records ${kubeSystemUid}.`,
-      'Restore etcd from a snapshot of the recorded cluster. To keep the new one, take kubeSystemUid out of the ledger record, then run: firstboot up',
+      'If this store is from before a rebuild, bring in a newer export with firstboot store import. To keep the cluster that runs, run: firstboot up. For the recorded one, run: firstboot restore',
     ),
   ];
 }

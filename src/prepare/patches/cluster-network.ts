@@ -2,6 +2,7 @@
 import ipaddr from 'ipaddr.js';
 import { platformOf } from '../../cluster-file/platform.js';
 import type { ClusterContent, FileNode } from '../../cluster-file/schema.js';
+import { cniNamedIn } from '../../domain/config/manifest.js';
 import { documentsOfKind } from '../../domain/config/tree.js';
 import { hostRange } from '../../domain/mesh/range.js';
 import { document, hasKind, isDeletion, type PatchedNode, settingsIn } from './node.js';
@@ -73,8 +74,16 @@ export function rangePatches({ rendering, given }: PatchedNode): object[] {
   return [rendering.newLayout ? document('KubeNetworkConfig', IPV6_RANGES) : { cluster: { network: IPV6_RANGES } }];
 }
 
-function runsFlannel({ content, rendering, written, given }: PatchedNode): boolean {
-  if (!given && bringsOwnCni(content)) return false;
+/** A file that names only another CNI's DaemonSet has handed it to another tool, so Flannel stays off where it was. */
+function turnsFlannelOff({ content, rendering, given }: PatchedNode): boolean {
+  const daemonSet = typeof content.cni === 'string' ? undefined : content.cni.daemonSet;
+  const isHandedOver = !!daemonSet && cniNamedIn(daemonSet) !== 'Flannel' && rendering.wasWithoutFlannel;
+  return !given && (bringsOwnCni(content) || isHandedOver);
+}
+
+function runsFlannel(it: PatchedNode): boolean {
+  const { rendering, written, given } = it;
+  if (turnsFlannelOff(it)) return false;
   if (!rendering.newLayout) return (settingsIn(written, 'cluster.network.cni.name').at(-1) ?? 'flannel') === 'flannel';
   if (given) return hasKind(written, 'KubeFlannelCNIConfig');
   return !documentsOfKind(written, 'KubeFlannelCNIConfig').some(isDeletion);
@@ -90,14 +99,14 @@ export function flannelLinkOf(it: PatchedNode): string | undefined {
 }
 
 export function cniPatches(it: PatchedNode): object[] {
-  const { content, node, rendering, written, given } = it;
+  const { node, rendering, written } = it;
   const link = rendering.flannelOnMesh ? flannelLinkOf(it) : undefined;
   if (link) {
     const flannel = { extraArgs: [`--iface=${link}`] };
     const v1alpha1 = { cluster: { network: { cni: { name: 'flannel', flannel } } } };
     return [rendering.newLayout ? document('KubeFlannelCNIConfig', flannel) : v1alpha1];
   }
-  if (given || !bringsOwnCni(content)) return [];
+  if (!turnsFlannelOff(it)) return [];
   if (!rendering.newLayout) return [{ cluster: { network: { cni: { name: 'none' } } } }];
   // Only a control plane has the document, and talosctl refuses to delete one twice.
   const present = node.role === 'controlplane' && !documentsOfKind(written, 'KubeFlannelCNIConfig').some(isDeletion);

@@ -11,6 +11,8 @@ export interface Rendering {
   /** These two are the whole cluster's, so a new node follows the nodes that it joins. */
   ipv6Ranges: boolean;
   flannelOnMesh: boolean;
+  /** Whether Flannel was off in the node's earlier config, or for a new node in its cluster's. */
+  wasWithoutFlannel: boolean;
 }
 
 export interface PatchedNode {

@@ -104,7 +104,7 @@ function apply(machine: Machine, request: Fields): Fields {
 export const applyConfiguration: Method = {
   name: 'ApplyConfiguration',
   shape: 'enveloped',
-  request: 'ApplyRequest',
+  request: 'ChangeRequest',
   reply: 'ApplyReply',
   roles: ADMIN,
   inMaintenance: () => true,

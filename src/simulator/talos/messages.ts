@@ -13,7 +13,7 @@ message Bare { Metadata metadata = 1; }
 message Data { Metadata metadata = 1; bytes bytes = 2; }
 message Text { Metadata metadata = 1; string text = 2; }
 message PathRequest { string path = 1; }
-message ApplyRequest { bytes data = 1; int32 mode = 4; bool dryRun = 5; Time tryTimeout = 6; }
+message ChangeRequest { bytes data = 1; int32 mode = 4; bool dryRun = 5; Time tryTimeout = 6; }
 message ApplyReply { Metadata metadata = 1; repeated string warnings = 2; int32 mode = 3; string details = 4; }
 message BootstrapRequest { bool recover = 1; bool skipHashCheck = 2; }
 message VersionInfo { string tag = 1; string sha = 2; string goVersion = 4; string os = 5; string arch = 6; }

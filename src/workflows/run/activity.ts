@@ -1,5 +1,5 @@
 import { ActivityCancellationType, scheduleActivity } from '@temporalio/workflow';
-import type { StepInput, StepName, StepOutput } from '../../activities/index.js';
+import type { ActivityInput, ActivityName, ActivityOutput } from '../../activities/index.js';
 import { toMs } from '../../domain/duration.js';
 import { escapeMarkdown, type Watch } from '../../domain/status.js';
 
@@ -20,12 +20,12 @@ const BACKSTOP_MS = 30 * 60_000;
 const MOST_ATTEMPTS = 10;
 
 /** Runs an activity with a timeout, a heartbeat and a bound on retries, which only a lost worker or a bug uses up. */
-export function activity<Name extends StepName>(
+export function activity<Name extends ActivityName>(
   name: Name,
-  input: StepInput<Name>,
+  input: ActivityInput<Name>,
   plan: ActivityPlan,
   watch?: Watch,
-): Promise<StepOutput<Name>> {
+): Promise<ActivityOutput<Name>> {
   return scheduleActivity(name, watch ? [input, watch] : [input], {
     summary: escapeMarkdown(plan.summary).slice(0, 190),
     startToCloseTimeout: toMs(plan.budget) + BACKSTOP_MS,
@@ -36,3 +36,6 @@ export function activity<Name extends StepName>(
     retry: { maximumAttempts: MOST_ATTEMPTS, initialInterval: 500, backoffCoefficient: 1.3 },
   });
 }
+
+/** For a stream of any size. Each wait on the node or the target has a far shorter limit of its own. */
+export const TRANSFER_BUDGET = '4h';

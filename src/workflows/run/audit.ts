@@ -1,6 +1,6 @@
 import { CancellationScope, isCancellation, log, workflowInfo } from '@temporalio/workflow';
 import type { AuditNode, AuditRecord } from '../../domain/audit.js';
-import type { Plan } from '../../domain/plan.js';
+import type { Plan } from '../../domain/plan/plan.js';
 import type { Problem } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { accessOf } from '../../domain/spec/views.js';

@@ -1,5 +1,5 @@
-import { patched, workflowInfo } from '@temporalio/workflow';
-import { type ClusterRef, clusterRefSchema } from '../../domain/apply/applied.js';
+import { workflowInfo } from '@temporalio/workflow';
+import { type ClusterRef, clusterRefSchema } from '../../domain/applied.js';
 import { isMap } from '../../domain/config/tree.js';
 import { invalidSpec, issuesOf, parseSpec } from '../../domain/spec/parse.js';
 import { type Spec, type SpecInput, timeoutsSchema } from '../../domain/spec/schema.js';
@@ -32,7 +32,6 @@ export async function findSpec(
   limits: Pick<ActivityPlan, 'budget' | 'within'> = { budget: timeouts.reach },
   scheduled = isScheduled(),
 ): Promise<Spec> {
-  if (given && !patched('applied-spec')) return given;
   const applied = await run.step(
     'findSpec',
     { cluster, store, given, scheduled, budget: limits.budget },

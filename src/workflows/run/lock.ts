@@ -1,8 +1,8 @@
-import { CancellationScope, executeChild, log, ParentClosePolicy, patched, workflowInfo } from '@temporalio/workflow';
-import { DEFAULT_APPROVAL_TIMEOUT } from '../../domain/apply/approval.js';
-import type { LockRecord } from '../../domain/apply/lock.js';
+import { CancellationScope, executeChild, log, ParentClosePolicy, workflowInfo } from '@temporalio/workflow';
+import { DEFAULT_APPROVAL_TIMEOUT } from '../../domain/approval.js';
 import { auditKey } from '../../domain/audit.js';
 import { toMs } from '../../domain/duration.js';
+import type { LockRecord } from '../../domain/lock.js';
 import { ProblemError } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { accessOf } from '../../domain/spec/views.js';
@@ -17,21 +17,19 @@ export interface Change {
   run: Run;
   audit: Audit;
   spec: Spec;
-  /** Release 0.1.0 began this run. It goes on with that release's steps, and without the lock in the store. */
-  released: boolean;
 }
 
 /** A lock that is not released lapses, so the store is not waited for long. */
 const RELEASE_BUDGET = '5s';
 
-async function takeLock(run: Run, spec: Spec): Promise<void> {
+async function takeLock(run: Run, spec: Spec, plan?: number): Promise<void> {
   const taken = await run.step(
-    'takeLock',
+    'lockCluster',
     { spec, workflow: workflowInfo().workflowType, origin: originOf() },
     { summary: 'Take the lock in the store', waitingFor: 'the lock in the store', budget: spec.timeouts.reach },
   );
   // This id differs in the replay of a reset, so only an activity may go by it.
-  run.lock = { ...taken, usedBy: workflowInfo().runId };
+  run.lock = { ...taken, plan, usedBy: workflowInfo().runId };
 }
 
 async function releaseLock(run: Run, spec: Spec, approval?: LockRecord['approval']): Promise<void> {
@@ -50,14 +48,16 @@ async function releaseLock(run: Run, spec: Spec, approval?: LockRecord['approval
 }
 
 /** Gives up the lock in the store during a wait for a person. The cluster may have changed by the time it is back. */
-export async function withoutLock({ run, spec }: Change, wait: () => Promise<void>): Promise<void> {
+export async function withoutLock({ run, spec }: Change, wait: () => Promise<unknown>): Promise<void> {
   const { runId, startTime } = workflowInfo();
+  const { plan } = run.lock ?? {};
   await releaseLock(run, spec, {
     until: new Date(Date.now() + toMs(spec.timeouts.approval ?? DEFAULT_APPROVAL_TIMEOUT)).toISOString(),
     auditKey: auditKey({ startedAt: startTime.toISOString(), runId }),
+    ...(plan !== undefined && { paused: true }),
   });
   await wait();
-  await takeLock(run, spec);
+  await takeLock(run, spec, plan);
 }
 
 async function runAs<Result>(run: Run, { cluster }: Spec, args: unknown[]): Promise<Result> {
@@ -89,16 +89,15 @@ async function runAs<Result>(run: Run, { cluster }: Spec, args: unknown[]): Prom
 export async function underLock<Result extends { warnings?: string[] }>(
   run: Run,
   spec: Spec,
-  input: unknown,
+  args: unknown[],
   body: (change: Change) => Promise<Result>,
-  ...moreArgs: unknown[]
 ): Promise<Result> {
-  if (workflowInfo().workflowId !== lockId(spec.cluster)) return runAs(run, spec, [input, ...moreArgs]);
+  if (workflowInfo().workflowId !== lockId(spec.cluster)) return runAs(run, spec, args);
   await run.open(spec.cluster, spec.nodes);
-  const change = { run, spec, audit: new Audit(run, spec), released: !patched('lock-in-the-store') };
+  const change = { run, spec, audit: new Audit(run, spec) };
   return change.audit.around(async () => {
     try {
-      if (!change.released) await takeLock(run, spec);
+      await takeLock(run, spec);
       return await body(change);
     } finally {
       await releaseLock(run, spec);

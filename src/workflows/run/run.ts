@@ -9,8 +9,8 @@ import {
   setHandler,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { LocalActivities, StepInput, StepName, StepOutput } from '../../activities/index.js';
-import type { HeldLock } from '../../domain/apply/lock.js';
+import type { ActivityInput, ActivityName, ActivityOutput, LocalActivities } from '../../activities/index.js';
+import type { HeldLock } from '../../domain/lock.js';
 import type { Problem } from '../../domain/problems.js';
 import type { Role } from '../../domain/spec/fields.js';
 import type { NodeRef } from '../../domain/spec/views.js';
@@ -33,7 +33,7 @@ const statusQuery = defineQuery<RunStatus>(STATUS_QUERY);
 const progressSignal = defineSignal<[unknown]>(PROGRESS_SIGNAL);
 const local = proxyLocalActivities<LocalActivities>({ startToCloseTimeout: '10s', retry: { maximumAttempts: 3 } });
 
-export type StepPlan = ActivityPlan & {
+export type ShownActivity = ActivityPlan & {
   /** What the step waits for until it says something more exact. It completes "waiting for". */
   waitingFor: string;
   /** The node that the step is about. Its waits then show on that node's line. */
@@ -125,7 +125,11 @@ export class Run {
     this.phase('delegated', `the run ${workflowId}, which holds the cluster's lock and shows each node`);
   }
 
-  async step<Name extends StepName>(name: Name, input: StepInput<Name>, plan: StepPlan): Promise<StepOutput<Name>> {
+  async step<Name extends ActivityName>(
+    name: Name,
+    input: ActivityInput<Name>,
+    plan: ShownActivity,
+  ): Promise<ActivityOutput<Name>> {
     const subject: Watch['subject'] = plan.node === undefined ? { step: name } : { node: plan.node };
     if (plan.node === undefined) this.#steps.set(name, { reason: plan.waitingFor });
     else this.node(plan.node, this.#nodes.get(plan.node)?.phase ?? name, plan.waitingFor);

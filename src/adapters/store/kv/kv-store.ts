@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { ProblemError } from '../../../domain/problems.js';
 import { SingleFlight } from '../../single-flight.js';
 import { isWrittenOnce, splitFolder, splitKey, type SplitPath } from '../paths.js';
-import { denied, misconfigured } from '../problems.js';
+import { denied, isDenied, misconfigured } from '../problems.js';
 import type { SecretPath, StoredVersion, StoreRead, StoreWrite, VersionedStore } from '../secret-store.js';
 import { KvHttp, says, urlPath, type Answer, type Call } from './http.js';
 import { atLeast, KnownVersions } from './known-versions.js';
@@ -83,6 +83,7 @@ export class KvStore implements VersionedStore {
   async write(secretPath: SecretPath, fields: Record<string, unknown>, expectedVersion: number): Promise<StoreWrite> {
     const path = splitKey(secretPath);
     await this.#requireKvV2(path);
+    if (expectedVersion === 0) await this.#requireLasting(secretPath);
     const body = { options: { cas: expectedVersion }, data: pack(fields) };
     const answer = await this.#session.send({ path: urlPath(apiParts(path, 'data')), body });
     const version = written.safeParse(answer.body).data?.data.version;
@@ -160,6 +161,18 @@ export class KvStore implements VersionedStore {
   /** The answer is never kept, since a mount can be replaced while a worker runs. */
   #requireKvV2({ mount }: SplitPath): Promise<void> {
     return this.#mountChecks.share(mount.join('/'), () => requireKvV2(this.#session, this.#http.store, mount));
+  }
+
+  /** A login that may not read the setting may still write. */
+  async #requireLasting({ mount, key }: SecretPath): Promise<void> {
+    const lifetime = await this.versionLifetime(mount).catch((error: unknown) => {
+      if (!isDenied(error)) throw error;
+    });
+    if (lifetime === undefined || lifetime === '0s') return;
+    throw misconfigured(
+      `${this.#http.store} has delete_version_after on the mount ${mount}, and would delete ${key} after ${lifetime}. It was not written.`,
+      `Use another mount, or run with bao or vault: write ${mount}/config delete_version_after=0s`,
+    );
   }
 
   #refusal(answer: Answer, verb: keyof typeof NEEDS | 'list' | 'inspect', path: SplitPath): ProblemError {

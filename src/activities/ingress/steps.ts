@@ -1,3 +1,0 @@
-import { loadRoutes } from './load-routes.js';
-
-export const ingressSteps = { loadRoutes };

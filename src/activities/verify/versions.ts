@@ -1,0 +1,50 @@
+import { manifestsRecord } from '../../adapters/store/catalog.js';
+import type { Reading } from '../../adapters/talos/port.js';
+import { RUNNING_IMAGE, runningImageOf, staticPodsOf } from '../../adapters/talos/running.js';
+import type { Spec, SpecNode } from '../../domain/spec/schema.js';
+import { membersOf } from '../../domain/spec/views.js';
+import { kubeletFindings, versionFindings } from '../../domain/upgrade/verify.js';
+import { blockedBy, failed, type Finding, nodeFinding } from '../../domain/verify/report.js';
+import { namedBy } from '../machine.js';
+import type { ActivityContext } from '../runtime/context.js';
+import { checking } from './attempt.js';
+import type { KubernetesView } from './kubernetes.js';
+
+export const VERSIONS = [...RUNNING_IMAGE, 'staticPods'] as const;
+
+export interface NodeVersions {
+  versions: Finding[];
+  /** The image that its config names. */
+  kubelet?: string | undefined;
+}
+
+/** Against the config that the node runs, since the check `config` tells where that is not its pin. */
+export function nodeVersions(
+  node: SpecNode,
+  config: string | undefined,
+  resources: Reading<(typeof VERSIONS)[number]>['resources'],
+): NodeVersions {
+  if (config === undefined)
+    return { versions: [nodeFinding('unknown', node, 'did not report its config', 'Run again: firstboot verify')] };
+  const named = namedBy(config, node.role);
+  const versions = versionFindings(node, named, runningImageOf(resources), staticPodsOf(resources.staticPods) ?? []);
+  return { versions, kubelet: named.images.kubelet };
+}
+
+export async function checkVersions(
+  step: ActivityContext,
+  spec: Spec,
+  visits: readonly (NodeVersions & { node: SpecNode })[],
+  { nodes, credentials: whyUnread }: KubernetesView,
+): Promise<Finding[]> {
+  const manifests = await checking(step, 'the store', async () => {
+    const { value } = await manifestsRecord(step.store, spec).read();
+    return value?.due ? [failed("An upgrade has yet to update Talos's own manifests.", 'Run: firstboot up')] : [];
+  });
+  return [
+    ...visits.flatMap(({ versions }) => versions),
+    ...kubeletFindings(membersOf(spec), nodes, new Map(visits.map(({ node, kubelet }) => [node.name, kubelet]))),
+    ...whyUnread.map(blockedBy),
+    ...manifests,
+  ];
+}

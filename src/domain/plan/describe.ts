@@ -1,0 +1,309 @@
+// The words for each kind of step, which the terminal, Markdown, a saved plan and the web UI share. A new kind needs one case.
+import { groupsOf } from '../group.js';
+import type { PeerRef } from '../mesh/peers.js';
+import { describeContents, mayHoldData } from '../preflight/disk-contents.js';
+import type { PlannedDisk } from '../preflight/install-disk.js';
+import { label, listOf } from '../problems.js';
+import type { Effect, NodeChange } from '../roll/types.js';
+import { versionsOf } from '../upgrade/components.js';
+import { PLAIN_SCHEMATIC } from '../upgrade/installer.js';
+import type { TalosMove } from '../upgrade/talos-guards.js';
+import { diskText, lossOf } from './loss.js';
+import { type AnyPlan, type ClusterPlan, isErasing, type NodePlan } from './plan.js';
+import {
+  countSteps,
+  type InstallStep,
+  isChange,
+  type LeaveStep,
+  type PlanStep,
+  type PullStep,
+  type StageStep,
+  type UpdateStep,
+} from './steps.js';
+
+export interface StepView {
+  /** Our own words, with no text of a user or a machine: Markdown does not escape them. */
+  action: string;
+  /** What it acts on. */
+  on?: string | undefined;
+  details: string[];
+  risk: 'erases' | 'changes' | 'none';
+}
+
+export const EFFECTS: Record<Effect, string> = {
+  live: 'update, no reboot',
+  try: 'try, no reboot',
+  reboot: 'update and reboot',
+  stage: 'stage, no reboot',
+  staged: 'staged, awaits a reboot',
+  finish: 'finish an earlier roll',
+};
+
+const GATES = {
+  etcd: 'etcd',
+  kubeconfig: 'a valid kubeconfig',
+  kubernetes: 'the Kubernetes API',
+  workers: 'the workers',
+  cni: 'the CNI',
+  health: 'talosctl health',
+};
+
+const BOOTSTRAP = {
+  bootstrap: 'Bootstrap etcd on',
+  adopt: 'Record the running etcd in the ledger',
+  wait: 'Wait for etcd to settle, then decide on the bootstrap',
+  none: 'Check that the ledger has every control plane',
+};
+const LEAVING = {
+  reset: 'Reset',
+  stop: 'Stop the container',
+  none: 'Take out, as it is reset already,',
+  forget: 'Give up, and leave unerased,',
+};
+
+function line(risk: StepView['risk'], action: string, on?: string, details: string[] = []): StepView {
+  return { action, on, details, risk };
+}
+
+export function holdsData({ contents }: PlannedDisk): boolean {
+  return contents !== undefined && mayHoldData(contents);
+}
+
+function installView({ kind, node, disk, systemDisk, images }: InstallStep): StepView {
+  const shown = disk ?? systemDisk;
+  const action = kind === 'repair' ? 'Reinstall and bring back into etcd' : disk ? 'Install Talos on' : 'Configure';
+  return line(disk ? 'erases' : 'changes', action, label(node), [
+    ...(shown ? [`${disk ? 'erase' : 'keep'} ${diskText(shown)}`] : []),
+    ...(shown?.contents ? [`it holds ${describeContents(shown.contents)}`] : []),
+    ...(images
+      ? [`it joins with the cluster's Kubernetes, ${listOf([...new Set(Object.values(versionsOf(images)))])}`]
+      : []),
+  ]);
+}
+
+function updateView(step: UpdateStep, before: PlanStep | undefined): StepView {
+  const { node, effect, drain, batch, sendOnly, talos, held, pause, movesFrom, goesBack } = step;
+  const call = talos ? `install ${talos.to} in place of ${talos.from}, reboot` : EFFECTS[effect];
+  const how = [drain && 'drain', call, drain && 'uncordon'].filter(Boolean).join(', ');
+  const together = before?.kind === 'update' && before.batch === batch ? ', together with the step before' : '';
+  const action = sendOnly ? 'Send the new mesh keys to' : talos ? 'Upgrade Talos on' : 'Change the config of';
+  return line('changes', action, `${label(node)}: ${how}${together}`, [
+    ...(held && !talos ? ['Kubernetes keeps its version until the stages below'] : []),
+    ...(movesFrom ? [`it moves here from ${movesFrom}`] : []),
+    ...(goesBack ? ["Kubernetes goes back to the snapshot's version"] : []),
+    ...(pause ? ['if more nodes follow, pause until: firstboot continue'] : []),
+  ]);
+}
+
+function leaveView({ kind, node, action, lockedVolumes }: LeaveStep): StepView {
+  const running = action === 'reset' || action === 'stop';
+  const out = [running && 'drain', node.role === 'controlplane' && 'leave etcd', running && action, 'delete its Node'];
+  return line(action === 'reset' ? 'erases' : 'changes', LEAVING[action], label(node), [
+    ...(kind === 'leave' ? [out.filter(Boolean).join(', ')] : []),
+    ...lockedVolumes.map((name) => `the volume ${name} becomes unreadable`),
+  ]);
+}
+
+function viewOf(step: PlanStep, before: PlanStep | undefined): StepView {
+  switch (step.kind) {
+    case 'install':
+    case 'repair':
+      return installView(step);
+    case 'update':
+      return updateView(step, before);
+    case 'pull':
+      return pullView(step);
+    case 'kubernetes':
+      return stageView(step);
+    case 'manifests':
+      return line('changes', "Update Talos's own manifests: kube-proxy, CoreDNS and Flannel, where it runs them");
+    case 'bootstrap':
+      return line(
+        isChange(step) ? 'changes' : 'none',
+        BOOTSTRAP[step.action],
+        step.action === 'bootstrap' ? step.node : undefined,
+      );
+    case 'cni':
+      if (!step.changed) return line('none', 'Check the objects of the CNI manifest, which is unchanged');
+      return line('changes', 'Apply the CNI manifest', undefined, [
+        ...step.objects,
+        ...(step.more > 0 ? [`and ${step.more} more`] : []),
+      ]);
+    case 'labels':
+      return line(
+        step.changed ? 'changes' : 'none',
+        `${step.changed ? 'Change' : 'Check'} the labels, annotations and taints of`,
+        listOf(step.nodes),
+      );
+    case 'gates':
+      return line('none', `Wait for ${step.gates.map((gate) => GATES[gate]).join(', ')}`);
+    case 'snapshot':
+      return line('none', 'Take a backup of etcd, before', step.before);
+    case 'record':
+      if (!step.reached) return line('none', 'Record the members');
+      return line(
+        isChange(step) ? 'changes' : 'none',
+        'Record the spec as applied, which is what schedules check',
+        undefined,
+        step.changed.map((it) => `it has another ${it} block than the applied one`),
+      );
+    case 'ingress':
+      if (step.hosts.length === 0)
+        return line(step.changed ? 'changes' : 'none', "Take the cluster's routes out of Caddy");
+      return line(
+        step.changed ? 'changes' : 'none',
+        `Publish the ${step.changed ? '' : 'unchanged '}ingress`,
+        undefined,
+        step.hosts,
+      );
+    case 'await':
+      return line('none', 'Wait for the pinned config to run on', label(step.node));
+    case 'leave':
+    case 'reset':
+      return leaveView(step);
+    case 'adoptRebuilt':
+      return line('changes', 'Record the running cluster in the ledger, in place of an earlier one with these secrets');
+    case 'deleteNode':
+      return line('changes', 'Delete the Node', `${step.name}, an earlier name of ${label(step.node)}`);
+    case 'schedules':
+      return line(
+        isChange(step) ? 'changes' : 'none',
+        'Change the schedules',
+        undefined,
+        step.changes.map(({ id, action }) => `${id} is ${action}`),
+      );
+    case 'planAgain':
+      return line('none', 'Check the machines again, and go on only as shown below');
+    case 'checkBackup':
+      return line('none', 'Decrypt and check the backup', step.id);
+    case 'saveEtcd':
+      return line('none', 'Back up what survives of etcd');
+    case 'wipe':
+      if (step.wipes.length === 0) return line('erases', 'Make sure that etcd is empty on every control plane');
+      return line(
+        'erases',
+        'Empty etcd on',
+        listOf(step.wipes.map(label)),
+        step.wipes.map(({ name, partition }) => `wipe ${partition} of ${name}`),
+      );
+    case 'recover':
+      return line(
+        'changes',
+        `${step.mode === 'continue' ? 'Finish recovering' : 'Recover'} etcd on`,
+        `${step.node} from ${step.id}`,
+      );
+    case 'readBack':
+      return line(
+        'changes',
+        "Check that Kubernetes is the snapshot's, and delete the Nodes of machines that have left",
+      );
+    case 'restartKubelets':
+      return line('changes', "Restart the workers' kubelets");
+    case 'retire':
+      return line(
+        'changes',
+        `Retire generation ${step.expectedGeneration} in the ledger, if no control plane holds it`,
+      );
+    case 'forget':
+      return line('changes', 'End the alerts, and empty the applied record');
+  }
+}
+
+export function stepViews(steps: readonly PlanStep[]): StepView[] {
+  return steps.map((step, index) => viewOf(step, steps[index - 1]));
+}
+
+export function describeCounts(steps: readonly PlanStep[]): string {
+  const { disksErased, reboots, drains } = countSteps(steps);
+  const count = (amount: number, noun: string): string => `${amount} ${noun}${amount === 1 ? '' : 's'}`;
+  return `Plan: ${count(disksErased, 'disk')} erased, ${count(reboots, 'reboot')}, ${count(drains, 'drain')}.`;
+}
+
+const MOST_LINES = 200;
+
+function changeLines({ kind, paths, peers }: NodeChange): string[] {
+  const names = (list: readonly PeerRef[]): string =>
+    listOf(
+      list.map((peer) => peer.name ?? peer.address ?? peer.publicKey),
+      20,
+    );
+  const verbs = (['add', 'remove', 'update'] as const).filter((verb) => peers?.[verb].length);
+  return [
+    ...(paths.length > 0 ? paths : [`no setting differs (${kind})`]),
+    ...verbs.map((verb) => `mesh peers to ${verb}: ${names(peers?.[verb] ?? [])}`),
+    ...(peers?.more ? [`and ${peers.more} more ${peers.more === 1 ? 'peer' : 'peers'}`] : []),
+  ];
+}
+
+/** What differs in the config of each node. Nodes with the same change share one entry. */
+export function configChanges(nodes: readonly NodePlan[]): { title: string; lines: string[] }[] {
+  const changes = nodes.flatMap(({ name, change }) =>
+    !change || change.effect === 'finish' || (change.upgrade && change.paths.length === 0)
+      ? []
+      : { name, lines: changeLines(change) },
+  );
+  return groupsOf(changes, ({ lines }) => JSON.stringify(lines)).map((group) => ({
+    title: `Changes on ${listOf(group.map(({ name }) => name))}:`,
+    lines: group[0].lines,
+  }));
+}
+
+export function titleOf({ steps }: ClusterPlan, index: number): string {
+  const { action = '', on = '' } = steps[index] ? viewOf(steps[index], undefined) : {};
+  return `${action} ${on}`.trim();
+}
+
+/** A plan as the web UI shows it to whoever is to approve it. The query `plan` has all of a long one. */
+export function describePlan(plan: AnyPlan): string[] {
+  const capped = (lines: string[], what: string): string[] =>
+    lines.length > MOST_LINES
+      ? [...lines.slice(0, MOST_LINES), `And ${lines.length - MOST_LINES} more ${what}`]
+      : lines;
+  const steps = stepViews(plan.steps).map(({ action, on, details }) =>
+    [[action, on].filter(Boolean).join(' '), listOf(details, 5)].filter(Boolean).join(': '),
+  );
+  const changes = configChanges(isErasing(plan.command) ? [] : plan.nodes).map(
+    ({ title, lines }) => `${title} ${listOf(lines, 30)}`,
+  );
+  const { erases, consequences } = lossOf(plan);
+  const losses = [...erases.map((it) => `Erases on ${label(it)}: ${it.what}`), ...consequences];
+  return [
+    ...capped(steps, 'steps'),
+    ...capped(changes, 'changes'),
+    ...capped([...losses, ...plan.warnings], 'lines'),
+    describeCounts(plan.steps),
+  ];
+}
+
+function buildLines({ schematics, extensions }: TalosMove): string[] {
+  if (!schematics) return [];
+  const [from, to] = schematics.map((id) => (id === PLAIN_SCHEMATIC ? 'none' : id));
+  const names = (list: readonly string[]): string => listOf(list, 30) || 'none';
+  return [
+    `schematic: ${from} to ${to}`,
+    ...(extensions
+      ? [`extensions gained: ${names(extensions.gained)}`, `extensions lost: ${names(extensions.lost)}`]
+      : ['extensions gained and lost: unknown, since the Image Factory did not list them']),
+  ];
+}
+
+function pullView({ nodes, talos }: PullStep): StepView {
+  const action = `Pull the ${talos ? 'installer of Talos' : 'images of Kubernetes'} on`;
+  const details = talos ? [`Talos ${talos.from} to ${talos.to}`, talos.image, ...buildLines(talos)] : [];
+  return { risk: 'none', action, on: listOf(nodes), details };
+}
+
+function stageView({ components, from, to, batches }: StageStep): StepView {
+  const members = batches.flat();
+  const atOnce = Math.max(...batches.map(({ length }) => length));
+  const how = `${atOnce > 1 ? `up to ${atOnce} workers` : 'one node'} at a time, with no drain and no reboot`;
+  return {
+    risk: 'changes',
+    action: `Upgrade ${components.join(' and ')} on`,
+    on: listOf(members.map(({ name }) => name)),
+    details: [
+      `${listOf(from) || 'another image'} to ${listOf(to) || 'another image'}, ${how}`,
+      ...members.filter(({ pause }) => pause).map(({ name }) => `pause after ${name}, until: firstboot continue`),
+    ],
+  };
+}

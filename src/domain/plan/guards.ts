@@ -1,0 +1,260 @@
+// The guards belong to the kinds of step, so that no command can leave one out.
+import type { AppliedMember } from '../applied.js';
+import { leadsTo, strandedProblem } from '../endpoint.js';
+import { listOf, nodeProblem, type Problem } from '../problems.js';
+import { declaredMembers } from '../removal/candidates.js';
+import { deadMemberProblems, unlistedMembers } from '../removal/quorum.js';
+import { hasRun } from '../roll/order.js';
+import { forecastQuorum } from '../roll/quorum.js';
+import { shellWord } from '../shell-word.js';
+import { controlPlanesOf, memberOf, type NodeRef } from '../spec/views.js';
+import { type Component, componentsOf, type Images } from '../upgrade/components.js';
+import { compareReleases, minorOf, releaseOfImage } from '../upgrade/installer.js';
+import type { NodeSoftware } from '../upgrade/software.js';
+import { unapprovedChange } from './held.js';
+import {
+  diskDataProblem,
+  mismatchProblems,
+  otherMembers,
+  recordedMachineProblem,
+  wrongMachineProblems,
+} from './members.js';
+import type { ClusterPlan, CommandRequest, Draft, Gates, NodePlan } from './plan.js';
+import { type PlanStep, type StepNode, stepsOf } from './steps.js';
+import { type Findings, pinnedConfig, runningMachine, workloadsOn } from './survey.js';
+
+/** The name in `acknowledge` that lets a drain delete pods which no controller would start again. */
+export const UNMANAGED_PODS = 'unmanaged-pods';
+
+/** The steps of one plan, by what they do to a machine. */
+interface Steps {
+  installs: NodePlan[];
+  changes: NodePlan[];
+  /** The names of the nodes whose earlier machine is out, or leaves before their install. */
+  vacated: ReadonlySet<string>;
+  all: readonly PlanStep[];
+}
+
+/** A node that joins gets the Kubernetes that the cluster runs: its oldest API server's, or with none left its newest kubelet's. */
+export function imagesToJoinWith(findings: Findings, { name, role }: StepNode): Images | undefined {
+  const others = softwareOf(findings).filter((it) => it.name !== name);
+  const inOrderOf = (component: Component): Images[] =>
+    others
+      .flatMap(({ live: { images } }) => (releaseOfImage(images[component]) ? images : []))
+      .toSorted((a, b) => compareReleases(releaseOfImage(a[component]) ?? '', releaseOfImage(b[component]) ?? ''));
+  const running = inOrderOf('kube-apiserver')[0] ?? inOrderOf('kubelet').at(-1) ?? {};
+  const pinned = pinnedConfig(findings, name)?.named.images ?? {};
+  const differing = componentsOf(role).flatMap((component) => {
+    const [own, version] = [releaseOfImage(pinned[component]), releaseOfImage(running[component] ?? running.kubelet)];
+    if (!own || !version || own === version) return [];
+    return [[component, running[component] ?? pinned[component]?.replace(/@.*/, '').replace(own, version)] as const];
+  });
+  return differing.length > 0 ? Object.fromEntries(differing) : undefined;
+}
+
+export function softwareOf({ found }: Findings): NodeSoftware[] {
+  return [...found.values()].flatMap((it) => (it?.state === 'running' ? (it.comparison?.software ?? []) : []));
+}
+
+/** Talos is installed as the pin names it, and a control plane's brings its etcd. */
+function talosProblems(findings: Findings, { installs, all }: Steps): Problem[] {
+  const running = softwareOf(findings).filter(({ role }) => role === 'controlplane');
+  const upgrades = stepsOf(all, 'update').flatMap(({ talos }) => talos?.to ?? []);
+  const named = running.flatMap(({ running: { version }, live }) => [version, releaseOfImage(live.installer)]);
+  const minors = new Set([...named, ...upgrades].map(minorOf));
+  return installs.flatMap((node) => {
+    const pinned = releaseOfImage(pinnedConfig(findings, node.name)?.named.installer);
+    const runs = running[0]?.running.version;
+    if (!findings.plan.etcdRunning || node.role === 'worker' || !pinned || !runs || minors.has(minorOf(pinned)))
+      return [];
+    const next = `Set talosVersion to ${runs} and start again. Upgrade afterwards, with: firstboot up`;
+    return nodeProblem('UnsafeUpgrade', node, `would join with Talos ${pinned}, and the cluster runs ${runs}`, next);
+  });
+}
+
+function installProblems(findings: Findings, { installs, vacated, all }: Steps): Problem[] {
+  const restoring = stepsOf(all, 'recover').length > 0;
+  const strangers = installs.filter(({ name }) => !vacated.has(name));
+  return [
+    // A restore judges the control planes by its own rules, since it wipes them all.
+    ...(restoring ? [] : mismatchProblems(findings, installs, vacated)),
+    ...strangers.flatMap(
+      (node) =>
+        recordedMachineProblem(findings, node, restoring) ?? (restoring ? [] : (diskDataProblem(findings, node) ?? [])),
+    ),
+  ];
+}
+
+function joinProblems(findings: Findings, { installs, all }: Steps, undeclared: readonly AppliedMember[]): Problem[] {
+  const { spec, etcd, endpoints, facts } = findings;
+  const joining = installs.flatMap((node) =>
+    node.role === 'controlplane' ? { ...node, hostname: pinnedConfig(findings, node.name)?.facts.hostname } : [],
+  );
+  const forms = all.some(
+    (it) => (it.kind === 'bootstrap' && it.action === 'bootstrap') || (it.kind === 'recover' && it.mode === 'restore'),
+  );
+  const [endpoint] = endpoints;
+  // Without discovery, the others look for an etcd that starts on the bootstrap node only at the endpoint.
+  const stranded = controlPlanesOf(spec).filter(
+    (node) =>
+      forms &&
+      !facts?.discovery &&
+      endpoint &&
+      node.name !== spec.bootstrapNode &&
+      leadsTo(endpoint, memberOf(spec, node)) === 'only',
+  );
+  return [
+    ...stranded.map((node) => strandedProblem(node, `Set bootstrapNode to ${node.name}, then start again.`)),
+    ...(forms ? [] : deadMemberProblems(joining, undeclared, etcd)),
+  ];
+}
+
+function changeProblems(findings: Findings, { changes, all }: Steps): Problem[] {
+  const { spec } = findings;
+  const declared = new Map(spec.nodes.map((node) => [node.name, node]));
+  const renamed = stepsOf(all, 'deleteNode').flatMap(({ name, node }) => {
+    const volumes = workloadsOn(findings, name)?.volumes.filter(({ kind }) => kind === 'persistentVolume') ?? [];
+    const evidence = `would no longer be the Node ${name}, to which these volumes are bound: ${listOf(volumes.map((it) => it.name))}`;
+    const next = 'Keep its hostname, or move their data and delete them. Then start again.';
+    return volumes.length > 0 ? nodeProblem('DiskHoldsData', node, evidence, next) : [];
+  });
+  return [
+    ...changes.flatMap(({ name, liveDigest, change }) => {
+      const node = declared.get(name);
+      const unapproved = node && unapprovedChange(node, node.approved?.update, liveDigest, change?.reboot ?? false);
+      return [...(runningMachine(findings, name)?.comparison?.problems ?? []), ...(unapproved ? [unapproved] : [])];
+    }),
+    ...renamed,
+  ];
+}
+
+/** The control planes that are on record or in etcd, and that the file does not declare under their name. */
+function undeclaredVoters({ spec, members, etcd }: Findings, { all }: Steps): AppliedMember[] {
+  const names = new Set([...spec.nodes.map(({ name }) => name), ...stepsOf(all, 'leave').map(({ node }) => node.name)]);
+  const recorded = members.filter(({ role }) => role === 'controlplane');
+  const known = [...recorded, ...declaredMembers(spec, { members })];
+  return [
+    ...recorded,
+    ...unlistedMembers(
+      etcd.filter(({ address }) => known.some((it) => it.address === address)),
+      known,
+    ),
+  ].filter(({ name }) => !names.has(name));
+}
+
+/** What the guard before each call will say. A control plane that goes back to a snapshot has no vote to lose. */
+function quorumProblems(
+  { spec, plan, etcd }: Findings,
+  { changes, all }: Steps,
+  undeclared: AppliedMember | undefined,
+): Problem[] {
+  if (stepsOf(all, 'recover').length > 0) return [];
+  const changed = new Set(changes);
+  const nodes = plan.nodes.map((node) => (changed.has(node) ? node : { ...node, change: undefined }));
+  const mended = [...stepsOf(all, 'repair'), ...stepsOf(all, 'leave')].map(({ node }) => node);
+  const first =
+    undeclared &&
+    `${undeclared.name} is no longer declared, so its vote is not counted on. Declare it again, or first run: firstboot remove ${shellWord(undeclared.name)}`;
+  return forecastQuorum(spec, { ...plan, nodes }, etcd, mended).map((it) => ({ ...it, next: first ?? it.next }));
+}
+
+export function unmanagedPodsProblem(node: NodeRef, pods: readonly string[]): Problem {
+  return nodeProblem(
+    'DrainBlocked',
+    node,
+    `has pods that no controller would start again, so a drain would delete them for good: ${listOf(pods)}`,
+    `Move or delete them. To let them go, write "acknowledge: [${UNMANAGED_PODS}]". Then start again.`,
+  );
+}
+
+function drainProblems(findings: Findings, { all }: Steps): Problem[] {
+  const { spec, plan, machines } = findings;
+  if (spec.acknowledge?.includes(UNMANAGED_PODS)) return [];
+  const names = new Map(plan.nodes.map((it) => [it.address, it.kubernetesName]));
+  return stepsOf(all, 'update', 'leave').flatMap((step) => {
+    const machine = machines.get(step.node.address);
+    const name = names.get(step.node.address) ?? (machine?.state === 'running' ? machine.kubernetesName : undefined);
+    const drained = step.kind === 'update' ? step.drain : step.action === 'reset' || step.action === 'stop';
+    const pods = drained ? (workloadsOn(findings, name)?.unmanaged ?? []) : [];
+    return pods.length > 0 ? unmanagedPodsProblem(step.node, pods) : [];
+  });
+}
+
+function stepProblems(findings: Findings, all: readonly PlanStep[], own: readonly Problem[]): Problem[] {
+  const { plan, applied } = findings;
+  const nodesIn = (names: readonly string[]): NodePlan[] => {
+    const wanted = new Set(names);
+    return plan.nodes.filter(({ name }) => wanted.has(name));
+  };
+  const steps: Steps = {
+    all,
+    installs: nodesIn(stepsOf(all, 'install', 'repair').map(({ node }) => node.name)),
+    changes: nodesIn([
+      ...stepsOf(all, 'update').map(({ node }) => node.name),
+      ...stepsOf(all, 'kubernetes').flatMap(({ batches }) => batches.flat().map(({ name }) => name)),
+    ]),
+    vacated: new Set([...stepsOf(all, 'leave').map(({ node }) => node.name), ...(applied?.replacing ?? [])]),
+  };
+  // A step that marks the spec as reached speaks for every node.
+  const everyNode = stepsOf(all, 'record').some(({ reached }) => reached);
+  const reached = new Set(
+    [...steps.installs, ...steps.changes, ...stepsOf(all, 'await').map(({ node }) => node)].map(({ name }) => name),
+  );
+  // The first two explain the others, whose advice may be to erase something.
+  const first = [
+    ...installProblems(findings, steps),
+    ...wrongMachineProblems(findings, steps.changes),
+    ...plan.problems,
+    ...findings.nodeProblems.filter(({ node }) => everyNode || node === undefined || reached.has(node)),
+    ...(stepsOf(all, 'bootstrap').length > 0 ? findings.bootstrapProblems : []),
+    ...changeProblems(findings, steps),
+  ];
+  const undeclared = undeclaredVoters(findings, steps);
+  const [dropped] = otherMembers(undeclared, plan.nodes);
+  const quorum = quorumProblems(findings, steps, dropped);
+  return [
+    ...first,
+    ...(dropped ? quorum : []),
+    ...own,
+    ...joinProblems(findings, steps, undeclared),
+    ...(first.length + own.length > 0 ? [] : talosProblems(findings, steps)),
+    ...quorum,
+    ...drainProblems(findings, steps),
+  ];
+}
+
+function gatesOf({ plan, kubernetes }: Findings): Gates {
+  if (!hasRun(plan)) return { etcd: false, ready: false };
+  if (kubernetes.state !== 'read') return { etcd: true, ready: true, apiDown: true };
+  // With a single node, an earlier roll may itself be why none is Ready.
+  const ready = kubernetes.nodes.some((it) => it.ready) || (plan.nodes.length === 1 && plan.nodes[0]?.change?.resumed);
+  return { etcd: true, ready: ready === true };
+}
+
+/** The plan that takes these steps, unless a guard of theirs objects. `own` are the problems of the command itself. */
+export function guardedPlan(
+  findings: Findings,
+  command: CommandRequest['command'],
+  steps: PlanStep[],
+  own: readonly Problem[] = [],
+): Draft<ClusterPlan> {
+  const found = stepProblems(findings, steps, own);
+  // Of two that speak of one disk, the guard of etcd's data has the safer advice.
+  const guarded = new Set(
+    found.flatMap((it) => (it.type === 'DiskHoldsData' && !findings.nodeProblems.includes(it) ? [it.node] : [])),
+  );
+  const all = found.filter(
+    (it) => it.type !== 'DiskHoldsData' || !guarded.has(it.node) || !findings.nodeProblems.includes(it),
+  );
+  const problems = [...new Map(all.map((it) => [`${it.type}${it.message}`, it])).values()];
+  // A node that the quorum guard would stop at is sound itself.
+  const faulty = new Set(problems.flatMap(({ type, node }) => (type === 'QuorumAtRisk' ? [] : [node])));
+  return {
+    ...findings.plan,
+    command,
+    nodes: findings.plan.nodes.map((node) => (faulty.has(node.name) ? { ...node, action: 'refuse' } : node)),
+    gates: gatesOf(findings),
+    steps: problems.length > 0 ? [] : steps,
+    problems,
+  };
+}

@@ -1,0 +1,126 @@
+// All that a planner goes by, and what it makes of each node before it decides on any step.
+import type { AppliedMember, AppliedRecord } from '../applied.js';
+import type { LedgerView } from '../bootstrap/record.js';
+import type { ConfigFacts } from '../config/facts.js';
+import type { ResolvedEndpoint } from '../endpoint.js';
+import type { ControlPlaneEvidence } from '../etcd.js';
+import { sameHardware } from '../identity.js';
+import type { Machine, RunningMachine } from '../machine.js';
+import type { ConfiguredNode, PinnedConfigs } from '../preflight/configs.js';
+import type { ExpressionMatcher } from '../preflight/disks.js';
+import { listOf, type Problem } from '../problems.js';
+import type { KubernetesNode } from '../readiness.js';
+import type { LocalVolume } from '../removal/types.js';
+import type { Spec, SpecNode } from '../spec/schema.js';
+import { MOST_NAMED, type Waiting } from '../status.js';
+import type { DeprecatedApi } from '../upgrade/kubernetes-guards.js';
+import type { ClusterIdentity, NodePlan, Plan } from './plan.js';
+import type { ScheduleEdit } from './steps.js';
+
+/** What runs on one Node. */
+export interface Workloads {
+  /** Whether a drain would evict anything. */
+  evictable: boolean;
+  /** The pods that no controller would start again. */
+  unmanaged: string[];
+  volumes: LocalVolume[];
+}
+
+export interface KubernetesSurvey {
+  state: 'read';
+  uid: string;
+  nodes: KubernetesNode[];
+  /** By Node. Read only where a node may be drained or erased. */
+  workloads: ReadonlyMap<string, Workloads>;
+  /** The declared nodes whose labels, annotations or taints are not as declared. */
+  mislabelled: string[];
+  deprecatedApis: DeprecatedApi[];
+  /** Whether it was the store's kubeconfig that answered. */
+  byStoredKubeconfig: boolean;
+}
+
+export interface Survey {
+  spec: Spec;
+  /** What is wrong with the pins, the credentials or the store. */
+  problems: Problem[];
+  identity: ClusterIdentity | undefined;
+  /** Of the bootstrap node's pin, which speaks for the cluster. */
+  facts: ConfigFacts | undefined;
+  /** With what `talosctl validate` has against each. */
+  configs: PinnedConfigs & { problems: Problem[] };
+  ledger: LedgerView;
+  ledgerProblems: Problem[];
+  kubeconfigStored: boolean;
+  /** Only a record of this cluster's present life. */
+  applied: AppliedRecord | undefined;
+  /** By address. */
+  machines: ReadonlyMap<string, Machine>;
+  kubernetes: KubernetesSurvey | { state: 'unknown'; reason: string };
+  /** The Kubernetes endpoint of the pins, and then each that a control plane runs. */
+  endpoints: ResolvedEndpoint[];
+  /** By schematic. */
+  extensions: ReadonlyMap<string, string[]>;
+  cni: { objects: string[]; applied: boolean } | undefined;
+  schedules: ScheduleEdit[];
+  /** An earlier upgrade ended before Talos's manifests were applied. */
+  manifestsDue: boolean;
+  matchDisk: ExpressionMatcher;
+  now: number;
+}
+
+/** A survey, with what follows from it for each node and for the bootstrap. */
+export interface Findings extends Survey {
+  plan: Plan;
+  /** By name, the machine that each declared node would be. */
+  found: ReadonlyMap<string, Machine | undefined>;
+  members: AppliedMember[];
+  /** Of each control plane that is declared or on record. */
+  etcd: ControlPlaneEvidence[];
+  /** Why a node may not get its pin, whichever way. */
+  nodeProblems: Problem[];
+  bootstrapProblems: Problem[];
+}
+
+/** The machine that a node would be. Its own address has the first word: once it is there, its lease is of no interest. */
+export function machineFor(
+  { machines, applied }: Pick<Survey, 'machines' | 'applied'>,
+  node: SpecNode,
+  vacated = false,
+): Machine | undefined {
+  const own = machines.get(node.address);
+  const { maintenanceAddress: lease = node.address } = node;
+  const leased = lease === node.address ? undefined : machines.get(lease);
+  if (vacated && leased) return leased;
+  if (own && !('reason' in own)) return own;
+  if (leased?.state === 'maintenance') return leased;
+  const recorded = applied?.members.find(({ name }) => name === node.name);
+  const earlier = recorded?.address === node.address ? undefined : machines.get(recorded?.address ?? '');
+  const moves = earlier?.state === 'running' && earlier.comparison && recorded?.hardware;
+  if (own?.state === 'silent' && moves && sameHardware(moves, earlier.hardware)) return earlier;
+  if (!own || !leased) return own;
+  const there = 'reason' in leased ? leased.reason : 'a configured machine answers';
+  return { ...own, reason: `${own.reason}; at its lease ${lease}, ${there}` };
+}
+
+export function runningMachine({ found }: Pick<Findings, 'found'>, name: string): RunningMachine | undefined {
+  const machine = found.get(name);
+  return machine?.state === 'running' ? machine : undefined;
+}
+
+export function pinnedConfig({ configs }: Pick<Survey, 'configs'>, name: string): ConfiguredNode | undefined {
+  return configs.nodes.find(({ node }) => node.name === name);
+}
+
+export function workloadsOn({ kubernetes }: Survey, kubernetesName: string | undefined): Workloads | undefined {
+  return kubernetes.state === 'read' ? kubernetes.workloads.get(kubernetesName ?? '') : undefined;
+}
+
+/** The wait for those of these nodes that do not answer, if there is one. */
+export function waitForSilent({ found }: Findings, nodes: readonly NodePlan[]): Waiting | undefined {
+  const silent = nodes.flatMap(({ name, action }): [string, string][] => {
+    const machine = found.get(name);
+    return machine && 'reason' in machine && action !== 'wait' ? [[name, `its Talos API: ${machine.reason}`]] : [];
+  });
+  const reason = `${listOf(silent.map(([name]) => name))} to answer`;
+  return silent.length > 0 ? { reason, nodes: silent.slice(0, MOST_NAMED) } : undefined;
+}

@@ -1,0 +1,315 @@
+// The steps in which each node has a turn of its own, as a child.
+import { CancellationScope, isCancellation, sleep, workflowInfo } from '@temporalio/workflow';
+import { groupsOf } from '../domain/group.js';
+import type { Hardware } from '../domain/identity.js';
+import { hardwareIn } from '../domain/plan/members.js';
+import { isErasing } from '../domain/plan/plan.js';
+import {
+  type AwaitStep,
+  type InstallStep,
+  type LeaveStep,
+  type PlanStep,
+  type StageStep,
+  stepNode,
+  type StepNode,
+  type UpdateStep,
+} from '../domain/plan/steps.js';
+import { label, listOf, nodeProblem, type Problem, ProblemError, throwIfAny } from '../domain/problems.js';
+import { OUTCOMES } from '../domain/removal/action.js';
+import { chunks } from '../domain/roll/order.js';
+import type { RollAction } from '../domain/roll/types.js';
+import {
+  BEHIND_CONTROL_PLANES,
+  changeBatches,
+  type changeGroup,
+  CROWD,
+  executeOwnChild,
+  nodeChild,
+  nodeWorkflowId,
+  type Outcome,
+  provisionChild,
+  type provisionGroup,
+} from './children.js';
+import type { ChangeTurn, InstallTurn, leaveNode, Turn } from './node.js';
+import { allEnded, failureOf, problemsOf } from './run/failures.js';
+import { Walk } from './walk.js';
+
+const MOST_DIRECT_CHILDREN = 200;
+const INSTALLS_IN_A_GROUP = 100;
+/** A node adds some tens of events to the run that shows it, so more workers than this go in groups of this size. */
+const CHANGES_IN_A_GROUP = 30;
+const HEAD_START_MS = 1000;
+
+function turnOf({ run, spec, plan }: Walk, step: number, node: StepNode, hardware?: Hardware): Turn {
+  const planned = hardware ? undefined : plan.nodes.find(({ name }) => name === node.name);
+  const { reach, converge } = spec.timeouts;
+  return {
+    workflowId: nodeWorkflowId(spec.cluster, node, planned ? hardwareIn(planned) : hardware),
+    cluster: spec.cluster,
+    step,
+    node: stepNode(node),
+    timeouts: { reach, converge, drain: spec.roll.drainTimeout },
+    reportTo: run.reportTo(),
+  };
+}
+
+/** The present step, and those after it for as long as they pass the test, each with its index. */
+function stepsFromHere<Step extends PlanStep>(
+  { plan, index }: Walk,
+  test: (step: PlanStep) => step is Step,
+): [Step, number][] {
+  const end = plan.steps.findIndex((step, at) => at > index && !test(step));
+  return plan.steps.slice(index, end < 0 ? undefined : end).map((step, offset) => [step as Step, index + offset]);
+}
+
+/** Returns the problems of those that have failed, once all have ended. A node that fails does not stop the others. */
+async function provisionAll(walk: Walk, turns: InstallTurn[], problems: Problem[] = []): Promise<Problem[]> {
+  const { run, audit, spec } = walk;
+  const pins = new Map(spec.nodes.map(({ name, configDigest }) => [name, configDigest]));
+  const settle = ({ name, ...outcome }: Outcome<'applied' | 'unchanged'>): void => {
+    if ('problems' in outcome) problems.push(...outcome.problems);
+    else if (outcome.action === 'applied') walk.installed.add(name);
+    run.node(name, 'action' in outcome ? 'converged' : 'failed');
+    audit.node(
+      name,
+      'action' in outcome ? { action: outcome.action, after: pins.get(name) ?? null } : { action: 'failed' },
+    );
+  };
+  const inGroup = async (group: InstallTurn[], index: number): Promise<void> => {
+    const outcomes = await executeOwnChild<typeof provisionGroup>('provisionGroup', {
+      workflowId: `${workflowInfo().workflowId}/group/${index + 1}`,
+      args: [group.map((turn) => ({ ...turn, inOneStep: true }))],
+      priority: BEHIND_CONTROL_PLANES,
+      staticSummary: `Provision ${group.length} workers, group ${index + 1}`,
+    }).catch((error: unknown) => group.map(({ node: { name } }) => ({ name, problems: problemsOf(error, name) })));
+    for (const outcome of outcomes) settle(outcome);
+  };
+  for (const { node, installs } of turns) {
+    run.node(
+      node.name,
+      installs ? 'applying' : 'checking',
+      installs ? 'it to take its config' : 'it to report its pinned config',
+    );
+    if (installs) audit.node(node.name, { action: 'started' });
+  }
+  if (turns.length > MOST_DIRECT_CHILDREN) await allEnded(chunks(turns, INSTALLS_IN_A_GROUP).map(inGroup));
+  else await allEnded(turns.map((turn) => provisionChild(turn).then(settle)));
+  const order = new Map(turns.map(({ node }, index) => [node.name, index]));
+  return problems.sort((a, b) => (order.get(a.node ?? '') ?? 0) - (order.get(b.node ?? '') ?? 0));
+}
+
+export async function provision(walk: Walk, first: InstallStep | AwaitStep): Promise<number> {
+  const { run, spec, plan } = walk;
+  const steps = stepsFromHere(
+    walk,
+    (it): it is InstallStep | AwaitStep =>
+      first.batch !== undefined && (it.kind === 'install' || it.kind === 'await') && it.batch === first.batch,
+  );
+  const turnsOf = (background: boolean): InstallTurn[] =>
+    steps.flatMap(([step, index]) =>
+      (step.background ?? false) === background
+        ? {
+            ...turnOf(walk, index, step.node),
+            installs: step.kind !== 'await',
+            disk: step.kind === 'await' ? undefined : step.disk?.path,
+            peers: spec.nodes.length,
+          }
+        : [],
+    );
+  const [awaited, workers] = [turnsOf(false), turnsOf(true)];
+  if ('departures' in plan) run.show(spec.cluster, [first.node]);
+  const phase =
+    first.kind === 'repair' ? 'repair' : first.batch === undefined && !isErasing(plan.command) ? 'joining' : 'nodes';
+  run.phase(phase, `${steps.length > 1 ? 'the control planes' : first.node.name} to converge`);
+  // These start first, since the control planes are on the critical path.
+  const ending = provisionAll(walk, awaited);
+  if (workers.length > 0) {
+    const [scope, problems] = [new CancellationScope(), [] as Problem[]];
+    const count = workers.filter(({ installs }) => installs).length;
+    const ended = scope.run(async () => {
+      // They have the whole of the bootstrap in hand, and would compete with the control planes at each step before it.
+      if (count > CROWD || (count > 0 && plan.bootstrap.action === 'bootstrap')) await sleep(HEAD_START_MS);
+      return provisionAll(walk, workers, problems);
+    });
+    walk.background = {
+      scope,
+      ended: ended.catch((error: unknown) => (isCancellation(error) ? problems : problemsOf(error))),
+    };
+  }
+  throwIfAny(await ending);
+  return walk.index + steps.length;
+}
+
+/** As `changeBatches`, in a child of its own. */
+async function changeInGroup({ run, spec, pause }: Walk, batches: ChangeTurn[][]): Promise<Outcome<RollAction>[]> {
+  const nodes = batches.flat().map(({ node }) => node);
+  const workflowId = `${workflowInfo().workflowId}/roll/${nodes[0]?.address}`;
+  run.inGroup(workflowId, `${nodes.length} workers, which ${workflowId} shows`);
+  const ending = executeOwnChild<typeof changeGroup>('changeGroup', {
+    workflowId,
+    args: [{ cluster: spec.cluster, lock: run.lock, batches }],
+    staticSummary: `Update ${nodes.length} workers, from ${nodes[0]?.name}`,
+  });
+  const outcomes = await pause.passedOnTo(workflowId, ending);
+  if (outcomes.every((outcome) => 'action' in outcome)) run.inGroup(undefined);
+  return outcomes;
+}
+
+/** Changes a part of the batches, and fails if a node does. Returns the batches that it has got to. */
+async function changePart(walk: Walk, batches: ChangeTurn[][], grouped: boolean): Promise<ChangeTurn[][]> {
+  const { run, audit, changed } = walk;
+  const turns = batches.flat();
+  for (const { node } of turns) {
+    run.node(node.name, 'rolling');
+    audit.node(node.name, { action: 'started', after: null });
+  }
+  const outcomes = await (grouped ? changeInGroup(walk, batches) : changeBatches(run, batches));
+  const ended = new Map(outcomes.map((outcome) => [outcome.name, outcome]));
+  for (const {
+    node: { name },
+    from,
+    to,
+  } of turns) {
+    const outcome = ended.get(name);
+    if (outcome && 'problems' in outcome) audit.node(name, { action: 'failed' });
+    else {
+      if (outcome) changed.set(name, outcome.action);
+      run.node(name, changed.get(name) ?? 'pending');
+      audit.node(name, {
+        action: changed.get(name) ?? 'untouched',
+        after: outcome && outcome.action !== 'staged' ? to : from,
+      });
+    }
+  }
+  const untouched = walk.plan.nodes.flatMap(({ name, change }) =>
+    change && !changed.has(name) && !ended.has(name) ? name : [],
+  );
+  const rest = untouched.length > 0 ? ` The roll stopped there, and left ${listOf(untouched)} untouched.` : '';
+  throwIfAny(
+    outcomes
+      .flatMap((it) => ('problems' in it ? it.problems : []))
+      .map((it) => ({ ...it, message: it.message + rest })),
+  );
+  return batches.filter((batch) => batch.some(({ node }) => ended.has(node.name)));
+}
+
+/** Returns `next`, or after a pause the start of a new plan: the cluster may have changed while the lock was given up. */
+async function changeAll(walk: Walk, batches: ChangeTurn[][], next: number): Promise<number> {
+  const { run, spec, pause } = walk;
+  const grouped = batches.flat().filter(({ node }) => node.role === 'worker').length > CHANGES_IN_A_GROUP;
+  for (let rest = batches; rest[0];) {
+    const [batch] = rest;
+    // A mesh whose keys are half changed has links down, so that is never held.
+    if (pause.requested && !batch.some(({ sendOnly }) => sendOnly) && !isErasing(walk.plan.command)) {
+      await pause.hold(walk, listOf(batch.map(({ node }) => node.name)));
+      await walk.planAgain();
+      return 0;
+    }
+    const workers = batch[0]?.node.role === 'worker';
+    run.phase(workers ? 'workers' : 'control planes');
+    const size = workers && grouped ? Math.ceil(CHANGES_IN_A_GROUP / spec.roll.workerBatch) : 1;
+    const done = await changePart(walk, rest.slice(0, size), workers && grouped);
+    if (done.flat().some((turn) => turn.pause)) pause.request();
+    rest = rest.slice(done.length);
+  }
+  return next;
+}
+
+export function updateNodes(walk: Walk, first: UpdateStep): Promise<number> {
+  const steps = stepsFromHere(walk, (it): it is UpdateStep => it.kind === 'update' && it.sendOnly === first.sendOnly);
+  const batches = groupsOf(steps, ([{ batch }]) => String(batch)).map((batch) =>
+    batch.map(([{ node, hardware, from, to, drain, talos, sendOnly, pause }, index]) => ({
+      ...turnOf(walk, index, node, hardware),
+      from,
+      to,
+      drain,
+      talos,
+      sendOnly,
+      pause,
+    })),
+  );
+  return changeAll(walk, batches, walk.index + steps.length);
+}
+
+export function upgradeKubernetes(walk: Walk, { components, batches }: StageStep): Promise<number> {
+  const nodes = new Map(walk.plan.nodes.map((node) => [node.name, node]));
+  const turns = batches.map((batch) =>
+    batch.flatMap(({ name, from, to, pause }) => {
+      const node = nodes.get(name);
+      return node
+        ? { ...turnOf(walk, walk.index, node, node.hardware), from, to, pause, components, drain: false }
+        : [];
+    }),
+  );
+  return changeAll(walk, turns, walk.index + 1);
+}
+
+/** Takes one machine out of a cluster that stays, and out of the records. */
+export async function leave(walk: Walk, { node, hardware, action }: LeaveStep): Promise<void> {
+  const { run, audit, spec, plan } = walk;
+  const writing = { waitingFor: 'the applied record to be written', budget: spec.timeouts.reach };
+  run.show(spec.cluster, [node]);
+  run.phase('leaving');
+  audit.note('departure', `${label(node)}: started`);
+  await walk.act('recordLeaving', { summary: `Record that ${label(node)} leaves`, ...writing });
+  run.node(node.name, action === 'reset' || action === 'stop' ? 'draining' : 'leaving', 'it to leave the cluster');
+  const turn = {
+    ...turnOf(walk, walk.index, node, hardware),
+    action,
+    isEndpoint: 'isEndpoint' in plan && plan.isEndpoint,
+  };
+  const outcome = await nodeChild<typeof leaveNode>('leaveNode', turn, `Take ${label(node)} out of the cluster`);
+  if ('problems' in outcome) throw failureOf(outcome.problems);
+  walk.warnings.push(...outcome.action);
+  run.uncordoned(node.name);
+  run.node(node.name, OUTCOMES[action]);
+  audit.note('departure', `${label(node)}: ${OUTCOMES[action]}`);
+  await walk.act('recordDeparted', {
+    summary: `Take ${label(node)} out of the records and the talosconfig`,
+    ...writing,
+  });
+  if (action !== 'stop' || !('again' in plan) || plan.command !== 'replace' || plan.successor) return;
+  const evidence = 'has left the cluster and is stopped. It is a container, which Talos cannot erase';
+  throw new ProblemError(
+    nodeProblem(
+      'ResetFailed',
+      node,
+      evidence,
+      `Delete it with its volumes, start a new one at its address, then run: ${plan.again}`,
+    ),
+  );
+}
+
+/** Resets a batch of the machines of a cluster that ends. */
+export async function resetAll(walk: Walk, first: LeaveStep): Promise<number> {
+  const { run, audit, spec } = walk;
+  const steps = stepsFromHere(walk, (it): it is LeaveStep => it.kind === 'reset' && it.batch === first.batch);
+  run.show(
+    spec.cluster,
+    steps.map(([{ node }]) => node),
+  );
+  run.phase(first.node.role === 'worker' ? 'workers' : 'control planes');
+  const reset = async ([{ node, action }, index]: [LeaveStep, number]): Promise<Problem[]> => {
+    const summary = `Reset ${label(node)} to maintenance mode`;
+    const shown = {
+      summary,
+      waitingFor: 'it to be in maintenance mode',
+      node: node.name,
+      budget: spec.timeouts.converge,
+      crowd: steps.length,
+    };
+    run.node(node.name, 'resetting');
+    audit.node(node.name, { action: 'started' });
+    try {
+      if (action !== 'forget') await walk.act('resetMachine', shown, {}, index);
+    } catch (error) {
+      audit.node(node.name, { action: 'failed' });
+      return problemsOf(error, node.name);
+    }
+    run.node(node.name, OUTCOMES[action]);
+    audit.node(node.name, { action: OUTCOMES[action] });
+    return [];
+  };
+  throwIfAny((await allEnded(steps.map(reset))).flat());
+  return walk.index + steps.length;
+}
