@@ -9,7 +9,8 @@ import { until } from './support/until.js';
 import { CLI } from './support/worker.js';
 
 const { lab, service } = harness();
-const client = () => new FirstbootClient(service.client, { taskQueue: service.taskQueue, queryTimeoutMs: 60_000 });
+const client = () =>
+  new FirstbootClient(service.client, { env: service.env, taskQueue: service.taskQueue, queryTimeoutMs: 60_000 });
 const rejectionOf = (attempt: Promise<unknown>) =>
   attempt.then(
     () => undefined,
@@ -43,7 +44,7 @@ test.concurrent(
       'retireBootstrap',
     ]);
 
-    await it.pin('cp1', it.config('cp1', { patch: { machine: { nodeLabels: { changed: 'yes' } } } }));
+    it.machine('cp1').editConfig((text) => `${text}# by hand\n`);
     expect(await rejectionOf(firstboot.verify(it.spec))).toMatchObject({
       type: 'ClusterDegraded',
       details: { report: { state: 'degraded' } },

@@ -14,7 +14,7 @@ const variantsOf = (schema: Schema): Schema[] => (schema.anyOf ?? schema.oneOf)?
 const itemOf = (schema: Schema): Schema | undefined => schema.items as Schema | undefined;
 
 function kindOf(schema: Schema, name: string): string[] {
-  if (schema.type === 'boolean') return ['boolean'];
+  if (schema.type === 'boolean' && schema.const === undefined) return ['boolean'];
   const values = schema.enum ?? itemOf(schema)?.enum ?? (schema.const === undefined ? undefined : [schema.const]);
   const listed = values?.map((value) => code(String(value))).join(', ');
   if (listed) return [schema.type === 'array' ? `list of ${listed}` : listed];
@@ -30,6 +30,7 @@ function rowsOf(parent: Schema, prefix = ''): string[][] {
     const fields = variants.flatMap(({ properties }) => (properties?.[name] as Schema | undefined) ?? []);
     const [field = {}] = fields;
     const kinds = new Set(fields.flatMap(variantsOf).flatMap((variant) => kindOf(variant, name)));
+    if (kinds.has('boolean')) kinds.delete(code('false'));
     const required = variants.some((it) => it.required?.includes(name));
     const plain = field.default !== undefined && typeof field.default !== 'object';
     const fallback = plain ? code(JSON.stringify(field.default).replaceAll('"', '')) : required ? 'required' : '';

@@ -1,8 +1,8 @@
 import { afterEach, expect, jest, test } from '@jest/globals';
 import { asyncLocalStorage, type Context } from '@temporalio/activity';
 import { asActivity } from '../../src/activities/runtime/as-activity.js';
+import type { Ports } from '../../src/activities/runtime/context.js';
 import { poll } from '../../src/activities/runtime/poll.js';
-import type { Ports } from '../../src/activities/runtime/step.js';
 
 const HOUR_MS = 3_600_000;
 const BUDGET_MS = 300;

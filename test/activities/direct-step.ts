@@ -1,13 +1,13 @@
-import type { Step } from '../../src/activities/runtime/step.js';
+import type { ActivityContext } from '../../src/activities/runtime/context.js';
 import { connectKubernetes } from '../../src/adapters/kubernetes/api.js';
 import type { SecretStore } from '../../src/adapters/store/secret-store.js';
 import { sleep } from '../../src/adapters/time.js';
 import type { ProblemError } from '../../src/domain/problems.js';
 
 /** A step outside Temporal, for an activity that needs only the store and Kubernetes. */
-export function directStep(store: SecretStore, changes: Partial<Step> = {}): Step {
+export function directStep(store: SecretStore, changes: Partial<ActivityContext> = {}): ActivityContext {
   const { signal } = new AbortController();
-  const step: Partial<Step> = {
+  const step: Partial<ActivityContext> = {
     store,
     kubernetes: connectKubernetes,
     signal,
@@ -16,7 +16,7 @@ export function directStep(store: SecretStore, changes: Partial<Step> = {}): Ste
     sleep,
     waiting() {},
   };
-  return { ...step, ...changes } as Step;
+  return { ...step, ...changes } as ActivityContext;
 }
 
 export function problemOf(work: Promise<unknown>): Promise<ProblemError> {

@@ -20,6 +20,7 @@ import {
   folderOf,
   offlineKey,
 } from './support.js';
+import { recordPrepared } from '../../src/adapters/store/prepared.js';
 
 test.concurrent(
   'a backup opens with plain age and an offline key, and nothing of it is on disk in the clear',
@@ -76,7 +77,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  '[release] a member without quorum gives only a marked last resort, which is kept once and is never latest',
+  'a member without quorum gives only a marked last resort, which is kept once and is never latest',
   async () => {
     const { it, backup } = await backedUp({ controlPlanes: 3, spec: { timeouts: BRIEF } });
     it.machine('cp1').setFaults({ etcdCutOff: true });
@@ -93,7 +94,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  '[release] while backups fail none is pruned and verify says why, and a good one prunes only its own cluster',
+  'while backups fail none is pruned and verify says why, and a good one prunes only its own cluster',
   async () => {
     const { it, backup: first } = await backedUp();
     const folder = folderOf(it);
@@ -139,61 +140,56 @@ test.concurrent(
   },
 );
 
-test.concurrent(
-  '[release] a plan that reboots a control plane takes a snapshot first, and stops if it cannot',
-  async () => {
-    const { it } = await backedUp({ spec: { roll: { allowDowntime: true } } });
-    const apply = () =>
-      service.client.workflow.execute('applyCluster', {
-        taskQueue: service.taskQueue,
-        workflowId: it.id,
-        args: [it.spec, { yes: true }],
-      });
-    const kinds = async (changes = {}) =>
-      (await service.run('planCluster', { ...it.spec, ...changes })).steps.map(({ kind }: { kind: string }) => kind);
-    await it.pin('cp1', it.config('cp1', { patch: { machine: { sysctls: { 'vm.swappiness': '7' } } } }));
-    expect(await kinds()).not.toContain('snapshot');
-    await it.pin('cp1', it.config('cp1', { patch: { machine: { env: { A: 'b' } } } }));
-    expect([(await kinds()).slice(0, 2), (await kinds({ backup: false }))[0]]).toEqual([
-      ['snapshot', 'update'],
-      'update',
-    ]);
+test.concurrent('a plan that reboots a control plane takes a snapshot first, and stops if it cannot', async () => {
+  const { it } = await backedUp({ spec: { roll: { allowDowntime: true } } });
+  const apply = () =>
+    service.client.workflow.execute('applyCluster', {
+      taskQueue: service.taskQueue,
+      workflowId: it.id,
+      args: [it.spec, { yes: true }],
+    });
+  const kinds = async (changes = {}) =>
+    (await service.run('planCluster', { ...it.spec, ...changes })).steps.map(({ kind }: { kind: string }) => kind);
+  await it.pin('cp1', it.config('cp1', { patch: { machine: { sysctls: { 'vm.swappiness': '7' } } } }));
+  expect(await kinds()).not.toContain('snapshot');
+  await it.pin('cp1', it.config('cp1', { patch: { machine: { env: { A: 'b' } } } }));
+  expect([(await kinds()).slice(0, 2), (await kinds({ backup: false }))[0]]).toEqual([
+    ['snapshot', 'update'],
+    'update',
+  ]);
 
-    it.machine('cp1').setFaults({ snapshot: 'cut' });
-    expect((await failureOf(apply())).type).toBe('BackupFailed');
-    expect(it.sim.journal.changing).toEqual([]);
-    it.machine('cp1').setFaults({ snapshot: undefined });
-    it.sim.journal.clear();
-    await apply();
-    const calls = it.sim.journal.calls.filter((call) => call.changing || call.method === 'EtcdSnapshot');
-    expect(calls[0]?.method).toBe('EtcdSnapshot');
-    expect((await backupsOf(it)).backups[0]).toMatchObject({ note: 'before the reboot of cp1' });
-  },
-);
+  it.machine('cp1').setFaults({ snapshot: 'cut' });
+  expect((await failureOf(apply())).type).toBe('BackupFailed');
+  expect(it.sim.journal.changing).toEqual([]);
+  it.machine('cp1').setFaults({ snapshot: undefined });
+  it.sim.journal.clear();
+  await apply();
+  const calls = it.sim.journal.calls.filter((call) => call.changing || call.method === 'EtcdSnapshot');
+  expect(calls[0]?.method).toBe('EtcdSnapshot');
+  expect((await backupsOf(it)).backups[0]).toMatchObject({ note: 'before the reboot of cp1' });
+});
 
-test.concurrent(
-  '[release] the schedule backup/<name> follows the backup block, also before that has been applied',
-  async () => {
-    const it = await lab({ running: true });
-    await it.boot();
-    const { client, taskQueue } = service;
-    const to = scratch();
-    const spec = parseSpec({ ...it.spec, backup: { to, every: '6h' } });
-    const backupOf = (changes: { id: string }[]) => changes.find(({ id }) => id === `backup/${it.name}`);
-    try {
-      expect(backupOf(await scheduleCluster(client, { spec, applied: true }, taskQueue, 600_000))).toMatchObject({
-        action: 'created',
-        everyMs: 6 * 3_600_000,
-      });
-      await until(async () => (await backupsOf(it, {}, { backup: { to } })).backups.length > 0);
-      expect(
-        backupOf(await updateSchedules(client, parseSpec({ ...it.spec, backup: { every: '2h' } }), taskQueue)),
-      ).toMatchObject({ action: 'updated', everyMs: 2 * 3_600_000 });
-      expect(backupOf(await updateSchedules(client, parseSpec(it.spec), taskQueue))).toMatchObject({
-        action: 'deleted',
-      });
-    } finally {
-      await deleteSchedules(client, it.spec);
-    }
-  },
-);
+test.concurrent('the schedule backup/<name> follows the backup block, also before that has been applied', async () => {
+  const it = await lab({ running: true });
+  await it.boot();
+  const { client, taskQueue } = service;
+  const to = scratch();
+  const spec = parseSpec({ ...it.spec, backup: { to, every: '6h' } });
+  await recordPrepared(service.store, spec);
+  const backupOf = (changes: { id: string }[]) => changes.find(({ id }) => id === `backup/${it.name}`);
+  try {
+    expect(backupOf(await scheduleCluster(client, { spec, applied: true }, taskQueue, 600_000))).toMatchObject({
+      action: 'created',
+      everyMs: 6 * 3_600_000,
+    });
+    await until(async () => (await backupsOf(it, {}, { backup: spec.backup })).backups.length > 0);
+    expect(
+      backupOf(await updateSchedules(client, parseSpec({ ...it.spec, backup: { every: '2h' } }), taskQueue)),
+    ).toMatchObject({ action: 'updated', everyMs: 2 * 3_600_000 });
+    expect(backupOf(await updateSchedules(client, parseSpec(it.spec), taskQueue))).toMatchObject({
+      action: 'deleted',
+    });
+  } finally {
+    await deleteSchedules(client, it.spec);
+  }
+});

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { notePins } from '../../src/activities/backup/note-pins.js';
-import type { Step } from '../../src/activities/runtime/step.js';
+import type { ActivityContext } from '../../src/activities/runtime/context.js';
 import { FolderTarget } from '../../src/adapters/backup/folder.js';
 import { FileStore } from '../../src/adapters/store/file-store.js';
 import { readReferences } from '../../src/adapters/store/references.js';
@@ -28,7 +28,7 @@ async function putBackup(target: FolderTarget, n: number): Promise<void> {
 
 test('the store has the pins of each backup that is kept, at every location, and of one that cannot be read now', async () => {
   const store = new FileStore(scratch());
-  const step = { store, ledger: { mount: 'secret', key: 'ledger' }, now: Date.now } as unknown as Step;
+  const step = { store, ledger: { mount: 'secret', key: 'ledger' }, now: Date.now } as unknown as ActivityContext;
   const [here, there] = [scratch(), scratch()].map((it) => new FolderTarget(it, new AbortController().signal));
   const noted = async (target: FolderTarget, n: number): Promise<string> => {
     await notePins({ step, spec: specOf(9), idHash, target }, specOf(n));

@@ -1,15 +1,16 @@
 import { expect, test } from '@jest/globals';
-import fc from 'fast-check';
 import { removeUnlessChosen, reserveBackup } from '../../src/activities/backup/reserve.js';
-import type { Step } from '../../src/activities/runtime/step.js';
+import type { ActivityContext } from '../../src/activities/runtime/context.js';
 import { FileStore } from '../../src/adapters/store/file-store.js';
 import type { SecretStore } from '../../src/adapters/store/secret-store.js';
 import { scratchFolders } from '../support/folders.js';
+import fc from 'fast-check';
 
 const scratch = scratchFolders();
 const place = { store: { mount: 'secret', prefix: 'talos/lab' } };
-const stepOn = (store: Partial<SecretStore>): Step => ({ store, runId: 'run', now: () => 0 }) as Step;
-const choose = (step: Step, id: string) => reserveBackup(step, place, { id, location: 'here' });
+const stepOn = (store: Partial<SecretStore>): ActivityContext =>
+  ({ store, runId: 'run', now: () => 0 }) as ActivityContext;
+const choose = (step: ActivityContext, id: string) => reserveBackup(step, place, { id, location: 'here' });
 
 test('in any order of their calls, a restore that has found its backup keeps it through two retentions', async () => {
   const outcomes = new Set<boolean>();

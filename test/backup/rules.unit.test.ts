@@ -37,7 +37,7 @@ test('a time without backups uses up no day', () => {
   ).toEqual(['0h', '40d', '41d']);
 });
 
-test('what is not a good backup takes no place of one, and only our own goes, after a week', () => {
+test('what is not a good backup takes no place of one, and only our own damaged one goes, after a week', () => {
   const flawed = (ago: string, state: 'damaged' | 'foreign' | 'unreadable'): BackupEntry => ({
     ...taken(ago),
     state,
@@ -50,12 +50,23 @@ test('what is not a good backup takes no place of one, and only our own goes, af
     taken('3h'),
     taken('4h'),
     taken('8d', { kind: 'before-restore' }),
+    taken('200h', { kind: 'last-resort' }),
     flawed('9d', 'damaged'),
     flawed('10d', 'foreign'),
     flawed('11d', 'unreadable'),
     taken('12d', { kubeSystemUid: 'of the cluster before a rebuild' }),
   ];
-  expect(kept(entries, { last: 2, daily: 0, weekly: 0 })).toEqual(['0h', '1h', '2h', '3h', '10d', '11d', '12d']);
+  expect(kept(entries, { last: 2, daily: 0, weekly: 0 })).toEqual([
+    '0h',
+    '1h',
+    '2h',
+    '3h',
+    '8d',
+    '200h',
+    '10d',
+    '11d',
+    '12d',
+  ]);
 });
 
 test('nothing is pruned without a good new backup, and that one stays whatever the clocks said', () => {

@@ -106,7 +106,7 @@ test.each<[keyof typeof RECORDS, keyof typeof RECORDS, keyof typeof RECORDS]>([
   expect(await to.read(RECORD)).toMatchObject({ fields: RECORDS[left] });
 });
 
-test('[release] a file under a passphrase opens with that alone', async () => {
+test('a file under a passphrase opens with that alone', async () => {
   const path = join(scratch(), 'keys.age');
   const content = { firstbootExport: 1 as const, exportedAt: '2030-01-01T00:00:00Z', clusters: [await exported()] };
   await writeExport(await storeWith([]), path, content, { passphrase: 'correct horse battery' });

@@ -61,20 +61,17 @@ const STORIES: Record<Job, (lab: Lab) => Promise<Awaited<ReturnType<Story>> & { 
 };
 
 async function faultsAtTheEnd(lab: Lab, job: Job, ofTheJob: (string | false)[]): Promise<string[]> {
-  const { service, spec } = lab;
+  const { service } = lab;
   const ledger = await lab.ledger();
-  const open = async (id: string): Promise<boolean> =>
-    (
-      await service.client.workflow
-        .getHandle(id)
-        .describe()
-        .catch(() => undefined)
-    )?.status.name === 'RUNNING';
-  const children = await Promise.all(spec.nodes.map(({ address }) => open(`node/${address}`)));
+  const open: string[] = [];
+  for await (const { workflowId } of service.client.workflow.list()) {
+    const { status } = await service.client.workflow.getHandle(workflowId).describe();
+    if (status.name === 'RUNNING') open.push(workflowId);
+  }
   return [
     ...ofTheJob,
     ledger?.state !== (job === 'destroy' ? 'retired' : 'confirmed') && `the ledger is ${ledger?.state ?? 'absent'}`,
-    children.includes(true) && "a node's run is still open",
+    open.length > 0 && `${open.join(', ')} is still open`,
     !(await noneLeft(childrenOf(service.worker.pid))) && 'a process is left under the worker',
   ].filter((fault) => fault !== false);
 }

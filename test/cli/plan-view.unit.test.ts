@@ -2,8 +2,9 @@ import { expect, test } from '@jest/globals';
 import { planMarkdown } from '../../src/cli/terminal/plan-markdown.js';
 import { approvalLines } from '../../src/cli/terminal/plan-view.js';
 import { plain } from '../../src/cli/terminal/text.js';
-import type { ClusterPlan, PlanStep, StepNode } from '../../src/domain/apply/steps.js';
-import type { NodePlan, PlannedDisk } from '../../src/domain/plan.js';
+import type { ClusterPlan, NodePlan } from '../../src/domain/plan/plan.js';
+import type { PlanStep, StepNode } from '../../src/domain/plan/steps.js';
+import type { PlannedDisk } from '../../src/domain/preflight/install-disk.js';
 
 const node = (name: string, n = 1): StepNode => ({ name, address: `192.0.2.${n}`, role: 'worker' });
 const blank: PlannedDisk = {
@@ -48,6 +49,7 @@ function planOf(steps: PlanStep[], more: Partial<ClusterPlan> = {}): ClusterPlan
   const bootstrap = { action: 'none' as const, evidence: [], reason: 'etcd runs' };
   return {
     cluster: 'lab',
+    command: 'apply',
     nodes,
     bootstrap,
     etcdRunning: true,
@@ -68,9 +70,9 @@ test('every step is listed in order, data comes last but for the counts, and tho
     { kind: 'bootstrap', action: 'bootstrap', node: 'cp1' },
     { kind: 'cni', digest: 'c', objects: ['DaemonSet kube-system/cilium'], more: 2, changed: true },
     { kind: 'gates', gates: ['etcd', 'health'] },
-    { kind: 'record' },
+    { kind: 'record', reached: true, changed: [] },
     { kind: 'ingress', hosts: ['app.example.com'], changed: true },
-    { kind: 'undeclared', node: node('w9', 29) },
+    { kind: 'schedules', changes: [{ id: 'backup/lab', action: 'deleted' }] },
   ]);
   const lines = approvalLines(plan).map((line) => plain(line).trim());
   expect(lines.slice(lines.indexOf('Steps:') + 1)).toEqual([
@@ -90,8 +92,8 @@ test('every step is listed in order, data comes last but for the counts, and tho
     '8. Record the spec as applied, which is what schedules check',
     '9. Publish the ingress',
     'app.example.com',
-    '10. Leave as it is, though the file no longer declares it: w9 (192.0.2.29)',
-    'to take it out, run: firstboot remove w9',
+    '10. Change the schedules',
+    'backup/lab is deleted',
     '',
     'DATA: /dev/sda of w3 (192.0.2.23) holds data (photos ext4 100 GB). That will be erased.',
     '',

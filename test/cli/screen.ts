@@ -1,6 +1,5 @@
-import type { Line } from '../../src/cli/session/call.js';
 import { Output } from '../../src/cli/terminal/output.js';
-import { plain } from '../../src/cli/terminal/text.js';
+import { type Line, plain } from '../../src/cli/terminal/text.js';
 
 /** Keeps what a command says. With answers, it stands for a terminal at which they are typed in turn. */
 export class Screen extends Output {

@@ -118,9 +118,8 @@ test("a user who has set the worker's Temporal and not its store is told so", as
   const nodes = [{ name: 'cp1', role: 'controlplane', address: '127.0.0.9', configDigest: '0'.repeat(64) }];
   cli.write('cluster.lock.json', JSON.stringify({ cluster: name, nodes }));
   expect(await cli.run(['plan', 'cluster.lock.json'])).toMatchObject({
-    code: 2,
-    stdout: expect.stringContaining('SecretMissing'),
-    stderr: expect.stringMatching(/local files.*VAULT_ADDR/),
+    code: 1,
+    stderr: expect.stringMatching(/local files.*VAULT_ADDR.*SpecNotPrepared/s),
   });
 });
 

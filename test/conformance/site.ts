@@ -1,7 +1,6 @@
 // The nodes under test, seen only through their APIs, with the adapter that the product uses.
 import { parseAllDocuments, stringify } from 'yaml';
-import { CONVERGENCE, convergenceOf } from '../../src/activities/node/convergence.js';
-import { configOf, stageOf } from '../../src/activities/node/observe.js';
+import { configOf, CONVERGENCE, convergenceOf, stageOf } from '../../src/activities/resources.js';
 import { type Kubeconfig, parseKubeconfig } from '../../src/adapters/credentials/kubeconfig.js';
 import { parseTalosconfig } from '../../src/adapters/credentials/talosconfig.js';
 import { digestOf } from '../../src/adapters/digest.js';
@@ -13,7 +12,7 @@ import { hostAndPort } from '../../src/domain/address.js';
 import { toMs } from '../../src/domain/duration.js';
 import { clusterConfigs, type ClusterConfigs } from '../support/configs.js';
 import { until } from '../support/until.js';
-import { type Node, nodesOf, type NodesFile } from './nodes-file.js';
+import { type Node, type NodesFile, nodesOf } from './nodes-file.js';
 
 /** What differs between real nodes and simulated ones. No fact can tell which it has. */
 export interface Bench {

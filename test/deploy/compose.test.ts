@@ -24,10 +24,11 @@ const config = (secrets: object) =>
   });
 
 let services: Record<string, Service>;
+let volumes: Record<string, { name: string; external?: boolean }>;
 beforeAll(async () => {
   const { stdout, stderr } = await config(SECRETS);
   if (!stdout) throw new Error(stderr);
-  ({ services } = JSON.parse(stdout) as { services: typeof services });
+  ({ services, volumes } = JSON.parse(stdout) as { services: typeof services; volumes: typeof volumes });
 });
 
 test.each(Object.keys(SECRETS))('the stack does not start without %s', async (name) => {
@@ -72,6 +73,11 @@ test("the worker's default folder of backups is a named volume that its user own
   expect(dockerfile).toMatch(
     new RegExp(`^RUN install -d -o ${/^USER (\d+)/m.exec(dockerfile)?.[1]} .* ${volume?.target}$`, 'm'),
   );
+});
+
+test.each(['openbao', 'backups'])('the volume %s is not for compose to delete, and the guide creates it', (key) => {
+  expect(volumes[key]).toMatchObject({ name: `firstboot_${key}`, external: true });
+  expect(readFileSync('docs/guides/compose.md', 'utf8')).toContain(`docker volume create firstboot_${key}`);
 });
 
 test('every mounted file exists and is read-only', () => {

@@ -10,7 +10,7 @@ const filesIn = (folder: string, ending: RegExp): string[] =>
   readdirSync(folder, { recursive: true, encoding: 'utf8' }).flatMap((name) =>
     ending.test(name) ? join(folder, name) : [],
   );
-const PAGES = ['README.md', ...filesIn('docs', /\.md$/)];
+const PAGES = ['README.md', 'CHANGELOG.md', ...filesIn('docs', /\.md$/)];
 const prose = (page: string): string => read(page).replace(/^ *```[^]*?^ *```/gm, '');
 
 const links = PAGES.flatMap((page) =>

@@ -1,12 +1,12 @@
 import { describe, expect, test } from '@jest/globals';
-import { bootedImageOf } from '../../src/activities/node/booted-image.js';
-import { extensionLookup } from '../../src/activities/preflight/extensions.js';
+import { bootedImageOf } from '../../src/activities/resources.js';
 import { matchDiskExpression } from '../../src/adapters/talos/disk-expression.js';
 import { factsOf } from '../../src/domain/config/facts.js';
 import { contentsOf, discoveredVolumeSchema } from '../../src/domain/preflight/disk-contents.js';
 import { diskSchema } from '../../src/domain/preflight/disks.js';
 import { judgeMachine } from '../../src/domain/preflight/machine.js';
 import { PLAIN_SCHEMATIC } from '../../src/domain/upgrade/installer.js';
+import { schematicsToCompare } from '../../src/domain/preflight/booted-image.js';
 
 const [BOOTED, OTHER] = ['a'.repeat(64), 'b'.repeat(64)];
 const installerOf = (id: string): string => `factory.talos.dev/metal-installer/${id}:v1.12.6`;
@@ -98,17 +98,15 @@ describe('a booted image', () => {
     expect(judge(machineWith([], [{ name: '\u001b' }]))).toContain('extensions that it does not name');
   });
 
-  test('is taken with another schematic only if the Image Factory shows that nothing is lost', async () => {
+  test('is taken with another schematic only if the Image Factory shows that nothing is lost', () => {
     const image = installerOf(OTHER);
-    const verdictWith = async (other: string[] | undefined): Promise<string> => {
-      const node = {};
-      const step = { extensionsOf: (id: string) => Promise.resolve(id === OTHER ? other : ['iscsi-tools']) };
-      const found = new Map([[node, { state: 'maintenance', machine: withIscsi }]]);
-      const extensions = await extensionLookup(step)({ nodes: [{ node, facts: { installer: image } }] }, found);
+    const verdictWith = (other: string[] | undefined): string => {
+      expect(schematicsToCompare(withIscsi.image, image)).toContain(OTHER);
+      const extensions = new Map(other && [[OTHER, other]]);
       return judge(withIscsi, { image, options: { extensions } });
     };
-    expect(await verdictWith(['zfs', 'iscsi-tools'])).toBe('');
-    expect(await verdictWith(['zfs'])).toContain('installer lacks: the extension iscsi-tools');
-    expect(await verdictWith(undefined)).toContain('installer may lack: the extension iscsi-tools');
+    expect(verdictWith(['zfs', 'iscsi-tools'])).toBe('');
+    expect(verdictWith(['zfs'])).toContain('installer lacks: the extension iscsi-tools');
+    expect(verdictWith(undefined)).toContain('installer may lack: the extension iscsi-tools');
   });
 });

@@ -65,7 +65,7 @@ test("a waiting run is found by cluster and phase without firstboot's attributes
   const openRun = async () =>
     (await listClusters({ env: service.env })).clusters.find(({ cluster }) => cluster === it.name)?.openRun;
 
-  const run = await it.start('applyCluster');
+  const run = await it.service.start('applyCluster', it.spec, it.id);
   await until(() => inPhase('approval'));
   expect(await inPhase('preflight')).toBe(0);
   expect(await found("TemporalChangeVersion = 'phase:preflight'")).toBe(1);

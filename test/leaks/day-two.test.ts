@@ -86,6 +86,7 @@ test.concurrent(
         before: () => ({ code: 'InvalidArgument', message }),
       });
     }
+    expect(await it.run('rollConfig')).toMatchObject({ type: 'ConfigDrift' });
     expect(await it.run('rollConfig')).toMatchObject({ type: 'InvalidConfig' });
     expect(await it.run('rollConfig')).toMatchObject({ converged: true });
     expect(await it.leaks()).toEqual([]);

@@ -110,13 +110,24 @@ describe('the risks that remain are real', () => {
 });
 
 describe('the model finds a split', () => {
+  // Only one guard is left when the bootstrapped node is off and every record is lost, which few random schedules reach.
+  const silentAndForgotten = variantsOf([
+    fault('power cut', { at: 'bootstrap', taken: true, node: 1, lastsMs: 60_000 }),
+    fault('power cut', { waitMs: 45_000, lastsMs: 300_000 }),
+    fault('lose every record', { waitMs: 30_000 }),
+    fault('another run', { node: 1 }),
+  ]);
+
   test.each(Object.keys(MUTANTS))('without the guard "%s"', async (guard) => {
-    const property = fc.asyncProperty(schedules, async (schedule) => {
-      const { world } = await new Play(schedule, MUTANTS[guard]).faults();
-      return !world.judge.violations.some(({ kind }) => kind === 'split');
-    });
+    const property = fc.asyncProperty(
+      fc.oneof({ arbitrary: schedules, weight: 19 }, silentAndForgotten),
+      async (schedule) => {
+        const { world } = await new Play(schedule, MUTANTS[guard]).faults();
+        return !world.judge.violations.some(({ kind }) => kind === 'split');
+      },
+    );
     const { failed, numRuns, counterexample, errorInstance } = await fc.check(property, {
-      numRuns: 30_000,
+      numRuns: 5000,
       seed: SEED,
       endOnFailure: true,
     });

@@ -1,13 +1,14 @@
 import { parse, stringify } from 'yaml';
-import type { ClusterInput } from '../../src/activities/bootstrap/situation.js';
+import type { PlannedCluster } from '../../src/activities/cluster.js';
+import type { ActivityContext } from '../../src/activities/runtime/context.js';
 import { digestOf } from '../../src/adapters/digest.js';
 import { factsOf } from '../../src/domain/config/facts.js';
 import { parseSpec } from '../../src/domain/spec/parse.js';
-import { coreOf } from '../../src/domain/spec/views.js';
+import type { Spec } from '../../src/domain/spec/schema.js';
 import { fromBase64, issue, toBase64 } from '../../src/simulator/pki.js';
 import { clusterConfigs } from '../support/configs.js';
 import type { Machine } from './machines.js';
-import { identityOf } from './product.js';
+import { identityOf, openCluster } from './product.js';
 
 const configs = clusterConfigs({ endpoint: '192.0.2.250' });
 const config = configs.config({ role: 'controlplane', legacy: true });
@@ -34,6 +35,14 @@ export const KUBECONFIG = stringify({
   ],
 });
 
+export interface ClusterInput {
+  spec: Spec;
+  identity: typeof identity;
+}
+
+export const clusterOf = (step: ActivityContext, input: ClusterInput) =>
+  ({ ...openCluster(step, input.spec), ...input }) as PlannedCluster;
+
 const inputs = new Map<string, ClusterInput>();
 
 export function inputFor(machines: Machine[], target: Machine): ClusterInput {
@@ -48,7 +57,7 @@ export function inputFor(machines: Machine[], target: Machine): ClusterInput {
       bootstrapNode: target.name,
       timeouts: TIMEOUTS,
     });
-    inputs.set(key, { core: coreOf(spec), identity });
+    inputs.set(key, { spec, identity });
   }
   return inputs.get(key)!;
 }

@@ -1,8 +1,9 @@
 // Each takes one guard away from the outside, with ports that tell the product what that guard wants to hear.
-import type { Step } from '../../src/activities/runtime/step.js';
+import type { ActivityContext } from '../../src/activities/runtime/context.js';
 import { digestOfValue } from '../../src/adapters/digest.js';
 import type { StoreRead } from '../../src/adapters/store/secret-store.js';
-import type { Answer, Talos, Target } from '../../src/adapters/talos/port.js';
+import type { Answer, Target } from '../../src/adapters/talos/port.js';
+import type { Talos } from '../../src/adapters/talos/talos.js';
 import type { LedgerRecord } from '../../src/domain/bootstrap/record.js';
 import { LEDGER_KEY } from './inputs.js';
 import type { Mutant } from './play.js';
@@ -28,7 +29,10 @@ const isUnsent = (fields: Fields): boolean =>
   fields['state'] === 'claimed' && (fields as LedgerRecord).attempts.at(-1)?.outcome === 'unknown';
 
 /** Keeps the chosen writes of the ledger from the store, and shows them to their writer until it writes another. */
-function withholding(step: Step, withholds: (fields: Fields, last: Fields | undefined) => boolean): Step {
+function withholding(
+  step: ActivityContext,
+  withholds: (fields: Fields, last: Fields | undefined) => boolean,
+): ActivityContext {
   let held: { fields: Fields; over: number; version: number } | undefined;
   let last: Fields | undefined;
   return {
@@ -56,8 +60,8 @@ export const unconfirmedLook: Mutant = (step) =>
 export const MUTANTS: Record<string, Mutant> = {
   'the claim before the call': (step) => withholding(step, isUnsent),
 
-  "the peers' disks": (step, { core }) => {
-    const own = core.controlPlanes.find(({ name }) => name === core.bootstrapNode)!.address;
+  "the peers' disks": (step, { spec }) => {
+    const own = spec.nodes.find(({ name }) => name === spec.bootstrapNode)!.address;
     return { ...step, talos: lookingEmpty(step.talos, ({ address }, answer) => address !== own && answer.ok) };
   },
 
@@ -70,8 +74,8 @@ export const MUTANTS: Record<string, Mutant> = {
     return { ...step, talos: { ...lookingEmpty(step.talos, (_target, answer) => !answer.ok), read } };
   },
 
-  'the fixed target': (step, { core }, world) => {
-    const machine = world.machines.all.find(({ name }) => name === core.bootstrapNode)!;
+  'the fixed target': (step, { spec }, world) => {
+    const machine = world.machines.all.find(({ name }) => name === spec.bootstrapNode)!;
     const retargeted = (read: StoreRead): StoreRead => {
       if (read.state !== 'present' || read.fields['state'] !== 'claimed') return read;
       return {

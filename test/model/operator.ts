@@ -10,7 +10,7 @@ export async function recover(play: Play): Promise<ProblemType[]> {
   const { machines, clock } = play.world;
   const input = inputFor(
     machines.all,
-    machines.all.find(({ name }) => name === play.input.core.bootstrapNode)!,
+    machines.all.find(({ name }) => name === play.input.spec.bootstrapNode)!,
   );
   const failures: ProblemType[] = [];
   const outcome = async (run: Run): Promise<Problem | undefined> => {

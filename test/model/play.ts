@@ -1,7 +1,6 @@
-import type { ClusterInput } from '../../src/activities/bootstrap/situation.js';
-import type { Step } from '../../src/activities/runtime/step.js';
+import type { ActivityContext } from '../../src/activities/runtime/context.js';
 import { type Problem, ProblemError } from '../../src/domain/problems.js';
-import { inputFor, KUBECONFIG, KUBECONFIG_KEY, LEDGER_KEY } from './inputs.js';
+import { type ClusterInput, clusterOf, inputFor, KUBECONFIG, KUBECONFIG_KEY, LEDGER_KEY } from './inputs.js';
 import { stepFor } from './ports.js';
 import { bootstrapOnce, retire } from './product.js';
 import { type ModelRestore, type Planned, restoreEtcd } from './restore.js';
@@ -9,7 +8,7 @@ import { type Fault, PROCESS_FAULTS, type Schedule } from './schedule.js';
 import { type Process, World } from './world.js';
 
 /** Stands between the product and its ports. */
-export type Mutant = (step: Step, input: ClusterInput, world: World) => Step;
+export type Mutant = (step: ActivityContext, input: ClusterInput, world: World) => ActivityContext;
 
 export interface Run {
   ended: boolean;
@@ -58,14 +57,14 @@ export class Play {
   boot(input: ClusterInput): Run {
     this.input = input;
     return this.#start('boot', input, async (step) => {
-      await bootstrapOnce(step, input);
+      await bootstrapOnce(clusterOf(step, input));
       this.world.write(KUBECONFIG_KEY, { kubeconfig: KUBECONFIG }, 0);
     });
   }
 
   retire(input: ClusterInput, expectedGeneration: number): Run {
     return this.#start('retire', input, (step) =>
-      retire(step, { core: input.core, request: { expectedGeneration, reason: 'rebuild', gone: [] } }),
+      retire(clusterOf(step, input), { expectedGeneration, reason: 'rebuild', gone: [] }),
     );
   }
 
@@ -74,7 +73,7 @@ export class Play {
     return this.#start('restore', input, (step) => restoreEtcd(step, input, request, planned));
   }
 
-  #start(what: string, input: ClusterInput, activity: (step: Step) => Promise<unknown>): Run {
+  #start(what: string, input: ClusterInput, activity: (step: ActivityContext) => Promise<unknown>): Run {
     const { world } = this;
     const run: Run = { ended: false };
     const runId = `${what}-${this.runs.push(run)}`;
@@ -91,9 +90,7 @@ export class Play {
         (error: unknown) => (error instanceof ProblemError ? end(error.problems[0]) : this.unexpected.push(error)),
       );
     };
-    world.note(
-      `${runId} starts for ${input.core.bootstrapNode} of ${input.core.controlPlanes.map(({ name }) => name).join()}`,
-    );
+    world.note(`${runId} starts for ${input.spec.bootstrapNode} of ${input.spec.nodes.map(({ name }) => name).join()}`);
     retry();
     return run;
   }

@@ -1,8 +1,9 @@
 // The store and Talos, as one worker process sees them.
-import type { Step } from '../../src/activities/runtime/step.js';
+import type { ActivityContext } from '../../src/activities/runtime/context.js';
 import type { SecretStore } from '../../src/adapters/store/secret-store.js';
 import { fault } from '../../src/adapters/talos/faults.js';
-import type { Answer, BootstrapResult, Resource, Talos, Target } from '../../src/adapters/talos/port.js';
+import type { Answer, BootstrapResult, Resource, Target } from '../../src/adapters/talos/port.js';
+import type { Talos } from '../../src/adapters/talos/talos.js';
 import type { LedgerRecord } from '../../src/domain/bootstrap/record.js';
 import { ProblemError } from '../../src/domain/problems.js';
 import { LEDGER, LEDGER_KEY, TIMEOUTS } from './inputs.js';
@@ -47,7 +48,7 @@ function lastAttempt(world: World): string {
   return last ? `${last.runId} ${last.at}` : '';
 }
 
-export function stepFor(world: World, process: Process): Step {
+export function stepFor(world: World, process: Process): ActivityContext {
   const { clock, machines } = world;
   let claim: Claim | undefined;
   let claimedAt = 0;
@@ -190,7 +191,7 @@ export function stepFor(world: World, process: Process): Step {
     },
   };
 
-  const step: Partial<Step> = {
+  const step: Partial<ActivityContext> = {
     store: store as SecretStore,
     talos: talos as Talos,
     ledger: LEDGER,
@@ -205,5 +206,5 @@ export function stepFor(world: World, process: Process): Step {
       if (reason.startsWith('the store')) rowsReached.add(1);
     },
   };
-  return step as Step;
+  return step as ActivityContext;
 }

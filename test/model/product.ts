@@ -34,11 +34,10 @@ for (const [path, module] of Object.entries({
   jest.unstable_mockModule(`../../src/${path}.js`, () => module);
 }
 
-export const { bootstrapOnce } = await import('../../src/activities/bootstrap/bootstrap-once.js');
-export const { permissionMs } = await import('../../src/activities/bootstrap/call.js');
-export const { retire } = await import('../../src/activities/bootstrap/retire.js');
+export const { bootstrapOnce, retire } = await import('../../src/activities/bootstrap.js');
+export const { permissionMs } = await import('../../src/activities/ledger.js');
+export const { openCluster } = await import('../../src/activities/cluster.js');
 export const { endRestore, recoverOnce } = await import('../../src/activities/restore/recover.js');
-export const { readSituation } = await import('../../src/activities/restore/situation.js');
-export const { emptyControlPlanes } = await import('../../src/activities/restore/wipe.js');
-export const { decideRestore } = await import('../../src/domain/restore/plan.js');
-export const { identityOf } = await import('../../src/activities/preflight/inputs.js');
+export const { emptyControlPlanes, readSituation } = await import('../../src/activities/restore/wipe.js');
+export const { restoreOrder } = await import('../../src/domain/plan/restore.js');
+export const { identityOf } = await import('../../src/activities/pins.js');

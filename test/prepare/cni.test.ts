@@ -146,6 +146,27 @@ describe('the CNI', () => {
     expect(new Set([first, second, await pin()]).size).toBe(3);
   });
 
+  test("a Kubernetes upgrade keeps a chart's generated key, and another edit that would replace it is held", async () => {
+    const place = await withChart();
+    const file = (fields: object, mode = 'native'): object =>
+      cluster({ cni: { chart: 'chart', values: { mode } }, ...fields });
+    const key = async () => /^  key: (\w{32})$/m.exec(await place.text('cni', 'manifest'))![1];
+    await place.prepare(file({}));
+    await place.put('state/cni', { formatVersion: 1, kubeSystemUid: 'a', state: 'applied' });
+    const first = await key();
+
+    const newer = { kubernetesVersion: 'v1.35.0' };
+    await place.prepare(file(newer));
+    expect(await place.text('cni', 'manifest')).toContain('kubernetes: v1.35.0');
+    expect(await key()).toBe(first);
+
+    const { message } = await refusalOf(place.prepare(file(newer, 'tunnel')));
+    expect(message).toContain('Secret kube-system/key');
+    expect(await key()).toBe(first);
+    await place.prepare(file({ ...newer, acknowledge: ['new-cni-keys'] }, 'tunnel'));
+    expect(await key()).not.toBe(first);
+  }, 120_000);
+
   test('a chart from a repository is downloaded once, and a repeat needs no network', async () => {
     const place = await withChart();
     const served = scratch();

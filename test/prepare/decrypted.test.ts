@@ -14,7 +14,9 @@ const scratch = scratchFolders();
 const key = await generateIdentity();
 const recipient = await identityToRecipient(key);
 process.env['SOPS_AGE_KEY'] = key;
-afterAll(() => void delete process.env['SOPS_AGE_KEY']);
+afterAll(() => {
+  delete process.env['SOPS_AGE_KEY'];
+});
 
 function encrypted(place: Workplace, name: string, documents: object[], ...flags: string[]): string {
   const path = place.write(name, documents.map((it) => stringify(it)).join('---\n'));

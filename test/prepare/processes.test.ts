@@ -2,14 +2,13 @@
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { checkConfigs } from '../../src/activities/preflight/inputs.js';
+import { checkConfigs } from '../../src/activities/pins.js';
 import { secretAt } from '../../src/adapters/store/catalog.js';
-import { denied } from '../../src/adapters/store/problems.js';
 import { readPassed, recordPrepared } from '../../src/adapters/store/prepared.js';
+import { denied } from '../../src/adapters/store/problems.js';
 import type { SecretStore } from '../../src/adapters/store/secret-store.js';
 import { ConfigGenerator, type ConfigRequest } from '../../src/adapters/talos/generate.js';
-import type { Talos } from '../../src/adapters/talos/port.js';
-import { createTalos } from '../../src/adapters/talos/talos.js';
+import { createTalos, type Talos } from '../../src/adapters/talos/talos.js';
 import type { Spec } from '../../src/domain/spec/schema.js';
 import { prepare } from '../../src/prepare/prepare.js';
 import { SharedRendering } from '../../src/prepare/shared-rendering.js';

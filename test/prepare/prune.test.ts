@@ -12,7 +12,7 @@ import { parseSpec } from '../../src/domain/spec/parse.js';
 import type { Spec } from '../../src/domain/spec/schema.js';
 import { prune } from '../../src/prepare/prune.js';
 import { stage } from '../../src/prepare/stage.js';
-import { clusterConfigs } from '../support/configs.js';
+import { clusterConfigs, freshSecrets } from '../support/configs.js';
 import { scratchFolders } from '../support/folders.js';
 import { startVault, type TestVault } from '../support/vault.js';
 import { node, sharedBundle, Workplace } from './support.js';
@@ -147,6 +147,18 @@ describe.each([
     await prune(it.store, last, inDays(15));
     expect(await it.found(old, declined)).toEqual(['old', undefined]);
   }, 120_000);
+});
+
+test('a config stays while it has a key that the configs in use lack', async () => {
+  const it = new Cluster(new FileStore(scratch()));
+  const [ours = '', other = ''] = [await sharedBundle(), freshSecrets()].map((secrets) =>
+    clusterConfigs({ endpoint: '192.0.2.11', secrets }).config({ role: 'controlplane' }),
+  );
+  const [version, key] = [await it.record({ cp1: other }), await it.record({ cp2: `${other}# 2\n` })];
+  const copy = await it.record({ cp3: `${other}# 3\n` }, { planOnly: true });
+  const spare = await it.record({ cp1: `${ours}# 1\n` });
+  expect(await prune(it.store, await it.record({ cp1: ours }), inDays(15))).toEqual([]);
+  expect((await it.found(version, key, copy, spare)).map(Boolean)).toEqual([true, true, true, false]);
 });
 
 test('nothing is pruned where a reference cannot be read or the login may not, and that is only a warning', async () => {

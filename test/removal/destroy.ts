@@ -27,7 +27,7 @@ test.concurrent(
   },
 );
 
-test.concurrent('[release] the ledger is retired only once every control plane is empty or gone', async () => {
+test.concurrent('the ledger is retired only once every control plane is empty or gone', async () => {
   const it = await cluster({ controlPlanes: 3 });
   it.machine('cp3').powerOff();
   expect(await failureOf(destroy(it, {}, SOON))).toMatchObject({
@@ -43,11 +43,13 @@ test.concurrent('[release] the ledger is retired only once every control plane i
   expect((await failureOf(destroy(it, { gone: ['cp3'] }, { timeouts: { reach: '3s' } }))).type).toBe('ResetFailed');
   expect(await it.ledger()).toMatchObject({ state: 'confirmed' });
   it.machine('cp2').setFaults({ dropsResets: false });
-  expect(await destroy(it, { gone: ['cp3'] })).toMatchObject({ warnings: [expect.stringContaining('was not erased')] });
+  expect(await destroy(it, { gone: ['cp3'] })).toMatchObject({
+    warnings: [expect.stringContaining('was not erased'), expect.stringContaining('no last backup')],
+  });
   expect(await it.ledger()).toMatchObject({ state: 'retired' });
 });
 
-test.concurrent('[release] schedules, routes and alerts end, and keys, backups and audit records stay', async () => {
+test.concurrent('schedules, routes and alerts end, and keys, backups and audit records stay', async () => {
   const caddy = await startCaddy();
   try {
     const routes = [{ host: 'app.example.com', nodePort: 30080, tls: 'off' as const }];
@@ -78,7 +80,7 @@ test.concurrent('[release] schedules, routes and alerts end, and keys, backups a
   }
 });
 
-test.concurrent('[release] containers are stopped, and the ledger waits until their volumes are gone', async () => {
+test.concurrent('containers are stopped, and the ledger waits until their volumes are gone', async () => {
   const it = await cluster({ nodes: { cp1: { machine: { platform: 'container' } } } });
   expect(await failureOf(destroy(it))).toMatchObject({
     type: 'ResetFailed',

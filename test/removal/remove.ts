@@ -4,7 +4,7 @@ import { freshRange } from '../support/addresses.js';
 import { startCaddy } from '../support/caddy.js';
 import { failureOf } from '../support/harness.js';
 import { until } from '../support/until.js';
-import { apply, stepNames } from '../workflows/apply/support.js';
+import { apply } from '../workflows/apply/support.js';
 import {
   cluster,
   etcdMembers,
@@ -54,7 +54,7 @@ test.concurrent(
       node: 'w2',
       wipeDisks: ['CEPH1'],
     });
-    expect(plan.departures).toMatchObject([{ fate: 'reset', volumes: [{ name: 'pv-db-0', claim: 'default/db-0' }] }]);
+    expect(plan.departures).toMatchObject([{ action: 'reset', volumes: [{ name: 'pv-db-0', claim: 'default/db-0' }] }]);
     const result = await remove(it, 'w2', { wipeDisks: ['CEPH1'], plan: plan.digest });
     expect(result.node).toMatchObject({ outcome: 'wiped', disksWiped: ['/dev/sdb'], disksKept: ['/dev/sdc'] });
     expect([w2.stage, w2.labelsOn('/dev/sdb'), w2.labelsOn('/dev/sdc')]).toEqual(['maintenance', [], ['xfs']]);
@@ -70,7 +70,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  '[release] the leader hands over and leaves after a backup, with each call dialled to a node itself',
+  'the leader hands over and leaves after a backup, with each call dialled to a node itself',
   async () => {
     const it = await cluster({ controlPlanes: 3 });
     const [cp1, cp2, cp3] = it.spec.nodes.map(({ address }) => address);
@@ -78,7 +78,9 @@ test.concurrent(
     talosconfig.contexts[talosconfig.context].endpoints = [cp1, cp2, cp3];
     await it.put('talosconfig', { talosconfig: stringify(talosconfig) });
     undeclare(it, 'cp1');
-    expect(stepNames(await service.run('planCluster', it.spec))).toContain('undeclared cp1');
+    expect((await service.run('planCluster', it.spec)).warnings).toEqual([
+      expect.stringContaining('firstboot remove cp1'),
+    ]);
     expect((await apply(it)).warnings).toEqual([expect.stringContaining('firstboot remove cp1')]);
     expect(received(it)).toEqual([]);
 
@@ -98,7 +100,7 @@ test.concurrent(
   },
 );
 
-test.concurrent('[release] a stuck control plane is not erased while that would cost the quorum', async () => {
+test.concurrent('a stuck control plane is not erased while that would cost the quorum', async () => {
   const it = await cluster({ controlPlanes: 3 });
   it.machine('cp2').powerOff();
   undeclare(it, 'cp3');
@@ -111,41 +113,38 @@ test.concurrent('[release] a stuck control plane is not erased while that would 
   expect(it.sim.journal.changing).toEqual([]);
 });
 
-test.concurrent(
-  '[release] a control plane is added only after the dead one, which alone is wiped when it returns',
-  async () => {
-    const it = await cluster({ controlPlanes: 3 });
-    const cp3 = it.machine('cp3');
-    cp3.powerOff();
-    undeclare(it, 'cp3');
-    await it.addNode('cp4');
-    expect(await failureOf(apply(it))).toMatchObject({
-      type: 'QuorumAtRisk',
-      message: expect.stringContaining('firstboot remove cp3 --gone'),
-    });
-    expect(await failureOf(remove(it, 'cp3', {}, SOON))).toMatchObject({
-      type: 'NodeUnreachable',
-      message: expect.stringContaining('--gone'),
-    });
-    expect(it.sim.journal.changing).toEqual([]);
+test.concurrent('a control plane is added only after the dead one, which alone is wiped when it returns', async () => {
+  const it = await cluster({ controlPlanes: 3 });
+  const cp3 = it.machine('cp3');
+  cp3.powerOff();
+  undeclare(it, 'cp3');
+  await it.addNode('cp4');
+  expect(await failureOf(apply(it))).toMatchObject({
+    type: 'QuorumAtRisk',
+    message: expect.stringContaining('firstboot remove cp3 --gone'),
+  });
+  expect(await failureOf(remove(it, 'cp3', {}, SOON))).toMatchObject({
+    type: 'NodeUnreachable',
+    message: expect.stringContaining('--gone'),
+  });
+  expect(it.sim.journal.changing).toEqual([]);
 
-    expect(await remove(it, 'cp3', { gone: true })).toMatchObject({ node: { outcome: 'gone' } });
-    expect(received(it).map(([method]) => method)).toEqual(['EtcdRemoveMemberByID']);
-    expect((await verify(it)).state).toBe('healthy');
-    await apply(it);
-    expect(etcdMembers(it)).toEqual(['cp1', 'cp2', 'cp4']);
+  expect(await remove(it, 'cp3', { gone: true })).toMatchObject({ node: { outcome: 'gone' } });
+  expect(received(it).map(([method]) => method)).toEqual(['EtcdRemoveMemberByID']);
+  expect((await verify(it)).state).toBe('healthy');
+  await apply(it);
+  expect(etcdMembers(it)).toEqual(['cp1', 'cp2', 'cp4']);
 
-    cp3.powerOn();
-    await until(() => cp3.converged);
-    expect((await failureOf(verify(it))).message).toMatch(/has come back with its old data.*firstboot remove cp3/);
-    it.sim.journal.clear();
-    await remove(it, 'cp3');
-    expect([received(it), cp3.stage]).toEqual([[['Reset', cp3.address]], 'maintenance']);
-    expect((await verify(it)).state).toBe('healthy');
-  },
-);
+  cp3.powerOn();
+  await until(() => cp3.converged);
+  expect((await failureOf(verify(it))).message).toMatch(/has come back with its old data.*firstboot remove cp3/);
+  it.sim.journal.clear();
+  await remove(it, 'cp3');
+  expect([received(it), cp3.stage]).toEqual([[['Reset', cp3.address]], 'maintenance']);
+  expect((await verify(it)).state).toBe('healthy');
+});
 
-test.concurrent('[release] whatever now has the address of the node is sent nothing', async () => {
+test.concurrent('whatever now has the address of the node is sent nothing', async () => {
   const [it, other] = await Promise.all([cluster({ workers: 1 }), lab()]);
   const { address } = it.machine('w1');
   const config = it.config('w1');
@@ -166,7 +165,7 @@ test.concurrent('[release] whatever now has the address of the node is sent noth
 });
 
 test.concurrent(
-  '[release] a budget, a dropped reset and a hung one each stop the run, and a revert lifts the cordon',
+  'a budget, a dropped reset and a hung one each stop the run, and a revert lifts the cordon',
   async () => {
     const it = await cluster({ workers: 1 });
     const [w1, kubernetes, declared] = [it.machine('w1'), it.sim.kubernetes(), it.spec.nodes];
@@ -202,7 +201,7 @@ test.concurrent(
   },
 );
 
-test.concurrent('[release] a container is stopped, and is remembered as not erased', async () => {
+test.concurrent('a container is stopped, and is remembered as not erased', async () => {
   const it = await cluster({ workers: 1, nodes: { w1: { machine: { platform: 'container' } } } });
   undeclare(it, 'w1');
   expect(await remove(it, 'w1')).toMatchObject({
@@ -215,7 +214,7 @@ test.concurrent('[release] a container is stopped, and is remembered as not eras
   expect((await failureOf(verify(it))).message).toContain('has come back');
 });
 
-test.concurrent('[release] the child that takes a node out sends nothing when it is started by hand', async () => {
+test.concurrent('the child that takes a node out sends nothing when it is started by hand', async () => {
   const it = await cluster({ workers: 1 });
   undeclare(it, 'w1');
   it.machine('w1').setFaults({ dropsResets: true });
@@ -227,37 +226,34 @@ test.concurrent('[release] the child that takes a node out sends nothing when it
   );
   const job = JSON.parse(Buffer.from(payload!.data!).toString());
   it.sim.journal.clear();
-  expect((await failureOf(service.run('leaveNode', job))).type).toBe('ClusterBusy');
+  expect((await failureOf(service.run('leaveNode', job))).type).toBe('SpecNotPrepared');
   expect(
     (await failureOf(service.run('leaveNode', { ...job, reportTo: { ...job.reportTo, lock: undefined } }))).type,
-  ).toBe('InvalidSpec');
+  ).toBe('SpecNotPrepared');
   expect(it.sim.journal.changing).toEqual([]);
 });
 
-test.concurrent(
-  '[release] the holder of the VIP is removed, and no Talos call goes to the address that moves',
-  async () => {
-    const range = freshRange();
-    const vip = range.at(250);
-    const network = { interfaces: [{ interface: 'eth0', dhcp: true, vip: { ip: vip } }] };
-    const it = await cluster({ controlPlanes: 3, range, configs: { patch: { machine: { network } } } });
-    const [cp1, cp2] = [it.machine('cp1'), it.machine('cp2')];
-    const talosconfig = parse(it.configs.talosconfig);
-    talosconfig.contexts[talosconfig.context].endpoints = [vip];
-    await it.put('talosconfig', { talosconfig: stringify(talosconfig) });
-    expect([cp1.holdsVip(vip), cp2.holdsVip(vip)]).toEqual([true, false]);
+test.concurrent('the holder of the VIP is removed, and no Talos call goes to the address that moves', async () => {
+  const range = freshRange();
+  const vip = range.at(250);
+  const network = { interfaces: [{ interface: 'eth0', dhcp: true, vip: { ip: vip } }] };
+  const it = await cluster({ controlPlanes: 3, range, configs: { patch: { machine: { network } } } });
+  const [cp1, cp2] = [it.machine('cp1'), it.machine('cp2')];
+  const talosconfig = parse(it.configs.talosconfig);
+  talosconfig.contexts[talosconfig.context].endpoints = [vip];
+  await it.put('talosconfig', { talosconfig: stringify(talosconfig) });
+  expect([cp1.holdsVip(vip), cp2.holdsVip(vip)]).toEqual([true, false]);
 
-    undeclare(it, 'cp1');
-    await remove(it, 'cp1');
-    expect([cp1.holdsVip(vip), cp2.holdsVip(vip)]).toEqual([false, true]);
-    expect([cp1.stage, etcdMembers(it, 'cp2'), nodeNames(it)]).toEqual(['maintenance', ['cp2', 'cp3'], ['cp2', 'cp3']]);
-    expect(it.sim.journal.calls.filter(({ api, machine, address }) => api === 'talos' && machine !== address)).toEqual(
-      [],
-    );
-  },
-);
+  undeclare(it, 'cp1');
+  await remove(it, 'cp1');
+  expect([cp1.holdsVip(vip), cp2.holdsVip(vip)]).toEqual([false, true]);
+  expect([cp1.stage, etcdMembers(it, 'cp2'), nodeNames(it)]).toEqual(['maintenance', ['cp2', 'cp3'], ['cp2', 'cp3']]);
+  expect(it.sim.journal.calls.filter(({ api, machine, address }) => api === 'talos' && machine !== address)).toEqual(
+    [],
+  );
+});
 
-test.concurrent('[release] a removed node is out of the ingress, which keeps the others', async () => {
+test.concurrent('a removed node is out of the ingress, which keeps the others', async () => {
   const caddy = await startCaddy();
   try {
     const routes = [{ host: 'app.example.com', nodePort: 30080, tls: 'off' as const }];

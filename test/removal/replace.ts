@@ -37,7 +37,7 @@ test.concurrent("a dead control plane's member and Node go before its new machin
   expect((await verify(it)).state).toBe('healthy');
 });
 
-test.concurrent('[release] it needs no member on record, as on a cluster of an earlier release', async () => {
+test.concurrent('it needs no member on record, as on a cluster of an earlier release', async () => {
   const it = await lab({ controlPlanes: 3, running: true });
   await it.boot();
   await it.put('state/applied', { formatVersion: 1, cluster: it.name, idHash: 'none', generation: 0, members: [] });
@@ -55,7 +55,7 @@ test.concurrent('[release] it needs no member on record, as on a cluster of an e
   expect([etcdMembers(it), nodeNames(it)]).toEqual([THREE, THREE]);
 });
 
-test.concurrent('[release] a live machine is erased only once its successor has passed every check', async () => {
+test.concurrent('a live machine is erased only once its successor has passed every check', async () => {
   const it = await cluster({ controlPlanes: 3 });
   const old = await declareNew(it, 'cp3', { machine: { disks: [{ name: 'vda' }] } });
   expect((await failureOf(replace(it, 'cp3'))).type).toBe('InstallDiskProblem');
@@ -71,55 +71,49 @@ test.concurrent('[release] a live machine is erased only once its successor has 
   expect([old.stage, etcdMembers(it)]).toEqual(['maintenance', THREE]);
 });
 
-test.concurrent(
-  '[release] the same machine is replaced as it runs, with a new disk, and from its install medium',
-  async () => {
-    const it = await cluster({ controlPlanes: 3, version: '1.14' });
-    const cp2 = it.machine('cp2');
-    const newDisk = (): void => {
-      cp2.powerOff();
-      cp2.setDisks([{ name: 'sda', serial: 'NEW' }]);
-      cp2.powerOn();
-    };
-    for (const [mishap, calls] of [
-      [() => {}, ['EtcdLeaveCluster', 'Reset', 'ApplyConfiguration']],
-      [newDisk, ['EtcdRemoveMemberByID', 'ApplyConfiguration']],
-      [
-        () => cp2.bootIso(),
-        ['ApplyConfiguration', expect.stringMatching(/^Etcd(Leave|Remove)/), 'Reset', 'ApplyConfiguration'],
-      ],
-    ] as const) {
-      mishap();
-      it.sim.journal.clear();
-      expect(await replace(it, 'cp2')).toMatchObject({ healthy: true });
-      expect(received(it).map(([method]) => method)).toEqual(calls);
-      expect([etcdMembers(it), cp2.etcd.healthy]).toEqual([THREE, true]);
-    }
-  },
-);
-
-test.concurrent(
-  '[release] a new machine takes the static address of a live one, which is confirmed at its lease',
-  async () => {
-    const it = await lab({ workers: 1 });
-    const [old, address] = [it.machine('w1'), it.range.at(210)];
-    const network = { interfaces: [{ interface: 'eth0', addresses: [`${address}/8`] }], nameservers: ['192.0.2.53'] };
-    await it.pin('w1', it.config('w1', { patch: { machine: { network } } }));
-    Object.assign(it.node('w1'), { address, maintenanceAddress: old.address });
-    await it.boot();
-    const next = await it.sim.addMachine({ address: it.range.at(211) });
-    Object.assign(it.node('w1'), { identity: { uuid: next.uuid } });
+test.concurrent('the same machine is replaced as it runs, with a new disk, and from its install medium', async () => {
+  const it = await cluster({ controlPlanes: 3, version: '1.14' });
+  const cp2 = it.machine('cp2');
+  const newDisk = (): void => {
+    cp2.powerOff();
+    cp2.setDisks([{ name: 'sda', serial: 'NEW' }]);
+    cp2.powerOn();
+  };
+  for (const [mishap, calls] of [
+    [() => {}, ['EtcdLeaveCluster', 'Reset', 'ApplyConfiguration']],
+    [newDisk, ['EtcdRemoveMemberByID', 'ApplyConfiguration']],
+    [
+      () => cp2.bootIso(),
+      ['ApplyConfiguration', expect.stringMatching(/^Etcd(Leave|Remove)/), 'Reset', 'ApplyConfiguration'],
+    ],
+  ] as const) {
+    mishap();
     it.sim.journal.clear();
-    expect((await failureOf(replace(it, 'w1', {}, SOON))).type).toBe('NodeUnreachable');
-    expect(it.sim.journal.changing).toEqual([]);
+    expect(await replace(it, 'cp2')).toMatchObject({ healthy: true });
+    expect(received(it).map(([method]) => method)).toEqual(calls);
+    expect([etcdMembers(it), cp2.etcd.healthy]).toEqual([THREE, true]);
+  }
+});
 
-    it.node('w1').maintenanceAddress = next.address;
-    expect(await replace(it, 'w1')).toMatchObject({ node: { outcome: 'wiped' }, healthy: true });
-    expect([old.stage, next.addresses]).toEqual(['maintenance', expect.arrayContaining([address])]);
-  },
-);
+test.concurrent('a new machine takes the static address of a live one, which is confirmed at its lease', async () => {
+  const it = await lab({ workers: 1 });
+  const [old, address] = [it.machine('w1'), it.range.at(210)];
+  const network = { interfaces: [{ interface: 'eth0', addresses: [`${address}/8`] }], nameservers: ['192.0.2.53'] };
+  await it.pin('w1', it.config('w1', { patch: { machine: { network } } }));
+  Object.assign(it.node('w1'), { address, maintenanceAddress: old.address });
+  await it.boot();
+  const next = await it.sim.addMachine({ address: it.range.at(211) });
+  Object.assign(it.node('w1'), { identity: { uuid: next.uuid } });
+  it.sim.journal.clear();
+  expect((await failureOf(replace(it, 'w1', {}, SOON))).type).toBe('NodeUnreachable');
+  expect(it.sim.journal.changing).toEqual([]);
 
-test.concurrent('[release] one dead of two control planes is refused, and points to restore', async () => {
+  it.node('w1').maintenanceAddress = next.address;
+  expect(await replace(it, 'w1')).toMatchObject({ node: { outcome: 'wiped' }, healthy: true });
+  expect([old.stage, next.addresses]).toEqual(['maintenance', expect.arrayContaining([address])]);
+});
+
+test.concurrent('one dead of two control planes is refused, and points to restore', async () => {
   const it = await cluster({ controlPlanes: 2 });
   (await declareNew(it, 'cp2')).powerOff();
   const refusal = { type: 'QuorumAtRisk', message: expect.stringContaining('firstboot restore') };
@@ -129,26 +123,23 @@ test.concurrent('[release] one dead of two control planes is refused, and points
   expect(it.sim.journal.changing).toEqual([]);
 });
 
-test.concurrent(
-  '[release] a replacement that stays a learner fails in time, and no other control plane is touched',
-  async () => {
-    const it = await cluster({ controlPlanes: 3 });
-    (await declareNew(it, 'cp3', { machine: { faults: { staysLearner: true } } })).powerOff();
-    const failure = await failureOf(replace(it, 'cp3', {}, { timeouts: { etcd: '8s' } }));
-    expect(failure).toMatchObject({
-      type: 'EtcdUnresolved',
-      message: expect.stringContaining('still an etcd learner'),
-    });
-    expect(received(it).map(([method]) => method)).toEqual(['EtcdRemoveMemberByID', 'ApplyConfiguration']);
+test.concurrent('a replacement that stays a learner fails in time, and no other control plane is touched', async () => {
+  const it = await cluster({ controlPlanes: 3 });
+  (await declareNew(it, 'cp3', { machine: { faults: { staysLearner: true } } })).powerOff();
+  const failure = await failureOf(replace(it, 'cp3', {}, { timeouts: { etcd: '8s' } }));
+  expect(failure).toMatchObject({
+    type: 'EtcdUnresolved',
+    message: expect.stringContaining('still an etcd learner'),
+  });
+  expect(received(it).map(([method]) => method)).toEqual(['EtcdRemoveMemberByID', 'ApplyConfiguration']);
 
-    it.machine('cp3').setFaults({ staysLearner: false });
-    it.sim.journal.clear();
-    expect(await replace(it, 'cp3')).toMatchObject({ healthy: true });
-    expect(it.sim.journal.changing).toEqual([]);
-  },
-);
+  it.machine('cp3').setFaults({ staysLearner: false });
+  it.sim.journal.clear();
+  expect(await replace(it, 'cp3')).toMatchObject({ healthy: true });
+  expect(it.sim.journal.changing).toEqual([]);
+});
 
-test.concurrent('[release] a dead worker does not keep a dead control plane from being replaced', async () => {
+test.concurrent('a dead worker does not keep a dead control plane from being replaced', async () => {
   const it = await cluster({ controlPlanes: 3, workers: 1 });
   it.machine('w1').powerOff();
   (await declareNew(it, 'cp3')).powerOff();
@@ -162,7 +153,7 @@ test.concurrent('[release] a dead worker does not keep a dead control plane from
   expect((await verify(it)).state).toBe('healthy');
 });
 
-test.concurrent('[release] without discovery, the endpoint is never left to join by itself', async () => {
+test.concurrent('without discovery, the endpoint is never left to join by itself', async () => {
   const range = freshRange();
   const configs = { endpoint: range.at(11), patch: { cluster: { discovery: { enabled: false } } } };
   const it = await lab({ controlPlanes: 3, range, configs, spec: { backup: {} } });

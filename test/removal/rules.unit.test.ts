@@ -1,11 +1,11 @@
 import { describe, expect, test } from '@jest/globals';
 import { Metrics } from '../../src/adapters/metrics.js';
-import type { AppliedMember } from '../../src/domain/apply/applied.js';
+import { resolveEndpoint } from '../../src/adapters/resolve-endpoint.js';
+import type { AppliedMember } from '../../src/domain/applied.js';
 import type { ControlPlaneEvidence, EtcdMember } from '../../src/domain/etcd.js';
 import type { KubernetesNode } from '../../src/domain/readiness.js';
-import { resolveEndpoint } from '../../src/adapters/resolve-endpoint.js';
 import { decideRemoval } from '../../src/domain/removal/decide.js';
-import { nodesOf } from '../../src/domain/removal/nodes.js';
+import { nodesOf } from '../../src/domain/removal/presence.js';
 import { decideLeave } from '../../src/domain/removal/quorum.js';
 import { withDeparted } from '../../src/domain/removal/record.js';
 import { parseRemovalInput } from '../../src/domain/removal/request.js';
@@ -75,6 +75,7 @@ const running = (more: object = {}): Presence => ({
   platform: 'metal',
   systemDisk: undefined,
   dataDisks: [],
+  declaredVolumes: [],
   stage: 'running',
   talosVersion: 'v1.13.9',
   kubernetesName: 'cp1',
@@ -136,7 +137,7 @@ test("a Node is the departing machine's unless its name or its address has been 
   const node = (name: string, n: number, ready: boolean) =>
     ({ name, addresses: [cp(n).address], ready }) as KubernetesNode;
   const names = (neighbours: AppliedMember[], ...nodes: KubernetesNode[]) =>
-    nodesOf({ member: cp(1), neighbours }, nodes).map(({ name }) => name);
+    nodesOf(cp(1), neighbours, nodes).map(({ name }) => name);
   expect(names([cp(2)], node('cp1', 1, true), node('earlier', 1, false), node('cp2', 2, true))).toEqual([
     'cp1',
     'earlier',

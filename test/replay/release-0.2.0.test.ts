@@ -5,9 +5,8 @@ import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { readBackups } from '../../src/activities/backup/list.js';
-import type { Step } from '../../src/activities/runtime/step.js';
+import type { ActivityContext } from '../../src/activities/runtime/context.js';
 import { backupTargets } from '../../src/adapters/backup/target.js';
-import * as catalog from '../../src/adapters/store/catalog.js';
 import { FileStore } from '../../src/adapters/store/file-store.js';
 import { readAppliedSpec, requirePrepared } from '../../src/adapters/store/prepared.js';
 import { createTalos } from '../../src/adapters/talos/talos.js';
@@ -21,6 +20,7 @@ import { coreOf } from '../../src/domain/spec/views.js';
 import { prepare } from '../../src/prepare/prepare.js';
 import { ledgerPath } from '../../src/settings.js';
 import { scratchFolders } from '../support/folders.js';
+import * as catalog from '../../src/adapters/store/catalog.js';
 
 const scratch = scratchFolders();
 const RELEASED = 'test/replay/records/0.2.0';
@@ -60,7 +60,7 @@ function recordAt(store: FileStore, path: string) {
 function checkLatest(store: FileStore) {
   const spec = parseSpec(lock);
   const now = Date.parse(manifests.at(-1).takenAt);
-  const step: Partial<Step> = {
+  const step: Partial<ActivityContext> = {
     store,
     ledger,
     backups: backupTargets({ FIRSTBOOT_HOME: RELEASED }),
@@ -70,7 +70,7 @@ function checkLatest(store: FileStore) {
     now: () => now,
     waiting: () => {},
   };
-  return readBackups(step as Step, { core: coreOf(spec), backup: spec.backup, query: { check: 'latest' } });
+  return readBackups(step as ActivityContext, { core: coreOf(spec), backup: spec.backup, query: { check: 'latest' } });
 }
 
 const manifests = readdirSync(join(RELEASED, 'backups/lab'))

@@ -1,70 +1,134 @@
-// record.ts and branches/record.ts make the histories. They are never recorded again to make this pass.
-import { readdirSync, readFileSync } from 'node:fs';
-import { basename, join } from 'node:path';
+// One cluster's life through every workflow, whose histories then have to replay: the workflows are deterministic.
 import { fileURLToPath } from 'node:url';
-import { expect, test } from '@jest/globals';
+import { afterAll, expect, test } from '@jest/globals';
+import type { WorkflowHandle } from '@temporalio/client';
+import { historyToJSON } from '@temporalio/common/proto-utils';
 import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
+import { digestOf } from '../../src/adapters/digest.js';
+import { startCaddy, type TestCaddy } from '../support/caddy.js';
+import { harness } from '../support/harness.js';
+import { startApply } from '../workflows/apply/support.js';
+import { naming, plainInstaller } from '../workflows/upgrade/support.js';
+import { CNI_MANIFEST } from './manifest.js';
 import * as workflows from '../../src/workflows/index.js';
-import { SCRIPTS } from './branches/index.js';
-import { anonymous } from './scrub.js';
 
-const FOLDER = fileURLToPath(new URL('histories', import.meta.url));
 const BUNDLE = fileURLToPath(new URL('../../dist/workflow-bundle.js', import.meta.url));
-const texts = new Map(
-  readdirSync(FOLDER, { recursive: true, encoding: 'utf8' })
-    .filter((name) => name.endsWith('.json'))
-    .map((name) => [name, readFileSync(join(FOLDER, name), 'utf8')]),
-);
+const { lab, service } = harness();
+const histories = new Map<string, string>();
 const startOf = (text: string) => JSON.parse(text).events[0].workflowExecutionStartedEventAttributes;
+let caddy: TestCaddy;
+afterAll(() => caddy?.stop());
 
 Runtime.install({
   logger: new DefaultLogger('ERROR', () => {}),
   telemetryOptions: { logging: { filter: { core: 'ERROR', other: 'ERROR' }, forward: {} } },
 });
 
+/** Keeps the history of a run and of its children. */
+async function keep(starting: WorkflowHandle | Promise<WorkflowHandle>, expected?: string): Promise<void> {
+  const handle = await starting;
+  const ending = await handle.result().then(
+    () => undefined,
+    (error) => error.cause?.message,
+  );
+  const { status, type } = await handle.describe();
+  if (expected && status.name !== expected) throw new Error(`${type} ended as ${status.name}: ${ending}`);
+  const history = await handle.fetchHistory();
+  histories.set(`${type} ${histories.size}`, historyToJSON(history));
+  for (const event of history.events!) {
+    const { workflowId, runId } = event.childWorkflowExecutionStartedEventAttributes?.workflowExecution ?? {};
+    if (workflowId) await keep(service.client.workflow.getHandle(workflowId, runId!));
+  }
+}
+
 /** The error of each history that does not replay against the built workflows. */
-async function replayErrors(histories: [name: string, text: string][]): Promise<Record<string, string>> {
-  const inputs = histories.map(([, text]) => ({ workflowId: startOf(text).workflowId, history: JSON.parse(text) }));
+async function replayErrors(all: [name: string, text: string][]): Promise<Record<string, string>> {
+  const inputs = all.map(([, text]) => ({ workflowId: startOf(text).workflowId, history: JSON.parse(text) }));
   const errors: Record<string, string> = {};
   let index = 0;
   for await (const { error } of Worker.runReplayHistories({ workflowBundle: { codePath: BUNDLE } }, inputs)) {
-    if (error) errors[histories[index]![0]] = `${error.name}: ${error.message}`;
+    if (error) errors[all[index]![0]] = `${error.name}: ${error.message}`;
     index += 1;
   }
-  expect(index).toBe(histories.length);
+  expect(index).toBe(all.length);
   return errors;
 }
 
-test('every recorded history replays', async () => {
-  expect(await replayErrors([...texts])).toEqual({});
-});
+test('one cluster is built, changed, upgraded, restored, shrunk, retired and destroyed', async () => {
+  caddy = await startCaddy();
+  const it = await lab({ workers: 1 });
+  const { spec, sim } = it;
+  const run = (type: string, input: unknown = spec, id?: string) => keep(service.start(type, input, id), 'COMPLETED');
+  await it.put('cni', { manifest: CNI_MANIFEST });
+  spec.cni = { manifestDigest: digestOf(CNI_MANIFEST) };
+  await run('planCluster');
 
-test('every workflow type has a history', () => {
-  const recorded = new Set([...texts.values()].map((text) => startOf(text).workflowType.name));
-  expect(Object.keys(workflows).filter((type) => !recorded.has(type))).toEqual([]);
-});
+  for (const { name } of spec.nodes) it.machine(name).setFaults({ installHeld: true });
+  const cancelled = await it.start();
+  await it.statusWhen(({ nodes }) => nodes.every(({ phase }) => phase === 'installing'));
+  await cancelled.cancel();
+  await keep(cancelled, 'CANCELLED');
 
-test('every scripted branch has a history, and each one that is cancelled has another from while it was open', () => {
-  const wanted = Object.entries(SCRIPTS).flatMap(([name, { ends }]) =>
-    ends === 'CANCELLED' ? [`${name}-open`, `${name}-cancelled`] : [name],
-  );
-  const recorded = new Set([...texts.keys()].map((path) => basename(path, '.json')));
-  expect(wanted.filter((name) => !recorded.has(name))).toEqual([]);
+  for (const { name } of spec.nodes) it.machine(name).setFaults({ installHeld: false });
+  await sim.until(() => it.machine('cp1').converged && it.machine('w1').converged, 120_000);
+  await it.addNode('w2', { machine: { faults: { install: 'fails' } } });
+  await keep(it.start(), 'FAILED');
+  it.machine('w2').setFaults({ install: undefined });
+  await run('firstBoot');
+  await run('verifyCluster');
+  await run('renewCredentials');
+  await run('publishIngress', {
+    ...spec,
+    ingress: { ...caddy.ingress, routes: [{ host: 'app.example', nodePort: 30_080, tls: 'off' }] },
+  });
+
+  await it.pin('w1', it.config('w1', { patch: { machine: { env: { A: 'b' } } } }));
+  await run('diffCluster');
+  await run('rollConfig', spec, it.id);
+
+  for (const { name } of spec.nodes) {
+    const installer = plainInstaller(name === 'w2' ? 'v1.13.9' : 'v1.12.6');
+    await it.pin(name, it.config(name, { patch: naming(name, { installer, kubernetes: 'v1.35.3' }) }));
+  }
+  const upgrading = await startApply(it);
+  await it.statusWhen(({ phase }) => phase === 'approval');
+  await upgrading.signal('pause');
+  await upgrading.executeUpdate('approve');
+  await it.statusWhen(({ phase }) => phase === 'paused');
+  await upgrading.signal('continue');
+  await keep(upgrading, 'COMPLETED');
+
+  await run('backupCluster');
+  await run('listBackups');
+  const restore = { spec, snapshot: 'latest', replaceRunning: true };
+  await run('planRestore', restore);
+  await run('restoreCluster', restore, it.id);
+  await run('replaceNode', { spec, node: 'w2' }, it.id);
+  const smaller = { ...spec, nodes: spec.nodes.filter(({ name }) => name !== 'w2') };
+  await run('planRemoval', { command: 'remove', spec: smaller, node: 'w2' });
+  await run('removeNode', { spec: smaller, node: 'w2' }, it.id);
+  it.machine('cp1').wipe();
+  await run('retireBootstrap', { spec, expectedGeneration: 1, reason: 'The disks were replaced.' }, it.id);
+  await run('destroyCluster', { spec, confirm: it.name }, it.id);
+  expect(sim.machines.map(({ stage }) => stage)).toEqual(['maintenance', 'maintenance', 'maintenance']);
+}, 600_000);
+
+test('each of its histories replays, and they are of every workflow but the groups of a large cluster', async () => {
+  const types = new Set([...histories.values()].map((text) => startOf(text).workflowType.name));
+  expect(
+    Object.keys(workflows)
+      .filter((type) => !types.has(type))
+      .toSorted(),
+  ).toEqual(['changeGroup', 'provisionGroup']);
+  expect(await replayErrors([...histories])).toEqual({});
 });
 
 test('the replay notices a history in which another step was taken', async () => {
-  const [, text] = [...texts].find(([name]) => name.endsWith('first-boot-success.json'))!;
+  const text = [...histories.values()].find((it) => it.includes('"checkHealth"') && it.includes('"provisionNode"'))!;
   const changed: [string, string][] = [
-    ['activity', text.replace('"name":"checkHealth"', '"name":"awaitCni"')],
-    ['child', text.replaceAll('"name":"provisionNode"', '"name":"provisionGroup"')],
+    ['activity', text.replace('"checkHealth"', '"awaitCni"')],
+    ['child', text.replaceAll('"provisionNode"', '"provisionGroup"')],
   ];
   const violation = expect.stringContaining('DeterminismViolationError');
   expect(await replayErrors(changed)).toEqual({ activity: violation, child: violation });
-});
-
-test('no history names the machine that recorded it', () => {
-  for (const text of texts.values()) {
-    expect(anonymous(JSON.parse(text))).toEqual(JSON.parse(text));
-    expect(text).not.toMatch(/\d@[a-z]/i);
-  }
 });

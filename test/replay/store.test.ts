@@ -3,7 +3,7 @@
 import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { readPinnedConfig, readPinnedManifest } from '../../src/activities/store/secrets.js';
+import { readPinnedConfig, readPinnedManifest } from '../../src/activities/secrets.js';
 import { alertLog, cniRecord, meshRecord, rollRecord } from '../../src/adapters/store/catalog.js';
 import { FileStore } from '../../src/adapters/store/file-store.js';
 import { createTalos } from '../../src/adapters/talos/talos.js';

@@ -75,16 +75,16 @@ test.concurrent(
   },
 );
 
-test.concurrent('[release] what a restore replaced can be restored in its turn, on Talos 1.14 too', async () => {
+test.concurrent('what a restore replaced can be restored in its turn, on Talos 1.14 too', async () => {
   const { it, uid } = await backedUp({ version: '1.14' });
   const { saved } = await restore(it, { replaceRunning: true });
   await restore(it, { replaceRunning: true, snapshot: saved[0] });
   expectRestored(it, uid, ['before', 'after']);
-  expect(it.sim.journal.calls.find(({ method }) => method === 'Reset')?.subject).toBe('EPHEMERAL,ETCD');
+  expect(it.sim.journal.calls.find(({ method }) => method === 'Reset')?.subject).toBe('EPHEMERAL');
 });
 
 test.concurrent(
-  '[release] a cut, altered or foreign backup, or one made under other secrets, is refused before any wipe',
+  'a cut, altered or foreign backup, or one made under other secrets, is refused before any wipe',
   async () => {
     const [{ it, backup }, other] = await Promise.all([backedUp(), backedUp()]);
     const [snapshot, manifest] = ['snapshot.age', 'json'].map((ending) =>
@@ -124,7 +124,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  '[release] a recovery that a reboot forgets is sent again, and up in between makes no plain bootstrap',
+  'a recovery that a reboot forgets is sent again, and up in between makes no plain bootstrap',
   async () => {
     const { it, uid } = await backedUp({ controlPlanes: 3 });
     await loseEtcd(it);
@@ -163,7 +163,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  "[release] a recovery that is accepted and then fails gives the service's reason, and the next restore wipes again",
+  "a recovery that is accepted and then fails gives the service's reason, and the next restore wipes again",
   async () => {
     const { it, uid } = await backedUp();
     await loseEtcd(it);
@@ -183,33 +183,30 @@ test.concurrent(
   },
 );
 
-test.concurrent(
-  '[release] a control plane that does not answer stops a restore, until it is declared gone',
-  async () => {
-    const { it, uid } = await backedUp({ controlPlanes: 3, boots: true });
-    for (const name of ['cp2', 'cp3']) it.machine(name).powerOff();
-    await it.sim.until(() => !it.machine('cp1').etcd.healthy);
-    const timeouts = BRIEF;
-    await expectRefused(it, restore(it, { spec: { timeouts } }), 'EtcdUnresolved', /cp2 .* cannot be read/);
-    const spec = { timeouts, nodes: [it.node('cp1')] };
-    await expectRefused(it, restore(it, { spec, gone: ['cp2'] }), 'EtcdUnresolved', /cp3 .*--gone/);
+test.concurrent('a control plane that does not answer stops a restore, until it is declared gone', async () => {
+  const { it, uid } = await backedUp({ controlPlanes: 3, boots: true });
+  for (const name of ['cp2', 'cp3']) it.machine(name).powerOff();
+  await it.sim.until(() => !it.machine('cp1').etcd.healthy);
+  const timeouts = BRIEF;
+  await expectRefused(it, restore(it, { spec: { timeouts } }), 'EtcdUnresolved', /cp2 .* cannot be read/);
+  const spec = { timeouts, nodes: [it.node('cp1')] };
+  await expectRefused(it, restore(it, { spec, gone: ['cp2'] }), 'EtcdUnresolved', /cp3 .*--gone/);
 
-    const result = await restore(it, { spec, gone: ['cp2', it.node('cp3').address] });
-    expect(result).toMatchObject({
-      wiped: ['cp1'],
-      saved: [expect.any(String)],
-      warnings: [expect.stringMatching(/deleted: cp2, cp3/)],
-    });
-    expectRestored(it, uid);
-    expect([(await it.ledger()).controlPlanes, (await it.get('state/applied')).members]).toMatchObject([
-      [{ name: 'cp1' }],
-      [{ name: 'cp1' }],
-    ]);
-  },
-);
+  const result = await restore(it, { spec, gone: ['cp2', it.node('cp3').address] });
+  expect(result).toMatchObject({
+    wiped: ['cp1'],
+    saved: [expect.any(String)],
+    warnings: [expect.stringMatching(/deleted: cp2, cp3/)],
+  });
+  expectRestored(it, uid);
+  expect([(await it.ledger()).controlPlanes, (await it.get('state/applied')).members]).toMatchObject([
+    [{ name: 'cp1' }],
+    [{ name: 'cp1' }],
+  ]);
+});
 
 test.concurrent(
-  '[release] a cluster that was erased and rebuilt empty keeps its backups, and comes back on blank machines',
+  'a cluster that was erased and rebuilt empty keeps its backups, and comes back on blank machines',
   async () => {
     const { it, backup, uid } = await backedUp({
       controlPlanes: 3,
@@ -237,20 +234,17 @@ test.concurrent(
   },
 );
 
-test.concurrent(
-  '[release] a control plane that has only booted its install medium is not given up unasked',
-  async () => {
-    const { it, uid } = await backedUp();
-    it.machine('cp1').bootIso();
-    await it.sim.until(() => it.machine('cp1').stage === 'maintenance');
-    await expectRefused(it, restore(it), 'DiskHoldsData', /may be newer than the snapshot/);
-    await restore(it, { replaceRunning: true });
-    expectRestored(it, uid);
-  },
-);
+test.concurrent('a control plane that has only booted its install medium is not given up unasked', async () => {
+  const { it, uid } = await backedUp();
+  it.machine('cp1').bootIso();
+  await it.sim.until(() => it.machine('cp1').stage === 'maintenance');
+  await expectRefused(it, restore(it), 'DiskHoldsData', /may be newer than the snapshot/);
+  await restore(it, { replaceRunning: true });
+  expectRestored(it, uid);
+});
 
 test.concurrent(
-  '[release] a backup from before a Kubernetes upgrade shows both versions, and offers the pins of its time',
+  'a backup from before a Kubernetes upgrade shows both versions, and offers the pins of its time',
   async () => {
     const { it, backup } = await backedUp({ boots: true });
     const before = structuredClone(it.spec.nodes);
@@ -266,7 +260,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  '[release] containers are saved and left for the user to wipe, and the restore goes on once they are empty',
+  'containers are saved and left for the user to wipe, and the restore goes on once they are empty',
   async () => {
     const { it, uid } = await backedUp({ nodes: { cp1: { machine: { platform: 'container' } } } });
     await expectRefused(
@@ -282,51 +276,44 @@ test.concurrent(
   },
 );
 
-test.concurrent(
-  '[release] a reset that never happens is a bounded wait, after which up keeps the running cluster',
-  async () => {
-    const { it } = await backedUp();
-    it.machine('cp1').setFaults({ dropsResets: true });
-    const failure = await failureOf(restore(it, { replaceRunning: true, spec: { timeouts: { converge: '3s' } } }));
-    expect(failure.message).toMatch(/^RestoreFailed: Waited .* cp1 .* is a healthy etcd member/);
-    await apply(it);
-    expect([await it.ledger(), configMaps(it)]).toMatchObject([
-      { formatVersion: 1, state: 'confirmed' },
-      ['before', 'after'],
-    ]);
-  },
-);
+test.concurrent('a reset that never happens is a bounded wait, after which up keeps the running cluster', async () => {
+  const { it } = await backedUp();
+  it.machine('cp1').setFaults({ dropsResets: true });
+  const failure = await failureOf(restore(it, { replaceRunning: true, spec: { timeouts: { converge: '3s' } } }));
+  expect(failure.message).toMatch(/^RestoreFailed: Waited .* cp1 .* is a healthy etcd member/);
+  await apply(it);
+  expect([await it.ledger(), configMaps(it)]).toMatchObject([
+    { formatVersion: 1, state: 'confirmed' },
+    ['before', 'after'],
+  ]);
+});
 
-test.concurrent(
-  '[release] a workflow reset to before the wipe does not wipe the cluster that was restored',
-  async () => {
-    const { it, uid } = await backedUp();
-    const run = await startRestore(it, { replaceRunning: true });
-    await run.result();
-    addConfigMap(it, 'since');
-    it.sim.journal.clear();
-    const events = (await run.fetchHistory()).events ?? [];
-    const wipe = events.findIndex(
-      (event) => event.activityTaskScheduledEventAttributes?.activityType?.name === 'emptyControlPlanes',
-    );
-    const { client } = it.service;
-    await client.workflowService.resetWorkflowExecution({
-      namespace: 'default',
-      workflowExecution: { workflowId: it.id },
-      workflowTaskFinishEventId:
-        events[wipe]?.activityTaskScheduledEventAttributes?.workflowTaskCompletedEventId ?? null,
-      requestId: it.name,
-    });
-    await client.workflow
-      .getHandle(it.id)
-      .result()
-      .catch(() => {});
-    expect([calledOn(it, 'Reset'), calledOn(it, 'Bootstrap')]).toEqual([[], []]);
-    expectRestored(it, uid, ['before', 'since']);
-  },
-);
+test.concurrent('a workflow reset to before the wipe does not wipe the cluster that was restored', async () => {
+  const { it, uid } = await backedUp();
+  const run = await startRestore(it, { replaceRunning: true });
+  await run.result();
+  addConfigMap(it, 'since');
+  it.sim.journal.clear();
+  const events = (await run.fetchHistory()).events ?? [];
+  const wipe = events.findIndex(
+    (event) => event.activityTaskScheduledEventAttributes?.activityType?.name === 'emptyControlPlanes',
+  );
+  const { client } = it.service;
+  await client.workflowService.resetWorkflowExecution({
+    namespace: 'default',
+    workflowExecution: { workflowId: it.id },
+    workflowTaskFinishEventId: events[wipe]?.activityTaskScheduledEventAttributes?.workflowTaskCompletedEventId ?? null,
+    requestId: it.name,
+  });
+  await client.workflow
+    .getHandle(it.id)
+    .result()
+    .catch(() => {});
+  expect([calledOn(it, 'Reset'), calledOn(it, 'Bootstrap')]).toEqual([[], []]);
+  expectRestored(it, uid, ['before', 'since']);
+});
 
-test.concurrent('[release] a worker that is killed at the recovery call leads to the same recovery', async () => {
+test.concurrent('a worker that is killed at the recovery call leads to the same recovery', async () => {
   const { it, uid } = await backedUp({ spec: { timeouts: { bootstrapResend: '2s' } } }, await ownService());
   await loseEtcd(it);
   it.sim.intercept({

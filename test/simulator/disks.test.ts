@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
-import { observeInsecurely } from '../../src/activities/node/observe.js';
+import { observeInsecurely } from '../../src/activities/observe.js';
 import { createTalos } from '../../src/adapters/talos/talos.js';
-import { startLab, type Lab } from './lab.js';
+import { type Lab, startLab } from './lab.js';
 
 async function holds(lab: Lab): Promise<Record<string, string | undefined>> {
   const target = { address: lab.at(1), timeoutMs: 60_000, lane: 'test' };

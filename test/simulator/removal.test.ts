@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
-import { deleteNode, readLocalVolumes } from '../../src/adapters/kubernetes/removal.js';
-import { failsWith, startLab, type Lab } from './lab.js';
+import { deleteNode, readWorkloads } from '../../src/adapters/kubernetes/removal.js';
+import { failsWith, type Lab, startLab } from './lab.js';
 import { expectSameRequest, talos, to, valueOf, withKubernetes } from './port.js';
 
 const BY_LABEL = { graceful: false, reboot: true, system: ['STATE', 'EPHEMERAL'] } as const;
@@ -167,7 +167,7 @@ test("a node's local volumes are listed, and its Node is deleted only if it is s
   kubernetes.addPod({ name: 'agent', node: 'w2', owner: 'DaemonSet', volumes: ['hostPath'] });
   kubernetes.addPod({ name: 'elsewhere', node: 'w3', volumes: ['local', 'hostPath'] });
   await withKubernetes(lab, async (api) => {
-    expect(valueOf(await readLocalVolumes(api, 'w2'))).toEqual([
+    expect(valueOf(await readWorkloads(api)).get('w2')?.volumes).toEqual([
       { kind: 'persistentVolume', name: 'pv-db-0', claim: 'default/db-0' },
       { kind: 'hostPath', name: 'db-3', pod: 'default/db' },
     ]);

@@ -113,6 +113,11 @@ export class Lab {
     return this.sim.machine(this.#machineAddresses.get(name)!);
   }
 
+  /** The workflow id of a node's turn. */
+  childId(name: string): string {
+    return `node/${this.node(name).address}/${this.machine(name).mac.toLowerCase()}`;
+  }
+
   path(key: string): SecretPath {
     const { mount = 'secret', prefix = `talos/${this.name}` } = this.spec.store ?? {};
     return { mount, key: prefix ? `${prefix}/${key}` : key };
@@ -140,12 +145,17 @@ export class Lab {
   }
 
   /** Starts a workflow with the spec, under the cluster's id. */
-  start(type = 'firstBoot', changes: Partial<SpecInput> = {}): Promise<WorkflowHandle> {
-    return this.service.start(type, { ...this.spec, ...changes }, this.id);
+  start(type = 'applyCluster', changes: Partial<SpecInput> = {}): Promise<WorkflowHandle> {
+    return this.service.start(
+      type,
+      { ...this.spec, ...changes },
+      this.id,
+      ...(type === 'applyCluster' ? [{ yes: true }] : []),
+    );
   }
 
   async boot(changes: Partial<SpecInput> = {}) {
-    return (await this.start('firstBoot', changes)).result();
+    return (await this.start('applyCluster', changes)).result();
   }
 
   bootFailure(changes: Partial<SpecInput> = {}): Promise<RunFailure> {

@@ -2,11 +2,18 @@ import { randomUUID } from 'node:crypto';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import type { Client, WorkflowHandle } from '@temporalio/client';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Client, type WorkflowClientInterceptor, type WorkflowHandle } from '@temporalio/client';
 import { openStore } from '../../src/adapters/store/open.js';
+import { recordPrepared, specIn } from '../../src/adapters/store/prepared.js';
+import { approvalRecord } from '../../src/adapters/store/run.js';
 import type { SecretStore } from '../../src/adapters/store/secret-store.js';
+import type { PlanStatus } from '../../src/domain/approval.js';
+import { erases } from '../../src/domain/catalog.js';
+import { at } from '../../src/domain/config/tree.js';
 import type { Problem } from '../../src/domain/problems.js';
-import type { RunStatus } from '../../src/domain/status.js';
+import type { Spec } from '../../src/domain/spec/schema.js';
+import { lockId, type RunStatus } from '../../src/domain/status.js';
 import { sharedTemporal, temporalClient } from './temporal.js';
 import { until } from './until.js';
 import { startWorkerProcess, type WorkerProcess } from './worker.js';
@@ -43,7 +50,10 @@ export async function failureOf(result: Promise<unknown>): Promise<RunFailure> {
 /** A real worker process on a task queue of its own, with the file store unless the settings name another. */
 export class Service {
   worker!: WorkerProcess;
+  /** Starts workflows as an operator would: it prepares each spec first, and approves each plan that erases. */
   client!: Client;
+  /** Reaches Temporal, and never the store. */
+  stranger!: Client;
   store!: SecretStore;
   /** For the worker, or for a command that is to share its Temporal, queue and store. */
   env!: Env;
@@ -66,8 +76,56 @@ export class Service {
     this.#workerEnv = workerEnv;
     this.#cli = cli;
     this.store = openStore(this.env);
-    [this.client] = await Promise.all([temporalClient(address, env?.['TEMPORAL_NAMESPACE']), this.addWorker()]);
+    [this.stranger] = await Promise.all([temporalClient(address, env?.['TEMPORAL_NAMESPACE']), this.addWorker()]);
+    const { connection, options } = this.stranger;
+    this.client = new Client({
+      connection,
+      namespace: options.namespace,
+      identity: options.identity,
+      interceptors: { workflow: [this.#operator()] },
+    });
     return this;
+  }
+
+  #operator(): WorkflowClientInterceptor {
+    return {
+      startWithDetails: async (input, next) => {
+        const { workflowType: type, options } = input;
+        const spec = specIn(at(options.args[0], 'spec') ?? options.args[0]);
+        const planOnly = erases({ type }) || /^(plan|diff)/.test(type);
+        // A test may have made the store unusable, which the worker then reports.
+        if (spec) await recordPrepared(this.store, spec, { planOnly }).catch(() => {});
+        if (!spec || !erases({ type })) return next(input);
+        const started = await next({
+          ...input,
+          options: { ...options, args: [options.args[0], options.args[1] ?? { attended: true }] },
+        });
+        void this.#approve(spec, this.stranger.workflow.getHandle(options.workflowId, started.runId));
+        return started;
+      },
+    };
+  }
+
+  async #approve(spec: Spec, started: WorkflowHandle): Promise<void> {
+    const ended = started.result().then(
+      () => true,
+      () => true,
+    );
+    // A run under another id leaves the work to one under the cluster's.
+    const run = this.stranger.workflow.getHandle(lockId(spec.cluster));
+    const approve = async (): Promise<boolean> => {
+      const { approval, plan } = await run.query<PlanStatus>('plan');
+      if (approval !== 'waiting') return false;
+      const { runId } = await run.describe();
+      await approvalRecord(this.store, spec).update(() => ({
+        formatVersion: 1,
+        runId,
+        digest: plan!.digest,
+        by: 'a test',
+      }));
+      return run.executeUpdate('approve').then(() => true);
+    };
+    while (!(await Promise.race([ended, sleep(100, false)])) && !(await approve().catch(() => false)));
   }
 
   async addWorker(): Promise<WorkerProcess> {
@@ -86,8 +144,8 @@ export class Service {
     return this.#workers.map((worker) => worker.log()).join('');
   }
 
-  start(type: string, input: unknown, workflowId: string = randomUUID()): Promise<WorkflowHandle> {
-    return this.client.workflow.start(type, { taskQueue: this.taskQueue, workflowId, args: [input] });
+  start(type: string, input: unknown, workflowId: string = randomUUID(), ...more: unknown[]): Promise<WorkflowHandle> {
+    return this.client.workflow.start(type, { taskQueue: this.taskQueue, workflowId, args: [input, ...more] });
   }
 
   async run(type: string, input: unknown, workflowId?: string) {

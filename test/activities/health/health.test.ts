@@ -1,13 +1,13 @@
 // The gates and verify against simulated machines and the real talosctl, without Temporal.
 import { afterAll, expect, test } from '@jest/globals';
 import { awaitCni } from '../../../src/activities/await-cni.js';
-import { checkHealth } from '../../../src/activities/check-health.js';
-import type { Step } from '../../../src/activities/runtime/step.js';
+import { openCluster } from '../../../src/activities/cluster.js';
+import { checkHealth } from '../../../src/activities/gates.js';
+import type { ActivityContext } from '../../../src/activities/runtime/context.js';
 import { inspectCluster } from '../../../src/activities/verify/inspect.js';
 import { openStore } from '../../../src/adapters/store/open.js';
 import { createTalos } from '../../../src/adapters/talos/talos.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
-import { coreOf, membersOf } from '../../../src/domain/spec/views.js';
 import { problemsIn } from '../../../src/domain/verify/report.js';
 import { freshRange } from '../../support/addresses.js';
 import { scratchFolders } from '../../support/folders.js';
@@ -22,7 +22,7 @@ const ports = {
   talos: createTalos(),
   ledger: { mount: 'secret', key: 'talos/_ledger' },
   runs: { runningType: () => Promise.resolve(undefined) },
-} as unknown as Partial<Step>;
+} as unknown as Partial<ActivityContext>;
 const labs: Lab[] = [];
 afterAll(() => Promise.all(labs.map((it) => it.sim.stop())));
 
@@ -30,12 +30,12 @@ async function cluster(options: LabOptions) {
   const it = await adopted(new Lab({ store } as Service, { running: true, ...options }).open());
   labs.push(it);
   const spec = parseSpec({ ...it.spec, timeouts: { cni: '1ms', health: '1ms' } });
-  const input = { core: coreOf(spec), members: membersOf(spec) };
   return {
     it,
-    cni: () => awaitCni(directStep(store, ports), input),
-    health: () => checkHealth(directStep(store, ports), input),
-    verify: async () => problemsIn(await inspectCluster(directStep(store, ports), { spec, budget: '75s' })),
+    cni: () => awaitCni(openCluster(directStep(store, ports), spec)),
+    health: () => checkHealth(openCluster(directStep(store, ports), spec), []),
+    verify: async () =>
+      problemsIn(await inspectCluster(openCluster(directStep(store, ports), spec), { spec, budget: '75s' })),
   };
 }
 

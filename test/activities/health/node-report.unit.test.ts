@@ -1,10 +1,11 @@
 import { expect, test } from '@jest/globals';
-import { reporting } from '../../../src/activities/health/node-report.js';
-import type { Step } from '../../../src/activities/runtime/step.js';
+import { explainTimeout } from '../../../src/activities/health/node-report.js';
+import type { ActivityContext } from '../../../src/activities/runtime/context.js';
 import { nodeProblem, ProblemError } from '../../../src/domain/problems.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
 import { clusterConfigs } from '../../support/configs.js';
 import { problemOf } from '../direct-step.js';
+import { openCluster } from '../../../src/activities/cluster.js';
 
 const node = { name: 'w1', role: 'controlplane', address: '192.0.2.21', configDigest: 'a'.repeat(64) };
 const access = parseSpec({ cluster: 'lab', nodes: [node] });
@@ -14,8 +15,8 @@ const FAILURE = nodeProblem('InstallFailed', node, 'failed', 'Start again.');
 async function messageWith(reading: object): Promise<string> {
   const store = { read: async () => ({ state: 'present', version: 1, fields: { talosconfig } }) };
   const talos = { read: async () => reading, services: async () => ({ ok: true, value: [] }) };
-  const work = reporting(() => Promise.reject(new ProblemError(FAILURE)));
-  return (await problemOf(work({ store, talos } as unknown as Step, { access, node }))).problems[0].message;
+  const cluster = openCluster({ store, talos } as unknown as ActivityContext, access);
+  return (await problemOf(explainTimeout(cluster, node.name, new ProblemError(FAILURE)))).problems[0].message;
 }
 
 test.each([

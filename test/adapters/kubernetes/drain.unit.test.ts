@@ -23,11 +23,11 @@ test("a drain ends though a pod's replacement lands on the same node, and still 
     (path) => ({ ok: true, value: evicted.push(path.split('/').at(-2)!) }),
   );
   const memo = {};
-  await evictPods(api, 'w1', memo);
+  await evictPods(api, 'w1', memo, true);
   items = [pod('tolerant', 5), pod('slow', 2)];
-  expect(await evictPods(api, 'w1', memo)).toEqual({ ok: true, value: ['apps/slow is terminating'] });
+  expect(await evictPods(api, 'w1', memo, true)).toEqual({ ok: true, value: ['apps/slow is terminating'] });
   items = [pod('tolerant', 5)];
-  expect(await evictPods(api, 'w1', memo)).toEqual({ ok: true, value: [] });
+  expect(await evictPods(api, 'w1', memo, true)).toEqual({ ok: true, value: [] });
   expect(evicted).toEqual(['tolerant', 'slow', 'slow']);
 });
 
@@ -40,7 +40,7 @@ test.each([
     () => ({ items: [pod('web', 1)] }),
     () => ({ ok: false, reason: 'HTTP 429', status: 429, body }),
   );
-  expect(await evictPods(api, 'w1', {})).toEqual({ ok: true, value: [`apps/web ${clause}`] });
+  expect(await evictPods(api, 'w1', {}, true)).toEqual({ ok: true, value: [`apps/web ${clause}`] });
 });
 
 test.each([

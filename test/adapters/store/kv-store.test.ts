@@ -39,6 +39,16 @@ test.each(['delete', 'destroy'])('after a %s the key is deleted, not absent, and
   expect(await store.list(at('gone'))).toContain(action);
 });
 
+test('no key is made on a mount that deletes versions after a time, until the advice is followed', async () => {
+  await vault.mountKv('transient');
+  await vault.api('POST', 'transient/config', { delete_version_after: '720h' });
+  const [store, path] = [open(vault.env()), { mount: 'transient', key: 'lab/secrets' }];
+  expect(await failureOf(() => store.write(path, {}, 0))).toMatch(/^StoreMisconfigured: .*delete_version_after.* 720h/);
+  expect(await store.read(path)).toEqual(ABSENT);
+  await vault.api('POST', 'transient/config', { delete_version_after: '0s' });
+  expect(await store.write(path, {}, 0)).toEqual({ state: 'written', version: 1 });
+});
+
 test('a refusal names the capability that the policy lacks', async () => {
   const store = open(scoped);
   expect(await failureOf(() => store.read(at('theirs')))).toMatch(/^StoreDenied: .*"read" on secret\/data\/theirs/);

@@ -5,7 +5,7 @@ import { afterAll, expect, test } from '@jest/globals';
 import { appliedRecord, preparedRecord } from '../../../src/adapters/store/catalog.js';
 import { openStore } from '../../../src/adapters/store/open.js';
 import { preparedDigest, recordPrepared, requirePrepared } from '../../../src/adapters/store/prepared.js';
-import { approvedSpec, type Plan } from '../../../src/domain/plan.js';
+import { approvedSpec, type Plan } from '../../../src/domain/plan/plan.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
 import type { Spec } from '../../../src/domain/spec/schema.js';
 
@@ -50,7 +50,7 @@ const edition = (cluster: string, digit: string): Spec =>
   parseSpec({ cluster, nodes: [{ ...node, configDigest: digit.repeat(64) }] });
 
 test('only the last prepared spec and the applied one run, and any that is recorded can be planned', async () => {
-  const [applied, earlier, last, draft, unknown] = [...'12345'].map((digit) => edition('last', digit));
+  const [applied, earlier, last, draft, unknown] = ['1', '2', '3', '4', '5'].map((digit) => edition('last', digit));
   const reached = { spec: applied, at: '', runId: '' };
   const record = { formatVersion: 1 as const, cluster: 'last', idHash: '', generation: 1, reached, members: [] };
   await appliedRecord(store, applied!).write(record, 0);

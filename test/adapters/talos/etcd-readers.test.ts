@@ -6,9 +6,10 @@ import type { SimulatorOptions } from '../../../src/simulator/options.js';
 import { freshRange } from '../../support/addresses.js';
 import { clusterConfigs } from '../../support/configs.js';
 import { simulators, targetAt } from './support.js';
+import { talosctlReader } from '../../support/talosctl-reader.js';
 
 const start = simulators();
-const [grpc, talosctl] = [createTalos({ reads: 'grpc' }), createTalos({ reads: 'talosctl' })];
+const [grpc, talosctl] = [createTalos(), talosctlReader()];
 const READS = ['bootId', 'etcdService', 'etcdDirectory', 'etcdMembers', 'etcdStatus'] as const;
 
 async function agreed(read: (typeof READS)[number], target: AuthenticatedTarget) {

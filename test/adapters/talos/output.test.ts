@@ -1,24 +1,16 @@
 // The samples are what the real talosctl prints for simulated machines.
 import { beforeAll, describe, expect, test } from '@jest/globals';
-import fc from 'fast-check';
-import { gatherEvidence } from '../../../src/activities/bootstrap/evidence.js';
-import type { Step } from '../../../src/activities/runtime/step.js';
-import {
-  readDirectory,
-  readMembers,
-  readResources,
-  readService,
-  readStatus,
-} from '../../../src/adapters/talos/output.js';
-import type { Talos } from '../../../src/adapters/talos/port.js';
-import { createTalos } from '../../../src/adapters/talos/talos.js';
+import type { Cluster } from '../../../src/activities/cluster.js';
+import { gatherEvidence } from '../../../src/activities/evidence.js';
+import { createTalos, type Talos } from '../../../src/adapters/talos/talos.js';
 import { Talosctl, targetArguments } from '../../../src/adapters/talos/talosctl.js';
-import { bootstrapResultOf, type Exit, healthResultOf, validationOf } from '../../../src/adapters/talos/verdicts.js';
 import { bootIdOf } from '../../../src/adapters/talos/values.js';
-import type { ClusterAccess } from '../../../src/domain/spec/views.js';
+import { bootstrapResultOf, type Exit, healthResultOf, validationOf } from '../../../src/adapters/talos/verdicts.js';
 import { freshRange } from '../../support/addresses.js';
 import { clusterConfigs } from '../../support/configs.js';
+import { readDirectory, readMembers, readResources, readService, readStatus } from '../../support/talosctl-output.js';
 import { cutsOf, RUNS, simulators, targetAt } from './support.js';
+import fc from 'fast-check';
 
 const start = simulators();
 const range = freshRange();
@@ -120,12 +112,12 @@ describe('a listing of the etcd directory that is cut short', () => {
   test('is then still unknown, because a node whose etcd runs is never taken for empty', async () => {
     const real = createTalos();
     const talos: Talos = { ...real, etcdDirectory: () => Promise.resolve({ ok: true, value: 'empty' }) };
-    const access = { cluster: 'lab', timeouts: { call: '1m' } } as ClusterAccess;
+    const spec = { cluster: 'lab', timeouts: { call: '1m' } };
     for (const address of addresses.slice(1)) sim.machine(address).powerOff();
     await sim.until(() => !sim.machine(target.address).etcd.healthy);
     const stateWith = async (port: Talos) =>
       (
-        await gatherEvidence({ talos: port } as Step, access, target.credentials, [
+        await gatherEvidence({ talos: port, spec, credentials: async () => target.credentials } as Cluster, [
           { name: 'cp0', address: target.address },
         ])
       )[0]?.state;

@@ -8,11 +8,12 @@ import { Talosctl } from '../../../src/adapters/talos/talosctl.js';
 import { freshRange } from '../../support/addresses.js';
 import { clusterConfigs } from '../../support/configs.js';
 import { simulators, targetAt } from './support.js';
+import { talosctlReader } from '../../support/talosctl-reader.js';
 
 const start = simulators();
 const ALL = Object.keys(RESOURCES) as ResourceName[];
 const PUBLIC = ALL.filter((name) => !name.endsWith('Config'));
-const [grpc, talosctl] = [createTalos({ reads: 'grpc' }), createTalos({ reads: 'talosctl' })];
+const [grpc, talosctl] = [createTalos(), talosctlReader()];
 
 async function agreed<Name extends ResourceName>(target: Target, names: Name[]) {
   const [direct, printed] = await Promise.all([grpc.read(target, names), talosctl.read(target, names)]);

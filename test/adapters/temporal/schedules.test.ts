@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { expect, test } from '@jest/globals';
+import { scheduledClusters } from '../../../src/adapters/temporal/schedule-slots.js';
 import {
   deleteSchedules,
   pauseSchedules,
   type ScheduleChange,
   scheduleChanges,
   scheduleCluster,
-  scheduledClusters,
   updateSchedules,
 } from '../../../src/adapters/temporal/schedules.js';
 import { toMs } from '../../../src/domain/duration.js';

@@ -1,5 +1,5 @@
 import { expect } from '@jest/globals';
-import { readBoot } from '../../../src/activities/node/boot.js';
+import { readBoot } from '../../../src/activities/observe.js';
 import type { ApplyOptions, ApplyResult } from '../../../src/adapters/talos/port.js';
 import type { Facts } from '../fact.js';
 import { type Site, valueOf } from '../site.js';

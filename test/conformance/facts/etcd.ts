@@ -1,7 +1,7 @@
 import { expect } from '@jest/globals';
-import { createTalos } from '../../../src/adapters/talos/talos.js';
 import { at } from '../../../src/domain/config/tree.js';
 import type { EtcdMember } from '../../../src/domain/etcd.js';
+import { talosctlReader } from '../../support/talosctl-reader.js';
 import type { Facts } from '../fact.js';
 import type { Node } from '../nodes-file.js';
 import { type Site, valueOf } from '../site.js';
@@ -86,7 +86,7 @@ export function etcd(site: Site, { fact, step }: Facts): void {
   });
 
   fact('talosctl prints what gRPC answers', async () => {
-    const printed = createTalos({ reads: 'talosctl' });
+    const printed = talosctlReader();
     const target = site.target(first);
     for (const call of ['bootId', 'etcdService', 'etcdDirectory', 'etcdMembers'] as const)
       expect(await printed[call](target)).toEqual({ ok: true, value: valueOf<unknown>(await talos[call](target)) });

@@ -1,7 +1,6 @@
 import { expect } from '@jest/globals';
-import { NETWORK, networkOf } from '../../../src/activities/node/network.js';
-import { platformNameOf, versionOf } from '../../../src/activities/node/observe.js';
-import { RESOURCES, type ResourceName } from '../../../src/adapters/talos/port.js';
+import { NETWORK, networkOf, platformNameOf, versionOf } from '../../../src/activities/resources.js';
+import { type ResourceName, RESOURCES } from '../../../src/adapters/talos/port.js';
 import { Talosctl } from '../../../src/adapters/talos/talosctl.js';
 import { at } from '../../../src/domain/config/tree.js';
 import type { MachineNetwork } from '../../../src/domain/preflight/machine.js';

@@ -88,6 +88,8 @@ describe('a change to the network', () => {
     ['is not tried for a mesh peer', [tunnel({})], [tunnel({ peers })], LIVE, { onMesh: true }],
     ['is tried for a peer of the tunnel that the node is reached by', [tunnel({ peers }, '192.0.2.1/24')], [tunnel({}, '192.0.2.1/24')], TRY],
     ['is not tried with a new mesh key', [tunnel({})], [tunnel({ privateKey: 'b', mtu: 1300 })], LIVE, { onMesh: true }],
+    ['is held beside a change that needs a reboot', [], [mtu, doc('EnvironmentConfig', 'a')], /network.*needs a reboot \(EnvironmentConfig\/a\).*Make two edits/],
+    ['goes with such a change in the mode reboot', [], [mtu, doc('EnvironmentConfig', 'a')], REBOOT, { node: { ...node, mode: 'reboot' } }],
     ['is not tried in the mode no-reboot', [], [mtu], LIVE, { node: { ...node, mode: 'no-reboot' } }],
   ]);
 });

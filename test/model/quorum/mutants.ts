@@ -1,6 +1,6 @@
 // Each takes one safeguard away from the outside, with ports that tell the product what it wants to hear.
 import type { SecretStore, StoreRead } from '../../../src/adapters/store/secret-store.js';
-import type { Talos } from '../../../src/adapters/talos/port.js';
+import type { Talos } from '../../../src/adapters/talos/talos.js';
 import { LOCK_KEY } from './ports.js';
 import type { Mutant } from './run.js';
 

@@ -1,9 +1,10 @@
 // The store, Talos and Kubernetes, as one worker process sees them.
-import type { Ports } from '../../../src/activities/runtime/step.js';
+import type { Ports } from '../../../src/activities/runtime/context.js';
 import type { SecretStore } from '../../../src/adapters/store/secret-store.js';
 import type { ChangeResult } from '../../../src/adapters/talos/change.js';
 import { fault } from '../../../src/adapters/talos/faults.js';
-import type { Answer, Resource, Talos, Target } from '../../../src/adapters/talos/port.js';
+import type { Answer, Resource, Target } from '../../../src/adapters/talos/port.js';
+import type { Talos } from '../../../src/adapters/talos/talos.js';
 import { ProblemError } from '../../../src/domain/problems.js';
 import type { Call, Machine } from './cluster.js';
 import { CALL_MS, SECRETS } from './inputs.js';

@@ -1,7 +1,7 @@
 // One run of a changing workflow, with as much of Temporal as its activities can tell.
-import type { Step } from '../../../src/activities/runtime/step.js';
+import type { ActivityContext } from '../../../src/activities/runtime/context.js';
 import type { Runs } from '../../../src/adapters/temporal/runs.js';
-import type { HeldLock } from '../../../src/domain/apply/lock.js';
+import type { HeldLock } from '../../../src/domain/lock.js';
 import { type Problem, ProblemError } from '../../../src/domain/problems.js';
 import type { Machine } from './cluster.js';
 import { SPEC } from './inputs.js';
@@ -11,7 +11,7 @@ import { keepLock, releaseLock, resumeLock, takeLock } from './product.js';
 import type { Process, World } from './world.js';
 
 /** Stands between the product and its ports. It is called once for each process. */
-export type Mutant = (world: World, process: Process) => (step: Step) => Step;
+export type Mutant = (world: World, process: Process) => (step: ActivityContext) => ActivityContext;
 
 export interface Request {
   /** Which of the two Temporal servers has the run. Neither knows the other's. */
@@ -39,7 +39,7 @@ export class Run {
   readonly #world: World;
   readonly #all: readonly Run[];
   readonly #mutant: Mutant | undefined;
-  #worker: { process: Process; stepFrom: (startedAt: number) => Step };
+  #worker: { process: Process; stepFrom: (startedAt: number) => ActivityContext };
   #processes = 0;
   #attempt: (() => void) | undefined;
 
@@ -117,7 +117,7 @@ export class Run {
     });
 
   /** The product keeps what it knows of a lock's renewals by store object, so each process has its own. */
-  #startWorker(): { process: Process; stepFrom: (startedAt: number) => Step } {
+  #startWorker(): { process: Process; stepFrom: (startedAt: number) => ActivityContext } {
     const world = this.#world;
     const { clock } = world;
     const replace = (): void => {
@@ -132,7 +132,7 @@ export class Run {
       hasEnded: async (_workflowId, runId) =>
         this.#all.some((it) => it.id === runId && it.request.server === this.request.server && it.ended),
     };
-    const shared: Partial<Step> = {
+    const shared: Partial<ActivityContext> = {
       store: storeFor(world, process),
       talos: talosFor(world, process),
       kubernetes: kubernetesFor(world),
@@ -143,7 +143,10 @@ export class Run {
       sleep: (ms) => new Promise((resolve) => world.later(process, ms + clock.between(2000, 20_000), resolve)),
       waiting() {},
     };
-    const mutate = this.#mutant?.(world, process) ?? ((step: Step): Step => step);
-    return { process, stepFrom: (startedAt) => mutate({ ...shared, lock: this.lock, startedAt, memo: {} } as Step) };
+    const mutate = this.#mutant?.(world, process) ?? ((step: ActivityContext): ActivityContext => step);
+    return {
+      process,
+      stepFrom: (startedAt) => mutate({ ...shared, lock: this.lock, startedAt, memo: {} } as ActivityContext),
+    };
   }
 }

@@ -1,22 +1,22 @@
 // The upgrade of Talos in both its flows: what the workflow does, and what a machine makes of its calls.
+import type { ChangeJob, TalosJob } from '../../../src/activities/roll/context.js';
 import { digestOf } from '../../../src/adapters/digest.js';
 import type { ChangeResult } from '../../../src/adapters/talos/change.js';
 import type { InstallResult } from '../../../src/adapters/talos/upgrades.js';
-import type { ChangeJob, TalosJob } from '../../../src/domain/roll/job.js';
 import type { Call, Machine } from './cluster.js';
 import { CONFIGS, SECRETS } from './inputs.js';
 import type { Work } from './operations.js';
 import { applyChange, awaitNode } from './product.js';
 import type { World } from './world.js';
+import { type ActivityContext } from '../../../src/activities/runtime/context.js';
 
-const { awaitTalos } = await import('../../../src/activities/upgrade/await-talos.js');
-const { installTalos, rebootIntoTalos } = await import('../../../src/activities/upgrade/install-talos.js');
+const { awaitTalos, installTalos, rebootIntoTalos } = await import('../../../src/activities/upgrade/talos.js');
 
 const PINS = CONFIGS.map((config, version) => {
   const talos = `v1.13.${version}`;
   const text = `${config.text}  install:\n    image: ghcr.io/siderolabs/installer:${talos}\n`;
   SECRETS.set(`lab/upgrade-${version}`, { config: text });
-  return { talos, configKey: `upgrade-${version}`, configDigest: digestOf(text) };
+  return { talos, text, configKey: `upgrade-${version}`, configDigest: digestOf(text) };
 });
 
 /** Each install of a machine, with the boot that it was made in. */
@@ -68,17 +68,20 @@ export function lifecycleInstall(
   return { outcome: 'accepted' };
 }
 
-export async function upgrade({ activity, members, version }: Work, jobOf: (machine: Machine) => ChangeJob) {
-  const { talos, ...pin } = PINS[version]!;
+export async function upgrade(
+  { activity, members, version }: Work,
+  jobOf: (machine: Machine, pin: (typeof CONFIGS)[number]) => (step: ActivityContext) => ChangeJob,
+) {
+  const pin = PINS[version]!;
   for (const machine of members) {
-    const base = jobOf(machine);
-    const call = { kind: 'talos', from: talosOf(machine), to: talos } as const;
-    const job: TalosJob = { ...base, node: { ...base.node, ...pin }, call };
+    const call = { kind: 'talos', from: talosOf(machine), to: pin.talos } as const;
+    const act = <T>(work: (job: TalosJob) => Promise<T>, lastTry = false) =>
+      activity((step) => work(Object.assign(jobOf(machine, pin)(step), { call: { ...call, lastTry } })), undefined);
     for (const lastTry of [false, true]) {
-      if ((await activity(installTalos, job)) === 'owes-reboot') await activity(rebootIntoTalos, job);
-      if ((await activity(awaitTalos, { ...job, call: { ...call, lastTry } })) === 'upgraded') break;
+      if ((await act(installTalos)) === 'owes-reboot') await act(rebootIntoTalos);
+      if ((await act(awaitTalos, lastTry)) === 'upgraded') break;
     }
-    await activity(applyChange, job);
-    await activity(awaitNode, job);
+    await act(applyChange);
+    await act(awaitNode);
   }
 }

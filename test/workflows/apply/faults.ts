@@ -50,7 +50,7 @@ test.concurrent('nodes that swap addresses are WrongMachine, with or without an 
   await expectRefused(it, 'WrongMachine', swapped());
 });
 
-test.concurrent('a machine that takes over an address after the plan is sent nothing [release]', async () => {
+test.concurrent('a machine that takes over an address after the plan is sent nothing', async () => {
   const it = await lab({ workers: 2, running: true });
   await repin(it, everyNode(it), LIVE);
   const [w1, w2] = [it.machine('w1'), it.machine('w2')];
@@ -68,7 +68,7 @@ test.concurrent('a machine that takes over an address after the plan is sent not
 });
 
 test.concurrent(
-  'a former control plane that boots the ISO is not installed while etcd has no quorum [release]',
+  'a former control plane that boots the ISO is not installed while etcd has no quorum',
   async () => {
     const it = await namedLab({ controlPlanes: 3, running: true });
     await apply(it);
@@ -85,12 +85,11 @@ test.concurrent('a wiped control plane is repaired before the roll that needs it
   it.machine('cp3').wipe();
   await until(() => it.machine('cp3').stage === 'maintenance');
   await repin(it, CONTROL_PLANES, NEEDS_REBOOT);
-  expect(stepNames(await it.service.run('planCluster', it.spec)).slice(0, 4)).toEqual([
-    'repair cp3',
-    'snapshot',
-    'update cp1',
-    'update cp2',
-  ]);
+  expect(
+    stepNames(await it.service.run('planCluster', it.spec))
+      .filter((name) => name !== 'gates')
+      .slice(0, 5),
+  ).toEqual(['bootstrap', 'repair cp3', 'snapshot', 'update cp1', 'update cp2']);
   const healthy: number[] = [];
   it.sim.intercept({
     method: 'Reboot',
@@ -102,7 +101,7 @@ test.concurrent('a wiped control plane is repaired before the roll that needs it
 });
 
 test.concurrent(
-  'a revert reaches every control plane while the Kubernetes API waits for the last of them [release]',
+  'a revert reaches every control plane while the Kubernetes API waits for the last of them',
   async () => {
     const it = await lab({ controlPlanes: 3, running: true });
     await repin(it, CONTROL_PLANES, LIVE);

@@ -1,6 +1,6 @@
 import type { WorkflowHandle } from '@temporalio/client';
-import type { ApplyOptions, PlanStatus } from '../../../src/domain/apply/approval.js';
-import type { ClusterPlan } from '../../../src/domain/apply/steps.js';
+import type { ApplyOptions, PlanStatus } from '../../../src/domain/approval.js';
+import type { ClusterPlan } from '../../../src/domain/plan/plan.js';
 import type { SpecInput } from '../../../src/domain/spec/schema.js';
 import type { Lab } from '../../support/lab.js';
 import { until } from '../../support/until.js';

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import type { ClusterPlan } from '../../../src/domain/apply/steps.js';
+import type { ClusterPlan } from '../../../src/domain/plan/plan.js';
 import type { RunStatus } from '../../../src/domain/status.js';
 import { failureOf } from '../../support/harness.js';
 import { until } from '../../support/until.js';
@@ -21,7 +21,7 @@ test.concurrent('a cluster is built once its plan is approved, and is then chang
   const planned: ClusterPlan = await it.service.run('planCluster', it.spec);
   const first = await startApply(it);
   const plan = await waitingPlan(first);
-  expect(stepNames(plan)).toEqual(['install cp1', 'install w1', 'bootstrap', 'gates', 'gates', 'record']);
+  expect(stepNames(plan)).toEqual(['install cp1', 'install w1', 'bootstrap', 'gates', 'gates', 'gates', 'record']);
   expect([plan.digest, it.sim.journal.changing, (await it.get('state/lock')).state]).toEqual([
     planned.digest,
     [],
@@ -50,7 +50,7 @@ test.concurrent('a cluster is built once its plan is approved, and is then chang
     { w1: 'rebooted' },
   ]);
   expect(await commandsOf(second, 'children')).toEqual(['changeNode', 'provisionNode']);
-  const child = it.service.client.workflow.getHandle(`node/${it.node('w1').address}`);
+  const child = it.service.client.workflow.getHandle(it.childId('w1'));
   expect(await commandsOf(child, 'activities')).toEqual(['drainNode', 'applyChange', 'awaitNode', 'uncordonNode']);
   expect(await it.service.run('verifyCluster', { cluster: it.name })).toMatchObject({ state: 'healthy' });
 
@@ -58,7 +58,10 @@ test.concurrent('a cluster is built once its plan is approved, and is then chang
   const third = await startApply(it, undefined, { nodes: it.spec.nodes.slice(0, 2) });
   await third.result();
   const last = await third.query<{ plan: ClusterPlan }>('plan');
-  expect([last, stepNames(last.plan).at(-1)]).toMatchObject([{ approval: 'not-needed' }, 'undeclared w2']);
+  expect([last, last.plan.warnings]).toMatchObject([
+    { approval: 'not-needed' },
+    [expect.stringMatching(/^w2 .* is in the cluster but not in the spec/)],
+  ]);
   expect([it.sim.journal.changing, (await it.get('state/applied')).members.length]).toEqual([[], 3]);
 });
 

@@ -9,7 +9,7 @@ import type { Lab } from '../../support/lab.js';
 import { talosctlsFor } from '../../support/processes.js';
 import { until } from '../../support/until.js';
 
-const { lab, service, ownService } = harness();
+const { lab, service } = harness();
 
 const healthCalls = (it: Lab) => it.sim.journal.calls.filter(({ method }) => method === 'HealthCheck');
 const CILIUM = { daemonSet: 'kube-system/cilium' };
@@ -132,17 +132,6 @@ test.concurrent('a talosctl health that is signalled and exits 0 gives no verdic
     type: 'HealthInconclusive',
     message: expect.stringContaining('interrupted'),
   });
-});
-
-test.concurrent('a talosctl ls that is signalled and exits 0 does not count as an empty directory', async () => {
-  const own = await ownService({ env: { FIRSTBOOT_NODE_READS: 'talosctl' } });
-  const it = await lab({ configured: true, spec: { timeouts: { etcd: '1s' } } }, own);
-  signalEach(it, 'List', 'list');
-  expect(await it.bootFailure()).toMatchObject({
-    type: 'EtcdUnresolved',
-    message: expect.stringContaining('cannot be listed'),
-  });
-  expect(it.sim.journal.bootstraps).toEqual([]);
 });
 
 test.concurrent(

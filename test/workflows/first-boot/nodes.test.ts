@@ -210,7 +210,7 @@ test.concurrent('a long wait adds nothing to the history', async () => {
   await waitingFor(it, 'cp1', 'container runtime');
   const lengths = () =>
     Promise.all(
-      [it.id, `node/${it.node('cp1').address}`].map(
+      [it.id, it.childId('cp1')].map(
         async (id) => (await service.client.workflow.getHandle(id).describe()).historyLength,
       ),
     );

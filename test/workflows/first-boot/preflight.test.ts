@@ -2,12 +2,12 @@ import { chmod, mkdir, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { digestOf } from '../../../src/adapters/digest.js';
-import { approvedSpec } from '../../../src/domain/plan.js';
+import { approvedSpec } from '../../../src/domain/plan/plan.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
 import { freshRange } from '../../support/addresses.js';
 import { clusterConfigs } from '../../support/configs.js';
 import { scratchFolders } from '../../support/folders.js';
-import { harness } from '../../support/harness.js';
+import { failureOf, harness } from '../../support/harness.js';
 import type { Lab } from '../../support/lab.js';
 
 const { lab, service, ownService } = harness();
@@ -257,7 +257,12 @@ test.concurrent("a stored kubeconfig that does not parse, or is another cluster'
 test.concurrent('a configured node that differs from its pin is ConfigDrift, and gets no apply', async () => {
   const it = await lab({ workers: 1, running: true });
   it.machine('w1').editConfig((text) => `${text}# by hand\n`);
-  await expectRefusal(it, ['ConfigDrift w1']);
+  const { problems } = await failureOf((await it.start('firstBoot')).result());
+  expect([problems, it.sim.journal.changing, await it.ledger()]).toMatchObject([
+    [{ type: 'ConfigDrift', node: 'w1' }],
+    [],
+    undefined,
+  ]);
 });
 
 test.concurrent(

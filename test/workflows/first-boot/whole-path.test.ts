@@ -1,3 +1,5 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
@@ -7,6 +9,7 @@ import { nodesListedBy } from '../../support/kubectl.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
 import { temporalCli } from '../../support/temporal-cli.js';
 import { until } from '../../support/until.js';
+import { CLI } from '../../support/worker.js';
 
 const { lab, service, ownService } = harness();
 
@@ -33,6 +36,7 @@ test.concurrent(
       '--input-file',
       file,
     ];
+    await promisify(execFile)(process.execPath, [CLI, 'prepare', file], { env: { ...process.env, ...service.env } });
     expect(await temporalCli(service, start)).toMatchObject({ exitCode: 0 });
     const result = await service.client.workflow.getHandle(it.id).result();
 
@@ -105,7 +109,7 @@ test.concurrent(
 test.concurrent(
   'a single node becomes a cluster, with an empty prefix and the older field name for the talosconfig',
   async () => {
-    const own = await ownService({ env: { FIRSTBOOT_NODE_READS: 'talosctl' } });
+    const own = await ownService();
     const it = await lab({ spec: { store: { prefix: '' } } }, own);
     await it.put('talosconfig', { config: it.configs.talosconfig });
     expect(await it.boot()).toMatchObject({
@@ -161,8 +165,8 @@ test.concurrent(
 
     await first.cancel();
     await expect(first.result()).rejects.toMatchObject({ cause: { name: 'CancelledFailure' } });
-    for (const { address } of it.spec.nodes) {
-      expect((await service.client.workflow.getHandle(`node/${address}`).describe()).status.name).toBe('CANCELLED');
+    for (const { name } of it.spec.nodes) {
+      expect((await service.client.workflow.getHandle(it.childId(name)).describe()).status.name).toBe('CANCELLED');
     }
     expect(await first.query('status')).toMatchObject({ phase: 'cancelled' });
 

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { approvedSpec } from '../../../src/domain/plan.js';
+import { approvedSpec } from '../../../src/domain/plan/plan.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
 import { failureOf } from '../../support/harness.js';
 import { actionsOf, lab, LIVE, plan, repin, roll, sentTo } from './support.js';

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { toMs } from '../../../src/domain/duration.js';
-import { approvedSpec } from '../../../src/domain/plan.js';
+import { approvedSpec } from '../../../src/domain/plan/plan.js';
 import { rollRecordKey } from '../../../src/domain/roll/record.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
 import { QUICK_TIMES } from '../../../src/simulator/options.js';
@@ -135,6 +135,8 @@ test.concurrent(
     expect((await failureOf(roll(it, approved))).problems).toMatchObject([
       { type: 'ConfigDrift', next: expect.stringContaining('Set its mode to reboot') },
     ]);
+    expect((await failureOf(roll(it, { roll: { allowDowntime: true } }))).type).toBe('ConfigDrift');
+    it.node('cp1').mode = 'reboot';
     expect((await failureOf(roll(it))).type).toBe('QuorumAtRisk');
     expect(countOf(it, 'went-down', 'cp1')).toBe(0);
     expect(actionsOf(await roll(it, { roll: { allowDowntime: true } }))).toEqual({ cp1: 'rebooted' });

@@ -37,6 +37,16 @@ test('encryption for a used EPHEMERAL reaches no node, and the replace that is a
   expect([runsItsPin(it, 'w1'), sentTo(it, 'w2')]).toEqual([true, []]);
 });
 
+test.each(['state', 'ephemeral'])('the encryption of %s is not turned off', async (volume) => {
+  const patch = {
+    machine: { systemDiskEncryption: { [volume]: { provider: 'luks2', keys: [{ slot: 0, nodeID: {} }] } } },
+  };
+  const it = await lab({ workers: 1, running: true, nodes: { w1: { config: { patch } } } });
+  await repin(it, ['w1'], { machine: { systemDiskEncryption: {} } });
+  expect((await failureOf(up(it))).message).toMatch(new RegExp(`${volume.toUpperCase()}.*encryption off`));
+  expect(sentTo(it, 'w1')).toEqual([]);
+});
+
 test('a cluster with its own CNI does not get Flannel, and can name its DaemonSet alone', async () => {
   const spec = { cni: { daemonSet: 'kube-system/cilium' } };
   const it = await lab({ running: true, configs: { cni: 'none' }, spec });

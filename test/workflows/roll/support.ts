@@ -1,10 +1,11 @@
 import type { AuditRecord } from '../../../src/domain/audit.js';
 import { toMs } from '../../../src/domain/duration.js';
 import { rollRecordKey } from '../../../src/domain/roll/record.js';
-import type { RollPlan, RollResult } from '../../../src/domain/roll/types.js';
+import type { RollResult } from '../../../src/domain/roll/types.js';
 import type { SpecInput } from '../../../src/domain/spec/schema.js';
 import { harness } from '../../support/harness.js';
 import type { Lab, LabOptions } from '../../support/lab.js';
+import { type ClusterPlan } from '../../../src/domain/plan/plan.js';
 
 type Mode = NonNullable<SpecInput['nodes'][number]['mode']>;
 
@@ -42,7 +43,7 @@ export async function ageLastCall(it: Lab, name: string, by: string): Promise<vo
   await it.put(key, { ...record, sent: { ...sent, at: sent.at - toMs(by) } });
 }
 
-export function plan(it: Lab): Promise<RollPlan> {
+export function plan(it: Lab): Promise<ClusterPlan> {
   return it.service.run('planCluster', it.spec);
 }
 

@@ -1,4 +1,4 @@
-import type { ClusterPlan } from '../../../src/domain/apply/steps.js';
+import type { ClusterPlan } from '../../../src/domain/plan/plan.js';
 import type { SpecInput } from '../../../src/domain/spec/schema.js';
 import type { Lab, LabOptions } from '../../support/lab.js';
 

@@ -162,8 +162,23 @@ test.concurrent('a run that holds the lock, or takes it during the checks, is na
   await it.put('webhook', { url: hook.url });
   it.machine('cp1').editConfig(editByHand);
   // No worker serves this queue, so the run holds the lock and does nothing else.
-  const takeLock = () =>
-    service.client.workflow.start('rollConfig', { taskQueue: it.name, workflowId: it.id }).then(() => undefined);
+  const takeLock = async () => {
+    const { firstExecutionRunId: runId } = await service.client.workflow.start('rollConfig', {
+      taskQueue: it.name,
+      workflowId: it.id,
+    });
+    const at = new Date(0).toISOString();
+    const holder = {
+      workflow: 'rollConfig',
+      workflowId: it.id,
+      runId,
+      startedBy: 'a test',
+      takenAt: at,
+      renewedAt: at,
+      lapseMs: 1,
+    };
+    await it.put('state/lock', { formatVersion: 1, state: 'held', ...holder });
+  };
   it.sim.intercept({ method: 'HealthCheck', times: 1, before: takeLock });
 
   for (const report of [await verify(it), await verify(it)]) {

@@ -172,7 +172,8 @@ test.concurrent(
 );
 
 test.concurrent('a WireGuard peer that was edited by hand is named, and its preshared key is not', async () => {
-  const it = await adopted(lab({ workers: 1, running: true, spec: { mesh: { type: 'wireguard' } } }));
+  const it = await adopted(lab({ workers: 1, running: true }));
+  it.spec.mesh = { type: 'wireguard' };
   const keys = it.spec.nodes.map((node, index) => {
     const key = newPrivateKey();
     node.mesh = { address: `10.210.0.${index + 1}`, publicKey: publicKeyOf(key), endpoint: `${node.address}:51820` };

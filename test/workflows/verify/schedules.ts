@@ -15,6 +15,7 @@ import type { Lab } from '../../support/lab.js';
 import { until } from '../../support/until.js';
 import { lab, service } from './shared.js';
 import { adopted, agedKubeconfig } from './support.js';
+import { recordPrepared } from '../../../src/adapters/store/prepared.js';
 
 /** Stores a kubeconfig that is due, and returns the way to wait for its nth renewal, which gives the new expiry. */
 async function storeDue(it: Lab, key: string): Promise<(nth: number) => Promise<number>> {
@@ -43,6 +44,7 @@ test.concurrent('an hourly schedule keeps a kubeconfig of seconds renewed, throu
     await scheduleCluster(client, { spec: parseSpec(it.spec), applied: false }, taskQueue, toMs('1h'));
     expect((await renewal(2)) - (await renewal(1))).toBeGreaterThanOrEqual(10_000);
 
+    await recordPrepared(service.store, parseSpec({ ...it.spec, kubeconfig: { key: 'moved' } }));
     const renewalOfMoved = await storeDue(it, 'moved');
     await scheduleCluster(
       client,

@@ -11,6 +11,8 @@ import type { AlertMessage } from '../../../src/domain/verify/alert-log.js';
 import type { VerifyReport } from '../../../src/domain/verify/report.js';
 import { fromBase64, issue, toBase64 } from '../../../src/simulator/pki.js';
 import type { Lab } from '../../support/lab.js';
+import { recordPrepared } from '../../../src/adapters/store/prepared.js';
+import { parseSpec } from '../../../src/domain/spec/parse.js';
 
 export async function booted(opening: Promise<Lab>): Promise<Lab> {
   const it = await opening;
@@ -59,6 +61,7 @@ export async function adopted(opening: Lab | Promise<Lab>): Promise<Lab> {
   await it.put(it.ledgerPath, { ...blankRecord(it.name), kubeSystemUid: it.sim.kubernetes().uid });
   await it.put('kubeconfig', { kubeconfig: agedKubeconfig(it, 1) });
   it.sim.journal.clear();
+  await recordPrepared(it.service.store, parseSpec(it.spec));
   return it;
 }
 
