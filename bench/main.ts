@@ -21,6 +21,8 @@ const EVERY_CASE = [
   'boot:1000',
   'fleet:20',
   'roll:20',
+  'gates:500',
+  'gates:5000',
   'upgrade:20',
   'upgrade-history:1000',
   'replace:5',

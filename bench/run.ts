@@ -3,6 +3,7 @@ import { backup } from './backup.js';
 import { boot, fleet, stored, takeover, up } from './boot.js';
 import { clusters, clustersInVault } from './clusters.js';
 import { help, plan, prepare } from './commands.js';
+import { gates } from './gates.js';
 import { patch, rules } from './patch.js';
 import { baseline, topf } from './peers.js';
 import { destroy, replace } from './removal.js';
@@ -24,6 +25,7 @@ const CASES: Record<string, (stack: Stack, size: number) => Promise<Figures>> = 
   plan,
   help,
   roll,
+  gates,
   upgrade,
   'upgrade-history': upgradeHistory,
   backup,

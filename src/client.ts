@@ -25,6 +25,7 @@ import {
 import type { DestroyResult, RemoveResult, ReplaceResult } from './domain/removal/types.js';
 import { parseRestoreInput, type RestoreInput, type RestoreResult } from './domain/restore/types.js';
 import type { ApplyResult, FirstBootResult } from './domain/results.js';
+import { parseRebootInput, type RebootInput } from './domain/roll/request.js';
 import type { RollResult } from './domain/roll/types.js';
 import { parseSpec } from './domain/spec/parse.js';
 import type { Spec, SpecInput } from './domain/spec/schema.js';
@@ -101,7 +102,21 @@ export class FirstbootClient {
 
   /** Starts `applyCluster`, which waits for `approve` unless `yes` is given or its plan changes nothing. */
   async apply(spec: SpecInput, options: ApplyOptions = {}): Promise<ClusterRun<ApplyResult>> {
-    return this.startWorkflow('applyCluster', parseSpec(spec), { yes: options.yes, plan: options.plan });
+    return this.startWorkflow('applyCluster', parseSpec(spec), {
+      yes: options.yes,
+      plan: options.plan,
+      ignoreWindow: options.ignoreWindow,
+    });
+  }
+
+  /** Starts `rebootCluster`, and approves its plan. */
+  async reboot(
+    input: RebootInput,
+    { ignoreWindow }: Pick<ApplyOptions, 'ignoreWindow'> = {},
+  ): Promise<ClusterRun<RollResult>> {
+    return this.#approved(
+      this.startWorkflow('rebootCluster', parseRebootInput(input), { attended: true, ignoreWindow }),
+    );
   }
 
   /** Answers the cluster's waiting run. Undefined if none waits. */

@@ -34,3 +34,5 @@ export { type Spec, type SpecInput, type SpecIssue, type SpecNode, specSchema } 
 export { lockId, type NodeStatus, type RunStatus } from './domain/status.js';
 export type { RenewResult } from './domain/verify/lifetimes.js';
 export type { CheckResult, VerifyReport } from './domain/verify/report.js';
+
+export type { RebootInput } from './domain/roll/request.js';

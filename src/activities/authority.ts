@@ -4,7 +4,7 @@ import type { Place } from '../adapters/store/catalog.js';
 import { requirePrepared, specDigest, whyUnprepared } from '../adapters/store/prepared.js';
 import { approvalRecord, plansRead, type RunRecord, runRecord } from '../adapters/store/run.js';
 import { toMs } from '../domain/duration.js';
-import { isErasing, type CommandRequest } from '../domain/plan/plan.js';
+import { type CommandRequest, needsStoredApproval } from '../domain/plan/plan.js';
 import { type PlanStep, type StepOf, stepsOf } from '../domain/plan/steps.js';
 import { ProblemError } from '../domain/problems.js';
 import type { Spec } from '../domain/spec/schema.js';
@@ -68,10 +68,14 @@ export function awaitPermission(
   { request, digest }: { request: CommandRequest; digest: string },
 ): Promise<boolean> {
   const { command, spec } = request;
-  const limit = Math.min(isErasing(command) ? APPROVAL_WITHIN_MS : PREPARED_WITHIN_MS, toMs(spec.timeouts.reach));
+  const limit = Math.min(
+    needsStoredApproval(command) ? APPROVAL_WITHIN_MS : PREPARED_WITHIN_MS,
+    toMs(spec.timeouts.reach),
+  );
   return despiteOutages(context, spec.timeouts.reach, async () => {
     for (const end = context.now() + limit; !(await isPermitted(context, request, digest)); await context.sleep(100))
-      if (context.now() >= end) return isErasing(command) ? false : checkPrepared(context, spec).then(() => true);
+      if (context.now() >= end)
+        return needsStoredApproval(command) ? false : checkPrepared(context, spec).then(() => true);
     return true;
   });
 }
@@ -82,7 +86,7 @@ export async function isPermitted(
   digest: string,
 ): Promise<boolean> {
   if (!context.requirePrepared) return true;
-  return isErasing(command) ? isApproved(context, spec, digest) : !(await whyUnprepared(context.store, spec));
+  return needsStoredApproval(command) ? isApproved(context, spec, digest) : !(await whyUnprepared(context.store, spec));
 }
 
 function unplanned(evidence: string): ProblemError {
@@ -114,7 +118,7 @@ export async function permittedPlan(context: ActivityContext, { orLater = false 
   if (!context.requirePrepared || context.now() - (seenOpen.get(record) ?? 0) < 1000) return record;
   // A run that was reset has another id, and what was approved once is not approved again.
   if (await runs.isOpen(lockId(lock.cluster), record.permittedRun)) seenOpen.set(record, context.now());
-  else if (isErasing(record.plan.command))
+  else if (needsStoredApproval(record.plan.command))
     throw unplanned('The run that was approved has ended, and an approval is good once.');
   else await checkPrepared(context, record.spec);
   return record;

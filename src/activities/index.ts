@@ -3,6 +3,7 @@ import type { BackupQuery } from '../domain/backup/query.js';
 import type { Boot } from '../domain/identity.js';
 import { ingressAccessOf } from '../domain/ingress/plan.js';
 import type { IngressResult } from '../domain/ingress/result.js';
+import { openingFor } from '../domain/roll/window.js';
 import { requireIngress } from '../domain/spec/parse.js';
 import { coreOf, type Member } from '../domain/spec/views.js';
 import type { Watch } from '../domain/status.js';
@@ -11,7 +12,7 @@ import { awaitPermission, forStep, type StepRef, withSpec } from './authority.js
 import { awaitCni } from './await-cni.js';
 import { readBackups } from './backup/list.js';
 import { pruneBackups } from './backup/prune.js';
-import { takeBackup } from './backup/take.js';
+import { takeBackup, takeLastResort, type Taken } from './backup/take.js';
 import { adoptRebuilt, bootstrapOnce, retire } from './bootstrap.js';
 import { type Cluster, type PlannedCluster, withNewBudget } from './cluster.js';
 import { diffNodes } from './diff/diff-nodes.js';
@@ -39,7 +40,8 @@ import { checkBackup, saveSurvivor } from './restore/backups.js';
 import { recoverEtcd } from './restore/recover.js';
 import { emptyControlPlanes, restoring } from './restore/wipe.js';
 import { type ChangeJob, changeJob, type TalosJob } from './roll/context.js';
-import { applyChange } from './roll/send.js';
+import { forgetTurnOf, passGates } from './roll/gates.js';
+import { applyChange, rebootNode } from './roll/send.js';
 import { awaitNode, drainNode, uncordonNode } from './roll/turn.js';
 import { asActivity } from './runtime/as-activity.js';
 import type { ActivityContext, Ports } from './runtime/context.js';
@@ -75,10 +77,12 @@ const nodeActivities = {
   installTalos: upgrading(installTalos),
   rebootIntoTalos: upgrading(rebootIntoTalos),
   awaitTalos: upgrading(awaitTalos),
-  applyChange: changing(applyChange),
+  applyChange: changing((job) => (job.call.kind === 'config' && job.call.rebootOnly ? rebootNode : applyChange)(job)),
   awaitNode: changing(awaitNode),
   uncordonNode: changing(uncordonNode),
-  recordLeaving: leaving((job, cluster) => recordLeaving(cluster, job)),
+  recordLeaving: leaving((job, cluster) =>
+    forgetTurnOf(cluster, job.member.name).then(() => recordLeaving(cluster, job)),
+  ),
   drainLeaving: leaving(drainLeaving),
   leaveEtcd: leaving(leaveEtcd),
   resetMachine: leaving(async (job) => (job.action === 'forget' ? undefined : resetMachine(job))),
@@ -87,6 +91,12 @@ const nodeActivities = {
 };
 
 const clusterActivities = {
+  passGates: forStep(['update', 'leave', 'settle'], (cluster, step, input: StepRef & { closing?: boolean }) =>
+    passGates(cluster, step, input),
+  ),
+  findWindow: forStep(['snapshot', 'update', 'kubernetes', 'leave'], (cluster, _, { workMs }: { workMs: number }) =>
+    Promise.resolve(openingFor(cluster.spec.roll.window ?? [], cluster.now(), workMs)),
+  ),
   bootstrapOnce: forStep(['bootstrap'], bootstrapOnce),
   adoptRebuilt: forStep(['adoptRebuilt'], adoptRebuilt),
   awaitEtcd: forStep(['gates'], (cluster, { voters }) => awaitEtcd(cluster, voters)),
@@ -106,9 +116,10 @@ const clusterActivities = {
     await despiteOutages(withNewBudget(cluster), cluster.spec.timeouts.reach, () => noteManifestsDue(cluster));
   }),
   syncManifests: forStep(['manifests'], (cluster, _, { budget }: { budget: string }) => syncManifests(cluster, budget)),
-  takeSnapshot: forStep(['snapshot'], (cluster, { before }) =>
-    takeBackup(cluster, { spec: cluster.spec, note: `before ${before}`.slice(0, 300) }),
-  ),
+  takeSnapshot: forStep(['snapshot'], (cluster, { before, lastResort }): Promise<Partial<Taken>> => {
+    const note = `before ${before}`.slice(0, 300);
+    return lastResort ? takeLastResort(cluster, note) : takeBackup(cluster, { spec: cluster.spec, note });
+  }),
   checkBackup: forStep(['checkBackup'], checkBackup),
   saveSurvivor: forStep(['saveEtcd'], (cluster) => saveSurvivor(restoring(cluster))),
   emptyControlPlanes: forStep(['wipe'], (cluster, { blank }) => emptyControlPlanes(restoring(cluster), blank)),

@@ -2,14 +2,18 @@
 import { digestOfValue } from '../adapters/digest.js';
 import { type RunRecord, runRecord } from '../adapters/store/run.js';
 import { toMs } from '../domain/duration.js';
+import { rollIssues } from '../domain/gates/own.js';
 import { planApply } from '../domain/plan/apply.js';
 import { assess } from '../domain/plan/assess.js';
 import { beyond, boundBy, remainingSteps, stalePlanProblem } from '../domain/plan/held.js';
-import { type AnyPlan, type CommandRequest, type Draft, isErasing } from '../domain/plan/plan.js';
+import { type AnyPlan, type CommandRequest, type Draft, needsStoredApproval } from '../domain/plan/plan.js';
+import { planReboot } from '../domain/plan/reboot.js';
 import { planRemoval, planRetirement } from '../domain/plan/removal.js';
 import { planRestore } from '../domain/plan/restore.js';
+import { stepsOf } from '../domain/plan/steps.js';
 import type { Survey } from '../domain/plan/survey.js';
-import { ProblemError } from '../domain/problems.js';
+import { ProblemError, throwIfAny } from '../domain/problems.js';
+import { specProblems } from '../domain/spec/parse.js';
 import { coreOf } from '../domain/spec/views.js';
 import { awaitPermission, checkPrepared, isPermitted, permittedPlan } from './authority.js';
 import { askSources } from './backup/sources.js';
@@ -32,6 +36,7 @@ export interface PlanOutcome {
 async function draftPlan(cluster: Cluster, request: CommandRequest, surveyor: Surveyor): Promise<[Draft, Survey]> {
   if (request.command !== 'restore') {
     const survey = await surveyor.look();
+    if (request.command === 'reboot') return [planReboot(assess(survey), request.nodes), survey];
     if (request.command === 'retire') return [planRetirement(survey, request), survey];
     return ['wipeDisks' in request ? planRemoval(survey, request) : planApply(assess(survey), request.command), survey];
   }
@@ -79,8 +84,9 @@ export async function makePlan(context: ActivityContext, request: CommandRequest
   const { spec, ...rest } = request;
   const cluster = openCluster(context, spec);
   await despiteOutages(cluster, spec.timeouts.reach, () => checkPrepared(cluster, spec, { planOnly: true }));
+  throwIfAny(specProblems(rollIssues(spec.roll)));
   const { plan, reachedBy } = await planRequest(cluster, request);
-  const needsApproval = context.requirePrepared === true && isErasing(request.command);
+  const needsApproval = context.requirePrepared === true && needsStoredApproval(request.command);
   if (!cluster.lock || plan.problems.length > 0) return { plan, needsApproval };
   const permitted = await despiteOutages(withNewBudget(cluster), spec.timeouts.reach, () =>
     isPermitted(cluster, request, plan.digest),
@@ -108,15 +114,24 @@ export async function permitPlan(context: ActivityContext, { reach }: { reach: s
 }
 
 /** Plans what is left of a run. The permission carries over, so the new plan may do no more than the stored one showed. */
-export async function planAgain(context: ActivityContext, { reach }: { reach: string }): Promise<PlanOutcome> {
+export async function planAgain(
+  context: ActivityContext,
+  { reach, changed = [], stale }: { reach: string; changed?: string[]; stale?: boolean },
+): Promise<PlanOutcome> {
   // An earlier attempt may have stored its plan, which is then the one to hold to.
   const shown = await despiteOutages(context, reach, () => permittedPlan(context, { orLater: true }));
   const { spec } = shown;
   const cluster = openCluster(context, spec);
-  const { plan, reachedBy } = await planRequest(cluster, { ...shown.request, spec } as CommandRequest);
+  const request = { ...shown.request, spec } as CommandRequest;
+  // No machine shows that it has had its reboot.
+  if (request.command === 'reboot')
+    request.nodes = stepsOf(shown.plan.steps, 'update').flatMap(({ node: { name } }) =>
+      changed.includes(name) ? [] : name,
+    );
+  const { plan, reachedBy } = await planRequest(cluster, request);
   const overtaken = reachedBy === shown.reachedBy ? [] : [stalePlanProblem('approved')];
   const problems = plan.problems.length > 0 ? plan.problems : [...overtaken, ...beyond(shown.plan, plan, spec)];
   if (problems.length > 0) return { plan: { ...plan, steps: [], problems }, needsApproval: false };
-  const rest = { ...plan, steps: remainingSteps(shown.plan, plan.steps) };
+  const rest = { ...plan, steps: remainingSteps(shown.plan, plan.steps, stale) };
   return { plan: rest, needsApproval: false, version: await storePlan(cluster, { ...shown, plan: rest }) };
 }

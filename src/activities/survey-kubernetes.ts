@@ -6,6 +6,7 @@ import { readNodeLabels, type VersionedNode } from '../adapters/kubernetes/label
 import type { ManifestObject } from '../adapters/kubernetes/manifest.js';
 import { readClusterUid, readNodes } from '../adapters/kubernetes/reads.js';
 import { readWorkloads } from '../adapters/kubernetes/removal.js';
+import { turnRecord } from '../adapters/store/catalog.js';
 import { addressWithin } from '../domain/address.js';
 import type { AppliedRecord } from '../domain/applied.js';
 import { toMs } from '../domain/duration.js';
@@ -21,6 +22,7 @@ import { isUpgradeDue } from '../domain/upgrade/decide.js';
 import { type DeprecatedApi, newApiMinor } from '../domain/upgrade/kubernetes-guards.js';
 import { isCniDue } from './apply-cni.js';
 import { type Cluster, dial } from './cluster.js';
+import { lookAtGates } from './roll/gates.js';
 import { collecting } from './runtime/poll.js';
 import { findKubeconfig } from './secrets.js';
 import { atApiServer } from './upgrade/expected.js';
@@ -31,6 +33,8 @@ interface Wanted {
   /** Whether the plan has work that cannot do without Kubernetes, so that it is worth a kubeconfig of its own. */
   needed: boolean;
   workloads: boolean;
+  /** Whether an open turn is of interest, even where no node goes down. */
+  settles: boolean;
   labels: boolean;
   deprecatedApis: boolean;
   cni: readonly ManifestObject[] | undefined;
@@ -103,9 +107,14 @@ export async function surveyKubernetes(cluster: Cluster, wanted: Wanted): Promis
     if (!deprecatedApis.ok) return unknown(deprecatedApis);
     const nodes = withDeclaredAddresses(spec, listed.value, wanted);
     const due = wanted.cni && (await isCniDue(cluster, spec, api, { uid: uid.value, objects: wanted.cni }));
+    const turn = wanted.settles
+      ? (await collecting([], () => turnRecord(cluster.store, spec).read()))?.value
+      : undefined;
+    const gated = wanted.settles && (wanted.workloads || turn?.state === 'open');
     return {
       kubernetes: {
         state: 'read',
+        gates: gated ? await lookAtGates(cluster, api, { uid: uid.value, nodes }, turn) : undefined,
         uid: uid.value,
         nodes,
         workloads: workloads.value,
@@ -129,8 +138,13 @@ export function whatToAsk(
   const software = comparisons.flatMap((it) => it.software ?? []);
   const upgrades = isUpgradeDue(spec, software);
   return {
-    needed: upgrades || comparisons.some(({ change }) => change),
-    workloads: upgrades || isErasing(command) || comparisons.some(({ change }) => change?.reboot || change?.renames),
+    settles: ['apply', 'update', 'reboot', 'remove', 'replace'].includes(command),
+    needed: upgrades || command === 'reboot' || comparisons.some(({ change }) => change),
+    workloads:
+      upgrades ||
+      command === 'reboot' ||
+      isErasing(command) ||
+      comparisons.some(({ change }) => change?.reboot || change?.renames),
     labels: [...spec.nodes, ...(appliedSpec(applied)?.nodes ?? [])].some(hasLabels),
     deprecatedApis: upgrades && newApiMinor(software) !== undefined,
   };

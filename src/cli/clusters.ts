@@ -42,7 +42,7 @@ function row(it: ClusterSummary): Span[] {
     backupFailure ? paint('red', lastBackup ? `${backup}, failing` : 'failing') : backup,
     nextExpiry ? `${nextExpiry.credential} ${when(nextExpiry.at)}` : '-',
     openRun
-      ? `${openRun.workflow} by ${openRun.startedBy}${openRun.waitsForApproval ? ', waits for an answer' : ''}`
+      ? `${openRun.workflow} by ${openRun.startedBy}${openRun.waitsForApproval ? ', waits for an answer' : openRun.windowOpensAt ? ', waits for its window' : ''}`
       : '-',
   ];
 }

@@ -13,7 +13,7 @@ import { applyOutcome } from './terminal/result-view.js';
 
 async function openRoll(temporal: Temporal, cluster: string): Promise<LatestRun> {
   const latest = await temporal.firstboot.latest(cluster);
-  if (latest?.open && ['applyCluster', 'rollConfig'].includes(latest.run.type)) return latest;
+  if (latest?.open && ['applyCluster', 'rollConfig', 'rebootCluster'].includes(latest.run.type)) return latest;
   throw new UsageError(`No roll or upgrade of ${cluster} is open.`, `See: firstboot status ${cluster}`);
 }
 

@@ -1,8 +1,8 @@
 import { checkPlanPath, writeSavedPlan } from '../cluster-file/saved-plan.js';
 import { newWarnings } from '../domain/config/rules/index.js';
 import type { ClusterDiff } from '../domain/diff/values.js';
-import { describeCounts } from '../domain/plan/describe.js';
 import type { ClusterPlan } from '../domain/plan/plan.js';
+import { describeCounts } from '../domain/plan/summary.js';
 import type { ProblemType } from '../domain/problems.js';
 import { shellWord } from '../domain/shell-word.js';
 import type { Spec } from '../domain/spec/schema.js';

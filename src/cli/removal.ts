@@ -13,6 +13,7 @@ interface Options<Gone = never> {
   confirm?: string;
   wipeDisk?: string[];
   gone?: Gone;
+  ignoreWindow?: boolean;
 }
 
 /** The file has just been edited, so it is rendered as for `up`. */
@@ -23,7 +24,7 @@ async function editedSpec(call: Call<Options<unknown>>): Promise<ChangeRequest> 
   // Without one, the file would be taken for a new cluster's and given new secrets.
   if (source.kind === 'cluster') requireLockFile(source);
   const yes = confirm !== undefined;
-  return { ...(await specToApply(call, source, { yes })), yes };
+  return { ...(await specToApply(call, source, { yes })), yes, ignoreWindow: call.options.ignoreWindow };
 }
 
 export async function remove(call: Call<Options<boolean>>): Promise<Outcome> {

@@ -1,7 +1,8 @@
 import { unwatchFile, watchFile } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { type ClusterFile, readClusterFile } from '../cluster-file/read.js';
 import { parseVersion } from '../domain/config/versions.js';
-import { throwIfAny } from '../domain/problems.js';
+import { listOf, throwIfAny } from '../domain/problems.js';
 import { shellWord } from '../domain/shell-word.js';
 import { RELEASES } from '../simulator/options.js';
 import { type Simulator, startSimulator, type TalosVersion } from '../simulator/simulator.js';
@@ -11,6 +12,7 @@ import type { Outcome } from './session/outcome.js';
 import { loadClusterFile } from './session/target.js';
 import { declaredMachines, listenRefusal } from './simulated-machines.js';
 import { count, problemLines, table } from './terminal/text.js';
+import { Longhorn } from '../simulator/kubernetes/longhorn.js';
 
 /** Slow enough to watch each phase. */
 const TIMES = {
@@ -60,7 +62,18 @@ function followFile(call: Call, path: string, simulator: Simulator, served: Set<
   call.defer(() => unwatchFile(path));
 }
 
-export async function simulate(call: Call): Promise<Outcome> {
+const REBUILD_MS = 10_000;
+
+/** Gives the cluster a volume once its Nodes are there, with a replica on each of the last three. */
+async function addVolume(call: Call, simulator: Simulator, addresses: readonly string[]): Promise<void> {
+  while (!addresses.every((it) => simulator.machine(it).nodeReady))
+    await sleep(WATCH_MS, undefined, { signal: call.signal });
+  const nodes = addresses.slice(-3).map((it) => simulator.machine(it).hostname.toLowerCase());
+  new Longhorn(simulator.kubernetes(), REBUILD_MS).addVolume('data', nodes);
+  call.out.note(`Simulating a Longhorn volume with replicas on ${listOf(nodes)}. See its gate with: firstboot reboot`);
+}
+
+export async function simulate(call: Call<{ longhorn?: boolean }>): Promise<Outcome> {
   const file = await loadClusterFile(call.args[0]);
   const declared = await declaredMachines(file);
   const machines = [...declared.values()];
@@ -74,6 +87,12 @@ export async function simulate(call: Call): Promise<Outcome> {
   );
   call.defer(() => simulator.stop());
   followFile(call, file.path, simulator, new Set([...declared].flatMap(([name, { address }]) => [name, address])));
+  if (call.options.longhorn)
+    addVolume(
+      call,
+      simulator,
+      machines.map(({ address }) => address),
+    ).catch(() => {});
   if (file.content.nodes.some(({ identity }) => identity?.certFingerprint)) {
     call.out.warn(
       'A certFingerprint cannot be simulated, so the nodes that declare one will be refused as WrongMachine.',

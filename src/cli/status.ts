@@ -1,5 +1,5 @@
 import type { LatestRun } from '../client.js';
-import { APPROVAL_PHASE, PAUSED_PHASE } from '../domain/approval.js';
+import { APPROVAL_PHASE, PAUSED_PHASE, WINDOW_PHASE } from '../domain/approval.js';
 import { listAt } from '../domain/config/tree.js';
 import type { RunStatus } from '../domain/status.js';
 import { howToResume } from '../embedded/open-runs.js';
@@ -53,6 +53,8 @@ async function snapshot(call: Call, temporal: Temporal, cluster: string, latest:
     lines.push('', `See its plan and answer it with: firstboot approve ${cluster}, or: firstboot reject ${cluster}`);
   else if (status?.phase === PAUSED_PHASE)
     lines.push('', `Go on with: firstboot continue ${cluster}, or stop it with: firstboot cancel ${cluster}`);
+  else if (status?.phase === WINDOW_PHASE && !interrupted)
+    lines.push('', 'To go on now, run its command again with: --ignore-window');
   else if (interrupted)
     lines.push('', paint('yellow', 'It was interrupted, and stands where this shows.'), howToResume(latest.run));
   else if (!status) lines.push('Start one with: firstboot worker');

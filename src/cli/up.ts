@@ -43,9 +43,9 @@ async function requestOf(call: Call<{ yes?: boolean }>, source: Source): Promise
   return { ...(await specToApply(call, source, { yes })), yes };
 }
 
-export async function up(call: Call<{ yes?: boolean }>): Promise<Outcome> {
+export async function up(call: Call<{ yes?: boolean; ignoreWindow?: boolean }>): Promise<Outcome> {
   const source = await readSource(call.args[0]);
-  const request = await requestOf(call, source);
+  const request = { ...(await requestOf(call, source)), ignoreWindow: call.options.ignoreWindow };
   const { result, ...outcome } = await withTemporal(call, { worker: 'none' }, (temporal) =>
     applyOutcome(changeCluster(call, temporal, 'applyCluster', request.spec, request)),
   );

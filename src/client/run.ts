@@ -19,7 +19,7 @@ import {
   type PlanStatus,
   REJECT,
 } from '../domain/approval.js';
-import { erases } from '../domain/catalog.js';
+import { isApprovedInStore } from '../domain/catalog.js';
 import { at } from '../domain/config/tree.js';
 import { type Problem, ProblemError } from '../domain/problems.js';
 import { parseSpec } from '../domain/spec/parse.js';
@@ -113,9 +113,9 @@ export class ClusterRun<Result = unknown> implements Run<Result> {
     return this.#query(this.handle, PLAN_QUERY);
   }
 
-  /** With the digest of the plan that was seen, no other can be approved. That of a plan which erases goes into the store. */
+  /** With the digest of the plan that was seen, no other can be approved. That of a plan which erases or only reboots goes into the store. */
   async approve(answer: Answer = {}): Promise<PlanStatus> {
-    const { inStore, plan } = erases(this) ? await this.plan() : {};
+    const { inStore, plan } = isApprovedInStore(this) ? await this.plan() : {};
     if (inStore && plan && (answer.digest ?? plan.digest) === plan.digest) {
       const store = openStore(this.#settings.env);
       const approval = {

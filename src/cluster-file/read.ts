@@ -1,4 +1,5 @@
 import { dirname, resolve } from 'node:path';
+import { rollIssues } from '../domain/gates/own.js';
 import { type Problem, ProblemError } from '../domain/problems.js';
 import { fieldName } from '../domain/spec/parse.js';
 import { MAX_SPEC_BYTES, type Spec, type SpecIssue } from '../domain/spec/schema.js';
@@ -83,7 +84,7 @@ export function parseClusterFile(text: string, path: string): ClusterFile {
     ...fileIssues(content),
     ...fileMeshIssues(content),
     ...emptyFields(content, fields),
-    ...(draft.valid ? storeKeyIssues(content, draft.spec) : draft.issues),
+    ...(draft.valid ? [...storeKeyIssues(content, draft.spec), ...rollIssues(draft.spec.roll)] : draft.issues),
   ];
   if (!draft.valid || flaws.length + reader.flaws.length + issues.length > 0) throw refusal(issues);
   const { cluster, store, talosconfigKey, timeouts, nodes } = draft.spec;

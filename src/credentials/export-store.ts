@@ -20,7 +20,7 @@ const READS_AT_ONCE = 16;
 const FOLDERS = ['nodes', 'tls', 'audit', 'state'];
 const KEYS = ['secrets', 'talosconfig', 'kubeconfig', 'cni', MESH_KEY, WEBHOOK_KEY];
 /** These belong to a run, which does not come along, and to the files that this store has written. */
-const LEFT_OUT = ['state/lock', 'state/run', 'nodes/.approval', EXPORTS_KEY];
+const LEFT_OUT = ['state/lock', 'state/run', 'state/turn', 'nodes/.approval', EXPORTS_KEY];
 
 function keysNamedBy(spec: Spec): string[] {
   const { talosconfigKey, kubeconfig, alerts } = spec;

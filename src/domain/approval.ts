@@ -20,6 +20,8 @@ export interface ApplyOptions {
   plan?: string | undefined;
   /** A program is about to answer. The run keeps its lock for a moment, so that it need not plan twice. */
   attended?: boolean | undefined;
+  /** Change nodes outside `roll.window`. */
+  ignoreWindow?: boolean | undefined;
 }
 
 /** The optional argument of `approve` and `reject`. */
@@ -43,7 +45,12 @@ export interface PlanStatus {
 }
 
 const optionsSchema = z
-  .strictObject({ yes: z.boolean().optional(), plan: digestSchema.optional(), attended: z.boolean().optional() })
+  .strictObject({
+    yes: z.boolean().optional(),
+    plan: digestSchema.optional(),
+    attended: z.boolean().optional(),
+    ignoreWindow: z.boolean().optional(),
+  })
   .nullish();
 
 export function parseApplyOptions(input: unknown): ApplyOptions {
@@ -52,7 +59,7 @@ export function parseApplyOptions(input: unknown): ApplyOptions {
   throw new ProblemError({
     type: 'InvalidSpec',
     message:
-      'The second argument must be an object such as {"yes": true}, with at most "plan", a plan\'s digest, and "attended" beside it.',
+      'The second argument must be an object such as {"yes": true}, with at most "plan", a plan\'s digest, "attended" and "ignoreWindow" beside it.',
     next: 'Nothing was changed. Correct it and start again.',
   });
 }
@@ -63,6 +70,8 @@ export const CONTINUE = 'continue';
 /** The query for a `PauseState`. */
 export const PAUSE_QUERY = 'pauseState';
 export const PAUSED_PHASE = 'paused';
+/** The phase of a run that waits for `roll.window`. */
+export const WINDOW_PHASE = 'window';
 
 /** `requested`: the run finishes the nodes that it has begun, and starts no other. */
 export type PauseState = 'none' | 'requested' | 'paused';

@@ -10,6 +10,7 @@ import type { DestroyInput, RemovalInput, RemoveInput, ReplaceInput } from './re
 import type { DestroyResult, RemoveResult, ReplaceResult } from './removal/types.js';
 import type { RestoreInput, RestoreResult } from './restore/types.js';
 import type { ApplyResult, FirstBootResult } from './results.js';
+import type { RebootInput } from './roll/request.js';
 import type { RollResult } from './roll/types.js';
 import type { SpecInput } from './spec/schema.js';
 import type { RenewResult } from './verify/lifetimes.js';
@@ -20,6 +21,7 @@ export interface Workflows {
   applyCluster: (spec: SpecInput, options?: ApplyOptions) => Promise<ApplyResult>;
   firstBoot: (spec: SpecInput, options?: ApplyOptions) => Promise<FirstBootResult>;
   rollConfig: (spec: SpecInput, options?: ApplyOptions) => Promise<RollResult>;
+  rebootCluster: (input: RebootInput, options?: ApplyOptions) => Promise<RollResult>;
   retireBootstrap: (input: RetireInput, options?: ApplyOptions) => Promise<RetireResult>;
   restoreCluster: (input: RestoreInput, options?: ApplyOptions) => Promise<RestoreResult>;
   planRestore: (input: RestoreInput) => Promise<RestorePlan>;
@@ -45,6 +47,7 @@ export const TAKES_LOCK = {
   applyCluster: true,
   firstBoot: true,
   rollConfig: true,
+  rebootCluster: true,
   retireBootstrap: true,
   restoreCluster: true,
   planRestore: false,
@@ -76,4 +79,9 @@ export const ERASING_COMMANDS = new Map([
 
 export function erases({ type }: { type: string }): boolean {
   return ERASING_COMMANDS.has(type);
+}
+
+/** Whether the store has to hold the approval of such a run's plan. */
+export function isApprovedInStore({ type }: { type: string }): boolean {
+  return erases({ type }) || type === 'rebootCluster';
 }

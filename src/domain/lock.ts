@@ -17,7 +17,15 @@ export const lockRecordSchema = z.object({
   /** It lapses once another run has watched it stay unrenewed for this long, so no two clocks have to agree. */
   lapseMs: z.number().max(3_600_000),
   /** Set where the run gave up the lock to wait for approval, or paused. That audit record gets its outcome. */
-  approval: z.object({ until: z.string(), auditKey: z.string(), paused: z.boolean().optional() }).optional(),
+  approval: z
+    .object({
+      until: z.string(),
+      auditKey: z.string(),
+      paused: z.boolean().optional(),
+      /** Set where it waits for its window: the nodes that it has changed so far. */
+      changed: z.array(z.string()).optional(),
+    })
+    .optional(),
 });
 
 export type LockRecord = z.output<typeof lockRecordSchema>;

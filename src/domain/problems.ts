@@ -25,6 +25,8 @@ export const PROBLEM_TYPES = [
   'InstallFailed',
   'ConvergenceTimeout',
   'QuorumAtRisk',
+  'GateTimeout',
+  'NodeRegressed',
   'DrainBlocked',
   'DrainTimeout',
   'UnsafeUpgrade',

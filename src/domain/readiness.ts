@@ -7,6 +7,7 @@ export interface KubernetesNode {
   controlPlane: boolean;
   ready: boolean;
   cordoned: boolean;
+  zone?: string | undefined;
   taints?: { key: string; effect: string }[];
   /** The declared address of its machine, where that is none of `addresses` and the machine has claimed it. */
   declaredAt?: string | undefined;

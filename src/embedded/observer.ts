@@ -1,6 +1,6 @@
 import { fileURLToPath } from 'node:url';
 import type { Client } from '@temporalio/client';
-import { NativeConnection, Runtime, Worker } from '@temporalio/worker';
+import { DefaultLogger, type History, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import type { LocalActivities } from '../activities/index.js';
 import type { Environment } from '../adapters/home.js';
 import { registerSearchAttributes } from '../adapters/temporal/search-attributes.js';
@@ -29,6 +29,7 @@ export async function startObserver(
     workflowBundle: { codePath: WORKFLOW_BUNDLE },
     activities,
     enableNonLocalActivities: false,
+    workflowFailureErrorTypes: { '*': ['NondeterminismError'] },
     // A cached run would be offered to this worker first, after it has gone.
     maxCachedWorkflows: 0,
   });
@@ -37,4 +38,19 @@ export async function startObserver(
     worker.shutdown();
     return ended;
   };
+}
+
+/** Whether this firstboot's workflows are sure not to make this history. A server whose run has stalled does not say why. */
+export async function failsToReplay(history: History): Promise<boolean> {
+  try {
+    Runtime.install({
+      logger: new DefaultLogger('ERROR', () => {}),
+      shutdownSignals: [],
+      telemetryOptions: { logging: { filter: 'ERROR', forward: {} } },
+    });
+    await Worker.runReplayHistory({ workflowBundle: { codePath: WORKFLOW_BUNDLE } }, history);
+    return false;
+  } catch (error) {
+    return error instanceof Error && error.name === 'DeterminismViolationError';
+  }
 }

@@ -12,7 +12,7 @@ import { manifestFactsOf } from '../domain/config/manifest.js';
 import { findFaults, type Finding, judge, RULES, sentenceOf, warningsOf } from '../domain/config/rules/index.js';
 import type { Rendered, RuleCluster, RuleNode } from '../domain/config/rules/rule.js';
 import { setsField } from '../domain/config/setting.js';
-import { UNMANAGED_PODS } from '../domain/plan/guards.js';
+import { UNMANAGED_PODS } from '../domain/gates/drain.js';
 import type { Problem } from '../domain/problems.js';
 import { fieldName } from '../domain/spec/parse.js';
 import type { Spec } from '../domain/spec/schema.js';

@@ -24,6 +24,8 @@ export interface Call {
   /** Of an apply's text without trailing white space. */
   digest?: string;
   mode?: string;
+  /** A reboot or an upgrade that does not use kexec. */
+  powercycle?: boolean;
   dryRun?: boolean;
   /** A bootstrap asked for a recovery. */
   recover?: boolean;

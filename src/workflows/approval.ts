@@ -17,8 +17,8 @@ import {
 } from '../domain/approval.js';
 import { textAt } from '../domain/config/tree.js';
 import { toMs } from '../domain/duration.js';
-import { describePlan } from '../domain/plan/describe.js';
 import type { AnyPlan } from '../domain/plan/plan.js';
+import { describePlan } from '../domain/plan/summary.js';
 import { ProblemError } from '../domain/problems.js';
 import type { Spec } from '../domain/spec/schema.js';
 import { failureOf } from './run/failures.js';
@@ -59,7 +59,7 @@ export class Approval {
           this.#take(verdict, answerIn(value));
           await condition(() => !this.#given);
           if (this.#status.approval !== 'waiting') return { ...this.#status, plan: undefined };
-          const message = 'This plan erases, so its approval has to be in the store. The run still waits.';
+          const message = 'The approval of this plan has to be in the store. The run still waits.';
           throw failureOf([
             { type: 'SpecNotPrepared', message, next: `Run: firstboot approve ${this.#status.plan?.cluster}` },
           ]);

@@ -99,13 +99,15 @@ export function provisionChild(turn: InstallTurn): Promise<Outcome<'applied' | '
 /** Runs `changeNode`, and shows it on the node's line. */
 async function changeChild(run: Run, turn: ChangeTurn): Promise<Outcome<RollAction>> {
   const { node, drain, talos, components } = turn;
-  const verb = talos
-    ? 'Upgrade Talos on'
-    : components
-      ? 'Upgrade Kubernetes on'
-      : drain
-        ? 'Drain and update'
-        : 'Update';
+  const verb = turn.rebootOnly
+    ? 'Reboot'
+    : talos
+      ? 'Upgrade Talos on'
+      : components
+        ? 'Upgrade Kubernetes on'
+        : drain
+          ? 'Drain and update'
+          : 'Update';
   run.node(node.name, drain ? 'draining' : 'rolling', drain ? 'its pods to leave' : 'it to take the pinned config');
   const outcome = await nodeChild<typeof changeNode>(
     'changeNode',
@@ -122,18 +124,50 @@ async function changeChild(run: Run, turn: ChangeTurn): Promise<Outcome<RollActi
   };
 }
 
-/**
- * Changes batch after batch. It stops after the first in which a node fails, or after which the roll is to pause. Nodes
- * without an outcome are untouched.
- */
-export async function changeBatches(run: Run, batches: ChangeTurn[][], pause?: Pause): Promise<Outcome<RollAction>[]> {
-  const outcomes: Outcome<RollAction>[] = [];
-  for (const batch of batches) {
-    outcomes.push(...(await allEnded(batch.map((turn) => changeChild(run, turn)))));
-    if (outcomes.some((outcome) => 'problems' in outcome) || pause?.requested || batch.some((turn) => turn.pause))
-      break;
+/** What a run knows of its window. */
+export interface Pace {
+  closesAt: number;
+  longestMs: number;
+}
+
+export function fits({ closesAt, longestMs }: Pace): boolean {
+  return Date.now() + longestMs < closesAt;
+}
+
+/** Waits until the gates permit a turn, and shows that on its node's line. */
+export async function awaitGates(run: Run, { step, node, timeouts }: Turn, budget: string): Promise<void> {
+  run.node(node.name, 'gates');
+  const shown = { summary: `Check the gates before ${label(node)}`, waitingFor: 'the gates', node: node.name, budget };
+  try {
+    await run.step('passGates', { step, node: node.name, reach: timeouts.reach }, shown);
+  } finally {
+    run.node(node.name, 'pending');
   }
-  return outcomes;
+}
+
+/**
+ * Changes batch after batch. It stops after the first in which a node fails, after which the roll is to pause, or which
+ * the gates or the window hold. Nodes without an outcome are untouched.
+ */
+export async function changeBatches(run: Run, batches: ChangeTurn[][], pace: Pace, pause?: Pause): Promise<Changed> {
+  const changed: Changed = { outcomes: [], held: [], longestMs: pace.longestMs };
+  for (const batch of batches) {
+    const gated = batch.find(({ gates }) => gates);
+    if (gated?.gates) changed.held = await awaitGates(run, gated, gated.gates).then(() => [], problemsOf);
+    if (changed.held.length > 0 || !fits({ ...pace, longestMs: changed.longestMs })) break;
+    const began = Date.now();
+    changed.outcomes.push(...(await allEnded(batch.map((turn) => changeChild(run, turn)))));
+    changed.longestMs = Math.max(changed.longestMs, Date.now() - began);
+    if (changed.outcomes.some((it) => 'problems' in it) || pause?.requested || batch.some((turn) => turn.pause)) break;
+  }
+  return changed;
+}
+
+export interface Changed {
+  outcomes: Outcome<RollAction>[];
+  /** Why the gates held the next batch. */
+  held: Problem[];
+  longestMs: number;
 }
 
 /** Holds the children of a part of a large cluster, so that no single history grows with the whole of it. */
@@ -149,11 +183,13 @@ export function changeGroup({
   cluster,
   lock,
   batches,
+  pace,
 }: {
   cluster: string;
   lock: HeldLock | undefined;
   batches: ChangeTurn[][];
-}): Promise<Outcome<RollAction>[]> {
+  pace: Pace;
+}): Promise<Changed> {
   return withRun((run) => {
     const pause = new Pause();
     run.lock = lock;
@@ -162,6 +198,6 @@ export function changeGroup({
       batches.flat().map(({ node }) => node),
     );
     run.phase('workers');
-    return changeBatches(run, batches, pause);
+    return changeBatches(run, batches, pace, pause);
   });
 }

@@ -10,6 +10,7 @@ import {
   type ReplaceInput,
 } from '../domain/removal/request.js';
 import { parseRestoreInput, type RestoreInput } from '../domain/restore/types.js';
+import { parseRebootInput, type RebootInput } from '../domain/roll/request.js';
 import { parseSpec } from '../domain/spec/parse.js';
 import type { SpecInput } from '../domain/spec/schema.js';
 import { changing, makePlan } from './changing.js';
@@ -17,6 +18,7 @@ import {
   applyResult,
   bootResult,
   destroyResult,
+  rebootResult,
   removeResult,
   replaceResult,
   restoreResult,
@@ -38,6 +40,12 @@ export const firstBoot = changing(ofSpec('install'), bootResult);
 
 /** The part of `applyCluster` that brings configured nodes to their pins. It installs no machine. */
 export const rollConfig = changing(ofSpec('update'), rollResult);
+
+/** Gives nodes their turn, with no config sent. */
+export const rebootCluster = changing(
+  (input: RebootInput) => ({ command: 'reboot', ...parseRebootInput(input) }),
+  rebootResult,
+);
 
 /** Takes out a node that the spec no longer declares. */
 export const removeNode = changing(

@@ -8,6 +8,7 @@ function lazily<Args extends unknown[], Result>(load: () => Promise<(...args: Ar
 export const applyCluster = lazily(async () => (await import('./commands.js')).applyCluster);
 export const firstBoot = lazily(async () => (await import('./commands.js')).firstBoot);
 export const rollConfig = lazily(async () => (await import('./commands.js')).rollConfig);
+export const rebootCluster = lazily(async () => (await import('./commands.js')).rebootCluster);
 export const removeNode = lazily(async () => (await import('./commands.js')).removeNode);
 export const replaceNode = lazily(async () => (await import('./commands.js')).replaceNode);
 export const destroyCluster = lazily(async () => (await import('./commands.js')).destroyCluster);

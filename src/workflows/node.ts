@@ -32,6 +32,9 @@ export interface ChangeTurn extends Turn, Pick<UpdateStep, 'from' | 'to' | 'drai
   talos?: UpdateStep['talos'];
   sendOnly?: true | undefined;
   pause?: true | undefined;
+  rebootOnly?: true | undefined;
+  /** Where the gates hold this turn: the longest that they may take. */
+  gates?: string | undefined;
   components?: StageStep['components'];
 }
 
@@ -112,7 +115,9 @@ export function changeNode(turn: ChangeTurn): Promise<RollAction> {
       act(
         'applyChange',
         'applying',
-        guarded('Send', `${name} ${components ? `its new ${components.join(' and ')}` : 'its pinned config'}`),
+        turn.rebootOnly
+          ? guarded('Reboot', name)
+          : guarded('Send', `${name} ${components ? `its new ${components.join(' and ')}` : 'its pinned config'}`),
       );
     const upgrade = async (to: string, lastTry: boolean): Promise<void> => {
       const installed = await act('installTalos', 'upgrading', guarded('Install', `Talos ${to} on ${name}`), {

@@ -60,6 +60,12 @@ export function rollResult(walk: Walk): RollResult {
   return { ...result, ...warned(warnings.flatMap((it) => it || [])) };
 }
 
+export function rebootResult(walk: Walk): RollResult {
+  const { nodes, cluster, warnings = [] } = rolled(walk);
+  const behind = walk.first.notUpgraded ?? [];
+  return { cluster, nodes, converged: behind.length === 0, ...warned([...warnings, ...behind]) };
+}
+
 export function bootResult({ first, installed, done, warnings }: Walk): FirstBootResult {
   return {
     cluster: first.cluster,

@@ -8,10 +8,12 @@ import { undeclaredWarning } from '../domain/readiness.js';
 import type { Spec } from '../domain/spec/schema.js';
 import { controlPlanesOf, membersOf } from '../domain/spec/views.js';
 import { PULLS_AT_ONCE } from '../domain/upgrade/steps.js';
+import { awaitWindow, settle } from './between.js';
+import { leave, resetAll } from './leaving.js';
 import { TRANSFER_BUDGET } from './run/activity.js';
 import { failureOf, problemsOf, together } from './run/failures.js';
 import type { ShownActivity } from './run/run.js';
-import { leave, provision, resetAll, updateNodes, upgradeKubernetes } from './turns.js';
+import { provision, updateNodes, upgradeKubernetes } from './turns.js';
 import { Walk } from './walk.js';
 
 /** A DaemonSet replaces its pods one at a time. */
@@ -32,7 +34,7 @@ function shown(
   return { summary, waitingFor, budget };
 }
 
-async function passGates(walk: Walk, { gates, voters }: StepOf<'gates'>): Promise<void> {
+async function passClosingGates(walk: Walk, { gates, voters }: StepOf<'gates'>): Promise<void> {
   const { run, spec, done, warnings } = walk;
   const { timeouts } = spec;
   const names = voters ?? controlPlanesOf(spec).map(({ name }) => name);
@@ -108,7 +110,8 @@ const STEPS: { [Kind in PlanStep['kind']]: Take<Kind> } = {
   kubernetes: upgradeKubernetes,
   leave,
   reset: resetAll,
-  gates: passGates,
+  gates: passClosingGates,
+  settle: (walk) => settle(walk, walk.index),
   async planAgain(walk) {
     await walk.planAgain();
     return 0;
@@ -124,9 +127,14 @@ const STEPS: { [Kind in PlanStep['kind']]: Take<Kind> } = {
   async adoptRebuilt(walk, _, { reach }) {
     walk.warnings.push(await walk.act('adoptRebuilt', shown(walk, undefined, 'the ledger', reach)));
   },
-  async snapshot(walk) {
-    const { backup } = await walk.act('takeSnapshot', shown(walk, 'snapshot', 'a snapshot of etcd', TRANSFER_BUDGET));
-    walk.audit.note('snapshot', (walk.done.snapshot = backup.id));
+  async snapshot(walk): Promise<number | void> {
+    if (await awaitWindow(walk)) return 0;
+    const { backup, warnings = [] } = await walk.act(
+      'takeSnapshot',
+      shown(walk, 'snapshot', 'a snapshot of etcd', TRANSFER_BUDGET),
+    );
+    if (backup) walk.audit.note('snapshot', (walk.done.snapshot = backup.id));
+    else walk.warnings.push(...warnings);
   },
   async pull(walk, { nodes }, { converge }) {
     const budget = `${Math.ceil(nodes.length / PULLS_AT_ONCE) * toMs(converge)}ms`;

@@ -1,5 +1,6 @@
 // The steps in which each node has a turn of its own, as a child.
 import { CancellationScope, isCancellation, sleep, workflowInfo } from '@temporalio/workflow';
+import { isGated } from '../domain/gates/steps.js';
 import { groupsOf } from '../domain/group.js';
 import type { Hardware } from '../domain/identity.js';
 import { hardwareIn } from '../domain/plan/members.js';
@@ -7,31 +8,29 @@ import { isErasing } from '../domain/plan/plan.js';
 import {
   type AwaitStep,
   type InstallStep,
-  type LeaveStep,
   type PlanStep,
   type StageStep,
   stepNode,
   type StepNode,
   type UpdateStep,
 } from '../domain/plan/steps.js';
-import { label, listOf, nodeProblem, type Problem, ProblemError, throwIfAny } from '../domain/problems.js';
-import { OUTCOMES } from '../domain/removal/action.js';
+import { listOf, type Problem, throwIfAny } from '../domain/problems.js';
 import { chunks } from '../domain/roll/order.js';
-import type { RollAction } from '../domain/roll/types.js';
+import { awaitWindow, gateBudget, settle } from './between.js';
 import {
   BEHIND_CONTROL_PLANES,
   changeBatches,
+  type Changed,
   type changeGroup,
   CROWD,
   executeOwnChild,
-  nodeChild,
   nodeWorkflowId,
   type Outcome,
   provisionChild,
   type provisionGroup,
 } from './children.js';
-import type { ChangeTurn, InstallTurn, leaveNode, Turn } from './node.js';
-import { allEnded, failureOf, problemsOf } from './run/failures.js';
+import type { ChangeTurn, InstallTurn, Turn } from './node.js';
+import { allEnded, problemsOf } from './run/failures.js';
 import { Walk } from './walk.js';
 
 const MOST_DIRECT_CHILDREN = 200;
@@ -40,7 +39,7 @@ const INSTALLS_IN_A_GROUP = 100;
 const CHANGES_IN_A_GROUP = 30;
 const HEAD_START_MS = 1000;
 
-function turnOf({ run, spec, plan }: Walk, step: number, node: StepNode, hardware?: Hardware): Turn {
+export function turnOf({ run, spec, plan }: Walk, step: number, node: StepNode, hardware?: Hardware): Turn {
   const planned = hardware ? undefined : plan.nodes.find(({ name }) => name === node.name);
   const { reach, converge } = spec.timeouts;
   return {
@@ -54,7 +53,7 @@ function turnOf({ run, spec, plan }: Walk, step: number, node: StepNode, hardwar
 }
 
 /** The present step, and those after it for as long as they pass the test, each with its index. */
-function stepsFromHere<Step extends PlanStep>(
+export function stepsFromHere<Step extends PlanStep>(
   { plan, index }: Walk,
   test: (step: PlanStep) => step is Step,
 ): [Step, number][] {
@@ -141,18 +140,18 @@ export async function provision(walk: Walk, first: InstallStep | AwaitStep): Pro
 }
 
 /** As `changeBatches`, in a child of its own. */
-async function changeInGroup({ run, spec, pause }: Walk, batches: ChangeTurn[][]): Promise<Outcome<RollAction>[]> {
+async function changeInGroup({ run, spec, pause, window }: Walk, batches: ChangeTurn[][]): Promise<Changed> {
   const nodes = batches.flat().map(({ node }) => node);
   const workflowId = `${workflowInfo().workflowId}/roll/${nodes[0]?.address}`;
   run.inGroup(workflowId, `${nodes.length} workers, which ${workflowId} shows`);
   const ending = executeOwnChild<typeof changeGroup>('changeGroup', {
     workflowId,
-    args: [{ cluster: spec.cluster, lock: run.lock, batches }],
+    args: [{ cluster: spec.cluster, lock: run.lock, batches, pace: window }],
     staticSummary: `Update ${nodes.length} workers, from ${nodes[0]?.name}`,
   });
-  const outcomes = await pause.passedOnTo(workflowId, ending);
-  if (outcomes.every((outcome) => 'action' in outcome)) run.inGroup(undefined);
-  return outcomes;
+  const changed = await pause.passedOnTo(workflowId, ending);
+  if (changed.outcomes.every((outcome) => 'action' in outcome)) run.inGroup(undefined);
+  return changed;
 }
 
 /** Changes a part of the batches, and fails if a node does. Returns the batches that it has got to. */
@@ -163,7 +162,11 @@ async function changePart(walk: Walk, batches: ChangeTurn[][], grouped: boolean)
     run.node(node.name, 'rolling');
     audit.node(node.name, { action: 'started', after: null });
   }
-  const outcomes = await (grouped ? changeInGroup(walk, batches) : changeBatches(run, batches));
+  const { outcomes, held, longestMs } = await (grouped
+    ? changeInGroup(walk, batches)
+    : changeBatches(run, batches, walk.window));
+  walk.window.longestMs = longestMs;
+  walk.unsettled = turns.find(({ gates }) => gates)?.step ?? walk.unsettled;
   const ended = new Map(outcomes.map((outcome) => [outcome.name, outcome]));
   for (const {
     node: { name },
@@ -186,9 +189,10 @@ async function changePart(walk: Walk, batches: ChangeTurn[][], grouped: boolean)
   );
   const rest = untouched.length > 0 ? ` The roll stopped there, and left ${listOf(untouched)} untouched.` : '';
   throwIfAny(
-    outcomes
-      .flatMap((it) => ('problems' in it ? it.problems : []))
-      .map((it) => ({ ...it, message: it.message + rest })),
+    [...outcomes.flatMap((it) => ('problems' in it ? it.problems : [])), ...held].map((it) => ({
+      ...it,
+      message: it.message + rest,
+    })),
   );
   return batches.filter((batch) => batch.some(({ node }) => ended.has(node.name)));
 }
@@ -201,10 +205,13 @@ async function changeAll(walk: Walk, batches: ChangeTurn[][], next: number): Pro
     const [batch] = rest;
     // A mesh whose keys are half changed has links down, so that is never held.
     if (pause.requested && !batch.some(({ sendOnly }) => sendOnly) && !isErasing(walk.plan.command)) {
+      await settle(walk);
       await pause.hold(walk, listOf(batch.map(({ node }) => node.name)));
       await walk.planAgain();
       return 0;
     }
+    if (batch.some(({ sendOnly }) => sendOnly)) walk.ignoreWindow();
+    if (await awaitWindow(walk, batch[0]?.step)) return 0;
     const workers = batch[0]?.node.role === 'worker';
     run.phase(workers ? 'workers' : 'control planes');
     const size = workers && grouped ? Math.ceil(CHANGES_IN_A_GROUP / spec.roll.workerBatch) : 1;
@@ -212,21 +219,27 @@ async function changeAll(walk: Walk, batches: ChangeTurn[][], next: number): Pro
     if (done.flat().some((turn) => turn.pause)) pause.request();
     rest = rest.slice(done.length);
   }
+  await settle(walk);
   return next;
 }
 
 export function updateNodes(walk: Walk, first: UpdateStep): Promise<number> {
   const steps = stepsFromHere(walk, (it): it is UpdateStep => it.kind === 'update' && it.sendOnly === first.sendOnly);
   const batches = groupsOf(steps, ([{ batch }]) => String(batch)).map((batch) =>
-    batch.map(([{ node, hardware, from, to, drain, talos, sendOnly, pause }, index]) => ({
-      ...turnOf(walk, index, node, hardware),
-      from,
-      to,
-      drain,
-      talos,
-      sendOnly,
-      pause,
-    })),
+    batch.map(([step, index]) => {
+      const { node, hardware, from, to, drain, talos, sendOnly, pause, rebootOnly } = step;
+      return {
+        ...turnOf(walk, index, node, hardware),
+        gates: isGated(step) && walk.plan.gates.etcd ? gateBudget(walk.spec) : undefined,
+        rebootOnly,
+        from,
+        to,
+        drain,
+        talos,
+        sendOnly,
+        pause,
+      };
+    }),
   );
   return changeAll(walk, batches, walk.index + steps.length);
 }
@@ -242,74 +255,4 @@ export function upgradeKubernetes(walk: Walk, { components, batches }: StageStep
     }),
   );
   return changeAll(walk, turns, walk.index + 1);
-}
-
-/** Takes one machine out of a cluster that stays, and out of the records. */
-export async function leave(walk: Walk, { node, hardware, action }: LeaveStep): Promise<void> {
-  const { run, audit, spec, plan } = walk;
-  const writing = { waitingFor: 'the applied record to be written', budget: spec.timeouts.reach };
-  run.show(spec.cluster, [node]);
-  run.phase('leaving');
-  audit.note('departure', `${label(node)}: started`);
-  await walk.act('recordLeaving', { summary: `Record that ${label(node)} leaves`, ...writing });
-  run.node(node.name, action === 'reset' || action === 'stop' ? 'draining' : 'leaving', 'it to leave the cluster');
-  const turn = {
-    ...turnOf(walk, walk.index, node, hardware),
-    action,
-    isEndpoint: 'isEndpoint' in plan && plan.isEndpoint,
-  };
-  const outcome = await nodeChild<typeof leaveNode>('leaveNode', turn, `Take ${label(node)} out of the cluster`);
-  if ('problems' in outcome) throw failureOf(outcome.problems);
-  walk.warnings.push(...outcome.action);
-  run.uncordoned(node.name);
-  run.node(node.name, OUTCOMES[action]);
-  audit.note('departure', `${label(node)}: ${OUTCOMES[action]}`);
-  await walk.act('recordDeparted', {
-    summary: `Take ${label(node)} out of the records and the talosconfig`,
-    ...writing,
-  });
-  if (action !== 'stop' || !('again' in plan) || plan.command !== 'replace' || plan.successor) return;
-  const evidence = 'has left the cluster and is stopped. It is a container, which Talos cannot erase';
-  throw new ProblemError(
-    nodeProblem(
-      'ResetFailed',
-      node,
-      evidence,
-      `Delete it with its volumes, start a new one at its address, then run: ${plan.again}`,
-    ),
-  );
-}
-
-/** Resets a batch of the machines of a cluster that ends. */
-export async function resetAll(walk: Walk, first: LeaveStep): Promise<number> {
-  const { run, audit, spec } = walk;
-  const steps = stepsFromHere(walk, (it): it is LeaveStep => it.kind === 'reset' && it.batch === first.batch);
-  run.show(
-    spec.cluster,
-    steps.map(([{ node }]) => node),
-  );
-  run.phase(first.node.role === 'worker' ? 'workers' : 'control planes');
-  const reset = async ([{ node, action }, index]: [LeaveStep, number]): Promise<Problem[]> => {
-    const summary = `Reset ${label(node)} to maintenance mode`;
-    const shown = {
-      summary,
-      waitingFor: 'it to be in maintenance mode',
-      node: node.name,
-      budget: spec.timeouts.converge,
-      crowd: steps.length,
-    };
-    run.node(node.name, 'resetting');
-    audit.node(node.name, { action: 'started' });
-    try {
-      if (action !== 'forget') await walk.act('resetMachine', shown, {}, index);
-    } catch (error) {
-      audit.node(node.name, { action: 'failed' });
-      return problemsOf(error, node.name);
-    }
-    run.node(node.name, OUTCOMES[action]);
-    audit.node(node.name, { action: OUTCOMES[action] });
-    return [];
-  };
-  throwIfAny((await allEnded(steps.map(reset))).flat());
-  return walk.index + steps.length;
 }

@@ -9,6 +9,7 @@ import type { BootstrapOutcome, KubeconfigSummary } from '../domain/results.js';
 import type { RollAction } from '../domain/roll/types.js';
 import type { Spec } from '../domain/spec/schema.js';
 import type { Member } from '../domain/spec/views.js';
+import type { Pace } from './children.js';
 import { Pause } from './pause.js';
 import { Audit } from './run/audit.js';
 import type { Change } from './run/lock.js';
@@ -48,6 +49,10 @@ export class Walk implements Change {
   readonly changed = new Map<string, RollAction>();
   /** The backups of what a restore has replaced. */
   readonly saved = new Set<string>();
+  /** Until when turns may begin, and the longest that one has taken. */
+  readonly window: Pace = { closesAt: 0, longestMs: 0 };
+  /** The step of the last turn that the gates have not looked back on. */
+  unsettled: number | undefined;
   /** The workers that are being installed beside the steps. It resolves to their problems. */
   background: { ended: Promise<Problem[]>; scope: CancellationScope } | undefined;
 
@@ -71,6 +76,11 @@ export class Walk implements Change {
     return this.plan.steps[this.index];
   }
 
+  /** For what must not stop halfway, or must not wait at all. */
+  ignoreWindow(): void {
+    this.window.closesAt = Number.MAX_SAFE_INTEGER;
+  }
+
   /** Runs an activity of the present step. It reads the step from the store, and takes nothing of it from here. */
   act<Name extends StepActivity>(
     name: Name,
@@ -86,7 +96,7 @@ export class Walk implements Change {
   }
 
   /** Looks at the machines again, and goes on with the first step of a plan that does no more than this one showed. */
-  async planAgain(): Promise<void> {
+  async planAgain({ stale = false } = {}): Promise<void> {
     const { reach } = this.spec.timeouts;
     this.run.phase('preflight');
     const shown = {
@@ -94,7 +104,11 @@ export class Walk implements Change {
       waitingFor: 'the checks of the pins, configs and machines',
       budget: reach,
     };
-    const { plan, version } = await this.run.step('planAgain', { reach }, shown);
+    const { plan, version } = await this.run.step(
+      'planAgain',
+      { reach, stale, changed: this.plan.command === 'reboot' ? [...this.changed.keys()] : [] },
+      shown,
+    );
     throwIfAny(plan.problems);
     this.plan = plan;
     this.#begin(version);

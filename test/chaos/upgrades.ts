@@ -16,7 +16,7 @@ export const beginUpgrade: Story = async (lab) => {
   for (const { name } of spec.nodes) await lab.pin(name, lab.config(name, { patch: naming(name, versions) }));
   const controlPlanes = spec.nodes.filter(({ role }) => role === 'controlplane').map(({ address }) => address);
   // A call that may have been sent is waited for in multiples of timeouts.call.
-  const settings = { roll: { allowDowntime: true }, timeouts: { call: '5s' } };
+  const settings = { roll: { allowDowntime: true, soak: '1s' }, timeouts: { call: '5s' } };
 
   const nodeFaults = ({ name, address }: (typeof spec.nodes)[number]): (string | false)[] => {
     const machine = lab.machine(name);

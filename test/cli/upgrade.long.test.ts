@@ -7,7 +7,7 @@ const newSite = sites();
 const { service } = harness(async () => ({ workerEnv: { FIRSTBOOT_REQUIRE_PREPARED: 'true' } }));
 
 test('new versions in the file are planned, and their upgrade is paused and continued', async () => {
-  const site = await newSite({ env: service.env, workers: 1, file: { roll: { allowDowntime: true } } });
+  const site = await newSite({ env: service.env, workers: 1, file: { roll: { allowDowntime: true, soak: '1s' } } });
   const { cli, name, sim } = site;
   await site.up();
   expect(await cli.run(['continue'])).toMatchObject({ stderr: expect.stringContaining('No roll or upgrade') });

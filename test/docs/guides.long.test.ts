@@ -25,6 +25,8 @@ afterAll(async () => {
 
 const NOT_RUN = {
   'compose.md#First start': 'It needs Docker.',
+  'maintenance.md#Add a gate': 'It needs VolSync.',
+  'maintenance.md#Keep to a window': 'It would wait until Sunday.',
   'backup.md#Without firstboot': 'It has no command of firstboot.',
 };
 
@@ -86,6 +88,10 @@ describe('one person', () => {
     expect(await reader.follow('change-config.md#Add a node')).toMatch(/^w2 +Ready /m);
   });
 
+  test('reboots every node', async () => {
+    expect(await reader.follow('maintenance.md#Reboot')).toContain('Rebooted cp1, cp2, cp3, w1, w2.');
+  });
+
   test('finds nothing to change with the commands for a newer firstboot', async () => {
     sim.journal.clear();
     await reader.follow('../../CHANGELOG.md#Upgrade from 0.2.0');
@@ -95,6 +101,7 @@ describe('one person', () => {
   test('upgrades Talos and Kubernetes', async () => {
     // The pinned talosctl renders no config for the next minor version.
     reader.own.set('v1.13.9', 'v1.12.7');
+    reader.edit((file) => void (file.roll = { ...file.roll, soak: '1s' }));
     await reader.follow('upgrade.md#The edit');
     expect(await reader.follow('upgrade.md#The plan, as a comment')).toContain('Upgrade kube-apiserver');
     await reader.follow('upgrade.md#The approval');

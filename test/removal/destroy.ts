@@ -44,7 +44,7 @@ test.concurrent('the ledger is retired only once every control plane is empty or
   expect(await it.ledger()).toMatchObject({ state: 'confirmed' });
   it.machine('cp2').setFaults({ dropsResets: false });
   expect(await destroy(it, { gone: ['cp3'] })).toMatchObject({
-    warnings: [expect.stringContaining('was not erased'), expect.stringContaining('no last backup')],
+    warnings: [expect.stringContaining('was not erased'), expect.stringContaining('a last backup may lack writes')],
   });
   expect(await it.ledger()).toMatchObject({ state: 'retired' });
 });
@@ -88,4 +88,12 @@ test.concurrent('containers are stopped, and the ledger waits until their volume
   });
   expect([it.machine('cp1').stage, (await it.ledger()).state]).toEqual(['off', 'confirmed']);
   expect(await destroy(it, { gone: ['cp1'] })).toMatchObject({ generation: 2 });
+});
+
+test.concurrent('without a quorum, what a member still gives is kept as a last resort', async () => {
+  const it = await cluster({ controlPlanes: 3 });
+  for (const name of ['cp2', 'cp3']) it.machine(name).powerOff();
+  const { snapshot } = await destroy(it, { gone: ['cp2', 'cp3'] });
+  const { backups } = await service.run('listBackups', it.spec);
+  expect(backups).toMatchObject([{ id: snapshot, kind: 'last-resort', node: 'cp1' }]);
 });

@@ -79,6 +79,7 @@ test.concurrent(
     await it.put('talosconfig', { talosconfig: stringify(talosconfig) });
     undeclare(it, 'cp1');
     expect((await service.run('planCluster', it.spec)).warnings).toEqual([
+      expect.stringContaining('even-control-planes'),
       expect.stringContaining('firstboot remove cp1'),
     ]);
     expect((await apply(it)).warnings).toEqual([expect.stringContaining('firstboot remove cp1')]);

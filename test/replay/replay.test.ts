@@ -85,6 +85,7 @@ test('one cluster is built, changed, upgraded, restored, shrunk, retired and des
   await it.pin('w1', it.config('w1', { patch: { machine: { env: { A: 'b' } } } }));
   await run('diffCluster');
   await run('rollConfig', spec, it.id);
+  await run('rebootCluster', { spec, nodes: ['w1'] }, it.id);
 
   for (const { name } of spec.nodes) {
     const installer = plainInstaller(name === 'w2' ? 'v1.13.9' : 'v1.12.6');

@@ -52,7 +52,7 @@ export class Lab {
     this.#options = options;
     this.range = options.range ?? freshRange();
     this.configs = clusterConfigs({ endpoint: this.range.at(250), name: this.name, ...options.configs });
-    this.spec = { cluster: this.name, nodes: [], ...options.spec };
+    this.spec = { cluster: this.name, nodes: [], ...options.spec, roll: { soak: '1ms', ...options.spec?.roll } };
   }
 
   async open(): Promise<this> {

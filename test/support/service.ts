@@ -9,7 +9,7 @@ import { recordPrepared, specIn } from '../../src/adapters/store/prepared.js';
 import { approvalRecord } from '../../src/adapters/store/run.js';
 import type { SecretStore } from '../../src/adapters/store/secret-store.js';
 import type { PlanStatus } from '../../src/domain/approval.js';
-import { erases } from '../../src/domain/catalog.js';
+import { isApprovedInStore } from '../../src/domain/catalog.js';
 import { at } from '../../src/domain/config/tree.js';
 import type { Problem } from '../../src/domain/problems.js';
 import type { Spec } from '../../src/domain/spec/schema.js';
@@ -92,10 +92,10 @@ export class Service {
       startWithDetails: async (input, next) => {
         const { workflowType: type, options } = input;
         const spec = specIn(at(options.args[0], 'spec') ?? options.args[0]);
-        const planOnly = erases({ type }) || /^(plan|diff)/.test(type);
+        const planOnly = isApprovedInStore({ type }) || /^(plan|diff)/.test(type);
         // A test may have made the store unusable, which the worker then reports.
         if (spec) await recordPrepared(this.store, spec, { planOnly }).catch(() => {});
-        if (!spec || !erases({ type })) return next(input);
+        if (!spec || !isApprovedInStore({ type })) return next(input);
         const started = await next({
           ...input,
           options: { ...options, args: [options.args[0], options.args[1] ?? { attended: true }] },

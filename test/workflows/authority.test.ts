@@ -107,3 +107,20 @@ test.concurrent("with FIRSTBOOT_REQUIRE_PREPARED=false, Temporal's own authoriza
   await (await asStranger(it, 'destroyCluster', [{ spec: { ...it.spec, timeouts: {} }, confirm: it.name }])).result();
   expect(it.machine('cp1').stage).toBe('maintenance');
 });
+
+test.concurrent(
+  'a reboot of a prepared cluster waits for the store too, and the library approves it there',
+  async () => {
+    const it = await cluster({ workers: 1 });
+    const request = { spec: it.spec, nodes: ['w1'] };
+    const run = await asStranger(it, 'rebootCluster', [request, { yes: true }]);
+    await waitingPlan(run);
+    await expect(run.executeUpdate('approve')).rejects.toThrow('Update failed');
+    await run.terminate();
+    expect(received(it)).toEqual([]);
+
+    const firstboot = new FirstbootClient(service.stranger, { taskQueue: service.taskQueue, env: service.env });
+    await (await firstboot.reboot(request)).result();
+    expect(received(it)).toEqual([['Reboot', it.node('w1').address]]);
+  },
+);

@@ -1,6 +1,6 @@
 // With default settings, no command costs a volume or a pod that its plan has not named.
 import { expect, test } from '@jest/globals';
-import { describePlan } from '../../src/domain/plan/describe.js';
+import { describePlan } from '../../src/domain/plan/summary.js';
 import { backUp, planRestore, restore } from '../backup/support.js';
 import { cluster, lab, received, remove, replace, service, undeclare } from '../removal/support.js';
 import { failureOf } from '../support/harness.js';

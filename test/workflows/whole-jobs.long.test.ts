@@ -1,8 +1,8 @@
 // Jobs that cross commands, in which each must go by what the others have done.
 import { expect, test } from '@jest/globals';
-import { scheduleCluster, deleteSchedules } from '../../src/adapters/temporal/schedules.js';
-import { describePlan } from '../../src/domain/plan/describe.js';
+import { deleteSchedules, scheduleCluster } from '../../src/adapters/temporal/schedules.js';
 import { isChange } from '../../src/domain/plan/steps.js';
+import { describePlan } from '../../src/domain/plan/summary.js';
 import { parseSpec } from '../../src/domain/spec/parse.js';
 import { listClusters } from '../../src/fleet/list.js';
 import { backUp, restore } from '../backup/support.js';

@@ -6,6 +6,7 @@ import { toMs } from '../../domain/duration.js';
 import { label, ProblemError } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { coreOf } from '../../domain/spec/views.js';
+import type { PlannedCluster } from '../cluster.js';
 import { readClusterFacts } from '../pins.js';
 import type { ActivityContext } from '../runtime/context.js';
 import { despiteOutages } from '../runtime/poll.js';
@@ -86,5 +87,24 @@ export function takeBackup(step: ActivityContext, input: { spec: Spec; note?: st
       await note(step, spec, { failure: { at: new Date(step.now()).toISOString(), message: problem.message } });
       throw new ProblemError({ ...problem, message: `${problem.message} Every earlier backup stays.` });
     }
+  });
+}
+
+/** Stores the copy of the most current member that still runs. There is no backup where none does. */
+export function takeLastResort(cluster: PlannedCluster, note: string): Promise<Partial<Taken>> {
+  const [{ spec }, { idHash }] = [cluster, cluster.identity];
+  return despiteOutages(cluster, spec.timeouts.reach, async () => {
+    const { sources, silent } = await askSources(cluster, coreOf(spec), await cluster.credentials(), idHash);
+    const { current, doubtful } = rankSources(sources);
+    const taking = { step: cluster, spec, idHash, kind: 'last-resort', note } as const;
+    const backup = await withTarget(cluster, spec, (target) =>
+      keepOnce({ ...taking, target }, [...current, ...doubtful], silent),
+    );
+    if (backup) return { backup };
+    if (sources.length === 0) return { warnings: [`No backup was taken: ${silent.join('; ')}.`] };
+    throw backupFailed(
+      `What survives of etcd could not be saved: ${silent.join('; ')}.`,
+      'Run the same command again. To go without, set backup to false.',
+    );
   });
 }

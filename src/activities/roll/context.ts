@@ -38,7 +38,7 @@ import { readPinnedConfig } from '../secrets.js';
 
 /** What is done to a node between its drain and its return. */
 export type NodeCall =
-  | { kind: 'config' }
+  | { kind: 'config'; rebootOnly?: boolean | undefined }
   | { kind: 'kubernetes' }
   /** With `lastTry`, a node that returns as it was has failed, also where no reply showed that it got the call. */
   | { kind: 'talos'; from: string; to: string; lastTry?: boolean | undefined };
@@ -94,7 +94,9 @@ export function changeJob(
     node: { ...declared, ...memberOf(spec, declared), mode },
     call: talos
       ? { kind: 'talos', ...talos, lastTry: input.lastTry }
-      : { kind: step.kind === 'update' ? 'config' : 'kubernetes' },
+      : step.kind === 'update'
+        ? { kind: 'config', rebootOnly: step.rebootOnly }
+        : { kind: 'kubernetes' },
     from: turn?.from ?? '',
     to: turn?.to ?? '',
     ...(turn?.held && { held: turn.held }),

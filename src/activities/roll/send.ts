@@ -3,7 +3,7 @@ import type { ApplyOptions, ApplyResult } from '../../adapters/talos/port.js';
 import { toMs } from '../../domain/duration.js';
 import { FIX_CONFIG, nodeProblem, ProblemError, throwIfAny } from '../../domain/problems.js';
 import { containerRefusal, type Judgement, rebootRefusal } from '../../domain/roll/change.js';
-import { pendingAction, sentFor } from '../../domain/roll/record.js';
+import { owedInstaller, pendingAction, sentFor } from '../../domain/roll/record.js';
 import type { RollAction } from '../../domain/roll/types.js';
 import { imagesOf, versionsOf } from '../../domain/upgrade/components.js';
 import { judgeNode, parseBoth } from '../compare.js';
@@ -74,7 +74,7 @@ export async function reboot(
     vote: 'lost',
     prepare,
     record: { what: 'reboot', bootId: bootId.value },
-    call: () => cluster.talos.reboot(target),
+    call: () => cluster.talos.reboot(target, context.spec.roll.rebootMode),
   });
   if (!('sent' in result)) return result;
   if (result.sent.ok) return { done: 'rebooted' };
@@ -188,5 +188,25 @@ export function applyChange(job: ChangeJob): Promise<RollAction> {
     }
     const held = awaitEarlierCall(context) ?? (await checkMachine(context));
     return held ?? { config: sendConfig, reboot: rebootAsPlanned, save }[pending](context);
+  });
+}
+
+/** Throws where a reboot would start another Talos or another config than the plan showed. */
+export function checkOnlyReboots({ node, state, to }: NodeContext): void {
+  const owed = owedInstaller(state);
+  if (!owed && (state.saved ?? state.active) === to) return;
+  const evidence = `would boot into ${owed ?? 'a config that is saved on it'}, which the plan did not show. It was left as it is`;
+  throw new ProblemError(nodeProblem('ConfigDrift', node, evidence, 'Bring it to its pin with: firstboot up'));
+}
+
+/** Reboots a node once in this run, and sends it no config. */
+export function rebootNode(job: ChangeJob): Promise<RollAction> {
+  return pollNode(job, async (context): Promise<Look<RollAction>> => {
+    const { cluster, state, stored } = context;
+    if (callIsDue(context)) return waitFor(job, 'converge', 'rebooting', 'it to reboot');
+    const sent = stored.value?.runId === cluster.runId ? stored.value.sent : undefined;
+    if (sent?.what === 'reboot' && sent.bootId !== state.bootId) return { done: 'rebooted' };
+    checkOnlyReboots(context);
+    return (await checkMachine(context)) ?? reboot(context, () => Promise.resolve(undefined));
   });
 }

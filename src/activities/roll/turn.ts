@@ -23,7 +23,8 @@ import {
   waitFor,
   writeRecord,
 } from './context.js';
-import { wrongConfigAfterReboot } from './send.js';
+import { awaitMovedVolumes } from './inventory.js';
+import { checkOnlyReboots, wrongConfigAfterReboot } from './send.js';
 
 async function findNode(
   api: KubernetesApi,
@@ -46,7 +47,8 @@ export function drainNode(job: ChangeJob): Promise<void> {
     const { cluster, node, state, stored } = context;
     const wrong = await checkMachine(context);
     if (wrong) return wrong;
-    if (job.call.kind === 'config' && pendingAction(state, job.to) === 'none') return { done: undefined };
+    if (job.call.kind === 'config' && job.call.rebootOnly) checkOnlyReboots(context);
+    else if (job.call.kind === 'config' && pendingAction(state, job.to) === 'none') return { done: undefined };
     checkApproval(context, job.reboot);
     const owed = owedInstaller(state);
     const installed = owed ? `It has ${owed} installed and owes its reboot, so any reboot upgrades it. ` : '';
@@ -54,9 +56,10 @@ export function drainNode(job: ChangeJob): Promise<void> {
       waitFor(context, 'drain', 'draining', reason, `${installed}${advice}, then run: firstboot up`);
     return (
       (stored.value?.state === 'open' ? undefined : await writeRecord(context, undefined)) ??
-      askKubernetes(cluster, async (api) =>
-        drain(cluster, api, { node, found: await findNode(api, context, false) }, wait),
-      )
+      askKubernetes(cluster, async (api) => {
+        const drained = await drain(cluster, api, { node, found: await findNode(api, context, false) }, wait);
+        return 'done' in drained ? awaitMovedVolumes(job, api) : drained;
+      })
     );
   });
 }

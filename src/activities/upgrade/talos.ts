@@ -82,7 +82,11 @@ async function sendLegacy(context: NodeContext, wanted: Installer, sent: Upgrade
     vote: 'lost',
     prepare: () => stageForReboot(context),
     record: { what: 'reboot', bootId: sent.bootId, withinMs },
-    call: () => cluster.talos.upgrade({ ...target, timeoutMs: withinMs }, wanted.image, { force }),
+    call: () =>
+      cluster.talos.upgrade({ ...target, timeoutMs: withinMs }, wanted.image, {
+        force,
+        powercycle: spec.roll.rebootMode === 'powercycle',
+      }),
   });
   if (!('sent' in result)) return result;
   const answer = result.sent;

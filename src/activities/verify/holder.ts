@@ -19,3 +19,11 @@ export async function changingRun(step: ActivityContext, spec: Spec, deadline: n
   const renewed = Math.abs(step.now() - Date.parse(holder.renewedAt)) < holder.lapseMs;
   return renewed && !(await step.runs.hasEnded(holder.workflowId, holder.runId)) ? holder.workflow : undefined;
 }
+
+/** The nodes that a run has changed before it began to wait for its window. They are ahead of the applied spec. */
+export async function changedSoFar(step: ActivityContext, spec: Spec): Promise<string[]> {
+  const read = await attempt(step, 'the store', () => lockRecord(step.store, spec).read());
+  const holder = read.ok ? read.value.value : undefined;
+  const changed = holder?.approval?.changed ?? [];
+  return changed.length > 0 && (await step.runs.runningType(lockId(spec.cluster))) === holder?.workflow ? changed : [];
+}

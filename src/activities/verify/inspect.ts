@@ -28,7 +28,7 @@ import { attempt, checking, until } from './attempt.js';
 import { expiryFindings, pinnedOf, readInputs } from './credentials.js';
 import { checkEtcd } from './etcd.js';
 import { checkTalosHealth } from './health.js';
-import { changingRun, STORE_LIMIT_MS } from './holder.js';
+import { changedSoFar, changingRun, STORE_LIMIT_MS } from './holder.js';
 import { checkIngress } from './ingress.js';
 import { viewKubernetes } from './kubernetes.js';
 import { unvisited, type Visit, visitNodes } from './nodes.js';
@@ -120,19 +120,26 @@ async function runChecks(step: ActivityContext, spec: Spec, deadline: number): P
   };
 
   const { backup, findings: ofBackups } = await backups;
+  const [config, ofVersions] = [
+    visits.flatMap((visit) => visit.config),
+    await checkVersions(step, spec, visits, cluster),
+  ];
+  const ahead = config.length + ofVersions.length > 0 ? await changedSoFar(step, spec) : [];
+  const unexplained = ({ node, outcome }: Finding): boolean =>
+    outcome !== 'fail' || (node === undefined ? ahead.length === 0 : !ahead.includes(node));
   const found: Record<CheckName, Finding[]> = {
     nodes: [...nodes, ...returned],
-    config: visits.flatMap((visit) => visit.config),
+    config: config.filter(unexplained),
     etcd: await explained(etcd),
     identity,
-    kubernetes: await explained(cluster.kubernetes),
+    kubernetes: [...(await explained(cluster.kubernetes)), ...cluster.storage],
     cni: cluster.cni,
     health: await explained(health),
     credentials,
     mesh: visits.flatMap((visit) => visit.mesh),
     ingress: await ingress,
     backup: ofBackups,
-    versions: await checkVersions(step, spec, visits, cluster),
+    versions: ofVersions.filter(unexplained),
   };
   const report = reportOf(
     spec.cluster,

@@ -2,8 +2,12 @@ import type { Kubeconfig } from '../../adapters/credentials/kubeconfig.js';
 import type { KubernetesAnswer, KubernetesApi } from '../../adapters/kubernetes/api.js';
 import { readNodeLabels } from '../../adapters/kubernetes/labels.js';
 import { readClusterUid, readDaemonSet } from '../../adapters/kubernetes/reads.js';
+import { readStorage } from '../../adapters/kubernetes/storage.js';
 import { toMs } from '../../domain/duration.js';
+import type { Objection, Storage } from '../../domain/gates/health.js';
+import { isSkipped, storageTroubles } from '../../domain/gates/judge.js';
 import { hasLabels, mislabelledNodes } from '../../domain/labels.js';
+import { sentence } from '../../domain/problems.js';
 import type { KubernetesNode } from '../../domain/readiness.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { coreOf, membersOf } from '../../domain/spec/views.js';
@@ -22,6 +26,8 @@ export interface KubernetesView {
   nodes: KubernetesNode[];
   kubernetes: Finding[];
   cni: Finding[];
+  /** Of Ceph, Longhorn and CloudNativePG. */
+  storage: Finding[];
   /** Why the kubeconfig is not known to work. */
   credentials: Finding[];
 }
@@ -33,6 +39,7 @@ function unread(why: Finding): KubernetesView {
     nodes: [],
     kubernetes: [blockedBy(why)],
     cni: [blockedBy(why)],
+    storage: [],
     credentials: [why],
   };
 }
@@ -40,6 +47,13 @@ function unread(why: Finding): KubernetesView {
 async function withPods(findings: Finding[], troubles: () => Promise<string[]>): Promise<Finding[]> {
   const reasons = findings.length > 0 ? await troubles() : [];
   return findings.map((finding) => ({ ...finding, message: [finding.message, ...reasons].join(' ') }));
+}
+
+function storageFindings({ roll }: Spec, storage: Storage & { unread: Objection[] }): Finding[] {
+  const next = "See the operator's own status. Until it is sound, the gates hold every reboot.";
+  return [...storageTroubles(storage, roll), ...storage.unread]
+    .filter(({ gate }) => !isSkipped(roll, gate))
+    .map((it) => (it.unknown ? unknown : failed)(sentence(it.reason), next));
 }
 
 async function look(
@@ -50,12 +64,13 @@ async function look(
 ): Promise<KubernetesView> {
   const { daemonSet = '' } = spec.cni;
   const members = membersOf(spec);
-  const [uid, nodes, rollout, dns, labelled] = await Promise.all([
+  const [uid, nodes, rollout, dns, labelled, storage] = await Promise.all([
     readClusterUid(api),
     readNodesOf(step, spec, api, members),
     daemonSet ? readDaemonSet(api, daemonSet) : undefined,
     attempt(step, 'CoreDNS', () => coreDnsCheck(step, coreOf(spec))(api)),
     spec.nodes.some(hasLabels) ? readNodeLabels(api) : undefined,
+    readStorage(api),
   ]);
 
   const why = ({ reason, status }: Extract<KubernetesAnswer<unknown>, { ok: false }>): Finding =>
@@ -103,6 +118,7 @@ async function look(
       : rollout.ok
         ? await withPods(cniFindings(daemonSet, rollout.value), () => daemonSetTroubles(api, daemonSet))
         : [blockedBy(why(rollout))],
+    storage: nodes.ok ? storageFindings(spec, storage) : [],
     credentials: nodes.ok ? [] : [why(nodes)],
   };
 }

@@ -35,9 +35,12 @@ export const drainedPodSchema = z.object({
     namespace: z.string(),
     uid: z.string(),
     annotations,
+    labels: annotations,
     creationTimestamp: z.string().default(''),
     deletionTimestamp: z.string().nullish(),
-    ownerReferences: z.array(z.object({ kind: z.string(), controller: z.boolean().optional() })).default([]),
+    ownerReferences: z
+      .array(z.object({ kind: z.string(), name: z.string().optional(), controller: z.boolean().optional() }))
+      .default([]),
   }),
   status: z.object({ phase: z.string().optional() }).optional(),
 });

@@ -20,10 +20,14 @@ function containerTrouble(container: unknown): string | undefined {
   return `has its container ${textAt(container, 'name')} in ${reason}${exit}`;
 }
 
+export function isReady(status: unknown): boolean {
+  return listAt(status, 'conditions').some((it) => at(it, 'type') === 'Ready' && at(it, 'status') === 'True');
+}
+
 /** Completes "the pod ...". Undefined for the status of one that is ready. */
 export function podTrouble(status: unknown): string | undefined {
   const condition = (type: string): unknown => listAt(status, 'conditions').find((it) => at(it, 'type') === type);
-  if (at(condition('Ready'), 'status') === 'True') return undefined;
+  if (isReady(status)) return undefined;
   if (at(condition('PodScheduled'), 'status') === 'False') {
     const why = UNSCHEDULABLE.exec(textAt(condition('PodScheduled'), 'message') ?? '')?.[1];
     return `is Pending: ${why ?? 'no node takes it'}`;

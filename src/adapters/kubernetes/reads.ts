@@ -63,6 +63,7 @@ const node = z
     controlPlane: metadata.labels?.['node-role.kubernetes.io/control-plane'] !== undefined,
     ready: status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false,
     cordoned: spec?.unschedulable ?? false,
+    zone: metadata.labels?.['topology.kubernetes.io/zone'],
     taints: spec?.taints ?? [],
     bootId: status?.nodeInfo?.bootID,
     osImage: status?.nodeInfo?.osImage,

@@ -5,6 +5,7 @@ import { type AuditRecord, auditRecordSchema } from '../../domain/audit.js';
 import { type BackupKey, backupKeySchema, type BackupLog, backupLogSchema } from '../../domain/backup/manifest.js';
 import { LEDGER_FORMAT, type LedgerRecord, ledgerRecordSchema } from '../../domain/bootstrap/record.js';
 import { type LastVerify, lastVerifySchema } from '../../domain/fleet/last-verify.js';
+import { type TurnRecord, turnRecordSchema } from '../../domain/gates/turn.js';
 import { type LockRecord, lockRecordSchema } from '../../domain/lock.js';
 import { type MeshRecord, meshRecordSchema } from '../../domain/mesh/record.js';
 import { type RollRecord, rollRecordKey, rollRecordSchema } from '../../domain/roll/record.js';
@@ -191,6 +192,16 @@ export function rollRecord(store: SecretStore, place: Place, node: { address: st
     format: 1,
     schema: rollRecordSchema,
     whenDeleted: 'forget',
+  });
+}
+
+export function turnRecord(store: SecretStore, place: Place): StoredRecord<TurnRecord> {
+  return at(store, place, 'state/turn', {
+    name: 'the record of the last turn',
+    format: 1,
+    schema: turnRecordSchema,
+    whenDeleted: 'forget',
+    keep: VERSIONS_KEPT,
   });
 }
 

@@ -1,6 +1,7 @@
 import { compareVersions, parseVersion, type Version } from '../../domain/config/versions.js';
 import type { ValidationMode } from '../../domain/platform.js';
 import { ProblemError } from '../../domain/problems.js';
+import type { Spec } from '../../domain/spec/schema.js';
 import { sha256 } from '../digest.js';
 import { apply } from './apply.js';
 import { etcdProgressCalls, type EtcdProgressCalls } from './etcd-progress.js';
@@ -87,8 +88,8 @@ export function createTalos(options: TalosOptions = {}): Talos {
         await talosctl.run(['bootstrap', ...targetArguments(target)], { ...target, skipQueue: true }),
       );
     },
-    async reboot(target) {
-      const answer = await talosctl.ask(target, ['reboot', '--wait=false'], () => true);
+    async reboot(target, mode = 'default') {
+      const answer = await talosctl.ask(target, ['reboot', '--wait=false', `--mode=${mode}`], () => true);
       return answer.ok ? { ok: true, value: undefined } : answer;
     },
     kubeconfig: (target) => talosctl.ask(target, ['kubeconfig', '-', '--merge=false'], (stdout) => stdout || undefined),
@@ -114,7 +115,7 @@ export interface Talos extends NodeReader, EtcdProgressCalls, ServiceCalls, Snap
   apply(target: Target, config: string, options: ApplyOptions): Promise<ApplyResult>;
   /** Starts at once, ahead of any queue, since the permission to call it ages. */
   bootstrap(target: AuthenticatedTarget): Promise<BootstrapResult>;
-  reboot(target: AuthenticatedTarget): Promise<Answer<void>>;
+  reboot(target: AuthenticatedTarget, mode?: Spec['roll']['rebootMode']): Promise<Answer<void>>;
   /** A new admin kubeconfig, which is a secret. */
   kubeconfig(target: AuthenticatedTarget): Promise<Answer<string>>;
   health(target: AuthenticatedTarget, request: HealthRequest): Promise<HealthResult>;

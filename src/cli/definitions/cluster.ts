@@ -1,4 +1,4 @@
-import { type CommandDefinition, CONFIRM_OPTION, FILE_ARGUMENT } from './definition.js';
+import { type CommandDefinition, CONFIRM_OPTION, FILE_ARGUMENT, IGNORE_WINDOW_OPTION } from './definition.js';
 
 const CLUSTER_ARGUMENT = [
   '[cluster]',
@@ -14,9 +14,18 @@ export const CLUSTER_COMMANDS: readonly CommandDefinition[] = [
     description:
       'It builds a new cluster, adds nodes and rolls changed configs. Ctrl-C detaches, and the same command attaches again.',
     arguments: [['[file]', 'a cluster.yaml, a lock file or a saved plan (default: the file in this folder)']],
-    options: [YES_OPTION],
+    options: [YES_OPTION, IGNORE_WINDOW_OPTION],
     examples: ['firstboot up cluster.yaml', 'firstboot up cluster.lock.json --yes --json', 'firstboot up plan.json'],
     load: async () => (await import('../up.js')).up,
+  },
+  {
+    name: 'reboot',
+    summary: 'Reboot nodes in turn, behind the gates',
+    description: 'Each node is drained, rebooted and compared with what it was. None is sent a config.',
+    arguments: [FILE_ARGUMENT],
+    options: [['--node <names...>', 'only these nodes'], YES_OPTION, IGNORE_WINDOW_OPTION],
+    examples: ['firstboot reboot', 'firstboot reboot cluster.yaml --node w1 w2 --yes'],
+    load: async () => (await import('../reboot.js')).reboot,
   },
   {
     name: 'validate',

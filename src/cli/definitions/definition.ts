@@ -22,3 +22,5 @@ export const CONFIRM_OPTION = [
   '--confirm <name>',
   "the cluster's name, in place of typing it; needed where there is no terminal",
 ] as const;
+
+export const IGNORE_WINDOW_OPTION = ['--ignore-window', 'change nodes now, outside roll.window'] as const;

@@ -1,4 +1,4 @@
-import { type CommandDefinition, CONFIRM_OPTION, FILE_ARGUMENT } from './definition.js';
+import { type CommandDefinition, CONFIRM_OPTION, FILE_ARGUMENT, IGNORE_WINDOW_OPTION } from './definition.js';
 
 const WIPE_DISK = [
   '--wipe-disk <disks...>',
@@ -21,7 +21,12 @@ export const REMOVAL_COMMANDS: readonly CommandDefinition[] = [
     summary: 'Take out and erase a node that the file no longer declares',
     description: 'It drains the node, takes it out of etcd, resets it to maintenance mode and deletes its Node.',
     arguments: [['<node>', "the node's name or address"], FILE_ARGUMENT],
-    options: [['--gone', 'its machine will never answer, and is not erased'], WIPE_DISK, CONFIRM_OPTION],
+    options: [
+      ['--gone', 'its machine will never answer, and is not erased'],
+      WIPE_DISK,
+      CONFIRM_OPTION,
+      IGNORE_WINDOW_OPTION,
+    ],
     examples: ['firstboot remove w3', 'firstboot remove cp4 cluster.yaml --gone --confirm lab'],
     load: async () => (await import('../removal.js')).remove,
   },

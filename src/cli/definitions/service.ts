@@ -14,6 +14,7 @@ export const SERVICE_COMMANDS: readonly CommandDefinition[] = [
     summary: 'Serve the machines of a file, to rehearse with',
     description: 'Every address must be a loopback one. It runs until Ctrl-C, and the machines forget everything then.',
     arguments: [['[file]', 'a cluster.yaml (default: the one in this folder)']],
+    options: [['--longhorn', 'give the cluster a Longhorn volume, whose replicas take 10 s to rebuild']],
     examples: ['firstboot simulate examples/rehearsal/cluster.yaml'],
     load: async () => (await import('../simulate.js')).simulate,
   },

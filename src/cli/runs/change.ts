@@ -3,8 +3,15 @@ import { digestOfValue } from '../../adapters/digest.js';
 import { sleep } from '../../adapters/time.js';
 import { clusterBusy, type LatestRun } from '../../client.js';
 import { ClusterRun } from '../../client/run.js';
-import type { PlanStatus } from '../../domain/approval.js';
-import { erases, TAKES_LOCK, type WorkflowArgs, type WorkflowResult, type WorkflowType } from '../../domain/catalog.js';
+import { type PlanStatus, WINDOW_PHASE } from '../../domain/approval.js';
+import {
+  erases,
+  isApprovedInStore,
+  TAKES_LOCK,
+  type WorkflowArgs,
+  type WorkflowResult,
+  type WorkflowType,
+} from '../../domain/catalog.js';
 import { newWarnings } from '../../domain/config/rules/index.js';
 import type { AnyPlan } from '../../domain/plan/plan.js';
 import { ProblemError } from '../../domain/problems.js';
@@ -17,7 +24,7 @@ import { approvalLines, planLines } from '../terminal/plan-view.js';
 import { problemLines } from '../terminal/text.js';
 import { askApproval, awaitPlan, unlessAnswered } from './approval.js';
 import { detachAdvice, follow, resultOf } from './follow.js';
-import { describeRun, hasSpec, isInterrupted, openRun, startOrAttach } from './open-run.js';
+import { describeRun, hasSpec, isInterrupted, observing, openRun, startOrAttach } from './open-run.js';
 import type { Temporal } from './temporal.js';
 
 export interface ChangeRequest {
@@ -28,6 +35,7 @@ export interface ChangeRequest {
   warned?: readonly string[] | undefined;
   /** The digest of a saved plan. */
   plan?: string | undefined;
+  ignoreWindow?: boolean | undefined;
   /** Sees the plan before anyone is asked, and throws to refuse it. */
   check?: ((plan: AnyPlan) => void) | undefined;
   /** Makes a drafted spec the cluster's own. It is called once the plan is accepted, and never for one that is not. */
@@ -70,6 +78,19 @@ async function awaitOther(
   });
 }
 
+/** A run that waits for its window has no node half changed, and must not keep a repair waiting for days. */
+async function endIfWaiting(session: Session, temporal: Temporal, latest: LatestRun): Promise<boolean> {
+  const { run } = latest;
+  return observing(session, temporal, run, async () => {
+    if ((await run.status().catch(() => undefined))?.phase !== WINDOW_PHASE) return false;
+    await run.handle.terminate('It waited for its window, and another command was run.');
+    session.out.warn(
+      `Ended ${describeRun(latest)}, which waited for its window. To have its work done, run its command again.`,
+    );
+    return true;
+  });
+}
+
 /** Returns the open run, if it is this very request. */
 async function attach(
   session: Session,
@@ -83,9 +104,11 @@ async function attach(
   if (!open) return undefined;
   const { run } = open;
   const theirs = await run.input();
-  const same = erases(run)
+  const same = isApprovedInStore(run)
     ? digestOfValue([theirs]) === digestOfValue([input]) || means?.(theirs)
     : await hasSpec(run, spec);
+  if ((run.type !== type || !same || request.ignoreWindow) && (await endIfWaiting(session, temporal, open)))
+    return undefined;
   if (run.type === type && same) {
     session.out.note(`Attaching to ${describeRun(open)}.`);
     await temporal.needWorker(run.workflowId, { mayErase: true });
@@ -142,7 +165,12 @@ export async function changeCluster<Type extends ChangingType>(
   const attached = await attach(session, temporal, type, input, request);
   if (!attached) await temporal.needWorker();
   // With something to do between the plan and its first step, this command gives the approval itself.
-  const options = { yes: yes && !check && !commit && !erases({ type }), plan: saved, attended: yes };
+  const options = {
+    yes: yes && !check && !commit && !isApprovedInStore({ type }),
+    plan: saved,
+    attended: yes,
+    ignoreWindow: request.ignoreWindow,
+  };
   const { run, started } = attached
     ? { run: attached, started: false }
     : await startOrAttach(

@@ -39,6 +39,11 @@ export function describeRun({ run, startedAt }: LatestRun): string {
   return `the ${run.type} run ${run.workflowId}, started at ${startedAt.toISOString()}`;
 }
 
+async function isOfAnotherVersion({ handle }: ClusterRun): Promise<boolean> {
+  const { failsToReplay } = await import('../../embedded/observer.js');
+  return handle.fetchHistory().then(failsToReplay, () => false);
+}
+
 /**
  * The cluster's open run, with its plan where a worker tells. One that this firstboot cannot replay is ended: the
  * machines and the store say how far it got, so a new run finishes its work.
@@ -55,11 +60,12 @@ export async function openRun(
     return { ...latest, status: await observing(session, temporal, run, () => run.plan()) };
   } catch (error) {
     const now = await temporal.firstboot.latest(cluster);
-    if (now?.open && !isUnreplayable(error)) return now;
+    if (now?.open && !isUnreplayable(error) && !(await isOfAnotherVersion(run))) return now;
     const reason = 'It was begun by another version of firstboot, and this one cannot carry it on.';
     const ended = await run.handle.terminate(reason).then(
       () => true,
-      () => false,
+      // The worker that met it may have ended it already.
+      () => run.handle.result().then(() => false, isUnreplayable),
     );
     if (ended)
       session.out.warn(

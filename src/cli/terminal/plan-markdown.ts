@@ -1,8 +1,9 @@
 // A plan as a comment for a pull request. Text of a user or a machine is only ever in code, since a backslash does not
 // keep a forge from turning it into a mention, a reference or a link.
 import type { ClusterDiff } from '../../domain/diff/values.js';
-import { describeCounts, stepViews } from '../../domain/plan/describe.js';
+import { stepViews } from '../../domain/plan/describe.js';
 import type { ClusterPlan } from '../../domain/plan/plan.js';
+import { describeCounts } from '../../domain/plan/summary.js';
 import { actionOf, changesOf, dataOnDisks, hasChanges, identityText } from './plan-view.js';
 import { count, plain, printable, problemLines } from './text.js';
 

@@ -1,8 +1,9 @@
 import type { ClusterDiff } from '../../domain/diff/values.js';
-import { configChanges, describeCounts, EFFECTS, holdsData, stepViews } from '../../domain/plan/describe.js';
+import { EFFECTS, holdsData, stepViews } from '../../domain/plan/describe.js';
 import { diskText, lossOf } from '../../domain/plan/loss.js';
 import { type AnyPlan, type ClusterPlan, isErasing, type NodePlan } from '../../domain/plan/plan.js';
 import { countSteps, isChange, stepsOf } from '../../domain/plan/steps.js';
+import { configChanges, describeCounts } from '../../domain/plan/summary.js';
 import { describeContents } from '../../domain/preflight/disk-contents.js';
 import { label, listOf } from '../../domain/problems.js';
 import { ageOf, describeBackup } from './backup-view.js';

@@ -29,7 +29,14 @@ export interface ClusterSummary {
   /** Set while backups are failing. */
   backupFailure: { at: string; message: string } | null;
   nextExpiry: { at: string; credential: string } | null;
-  openRun: { workflow: string; runId: string; startedBy: string; since: string; waitsForApproval: boolean } | null;
+  openRun: {
+    workflow: string;
+    runId: string;
+    startedBy: string;
+    since: string;
+    waitsForApproval: boolean;
+    windowOpensAt?: string;
+  } | null;
 }
 
 export interface ClusterRecords extends Pick<ClusterSummary, 'cluster' | 'store'> {
@@ -56,14 +63,18 @@ function openRunOf({ lock, waitEnded }: ClusterRecords, now: number): ClusterSum
   const { workflow, runId, startedBy, takenAt: since, state, renewedAt, lapseMs, approval } = lock;
   const holds = state === 'held' && Math.abs(now - Date.parse(renewedAt)) < lapseMs + SKEW_MS;
   const waits = state === 'released' && !waitEnded && now < Date.parse(approval?.until ?? '');
-  return holds || waits ? { workflow, runId, startedBy, since, waitsForApproval: waits } : null;
+  const how =
+    waits && approval?.changed
+      ? { waitsForApproval: false, windowOpensAt: approval.until }
+      : { waitsForApproval: waits };
+  return holds || waits ? { workflow, runId, startedBy, since, ...how } : null;
 }
 
 function judge(records: ClusterRecords, { now, staleAfterMs }: Clock): [FleetState, string?] {
   const { faults, lock, ledger, verify, applied, hasKubeconfig } = records;
   if (faults.length > 0) return ['unknown', faults.join(' ')];
   const open = openRunOf(records, now);
-  if (open && !open.waitsForApproval) return ['changing'];
+  if (open && !open.waitsForApproval && !open.windowOpensAt) return ['changing'];
   if (ledger?.state === 'retired') return ['retired'];
   if (ledger?.state === 'restoring') return ['unknown', 'A restore has begun, and has not ended.'];
   if (lock?.state === 'held' && !(verify && verify.checkedAt > lock.renewedAt))

@@ -1,6 +1,7 @@
 // The plan of `up`: what brings a cluster to its spec from wherever it is.
 import { snapshotSteps } from '../backup/plan.js';
 import { recordOf } from '../bootstrap/record.js';
+import { withSettling } from '../gates/steps.js';
 import { label, listOf, nodeProblem, type Problem } from '../problems.js';
 import { hasRun } from '../roll/order.js';
 import { shellWord } from '../shell-word.js';
@@ -86,7 +87,7 @@ export function planApply(found: Findings, command: 'apply' | 'install' | 'updat
   const { nodes, etcdRunning } = plan;
   const blank = nodes.filter(({ state }) => state === 'maintenance' && command !== 'update');
   const repairs = blank.filter((node) => etcdRunning && isFormerControlPlane(findings, node));
-  const roll = command === 'install' ? [] : rollSteps(findings, upgrades);
+  const roll = command === 'install' ? [] : withSettling(findings, rollSteps(findings, upgrades));
   const changes = inOrder(
     repairs.length > 0 && bootstrapStep(plan),
     joinSteps('repair', repairs, []),

@@ -1,17 +1,14 @@
 // The words for each kind of step, which the terminal, Markdown, a saved plan and the web UI share. A new kind needs one case.
-import { groupsOf } from '../group.js';
-import type { PeerRef } from '../mesh/peers.js';
 import { describeContents, mayHoldData } from '../preflight/disk-contents.js';
 import type { PlannedDisk } from '../preflight/install-disk.js';
 import { label, listOf } from '../problems.js';
-import type { Effect, NodeChange } from '../roll/types.js';
+import type { Effect } from '../roll/types.js';
 import { versionsOf } from '../upgrade/components.js';
 import { PLAIN_SCHEMATIC } from '../upgrade/installer.js';
 import type { TalosMove } from '../upgrade/talos-guards.js';
-import { diskText, lossOf } from './loss.js';
-import { type AnyPlan, type ClusterPlan, isErasing, type NodePlan } from './plan.js';
+import { diskText } from './loss.js';
+import type { ClusterPlan } from './plan.js';
 import {
-  countSteps,
   type InstallStep,
   isChange,
   type LeaveStep,
@@ -82,11 +79,21 @@ function installView({ kind, node, disk, systemDisk, images }: InstallStep): Ste
 }
 
 function updateView(step: UpdateStep, before: PlanStep | undefined): StepView {
-  const { node, effect, drain, batch, sendOnly, talos, held, pause, movesFrom, goesBack } = step;
-  const call = talos ? `install ${talos.to} in place of ${talos.from}, reboot` : EFFECTS[effect];
+  const { node, effect, drain, batch, sendOnly, talos, held, pause, movesFrom, goesBack, rebootOnly } = step;
+  const call = talos
+    ? `install ${talos.to} in place of ${talos.from}, reboot`
+    : rebootOnly
+      ? 'reboot'
+      : EFFECTS[effect];
   const how = [drain && 'drain', call, drain && 'uncordon'].filter(Boolean).join(', ');
   const together = before?.kind === 'update' && before.batch === batch ? ', together with the step before' : '';
-  const action = sendOnly ? 'Send the new mesh keys to' : talos ? 'Upgrade Talos on' : 'Change the config of';
+  const action = sendOnly
+    ? 'Send the new mesh keys to'
+    : talos
+      ? 'Upgrade Talos on'
+      : rebootOnly
+        ? 'Reboot'
+        : 'Change the config of';
   return line('changes', action, `${label(node)}: ${how}${together}`, [
     ...(held && !talos ? ['Kubernetes keeps its version until the stages below'] : []),
     ...(movesFrom ? [`it moves here from ${movesFrom}`] : []),
@@ -137,8 +144,14 @@ function viewOf(step: PlanStep, before: PlanStep | undefined): StepView {
       );
     case 'gates':
       return line('none', `Wait for ${step.gates.map((gate) => GATES[gate]).join(', ')}`);
+    case 'settle':
+      return line('none', 'Check that all is back since the reboot of', listOf(step.nodes));
     case 'snapshot':
-      return line('none', 'Take a backup of etcd, before', step.before);
+      return line(
+        'none',
+        `${step.lastResort ? 'Back up what survives' : 'Take a backup'} of etcd, before`,
+        step.before,
+      );
     case 'record':
       if (!step.reached) return line('none', 'Record the members');
       return line(
@@ -213,66 +226,9 @@ export function stepViews(steps: readonly PlanStep[]): StepView[] {
   return steps.map((step, index) => viewOf(step, steps[index - 1]));
 }
 
-export function describeCounts(steps: readonly PlanStep[]): string {
-  const { disksErased, reboots, drains } = countSteps(steps);
-  const count = (amount: number, noun: string): string => `${amount} ${noun}${amount === 1 ? '' : 's'}`;
-  return `Plan: ${count(disksErased, 'disk')} erased, ${count(reboots, 'reboot')}, ${count(drains, 'drain')}.`;
-}
-
-const MOST_LINES = 200;
-
-function changeLines({ kind, paths, peers }: NodeChange): string[] {
-  const names = (list: readonly PeerRef[]): string =>
-    listOf(
-      list.map((peer) => peer.name ?? peer.address ?? peer.publicKey),
-      20,
-    );
-  const verbs = (['add', 'remove', 'update'] as const).filter((verb) => peers?.[verb].length);
-  return [
-    ...(paths.length > 0 ? paths : [`no setting differs (${kind})`]),
-    ...verbs.map((verb) => `mesh peers to ${verb}: ${names(peers?.[verb] ?? [])}`),
-    ...(peers?.more ? [`and ${peers.more} more ${peers.more === 1 ? 'peer' : 'peers'}`] : []),
-  ];
-}
-
-/** What differs in the config of each node. Nodes with the same change share one entry. */
-export function configChanges(nodes: readonly NodePlan[]): { title: string; lines: string[] }[] {
-  const changes = nodes.flatMap(({ name, change }) =>
-    !change || change.effect === 'finish' || (change.upgrade && change.paths.length === 0)
-      ? []
-      : { name, lines: changeLines(change) },
-  );
-  return groupsOf(changes, ({ lines }) => JSON.stringify(lines)).map((group) => ({
-    title: `Changes on ${listOf(group.map(({ name }) => name))}:`,
-    lines: group[0].lines,
-  }));
-}
-
 export function titleOf({ steps }: ClusterPlan, index: number): string {
   const { action = '', on = '' } = steps[index] ? viewOf(steps[index], undefined) : {};
   return `${action} ${on}`.trim();
-}
-
-/** A plan as the web UI shows it to whoever is to approve it. The query `plan` has all of a long one. */
-export function describePlan(plan: AnyPlan): string[] {
-  const capped = (lines: string[], what: string): string[] =>
-    lines.length > MOST_LINES
-      ? [...lines.slice(0, MOST_LINES), `And ${lines.length - MOST_LINES} more ${what}`]
-      : lines;
-  const steps = stepViews(plan.steps).map(({ action, on, details }) =>
-    [[action, on].filter(Boolean).join(' '), listOf(details, 5)].filter(Boolean).join(': '),
-  );
-  const changes = configChanges(isErasing(plan.command) ? [] : plan.nodes).map(
-    ({ title, lines }) => `${title} ${listOf(lines, 30)}`,
-  );
-  const { erases, consequences } = lossOf(plan);
-  const losses = [...erases.map((it) => `Erases on ${label(it)}: ${it.what}`), ...consequences];
-  return [
-    ...capped(steps, 'steps'),
-    ...capped(changes, 'changes'),
-    ...capped([...losses, ...plan.warnings], 'lines'),
-    describeCounts(plan.steps),
-  ];
 }
 
 function buildLines({ schematics, extensions }: TalosMove): string[] {

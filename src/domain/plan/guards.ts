@@ -1,13 +1,15 @@
 // The guards belong to the kinds of step, so that no command can leave one out.
 import type { AppliedMember } from '../applied.js';
 import { leadsTo, strandedProblem } from '../endpoint.js';
+import { drainForecast } from '../gates/drain.js';
+import { gateForecast } from '../gates/steps.js';
 import { listOf, nodeProblem, type Problem } from '../problems.js';
 import { declaredMembers } from '../removal/candidates.js';
 import { deadMemberProblems, unlistedMembers } from '../removal/quorum.js';
 import { hasRun } from '../roll/order.js';
 import { forecastQuorum } from '../roll/quorum.js';
 import { shellWord } from '../shell-word.js';
-import { controlPlanesOf, memberOf, type NodeRef } from '../spec/views.js';
+import { controlPlanesOf, memberOf } from '../spec/views.js';
 import { type Component, componentsOf, type Images } from '../upgrade/components.js';
 import { compareReleases, minorOf, releaseOfImage } from '../upgrade/installer.js';
 import type { NodeSoftware } from '../upgrade/software.js';
@@ -22,9 +24,6 @@ import {
 import type { ClusterPlan, CommandRequest, Draft, Gates, NodePlan } from './plan.js';
 import { type PlanStep, type StepNode, stepsOf } from './steps.js';
 import { type Findings, pinnedConfig, runningMachine, workloadsOn } from './survey.js';
-
-/** The name in `acknowledge` that lets a drain delete pods which no controller would start again. */
-export const UNMANAGED_PODS = 'unmanaged-pods';
 
 /** The steps of one plan, by what they do to a machine. */
 interface Steps {
@@ -158,28 +157,6 @@ function quorumProblems(
   return forecastQuorum(spec, { ...plan, nodes }, etcd, mended).map((it) => ({ ...it, next: first ?? it.next }));
 }
 
-export function unmanagedPodsProblem(node: NodeRef, pods: readonly string[]): Problem {
-  return nodeProblem(
-    'DrainBlocked',
-    node,
-    `has pods that no controller would start again, so a drain would delete them for good: ${listOf(pods)}`,
-    `Move or delete them. To let them go, write "acknowledge: [${UNMANAGED_PODS}]". Then start again.`,
-  );
-}
-
-function drainProblems(findings: Findings, { all }: Steps): Problem[] {
-  const { spec, plan, machines } = findings;
-  if (spec.acknowledge?.includes(UNMANAGED_PODS)) return [];
-  const names = new Map(plan.nodes.map((it) => [it.address, it.kubernetesName]));
-  return stepsOf(all, 'update', 'leave').flatMap((step) => {
-    const machine = machines.get(step.node.address);
-    const name = names.get(step.node.address) ?? (machine?.state === 'running' ? machine.kubernetesName : undefined);
-    const drained = step.kind === 'update' ? step.drain : step.action === 'reset' || step.action === 'stop';
-    const pods = drained ? (workloadsOn(findings, name)?.unmanaged ?? []) : [];
-    return pods.length > 0 ? unmanagedPodsProblem(step.node, pods) : [];
-  });
-}
-
 function stepProblems(findings: Findings, all: readonly PlanStep[], own: readonly Problem[]): Problem[] {
   const { plan, applied } = findings;
   const nodesIn = (names: readonly string[]): NodePlan[] => {
@@ -219,7 +196,7 @@ function stepProblems(findings: Findings, all: readonly PlanStep[], own: readonl
     ...joinProblems(findings, steps, undeclared),
     ...(first.length + own.length > 0 ? [] : talosProblems(findings, steps)),
     ...quorum,
-    ...drainProblems(findings, steps),
+    ...gateForecast(findings, all),
   ];
 }
 
@@ -238,7 +215,8 @@ export function guardedPlan(
   steps: PlanStep[],
   own: readonly Problem[] = [],
 ): Draft<ClusterPlan> {
-  const found = stepProblems(findings, steps, own);
+  const drains = drainForecast(findings, steps);
+  const found = [...stepProblems(findings, steps, own), ...drains.problems];
   // Of two that speak of one disk, the guard of etcd's data has the safer advice.
   const guarded = new Set(
     found.flatMap((it) => (it.type === 'DiskHoldsData' && !findings.nodeProblems.includes(it) ? [it.node] : [])),
@@ -252,6 +230,7 @@ export function guardedPlan(
   return {
     ...findings.plan,
     command,
+    warnings: [...findings.plan.warnings, ...drains.warnings],
     nodes: findings.plan.nodes.map((node) => (faulty.has(node.name) ? { ...node, action: 'refuse' } : node)),
     gates: gatesOf(findings),
     steps: problems.length > 0 ? [] : steps,

@@ -14,7 +14,7 @@ import { type InstallStep, isChange, type PlanStep, stepsOf } from './steps.js';
 export function boundBy(spec: Spec, { command, steps }: Pick<ClusterPlan, 'command' | 'steps'>): object {
   const nodes = spec.nodes.map(({ configKey: _key, configVersion: _version, approved: _, ...node }) => node);
   const bound = steps
-    .filter((step) => step.kind !== 'await' && step.kind !== 'gates')
+    .filter((step) => step.kind !== 'await' && step.kind !== 'gates' && step.kind !== 'settle')
     .map((step) =>
       step.kind === 'pull' && step.talos ? { ...step, talos: { ...step.talos, extensions: undefined } } : step,
     );
@@ -107,8 +107,8 @@ export function configMoves(steps: readonly PlanStep[]): { name: string; from: s
   ];
 }
 
-/** A run that goes on has taken its snapshot, and pauses only where that was shown. */
-export function remainingSteps(shown: ClusterPlan, steps: readonly PlanStep[]): PlanStep[] {
+/** A run that goes on pauses only where that was shown. It has taken its snapshot, unless that is `stale`. */
+export function remainingSteps(shown: ClusterPlan, steps: readonly PlanStep[], stale = false): PlanStep[] {
   const pausing = new Set([
     ...stepsOf(shown.steps, 'update').flatMap(({ node, pause }) => (pause ? node.name : [])),
     ...stepsOf(shown.steps, 'kubernetes').flatMap(({ components, batches }) =>
@@ -119,7 +119,7 @@ export function remainingSteps(shown: ClusterPlan, steps: readonly PlanStep[]): 
     pausing.has(key) ? turn : { ...turn, pause: undefined };
   return steps.flatMap((step): PlanStep[] => {
     if (step.kind === 'update') return [keep(step.node.name, step)];
-    if (step.kind !== 'kubernetes') return step.kind === 'snapshot' ? [] : [step];
+    if (step.kind !== 'kubernetes') return step.kind === 'snapshot' && !stale ? [] : [step];
     return [
       {
         ...step,

@@ -8,6 +8,7 @@ import { nodeProblem, type Problem } from '../problems.js';
 import type { RemovalRequest } from '../removal/request.js';
 import type { Departure, LocalVolume } from '../removal/types.js';
 import type { RestoreOrder, RestoreRequest, Wipe } from '../restore/types.js';
+import type { RebootRequest } from '../roll/request.js';
 import type { NodeChange } from '../roll/types.js';
 import type { Role } from '../spec/fields.js';
 import type { Spec } from '../spec/schema.js';
@@ -118,13 +119,18 @@ export function approvedSpec(spec: Spec, plan: Plan): Spec {
 /** `install` and `update` are the parts of `apply` that the workflows firstBoot and rollConfig do. */
 export type CommandRequest =
   | { command: 'apply' | 'install' | 'update'; spec: Spec }
+  | ({ command: 'reboot' } & RebootRequest)
   | RemovalRequest
   | ({ command: 'restore'; spec: Spec } & RestoreRequest)
   | ({ command: 'retire'; spec: Spec } & RetireRequest);
 
-/** These go ahead only on an approval that is in the store, so that access to Temporal alone erases nothing. */
 export function isErasing(command: CommandRequest['command']): boolean {
   return ['remove', 'replace', 'destroy', 'restore', 'retire'].includes(command);
+}
+
+/** These go ahead only on an approval that is in the store, since no prepared spec asks for what they do. */
+export function needsStoredApproval(command: CommandRequest['command']): boolean {
+  return isErasing(command) || command === 'reboot';
 }
 
 /** What a cluster has got as far as, and so what a changed node is expected to return to. */

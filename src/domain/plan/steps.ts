@@ -60,6 +60,8 @@ export interface UpdateStep extends NodeStep {
   movesFrom?: string;
   /** Kubernetes goes back to the version of a snapshot, while etcd is empty. */
   goesBack?: true;
+  /** It is only rebooted, and is sent no config. */
+  rebootOnly?: true;
   /** The roll pauses after this node, unless it is the last. */
   pause?: true;
 }
@@ -125,8 +127,10 @@ export type PlanStep =
   | RecordStep
   /** Applies kube-proxy, CoreDNS and Flannel as Talos now renders them. */
   | { kind: 'manifests' }
-  /** A backup. `before` completes "before". */
-  | { kind: 'snapshot'; before: string }
+  /** Waits for what these nodes and the cluster had before an earlier run's last turn. */
+  | { kind: 'settle'; nodes: string[] }
+  /** A backup. `before` completes "before". A `lastResort` is whatever a member without a quorum still gives. */
+  | { kind: 'snapshot'; before: string; lastResort?: true }
   /**
    * `adopt` records a running etcd in the ledger. `wait` leaves the decision until etcd has settled. `none` only brings
    * the ledger's list of control planes up to date, so that each is on record before it can hold data.
@@ -168,7 +172,16 @@ export interface ScheduleEdit {
   action: 'created' | 'updated' | 'deleted';
 }
 
-const CHECKS: PlanStep['kind'][] = ['await', 'pull', 'snapshot', 'gates', 'planAgain', 'checkBackup', 'saveEtcd'];
+const CHECKS: PlanStep['kind'][] = [
+  'await',
+  'settle',
+  'pull',
+  'snapshot',
+  'gates',
+  'planAgain',
+  'checkBackup',
+  'saveEtcd',
+];
 
 /** Whether a step needs someone's approval. */
 export function isChange(step: PlanStep): boolean {

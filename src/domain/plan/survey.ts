@@ -4,6 +4,8 @@ import type { LedgerView } from '../bootstrap/record.js';
 import type { ConfigFacts } from '../config/facts.js';
 import type { ResolvedEndpoint } from '../endpoint.js';
 import type { ControlPlaneEvidence } from '../etcd.js';
+import type { CoveredPod } from '../gates/health.js';
+import type { GateLook } from '../gates/judge.js';
 import { sameHardware } from '../identity.js';
 import type { Machine, RunningMachine } from '../machine.js';
 import type { ConfiguredNode, PinnedConfigs } from '../preflight/configs.js';
@@ -23,6 +25,8 @@ export interface Workloads {
   evictable: boolean;
   /** The pods that no controller would start again. */
   unmanaged: string[];
+  /** The running pods that a drain would evict, and that a disruption budget covers. */
+  covered?: CoveredPod[];
   volumes: LocalVolume[];
 }
 
@@ -32,6 +36,8 @@ export interface KubernetesSurvey {
   nodes: KubernetesNode[];
   /** By Node. Read only where a node may be drained or erased. */
   workloads: ReadonlyMap<string, Workloads>;
+  /** Read where a node may go down, and where an earlier run has left a turn open. */
+  gates?: GateLook | undefined;
   /** The declared nodes whose labels, annotations or taints are not as declared. */
   mislabelled: string[];
   deprecatedApis: DeprecatedApi[];

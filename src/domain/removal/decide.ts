@@ -173,7 +173,9 @@ export function decideRemoval(request: RemovalRequest, report: RemovalReport): R
     hasQuorum,
     isEndpoint,
     problems: [...final, ...passing.map(({ problem }) => problem)],
-    warnings: noBackup ? ['etcd has no quorum, so no last backup is taken. The earlier ones stay.'] : warnings,
+    warnings: noBackup
+      ? ['etcd has no quorum, so a last backup may lack writes, or not be had at all. The earlier ones stay.']
+      : warnings,
     waitingFor: final.length === 0 ? passing[0]?.reason : undefined,
   };
 }

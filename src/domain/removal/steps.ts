@@ -51,6 +51,7 @@ export function destroySteps(
 ): PlanStep[] {
   const { spec, ledger, schedules } = findings;
   const controlPlanes = departures.filter(({ member }) => member.role === 'controlplane');
+  const hasData = findings.etcd.some(({ state }) => state === 'data' || state === 'member');
   const resets = (role: Role, batch: number): PlanStep[] =>
     departures.filter(({ member }) => member.role === role).map((it) => ({ ...leaveStep('reset', it), batch }));
   // One that has just been seen empty at its lease does not answer at its own address.
@@ -61,7 +62,12 @@ export function destroySteps(
     ? departures.filter(({ action }) => action === 'stop')
     : [];
   return inOrder(
-    hasQuorum && spec.backup !== false && { kind: 'snapshot', before: `the end of ${spec.cluster}` },
+    (hasQuorum || hasData) &&
+      spec.backup !== false && {
+        kind: 'snapshot',
+        before: `the end of ${spec.cluster}`,
+        ...(!hasQuorum && { lastResort: true }),
+      },
     { kind: 'schedules', changes: schedules },
     spec.ingress && { kind: 'ingress', hosts: [], changed: true },
     // A worker that reboots needs the control planes for its certificate, and would not answer without them.

@@ -1,3 +1,5 @@
+import { skipsDrain } from '../gates/drain.js';
+import { apart, withSuspects } from '../gates/steps.js';
 import { getsAnotherName } from '../plan/finish.js';
 import type { NodePlan, Plan } from '../plan/plan.js';
 import type { UpdateStep } from '../plan/steps.js';
@@ -11,7 +13,7 @@ import type { KubernetesNode } from '../readiness.js';
  */
 export function inRollOrder(nodes: readonly NodePlan[], role: NodePlan['role']): NodePlan[] {
   const rank = ({ change }: NodePlan): number =>
-    change?.rekey === 'own' ? 0 : change?.resumed ? 1 : change?.ailing ? 2 : 3;
+    change?.rekey === 'own' ? 0 : change?.resumed ? 1 : change?.ailing ? 2 : change?.suspect ? 3 : 4;
   return nodes
     .filter((node) => node.role === role && node.action === 'update' && node.change)
     .toSorted((a, b) => rank(a) - rank(b));
@@ -28,13 +30,19 @@ export function withFirstAlone<Item>(items: readonly Item[], size: number): Item
 }
 
 /** Control planes one at a time, then workers. Workers that an earlier roll stopped at get batches of their own. */
-export function batches(nodes: readonly NodePlan[], workerBatch: number, firstAlone = false): NodePlan[][] {
+export function batches(findings: Findings, nodes: readonly NodePlan[], firstAlone = false): NodePlan[][] {
   const workers = inRollOrder(nodes, 'worker');
   const those = (resumed: boolean): NodePlan[] => workers.filter(({ change }) => change?.resumed === resumed);
+  const [fresh, { workerBatch }] = [those(false), findings.spec.roll];
+  // A bad release of Talos then reaches one worker.
+  const first = fresh.findIndex(
+    ({ change }) => firstAlone || change?.upgrade === 'talos' || change?.upgrade === 'both',
+  );
   return [
     ...chunks(inRollOrder(nodes, 'controlplane'), 1),
-    ...chunks(those(true), workerBatch),
-    ...(firstAlone ? withFirstAlone : chunks)(those(false), workerBatch),
+    ...apart(findings, those(true), workerBatch),
+    ...chunks(first < 0 ? [] : fresh.splice(first, 1), 1),
+    ...apart(findings, fresh, workerBatch),
   ];
 }
 
@@ -56,16 +64,16 @@ function controlPlanesHavePods(findings: Findings): boolean {
 
 export function updateSteps(findings: Findings, nodes: readonly NodePlan[]): UpdateStep[] {
   const { spec } = findings;
-  const plan = { ...findings.plan, nodes };
+  const plan = { ...findings.plan, nodes: withSuspects(findings, nodes) };
   const drained = { worker: hasRun(plan), controlplane: controlPlanesHavePods(findings) };
   const pins = new Map(spec.nodes.map(({ name, configDigest }) => [name, configDigest]));
   // A link of the mesh is down until both its ends have a new key, so all get it before any is awaited.
   const rekeyed = batches(
+    findings,
     plan.nodes.filter(({ change }) => change?.rekey),
-    spec.roll.workerBatch,
   );
   const pauses = rekeyed.length === 0 && spec.roll.pauseAfterFirst === true;
-  const main = batches(plan.nodes, spec.roll.workerBatch, pauses);
+  const main = batches(findings, plan.nodes, pauses);
   const firsts = ['controlplane', 'worker'].map(
     (role) => main.flat().find((it) => it.role === role && !it.change?.resumed)?.name,
   );
@@ -81,7 +89,8 @@ export function updateSteps(findings: Findings, nodes: readonly NodePlan[]): Upd
         to: pins.get(name) ?? '',
         effect: change?.effect ?? 'live',
         // A kubelet that starts under a new name kills the pods of its old Node.
-        drain: (reboot || getsAnotherName(findings, node)) && drained[role],
+        drain:
+          ((reboot && !skipsDrain(findings, node.kubernetesName)) || getsAnotherName(findings, node)) && drained[role],
         reboot,
         batch: index + 1,
         ...(answersAt && { movesFrom: answersAt }),

@@ -16,10 +16,14 @@ export interface NodeChange extends ConfigDiff {
   effect: Effect;
   /** Whether this roll will reboot it. */
   reboot: boolean;
+  /** Present where that is all. */
+  rebootOnly?: true;
   /** An earlier roll stopped at this node. */
   resumed: boolean;
   /** Present for a control plane whose etcd is not healthy. */
   ailing?: true;
+  /** Present where a gate fails, and its turn may be what mends that. */
+  suspect?: true;
   /** Present where the change may give it another name in Kubernetes. */
   renames?: true;
   /** Present where a key changes in a mesh that carries the cluster's traffic: its own, or a peer's. */

@@ -63,6 +63,8 @@ export const timeoutsSchema = z.strictObject({
   bootstrapResend: durationSchema().default('1m'),
   /** How long applyCluster waits for an answer to its plan: 24h, unless it is set. */
   approval: durationSchema('30d').optional(),
+  /** How long the gates may hold the next node: 1h, unless it is set. */
+  gate: durationSchema().optional(),
 });
 
 export const daemonSetSchema = z

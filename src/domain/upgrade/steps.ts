@@ -1,4 +1,6 @@
 // A roll's steps with its upgrades: the pulls, each node's Talos and config, the Kubernetes stages, Talos's manifests.
+import { skipsDrain } from '../gates/drain.js';
+import { kubernetesNameOf } from '../gates/steps.js';
 import { groupsOf } from '../group.js';
 import {
   inOrder,
@@ -36,7 +38,10 @@ function nodeSteps(findings: Findings, { software, moves }: Upgrades): UpdateSte
       ...step,
       ...(first && { to: first.digest, held: first.held }),
       // A control plane is drained too, or Talos 1.12 would do it, whatever the disruption budgets.
-      ...(move && { talos: { from: move.from, to: move.to }, drain: hasRun(plan) }),
+      ...(move && {
+        talos: { from: move.from, to: move.to },
+        drain: hasRun(plan) && !skipsDrain(findings, kubernetesNameOf(findings, step.node)),
+      }),
     };
   });
 }

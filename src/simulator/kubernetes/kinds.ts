@@ -21,7 +21,7 @@ const BUILT_IN: Record<string, string> = {
   'discovery.k8s.io/v1': 'EndpointSlice',
   'node.k8s.io/v1': '/RuntimeClass',
   'scheduling.k8s.io/v1': '/PriorityClass',
-  'storage.k8s.io/v1': '/CSIDriver /StorageClass',
+  'storage.k8s.io/v1': '/CSIDriver /CSINode /StorageClass /VolumeAttachment',
   'networking.k8s.io/v1': '/IngressClass Ingress NetworkPolicy',
   'rbac.authorization.k8s.io/v1': '/ClusterRole /ClusterRoleBinding Role RoleBinding',
   'apiextensions.k8s.io/v1': '/CustomResourceDefinition',

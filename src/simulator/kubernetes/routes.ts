@@ -148,6 +148,7 @@ function serverSideApply(state: Kubernetes, kind: Kind, namespace: string, name:
 
 export function route(state: Kubernetes, request: Request): Reply {
   const { method, url } = request;
+  for (const operator of state.operators) operator.reconcile();
   const [, apiVersion, rest = ''] = /^\/(?:api(?=\/v1)|apis)\/(v1|[^/]+\/[^/]+)(?:\/(.*))?$/.exec(url.pathname) ?? [];
   const served = kindsOf(state);
   const groups = discovery(served, url.pathname);

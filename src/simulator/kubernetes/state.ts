@@ -78,6 +78,8 @@ export class Kubernetes {
   /** By `namespace/name` of a pod: when an evicted one is gone. */
   readonly terminating = new Map<string, number>();
   readonly budgets = new Map<string, { labels: Record<string, string>; allowed: number }>();
+  /** Each brings its objects up to date before a request is answered. */
+  readonly operators: { reconcile(): void }[] = [];
   /** What the API server's metrics say that clients still ask for. */
   readonly deprecatedApis: DeprecatedApi[] = [];
 

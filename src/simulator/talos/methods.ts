@@ -108,9 +108,10 @@ const read: Method = {
 const reboot: Method = {
   ...simple,
   name: 'Reboot',
+  request: 'RebootRequest',
   reply: 'Text',
   roles: OPERATOR,
-  describe: () => ({ changing: true }),
+  describe: (request) => ({ changing: true, ...(request['mode'] === 1 && { powercycle: true }) }),
   handle({ machine, send }) {
     refuseInContainer(machine);
     send({ text: machine.shutDown(() => machine.reboot()) });

@@ -90,7 +90,11 @@ export const legacyUpgrade: Method = {
   request: 'LegacyUpgradeRequest',
   reply: 'UpgradeReply',
   roles: ADMIN,
-  describe: changingWith('image'),
+  describe: (request) => ({
+    changing: true,
+    subject: text(request, 'image'),
+    ...(request['rebootMode'] === 1 && { powercycle: true }),
+  }),
   async handle(context) {
     const { machine, request, send } = context;
     refuseInContainer(machine);

@@ -48,13 +48,17 @@ async function releaseLock(run: Run, spec: Spec, approval?: LockRecord['approval
 }
 
 /** Gives up the lock in the store during a wait for a person. The cluster may have changed by the time it is back. */
-export async function withoutLock({ run, spec }: Change, wait: () => Promise<unknown>): Promise<void> {
+export async function withoutLock(
+  { run, spec }: Change,
+  wait: () => Promise<unknown>,
+  window?: { until: string; changed: string[] },
+): Promise<void> {
   const { runId, startTime } = workflowInfo();
   const { plan } = run.lock ?? {};
   await releaseLock(run, spec, {
     until: new Date(Date.now() + toMs(spec.timeouts.approval ?? DEFAULT_APPROVAL_TIMEOUT)).toISOString(),
     auditKey: auditKey({ startedAt: startTime.toISOString(), runId }),
-    ...(plan !== undefined && { paused: true }),
+    ...(window ?? (plan !== undefined && { paused: true })),
   });
   await wait();
   await takeLock(run, spec, plan);

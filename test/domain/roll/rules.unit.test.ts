@@ -132,7 +132,7 @@ test.each([1, 7, 100])('1,000 workers go in batches of %d, with an unfinished on
     (_, index) =>
       ({ name: `w${index}`, role: 'worker', action: 'update', change: { resumed: index === 500 } }) as NodePlan,
   );
-  const all = batches(workers, size);
+  const all = batches({ spec: { roll: { workerBatch: size } }, kubernetes: { state: 'unknown' } }, workers);
   expect(all[0]?.map(({ name }) => name)).toEqual(['w500']);
   expect(Math.max(...all.map(({ length }) => length))).toBe(size);
   expect(new Set(all.flat()).size).toBe(1000);

@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
-import { describePlan } from '../../../src/domain/plan/describe.js';
 import type { NodePlan, Plan } from '../../../src/domain/plan/plan.js';
 import { stepsOf } from '../../../src/domain/plan/steps.js';
+import { describePlan } from '../../../src/domain/plan/summary.js';
 import type { Findings } from '../../../src/domain/plan/survey.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
 import type { SpecInput } from '../../../src/domain/spec/schema.js';

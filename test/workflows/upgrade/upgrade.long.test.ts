@@ -1,5 +1,5 @@
 import { expect, jest, test } from '@jest/globals';
-import { describePlan } from '../../../src/domain/plan/describe.js';
+import { describePlan } from '../../../src/domain/plan/summary.js';
 import type { VerifyReport } from '../../../src/domain/verify/report.js';
 import { failureOf, harness } from '../../support/harness.js';
 import { until } from '../../support/until.js';
@@ -113,7 +113,7 @@ test.concurrent(
       { check: 'versions', findings: [{ node: 'cp1' }] },
     ]);
 
-    await apply(it, { roll: { allowDowntime: true, downgradeTo: 'v1.13.9' } });
+    await apply(it, { roll: { allowDowntime: true, downgradeTo: 'v1.13.9', soak: '1ms' } });
     expect(talosOf(it)).toEqual(Array(3).fill('v1.13.9'));
   },
 );

@@ -1,0 +1,52 @@
+// What a run waits for between two turns: the gates, and its window.
+import { sleep } from '@temporalio/workflow';
+import { WINDOW_PHASE } from '../domain/approval.js';
+import { toMs } from '../domain/duration.js';
+import { DEFAULT_GATE_TIMEOUT, DEFAULT_SOAK } from '../domain/gates/judge.js';
+import { invalidSpec } from '../domain/spec/parse.js';
+import type { Spec } from '../domain/spec/schema.js';
+import { fits } from './children.js';
+import { withoutLock } from './run/lock.js';
+import { Walk } from './walk.js';
+
+/** The gates' own budget, a soak and the wait for a regression to mend all fit in this. */
+export function gateBudget({ timeouts, roll }: Spec): string {
+  const parts = [timeouts.gate ?? DEFAULT_GATE_TIMEOUT, timeouts.cni, roll.drainTimeout, roll.soak ?? DEFAULT_SOAK];
+  return `${parts.reduce((sum, it) => sum + toMs(it), 0)}ms`;
+}
+
+/** Waits until the cluster has all that it had before the last turn. */
+export async function settle(walk: Walk, step = walk.unsettled): Promise<void> {
+  if (step === undefined) return;
+  walk.run.phase('gates');
+  const shown = {
+    summary: 'Check that all is back since the last turn',
+    waitingFor: 'the gates',
+    budget: gateBudget(walk.spec),
+  };
+  await walk.act('passGates', shown, { closing: true }, step);
+  walk.unsettled = undefined;
+}
+
+/** Returns false at once where a turn may begin. Otherwise it waits without the lock, plans again, and returns true. */
+export async function awaitWindow(walk: Walk, step = walk.index): Promise<boolean> {
+  const { run, spec, window } = walk;
+  if (fits(window)) return false;
+  const shown = { summary: 'Find the window', waitingFor: 'the window', budget: spec.timeouts.reach };
+  const opening = await walk.act('findWindow', shown, { workMs: window.longestMs }, step);
+  if (!opening) throw invalidSpec([{ path: ['roll', 'window'], message: 'never opens again' }]);
+  window.closesAt = opening.closesAt;
+  if (opening.opensAt <= Date.now()) return false;
+  await settle(walk);
+  const until = new Date(opening.opensAt).toISOString();
+  const sleeping = (): Promise<void> => {
+    walk.audit.note('window', `waited until ${until}`);
+    run.phase(WINDOW_PHASE, `its window, which opens at ${until}`);
+    return sleep(Math.max(1, opening.opensAt - Date.now()), { summary: 'Wait for the window' });
+  };
+  await withoutLock(walk, sleeping, { until, changed: [...walk.changed.keys()] });
+  // A window that is shorter than a turn would otherwise never see one begin.
+  window.longestMs = 0;
+  await walk.planAgain({ stale: true });
+  return true;
+}
