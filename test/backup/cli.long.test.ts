@@ -35,9 +35,7 @@ test('the guide leads from a lost laptop and blank control planes to the cluster
     return result.stderr + result.stdout;
   };
   await run('store', 'import', exported, '--identity', key.file, '--lock', 'cluster.lock.json');
-  expect(await run('backups', '--check')).toMatch(
-    new RegExp(`${backup.id} +\\S+ +this +good.*its hash is right`, 's'),
-  );
+  expect(await run('backups', '--check')).toMatch(new RegExp(`${backup.id} +\\S+ +this +good.*its hash is right`, 's'));
   expect(await laptop.run(['restore', '--snapshot', 'latest'])).toMatchObject({
     code: 1,
     stderr: expect.stringContaining('--confirm'),

@@ -102,7 +102,25 @@ function joinProblems(findings: Findings, { installs, all }: Steps, undeclared: 
       node.name !== spec.bootstrapNode &&
       leadsTo(endpoint, memberOf(spec, node)) === 'only',
   );
+  // Talos takes the member with a joining node's hostname out of etcd. A rename that stopped halfway is on no record.
+  const leaving = new Set(stepsOf(all, 'leave').map(({ node }) => node.address));
+  const voters = [...findings.machines.values()].flatMap((it) =>
+    it.state === 'running' && it.etcdMemberId && !leaving.has(it.at) ? it : [],
+  );
+  const namesakes = joining.flatMap((node) => {
+    const at = node.hostname && voters.find(({ hostname }) => hostname === node.hostname)?.at;
+    const next = `If it is that machine, declare it at ${at} and run: firstboot up. Otherwise give it another hostname.`;
+    return at && !forms
+      ? nodeProblem(
+          'QuorumAtRisk',
+          node,
+          `would join with the hostname of the member at ${at}, which Talos would then evict`,
+          next,
+        )
+      : [];
+  });
   return [
+    ...namesakes,
     ...stranded.map((node) => strandedProblem(node, `Set bootstrapNode to ${node.name}, then start again.`)),
     ...(forms ? [] : deadMemberProblems(joining, undeclared, etcd)),
   ];

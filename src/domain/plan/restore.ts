@@ -32,6 +32,8 @@ import type { Draft, NodePlan, RestorePlan } from './plan.js';
 import { volumesOn } from './removal.js';
 import { inOrder, type PlanStep, stepsOf } from './steps.js';
 import { type Findings, runningMachine, type Survey, waitForSilent } from './survey.js';
+import { unlistedMembers } from '../removal/quorum.js';
+import { declaredMembers } from '../removal/candidates.js';
 
 /** The backup that a restore is of. */
 export interface ChosenBackup extends Pick<RestorePlan, 'location' | 'snapshot' | 'warnings'> {
@@ -113,6 +115,21 @@ function nodesGoingBack(findings: Findings, { versions }: BackupSummary): NodePl
       ([component, version]) => compareReleases(live[component] ?? version, version) > 0,
     );
   });
+}
+
+/** A control plane that moved in a run which stopped is on record at its earlier address, and only etcd knows better. */
+function strayMemberProblems({ spec, members, etcd }: Findings, known: readonly string[]): Problem[] {
+  const onMesh = members.flatMap(({ address, clusterAddress }) => (known.includes(address) && clusterAddress) || []);
+  return unlistedMembers(etcd, declaredMembers(spec, { members }))
+    .filter(({ address }) => !known.includes(address) && !onMesh.includes(address))
+    .map((it) =>
+      nodeProblem(
+        'IncompleteSpec',
+        it,
+        'is a member of etcd that is neither declared nor on record there. With its data it would be a second cluster',
+        `Declare it at that address, so that it is wiped with the others. Only once its disk is erased or gone, add: --gone ${it.address}`,
+      ),
+    );
 }
 
 export function planRestore(survey: Survey, request: RestoreRequest, backup: ChosenBackup): Draft<RestorePlan> {
@@ -206,6 +223,9 @@ export function planRestore(survey: Survey, request: RestoreRequest, backup: Cho
     ...plan.nodes.flatMap((node) => machineProblems(spec, node, request.replaceRunning)),
     ...etcdVersionProblems(snapshot, plan.nodes),
     ...problems,
+    ...(mode === 'restore'
+      ? strayMemberProblems(findings, [...former.map(({ address }) => address), ...order.gone])
+      : []),
   ];
   // Without sound inputs, the machines cannot be told apart from silent ones.
   const sound = survey.problems.length === 0;

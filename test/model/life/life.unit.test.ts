@@ -23,6 +23,25 @@ test(
   120_000 + STORIES * 100,
 );
 
+test('a restore does not leave out a control plane that has moved, and was then dropped from the file', async () => {
+  const events = [
+    ['move', 0, 2],
+    ['up', 0, 7],
+    ['replace', 5, 8],
+    ['remove', 0, Infinity],
+  ].map(([kind, pick, lasts]) => ({ kind, pick, lasts }));
+  expect([...(await check({ controlPlanes: 3, endpointIsANode: false, events }))]).toContain('IncompleteSpec');
+});
+
+test('a replacement does not take the hostname of a member whose rename stopped halfway', async () => {
+  const events = [
+    ['rename', 0, 2],
+    ['up', 0, 6],
+    ['move', 0, 2],
+  ].map(([kind, pick, lasts]) => ({ kind, pick, lasts }));
+  expect([...(await check({ controlPlanes: 3, endpointIsANode: false, events }))]).toContain('QuorumAtRisk');
+});
+
 const MUTANTS: [guard: string, promise: number, Mutant][] = [
   ['the ledger', 1, (survey) => ({ ...survey, ledger: { state: 'absent', version: 0 } })],
   [

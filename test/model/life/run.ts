@@ -75,7 +75,11 @@ export class Run {
         (error) => (error.details ? resolve({ problems: error.details[0].problems, warnings: [] }) : reject(error)),
       );
     });
-    this.#hold(8, state() === before || this.shown.steps.some(isChange), 'a plan with no change has changed something');
+    this.#hold(
+      8,
+      state() === before || !this.shown || this.shown.steps.some(isChange),
+      'a plan with no change has changed something',
+    );
     if (this.violation) throw new Violation(this.violation);
     return outcome;
   }
@@ -208,7 +212,7 @@ export class Run {
         const left = world.voters().filter((it) => it !== box).length;
         this.#hold(
           7,
-          !turn.reboot || allowDowntime || left > world.members.length / 2,
+          !turn.reboot || allowDowntime || !world.voters().includes(box) || left > world.members.length / 2,
           `the reboot of ${name} cost the quorum`,
         );
       }

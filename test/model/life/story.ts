@@ -193,9 +193,18 @@ export class Play {
       const added = file.nodes.filter(
         (it) => !recorded.some((was) => was.name === it.name || was.address === it.address),
       );
-      return this.#edit({
+      this.#edit({
         nodes: [...recorded.map(({ name: own, role, address }) => ({ name: own, role, address })), ...added],
       });
+      const renamed = failed.command === 'replace' && !this.file.nodes.some((it) => it.name === failed.node);
+      return renamed ? { command: 'up' } : undefined;
+    }
+    const own = named(/If it is that machine, declare it at (\S+)/);
+    if (own) {
+      this.#edit({
+        nodes: file.nodes.flatMap((it) => (it.name === name ? { ...it, address: own } : it.address === own ? [] : it)),
+      });
+      return { command: 'up' };
     }
     if (/; or reset it/.test(next))
       return void Object.assign(world.at(/\(([\d.]+)\)/.exec(message)![1]!)!, { config: undefined, member: undefined });
@@ -213,6 +222,8 @@ export class Play {
     }
     const gone = named(/add: --gone (\S+)/);
     if (gone) {
+      if (/once its disk is erased/.test(next))
+        Object.assign(world.at(gone) ?? {}, { config: undefined, member: undefined });
       if (/declare a new machine/.test(next)) return world.boot(gone) as undefined;
       return void (failed.gone = [...(failed.gone ?? []), gone]);
     }

@@ -67,18 +67,15 @@ test.concurrent('a machine that takes over an address after the plan is sent not
   expect([sentTo(it, 'w1'), sentTo(it, 'w2')]).toEqual([[], []]);
 });
 
-test.concurrent(
-  'a former control plane that boots the ISO is not installed while etcd has no quorum',
-  async () => {
-    const it = await namedLab({ controlPlanes: 3, running: true });
-    await apply(it);
-    for (const name of ['cp2', 'cp3']) it.machine(name).bootIso();
-    await until(() => it.machine('cp3').stage === 'maintenance');
-    await expectRefused(it, 'DiskHoldsData');
-    await forgetApplied(it);
-    await expectRefused(it, 'DiskHoldsData');
-  },
-);
+test.concurrent('a former control plane that boots the ISO is not installed while etcd has no quorum', async () => {
+  const it = await namedLab({ controlPlanes: 3, running: true });
+  await apply(it);
+  for (const name of ['cp2', 'cp3']) it.machine(name).bootIso();
+  await until(() => it.machine('cp3').stage === 'maintenance');
+  await expectRefused(it, 'DiskHoldsData');
+  await forgetApplied(it);
+  await expectRefused(it, 'DiskHoldsData');
+});
 
 test.concurrent('a wiped control plane is repaired before the roll that needs its vote, in the same run', async () => {
   const it = await namedLab({ controlPlanes: 3, running: true });
