@@ -144,13 +144,13 @@ class Renderer {
   /** What talosctl makes of the bundle's encryption keys depends on its version, so they are corrected afterwards. */
   async #withKeys(inputs: NodeInputs, rendering: Rendering, source: readonly unknown[]): Promise<string | undefined> {
     const patches = this.#patchesOf(inputs, rendering);
-    const text = await this.#patched(inputs, patches, rendering);
+    const text = await this.#withPatches(inputs, patches, rendering);
     if (text === undefined || inputs.given || inputs.node.role !== 'controlplane') return text;
     const corrections = encryptionPatches(earlierOf(text).documents, source, {
       written: writtenFor(inputs),
       newLayout: rendering.newLayout,
     }).map((patch) => ({ field: inputs.field, text: JSON.stringify(patch) }));
-    return corrections.length === 0 ? text : this.#patched(inputs, [...patches, ...corrections], rendering);
+    return corrections.length === 0 ? text : this.#withPatches(inputs, [...patches, ...corrections], rendering);
   }
 
   #patchesOf(inputs: NodeInputs, rendering: Rendering): Patch[] {
@@ -194,7 +194,7 @@ class Renderer {
     );
   }
 
-  async #patched(inputs: NodeInputs, patches: Patch[], rendering: Rendering): Promise<string | undefined> {
+  async #withPatches(inputs: NodeInputs, patches: Patch[], rendering: Rendering): Promise<string | undefined> {
     if (inputs.given && patches.length === 0) return inputs.given.text;
     if (patches.some((patch) => this.#badPatches.has(patch))) return undefined;
     const whole = await this.#generate(inputs, patches, rendering);
