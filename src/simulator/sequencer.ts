@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Machine } from './machine.js';
 
 /** By the stage that a machine shows while it runs one. */
-export type Sequence = 'rebooting' | 'resetting' | 'upgrading';
+export type Sequence = 'rebooting' | 'shutting down' | 'resetting' | 'upgrading';
 
 export type SequenceEvent = { actorId: string } & ({ task: string } | { sequence: string; error: string });
 

@@ -42,6 +42,8 @@ export interface ServiceCalls {
   services(target: AuthenticatedTarget, config?: string): Promise<Answer<ServiceStatus[]>>;
   /** Pods keep running. A kubelet whose Node is missing registers again. */
   restartKubelet(target: AuthenticatedTarget): Promise<ChangeResult<'not-yet'>>;
+  /** Stops the pods and the services in order, and powers off. Talos's own drain is left out, as it needs Kubernetes. */
+  shutdown(target: AuthenticatedTarget): Promise<ChangeResult>;
 }
 
 const { root } = protobuf.parse(`
@@ -55,8 +57,10 @@ const { root } = protobuf.parse(`
   message Time { int64 seconds = 1; int32 nanos = 2; }
   message Health { bool unknown = 1; bool healthy = 2; }
   message Restart { string id = 1; }
+  message Shutdown { bool force = 1; }
 `);
 const RESTART_KUBELET = root.lookupType('Restart').encode({ id: 'kubelet' }).finish();
+const SHUTDOWN = root.lookupType('Shutdown').encode({ force: true }).finish();
 
 const event = z.object({ text: z.string(), time: z.object({ seconds: z.string(), nanos: z.number() }).nullable() });
 const service = z.object({
@@ -88,6 +92,7 @@ export function serviceCalls(grpc: Grpc): ServiceCalls {
       grpc.ask(target, 'ServiceList', new Uint8Array(), (body) =>
         servicesIn(body)?.services.map((it) => statusOf(it, config)),
       ),
+    shutdown: (target) => change(target, 'Shutdown', SHUTDOWN, []),
     restartKubelet: (target) =>
       change(target, 'ServiceRestart', RESTART_KUBELET, [
         [/^service "kubelet" not defined/, 'not-yet', 'it has not started its kubelet yet'],

@@ -48,6 +48,16 @@ function page({ apiVersion, kind }: Kind, all: [key: string, build: () => Fields
   return [200, { apiVersion, kind: `${kind}List`, metadata: { resourceVersion: '1', ...more }, items }];
 }
 
+function mergePatch(body: unknown, patch: Fields): Fields {
+  const base = isFields(body) ? body : {};
+  const patched = Object.entries(patch).map(
+    ([key, value]) => [key, isFields(value) ? mergePatch(base[key], value) : value] as const,
+  );
+  return Object.fromEntries(
+    Object.entries({ ...base, ...Object.fromEntries(patched) }).filter(([, value]) => value !== null),
+  );
+}
+
 function patchNode(node: KubeNode, request: Request): Reply {
   if (!request.contentType.includes('merge-patch+json'))
     return failure(415, 'the body of the request was in an unknown format');
@@ -168,7 +178,8 @@ export function route(state: Kubernetes, request: Request): Reply {
     return failure(405, 'the server does not allow this method on the requested resource');
   }
   if (kind.kind === 'Node') return nodes(state, kind, name, request);
-  if (name && method === 'PATCH') return serverSideApply(state, kind, namespace, name, request);
+  const merges = method === 'PATCH' && request.contentType.includes('merge-patch+json');
+  if (name && method === 'PATCH' && !merges) return serverSideApply(state, kind, namespace, name, request);
   const node = /spec\.nodeName==?([^,]*)/.exec(url.searchParams.get('fieldSelector') ?? '')?.[1];
   // A drain lists a node's pods across namespaces, and finds no system pod: each would stay, or has moved already.
   const held =
@@ -184,6 +195,8 @@ export function route(state: Kubernetes, request: Request): Reply {
     );
   const stored = all.find((candidate) => candidate.name === name);
   if (!stored) return notFound(plural, name);
+  if (merges)
+    return [200, render(state, state.put(mergePatch(stored.body, JSON.parse(request.body) as Fields), namespace))];
   if (method === 'DELETE') state.objects.delete(kind.kind, namespace, name);
   return [200, render(state, stored)];
 }

@@ -49,6 +49,7 @@ message ServiceRequest { string id = 1; }
 message LegacyPullRequest { int32 namespace = 1; string image = 2; }
 message LegacyUpgradeRequest { string image = 1; bool stage = 3; bool force = 4; int32 rebootMode = 5; }
 message RebootRequest { int32 mode = 1; }
+message ShutdownRequest { bool force = 1; }
 message UpgradeReply { Metadata metadata = 1; string ack = 2; string actorId = 3; }
 message Containerd { int32 driver = 1; int32 namespace = 2; }
 message PullRequest { Containerd containerd = 1; string image = 3; }

@@ -118,6 +118,20 @@ const reboot: Method = {
   },
 };
 
+const shutdown: Method = {
+  ...simple,
+  name: 'Shutdown',
+  request: 'ShutdownRequest',
+  reply: 'Text',
+  roles: OPERATOR,
+  describe: (request) => ({ changing: true, subject: request['force'] ? 'force' : 'drain' }),
+  handle({ machine, send }) {
+    refuseInContainer(machine);
+    const { sequencer } = machine;
+    send({ text: sequencer.start('shutting down', () => sequencer.unmount(() => machine.halt('off', true)), true) });
+  },
+};
+
 const serviceRestart: Method = {
   ...simple,
   name: 'ServiceRestart',
@@ -152,6 +166,7 @@ const machineService = [
   listFiles,
   read,
   reboot,
+  shutdown,
   reset,
   etcdMemberList,
   etcdStatus,
