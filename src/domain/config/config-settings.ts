@@ -17,6 +17,11 @@ const ARGUMENTS = {
 
 export type Component = keyof typeof ARGUMENTS;
 
+const FEATURE_GATES: [Component, ...fields: string[]][] = [
+  ['kubelet', 'machine.kubelet.extraConfig.featureGates', 'KubeletConfig.config.featureGates'],
+  ['kube-proxy', 'KubeProxyConfig.config.featureGates'],
+];
+
 const LISTS = {
   endpoint: ['KubeClusterConfig.endpoint', 'cluster.controlPlane.endpoint'],
   clusterName: ['KubeClusterConfig.clusterName', 'cluster.clusterName'],
@@ -74,6 +79,8 @@ export interface ConfigSettings extends Record<keyof typeof LISTS, Setting[]> {
   podSubnets: Setting[];
   serviceSubnets: Setting[];
   arguments: { component: Component; entries: Entry[] }[];
+  /** Those in a component's config file. */
+  featureGates: { component: Component; entries: Entry[] }[];
   labels: Entry[];
   taints: Entry[];
   sysctls: Entry[];
@@ -116,6 +123,10 @@ export function settingsOf(documents: readonly unknown[], decrypted: Decrypted =
     serviceSubnets: subnets('service', '10.96.0.0/12'),
     arguments: Object.entries(ARGUMENTS).map(([component, fields]) => ({
       component: component as Component,
+      entries: entriesAt(documents, ...fields),
+    })),
+    featureGates: FEATURE_GATES.map(([component, ...fields]) => ({
+      component,
       entries: entriesAt(documents, ...fields),
     })),
     labels: entriesAt(documents, 'KubeNodeConfig.labels', 'machine.nodeLabels'),

@@ -1,7 +1,6 @@
 // Each case is a title, a config, and the rules that it breaks, with `!` before each that refuses it.
-import { type Case, ENDPOINT, link, machine, set } from './rules-support.js';
-
-type Row = [title: string, it: Case | object[], verdict: string];
+import { KUBERNETES_CASES } from './kubernetes-cases.js';
+import { type Case, ENDPOINT, link, machine, type Row, set } from './rules-support.js';
 
 const interfaces = (...entries: object[]): object => set('machine.network.interfaces', entries);
 const pods = (...ranges: string[]): object => set('cluster.network.podSubnets', ranges);
@@ -58,6 +57,7 @@ const OLD = 'https://old.example.com:6443';
 
 // prettier-ignore
 export const CASES: Row[] = [
+  ...KUBERNETES_CASES,
   ['a generated config', { file: {}, machine: machine(), others: { w1: {} } }, ''],
   ['the type init', [set('machine.type', 'init')], '!machine-type'],
   ['an etcd that is forced anew', [set('cluster.etcd.extraArgs', { 'force-new-cluster': 'true' })], '!second-etcd-cluster'],

@@ -20,6 +20,8 @@ export interface Case extends NodeCase {
   cluster?: Partial<RuleCluster>;
 }
 
+export type Row = [title: string, it: Case | object[], verdict: string];
+
 export const ENDPOINT = 'https://192.0.2.11:6443';
 
 function merge(base: unknown, patch: unknown): unknown {

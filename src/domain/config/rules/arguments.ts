@@ -1,8 +1,8 @@
 // extraArgs, which Talos checks only when it starts the component.
 import type { Entry } from '../setting.js';
 import type { Component } from '../config-settings.js';
-import { parseVersion } from '../versions.js';
-import { type Fault, rule, type Rule, type RuleNode, shown, when } from './rule.js';
+import { gatesOf, refusedByKubernetes } from '../kubernetes/refused.js';
+import { type Fault, kubernetesVersionOf, rule, type Rule, type RuleNode, runsOn, shown, when } from './rule.js';
 
 const words = (text: string): Set<string> => new Set(text.split(/\s+/));
 
@@ -21,21 +21,12 @@ const RESERVED: Record<Component, Set<string>> = {
     key-file trusted-ca-file peer-client-cert-auth peer-cert-file peer-key-file peer-trusted-ca-file`),
 };
 
-/** The minor version of Kubernetes from which each is gone. */
-const REMOVED = new Map([
-  ['kubelet network-plugin', 24],
-  ['kubelet cni-bin-dir', 24],
-  ['kubelet cni-conf-dir', 24],
-  ['kube-apiserver insecure-port', 24],
-  ['kube-apiserver insecure-bind-address', 24],
-  ['kube-apiserver cloud-provider', 33],
-  ['kube-apiserver cloud-config', 33],
-]);
+const COMPONENTS = Object.keys(RESERVED) as Component[];
 
 function argumentRule(name: string, judge: (entry: Entry, component: Component, node: RuleNode) => Fault[]): Rule {
   return rule(name, 'refuse', (node) =>
     node.settings.arguments
-      .filter(({ component }) => component === 'kubelet' || node.role === 'controlplane')
+      .filter(({ component }) => runsOn(node, component))
       .flatMap(({ component, entries }) =>
         entries.flatMap((entry) =>
           judge(entry, component, node).map((fault) => ({ ...fault, field: entry.field, value: entry.value })),
@@ -58,13 +49,31 @@ const malformed = argumentRule('malformed-argument', ({ value }, component) =>
   }),
 );
 
-const removed = argumentRule('removed-argument', ({ value }, component, { facts }) => {
-  const since = REMOVED.get(`${component} ${value}`);
-  const minor = parseVersion(facts.kubernetesVersions[component])?.[1] ?? 0;
-  return when(since !== undefined && minor >= since, {
-    what: `gives ${component} the argument ${value}, which is gone since Kubernetes 1.${since}, so it exits`,
-    remedy: 'Take that argument out',
-  });
-});
+function refusedIn(node: RuleNode, isGate: boolean): Fault[] {
+  const runs = (component: Component): string | undefined => kubernetesVersionOf(node, component);
+  return [...new Set(COMPONENTS.flatMap((it) => runs(it) ?? []))]
+    .flatMap((version) => refusedByKubernetes(node.settings, version).filter((it) => runs(it.component) === version))
+    .filter(({ kind }) => (kind === 'feature gate') === isGate)
+    .map(({ component, kind, name, why, field, key }) => ({
+      what: `gives ${component} the ${kind} ${name}, which ${why}, so ${component} exits`,
+      remedy: `Take that ${kind} out`,
+      field,
+      value: key,
+    }));
+}
 
-export const ARGUMENT_RULES = [reserved, malformed, removed];
+const removed = rule('removed-argument', 'refuse', (node) => refusedIn(node, false));
+
+const featureGate = rule('feature-gate', 'refuse', (node) => [
+  ...refusedIn(node, true),
+  ...gatesOf(node.settings).flatMap(({ component, on, field, key }) =>
+    when(on === undefined && runsOn(node, component), {
+      what: `gives ${component} a feature gate that is neither true nor false, so it exits`,
+      remedy: 'Write each as Name=true or Name=false, with commas between them',
+      field,
+      value: key,
+    }),
+  ),
+]);
+
+export const ARGUMENT_RULES = [reserved, malformed, removed, featureGate];

@@ -4,7 +4,8 @@ import type { Role } from '../../spec/fields.js';
 import type { Spec } from '../../spec/schema.js';
 import type { ConfigFacts, InstallTarget } from '../facts.js';
 import type { ManifestFacts } from '../manifest.js';
-import type { ConfigSettings } from '../config-settings.js';
+import type { Component, ConfigSettings } from '../config-settings.js';
+import { defaultKubernetes, parseVersion } from '../versions.js';
 
 /** What cluster.yaml says of a node. A spec does not carry it, so only `prepare` and `validate` know it. */
 export interface Declared {
@@ -131,4 +132,29 @@ export function controlPlanesOf({ nodes }: RuleCluster): RuleNode[] {
 /** Where etcd and Kubernetes reach the node. */
 export function clusterAddressOf(node: RuleNode, { mesh }: RuleCluster): string {
   return (mesh?.clusterTraffic && node.meshAddress) || node.address;
+}
+
+/** The Talos that runs this config: a running node is upgraded to its installer's. */
+export function talosOf({ settings, talosVersion, machine }: RuleNode): string | undefined {
+  const tag = /:(v\d+\.\d+\.\d+)[^:/]*(@.*)?$/.exec(settings.installImage[0]?.value ?? '')?.[1];
+  return machine?.isNew && !machine.installs ? (talosVersion ?? tag) : (tag ?? talosVersion);
+}
+
+/** Undefined where nothing tells. */
+export function talosMinorOf(node: RuleNode): number | undefined {
+  return parseVersion(talosOf(node))?.[1];
+}
+
+/** Whether this node's config decides how the component runs. A worker's decides only for its kubelet. */
+export function runsOn({ role, settings }: RuleNode, component: Component): boolean {
+  if (component === 'kubelet') return true;
+  const isOff = settings.componentsOff.some(({ value }) => value === component);
+  return role === 'controlplane' && !isOff && (component !== 'kube-proxy' || settings.kubeProxy.value);
+}
+
+/** Undefined where the node does not run the component. */
+export function kubernetesVersionOf(node: RuleNode, component: Component): string | undefined {
+  if (!runsOn(node, component)) return undefined;
+  const named = node.facts.kubernetesVersions[component === 'kube-proxy' ? 'kube-apiserver' : component];
+  return named ?? defaultKubernetes(talosOf(node) ?? '');
 }
