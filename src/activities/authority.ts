@@ -10,7 +10,7 @@ import { ProblemError } from '../domain/problems.js';
 import type { Spec } from '../domain/spec/schema.js';
 import { lockId } from '../domain/status.js';
 import { type Cluster, openCluster, type PlannedCluster } from './cluster.js';
-import { explainTimeout } from './health/node-report.js';
+import { explaining } from './health/node-report.js';
 import { confirmLock, laggingProblem } from './lock.js';
 import type { ActivityContext } from './runtime/context.js';
 import { despiteOutages } from './runtime/poll.js';
@@ -146,6 +146,6 @@ export function forStep<const Kind extends PlanStep['kind'], Input extends objec
     const [step] = stepsOf(plan.steps.slice(input.step, input.step + 1), ...kinds);
     if (!step || !plan.identity) throw unplanned('The plan of this run has no such step.');
     const cluster = { ...openCluster(context, spec), plan, identity: plan.identity };
-    return work(cluster, step, input).catch((error: unknown) => explainTimeout(cluster, input.node, error));
+    return explaining(cluster, { kind: step.kind, node: input.node }, (it) => work(it, step, input));
   };
 }

@@ -1,5 +1,6 @@
 import type { KubernetesApi } from '../adapters/kubernetes/api.js';
 import { readDaemonSet } from '../adapters/kubernetes/reads.js';
+import { groupsOf } from '../domain/group.js';
 import { COREDNS_ADVICE, networkTaints, TAINT_ADVICE } from '../domain/health/network.js';
 import { listOf, ProblemError } from '../domain/problems.js';
 import { matchNodes, type NodeMatches, rolloutShortfall } from '../domain/readiness.js';
@@ -44,13 +45,13 @@ function undeclaredMembers({ undeclared }: NodeMatches): Member[] {
 function judge(matches: NodeMatches, cni: string | undefined, dns: string | undefined): Look<Member[]> {
   const notReady = matches.declared.filter(({ node }) => !node?.ready);
   const tainted = matches.declared.flatMap(({ member, node }) =>
-    node?.ready ? networkTaints(node).map((taint) => ({ name: member.name, taint })) : [],
+    node?.ready ? [...new Set(networkTaints(node))].map((taint) => ({ name: member.name, taint })) : [],
   );
   const reasons = [
     ...(cni ? [cni] : []),
     ...(notReady.length > 0 ? [`${listOf(notReady.map(({ member }) => member.name))} to be Ready`] : []),
-    ...[...new Set(tainted.map(({ taint }) => taint))].map(
-      (key) => `${listOf(tainted.flatMap(({ name, taint }) => (taint === key ? name : [])))} to lose the taint ${key}`,
+    ...groupsOf(tainted, ({ taint }) => taint).map(
+      (group) => `${listOf(group.map(({ name }) => name))} to lose the taint ${group[0].taint}`,
     ),
     // Without a Ready node it goes without saying.
     ...(dns && notReady.length < matches.declared.length ? [`CoreDNS (${dns})`] : []),

@@ -11,6 +11,7 @@ import { driftProblem, isErasing } from '../domain/plan/plan.js';
 import type { AwaitStep, InstallStep } from '../domain/plan/steps.js';
 import { diskIdentityOf } from '../domain/preflight/install-disk.js';
 import { type BlankMachine, judgeMachine } from '../domain/preflight/machine.js';
+import { WIPE_FROM_MEDIUM } from '../domain/preflight/medium.js';
 import { FIX_CONFIG, nodeProblem, type Problem, ProblemError, throwIfAny } from '../domain/problems.js';
 import { declaredNode } from '../domain/removal/candidates.js';
 import type { SpecNode } from '../domain/spec/schema.js';
@@ -19,10 +20,11 @@ import { componentsOf } from '../domain/upgrade/components.js';
 import { holdBack } from '../domain/upgrade/software.js';
 import { UPGRADE_RULES } from '../domain/upgrade/talos-guards.js';
 import { type Cluster, dial, insecureTarget, type PlannedCluster } from './cluster.js';
+import { type KernelWatch, watchingKernel } from './health/kernel-watch.js';
 import { confirmLock } from './lock.js';
 import { documentsOf } from './machine.js';
 import { observeInsecurely, observeNode } from './observe.js';
-import { CONVERGENCE, convergenceOf } from './resources.js';
+import { configOf, CONVERGENCE, convergenceOf, stageOf } from './resources.js';
 import { type Look, poll } from './runtime/poll.js';
 import { readPinnedConfig } from './secrets.js';
 
@@ -174,18 +176,27 @@ function isBack({ cluster, install }: InstallJob, sentTo: Partial<Boot>, machine
   return cluster.memo['left'] === true || isOtherBoot(sentTo, machine.identity) || overdue;
 }
 
-async function lookForConvergence(job: InstallJob, sentTo: Partial<Boot>, digest: string): Promise<Look<void>> {
+async function lookForConvergence(
+  job: InstallJob,
+  sentTo: Partial<Boot>,
+  digest: string,
+  watch: KernelWatch,
+): Promise<Look<void>> {
   const { cluster, node, install } = job;
   const waiting = (phase: string, reason: string): Look<void> => ({
     phase,
     reason,
     timeout: (waited) => convergenceTimeoutProblem(node, waited, reason),
   });
-  const observed = await observeNode(cluster, await dial(cluster, node.address, node.role), CONVERGENCE);
+  const target = await dial(cluster, node.address, node.role);
+  const observed = await observeNode(cluster, target, CONVERGENCE);
+  if (watch.report?.failure) throw new ProblemError(installerFailedProblem(node, watch.report.failure));
   if (observed.state === 'foreign') throw new ProblemError(foreignProblem(node));
 
   if (observed.state === 'ours') {
     cluster.memo['left'] = true;
+    const config = configOf(observed.resources.activeConfig);
+    if (config && stageOf(observed.resources.machineStatus) === 'installing') watch.follow(target, { config });
     const convergence = convergenceOf(observed.resources, digest);
     if (convergence.state === 'differs') throw new ProblemError(driftProblem(node, convergence.digest));
     if (convergence.state === 'install-failed') {
@@ -215,8 +226,10 @@ export async function awaitConvergence(job: InstallJob, sentTo: Partial<Boot>): 
   const { nodes, timeouts } = cluster.spec;
   // Workers are off the critical path until the API server is up, so many of them share a steady rate of looks.
   const leastMs = node.role === 'controlplane' ? 100 : Math.max(500, Math.min(15 * nodes.length, 5000));
-  await poll(cluster, { budget: timeouts.converge, leastMs }, async () =>
-    lookForConvergence(job, sentTo, images ? digestOf(await configToInstall(job)) : node.configDigest),
+  await watchingKernel(cluster, (watch) =>
+    poll(cluster, { budget: timeouts.converge, leastMs }, async () =>
+      lookForConvergence(job, sentTo, images ? digestOf(await configToInstall(job)) : node.configDigest, watch),
+    ),
   );
 }
 
@@ -238,9 +251,16 @@ function installFailedProblem(node: NodeRef): Problem {
   return nodeProblem(
     'InstallFailed',
     node,
-    'is in maintenance mode again: its install failed, or it booted the install medium again. It was not sent its config a second time',
-    'Look at its console. Check the install disk, that it can pull the installer image, and that the disk comes first in its boot order. Then start again.',
+    'is in maintenance mode again, so its install failed before it wrote the disk. It was not sent its config a second time',
+    'Look at its console. Check the install disk, and that it can pull the installer image. Then start again.',
   );
+}
+
+const IF_HALF_INSTALLED = `If its install failed after it had partitioned the disk, the ISO halts: ${WIPE_FROM_MEDIUM}, which erases that disk.`;
+
+function installerFailedProblem(node: NodeRef, why: string): Problem {
+  const next = `Mend that, and start again once it is in maintenance mode. ${IF_HALF_INSTALLED}`;
+  return nodeProblem('InstallFailed', node, `failed its install, and reboots: ${why}`, next);
 }
 
 function convergenceTimeoutProblem(node: NodeRef, waited: string, reason: string): Problem {
@@ -248,7 +268,7 @@ function convergenceTimeoutProblem(node: NodeRef, waited: string, reason: string
     'ConvergenceTimeout',
     node,
     `has not converged after ${waited}; it was waiting for ${reason}`,
-    'Look at its console. It may have booted the install medium again, taken another address (see maintenanceAddress), be unable to pull ' +
-      'an image, or, as a worker, be unable to reach a control plane on port 50001. Then start again.',
+    `${reason.includes('refused') ? `${IF_HALF_INSTALLED} Otherwise look` : 'Look'} at its console. It may have taken another address (see maintenanceAddress), ` +
+      'be unable to pull an image, or, as a worker, be unable to reach a control plane on port 50001. Then start again.',
   );
 }

@@ -68,6 +68,7 @@ function machineOf(
       ...network,
       platform: platformNameOf(platform),
       secureBoot: typeof secureBoot === 'boolean' ? secureBoot : undefined,
+      bootedWithUki: at(securityState[0]?.spec, 'bootedWithUKI') === true,
       disks: parsedDisks,
       systemDisk: textAt(systemDisk[0]?.spec, 'devPath'),
       talosVersion: versionOf(version),

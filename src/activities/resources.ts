@@ -62,7 +62,7 @@ export const IDENTITY = ['systemInformation', 'links'] as const;
 
 export function hardwareOf({ systemInformation, links }: Record<(typeof IDENTITY)[number], Resource[]>): Hardware {
   // A link with a kind is virtual, and its address is random.
-  const physical = networkOf({ links, addresses: [], addressSpecs: [], resolvers: [] }).links.filter(
+  const physical = networkOf({ links, addresses: [], addressSpecs: [], resolvers: [], timeServers: [] }).links.filter(
     ({ kind }) => !kind,
   );
   const macs = physical.flatMap(({ permanentMac, mac }) => [permanentMac, mac]);
@@ -73,7 +73,7 @@ export function hardwareOf({ systemInformation, links }: Record<(typeof IDENTITY
   };
 }
 
-export const NETWORK = ['links', 'addresses', 'addressSpecs', 'resolvers'] as const;
+export const NETWORK = ['links', 'addresses', 'addressSpecs', 'resolvers', 'timeServers'] as const;
 
 function macAt(spec: unknown, field: string): string | undefined {
   const mac = canonicalMac(textAt(spec, field) ?? '');
@@ -111,6 +111,9 @@ export function networkOf(resources: NetworkResources): MachineNetwork {
     links,
     addresses: links.flatMap((link) => link.addresses),
     resolvers: listAt(resources.resolvers[0]?.spec, 'dnsServers').flatMap((it) => addressWithin(String(it)) ?? []),
+    timeServers: listAt(resources.timeServers[0]?.spec, 'timeServers').flatMap(
+      (it) => /^[\w.:/-]{1,100}$/.exec(String(it))?.[0] ?? [],
+    ),
   };
 }
 

@@ -75,3 +75,8 @@ export function leasedResolvers({ platform = 'metal', resolvers }: BlankMachine)
   const isFallback = resolvers.join() === '1.1.1.1,8.8.8.8';
   return platform === 'metal' && !isFallback ? resolvers.filter((it) => addressSchema.safeParse(it).success) : [];
 }
+
+/** As with its resolvers. Without them Talos asks a public server, and the kubelet waits for ever if that is out of reach. */
+export function leasedTimeServers({ platform = 'metal', timeServers = [] }: BlankMachine): string[] {
+  return platform === 'metal' ? timeServers.filter((it) => addressSchema.safeParse(it).success) : [];
+}

@@ -7,11 +7,20 @@ import { addressSchema } from '../domain/address.js';
 import { imageProblems } from '../domain/preflight/booted-image.js';
 import { dataProblems } from '../domain/preflight/install-disk.js';
 import type { BlankMachine } from '../domain/preflight/machine.js';
+import { adviceOnSilence } from '../domain/preflight/medium.js';
 import { label, listOf, type Problem, ProblemError, throwIfAny } from '../domain/problems.js';
 import { clusterNameSchema } from '../domain/spec/fields.js';
 import { MAX_CONTROL_PLANES, MAX_NODES } from '../domain/spec/schema.js';
 import { isSupportedTalos, TALOS_RANGE } from '../domain/talos-range.js';
-import { EXAMPLE_TALOS, leasedResolvers, offerDisks, offerLinks, ownUuid, talosVersionsOf } from './choices.js';
+import {
+  EXAMPLE_TALOS,
+  leasedResolvers,
+  leasedTimeServers,
+  offerDisks,
+  offerLinks,
+  ownUuid,
+  talosVersionsOf,
+} from './choices.js';
 import { createFile, oneLine, refuseExisting } from './new-file.js';
 import { clusterText, type NodeDraft } from './template.js';
 
@@ -98,7 +107,10 @@ async function ask(
   return {
     type: 'NodeUnreachable',
     message: `${address} does not answer as Talos in maintenance mode: ${observed.reason}. Nothing was written.`,
-    next: 'Boot it from the Talos image, compare the address with its console, and check that port 50000 is open.',
+    next:
+      observed.kind === 'refused'
+        ? adviceOnSilence(observed.reason)
+        : 'Boot it from the Talos image, compare the address with its console, and check that port 50000 is open.',
   };
 }
 
@@ -177,6 +189,7 @@ export async function init(request: InitRequest): Promise<Initialized> {
         uuid,
         links: offerLinks(machine),
         resolvers: leasedResolvers(machine),
+        timeServers: leasedTimeServers(machine),
       },
     };
   });

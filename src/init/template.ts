@@ -16,6 +16,7 @@ export interface Seen extends Pick<BlankMachine, 'platform' | 'secureBoot' | 'im
   /** The one that has the address comes first. */
   links: Link[];
   resolvers: string[];
+  timeServers: string[];
 }
 
 export interface NodeDraft {
@@ -86,7 +87,34 @@ function identityLines({ uuid, links: [first, ...others] }: Seen): string[] {
   ];
 }
 
-function nodeLines({ name, role, address, seen }: NodeDraft, shared: BootedImage | undefined): string[] {
+/** An item of a list of patches. */
+function timePatch(servers: readonly string[]): string[] {
+  return [
+    '- apiVersion: v1alpha1',
+    '  kind: TimeSyncConfig',
+    '  ntp: # As DHCP gives them now. A static address comes with none.',
+    `    servers: [${servers.map(scalar).join(', ')}]`,
+  ];
+}
+
+/** Empty unless all the machines have the same. */
+function sharedTimeServers(nodes: readonly NodeDraft[]): string[] {
+  const [first = [], ...others] = nodes.map(({ seen }) => seen?.timeServers ?? []);
+  return others.every((it) => it.join() === first.join()) ? first : [];
+}
+
+function patchLines({ talosVersion, nodes }: Draft): string[] {
+  const time = sharedTimeServers(nodes);
+  const all = time.length > 0 ? ['patches:', '  all:', ...timePatch(time).map((line) => `    ${line}`)] : [];
+  const scheduling = [...(time.length > 0 ? [] : ['patches:']), '  controlplane:', ...schedulingPatch(talosVersion)];
+  return [...all, ...scheduling.map((line) => (nodes.some(({ role }) => role === 'worker') ? `# ${line}` : line))];
+}
+
+function nodeLines(
+  { name, role, address, seen }: NodeDraft,
+  shared: BootedImage | undefined,
+  ownTime: boolean,
+): string[] {
   const details = seen
     ? [
         ...installLines(seen),
@@ -95,6 +123,9 @@ function nodeLines({ name, role, address, seen }: NodeDraft, shared: BootedImage
           ? ['dhcp: false # Its address is from the platform or the kernel arguments.']
           : []),
         ...identityLines(seen),
+        ...(ownTime && seen.timeServers.length > 0
+          ? ['patches:', ...timePatch(seen.timeServers).map((line) => `  ${line}`)]
+          : []),
       ]
     : [`installDisk: /dev/sda # Erased. List the disks with: talosctl get disks --insecure --nodes ${address}`];
   return [
@@ -150,14 +181,12 @@ export function clusterText({ cluster, talosVersion, nodes }: Draft): string {
     '',
     ...nameserverLines(nodes),
     '# Talos merge patches, inline or files, under all, controlplane or worker.',
-    ...['patches:', '  controlplane:', ...schedulingPatch(talosVersion)].map((line) =>
-      nodes.some((node) => node.role === 'worker') ? `# ${line}` : line,
-    ),
+    ...patchLines({ cluster, talosVersion, nodes }),
     '',
     '# A name becomes the hostname. An address must stay the same: reserve it in DHCP, or make it static by',
     '# giving it a prefix length and adding gateway.',
     'nodes:',
-    ...nodes.flatMap((node) => nodeLines(node, shared)),
+    ...nodes.flatMap((node) => nodeLines(node, shared, sharedTimeServers(nodes).length === 0)),
     '',
   ].join('\n');
 }

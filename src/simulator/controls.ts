@@ -20,7 +20,7 @@ export class MachineControls {
     ({ uuid: this.uuid, mac: this.mac, serial: this.serial } = machine.hardware);
   }
 
-  /** `off`, `maintenance`, `installing`, `rebooting`, `resetting`, `upgrading`, `booting` or `running`. */
+  /** `off`, `halted`, `maintenance`, `installing`, `rebooting`, `resetting`, `upgrading`, `booting` or `running`. */
   get stage(): string {
     return this.#machine.stage;
   }
@@ -97,6 +97,11 @@ export class MachineControls {
     return { running: running.tag, next: next?.tag, fallback: fallback?.tag };
   }
 
+  /** The config's kernel arguments that it has booted with. */
+  get kernelArgs(): string[] {
+    return this.#machine.slots.running.kernelArgs ?? [];
+  }
+
   get nodeReady(): boolean {
     return this.#machine.node?.ready ?? false;
   }
@@ -165,14 +170,21 @@ export class MachineControls {
     machine.boot();
   }
 
-  /**
-   * Boots the ISO, which finds no config that it can read, as when STATE's key is lost. It is in maintenance mode at
-   * once, with every partition and etcd's data still on its disk.
-   */
+  /** Boots the ISO, which halts if a disk has Talos. */
   bootIso(): void {
     this.#machine.halt('off', false);
+    this.#machine.boot('medium');
+  }
+
+  ejectMedium(): void {
+    this.#machine.storage.ejectMedium();
+  }
+
+  /** As after a reset of STATE alone. It is in maintenance mode at once, with etcd's data still on its disk. */
+  loseConfig(): void {
+    this.#machine.halt('off', false);
     delete this.#machine.stored.config;
-    this.#machine.boot();
+    this.#machine.boot('kexec');
   }
 
   /** Erases etcd's data, keeps the config and reboots. */

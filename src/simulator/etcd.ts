@@ -173,8 +173,8 @@ export class Etcd {
   }
 
   private joinable(): EtcdCluster | undefined {
-    const { config, faults, realm, world } = this.machine;
-    if (faults.cannotJoin || faults.etcdCutOff || faults.clockUnsynced) return undefined;
+    const { config, faults, realm, world, clock } = this.machine;
+    if (faults.cannotJoin || faults.etcdCutOff || !clock.synced) return undefined;
     // Without discovery, a machine that has no Kubernetes to ask knows only the endpoint.
     const only = config && !config.discovery ? world.addressOwners.get(endpointOf(config).host) : undefined;
     return [...(realm?.controlPlanes ?? [])].find((peer) => peer.etcd.healthy && peer === (only ?? peer))?.etcd.data

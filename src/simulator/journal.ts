@@ -59,6 +59,7 @@ export type EventType =
   | 'node-deleted'
   | 'dropped'
   | 'hung'
+  | 'halted'
   | 'sequence-failed'
   | 'services-stopped'
   | 'budget-overridden'

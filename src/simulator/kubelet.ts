@@ -45,7 +45,7 @@ function wantedOf(config: Config, name: keyof typeof COMPONENTS): Wanted {
 /** A machine's kubelet and its control plane pods, which follow a change of config late, and may fail on it. */
 export class Kubelet {
   readonly pods = new Map<Component, StaticPod>();
-  state: 'running' | 'restarting' | 'no-image' | 'crashing' = 'running';
+  state: 'running' | 'restarting' | 'no-time' | 'no-image' | 'crashing' = 'running';
   /** What it last told its Node. */
   version = '';
   changedAt = 0;
@@ -63,10 +63,18 @@ export class Kubelet {
     return this.pods.get(component)?.state === 'Running';
   }
 
+  /** What a component that keeps exiting says last. */
+  errorOf(name: keyof typeof COMPONENTS): string | undefined {
+    const { config, world } = this.machine;
+    const flag = config && wantedOf(config, name).flags.find((it) => world.rejectedFlags.has(it));
+    return flag && `${name === 'kubelet' ? 'failed to parse kubelet flag: ' : ''}unknown flag: --${flag}`;
+  }
+
   /** At boot, which has its own times. */
   start(config: Config): void {
+    if (!this.machine.clock.synced) return void (this.state = 'no-time');
     this.run(this.want(config, 'kubelet'));
-    for (const component of config.controlPlane ? STATIC_PODS : []) {
+    for (const component of config.controlPlane && this.reports ? STATIC_PODS : []) {
       const pod = this.create(component, this.want(config, component));
       pod.state = this.outcomeOf(pod);
     }
@@ -81,6 +89,10 @@ export class Kubelet {
   /** Follows a live change. The old pod is still there, and ready, for a while. */
   follow(config: Config): void {
     const { machine } = this;
+    if (this.state === 'no-time' && machine.clock.synced) {
+      this.start(config);
+      machine.realm?.register(machine);
+    }
     if (this.wanted.size === 0) return;
     const changed = (name: keyof typeof COMPONENTS): boolean =>
       this.wanted.get(name) !== wantedOf(config, name).settings;
@@ -98,7 +110,9 @@ export class Kubelet {
     this.state = 'restarting';
     this.changedAt = Date.now();
     machine.after(machine.times.kubelet, () => {
-      this.run(wanted);
+      if (this.pods.size === 0 && machine.config) this.start(machine.config);
+      else this.run(wanted);
+      machine.realm?.settle();
       machine.record('kubelet-restarted', this.version);
       machine.realm?.register(machine);
     });

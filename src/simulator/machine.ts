@@ -1,7 +1,8 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { isIP } from 'node:net';
 import { type Addressing, addressingOf, type Card, type NetworkOptions } from './cards.js';
-import { BootSlots } from './boot-slots.js';
+import { type BootPath, BootSlots } from './boot-slots.js';
+import { Clock } from './clock.js';
 import type { Config, WireguardLink } from './config.js';
 import { sha256 } from './digest.js';
 import type { Disk } from './disks.js';
@@ -18,9 +19,13 @@ import { Sequencer } from './sequencer.js';
 import { Storage } from './storage.js';
 import { Apid } from './talos/apid.js';
 import { runInstaller } from './talos/installer.js';
+import { KernelLog } from './talos/logs.js';
 import type { World } from './world.js';
 
-export type Phase = 'off' | 'maintenance' | 'installing' | 'rebooting' | 'booted';
+export type Phase = 'off' | 'halted' | 'maintenance' | 'installing' | 'rebooting' | 'booted';
+
+const MOUNT_FAILURE =
+  '[talos] controller failed {"component": "controller-runtime", "controller": "block.MountController", "error": "failed to mount \\"EPHEMERAL\\": failed to mount: structure needs cleaning"}';
 
 /** One machine's life: maintenance mode, install, reboots and services. */
 export class Machine {
@@ -36,6 +41,8 @@ export class Machine {
   readonly kubelet = new Kubelet(this);
   readonly sequencer = new Sequencer(this);
   readonly slots: BootSlots;
+  readonly clock: Clock;
+  log = new KernelLog();
   disks: Disk[] = [];
   lease: string;
   faults: Faults;
@@ -76,10 +83,11 @@ export class Machine {
     this.secureBoot = options.secureBoot ?? false;
     this.resolvers = options.resolvers ?? [];
     this.network = this.mode === 'container' ? { ...options, staticByPlatform: true } : options;
+    this.faults = { ...options.faults };
+    this.clock = new Clock(this, options.timeServers);
     this.slots = new BootSlots(this, version, options);
     this.storage.attach(this.mode === 'container' ? [] : (options.disks ?? [{ name: 'sda' }]));
     if (options.preinstalled && this.disks[0]) this.storage.install(this.disks[0].dev_path);
-    this.faults = { ...options.faults };
   }
 
   /** The release that it runs now, which decides how it behaves. */
@@ -186,17 +194,21 @@ export class Machine {
     this.faults = { ...this.faults, ...faults };
     if (faults.silent === false) this.apid.cut('ignored');
     for (const step of this.held.splice(0)) step();
+    if (this.config) this.kubelet.follow(this.config);
     this.realm?.settle();
   }
 
-  boot(): void {
+  boot(path: BootPath = 'firmware', afterInstall = false): void {
     const { staged } = this.slots;
     this.slots.staged = undefined;
-    if (staged) runInstaller(this, staged);
-    const outcome = this.faults.noBootMedium && !this.installed ? 'hangs' : staged ? 'again' : this.slots.load();
+    if (staged) runInstaller(this, staged, 'legacy');
+    const outcome = this.faults.noBootMedium && !this.installed ? 'hangs' : staged ? 'again' : this.slots.load(path);
     if (outcome === 'hangs' || outcome === 'reverts') this.record(outcome === 'hangs' ? 'hung' : 'reverted', 'booting');
     if (outcome === 'hangs') return this.halt('off', false);
+    if (outcome === 'halts') return this.halt('halted', false);
     if (outcome !== 'boots') return this.reboot(false);
+    this.log = new KernelLog();
+    this.clock.start(afterInstall || !this.stored.config);
     this.bootId = randomUUID();
     this.bootedAt = Date.now();
     const { config } = this.stored;
@@ -210,8 +222,8 @@ export class Machine {
   }
 
   /** Ends this boot. A graceful end lets replies that are under way arrive. */
-  halt(next: 'off' | 'rebooting', graceful: boolean): void {
-    const wasUp = this.phase !== 'off' && this.phase !== 'rebooting';
+  halt(next: 'off' | 'halted' | 'rebooting', graceful: boolean): void {
+    const wasUp = !['off', 'halted', 'rebooting'].includes(this.phase);
     for (const timer of this.timers) clearTimeout(timer);
     this.timers.clear();
     this.held = [];
@@ -228,11 +240,14 @@ export class Machine {
     if (!graceful) this.apid.cut('all');
     realm?.leave(this);
     if (wasUp) this.record('went-down');
+    if (next === 'halted') this.record('halted');
   }
 
-  reboot(graceful = true): void {
+  reboot(graceful = true, path: BootPath = 'firmware', afterInstall = false): void {
     this.halt('rebooting', graceful);
-    this.after(this.times.reboot, () => (this.faults.staysDown ? this.halt('off', false) : this.boot()));
+    this.after(this.times.reboot, () =>
+      this.faults.staysDown ? this.halt('off', false) : this.boot(path, afterInstall),
+    );
   }
 
   /** Talos answers a call that ends its boot first, and stops its services afterwards. */
@@ -295,6 +310,7 @@ export class Machine {
 
   private startServices(): void {
     this.storage.provision();
+    if (this.faults.corruptVar) return this.log.add(MOUNT_FAILURE);
     this.after(this.times.services, () =>
       this.unless('criHeld', () => {
         this.servicesUp = true;

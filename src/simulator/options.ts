@@ -108,8 +108,11 @@ export interface DiskOptions {
 export interface Faults {
   /** Accepts TCP connections and never answers. */
   silent?: boolean;
-  /** `fails` ends in maintenance mode, as does `boots-iso` after a good install. `never-returns` stays off. */
-  install?: 'fails' | 'boots-iso' | 'never-returns' | undefined;
+  /**
+   * `fails` leaves the disk blank, and ends in maintenance mode. `fails-late` has partitioned it, and `boots-iso` has no
+   * kexec after a good install: both end halted. `never-returns` stays off.
+   */
+  install?: 'fails' | 'fails-late' | 'boots-iso' | 'never-returns' | undefined;
   /** Stays off after its next reboot. */
   staysDown?: boolean;
   clockUnsynced?: boolean;
@@ -141,8 +144,12 @@ export interface Faults {
   hangsUnmounting?: boolean;
   /** Has no ISO or PXE, so it stays off when there is no Talos on its disk. */
   noBootMedium?: boolean;
-  /** Its pulls do not end. */
-  registryDown?: boolean;
+  /** Its pulls do not end. Talos tells why only in its kernel log, also where the registry refuses its login. */
+  registryDown?: boolean | 'denies';
+  /** EPHEMERAL does not mount until it is wiped, so its boot never gets as far as cri and etcd. */
+  corruptVar?: boolean;
+  /** One of Talos's own warnings. */
+  diagnostic?: 'kubelet-csr' | 'address-overlap' | undefined;
   /** The installer fails; or the new Talos's first boot goes back to the other slot, or never gets an API. */
   upgrade?: 'install-fails' | 'reverts' | 'hangs' | undefined;
 }
@@ -157,6 +164,12 @@ export interface MachineOptions extends NetworkOptions {
   secureBoot?: boolean;
   /** What DHCP or the platform gives it. */
   resolvers?: string[];
+  /** What DHCP gives it. It then reaches no other time server. */
+  timeServers?: string[];
+  /** Talos's ISO is in its drive, before or after the disk in its boot order. Otherwise it has one only while blank. */
+  medium?: 'first' | 'last';
+  /** It boots through GRUB, so that its kernel arguments may be the config's. */
+  grub?: boolean;
   disks?: DiskOptions[];
   /** The installer image that it starts out with, in place of `version`: any tag, and an Image Factory's schematic. */
   image?: string;

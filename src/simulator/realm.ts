@@ -93,7 +93,7 @@ export class Realm {
     const trustd = [...this.controlPlanes].find(
       (machine) =>
         machine.servicesUp &&
-        !machine.faults.clockUnsynced &&
+        machine.clock.synced &&
         machine.config?.token === wanted.token &&
         ((wanted.discovery && machine.config.discovery) ||
           machine.addresses.includes(host) ||

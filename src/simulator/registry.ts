@@ -10,6 +10,8 @@ export interface TalosImage {
   platform?: string | undefined;
   secureBoot: boolean;
   extensions: string[];
+  /** Those of the config, which the installer has written into GRUB's menu. */
+  kernelArgs?: string[];
 }
 
 /** What a schematic has beside its extensions. */
@@ -24,6 +26,9 @@ const INSTALLER = /(?:^|\/)(?:([\w-]+?)-)?installer(-secureboot)?(?:\/([0-9a-f]{
 export class Registry {
   private readonly removed = new Set<string | RegExp>();
   private readonly schematics = new Map<string, SchematicOptions & { extensions: string[] }>();
+
+  /** By the name that a pull gave it, which may have lost its tag. */
+  private readonly pulledAs = new Map<string, string>();
 
   /** Removes each image whose reference contains this text or matches this pattern. Returns the way to put it back. */
   remove(images: string | RegExp): () => void {
@@ -53,9 +58,19 @@ export class Registry {
     return !this.wasRemoved(reference) && !reference.startsWith('ghcr.io/siderolabs/installer:v1.14.');
   }
 
-  /** Undefined for an image that is no installer of a simulated release. */
+  /** The name that containerd keeps an image under: without the tag beside a digest, and with a registry. */
+  nameOf(reference: string): string {
+    const qualified = /^([^/]*[.:][^/]*|localhost)\//.test(reference) ? reference : `docker.io/${reference}`;
+    const name = qualified.replace(/:[^:/@]+@/, '@');
+    this.pulledAs.set(name, reference);
+    return name;
+  }
+
+  /** Undefined for an image that is no installer of a simulated release. A later one behaves as the newest. */
   installer(reference: string): TalosImage | undefined {
-    const [, platform, secureBoot, schematic, tag = '', minor = ''] = INSTALLER.exec(reference) ?? [];
+    const [, platform, secureBoot, schematic, tag = '', named = ''] =
+      INSTALLER.exec(this.pulledAs.get(reference) ?? reference) ?? [];
+    const minor = /^1\.(1[5-9]|[2-9]\d)$/.test(named) ? '1.14' : named;
     if (!(minor in RELEASES)) return undefined;
     const { schematics } = this;
     return {

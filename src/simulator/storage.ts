@@ -78,11 +78,23 @@ export class Storage {
   /** By the partition or the whole disk that each was made on. */
   private readonly made = new WeakMap<PartitionOptions | DiskContents, WantedVolume & { readable: boolean }>();
 
+  private described: DiskOptions[] = [];
+
   constructor(private readonly machine: Machine) {}
 
   /** The specs of `DiscoveredVolumes.block.talos.dev`, by id. */
   get discovered(): Record<string, Fields> {
     return Object.fromEntries([...this.contents].flatMap(([disk, it]) => (it.unprobed ? [] : volumesOf(disk, it))));
+  }
+
+  /** The specs of `VolumeStatuses.block.talos.dev`, by id. A volume that does not mount is ready all the same. */
+  get statuses(): Record<string, Fields> {
+    const system = this.systemLabels.filter((label) => !BOOT.some((it) => it.label === label));
+    const wanted = system.includes('EPHEMERAL') ? wantedVolumes(this.machine.config?.documents ?? []) : [];
+    const there = new Set([...system, ...this.userVolumes.map(({ label }) => label)]);
+    const failed = { phase: 'failed', errorMessage: 'no disks matched selector for volume' };
+    const ids = [...system, ...wanted.map(({ label }) => label)];
+    return Object.fromEntries(ids.map((id) => [id, there.has(id) ? { phase: 'ready' } : failed]));
   }
 
   get userVolumes(): UserVolume[] {
@@ -109,8 +121,9 @@ export class Storage {
     const { machine } = this;
     const before = [...this.contents];
     const system = this.on(machine.stored.systemDisk);
+    this.described = disks;
     this.contents = new Map(
-      disks.map(({ holds, ...options }) => {
+      [...disks, ...(machine.slots.drive ?? [])].map(({ holds, ...options }) => {
         const disk = describeDisk(options, machine.hardware.serial);
         const same = before.find(([old]) => ['serial', 'wwid', 'size'].every((key) => old[key] === disk[key]));
         return [disk, holds ? contentsOf(holds) : (same?.[1] ?? {})];
@@ -119,6 +132,11 @@ export class Storage {
     machine.disks = [...this.contents.keys()];
     if (system && ![...this.contents.values()].includes(system)) this.lose(WHOLE_DISK);
     this.findSystemDisk();
+  }
+
+  ejectMedium(): void {
+    this.machine.slots.order = undefined;
+    this.attach(this.described.map(({ holds: _first, ...disk }) => disk));
   }
 
   /** Without a config there is no STATE yet, as on a disk image. */
@@ -189,6 +207,7 @@ export class Storage {
     if (labels.includes(this.etcdLabel)) etcd.erase();
     if (labels.includes('EPHEMERAL')) etcd.upload = undefined;
     if (labels.includes('EPHEMERAL')) slots.pulled.clear();
+    if (labels.includes('EPHEMERAL')) delete this.machine.faults.corruptVar;
     if (labels.includes('EFI')) slots.erase();
   }
 

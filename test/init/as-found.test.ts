@@ -1,4 +1,5 @@
 import { afterAll, expect, test } from '@jest/globals';
+import { parse } from 'yaml';
 import { parseClusterFile } from '../../src/cluster-file/read.js';
 import { specInputOf } from '../../src/cluster-file/to-spec.js';
 import { type MachineOptions, type Simulator, startSimulator } from '../../src/simulator/simulator.js';
@@ -64,4 +65,14 @@ test("a disk with data is left to the user to allow, and the cluster's allowDisk
   expect(allowedBy(content)).toEqual([undefined, undefined]);
   const edited = `allowDisk: [data]\n${text.replace('name: w1', 'name: w1\n    allowDisk: []')}`;
   expect(allowedBy(parseClusterFile(edited, 'cluster.yaml').content)).toEqual([['data'], []]);
+});
+
+test("the time servers of DHCP are kept, for all or for each machine, and Talos's default is not", async () => {
+  const [one, other] = [{ timeServers: ['192.0.2.1'] }, { timeServers: ['192.0.2.2'] }];
+  const patches = (server: string) => [{ apiVersion: 'v1alpha1', kind: 'TimeSyncConfig', ntp: { servers: [server] } }];
+  const shared = await initWith(one, one);
+  expect(parse(shared.text).patches).toEqual({ all: patches('192.0.2.1') });
+  expect(await shared.cli.run(['prepare'])).toMatchObject({ code: 0 });
+  const { nodes } = parse((await initWith(one, other, {})).text);
+  expect(nodes.map((node) => node.patches)).toEqual([patches('192.0.2.1'), patches('192.0.2.2'), undefined]);
 });

@@ -34,7 +34,7 @@ test.concurrent('the ledger is retired only once every control plane is empty or
     type: 'NodeUnreachable',
     message: expect.stringContaining(`firstboot destroy --gone ${it.node('cp3').address}`),
   });
-  it.machine('cp3').bootIso();
+  it.machine('cp3').loseConfig();
   expect((await failureOf(destroy(it))).type).toBe('DiskHoldsData');
   expect(it.sim.journal.changing).toEqual([]);
 

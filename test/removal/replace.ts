@@ -83,7 +83,7 @@ test.concurrent('the same machine is replaced as it runs, with a new disk, and f
     [() => {}, ['EtcdLeaveCluster', 'Reset', 'ApplyConfiguration']],
     [newDisk, ['EtcdRemoveMemberByID', 'ApplyConfiguration']],
     [
-      () => cp2.bootIso(),
+      () => cp2.loseConfig(),
       ['ApplyConfiguration', expect.stringMatching(/^Etcd(Leave|Remove)/), 'Reset', 'ApplyConfiguration'],
     ],
   ] as const) {

@@ -236,7 +236,7 @@ test.concurrent(
 
 test.concurrent('a control plane that has only booted its install medium is not given up unasked', async () => {
   const { it, uid } = await backedUp();
-  it.machine('cp1').bootIso();
+  it.machine('cp1').loseConfig();
   await it.sim.until(() => it.machine('cp1').stage === 'maintenance');
   await expectRefused(it, restore(it), 'DiskHoldsData', /may be newer than the snapshot/);
   await restore(it, { replaceRunning: true });

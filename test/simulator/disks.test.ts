@@ -34,7 +34,7 @@ test('a machine that boots the ISO keeps its data, and one that is wiped does no
     await lab.sim.until(() => machine.stage === 'maintenance');
     return [(await holds(lab))['/dev/sda'], machine.etcd.hasData];
   };
-  expect(await seen(() => machine.bootIso())).toEqual(['talos-data', true]);
+  expect(await seen(() => machine.loseConfig())).toEqual(['talos-data', true]);
   expect(await seen(() => machine.wipe({ keepInstall: true }))).toEqual(['talos', false]);
   expect(await seen(() => machine.wipe())).toEqual(['nothing', false]);
 });

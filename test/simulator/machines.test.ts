@@ -76,7 +76,7 @@ describe('the install', () => {
   });
 
   test.each([
-    ['boots-iso', 'maintenance'],
+    ['boots-iso', 'halted'],
     ['never-returns', 'off'],
   ] as const)('with the fault %s it ends as %s', async (install, stage) => {
     const { sim, at, config } = await startLab({ machine: { faults: { install } } });

@@ -71,8 +71,14 @@ const service = z.object({
 });
 const servicesIn = onlyAnswer(root.lookupType('Reply'), succeeded.extend({ services: z.array(service) }));
 
+/** An exit, the next start, and a failed check or two. */
+const LOOP_EVENTS = 4;
+
 function statusOf({ id, state, log, health }: z.output<typeof service>, config: string | undefined): ServiceStatus {
-  const { text = '', time } = log?.events.at(-1) ?? {};
+  const { text: last = '', time } = log?.events.at(-1) ?? {};
+  // A service in a loop is starting most of the time, and only the events before that tell.
+  const looping = state === 'Running' && !health?.healthy && log?.events.slice(-LOOP_EVENTS);
+  const text = (looping || []).findLast((it) => it.text.includes('going to restart'))?.text ?? last;
   const [, cause = 'other', known] = CAUSES.find(([pattern]) => pattern.test(text)) ?? [];
   const quoted = known || config === undefined ? '' : scrubReasons(text, config).join('; ');
   const pull = cause === 'image-pull' ? `it cannot pull ${describePullFailure(text)}` : undefined;

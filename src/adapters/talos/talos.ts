@@ -7,6 +7,7 @@ import { apply } from './apply.js';
 import { etcdProgressCalls, type EtcdProgressCalls } from './etcd-progress.js';
 import { grpcReader } from './grpc-reader.js';
 import { Grpc } from './grpc.js';
+import { logCalls, type LogCalls } from './logs.js';
 import type {
   Answer,
   ApplyOptions,
@@ -66,6 +67,7 @@ export function createTalos(options: TalosOptions = {}): Talos {
     ...grpcReader(grpc),
     ...etcdProgressCalls(grpc),
     ...serviceCalls(grpc),
+    ...logCalls(grpc),
     ...snapshotCalls,
     ...removalCalls,
     ...upgradeCalls,
@@ -108,7 +110,8 @@ export function createTalos(options: TalosOptions = {}): Talos {
 }
 
 /** A method throws only the signal's reason, ToolMissing, or what the caller's own stream throws. */
-export interface Talos extends NodeReader, EtcdProgressCalls, ServiceCalls, SnapshotCalls, RemovalCalls, UpgradeCalls {
+export interface Talos
+  extends NodeReader, EtcdProgressCalls, ServiceCalls, LogCalls, SnapshotCalls, RemovalCalls, UpgradeCalls {
   /** The client's version. Throws ToolMissing if it is missing or too old. */
   checkTool(): Promise<string>;
   validate(config: string, call: Pick<Target, 'lane' | 'signal'> & { mode?: ValidationMode }): Promise<Validation>;

@@ -14,7 +14,9 @@ export function ageOf({ takenAt }: { takenAt: string }): string {
 }
 
 export function describeBackup({ bytes, node, versions }: BackupSummary): string {
-  const named = Object.entries({ Talos: versions.talos, Kubernetes: versions.kubernetes, etcd: versions.etcd });
+  // Talos tells the format of etcd's data, such as 3.6.0, and not its release.
+  const format = versions.etcd?.replace(/\.0$/, '');
+  const named = Object.entries({ Talos: versions.talos, Kubernetes: versions.kubernetes, 'etcd data format': format });
   return [`${describeSize(bytes)} from ${node}`, ...named.flatMap(([name, it]) => (it ? [`${name} ${it}`] : []))].join(
     ', ',
   );

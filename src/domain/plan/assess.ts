@@ -5,6 +5,7 @@ import { bootstrapPlanOf, refusalProblem, UNKNOWN_BOOTSTRAP } from '../bootstrap
 import type { ControlPlaneEvidence } from '../etcd.js';
 import { etcdEvidence } from '../machine.js';
 import { judgeConfigs } from '../preflight/configs.js';
+import { mediumWarnings } from '../preflight/medium.js';
 import type { Problem, ProblemType } from '../problems.js';
 import { matchNodes } from '../readiness.js';
 import type { Spec } from '../spec/schema.js';
@@ -107,7 +108,7 @@ export function assess(survey: Survey, { vacated, moves = true, erasesTalosData 
     bootstrap,
     etcdRunning: [...found.values()].some((it) => it?.state === 'running' && it.etcdMemberId !== undefined),
     problems: survey.problems,
-    warnings: [...rules.warnings, ...planned.flatMap(({ warnings }) => warnings)],
+    warnings: [...rules.warnings, ...planned.flatMap(({ warnings }) => warnings), ...mediumWarnings(found)],
   };
   return {
     ...survey,

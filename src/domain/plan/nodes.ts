@@ -4,6 +4,7 @@ import type { Machine } from '../machine.js';
 import type { Disk } from '../preflight/disks.js';
 import type { PlannedDisk } from '../preflight/install-disk.js';
 import { type BlankMachine, judgeMachine, versionProblems } from '../preflight/machine.js';
+import { adviceOnSilence } from '../preflight/medium.js';
 import { label, nodeProblem, type Problem } from '../problems.js';
 import { shellWord } from '../shell-word.js';
 import type { SpecNode } from '../spec/schema.js';
@@ -26,7 +27,7 @@ export function unreachableProblem(node: NodeRef, reason: string): Problem {
     'NodeUnreachable',
     node,
     `cannot be read: ${reason}`,
-    `Check that it is on, has this address, and that the worker reaches its port 50000. If it is installing, let it finish. Then start again. If it was a member and is dead, run: firstboot replace ${shellWord(node.name)}`,
+    `${adviceOnSilence(reason)} If it is installing, let it finish. Then start again. Only if it was a member and is dead, run: firstboot replace ${shellWord(node.name)}`,
   );
 }
 

@@ -34,6 +34,8 @@ export interface MachineNetwork {
   /** Of all links. */
   addresses: string[];
   resolvers: string[];
+  /** From DHCP, the platform or its config; otherwise Talos's default, time.cloudflare.com. */
+  timeServers?: string[];
 }
 
 /** A machine in maintenance mode, as it describes itself. */
@@ -41,6 +43,8 @@ export interface BlankMachine extends MachineNetwork {
   /** Talos's name for it, such as metal, aws or container. */
   platform: string | undefined;
   secureBoot: boolean | undefined;
+  /** Otherwise it has booted through GRUB. */
+  bootedWithUki?: boolean;
   /** Where it answered. */
   at: string;
   identity: MachineIdentity;

@@ -87,7 +87,7 @@ function apply(machine: Machine, request: Fields): Fields {
   if (mode !== 'try') machine.save(config);
   // This reboot is not refused in a container. It ends the container, and only its runtime can start it again.
   if (mode === 'reboot')
-    machine.shutDown(() => (machine.mode === 'container' ? machine.halt('off', true) : machine.reboot()));
+    machine.shutDown(() => (machine.mode === 'container' ? machine.halt('off', true) : machine.reboot(true, 'kexec')));
   if (mode === 'reboot' || mode === 'staged') return reply;
   if (mode === 'try') {
     machine.cancelRollback?.();

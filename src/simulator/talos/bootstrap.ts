@@ -14,7 +14,7 @@ export function bootstrapRefusal(machine: Machine): Status | undefined {
       ? new Status('FailedPrecondition', 'bootstrap can only be performed on a control plane node')
       : new Status('Unimplemented', 'bootstrap is only available on control plane nodes');
   }
-  if (machine.faults.clockUnsynced) return new Status('FailedPrecondition', CLOCK_MESSAGE);
+  if (!machine.clock.synced) return new Status('FailedPrecondition', CLOCK_MESSAGE);
   return machine.etcd.hasFiles ? new Status('AlreadyExists', 'etcd data directory is not empty') : undefined;
 }
 

@@ -48,6 +48,8 @@ message AlarmsReply { Metadata metadata = 1; repeated Alarm alarms = 2; }
 message ServiceRequest { string id = 1; }
 message LegacyPullRequest { int32 namespace = 1; string image = 2; }
 message LegacyUpgradeRequest { string image = 1; bool stage = 3; bool force = 4; int32 rebootMode = 5; }
+message DmesgRequest { bool follow = 1; bool tail = 2; }
+message LogsRequest { string namespace = 1; string id = 2; int32 driver = 3; }
 message RebootRequest { int32 mode = 1; }
 message ShutdownRequest { bool force = 1; }
 message UpgradeReply { Metadata metadata = 1; string ack = 2; string actorId = 3; }

@@ -7,6 +7,7 @@ import { clientConfiguration, kubeconfig } from './credentials.js';
 import { etcdAlarmList, etcdMemberList, etcdStatus } from './etcd-methods.js';
 import { events } from './events.js';
 import { healthCheck } from './health.js';
+import { dmesg, logs } from './logs.js';
 import { etcdForfeitLeadership, etcdLeave, etcdRemoveMember } from './membership-methods.js';
 import { timestamp } from './messages.js';
 import { ADMIN, OPERATOR, READER, refuseInContainer, type Method } from './method.js';
@@ -45,9 +46,9 @@ const time: Method = {
   name: 'Time',
   reply: 'TimeReply',
   inMaintenance: since113,
-  handle({ machine: { faults }, send }) {
-    const server = 'time.cloudflare.com';
-    if (faults.clockUnsynced) throw new Status('Unknown', `error querying NTP server "${server}": i/o timeout`);
+  handle({ machine: { faults, clock }, send }) {
+    const [server] = clock.servers;
+    if (!clock.synced) throw new Status('Unknown', `error querying NTP server "${server}": i/o timeout`);
     send({ server, local: timestamp(Date.now() + (faults.clockOffsetMs ?? 0)), remote: timestamp(Date.now()) });
   },
 };
@@ -112,9 +113,9 @@ const reboot: Method = {
   reply: 'Text',
   roles: OPERATOR,
   describe: (request) => ({ changing: true, ...(request['mode'] === 1 && { powercycle: true }) }),
-  handle({ machine, send }) {
+  handle({ machine, request, send }) {
     refuseInContainer(machine);
-    send({ text: machine.shutDown(() => machine.reboot()) });
+    send({ text: machine.shutDown(() => machine.reboot(true, request['mode'] === 1 ? 'firmware' : 'kexec')) });
   },
 };
 
@@ -181,6 +182,8 @@ const machineService = [
   legacyUpgrade,
   rollback,
   events,
+  dmesg,
+  logs,
   kubeconfig,
   clientConfiguration,
 ];

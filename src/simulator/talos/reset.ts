@@ -68,7 +68,7 @@ function refusalOf(machine: Machine, { mode, named, labels, disks }: Reset): str
 function wipe(machine: Machine, { reboot, mode, labels, disks }: Reset): void {
   const { storage, stored } = machine;
   machine.realm?.announced.delete(machine);
-  if (reboot) machine.reboot();
+  if (reboot) machine.reboot(true, labels.length > 0 && !labels.includes('EFI') ? 'kexec' : 'firmware');
   else machine.halt('off', true);
   if (labels.length > 0) storage.eraseLabels(labels);
   else if (mode !== 'user-disks') storage.eraseDisk(stored.systemDisk);

@@ -18,12 +18,12 @@ export interface ResourceType {
 }
 
 export function machineStatus(machine: Machine): Fields {
-  const { stage, faults, node } = machine;
+  const { stage, clock, node } = machine;
   const unhealthy = servicesOf(machine)
     .filter((service) => !service.healthy)
     .map((service) => service.id);
   const conditions = [
-    faults.clockUnsynced && { name: 'time', reason: 'time is not synced' },
+    !clock.synced && { name: 'time', reason: 'time is not synced' },
     unhealthy.length > 0 && { name: 'services', reason: unhealthy.map((id) => `${id} not healthy`).join(', ') },
     stage === 'running' &&
       !node?.ready && {
@@ -51,6 +51,11 @@ function members(machine: Machine): Record<string, Fields> {
     }),
   );
 }
+
+const DIAGNOSTICS = {
+  'kubelet-csr': 'kubelet server certificate rotation is enabled, but CSR is not approved',
+  'address-overlap': 'host and Kubernetes pod/service CIDR addresses overlap',
+};
 
 const diskId = (path: string): string => path.replace('/dev/', '');
 
@@ -137,7 +142,28 @@ export const RESOURCE_TYPES: ResourceType[] = [
     type: 'SecurityStates.talos.dev',
     namespace: 'runtime',
     columns: ['secureBoot'],
-    read: ({ secureBoot }) => ({ securitystate: { secureBoot } }),
+    read: ({ secureBoot, slots, mode }) => ({
+      securitystate: { secureBoot, bootedWithUKI: (mode !== 'container' && !slots.grub) || undefined },
+    }),
+  },
+  {
+    type: 'VolumeStatuses.block.talos.dev',
+    namespace: 'runtime',
+    columns: ['phase'],
+    read: ({ storage }) => storage.statuses,
+  },
+  {
+    type: 'Diagnostics.runtime.talos.dev',
+    namespace: 'runtime',
+    columns: ['message'],
+    read: ({ faults: { diagnostic } }) => (diagnostic ? { [diagnostic]: { message: DIAGNOSTICS[diagnostic] } } : {}),
+  },
+  {
+    type: 'TimeServerStatuses.net.talos.dev',
+    namespace: 'network',
+    aliases: ['timeservers'],
+    columns: ['timeServers'],
+    read: ({ clock }) => ({ timeservers: { timeServers: clock.servers } }),
   },
   { type: 'AddressSpecs.net.talos.dev', namespace: 'network', read: addressSpecs },
   {
@@ -188,8 +214,8 @@ export const RESOURCE_TYPES: ResourceType[] = [
     type: 'TimeStatuses.v1alpha1.talos.dev',
     namespace: 'runtime',
     columns: ['synced'],
-    read: ({ faults, mode }) => ({
-      node: { synced: !faults.clockUnsynced, epoch: 0, syncDisabled: mode === 'container' },
+    read: ({ clock, mode }) => ({
+      node: { synced: clock.synced, epoch: 0, syncDisabled: mode === 'container' },
     }),
   },
   { type: 'Members.cluster.talos.dev', namespace: 'cluster', columns: ['hostname', 'machineType'], read: members },

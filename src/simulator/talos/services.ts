@@ -30,16 +30,17 @@ function kubeletService({ kubelet }: Machine): Service {
   const byState: Record<typeof kubelet.state, Service> = {
     running: running(id),
     restarting: { id, state: 'Preparing', event: 'Running pre state' },
+    'no-time': waiting(id, 'time sync'),
     'no-image': { id, state: 'Failed', event: `Failed to run pre stage: ${notFound(kubelet.image)}` },
     crashing: crashing(id),
   };
   return { ...byState[kubelet.state], time: kubelet.changedAt };
 }
 
-function etcdService({ etcd, faults }: Machine): Service {
+function etcdService({ etcd, clock }: Machine): Service {
   const id = 'etcd';
   if (etcd.state === 'waiting') return waiting(id, 'service "cri" to be "up"');
-  if (etcd.state === 'preparing' && faults.clockUnsynced) return waiting(id, 'time sync');
+  if (etcd.state === 'preparing' && !clock.synced) return waiting(id, 'time sync');
   if (etcd.state === 'failed') return { id, state: 'Failed', event: `Failed to run pre stage: ${etcd.error}` };
   if (etcd.state === 'left') return { id, state: 'Finished', event: 'Service finished successfully' };
   if (etcd.crashing) return crashing(id);
@@ -52,7 +53,7 @@ function etcdService({ etcd, faults }: Machine): Service {
 
 export function servicesOf(machine: Machine): Service[] {
   const early = ['apid', 'containerd', 'machined', 'udevd'].map(running);
-  if (machine.phase !== 'booted') return early;
+  if (machine.phase !== 'booted' || machine.faults.corruptVar) return early;
   const controlPlane = machine.config?.controlPlane;
   const late = ['cri', 'kubelet', ...(controlPlane ? ['trustd'] : [])];
   const started = (id: string): Service =>

@@ -1,3 +1,4 @@
+import type { BootPath } from '../boot-slots.js';
 import { text, type Fields } from '../data.js';
 import { drain } from '../kubernetes/talos-drain.js';
 import type { Machine } from '../machine.js';
@@ -11,9 +12,12 @@ const changingWith =
   (path: string) =>
   (request: Fields): { changing: true; subject: string } => ({ changing: true, subject: text(request, path) });
 
-/** False for an image that does not exist. Talos goes on trying a registry that does not answer. */
+/** False for an image that does not exist. Talos goes on trying a registry that does not answer, or denies it. */
 async function download({ machine, sleep }: Context, reference: string): Promise<boolean> {
   await sleep(machine.times.imagePull);
+  const { registryDown } = machine.faults;
+  const why = registryDown === 'denies' ? 'unexpected status from HEAD request: 403 Forbidden' : 'i/o timeout';
+  if (registryDown) machine.log.add(`[talos] retrying error: failed to pull image "${reference}": ${why}`);
   while (machine.faults.registryDown) await sleep(POLL_MS);
   return machine.world.registry.has(reference);
 }
@@ -21,10 +25,11 @@ async function download({ machine, sleep }: Context, reference: string): Promise
 async function pull(context: Context, namespace: string): Promise<string> {
   const reference = text(context.request, 'image');
   const { pulled } = context.machine.slots;
-  if (!pulled.has(`${namespace} ${reference}`) && !(await download(context, reference)))
+  const name = context.machine.world.registry.nameOf(reference);
+  if (!pulled.has(`${namespace} ${name}`) && !(await download(context, reference)))
     throw new Status('NotFound', `error pulling image: ${notFound(reference)}`);
-  pulled.add(`${namespace} ${reference}`);
-  return reference;
+  pulled.add(`${namespace} ${name}`);
+  return name;
 }
 
 export const legacyImagePull: Method = {
@@ -68,13 +73,14 @@ function etcdRefusal({ etcd }: Machine): string | undefined {
 }
 
 /** The API stays up during the install, while etcd and the kubelet are stopped. */
-function upgradeSequence(machine: Machine, reference: string): void {
+function upgradeSequence(machine: Machine, reference: string, path: BootPath): void {
   const { sequencer } = machine;
   const install = (): void => {
-    const error = runInstaller(machine, reference);
+    const error = runInstaller(machine, reference, 'legacy');
+    if (error) machine.log.add(`Error: ${error}`);
     // Told that services stop, talosctl pauses for a second and then misses the events of a boot as quick as ours.
     if (error) sequencer.fail(error);
-    else machine.reboot();
+    else machine.reboot(true, path);
   };
   drain(machine, (error) => {
     if (error) return sequencer.fail(error);
@@ -108,7 +114,9 @@ export const legacyUpgrade: Method = {
     if (refusal) throw new Status('Unknown', refusal);
     if (request['stage']) machine.slots.staged = reference;
     const actorId = machine.sequencer.start('upgrading', () =>
-      request['stage'] ? machine.reboot() : upgradeSequence(machine, reference),
+      request['stage']
+        ? machine.reboot()
+        : upgradeSequence(machine, reference, request['rebootMode'] === 1 ? 'firmware' : 'kexec'),
     );
     send({ ack: 'Upgrade request received', actorId });
   },
@@ -139,7 +147,7 @@ export const lifecycleUpgrade: Method = {
     const ended: { error?: string | undefined }[] = [];
     machine.after(machine.times.install, () =>
       machine.unless('installHeld', () => {
-        ended.push({ error: runInstaller(machine, reference) });
+        ended.push({ error: runInstaller(machine, reference, 'lifecycle') });
         slots.busy = false;
       }),
     );

@@ -14,7 +14,10 @@ const FAILURE = nodeProblem('InstallFailed', node, 'failed', 'Start again.');
 
 async function messageWith(reading: object): Promise<string> {
   const store = { read: async () => ({ state: 'present', version: 1, fields: { talosconfig } }) };
-  const talos = { read: async () => reading, services: async () => ({ ok: true, value: [] }) };
+  const talos = {
+    read: async () => reading,
+    services: async () => ({ ok: true, value: [{ id: 'kubelet', state: 'Running' }] }),
+  };
   const cluster = openCluster({ store, talos } as unknown as ActivityContext, access);
   return (await problemOf(explainTimeout(cluster, node.name, new ProblemError(FAILURE)))).problems[0].message;
 }
@@ -30,7 +33,10 @@ test.each([
   const resources = {
     activeConfig: [{ spec: 'machine: {token: swordfish}' }],
     unattendedInstall: [{ spec: { phase: 'failed', error } }],
+    machineStatus: [],
     timeStatus: [],
+    volumeStatuses: [],
+    diagnostics: [],
     staticPods: [],
   };
   expect(await messageWith({ ok: true, value: { resources } })).toBe(

@@ -74,7 +74,7 @@ describe.each(['1.12', '1.14'] as const)('on Talos %s, the direct reader and the
   test('on every resource of a running control plane, where a type that this version lacks is empty', async () => {
     const answer = await agreed(as(ours), ALL);
     const empty = answer.ok ? ALL.filter((name) => answer.value.resources[name].length === 0) : answer;
-    expect(empty).toEqual(['persistentConfig', 'unattendedInstall', 'extensions']);
+    expect(empty).toEqual(['persistentConfig', 'unattendedInstall', 'diagnostics', 'extensions']);
   });
 
   test('on a worker', async () => {

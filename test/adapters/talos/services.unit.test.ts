@@ -3,9 +3,13 @@ import { frame } from '../../../src/adapters/talos/grpc.js';
 import { serviceCalls } from '../../../src/adapters/talos/services.js';
 import { encode } from '../../../src/simulator/talos/messages.js';
 
-async function statusAfter(lastEvent: string, config?: string) {
+function statusAfter(lastEvent: string, config?: string) {
   const events = [{ msg: 'Health check successful' }, { msg: lastEvent, ts: { seconds: 2, nanos: 5e6 } }];
-  const services = encode('ServicesReply', { services: [{ id: 'etcd', state: 'Failed', events: { events } }] });
+  return statusOf({ id: 'etcd', state: 'Failed', events: { events } }, config);
+}
+
+async function statusOf(service: object, config?: string) {
+  const services = encode('ServicesReply', { services: [service] });
   const body = frame(encode('Envelope', { messages: [services] }));
   const grpc = { ask: (...call: unknown[]) => Promise.resolve((call[3] as (body: Buffer) => unknown[])(body)[0]) };
   return serviceCalls(grpc).services({}, config);
@@ -28,4 +32,14 @@ test('an event that firstboot does not know is quoted only where the values of t
   expect(await statusAfter(event, 'machine: {env: {PASSWORD: swordfish}}')).toMatchObject({
     reason: 'Failed to create runner: bad variable …',
   });
+});
+
+test('a service in a loop is seen as that also while it is starting again', async () => {
+  const exit = 'Error running Containerd(etcd), going to restart forever: task "etcd" failed: exit code 1';
+  const events = [{ msg: exit }, { msg: 'Started task etcd (PID 7) for container etcd' }];
+  const causeOf = async (health: object) => {
+    const service = { id: 'etcd', state: 'Running', events: { events }, health };
+    return (await statusOf(service)).cause;
+  };
+  expect([await causeOf({ unknown: true }), await causeOf({ healthy: true })]).toEqual(['restarting', 'starting']);
 });

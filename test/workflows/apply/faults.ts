@@ -70,7 +70,7 @@ test.concurrent('a machine that takes over an address after the plan is sent not
 test.concurrent('a former control plane that boots the ISO is not installed while etcd has no quorum', async () => {
   const it = await namedLab({ controlPlanes: 3, running: true });
   await apply(it);
-  for (const name of ['cp2', 'cp3']) it.machine(name).bootIso();
+  for (const name of ['cp2', 'cp3']) it.machine(name).loseConfig();
   await until(() => it.machine('cp3').stage === 'maintenance');
   await expectRefused(it, 'DiskHoldsData');
   await forgetApplied(it);

@@ -80,7 +80,12 @@ test.concurrent(
     });
     const { problems } = await it.bootFailure({ timeouts: { converge: '12s' } });
     expect(problems).toMatchObject([
-      { type: 'InstallFailed', node: 'w1', next: expect.stringContaining('boot order') },
+      {
+        type: 'ConvergenceTimeout',
+        node: 'w1',
+        message: expect.stringContaining('once its ISO has booted over an installed disk'),
+        next: expect.stringContaining('take out the install medium'),
+      },
       {
         type: 'ConvergenceTimeout',
         node: 'w2',
@@ -92,10 +97,11 @@ test.concurrent(
     expect(await it.get('kubeconfig')).toBeDefined();
 
     for (const name of ['w1', 'w2']) it.machine(name).setFaults({ install: undefined });
+    it.machine('w1').reboot();
     it.machine('w2').wipe();
     expect(await it.boot()).toMatchObject({
       bootstrap: 'already',
-      nodes: [{ action: 'unchanged' }, { action: 'applied' }, { action: 'applied' }],
+      nodes: [{ action: 'unchanged' }, { action: 'unchanged' }, { action: 'applied' }],
       healthy: true,
     });
   },
@@ -207,7 +213,7 @@ test.concurrent('an IPv6 address in long or short form gives the same result as 
 test.concurrent('a long wait adds nothing to the history', async () => {
   const it = await lab({ nodes: { cp1: { machine: { faults: { criHeld: true } } } } });
   const run = await it.start();
-  await waitingFor(it, 'cp1', 'container runtime');
+  await waitingFor(it, 'cp1', 'container runtime to be healthy. cp1 reports that its service cri is Waiting');
   const lengths = () =>
     Promise.all(
       [it.id, it.childId('cp1')].map(

@@ -1,0 +1,50 @@
+// Why a program on a node has ended, from its output. Any word of that can be a secret, so all go through the scrubber.
+import { textAt } from '../../domain/config/tree.js';
+import { describePullFailure } from '../pull-failure.js';
+import { scrubReasons } from './scrub.js';
+
+/** Phrases that hold no value of a config, and are shown also where the scrubber would take a word out. */
+const KNOWN = new RegExp(
+  [
+    'no space left on device|input/output error|read-only file system|structure needs cleaning|permission denied',
+    'address already in use|no such file or directory|device or resource busy|cannot allocate memory',
+    'either install disk or diskSelector should be defined|no disks matched',
+    String.raw`unknown flag: --[a-z\d-]{1,60}(?!\S)|unrecognized feature gate: [A-Z][A-Za-z\d]{1,60}\b`,
+  ].join('|'),
+);
+const ERROR_LINE = /^(Error|panic|fatal error): |^\s*\* |"err":|\berr="|"level":"(fatal|panic)"|^[EF]\d{4} /;
+const MOST_CHARACTERS = 2000;
+
+export function isPullError(text: string): boolean {
+  return /failed to pull image|error pulling image/.test(text);
+}
+
+/** An error of Talos or of a program on the node, less every value of the node's config. */
+export function describeError(error: string, config: string): string {
+  const text = error.slice(0, MOST_CHARACTERS);
+  if (isPullError(text)) return `it cannot pull ${describePullFailure(text)}`;
+  const scrubbed = scrubReasons(text, config).join('; ');
+  const known = KNOWN.exec(text)?.[0];
+  return !known || scrubbed.includes(known) ? scrubbed : known;
+}
+
+function fromJson(line: string): string | undefined {
+  try {
+    const entry: unknown = JSON.parse(line.slice(line.indexOf('{')));
+    return textAt(entry, 'err') ?? textAt(entry, 'error') ?? textAt(entry, 'msg');
+  } catch {
+    return undefined;
+  }
+}
+
+/** The last error among these lines, or else the last line. Undefined where nothing of it may be shown. */
+export function lastWordsIn(output: readonly string[], config: string): string | undefined {
+  const lines = output.flatMap((it) => it.split('\n')).filter((it) => it.trim() !== '');
+  const line = lines.findLast((it) => ERROR_LINE.test(it)) ?? lines.at(-1) ?? '';
+  const error =
+    fromJson(line) ??
+    /\berr="(.*)"/.exec(line)?.[1]?.replaceAll('\\"', '"') ??
+    line.replace(/^Error: |^[EF]\d{4} [^\]]*\] /, '');
+  const words = describeError(error, config);
+  return /[a-z]/i.test(words) ? words : undefined;
+}
