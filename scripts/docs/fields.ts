@@ -5,7 +5,9 @@ import { code, explained, type Part } from './tables.js';
 type Schema = z.core.JSONSchema.JSONSchema;
 
 /** Maps whose keys are listed in one row. */
-const ONE_ROW = ['installDiskSelector', 'identity', 'roles', 'patches'];
+const ONE_ROW = ['installDiskSelector', 'identity', 'patches', 'overlay'];
+/** Maps whose keys another table has, or another program. */
+const CLOSED = ['roles', 'schematic'];
 /** What nearly every file has comes before the rest, which keep the schema's order. */
 const FIRST = ['cluster', 'endpoint', 'talosVersion', 'kubernetesVersion', 'nodes', 'installDisk', 'vip', 'patches'];
 const TYPES: Record<string, string> = { string: 'text', integer: 'number', array: 'list', object: 'map' };
@@ -35,7 +37,9 @@ function rowsOf(parent: Schema, prefix = ''): string[][] {
     const plain = field.default !== undefined && typeof field.default !== 'object';
     const fallback = plain ? code(JSON.stringify(field.default).replaceAll('"', '')) : required ? 'required' : '';
     const item = itemOf(field);
-    const below = ONE_ROW.includes(name) ? [] : rowsOf(item ?? field, `${prefix}${name}${item ? '[]' : ''}.`);
+    const below = [...ONE_ROW, ...CLOSED].includes(name)
+      ? []
+      : rowsOf(item ?? field, `${prefix}${name}${item ? '[]' : ''}.`);
     return [[code(prefix + name), [...kinds].join(' or '), fallback], ...below];
   });
 }

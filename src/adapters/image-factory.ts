@@ -5,12 +5,14 @@ import { parseSecretYaml } from './yaml.js';
 /** The names of a schematic's extensions. Undefined where the Image Factory does not give them. */
 export type ExtensionsOf = (schematic: string, signal: AbortSignal) => Promise<string[] | undefined>;
 
+export const PUBLIC_FACTORY = 'https://factory.talos.dev';
+
 const CALL_LIMIT_MS = 5000;
 const MOST_BYTES = 1024 * 1024;
 
 /** A schematic's id is the hash of its text, so any factory that knows it gives the same answer. */
 export function imageFactory(env: Record<string, string | undefined>): ExtensionsOf | undefined {
-  const base = env['FIRSTBOOT_IMAGE_FACTORY']?.trim().replace(/\/+$/, '') || 'https://factory.talos.dev';
+  const base = env['FIRSTBOOT_IMAGE_FACTORY']?.trim().replace(/\/+$/, '') || PUBLIC_FACTORY;
   if (base === 'none') return undefined;
   return async (schematic, signal) => {
     const options = { maxResponseSize: MOST_BYTES };

@@ -65,6 +65,11 @@ export class Coercer {
     if (tree.kind === 'scalar') return this.scalar(tree, guides, path);
     if (tree.kind === 'map' && ofType(branchesOf(guides.map((it) => it.additionalProperties)), 'string').length > 0)
       return this.texts(tree.entries, path);
+    const named = ofType(branchesOf(guides.map((it) => it.additionalProperties)), 'object');
+    if (tree.kind === 'map' && named.length > 0)
+      return Object.fromEntries(
+        [...tree.entries].map(([key, it]) => [key, this.read(it, named, [...path, key]) ?? {}]),
+      );
     const closed = ofType(guides, 'object').filter((guide) => guide.properties);
     return tree.kind === 'map' && closed.length > 0 ? this.map(tree.entries, closed, path) : plainValue(tree);
   }

@@ -2,6 +2,7 @@
 import { addressWithin } from '../domain/address.js';
 import { at, isMap, listAt, textAt } from '../domain/config/tree.js';
 import { validationModeOf } from '../domain/platform.js';
+import { LABEL_FIELDS } from '../domain/spec/labels.js';
 import type { SpecIssue } from '../domain/spec/schema.js';
 
 function needsDisk(data: unknown, node: unknown): boolean {
@@ -9,8 +10,18 @@ function needsDisk(data: unknown, node: unknown): boolean {
   return validationModeOf(platform, (at(node, 'preinstalled') ?? at(data, 'preinstalled')) === true) === 'metal';
 }
 
-/** What rendering needs and the file lacks. `data` has not been through the schema. */
-export function missingFields(data: unknown): SpecIssue[] {
+export const DISK_REQUIRED =
+  'is required, or installDiskSelector: the disk is erased, so there is no default. A container, a cloud VM or a disk image needs none: set platform or preinstalled';
+
+function givesMoreThanLabels(role: unknown): boolean {
+  return isMap(role) && Object.keys(role).some((key) => !LABEL_FIELDS.some((field) => field === key));
+}
+
+/**
+ * What rendering needs and the file lacks. `data` has not been through the schema. A disk that a group, a patch or a
+ * default that is worked out `perNode` may name is looked for once the patches have been read.
+ */
+export function missingFields(data: unknown, perNode: boolean): SpecIssue[] {
   const has = (place: unknown, ...fields: string[]): boolean => fields.some((field) => at(place, field) !== undefined);
   const rendered = [...listAt(data, 'nodes').entries()].filter(
     ([, node]) => isMap(node) && !has(node, 'config', 'configDigest'),
@@ -22,12 +33,12 @@ export function missingFields(data: unknown): SpecIssue[] {
       .map((field) => ({ path: [field], message: 'is required' })),
     ...rendered
       .filter(([, node]) => needsDisk(data, node))
-      .filter(([, node]) => ![node, data].some((place) => has(place, 'installDisk', 'installDiskSelector')))
-      .map(([index]) => ({
-        path: ['nodes', index, 'installDisk'],
-        message:
-          'is required, or installDiskSelector: the disk is erased, so there is no default. A container, a cloud VM or a disk image needs none: set platform or preinstalled',
-      })),
+      .filter(([, node]) => ![node, data].some((place) => has(place, 'installDisk', 'installDiskSelector', 'patches')))
+      .filter(
+        ([, node]) =>
+          !perNode && !has(node, 'groups') && !givesMoreThanLabels(at(data, `roles.${textAt(node, 'role')}`)),
+      )
+      .map(([index]) => ({ path: ['nodes', index, 'installDisk'], message: DISK_REQUIRED })),
   ];
 }
 

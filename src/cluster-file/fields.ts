@@ -93,11 +93,11 @@ export const imageSchema = z
   )
   .refine((image) => !image.includes('://'), 'must be an image without https://');
 
-export const schematicSchema = z
-  .string()
-  .trim()
-  .toLowerCase()
-  .regex(/^[0-9a-f]{64}$/, 'must be the id of an Image Factory schematic: 64 hex digits');
+export const factorySchema = parsed((text) => {
+  const whole = text.includes('://') ? text : `https://${text}`;
+  const url = URL.canParse(whole) ? new URL(whole) : undefined;
+  return url && /^https?:$/.test(url.protocol) && url.href === `${url.origin}/` ? url.origin : undefined;
+}, 'must be the address of an Image Factory with no login or path, such as https://factory.example.com');
 
 export const linkNameSchema = z
   .string()

@@ -11,7 +11,8 @@ import { type Spec, specSchema } from '../domain/spec/schema.js';
 import { Coercer } from './coerce.js';
 import { flawError, flawOf } from './source.js';
 import { MIB, readText } from './text.js';
-import { parseTree, plainValue } from './tree.js';
+import { parseTree } from './parse-tree.js';
+import { plainValue } from './tree.js';
 
 /** A spec's own limit is on its compact form, which indentation and UTF-16 multiply. */
 export const MAX_LOCK_BYTES = 4 * MIB;

@@ -8,16 +8,7 @@ import { platformOf } from './platform.js';
 import { type ClusterContent, type FileCni, type FileNode, isRendered } from './schema.js';
 
 const HOSTNAME = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?(\.[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*$/i;
-const RENDER_FIELDS = [
-  'installDisk',
-  'installDiskSelector',
-  'installImage',
-  'schematic',
-  'secureBoot',
-  'gateway',
-  'interface',
-  'patches',
-] as const;
+const RENDER_FIELDS = ['installDisk', 'installDiskSelector', 'secureBoot', 'gateway', 'interface'] as const;
 const CHART_FIELDS = ['repo', 'version', 'release', 'namespace', 'values', 'apiVersions'] as const;
 
 type Rule = [broken: unknown, path: PropertyKey[], message: string];
@@ -38,7 +29,6 @@ function installRules(place: ClusterContent | FileNode): Rule[] {
       ['installDiskSelector', 'size'],
       'must be a size, such as ">= 100GB"',
     ],
-    [place.installImage && place.schematic, ['schematic'], 'cannot stand beside installImage: keep one'],
     [
       place.preinstalled && (place.installDisk ?? place.installDiskSelector),
       ['preinstalled'],

@@ -8,6 +8,7 @@ import {
   diskSchema,
   diskSelectorSchema,
   endpointSchema,
+  factorySchema,
   imageSchema,
   linkNameSchema,
   nodeAddressSchema,
@@ -15,10 +16,10 @@ import {
   patchListSchema,
   pathSchema,
   publicAddressSchema,
-  schematicSchema,
   valuesSchema,
   versionSchema,
 } from './fields.js';
+import { imageFields } from './schematic.js';
 
 /** At the top of the file these are the defaults of every node. */
 const install = {
@@ -30,13 +31,30 @@ const install = {
     .optional()
     .describe('Picks the disk by its properties, in place of installDisk.'),
   installImage: imageSchema.optional().describe('The installer image. Without a tag, talosVersion is its tag.'),
-  schematic: schematicSchema.optional().describe('An Image Factory schematic id, in place of installImage.'),
+  ...imageFields,
   rendering: z
     .literal([1, 2], 'must be 1 or 2')
     .optional()
     .describe('Default: 2 for a new node; a prepared one keeps its own. 1 is that of firstboot 0.1.0.'),
   dhcp: z.boolean().optional().describe('false where the platform or the kernel arguments give the address.'),
 };
+
+const variables = {
+  vars: z.record(z.string(), z.unknown()).optional().describe('Values for ${{ vars.name }}. They win over varsFiles.'),
+  varsFiles: z.array(pathSchema).optional().describe('Files of such values, plain or encrypted with sops.'),
+};
+
+/** What a role or a group gives its nodes: all that a node may set, but for who it is. */
+export const groupSchema = z.strictObject({
+  ...variables,
+  ...nodeLabelsSchema.shape,
+  ...install,
+  mode: nodeSchema.shape.mode.unwrap().optional(),
+  allowDisk: nodeSchema.shape.allowDisk,
+  gateway: otherAddressSchema.optional().describe('The default gateway of a static address.'),
+  interface: linkNameSchema.optional().describe('The link for a static address or the VIP. Default: by identity.mac.'),
+  patches: patchListSchema.optional().describe('Patches: inline, files or folders.'),
+});
 
 const fileNodeSchema = z.strictObject({
   // An approval is of one run, and is never written down beforehand.
@@ -45,12 +63,8 @@ const fileNodeSchema = z.strictObject({
   address: nodeAddressSchema.describe(
     'Its IP address once configured. With a prefix length and a gateway it is static.',
   ),
-  ...install,
-  gateway: otherAddressSchema.optional().describe('The default gateway of a static address.'),
-  interface: linkNameSchema.optional().describe('The link for a static address or the VIP. Default: by identity.mac.'),
-  patches: patchListSchema
-    .optional()
-    .describe('Patches, inline or files, applied after those for all nodes and the role.'),
+  ...groupSchema.shape,
+  groups: z.array(z.string()).optional().describe('Its groups. A later one wins, and the node wins over all.'),
   config: pathSchema.optional().describe('A machine config that another tool has rendered.'),
   configDigest: nodeSchema.shape.configDigest.optional().describe('Pins a config that is already in the store.'),
   publicAddress: publicAddressSchema
@@ -113,16 +127,19 @@ export const clusterFileSchema = z.strictObject({
   secrets: pathSchema.optional().describe('The secrets bundle of an existing cluster, plain or encrypted with sops.'),
   talosconfig: pathSchema.optional().describe('The talosconfig of an existing cluster, plain or encrypted with sops.'),
   roles: z
-    .strictObject({ controlplane: nodeLabelsSchema, worker: nodeLabelsSchema })
+    .strictObject({ controlplane: groupSchema, worker: groupSchema })
     .partial()
     .optional()
-    .describe("The labels, annotations and taints of each role's nodes. A node's own win."),
+    .describe('What all nodes of a role have. Their groups and their own fields win.'),
+  groups: z.record(z.string(), groupSchema).optional().describe('What the nodes that list a group have, by its name.'),
+  ...variables,
+  imageFactory: factorySchema.optional().describe('A private Image Factory. Default: https://factory.talos.dev.'),
   patches: z
     .union([patchGroupsSchema.partial(), patchListSchema], {
       error: 'must be a list, or a map of all, controlplane and worker',
     })
     .optional()
-    .describe('Patches, inline or files: a list for all nodes, or lists under all, controlplane and worker.'),
+    .describe('Patches, inline, files or folders: a list for all nodes, or lists under all, controlplane and worker.'),
   cni: z
     .union([z.enum(['default', 'none']), cniSchema], {
       error: 'must be default, none, or a map with manifest or chart',
@@ -133,12 +150,18 @@ export const clusterFileSchema = z.strictObject({
 
 /** cluster.yaml as a program writes it. */
 export type ClusterFileInput = z.input<typeof clusterFileSchema>;
-export type ClusterContent = z.output<typeof clusterFileSchema>;
-export type FileNode = ClusterContent['nodes'][number];
+export type WrittenContent = z.output<typeof clusterFileSchema>;
+export type Group = z.output<typeof groupSchema>;
+
+/** A schematic is its id here, however the file gave it. */
+type Resolved<T> = Omit<T, keyof typeof imageFields> & { schematic?: string | undefined };
+/** With the fields of its role and its groups, but for their patches and values. */
+export type FileNode = Resolved<WrittenContent['nodes'][number]>;
+export type ClusterContent = Resolved<Omit<WrittenContent, 'nodes'>> & { nodes: FileNode[] };
 export type FileCni = z.output<typeof cniSchema>;
 
 /** Whether firstboot renders the node's config, as against taking one from a file or the store. */
-export function isRendered(node: FileNode): boolean {
+export function isRendered(node: Pick<FileNode, 'config' | 'configDigest'>): boolean {
   return node.config === undefined && node.configDigest === undefined;
 }
 

@@ -50,15 +50,18 @@ export function schemaIssues(error: z.ZodError, fields: Fields): SpecIssue[] {
 
 export function flawProblem(path: string, { at, message }: Flaw, type: Problem['type'] = 'InvalidSpec'): Problem {
   const stop = /[.?]$/.test(message) ? '' : '.';
-  return { type, message: `${path}:${at.line}:${at.col}: ${message}${stop}`, next: 'Nothing was changed.' };
+  return { type, message: `${at.file ?? path}:${at.line}:${at.col}: ${message}${stop}`, next: 'Nothing was changed.' };
 }
 
 /** In the order of the file. A value that is used through many aliases is reported once. */
 export function flawError(path: string, flaws: readonly Flaw[]): ProblemError {
-  const sameFlaw = ({ at, message }: Flaw): string => `${at.line}:${at.col}:${message.replace(/\[\d+\]/g, '')}`;
+  const sameFlaw = ({ at, message }: Flaw): string =>
+    `${at.file}:${at.line}:${at.col}:${message.replace(/\[\d+\]/g, '')}`;
   const distinct = [...new Map(flaws.toReversed().map((flaw) => [sameFlaw(flaw), flaw])).values()].toReversed();
   const [first, ...rest] = distinct
-    .toSorted((a, b) => a.at.line - b.at.line || a.at.col - b.at.col)
+    .toSorted(
+      (a, b) => (a.at.file ?? '').localeCompare(b.at.file ?? '') || a.at.line - b.at.line || a.at.col - b.at.col,
+    )
     .slice(0, MOST_FLAWS)
     .map((flaw) => flawProblem(path, flaw));
   if (!first) throw new Error('An invalid file has at least one flaw.');

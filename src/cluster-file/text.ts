@@ -1,5 +1,8 @@
 // Text files as editors and shells save them.
+import { existsSync } from 'node:fs';
 import { constants, open, stat } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { resolve } from 'node:path';
 import { errorCode } from '../adapters/error-code.js';
 import { sleep } from '../adapters/time.js';
 
@@ -27,6 +30,23 @@ function decodeText(bytes: Buffer): string | undefined {
   } catch {
     return undefined;
   }
+}
+
+/** Text pasted from a page has no-break spaces where YAML needs plain ones, and may still have its code fence. */
+export function asTyped(text: string): string {
+  const spaced = text.replace(/^[ \u00a0-]*(?:[\w<./-]+:[ \u00a0]+)?/gm, (start) => start.replaceAll('\u00a0', ' '));
+  return spaced.replace(/^```\w* *$/gm, '');
+}
+
+/** The author of a cluster.yaml may have used `~` or Windows's separator. */
+export function pathFrom(folder: string, written: string): string {
+  const path = resolve(folder, written.replace(/^~(?=[\\/])/, homedir));
+  return existsSync(path) ? path : resolve(path.replaceAll('\\', '/'));
+}
+
+/** A secret can be pasted where a path belongs, so only what looks like a file's name is shown. */
+export function shownPath(path: string): string {
+  return /(\.(ya?ml|json|patch|tgz)|\btalosconfig)$/i.test(path) && path.length < 200 ? path : 'a file';
 }
 
 /** A pipe is how a secret is passed with no file, as in `<(command)`. Text in place of the bytes says why there are none. */

@@ -17,7 +17,7 @@ function only(shape: object, fields: object): Record<string, unknown> {
 /** The input for `checkSpec`: every field of the file that the spec has too, and the pins. */
 export function specInputOf(content: ClusterContent, pins: Pins): Record<string, unknown> {
   const nodes = content.nodes.map((node) => {
-    const { labels, annotations, taints } = labelRoutes(content, node).api;
+    const { labels, annotations, taints } = labelRoutes(node).api;
     const own = { address: node.address.address, mesh: undefined, labels, annotations, taints };
     return only(nodeSchema.shape, {
       ...node,

@@ -20,9 +20,10 @@ import type { Spec } from '../domain/spec/schema.js';
 import { NEW_CNI_KEYS, regenerated } from './chart-keys.js';
 import type { Context } from './context.js';
 import { decryptedFields } from './decrypted.js';
-import type { Input, InputReader } from './inputs.js';
+import type { Input } from './inputs.js';
 import { cniDaemonSets, daemonSetName, installable } from './manifest.js';
 import { keyName, type PendingWrite, readKey, textIn } from './keys.js';
+import type { PatchReader } from './patch-reader.js';
 import { configPinnedBy, type Past, specsOf } from './past.js';
 
 const TALOS_DEFAULT = 'kube-system/kube-flannel';
@@ -57,17 +58,16 @@ function refusal(
   return new ProblemError(file.problemAt({ path: ['cni', field], message }, type));
 }
 
-export async function readCniInputs(context: Context, reader: InputReader): Promise<CniInputs> {
+export async function readCniInputs(context: Context, patches: PatchReader): Promise<CniInputs> {
+  const { reader } = patches;
   const { manifest, chart, repo, values, version } = settingsOf(context);
   const path = chart === undefined || repo !== undefined || chart.includes('://') ? undefined : reader.pathOf(chart);
   const localChart = path !== undefined && existsSync(path) ? path : undefined;
   if (path !== undefined && !localChart && version === undefined) {
     reader.refuse(['cni', 'chart'], 'is no folder or archive here. For a chart in a repository, add repo and version');
   }
-  const single =
-    values === undefined || Array.isArray(values) ? undefined : await reader.entry(['cni', 'values'], values);
   const read = await reader.text(['cni', 'manifest'], manifest, MAX_MANIFEST_BYTES);
-  const all = Array.isArray(values) ? await reader.list(['cni', 'values'], values) : single ? [single] : [];
+  const all = await patches.chartValues(Array.isArray(values));
   const objects = read?.encrypted ? kubernetesDocuments(read.text) : [];
   const decrypted = [
     ...all.flatMap((it) => decryptedValues(it.documents, it.decrypted ?? [])),

@@ -59,7 +59,7 @@ function renderedOf(
 }
 
 function ruleNodeOf(content: ClusterContent, bundle: Bundle, { inputs, documents, meshAddress }: NodeConfig): RuleNode {
-  const { node, given, sharedPatches } = inputs;
+  const { node, given, hasSharedPatches } = inputs;
   const { mesh } = content;
   // The real document lists every peer, so parsing it for each node would take quadratic time.
   const meshLink = mesh?.type === 'wireguard' ? [{ kind: 'WireguardConfig', name: mesh.interface }] : [];
@@ -76,7 +76,7 @@ function ruleNodeOf(content: ClusterContent, bundle: Bundle, { inputs, documents
     declared: {
       isOfBundle: isOfBundle(documents, bundle),
       addressFromPlatform: (node.dhcp ?? content.dhcp) === false,
-      hasSharedPatches: sharedPatches.length > 0,
+      hasSharedPatches,
       rendered: given ? undefined : renderedOf(content, inputs, documents),
     },
   };

@@ -19,9 +19,11 @@ import { type BundleOrigin, planBundle } from './bundle.js';
 import { type CniInputs, type CniPlan, hasSecretNames, planCni, readCniInputs } from './cni.js';
 import { checkRules, warnOfOutsideEndpoint } from './config-rules.js';
 import type { Context } from './context.js';
-import { decryptedIn, InputReader, type NodeInputs, readNodeInputs } from './inputs.js';
+import { decryptedIn, InputReader, type NodeInputs } from './inputs.js';
 import { type PendingWrite, readKey, STORE_CALLS_AT_ONCE, textIn } from './keys.js';
 import { planMesh } from './mesh.js';
+import { readNodeInputs } from './node-inputs.js';
+import { PatchReader } from './patch-reader.js';
 import { readPast } from './past.js';
 import { type NodeConfig, renderConfigs, type RenderSources } from './render.js';
 import { planTalosconfig } from './talosconfig.js';
@@ -142,11 +144,12 @@ export async function draftOf(request: PrepareRequest): Promise<Draft> {
   const lock = await previousLock(context);
   const passed = lock && talosctl ? await readPassed(context.store, lock, talosctl) : undefined;
   const reader = new InputReader(file, signal);
+  const patches = await PatchReader.open(context, reader);
   const inputs = {
     secrets: await reader.file(['secrets'], file.content.secrets),
     talosconfig: await reader.file(['talosconfig'], file.content.talosconfig),
-    nodes: await readNodeInputs(context, reader),
-    cni: await readCniInputs(context, reader),
+    nodes: await readNodeInputs(context, patches),
+    cni: await readCniInputs(context, patches),
   };
   throwIfAny(reader.problems);
 

@@ -1,19 +1,14 @@
-// The files that cluster.yaml names, and the configs that it pins in the store.
-import { existsSync } from 'node:fs';
-import { homedir } from 'node:os';
-import { resolve } from 'node:path';
-import { digestOf } from '../adapters/digest.js';
+// The files that cluster.yaml names.
 import { decryptSops, isSopsEncrypted } from '../adapters/sops.js';
 import { parseSecretYaml } from '../adapters/yaml.js';
+import { QUOTE_EXPRESSION } from '../cluster-file/parse-tree.js';
 import type { ClusterFile } from '../cluster-file/read.js';
 import type { FileNode } from '../cluster-file/schema.js';
-import { readText } from '../cluster-file/text.js';
-import { isMap } from '../domain/config/tree.js';
+import { pathFrom, readText, shownPath } from '../cluster-file/text.js';
 import type { FieldPath } from '../domain/diff/decrypted.js';
 import { type Problem, ProblemError } from '../domain/problems.js';
 import { MAX_CONFIG_BYTES } from '../domain/spec/schema.js';
 import { decryptedFields, distinct } from './decrypted.js';
-import { keyName, type Keys, readKey, textIn } from './keys.js';
 
 export type Field = PropertyKey[];
 
@@ -26,6 +21,10 @@ export interface Input {
   documents: unknown[];
   /** The fields whose values sops decrypted. */
   decrypted?: FieldPath[] | undefined;
+  /** The file's own text, where sops encrypted it. */
+  encrypted?: string | undefined;
+  /** The texts that its expressions gave. */
+  values?: string[] | undefined;
 }
 
 export function decryptedIn(nodes: readonly NodeInputs[]): FieldPath[] {
@@ -37,30 +36,29 @@ export interface NodeInputs {
   node: FileNode;
   field: Field;
   key: string;
-  /** For all nodes, then for its role. */
+  /** For all nodes, then for its role and its groups. */
   sharedPatches: Input[];
   ownPatches: Input[];
+  /** Whether the file has shared patches, which apply to no `given` config. */
+  hasSharedPatches: boolean;
   /** A config that firstboot does not render. It has a version where it came from the store. */
   given: (Input & { version?: number }) | undefined;
 }
 
 type Loaded = Omit<Input, 'field'> | string;
 
-/** A secret can be pasted where a path belongs, so only what looks like a file's name is shown. */
-function shownPath(path: string): string {
-  return /(\.(ya?ml|json|patch|tgz)|\btalosconfig)$/i.test(path) && path.length < 200 ? path : 'a file';
-}
-
-function parsed(text: string, encrypted?: string): Loaded {
+export function parsed(text: string, encrypted?: string): Loaded {
   const yaml = parseSecretYaml(text);
   if (yaml.parsed)
     return {
       text,
+      encrypted,
       documents: yaml.documents,
       decrypted: encrypted ? decryptedFields(yaml.documents, encrypted) : undefined,
     };
   const template = /\{\{-?\s*(\.|if |range |with |end\b|env )|\{%/.test(text);
-  return `is not valid YAML (${yaml.where})${template ? '. It is a template for another tool, and firstboot fills in nothing' : ''}`;
+  const hint = template ? '. It is a template for another tool: firstboot import --convert translates those' : '';
+  return `is not valid YAML (${yaml.where})${hint || (text.includes('${{') ? `: ${QUOTE_EXPRESSION}` : '')}`;
 }
 
 /** Collects the problems of all inputs, so that they are reported at once. */
@@ -76,10 +74,8 @@ export class InputReader {
     this.#signal = signal;
   }
 
-  /** Relative to cluster.yaml, whose author may have used `~` or Windows's separator. */
   pathOf(written: string): string {
-    const path = resolve(this.#file.folder, written.replace(/^~(?=[\\/])/, homedir));
-    return existsSync(path) ? path : resolve(path.replaceAll('\\', '/'));
+    return pathFrom(this.#file.folder, written);
   }
 
   /** A file's text, decrypted if it is encrypted. */
@@ -93,9 +89,14 @@ export class InputReader {
     const name = shownPath(written);
     const read = await readText(this.pathOf(written), mostBytes);
     if (!read.read) return this.refuse(field, `names ${name}, which ${read.why}`);
+    if (!isSopsEncrypted(read.text)) return { text: read.text };
+    const text = await this.decrypt(read.text, name);
+    return text === undefined ? undefined : { text, encrypted: read.text };
+  }
+
+  async decrypt(text: string, name: string): Promise<string | undefined> {
     try {
-      if (!isSopsEncrypted(read.text)) return { text: read.text };
-      return { text: await decryptSops(read.text, name, this.#signal), encrypted: read.text };
+      return await decryptSops(text, name, this.#signal);
     } catch (error) {
       if (!(error instanceof ProblemError)) throw error;
       this.problems.push(...error.problems);
@@ -116,83 +117,8 @@ export class InputReader {
     return loaded && { field, ...loaded, name: shownPath(written) === written ? written : undefined };
   }
 
-  /** Each entry is YAML in place, YAML in a string, or the path of a file, with or without talosctl's `@`. */
-  async list(field: Field, entries: readonly unknown[] = []): Promise<Input[]> {
-    const inputs: (Input | undefined)[] = [];
-    for (const [index, entry] of entries.entries()) inputs.push(await this.entry([...field, index], entry));
-    return inputs.filter((input) => input !== undefined);
-  }
-
-  /** Undefined also for one that holds nothing but comments. */
-  async entry(field: Field, entry: unknown): Promise<Input | undefined> {
-    const isPath = typeof entry === 'string' && !/\n|^[[{]|: /.test(entry);
-    const input = isPath
-      ? await this.file(field, entry.replace(/^@/, ''))
-      : this.#inline(field, typeof entry === 'string' ? entry : this.#file.yamlAt(field));
-    return input?.documents.some((document) => !isMap(document) || Object.keys(document).length > 0)
-      ? input
-      : undefined;
-  }
-
   refuse(field: Field, message: string, type?: Problem['type']): undefined {
     this.problems.push(this.#file.problemAt({ path: field, message }, type));
     return undefined;
   }
-
-  #inline(field: Field, text: string): Input | undefined {
-    const loaded = parsed(text);
-    return typeof loaded === 'string' ? this.refuse(field, loaded) : { field, ...loaded };
-  }
-}
-
-async function storedConfig(
-  reader: InputReader,
-  context: Keys,
-  { node, field, key }: Pick<NodeInputs, 'node' | 'field' | 'key'>,
-): Promise<NodeInputs['given']> {
-  const place = [...field, 'configDigest'];
-  const read = await readKey(context, key, node.configVersion);
-  const text = textIn(read, 'config');
-  if (read.state !== 'present' || text === undefined) {
-    return reader.refuse(place, `pins ${keyName(context, key)}, which holds no config`, 'SecretMissing');
-  }
-  if (digestOf(text) !== node.configDigest) {
-    return reader.refuse(
-      place,
-      `is not the digest of ${keyName(context, key)}, which is ${digestOf(text)}`,
-      'ConfigDigestMismatch',
-    );
-  }
-  const loaded = parsed(text);
-  if (typeof loaded === 'string') return reader.refuse(place, `pins a config that ${loaded}`, 'InvalidConfig');
-  return { field: place, ...loaded, version: read.version };
-}
-
-export async function readNodeInputs(
-  context: Keys,
-  reader: InputReader,
-  wanted: (node: FileNode) => boolean = () => true,
-): Promise<NodeInputs[]> {
-  const { file } = context;
-  const { patches = [], nodes } = file.content;
-  const group = async (name: 'all' | 'controlplane' | 'worker'): Promise<Input[]> => {
-    if (!Array.isArray(patches)) return reader.list(['patches', name], patches[name]);
-    return name === 'all' ? reader.list(['patches'], patches) : [];
-  };
-  const all = await group('all');
-  const shared = {
-    controlplane: [...all, ...(await group('controlplane'))],
-    worker: [...all, ...(await group('worker'))],
-  };
-  const inputs: NodeInputs[] = [];
-  for (const [index, node] of nodes.entries()) {
-    if (!wanted(node)) continue;
-    const place = { node, field: ['nodes', index], key: file.configKeys.get(node.name) ?? '' };
-    const given = node.configDigest
-      ? await storedConfig(reader, context, place)
-      : await reader.file([...place.field, 'config'], node.config);
-    const ownPatches = await reader.list([...place.field, 'patches'], node.patches);
-    inputs.push({ ...place, sharedPatches: shared[node.role], ownPatches, given });
-  }
-  return inputs;
 }

@@ -5,8 +5,10 @@ import { listOf, throwIfAny } from '../domain/problems.js';
 import { throwawayBundle } from './bundle.js';
 import { readCniInputs } from './cni.js';
 import { checkTalosctl, contextOf, type PrepareRequest, renderChecked } from './draft.js';
-import { InputReader, readNodeInputs } from './inputs.js';
+import { InputReader } from './inputs.js';
 import { planMesh } from './mesh.js';
+import { readNodeInputs } from './node-inputs.js';
+import { PatchReader } from './patch-reader.js';
 
 export interface Validated {
   cluster: string;
@@ -35,8 +37,9 @@ export async function validate(request: Omit<PrepareRequest, 'store'>): Promise<
   const hasSecrets = content.nodes.some(({ role, config }) => role === 'controlplane' && config !== undefined);
   const checkable = (node: FileNode): boolean => !node.configDigest && (node.config === undefined || hasSecrets);
   const reader = new InputReader(file, signal);
-  const nodes = await readNodeInputs(context, reader, checkable);
-  const cniInputs = await readCniInputs(context, reader);
+  const patches = await PatchReader.open(context, reader);
+  const nodes = await readNodeInputs(context, patches, checkable);
+  const cniInputs = await readCniInputs(context, patches);
   throwIfAny(reader.problems);
 
   const bundle = await throwawayBundle(context, nodes);

@@ -7,7 +7,7 @@ const file = (fields: string): string =>
 
 test('values stay as they were written, and all go through the API where the config is already rendered', () => {
   const { content } = parseClusterFile(file('labels: {a: 1.30, b: yes, c: }'), 'cluster.yaml');
-  expect(labelRoutes(content, content.nodes[0]!)).toEqual({
+  expect(labelRoutes(content.nodes[0]!)).toEqual({
     config: {},
     api: { labels: { a: '1.30', b: 'yes', c: '' } },
   });

@@ -149,7 +149,7 @@ describe('errors in cluster.yaml', () => {
       'name the disk to erase',
     ],
     ['\tmode: auto\n', ':10:1: this is not valid YAML: a tab indents this line'],
-    ['vip: !env VIP\n', 'this file has no template language'],
+    ['vip: !env VIP\n', 'for a variable, write ${{ vars.name }}'],
     ['vip: *gone\n', 'this alias has no anchor above it'],
     ['---\ncluster: b\n', 'a second document starts here'],
   ])('%j gives one error: %s', (addition, error) => {

@@ -16,7 +16,7 @@ export const recordedSchema = z.object({
 });
 
 /** Talos's own words for a document's type, and for a deletion. */
-const STRUCTURE = new Set(['apiVersion', 'kind', 'version', '$patch']);
+export const STRUCTURE = new Set(['apiVersion', 'kind', 'version', '$patch']);
 
 interface Leaf {
   field: FieldPath;

@@ -1,11 +1,12 @@
 // The installer image, and the disk that it erases.
+import { PUBLIC_FACTORY } from '../../adapters/image-factory.js';
 import { declaredDisk, platformOf } from '../../cluster-file/platform.js';
 import type { ClusterContent, FileNode } from '../../cluster-file/schema.js';
 import { parseSizeCondition } from '../../domain/disk-size.js';
 import { installerName } from '../../domain/platform.js';
 import { isAtLeast } from '../../domain/talos-range.js';
 import { PLAIN_SCHEMATIC } from '../../domain/upgrade/installer.js';
-import { document, type PatchedNode } from './node.js';
+import { document, hasKind, type PatchedNode } from './node.js';
 
 const DISK_TYPES = {
   nvme: 'disk.transport == "nvme"',
@@ -14,18 +15,19 @@ const DISK_TYPES = {
   ssd: '!disk.rotational',
 };
 
-function installImage(
-  { content, node }: PatchedNode,
+export function installImage(
+  { content, node }: Pick<PatchedNode, 'content' | 'node'>,
   { installImage: image, schematic }: ClusterContent | FileNode,
 ): string {
   if (image) return /[:@][^/]*$/.test(image) ? image : `${image}:${content.talosVersion}`;
   const { name, secureBoot } = platformOf(content, node);
   const installer = installerName(name, secureBoot);
   // Only the plain metal installer is published outside the Image Factory, and only before 1.14.
-  const published = installer === 'metal-installer' && !schematic && !isAtLeast(content.talosVersion, 14);
+  const published =
+    installer === 'metal-installer' && !schematic && !content.imageFactory && !isAtLeast(content.talosVersion, 14);
   const repository = published
     ? 'ghcr.io/siderolabs/installer'
-    : `factory.talos.dev/${installer}/${schematic ?? PLAIN_SCHEMATIC}`;
+    : `${new URL(content.imageFactory ?? PUBLIC_FACTORY).host}/${installer}/${schematic ?? PLAIN_SCHEMATIC}`;
   return `${repository}:${content.talosVersion}`;
 }
 
@@ -56,10 +58,17 @@ function unattendedMatch({ content, node, rendering }: PatchedNode): string | un
   return rendering.newLayout ? diskExpression(declaredDisk(content, node)) : undefined;
 }
 
+/** A patch may be what names the disk. */
+function isUnattended(it: PatchedNode): boolean {
+  return (
+    unattendedMatch(it) !== undefined || (it.rendering.newLayout && hasKind(it.written, 'UnattendedInstallConfig'))
+  );
+}
+
 /** The cluster's installer, which a patch may replace. */
 export function defaultInstall(it: PatchedNode): object {
   const image = installImage(it, it.content);
-  return unattendedMatch(it)
+  return isUnattended(it)
     ? document('UnattendedInstallConfig', { installer: { image }, provisioning: { wipe: false } })
     : { machine: { install: { image } } };
 }
@@ -68,10 +77,10 @@ export function ownInstall(it: PatchedNode): object {
   const { content, node } = it;
   const image = (node.installImage ?? node.schematic) && installImage(it, node);
   const match = unattendedMatch(it);
-  if (match)
+  if (isUnattended(it))
     return document('UnattendedInstallConfig', {
       installer: image && { image },
-      provisioning: { diskSelector: { match } },
+      provisioning: match && { diskSelector: { match } },
     });
   const { installDisk: disk, installDiskSelector: diskSelector } = declaredDisk(content, node);
   return { machine: { install: { disk, diskSelector, image } } };

@@ -2,8 +2,8 @@ import { labelRoutes } from '../../cluster-file/labels.js';
 import { hasLabels, taintsOf } from '../../domain/labels.js';
 import { document, type PatchedNode } from './node.js';
 
-export function labelPatches({ content, node, rendering }: PatchedNode): object[] {
-  const { config, api } = labelRoutes(content, node);
+export function labelPatches({ node, rendering }: PatchedNode): object[] {
+  const { config, api } = labelRoutes(node);
   const { labels: nodeLabels, annotations: nodeAnnotations, taints: nodeTaints } = config;
   const byTalos = rendering.newLayout
     ? document('KubeNodeConfig', config)

@@ -1,4 +1,4 @@
-// Patches that were written for a tool that fills in templates. firstboot passes a patch to talosctl as it is.
+// Patches that were written for another tool that fills in templates.
 import { isMap, textAt } from '../tree.js';
 import type { Fault, Rule } from './rule.js';
 
@@ -7,7 +7,7 @@ const FREE_TEXT = new Set(
   `annotations args command configFiles content contents manifest nodeAnnotations pod pods rules`.split(' '),
 );
 
-const FILL_IN = 'firstboot fills in nothing: write the value itself, in a patch encrypted with sops if it is a secret';
+const FILL_IN = 'Write ${{ vars.name }} or ${{ env.NAME }}, or the value itself';
 
 const SPELLINGS: [RegExp, string, string][] = [
   [/^\$\$patch$/, "$$patch, which is talhelper's spelling", 'Write $patch, with one dollar sign'],
