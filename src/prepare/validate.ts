@@ -19,7 +19,7 @@ export interface Validated {
   unchecked: string[];
 }
 
-const NO_STORE: SecretStore = {
+export const NO_STORE: SecretStore = {
   location: 'no store',
   read: () => Promise.resolve({ state: 'absent' }),
   write: () => Promise.reject(new Error('A check writes nothing.')),

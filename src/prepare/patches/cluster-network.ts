@@ -49,7 +49,10 @@ export function addressPatches(it: PatchedNode): object[] {
     TRANSLATING_CLOUDS.has(platformOf(content, node).name) && ipaddr.parse(address).range() === 'unicast';
   if (!mesh && (it.given || rendering.edition === 1 || translated)) return [];
   const isOurs = (...where: [string, [string, string]?]): boolean => {
-    const theirs = settingsIn(written, ...where).flat();
+    // A patch that only deletes the filter means this one.
+    const theirs = settingsIn(written, ...where)
+      .flat()
+      .filter((filter) => !isDeletion(filter));
     return mesh ? rendering.edition === 1 || !theirs.includes(hostRange(address)) : theirs.length === 0;
   };
   const nodeIP = { validSubnets: kubeletSubnets(it, address) };
