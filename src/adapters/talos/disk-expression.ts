@@ -17,12 +17,12 @@ function talosEnvironment(): Environment {
 
 const environment = talosEnvironment();
 
-/** Evaluates the CEL disk selector of Talos 1.14 for a machine that has no system disk yet. */
-export function matchDiskExpression(expression: string, disk: Disk): boolean | undefined {
+/** Evaluates a CEL disk selector. For the install's, no disk is the system disk yet. */
+export function matchDiskExpression(expression: string, disk: Disk, isSystemDisk = false): boolean | undefined {
   try {
     const result: unknown = environment.evaluate(expression, {
       disk: { ...disk, size: new UnsignedInt(BigInt(disk.size)) },
-      system_disk: false,
+      system_disk: isSystemDisk,
     });
     return typeof result === 'boolean' ? result : undefined;
   } catch {

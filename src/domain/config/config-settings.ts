@@ -1,10 +1,13 @@
 // What the rules read of a config. This file knows where each layout keeps a setting, so that no rule has to.
 import { type Decrypted, decryptedValues } from '../diff/decrypted.js';
+import { controlPlanePodsOf, type PodSettings } from './control-plane.js';
 import { type EncryptionKey, encryptionKeysOf } from './encryption.js';
 import { type NetworkSettings, networkOf } from './links.js';
-import { isUnreadable, type ManifestFacts, manifestFactsOf } from './manifest.js';
-import { type Entry, entriesAt, type Setting, settingsAt, valuesAt } from './setting.js';
+import { type ManifestFacts, manifestFactsOf, type ManifestObjects, objectsIn } from './manifest.js';
+import { hasCertificate, type Registries, registriesOf } from './registries.js';
+import { type Entry, entriesAt, type Setting, settingsAt, treesAt, valuesAt } from './setting.js';
 import { at, listAt, textAt } from './tree.js';
+import { type VolumeKeys, volumeKeysOf, type VolumeSettings, volumesOf } from './volumes.js';
 
 const ARGUMENTS = {
   kubelet: ['machine.kubelet.extraArgs', 'KubeletConfig.extraArgs'],
@@ -51,8 +54,33 @@ const LISTS = {
     'machine.kubelet.extraConfig.registerWithTaints.effect',
   ],
   diskMounts: ['machine.disks.partitions.mountpoint'],
+  diskDevices: ['machine.disks.device'],
+  madeDisks: ['RAIDArrayConfig.name', 'LVMLogicalVolumeConfig.name'],
   firewallDefault: ['NetworkDefaultActionConfig.ingress'],
+  flannelBackend: ['KubeFlannelCNIConfig.backendType'],
+  flannelPort: ['KubeFlannelCNIConfig.backendPort'],
+  cloudManifestUrls: ['cluster.externalCloudProvider.manifests'],
+  manifestNames: ['KubeInlineManifestConfig.name', 'cluster.inlineManifests.name'],
+  kubeletMounts: ['machine.kubelet.extraMounts.source'],
+  certificateNames: ['machine.certSANs', 'KubeAPIServerConfig.certExtraSANs', 'cluster.apiServer.certSANs'],
+  timeServers: ['TimeSyncConfig.ntp.servers', 'TimeSyncConfig.ptp.devices', 'machine.time.servers'],
+  modules: ['KernelModuleConfig.name', 'machine.kernel.modules.name'],
+  extensionServices: ['ExtensionServiceConfig.name'],
+  installExtensions: ['machine.install.extensions.image'],
 };
+
+/** Maps that Talos passes on unread. */
+const TREES = {
+  kubeletConfig: ['KubeletConfig.config', 'machine.kubelet.extraConfig'],
+  auditPolicy: ['KubeAuditPolicyConfig.configuration', 'cluster.apiServer.auditPolicy'],
+  staticPods: ['KubeStaticPodConfig.pod', 'machine.pods'],
+};
+
+/** containerd 2 has moved these tables out of its old plugin, and converts them only in a file of version 2. */
+function hasOldCriTable(toml: string): boolean {
+  const table = /^[ \t]*\[plugins\.["']io\.containerd\.grpc\.v1\.cri["']\.(containerd|registry|cni)\b/m;
+  return table.test(toml) && !/^[ \t]*version *= *2\b/m.test(toml);
+}
 
 const INLINE_MANIFESTS = [
   ['KubeInlineManifestConfig', 'manifest'],
@@ -68,13 +96,15 @@ const SWITCHES: [Component, field: string, off: boolean][] = [
 
 export interface FirewallRule {
   name: string | undefined;
+  protocol: string | undefined;
   /** Single ports, or ranges such as 2379-2380. */
   ports: string[];
   sources: { subnet: string; except: string | undefined }[];
 }
 
 /** It leaves out PEM keys and the contents of files, so that it can be kept for a thousand nodes. It holds secrets. */
-export interface ConfigSettings extends Record<keyof typeof LISTS, Setting[]> {
+export interface ConfigSettings
+  extends Record<keyof typeof LISTS, Setting[]>, Record<keyof typeof TREES, Setting<unknown>[]> {
   network: NetworkSettings;
   podSubnets: Setting[];
   serviceSubnets: Setting[];
@@ -84,17 +114,29 @@ export interface ConfigSettings extends Record<keyof typeof LISTS, Setting[]> {
   labels: Entry[];
   taints: Entry[];
   sysctls: Entry[];
-  files: { path: string; op: string }[];
+  sysfs: Entry[];
+  files: { path: string; op: string; permissions: number | undefined }[];
+  pods: PodSettings[];
+  registries: Registries;
+  volumes: VolumeSettings[];
+  volumeKeys: VolumeKeys[];
+  /** The names of the TrustedRootsConfig documents that hold no certificate. */
+  unreadableRoots: Setting[];
+  /** Where the config has settings that only containerd 1 reads. */
+  oldCriSettings: Setting[];
+  /** Whether the kubelet and etcd wait for the clock, however long it takes. */
+  waitsForTime: boolean;
+  forwardsDnsToHost: Setting<boolean> | undefined;
+  hasTalosApiAccess: boolean;
   podSecurity: Setting<unknown>[];
-  /** The rules for TCP. */
   firewall: FirewallRule[];
   /** The port, or undefined where KubePrism is off. */
   kubePrism: Setting<number | undefined>;
   kubeProxy: Setting<boolean>;
   flannel: Setting<boolean>;
   inlineManifests: ManifestFacts[];
-  /** The names of those that are not Kubernetes objects. */
-  unreadableManifests: Setting[];
+  /** A control plane's inline manifests, by their names. */
+  manifestObjects: (Setting & { objects: ManifestObjects })[];
   /** The field that turns each off, where one does. */
   componentsOff: Setting<Component>[];
   hasHostnameDocument: boolean;
@@ -116,8 +158,20 @@ export function settingsOf(documents: readonly unknown[], decrypted: Decrypted =
   const prismField = prism ? 'KubePrismConfig' : 'machine.features.kubePrism';
   const prismOn = prism ? has(prismField) : values(`${prismField}.enabled`)[0] === true;
   const lists = Object.entries(LISTS).map(([name, fields]) => [name, settingsAt(documents, ...fields)]);
+  const trees = Object.entries(TREES).map(([name, fields]) => [name, treesAt(documents, ...fields)]);
+  const named = (field: string, name: string, text: string, holds: (text: string) => boolean): Setting[] =>
+    values(field)
+      .filter((it) => holds(textAt(it, text) ?? ''))
+      .map((it) => ({ field: `${field}.${name}`, value: textAt(it, name) ?? '' }));
+  const [bootTimeout] = settingsAt(documents, 'TimeSyncConfig.bootTimeout', 'machine.time.bootTimeout');
+  const [forwards] = treesAt(
+    documents,
+    'ResolverConfig.hostDNS.forwardKubeDNSToHost',
+    'machine.features.hostDNS.forwardKubeDNSToHost',
+  );
   return {
     ...(Object.fromEntries(lists) as Record<keyof typeof LISTS, Setting[]>),
+    ...(Object.fromEntries(trees) as Record<keyof typeof TREES, Setting<unknown>[]>),
     network: networkOf(documents),
     podSubnets: subnets('pod', '10.244.0.0/16'),
     serviceSubnets: subnets('service', '10.96.0.0/12'),
@@ -132,22 +186,42 @@ export function settingsOf(documents: readonly unknown[], decrypted: Decrypted =
     labels: entriesAt(documents, 'KubeNodeConfig.labels', 'machine.nodeLabels'),
     taints: entriesAt(documents, 'machine.nodeTaints'),
     sysctls: entriesAt(documents, 'SysctlConfig.params', 'machine.sysctls'),
-    files: values('machine.files').map((file) => ({ path: textAt(file, 'path') ?? '', op: textAt(file, 'op') ?? '' })),
+    sysfs: entriesAt(documents, 'SysfsConfig.params', 'machine.sysfs'),
+    files: values('machine.files').map((file) => ({
+      path: textAt(file, 'path') ?? '',
+      op: textAt(file, 'op') ?? '',
+      permissions: Number(at(file, 'permissions')) || undefined,
+    })),
+    pods: controlPlanePodsOf(documents),
+    registries: registriesOf(documents),
+    volumes: volumesOf(documents),
+    volumeKeys: volumeKeysOf(documents),
+    unreadableRoots: named('TrustedRootsConfig', 'name', 'certificates', (text) => !hasCertificate(text)),
+    oldCriSettings: [
+      ...named('CRICustomizationConfig', 'name', 'content', hasOldCriTable),
+      ...named('machine.files', 'path', 'content', hasOldCriTable),
+    ],
+    waitsForTime:
+      values('TimeSyncConfig.enabled')[0] !== false &&
+      values('machine.time.disabled')[0] !== true &&
+      !/[1-9]/.test(bootTimeout?.value ?? ''),
+    forwardsDnsToHost: forwards && { field: forwards.field, value: forwards.value === true },
+    hasTalosApiAccess:
+      has('KubeTalosAPIAccessConfig') || values('machine.features.kubernetesTalosAPIAccess.enabled')[0] === true,
     podSecurity: ['KubeAdmissionControlConfig', 'cluster.apiServer.admissionControl'].flatMap((field) =>
       values(field)
         .filter((plugin) => at(plugin, 'name') === 'PodSecurity')
         .map((plugin) => ({ field: `${field}.configuration`, value: at(plugin, 'configuration') })),
     ),
-    firewall: values('NetworkRuleConfig')
-      .filter((rule) => at(rule, 'portSelector.protocol') === 'tcp')
-      .map((rule) => ({
-        name: textAt(rule, 'name'),
-        ports: listAt(rule, 'portSelector.ports').map(String),
-        sources: listAt(rule, 'ingress').map((it) => ({
-          subnet: textAt(it, 'subnet') ?? '',
-          except: textAt(it, 'except'),
-        })),
+    firewall: values('NetworkRuleConfig').map((rule) => ({
+      name: textAt(rule, 'name'),
+      protocol: textAt(rule, 'portSelector.protocol'),
+      ports: listAt(rule, 'portSelector.ports').map(String),
+      sources: listAt(rule, 'ingress').map((it) => ({
+        subnet: textAt(it, 'subnet') ?? '',
+        except: textAt(it, 'except'),
       })),
+    })),
     kubePrism: { field: prismField, value: prismOn ? Number(values(`${prismField}.port`)[0]) || 7445 : undefined },
     kubeProxy: has('KubeProxyConfig')
       ? { field: 'KubeProxyConfig.enabled', value: values('KubeProxyConfig.enabled')[0] !== false }
@@ -161,11 +235,12 @@ export function settingsOf(documents: readonly unknown[], decrypted: Decrypted =
     inlineManifests: settingsAt(documents, ...INLINE_MANIFESTS.map((parts) => parts.join('.'))).map(({ value }) =>
       manifestFactsOf(value),
     ),
-    unreadableManifests: (values('machine.type')[0] === 'controlplane' ? INLINE_MANIFESTS : []).flatMap(
-      ([field, key]) =>
-        values(field)
-          .filter((manifest) => isUnreadable(textAt(manifest, key) ?? ''))
-          .map((manifest) => ({ field: `${field}.name`, value: textAt(manifest, 'name') ?? '' })),
+    manifestObjects: (values('machine.type')[0] === 'controlplane' ? INLINE_MANIFESTS : []).flatMap(([field, key]) =>
+      values(field).map((manifest) => ({
+        field: `${field}.name`,
+        value: textAt(manifest, 'name') ?? '',
+        objects: objectsIn(textAt(manifest, key) ?? ''),
+      })),
     ),
     componentsOff: SWITCHES.filter(([, field, off]) => values(field)[0] === off).map(([value, field]) => ({
       field,

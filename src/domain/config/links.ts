@@ -40,6 +40,8 @@ export interface NetworkSettings {
   links: LinkSettings[];
   /** The names that LinkAliasConfig documents give. `%d` stands for a number. */
   aliases: string[];
+  /** Those aliases whose selector is simple enough to be read as a device selector. */
+  selectedAliases: LinkRef[];
   /** The selector of the alias that firstboot gives the node's link, where the config has it. */
   uplink: string | undefined;
   /** The documents after which Talos runs DHCP on no link unasked. */
@@ -143,11 +145,37 @@ function fromDocument(document: unknown): LinkSettings[] {
   }));
 }
 
+const ALIAS_TERMS: Record<string, string> = {
+  'mac(link.permanent_addr)': 'permanentAddr',
+  'mac(link.hardware_addr)': 'hardwareAddr',
+  'link.driver': 'driver',
+  'link.bus_path': 'busPath',
+};
+
+/** Undefined for any CEL but comparisons and globs of those terms, joined by `&&`. */
+function selectorOf(expression: string): Record<string, unknown> | undefined {
+  const selector: Record<string, unknown> = { physical: true };
+  for (const term of expression.split('&&').map((it) => it.replace(/\s+/g, '').replaceAll("'", '"'))) {
+    if (term === 'true') continue;
+    const { of = '', text } =
+      (/^(?<of>[^"]+)=="(?<text>[^"*]+)"$/.exec(term) ?? /^glob\("(?<text>[^"]+)",(?<of>[^"]+)\)$/.exec(term))
+        ?.groups ?? {};
+    const key = Object.hasOwn(ALIAS_TERMS, of) ? ALIAS_TERMS[of] : undefined;
+    if (key === undefined || key in selector) return undefined;
+    selector[key] = text;
+  }
+  return selector;
+}
+
 export function networkOf(documents: readonly unknown[]): NetworkSettings {
   const inDocuments = documents.flatMap(fromDocument);
   return {
     links: [...valuesAt(documents, INTERFACES).flatMap(fromInterface), ...inDocuments],
     aliases: settingsAt(documents, 'LinkAliasConfig.name').map(({ value }) => value),
+    selectedAliases: documentsOfKind(documents, 'LinkAliasConfig').flatMap((alias) => {
+      const [name, selector] = [textAt(alias, 'name'), selectorOf(textAt(alias, 'selector.match') ?? '')];
+      return selector && name !== UPLINK ? [{ field: 'LinkAliasConfig.name', name, selector }] : [];
+    }),
     uplink: textAt(
       documentsOfKind(documents, 'LinkAliasConfig').find((it) => at(it, 'name') === UPLINK),
       'selector.match',

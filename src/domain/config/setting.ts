@@ -24,6 +24,11 @@ export function valuesAt(documents: readonly unknown[], field: string): unknown[
   return keys.reduce(below, roots);
 }
 
+/** The values of these fields, as they are. */
+export function treesAt(documents: readonly unknown[], ...fields: string[]): Setting<unknown>[] {
+  return fields.flatMap((field) => valuesAt(documents, field).map((value) => ({ field, value })));
+}
+
 export function isScalar(value: unknown): value is string | number | boolean {
   return ['string', 'number', 'boolean'].includes(typeof value);
 }

@@ -92,7 +92,7 @@ export function assess(survey: Survey, { vacated, moves = true, erasesTalosData 
     if (machine?.state !== 'running') return plan;
     return { ...plan, kubernetesName: plan.answersAt ? machine.kubernetesName : matches[index]?.node?.name };
   });
-  const rules = judgeConfigs(spec, configs, found);
+  const rules = judgeConfigs(spec, configs, found, survey.matchDisk);
   const nodeProblems = [
     ...rules.problems,
     ...configs.problems,

@@ -2,13 +2,16 @@
 import type { ConfigSettings } from '../config/config-settings.js';
 import type { ConfigFacts } from '../config/facts.js';
 import type { ManifestFacts } from '../config/manifest.js';
+import type { Storage } from '../config/provision.js';
 import { findFaults, judge, warningsOf } from '../config/rules/index.js';
 import type { RuleNode } from '../config/rules/rule.js';
-import type { DeclaredVolume, Machine } from '../machine.js';
+import type { DeclaredVolume, Machine, RunningMachine } from '../machine.js';
 import { FIX_CONFIG, label, type Problem } from '../problems.js';
 import type { Spec, SpecNode } from '../spec/schema.js';
 import { controlPlanesOf } from '../spec/views.js';
 import type { Named } from '../upgrade/software.js';
+import { chooseInstallDisk, type ExpressionMatcher } from './disks.js';
+import type { BlankMachine } from './machine.js';
 
 export interface ConfiguredNode {
   node: SpecNode;
@@ -28,14 +31,32 @@ function getsNewConfig(node: SpecNode, machine: Machine | undefined): boolean {
   return machine?.state === 'maintenance' || (machine?.state === 'running' && machine.digest !== node.configDigest);
 }
 
-function observed(node: SpecNode, found: Machine | undefined): Partial<RuleNode> {
+function storageOf(
+  { node, facts }: ConfiguredNode,
+  { disks, systemDisk, platform }: BlankMachine | RunningMachine,
+  matches: ExpressionMatcher,
+): Storage | undefined {
+  if (platform === 'container' || disks.length === 0) return undefined;
+  if (systemDisk) return { disks, systemDisk, erased: false, matches };
+  const choice = chooseInstallDisk(facts.install, disks, node.allowDisk ?? [], matches);
+  return choice.found ? { disks, systemDisk: choice.disk.dev_path, erased: true, matches } : undefined;
+}
+
+function observed(
+  configured: ConfiguredNode,
+  found: Machine | undefined,
+  matcher: ExpressionMatcher,
+): Partial<RuleNode> {
   if (found?.state !== 'maintenance' && found?.state !== 'running') return {};
   const { links, resolvers, talosVersion, platform, systemDisk } = found;
+  const seen = { links, resolvers, storage: storageOf(configured, found, matcher) };
   if (found.state === 'maintenance') {
-    const machine = { links, resolvers, isNew: true, secureBoot: found.secureBoot, installs: systemDisk === undefined };
+    const { secureBoot, identity } = found;
+    const machine = { ...seen, isNew: true, secureBoot, uuid: identity.uuid, installs: systemDisk === undefined };
     return { talosVersion, platform, machine };
   }
-  const live = getsNewConfig(node, found) && { machine: { links, resolvers, isNew: false }, liveCnis: found.cnis };
+  const machine = { ...seen, isNew: false, uuid: found.hardware.uuid };
+  const live = getsNewConfig(configured.node, found) && { machine, liveCnis: found.cnis };
   return { talosVersion, platform, liveEndpoint: found.endpoint, ...live };
 }
 
@@ -44,11 +65,13 @@ export function judgeConfigs(
   spec: Spec,
   configs: PinnedConfigs,
   found: ReadonlyMap<string, Machine | undefined>,
+  matcher: ExpressionMatcher,
 ): { problems: Problem[]; warnings: string[] } {
-  const nodes = configs.nodes.map(({ node, facts, settings }): RuleNode => {
+  const nodes = configs.nodes.map((configured): RuleNode => {
+    const { node, facts, settings } = configured;
     const { name, role, address, maintenanceAddress } = node;
     const own = { name, role, address, maintenanceAddress, meshAddress: node.mesh?.address, facts, settings };
-    return { ...own, ...observed(node, found.get(name)) };
+    return { ...own, ...observed(configured, found.get(name), matcher) };
   });
   const changing = new Set(
     spec.nodes.filter((node) => getsNewConfig(node, found.get(node.name))).map(({ name }) => name),

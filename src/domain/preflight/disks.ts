@@ -32,7 +32,7 @@ export const diskSchema = z.object({
 export type Disk = z.output<typeof diskSchema> & { contents?: DiskContents };
 
 /** Evaluates a CEL selector. Undefined where it cannot be evaluated. */
-export type ExpressionMatcher = (expression: string, disk: Disk) => boolean | undefined;
+export type ExpressionMatcher = (expression: string, disk: Disk, isSystemDisk?: boolean) => boolean | undefined;
 
 /** Talos's globs know only `*`. */
 export function globMatches(pattern: string, subject: string): boolean {

@@ -1,6 +1,8 @@
 // Each case is a title, a config, and the rules that it breaks, with `!` before each that refuses it.
+import { HOST_CASES } from './host-cases.js';
 import { KUBERNETES_CASES } from './kubernetes-cases.js';
 import { type Case, ENDPOINT, link, machine, type Row, set } from './rules-support.js';
+import { VOLUME_CASES } from './volume-cases.js';
 
 const interfaces = (...entries: object[]): object => set('machine.network.interfaces', entries);
 const pods = (...ranges: string[]): object => set('cluster.network.podSubnets', ranges);
@@ -14,13 +16,14 @@ const podSecurity = (configuration: object): object =>
 const worker = (...config: object[]): Case => ({ others: { w1: { config } } });
 const onMachine = (...config: object[]): Case => ({ config, machine: machine(link('eth1')) });
 const rendered = (...config: object[]): Case => ({ config, file: {} });
-const open = (ports: unknown[], subnet = '192.0.2.0/24'): object => ({
+const open = (ports: unknown[], subnet = '192.0.2.0/24', protocol = 'tcp'): object => ({
   kind: 'NetworkRuleConfig',
   name: 'rule',
-  portSelector: { ports, protocol: 'tcp' },
+  portSelector: { ports, protocol },
   ingress: [{ subnet }],
 });
 
+const object = (kind: string): string => `apiVersion: v1\nkind: ${kind}\nmetadata: {name: a}\n`;
 const DNS = set('machine.network.nameservers', ['192.0.2.53']);
 const FIXED = { addresses: ['192.0.2.11/24'], routes: [{ network: '0.0.0.0/0', gateway: '192.0.2.1' }] };
 const STATIC = [DNS, interfaces({ interface: 'eth0', ...FIXED })];
@@ -58,6 +61,8 @@ const OLD = 'https://old.example.com:6443';
 // prettier-ignore
 export const CASES: Row[] = [
   ...KUBERNETES_CASES,
+  ...HOST_CASES,
+  ...VOLUME_CASES,
   ['a generated config', { file: {}, machine: machine(), others: { w1: {} } }, ''],
   ['the type init', [set('machine.type', 'init')], '!machine-type'],
   ['an etcd that is forced anew', [set('cluster.etcd.extraArgs', { 'force-new-cluster': 'true' })], '!second-etcd-cluster'],
@@ -144,7 +149,7 @@ export const CASES: Row[] = [
   ['a firewall with no way in', [BLOCK], '!firewall-blocks-talos-api'],
   ['a firewall that forgets trustd', { config: [BLOCK, open([50000, 6443])], others: { w1: {} } }, '!firewall-blocks-cluster'],
   ['a firewall rule for another subnet', { config: [open(['2379-2380'], '10.0.0.0/8')], others: { cp2: {} } }, '!firewall-blocks-cluster'],
-  ['a whole firewall', { config: [BLOCK, open(['50000-50001', 6443, '2379-2380', 10250])], others: { cp2: {}, w1: {} } }, ''],
+  ['a whole firewall', { config: [BLOCK, open(['50000-50001', 6443, '2379-2380', 10250]), open([4789], undefined, 'udp')], others: { cp2: {}, w1: {} } }, ''],
 
   ['a file created in /etc', [files(file('create', '/etc/motd'))], '!file-outside-var'],
   ['a file created in /variable', [files(file('create', '/variable/x'))], '!file-outside-var'],
@@ -154,7 +159,7 @@ export const CASES: Row[] = [
   ['a disk mounted at /data', [set('machine.disks', [{ partitions: [{ mountpoint: '/data' }] }])], '!mount-outside-var'],
   ['a path for a manifest', [set('cluster.inlineManifests', [{ name: 'a', contents: './a.yaml' }])], '!inline-manifest-unreadable'],
   ["a chart's values for a manifest", [{ kind: 'KubeInlineManifestConfig', name: 'a', manifest: 'ipam: {}' }], '!inline-manifest-unreadable'],
-  ['a manifest with empty documents', [set('cluster.inlineManifests', [{ name: 'a', contents: '---\n# a\n---\nkind: Namespace\n---\n' }])], ''],
+  ['a manifest with empty documents', [set('cluster.inlineManifests', [{ name: 'a', contents: `---\n# a\n---\n${object('Namespace')}---\n` }])], ''],
   ["a bad effect in the kubelet's config", [set('machine.kubelet.extraConfig.registerWithTaints', [{ effect: 'Never' }])], '!kubelet-taint'],
   ['a role label for the kubelet', worker(kubelet({ 'node-labels': `a=b,${ROLE}=` })), '!kubelet-label'],
   ['that, as a list in a KubeletConfig', [{ kind: 'KubeletConfig', extraArgs: { 'node-labels': ['a=b', 'x.k8s.io/y=z'] } }], '!kubelet-label'],
@@ -169,7 +174,7 @@ export const CASES: Row[] = [
   ['that sysctl, at its value', [{ kind: 'SysctlConfig', params: { 'vm.overcommit_memory': '1' } }], ''],
   ["an argument of Talos's own", [set('cluster.etcd.extraArgs', { 'listen-client-urls': 'x' })], '!reserved-argument'],
   ['that, in a document', [{ kind: 'KubeAPIServerConfig', extraArgs: { 'etcd-servers': 'x' } }], '!reserved-argument'],
-  ["that, in a worker's unused section", worker(set('cluster.apiServer.extraArgs', { 'etcd-servers': 'x' })), ''],
+  ["that, in a worker's unused section", worker(set('cluster.apiServer.extraArgs', { 'etcd-servers': 'x' })), 'worker-ignores'],
   ['an argument with dashes', [kubelet({ '--max-pods': 200 })], '!malformed-argument'],
   ['an argument that is gone', [set('cluster.apiServer.extraArgs', { 'cloud-provider': 'external' })], '!removed-argument'],
   ['a namespace exempted twice', [podSecurity({ exemptions: { namespaces: ['kube-system', 'a', 'kube-system'] } })], '!pod-security-exemption'],
@@ -193,24 +198,24 @@ export const CASES: Row[] = [
   ['a gateway in another subnet', { file: { isGatewayOffLink: true } }, 'gateway-outside-subnet'],
   ['a static address on no named link', { config: STATIC, file: { isStatic: true } }, 'link-not-named'],
   ["patches beside another tool's config", { declared: { isOfBundle: true, hasSharedPatches: true, rendered: undefined } }, 'patches-ignored'],
-  ['a variable', rendered(set('machine.certSANs', ['${SAN}'])), '!patch-template'],
+  ['a variable', rendered(set('machine.certSANs', ['${SAN}'])), '!patch-template certificate-name'],
   ['a Go template', rendered(set('machine.nodeLabels', { a: '{{ .Data.zone }}' })), '!patch-template'],
-  ['a reference for vals', rendered({ kind: 'RegistryAuthConfig', password: 'ref+vault://a/b' }), '!patch-template'],
+  ['a reference for vals', rendered({ kind: 'RegistryAuthConfig', username: 'a', password: 'ref+vault://a/b' }), '!patch-template'],
   ["a script's own variables", rendered(files({ ...file('create', '/var/a'), content: '${HOME} {{ x }}' })), ''],
 
   ['a CNI that dials KubePrism', { config: [NO_FLANNEL, NO_PROXY], manifest: DIALS }, ''],
   ['that, with KubePrism off', { config: [NO_FLANNEL, NO_PRISM], manifest: DIALS }, '!kubeprism-off'],
   ['that, with KubePrism off on a worker', { config: [NO_FLANNEL], manifest: DIALS, ...worker(NO_PRISM) }, '!kubeprism-off'],
   ['that, with KubePrism on another port', { config: [NO_FLANNEL, { kind: 'KubePrismConfig', port: 7446 }], manifest: DIALS }, '!kubeprism-off'],
-  ['that, inline', [NO_FLANNEL, NO_PRISM, set('cluster.inlineManifests', [{ contents: `kind: DaemonSet\n${DIALS}` }])], '!kubeprism-off'],
+  ['that, inline', [NO_FLANNEL, NO_PRISM, set('cluster.inlineManifests', [{ contents: `${object('DaemonSet')}${DIALS}` }])], '!kubeprism-off'],
   ['that, from a ConfigMap', { config: [NO_PRISM], manifest: 'KUBERNETES_SERVICE_HOST: 127.0.0.1\nKUBERNETES_SERVICE_PORT: "7445"' }, '!kubeprism-off'],
   ['Flannel with no kube-proxy', [{ kind: 'KubeProxyConfig', enabled: false }], 'no-kube-proxy'],
   ['a CNI that does not replace kube-proxy', { config: [NO_FLANNEL, NO_PROXY], manifest: `${DIALS}kube-proxy-replacement: "false"` }, 'no-kube-proxy'],
   ['a CNI that needs the Service that it serves', { config: [NO_FLANNEL, NO_PROXY], manifest: CILIUM }, 'no-kube-proxy'],
   ['Flannel patched away', { config: [NO_FLANNEL], file: {}, cluster: { declaredCni: 'default' } }, 'no-cni'],
   ['no Flannel, as the file says', { config: [NO_FLANNEL], file: {}, cluster: { declaredCni: 'none' } }, ''],
-  ['no Flannel, and only a namespace inline', { config: [NO_FLANNEL, set('cluster.inlineManifests', [{ contents: 'kind: Namespace' }])], file: {}, cluster: { declaredCni: 'default' } }, 'no-cni'],
-  ['no Flannel, and an installer inline', { config: [NO_FLANNEL, set('cluster.inlineManifests', [{ contents: 'kind: Job' }])], file: {}, cluster: { declaredCni: 'default' } }, ''],
+  ['no Flannel, and only a namespace inline', { config: [NO_FLANNEL, set('cluster.inlineManifests', [{ contents: object('Namespace') }])], file: {}, cluster: { declaredCni: 'default' } }, 'no-cni'],
+  ['no Flannel, and an installer inline', { config: [NO_FLANNEL, set('cluster.inlineManifests', [{ contents: object('Job') }])], file: {}, cluster: { declaredCni: 'default' } }, ''],
   ['a CNI from a URL beside the manifest', { config: [set('cluster.network.cni', { name: 'custom', urls: ['https://example.com/a'] })], manifest: CILIUM }, '!two-cnis'],
   ['no scheduler anywhere', [set('machine.controlPlane.scheduler.disabled', true)], 'component-off'],
   ['no scheduler on one of two', { config: [{ kind: 'KubeSchedulerConfig', enabled: false }], others: { cp2: {} } }, ''],

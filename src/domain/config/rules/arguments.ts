@@ -1,8 +1,21 @@
 // extraArgs, which Talos checks only when it starts the component.
 import type { Entry } from '../setting.js';
 import type { Component } from '../config-settings.js';
+import { GATES_OF_MINOR } from '../kubernetes/known.js';
+import { isKnownGate, meantFlag, meantGate } from '../kubernetes/misspelt.js';
 import { gatesOf, refusedByKubernetes } from '../kubernetes/refused.js';
-import { type Fault, kubernetesVersionOf, rule, type Rule, type RuleNode, runsOn, shown, when } from './rule.js';
+import { parseVersion } from '../versions.js';
+import {
+  type Fault,
+  kubernetesVersionOf,
+  rule,
+  type Rule,
+  type RuleNode,
+  runsOn,
+  shown,
+  talosMinorOf,
+  when,
+} from './rule.js';
 
 const words = (text: string): Set<string> => new Set(text.split(/\s+/));
 
@@ -21,6 +34,8 @@ const RESERVED: Record<Component, Set<string>> = {
     key-file trusted-ca-file peer-client-cert-auth peer-cert-file peer-key-file peer-trusted-ca-file`),
 };
 
+const RESERVED_FROM_14 = 'kube-apiserver tls-min-version';
+
 const COMPONENTS = Object.keys(RESERVED) as Component[];
 
 function argumentRule(name: string, judge: (entry: Entry, component: Component, node: RuleNode) => Fault[]): Rule {
@@ -35,11 +50,14 @@ function argumentRule(name: string, judge: (entry: Entry, component: Component, 
   );
 }
 
-const reserved = argumentRule('reserved-argument', ({ value }, component) =>
-  when(RESERVED[component].has(value), {
-    what: `gives ${component} the argument ${value}, which Talos keeps for itself, so it does not start ${component}`,
-    remedy: 'Take that argument out',
-  }),
+const reserved = argumentRule('reserved-argument', ({ value }, component, node) =>
+  when(
+    RESERVED[component].has(value) || (`${component} ${value}` === RESERVED_FROM_14 && (talosMinorOf(node) ?? 0) >= 14),
+    {
+      what: `gives ${component} the argument ${value}, which Talos keeps for itself, so it does not start ${component}`,
+      remedy: 'Take that argument out',
+    },
+  ),
 );
 
 const malformed = argumentRule('malformed-argument', ({ value }, component) =>
@@ -76,4 +94,34 @@ const featureGate = rule('feature-gate', 'refuse', (node) => [
   ),
 ]);
 
-export const ARGUMENT_RULES = [reserved, malformed, removed, featureGate];
+const unknownName = rule('unknown-argument', 'confirm', (node) => {
+  const flags = node.settings.arguments.flatMap(({ component, entries }) =>
+    (runsOn(node, component) ? entries : []).flatMap(({ field, value }) => {
+      const meant = value.startsWith('-') || RESERVED[component].has(value) ? undefined : meantFlag(component, value);
+      return when(meant, {
+        what: `gives ${component} ${shown(value, /^[a-z][A-Za-z_-]*$/, 'an argument')}, which it does not know, so it exits`,
+        remedy: `Write ${meant}`,
+        field,
+        value,
+      });
+    }),
+  );
+  const gates = gatesOf(node.settings).flatMap(({ component, name, on, field, key }): Fault[] => {
+    const minor = parseVersion(kubernetesVersionOf(node, component))?.[1] ?? Infinity;
+    if (on === undefined || isKnownGate(name) || minor > GATES_OF_MINOR) return [];
+    const meant = meantGate(name);
+    return [
+      {
+        what: `gives ${component} ${shown(name, /^[A-Za-z]{3,60}$/, 'a name')} as a feature gate, and it exits on one that it does not know`,
+        remedy: meant ? `Write ${meant}` : 'Check the name against the feature gates of that version',
+        field,
+        value: key,
+        // A patch release can bring a new gate.
+        unsure: !meant,
+      },
+    ];
+  });
+  return [...flags, ...gates];
+});
+
+export const ARGUMENT_RULES = [reserved, malformed, removed, featureGate, unknownName];

@@ -5,7 +5,7 @@ import { cniNamedIn, type ManifestFacts } from '../manifest.js';
 import { controlPlanesOf, rule, type RuleCluster, when } from './rule.js';
 
 /** Talos applies the inline manifests of a control plane, and firstboot its own. */
-function manifestsOf({ cniManifest, reference }: RuleCluster): ManifestFacts[] {
+export function manifestsOf({ cniManifest, reference }: RuleCluster): ManifestFacts[] {
   return [...(cniManifest ? [cniManifest] : []), ...(reference?.settings.inlineManifests ?? [])];
 }
 
@@ -87,4 +87,12 @@ const loadsModules = rule('cni-loads-modules', 'warn', (node, cluster) =>
   }),
 );
 
-export const CNI_RULES = [kubePrismOff, noKubeProxy, noCni, twoCnis, loadsModules];
+const hostDnsBypassed = rule('cni-bypasses-host-dns', 'warn', ({ settings: { forwardsDnsToHost } }, cluster) =>
+  when(forwardsDnsToHost?.value && manifestsOf(cluster).some(({ bypassesHost }) => bypassesHost), {
+    what: "has CoreDNS forward to the host, which Cilium's bpf.masquerade can keep it from reaching, so that pods resolve no outside name",
+    remedy: "Set forwardKubeDNSToHost to false, or Cilium's bpf.hostLegacyRouting to true",
+    field: forwardsDnsToHost?.field,
+  }),
+);
+
+export const CNI_RULES = [kubePrismOff, noKubeProxy, noCni, twoCnis, loadsModules, hostDnsBypassed];

@@ -1,4 +1,4 @@
-// Files, mounts and manifests. Talos takes any entry, and a boot that cannot write a file or mount a disk stops before
+// Files and mounts. Talos takes any entry, and a boot that cannot write a file or mount a disk stops before
 // the kubelet and etcd start.
 import { type Fault, rule, shown, when } from './rule.js';
 
@@ -49,12 +49,4 @@ const mountOutsideVar = rule('mount-outside-var', 'confirm', ({ settings }) =>
   ),
 );
 
-const unreadableManifest = rule('inline-manifest-unreadable', 'confirm', ({ settings }) =>
-  settings.unreadableManifests.map((manifest) => ({
-    what: `has an inline manifest, ${shown(manifest.value, /^[a-z][a-z0-9-]{0,39}$/, 'one')}, that is not YAML with a kind in each document, so Talos does not apply it`,
-    remedy: 'Put the Kubernetes objects themselves there, not a path or a URL',
-    ...manifest,
-  })),
-);
-
-export const FILE_RULES = [outsideVar, badOperation, mountOutsideVar, unreadableManifest];
+export const FILE_RULES = [outsideVar, badOperation, mountOutsideVar];

@@ -5,20 +5,26 @@ import { listOf } from '../../problems.js';
 import { ARGUMENT_RULES } from './arguments.js';
 import { CLUSTER_RULES } from './cluster.js';
 import { CNI_RULES } from './cni.js';
+import { CONTROL_PLANE_RULES } from './control-plane.js';
 import { DECLARED_RULES } from './declared.js';
 import { FILE_RULES } from './files.js';
 import { FILTER_RULES } from './filters.js';
 import { FIREWALL_RULES } from './firewall.js';
+import { HOST_RULES } from './host.js';
 import { IDENTITY_RULES } from './identity.js';
+import { KUBELET_CONFIG_RULES } from './kubelet-config.js';
 import { KUBELET_RULES } from './kubelet.js';
 import { LINK_RULES } from './links.js';
+import { MANIFEST_RULES } from './manifests.js';
 import { MESH_RULES } from './mesh.js';
 import { PLATFORM_RULES } from './platform.js';
 import { POD_SECURITY_RULES } from './pod-security.js';
 import { RANGE_RULES } from './ranges.js';
+import { REGISTRY_RULES } from './registries.js';
 import type { Fault, Rule, RuleCluster, RuleNode } from './rule.js';
 import { STATIC_RULES } from './static.js';
 import { TEMPLATE_RULES } from './templates.js';
+import { VOLUME_RULES } from './volumes.js';
 
 export const RULES: readonly Rule[] = [
   ...IDENTITY_RULES,
@@ -28,9 +34,15 @@ export const RULES: readonly Rule[] = [
   ...STATIC_RULES,
   ...PLATFORM_RULES,
   ...FIREWALL_RULES,
+  ...VOLUME_RULES,
   ...FILE_RULES,
+  ...HOST_RULES,
+  ...REGISTRY_RULES,
+  ...MANIFEST_RULES,
   ...KUBELET_RULES,
+  ...KUBELET_CONFIG_RULES,
   ...ARGUMENT_RULES,
+  ...CONTROL_PLANE_RULES,
   ...POD_SECURITY_RULES,
   ...DECLARED_RULES,
   ...TEMPLATE_RULES,

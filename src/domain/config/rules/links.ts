@@ -162,6 +162,33 @@ const selectorSpelling = rule('selector-mac-spelling', 'refuse', (node) =>
   ),
 );
 
+const aliasUnmatched = rule('link-alias-unmatched', 'confirm', (node) => {
+  const { network } = node.settings;
+  const links = node.machine?.links ?? [];
+  /** The cards that the link is made of. */
+  const cardsOf = (link: LinkSettings): LinkRef[] => partsOf(node, link, true).filter((part) => !creatorOf(node, part));
+  const faults = network.selectedAliases.flatMap((alias) => {
+    const matches = links.filter((link) => refersTo(alias, link));
+    const isMisspelt = ['hardwareAddr', 'permanentAddr'].some(
+      (key) => !MAC_PATTERN.test(textAt(alias.selector, key) ?? ''),
+    );
+    if (isMisspelt) return [{ alias, found: 'no link, since Talos writes a MAC address in lower case, with colons' }];
+    const isFine = links.length === 0 || matches.length === 1 || (matches.length > 1 && alias.name?.includes('%d'));
+    const count = matches.length === 0 ? 'no link' : 'several links, so Talos names none';
+    return isFine ? [] : [{ alias, found: `${count}. The links are ${describeLinks(links)}` }];
+  });
+  const lost = { ...network, aliases: faults.flatMap(({ alias }) => alias.name ?? []) };
+  const isCutOff = network.links.some(
+    (link) => isVital(node, link) && cardsOf(link).every((card) => isAlias(lost, card)),
+  );
+  return faults.map(({ alias, found }) => ({
+    what: `has the alias ${shown(alias.name, /^[A-Za-z][\w.%-]{0,14}$/, 'of a link')}, whose selector matches ${found}`,
+    remedy: 'Make the selector match exactly one link',
+    ...placeOf(alias),
+    unsure: !isCutOff,
+  }));
+});
+
 const wrongLink = rule('address-on-wrong-link', 'confirm', (node) => {
   const link = node.settings.network.links.find((it) => holdsAddress(it, node.address));
   if (!link || !node.machine) return [];
@@ -187,4 +214,12 @@ const linkDown = rule('address-link-down', 'confirm', (node) =>
   ),
 );
 
-export const LINK_RULES = [defaultDhcpEnded, linkLosesAddress, linkNotOnMachine, selectorSpelling, wrongLink, linkDown];
+export const LINK_RULES = [
+  defaultDhcpEnded,
+  linkLosesAddress,
+  linkNotOnMachine,
+  selectorSpelling,
+  aliasUnmatched,
+  wrongLink,
+  linkDown,
+];

@@ -7,7 +7,7 @@ import { describeLinks, holderOf } from './links.js';
 import { rule, type RuleNode, when } from './rule.js';
 
 /** Undefined for an image of the user's own making, which may be anything. */
-function installerOf({ settings }: RuleNode): string | undefined {
+export function installerOf({ settings }: RuleNode): string | undefined {
   const image = settings.installImage[0]?.value ?? '';
   if (/^ghcr\.io\/siderolabs\/installer[:@]/.test(image)) return 'metal-installer';
   const name = /\/(([a-z-]{1,20}-)?installer(-secureboot)?)\/[0-9a-f]{64}[:@]/.exec(image)?.[1];

@@ -5,6 +5,7 @@ import type { Spec } from '../../spec/schema.js';
 import type { ConfigFacts, InstallTarget } from '../facts.js';
 import type { ManifestFacts } from '../manifest.js';
 import type { Component, ConfigSettings } from '../config-settings.js';
+import type { Storage } from '../provision.js';
 import { defaultKubernetes, parseVersion } from '../versions.js';
 
 /** What cluster.yaml says of a node. A spec does not carry it, so only `prepare` and `validate` know it. */
@@ -47,6 +48,12 @@ export interface Observed {
   secureBoot?: boolean | undefined;
   /** Whether it installs Talos when it gets its config. */
   installs?: boolean;
+  bootedWithUki?: boolean | undefined;
+  uuid?: string | undefined;
+  /** Those that it uses now. */
+  timeServers?: string[] | undefined;
+  /** Undefined for a container, and where the install disk is not known. */
+  storage?: Storage | undefined;
 }
 
 export interface RuleNode {
@@ -119,6 +126,8 @@ export function rule(
 export function when(condition: unknown, fault: Fault): Fault[] {
   return condition ? [fault] : [];
 }
+
+export const PATH = /^(\/[\w.:@-]+)+\/?$/;
 
 /** A secret can be pasted anywhere, so the user's text is shown only where it has the form that its field calls for. */
 export function shown(text: string | undefined, form: RegExp, otherwise: string): string {

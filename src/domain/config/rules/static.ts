@@ -3,7 +3,8 @@ import { addressWithin } from '../../address.js';
 import { contains, parseRange, type Range } from '../../mesh/range.js';
 import { label, listOf } from '../../problems.js';
 import { holdsAddress, type LinkSettings } from '../links.js';
-import { linkTitle } from './links.js';
+import type { Setting } from '../setting.js';
+import { holderOf, linkTitle } from './links.js';
 import { rule, type Rule, type RuleNode, when } from './rule.js';
 
 const LINK_LOCAL = /^(169\.254\.|fe80:)/;
@@ -36,6 +37,39 @@ const noDefaultRoute = rule('no-default-route', 'warn', (node) => {
     what: 'has a static address and no default route, so the node reaches no registry or time server outside its subnet',
     remedy: 'Add a route to 0.0.0.0/0 through the gateway',
     field: link?.addresses[0]?.field,
+  });
+});
+
+const DEFAULT_TIME_SERVER = 'time.cloudflare.com';
+
+const noTimeServer = rule('no-time-server', 'confirm', (node) => {
+  const { timeServers, waitsForTime } = node.settings;
+  const link = staticLink(node);
+  // A platform's or the kernel arguments' time servers do not come by DHCP.
+  const isByDhcp = (node.platform ?? 'metal') === 'metal' && !holderOf(node)?.staticByPlatform;
+  const present = node.machine?.timeServers?.filter((it) => it !== DEFAULT_TIME_SERVER) ?? [];
+  return when(link && waitsForTime && timeServers.length === 0 && isByDhcp && present.length > 0, {
+    what: `has a static address and no time server, so the node loses ${listOf(present)} and asks ${DEFAULT_TIME_SERVER}. Where that is blocked, the kubelet and etcd wait for ever, at the latest after the next reboot`,
+    remedy: `Name ${listOf(present)} under ntp.servers in a TimeSyncConfig, or in machine.time.servers`,
+    field: link?.addresses[0]?.field,
+  });
+});
+
+const timeServerUnreachable = rule('time-server-unreachable', 'confirm', (node) => {
+  const { timeServers, waitsForTime, network, bgp } = node.settings;
+  const routes = network.links.flatMap((link) => link.routes);
+  const isRouted = routes.some(({ destination }) => !destination) || node.address.includes(':') || bgp.length > 0;
+  if (!staticLink(node) || isRouted || !waitsForTime || node.platform === 'container') return [];
+  const reached = [
+    ...subnetsOf(network.links),
+    ...routes.flatMap(({ destination }) => parseRange(destination ?? '') ?? []),
+  ];
+  const isBeyond = ({ value }: Setting): boolean =>
+    /^[\d.]+$/.test(value) && !reached.some((range) => contains(range, value));
+  return when(timeServers.length > 0 && timeServers.every(isBeyond), {
+    what: 'has no route to any of its time servers, so the kubelet and etcd wait for ever',
+    remedy: "Add a route, or name a time server in the node's subnet",
+    ...timeServers[0],
   });
 });
 
@@ -103,4 +137,12 @@ const duplicateAddress: Rule = {
   },
 };
 
-export const STATIC_RULES = [noNameservers, noDefaultRoute, gatewayUnreachable, vipOutsideSubnet, duplicateAddress];
+export const STATIC_RULES = [
+  noNameservers,
+  noDefaultRoute,
+  noTimeServer,
+  timeServerUnreachable,
+  gatewayUnreachable,
+  vipOutsideSubnet,
+  duplicateAddress,
+];
