@@ -38,6 +38,7 @@ const LISTS = {
   nodeMask6: ['KubeNetworkConfig.nodeCIDRMaskSizeIPv6'],
   kubeletSubnets: ['KubeNodeConfig.nodeIP.validSubnets', 'machine.kubelet.nodeIP.validSubnets'],
   etcdAdvertised: ['cluster.etcd.advertisedSubnets', 'cluster.etcd.subnet'],
+  etcdImage: ['cluster.etcd.image'],
   etcdListen: ['cluster.etcd.listenSubnets'],
   nameservers: ['ResolverConfig.nameservers.address', 'machine.network.nameservers'],
   installImage: ['UnattendedInstallConfig.installer.image', 'machine.install.image'],

@@ -48,11 +48,18 @@ function observed(
   matcher: ExpressionMatcher,
 ): Partial<RuleNode> {
   if (found?.state !== 'maintenance' && found?.state !== 'running') return {};
-  const { links, resolvers, talosVersion, platform, systemDisk } = found;
-  const seen = { links, resolvers, storage: storageOf(configured, found, matcher) };
+  const { links, resolvers, timeServers, talosVersion, platform, systemDisk } = found;
+  const seen = { links, resolvers, timeServers, storage: storageOf(configured, found, matcher) };
   if (found.state === 'maintenance') {
-    const { secureBoot, identity } = found;
-    const machine = { ...seen, isNew: true, secureBoot, uuid: identity.uuid, installs: systemDisk === undefined };
+    const { secureBoot, bootedWithUki, identity } = found;
+    const machine = {
+      ...seen,
+      isNew: true,
+      secureBoot,
+      bootedWithUki,
+      uuid: identity.uuid,
+      installs: systemDisk === undefined,
+    };
     return { talosVersion, platform, machine };
   }
   const machine = { ...seen, isNew: false, uuid: found.hardware.uuid };

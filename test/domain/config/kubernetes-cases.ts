@@ -85,6 +85,8 @@ export const KUBERNETES_CASES: Row[] = [
   ['an audit level in lower case', [{ kind: 'KubeAuditPolicyConfig', configuration: { rules: [{ level: 'metadata' }] } }], '!audit-policy'],
   ['two ways to authenticate', [apiServer({ 'authentication-config': '/var/a/a.yaml', 'oidc-issuer-url': 'https://example.com' }), volume('/var/a')], '!authentication-twice'],
   ["etcd's usual arguments", etcd({ 'listen-metrics-urls': 'http://0.0.0.0:2381', 'election-timeout': 5000, 'heartbeat-interval': '500', 'quota-backend-bytes': 8589934592 }), ''],
+  ['an experimental argument', etcd({ 'experimental-initial-corrupt-check': true }), ''],
+  ['that, with Talos 1.14', [...etcd({ 'experimental-initial-corrupt-check': true }), set('machine.install.image', 'installer:v1.14.0')], '!etcd-argument'],
   ['a quota with a unit', etcd({ 'quota-backend-bytes': '8GB' }), '!etcd-argument'],
   ['a slow heartbeat with the default election', etcd({ 'heartbeat-interval': 500 }), '!etcd-argument'],
   ['metrics at no URL', etcd({ 'listen-metrics-urls': '0.0.0.0:2381' }), '!etcd-argument'],

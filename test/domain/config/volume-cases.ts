@@ -70,5 +70,6 @@ export const VOLUME_CASES: Row[] = [
   ["a TPM key with SecureBoot's installer", onDisks(ONE, [SIGNED, ...encrypted({ tpm: {} })], { secureBoot: false }), ''],
   ['one that asks for SecureBoot, which is off', onDisks(ONE, [SIGNED, ...encrypted({ tpm: { checkSecurebootStatusOnEnroll: true } })], { secureBoot: false }), '!volume-key-unusable'],
   ['a key from a UUID of zeros', onDisks(ONE, encrypted({ nodeID: {} }), { uuid: '00000000-0000-0000-0000-d05099a1b2c3' }), '!volume-key-unusable'],
+  ['a key from no UUID', onDisks(ONE, encrypted({ nodeID: {} })), '!volume-key-unusable'],
   ['a key from a real UUID', onDisks(ONE, encrypted({ nodeID: {} }), { uuid: '4c4c4544-0042-3510-8052-b4c04f4e4d32' }), ''],
 ];

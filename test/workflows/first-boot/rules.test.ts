@@ -32,3 +32,24 @@ test.concurrent("a running cluster's endpoint changes only once that is acknowle
   expect((await plan(it)).problems).toContainEqual(refusal);
   expect((await plan(it, { acknowledge: ['endpoint-changed'] })).problems).toEqual([]);
 });
+
+test.concurrent('an EPHEMERAL that selects no disk is refused with the disks, before any is erased', async () => {
+  const provisioning = { diskSelector: { match: "disk.dev_path == '/dev/vdc'" }, maxSize: '30GiB' };
+  const config = { documents: [{ kind: 'VolumeConfig', name: 'EPHEMERAL', provisioning }] };
+  const it = await lab({ nodes: { cp1: { config, machine: { disks: [{ name: 'sda' }, { name: 'sdb' }] } } } });
+  expect((await it.bootFailure()).problems).toMatchObject([
+    { node: 'cp1', message: expect.stringMatching(/EPHEMERAL, whose selector matches no disk.*sda \(.*sdb \(/) },
+  ]);
+  expect(it.sim.journal.changing).toEqual([]);
+});
+
+test.concurrent("a static address is refused with the time server that the machine's lease names", async () => {
+  const it = await lab({ nodes: { cp1: { machine: { timeServers: ['192.0.2.123'] } } } });
+  expect((await plan(it)).problems).toEqual([]);
+  const link = { kind: 'LinkConfig', name: 'eth0', addresses: [{ address: `${it.node('cp1').address}/8` }] };
+  await it.pin('cp1', it.config('cp1', { documents: [link] }));
+  expect((await plan(it)).problems).toMatchObject([{ next: expect.stringContaining('Name 192.0.2.123 under') }]);
+  const time = { kind: 'TimeSyncConfig', ntp: { servers: ['127.0.0.1'] } };
+  await it.pin('cp1', it.config('cp1', { documents: [link, time] }));
+  expect((await plan(it)).problems).toEqual([]);
+});

@@ -1,9 +1,9 @@
 // Settings of the control plane's pods and of etcd, which Talos passes on unread.
-import { argumentOf, type ConfigSettings } from '../config-settings.js';
+import { argumentOf } from '../config-settings.js';
 import type { PodSettings } from '../control-plane.js';
 import { itemsOf, words } from '../kubernetes/refused.js';
 import { at, isMap, listAt, textAt } from '../tree.js';
-import { type Fault, PATH, rule, type Rule, type RuleNode, runsOn, shown, when } from './rule.js';
+import { type Fault, PATH, rule, type Rule, type RuleNode, runsOn, shown, talosMinorOf, when } from './rule.js';
 
 function podRule(name: string, level: Rule['level'], judge: (pod: PodSettings, node: RuleNode) => Fault[]): Rule {
   return rule(name, level, (node) =>
@@ -145,7 +145,8 @@ const authenticationTwice = rule('authentication-twice', 'refuse', (node) => {
 
 const ETCD_NUMBERS = words('quota-backend-bytes election-timeout heartbeat-interval snapshot-count max-request-bytes');
 
-function etcdFaults(settings: ConfigSettings): [name: string, what: string, remedy: string][] {
+function etcdFaults(node: RuleNode): [name: string, what: string, remedy: string][] {
+  const { settings, facts, liveEndpoint } = node;
   const valueOf = (name: string): string | undefined => argumentOf(settings, 'etcd', name)?.values[0];
   const faults = ETCD_NUMBERS.filter((name) => !/^\d+$/.test(valueOf(name) ?? '0')).map(
     (name): [string, string, string] => [name, `a ${name} that is no whole number`, 'Write digits only, with no unit'],
@@ -162,11 +163,19 @@ function etcdFaults(settings: ConfigSettings): [name: string, what: string, reme
       'a listen-metrics-urls that is no URL with a port',
       'Write it like http://0.0.0.0:2381',
     ]);
+  // Talos 1.14 brings etcd 3.7. For a node that runs, that is a guard of its upgrade.
+  const experimental = facts.etcdArguments.find((name) => name.startsWith('experimental-'));
+  if (experimental && !liveEndpoint && settings.etcdImage.length === 0 && (talosMinorOf(node) ?? 0) >= 14)
+    faults.push([
+      experimental,
+      'an experimental- argument, which etcd 3.7 no longer has',
+      "Use that argument's stable name, or its feature gate",
+    ]);
   return faults;
 }
 
-const badEtcdArgument = rule('etcd-argument', 'refuse', ({ role, settings }) =>
-  (role === 'controlplane' ? etcdFaults(settings) : []).map(([value, what, remedy]) => ({
+const badEtcdArgument = rule('etcd-argument', 'refuse', (node) =>
+  (node.role === 'controlplane' ? etcdFaults(node) : []).map(([value, what, remedy]) => ({
     what: `gives etcd ${what}, so it exits`,
     remedy,
     field: 'cluster.etcd.extraArgs',

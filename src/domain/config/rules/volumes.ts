@@ -98,16 +98,16 @@ const wholeDisk = rule('volume-whole-disk', 'warn', (node) => [
   })),
 ]);
 
-/** Talos refuses to derive a key from a UUID of which more than half is one character. */
+/** Talos refuses to derive a key from no UUID, or from one of which more than half is one character. */
 function isPoor(uuid: string | undefined): boolean {
-  return uuid !== undefined && uuid.split('').some((digit) => uuid.split(digit).length - 1 > uuid.length / 2);
+  return uuid === undefined || uuid.split('').some((digit) => uuid.split(digit).length - 1 > uuid.length / 2);
 }
 
 function keyFault({ type, needsSecureBoot }: VolumeKeys['keys'][number], node: RuleNode): [string, string] | undefined {
   const { machine } = node;
   if (type === 'nodeID' && isPoor(machine?.uuid))
     return [
-      "the machine's UUID, which is too regular for Talos to make a key of",
+      "the machine's UUID, which is missing or too regular, so Talos makes no key of it",
       'Give the machine a real UUID, or use another kind of key',
     ];
   if (type !== 'tpm' || !machine?.isNew) return undefined;
