@@ -1,4 +1,9 @@
 // npx tsx bench/reload.ts [--loads N]. It counts the requests that fail while a real Caddy takes firstboot's configs.
+// No setting of Caddy's prevents any of the three causes:
+// - Each config opens its own SO_REUSEPORT socket, and Linux resets the connections that are queued on the old one,
+//   unless net.ipv4.tcp_migrate_req is 1. To set that for this alone, run it under `unshare -rn` with lo up.
+// - Once its server shuts down, net/http of Go 1.26 drops an HTTP/1 request unanswered, even a connection's first.
+// - The old server closes an idle HTTP/1 connection just as the client uses it again.
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';

@@ -181,7 +181,7 @@ test('a team approves one change in a pull request, and one that waits in Tempor
   await reader.run(`firstboot init ${at(11)}`);
   await reader.follow('team.md#Set up the store');
   reader.cli.write('../home/.vault-token', await vault.createToken(['lab-operator']));
-  await reader.follow('team.md#Start the worker');
+  await reader.follow('team.md#Start the service');
   await reader.follow('team.md#Approve in a pull request');
   expect(reader.cli.read('plan.md')).toContain('/dev/sda');
   expect(sim.machine(at(11)).nodeReady).toBe(true);

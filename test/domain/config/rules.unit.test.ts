@@ -13,13 +13,14 @@ describe('the config rules', () => {
     expect(verdictOf(caseOf(it))).toBe(verdict);
   });
 
-  test('each have a case, and a row in the docs that gives their level', () => {
+  test('each have a case, and are in the docs under their level', () => {
     const names = RULES.map(({ name }) => name);
     const covered = new Set(CASES.flatMap(([, , verdict]) => verdict.replaceAll('!', '').split(' ')));
     expect(names.filter((name) => !covered.has(name))).toEqual([]);
-    const words = { always: 'always refused', refuse: 'refused', confirm: 'held', warn: 'warning' };
-    const rows = [...readFileSync('docs/reference/rules.md', 'utf8').matchAll(/^\| `([a-z-]+)` +\| ([a-z ]+?) +\|/gm)];
-    expect(rows.map(([, name, level]) => [name, level])).toEqual(RULES.map(({ name, level }) => [name, words[level]]));
+    const words = { always: 'Always refused', refuse: 'Refused', confirm: 'Held', warn: 'Warning' };
+    const lists = readFileSync('docs/reference/rules.md', 'utf8').matchAll(/([A-Z][a-z ]+): (`[`a-z, -]+`)/g);
+    const listed = [...lists].flatMap(([, level, list]) => list!.split(', ').map((name) => `${name} ${level}`));
+    expect(listed.sort()).toEqual(RULES.map(({ name, level }) => `\`${name}\` ${words[level]}`).sort());
     expect(new Set(names).size).toBe(names.length);
   });
 
