@@ -71,6 +71,7 @@ groups:
               and on (cluster, instance) cluster_instance:firstboot_verify_last_timestamp_seconds:newest
             ) > 0
           )
+          unless on (cluster) cluster:firstboot_cluster_state:newest{state="shutdown"} == 1
         for: 5m
         labels: { severity: critical }
         annotations:

@@ -14,18 +14,10 @@ import type { ClusterDiff } from './domain/diff/values.js';
 import type { IngressResult } from './domain/ingress/result.js';
 import type { ClusterPlan, RemovalPlan, RestorePlan } from './domain/plan/plan.js';
 import { ProblemError } from './domain/problems.js';
-import {
-  type DestroyInput,
-  parseRemovalInput,
-  parseRequest,
-  type RemovalInput,
-  type RemoveInput,
-  type ReplaceInput,
-} from './domain/removal/request.js';
 import type { DestroyResult, RemoveResult, ReplaceResult } from './domain/removal/types.js';
+import { type DestroyInput, type HoldInput, parseRemovalInput, parseRequest, type RebootInput, type RemovalInput, type RemoveInput, type ReplaceInput, type ShutdownInput } from './domain/request.js';
 import { parseRestoreInput, type RestoreInput, type RestoreResult } from './domain/restore/types.js';
-import type { ApplyResult, FirstBootResult } from './domain/results.js';
-import { parseRebootInput, type RebootInput } from './domain/roll/request.js';
+import type { ApplyResult, FirstBootResult, PowerResult } from './domain/results.js';
 import type { RollResult } from './domain/roll/types.js';
 import { parseSpec } from './domain/spec/parse.js';
 import type { Spec, SpecInput } from './domain/spec/schema.js';
@@ -115,8 +107,18 @@ export class FirstbootClient {
     { ignoreWindow }: Pick<ApplyOptions, 'ignoreWindow'> = {},
   ): Promise<ClusterRun<RollResult>> {
     return this.#approved(
-      this.startWorkflow('rebootCluster', parseRebootInput(input), { attended: true, ignoreWindow }),
+      this.startWorkflow('rebootCluster', parseRequest('reboot', input), { attended: true, ignoreWindow }),
     );
+  }
+
+  /** Starts `holdNode`, and approves its plan. */
+  async hold(input: HoldInput, { ignoreWindow }: Pick<ApplyOptions, 'ignoreWindow'> = {}): Promise<ClusterRun<PowerResult>> {
+    return this.#approved(this.startWorkflow('holdNode', parseRequest('hold', input), { attended: true, ignoreWindow }));
+  }
+
+  /** Starts `shutdownCluster`, and approves its plan. */
+  async shutdown(input: ShutdownInput): Promise<ClusterRun<PowerResult>> {
+    return this.#approved(this.startWorkflow('shutdownCluster', parseRequest('shutdown', input), { attended: true }));
   }
 
   /** Answers the cluster's waiting run. Undefined if none waits. */

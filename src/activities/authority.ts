@@ -145,7 +145,8 @@ export function forStep<const Kind extends PlanStep['kind'], Input extends objec
     });
     const [step] = stepsOf(plan.steps.slice(input.step, input.step + 1), ...kinds);
     if (!step || !plan.identity) throw unplanned('The plan of this run has no such step.');
-    const cluster = { ...openCluster(context, spec), plan, identity: plan.identity };
+    const held = plan.nodes.filter(({ state }) => state === 'held');
+    const cluster = { ...openCluster(context, spec), plan, identity: plan.identity, held };
     return explaining(cluster, { kind: step.kind, node: input.node }, (it) => work(it, step, input));
   };
 }

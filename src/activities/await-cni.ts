@@ -2,6 +2,7 @@ import type { KubernetesApi } from '../adapters/kubernetes/api.js';
 import { readDaemonSet } from '../adapters/kubernetes/reads.js';
 import { groupsOf } from '../domain/group.js';
 import { COREDNS_ADVICE, networkTaints, TAINT_ADVICE } from '../domain/health/network.js';
+import { holdOf } from '../domain/hold.js';
 import { listOf, ProblemError } from '../domain/problems.js';
 import { matchNodes, type NodeMatches, rolloutShortfall } from '../domain/readiness.js';
 import { type Core, coreOf, type Member, membersOf } from '../domain/spec/views.js';
@@ -93,9 +94,10 @@ export async function awaitCni(cluster: Cluster): Promise<Member[]> {
     ]);
     if (!nodes.ok) return waiting(`Kubernetes to list its nodes: ${nodes.reason}`);
     const shortfall =
-      rollout && (rollout.ok ? rolloutShortfall(rollout.value) : `it cannot be read: ${rollout.reason}`);
+      rollout && (rollout.ok ? rolloutShortfall(rollout.value, cluster.held?.length) : `it cannot be read: ${rollout.reason}`);
+    const { declared, undeclared } = matchNodes(members, nodes.value);
     return judge(
-      matchNodes(members, nodes.value),
+      { declared: declared.filter(({ member }) => !holdOf(cluster.held, member)), undeclared },
       shortfall && `the DaemonSet ${daemonSet} to roll out (${shortfall})`,
       dns.ok ? dns.value : `it cannot be read: ${dns.reason}`,
     );

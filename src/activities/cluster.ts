@@ -1,6 +1,7 @@
 // How an activity reaches a cluster's machines and its Kubernetes.
 import type { KubernetesApi } from '../adapters/kubernetes/api.js';
 import type { AuthenticatedTarget, TalosCredentials, Target } from '../adapters/talos/port.js';
+import type { HeldNode } from '../domain/applied.js';
 import { toMs } from '../domain/duration.js';
 import type { AnyPlan, ClusterIdentity } from '../domain/plan/plan.js';
 import type { Role } from '../domain/spec/fields.js';
@@ -12,6 +13,8 @@ import { type KubeconfigAccess, readKubeconfig, readTalosconfig } from './secret
 /** One cluster, for the length of one attempt of an activity. */
 export interface Cluster extends ActivityContext {
   spec: Spec;
+  /** The nodes that are held, and so count as absent. */
+  held?: readonly Pick<HeldNode, 'name' | 'address' | 'kubernetesName'>[];
   /** Read from the store at the first call. */
   credentials(): Promise<TalosCredentials>;
 }

@@ -6,8 +6,10 @@ import type { AuthenticatedTarget, Fault } from '../adapters/talos/port.js';
 import { toMs } from '../domain/duration.js';
 import type { ControlPlaneEvidence } from '../domain/etcd.js';
 import { UNMANAGED_PODS, unmanagedPodsProblem } from '../domain/gates/drain.js';
+import { holdOf } from '../domain/hold.js';
 import { isUp } from '../domain/machine.js';
 import { listOf, ProblemError } from '../domain/problems.js';
+import { quorumRisk } from '../domain/roll/quorum.js';
 import type { RollRecord } from '../domain/roll/record.js';
 import type { NodeRef } from '../domain/spec/views.js';
 import { type Cluster, dial } from './cluster.js';
@@ -73,9 +75,10 @@ export async function countVotes(
 ): Promise<{ evidence: ControlPlaneEvidence[]; budget: string }> {
   // Asked first, so that one which has rebooted by the time of its evidence is not taken for one that never left.
   const doubts = await Promise.all(
-    controlPlanes.map(async ({ address }) =>
-      address === node.address ? undefined : checkVote(cluster, await dial(cluster, address)),
-    ),
+    controlPlanes.map(async (it): Promise<UncertainVote | undefined> => {
+      if (holdOf(cluster.held, it)) return { reason: 'it is held', silent: true };
+      return it.address === node.address ? undefined : checkVote(cluster, await dial(cluster, it.address));
+    }),
   );
   // A second wait for a silent one would leave every look too old to act on.
   const answering = controlPlanes.filter((_, index) => !doubts[index]?.silent);
@@ -87,6 +90,14 @@ export async function countVotes(
       : { name, address, state: 'unknown', reason: doubt?.reason ?? 'no answer' };
   });
   return { evidence, budget: cluster.spec.timeouts[doubts.some((doubt) => doubt?.lapses) ? 'converge' : 'reach'] };
+}
+
+/** The wait for the other control planes to hold quorum without this one, if they do not. */
+export async function guardQuorum(cluster: Cluster, node: NodeRef, controlPlanes: readonly NodeRef[], down: boolean): Promise<Wait | undefined> {
+  const { evidence, budget } = await countVotes(cluster, node, controlPlanes);
+  const risk = quorumRisk(node, evidence, { down, allowDowntime: cluster.spec.roll.allowDowntime });
+  if (risk?.final) throw new ProblemError(risk.problem);
+  return risk && { budget, phase: 'guarding', reason: risk.reason, timeout: () => risk.problem };
 }
 
 export interface GuardedCall<T> {
@@ -122,7 +133,7 @@ const RECENT_LOCK_MS = 5000;
 export async function drain(
   cluster: Cluster,
   api: KubernetesApi,
-  { node, found }: { node: NodeRef; found: KubernetesAnswer<NodeObject | undefined> },
+  { node, found, evicts = true }: { node: NodeRef; found: KubernetesAnswer<NodeObject | undefined>; evicts?: boolean },
   wait: (reason: string, advice: string) => Wait,
 ): Promise<Look<void>> {
   const { spec, memo } = cluster;
@@ -140,7 +151,7 @@ export async function drain(
   const cordon = found.value.cordoned ? undefined : await setCordon(api, found.value, true);
   if (cordon && !cordon.ok) return waiting(`Kubernetes to cordon it: ${cordon.reason}`);
   // Pods never finish leaving a Node that is not Ready, and serve nobody there.
-  if (!found.value.ready) return { done: undefined };
+  if (!found.value.ready || !evicts) return { done: undefined };
   const left = await evictPods(api, found.value.name, memo, spec.acknowledge?.includes(UNMANAGED_PODS) ?? false);
   if (!left.ok) return waiting(`the list of its pods: ${left.reason}`);
   if ('unmanaged' in left.value) throw new ProblemError(unmanagedPodsProblem(node, left.value.unmanaged));

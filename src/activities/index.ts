@@ -24,15 +24,9 @@ import { storeKubeconfig } from './kubeconfig.js';
 import { releaseLock, takeLock } from './lock.js';
 import { deleteStaleNode, setLabels } from './nodes.js';
 import { makePlan, permitPlan, planAgain } from './plan.js';
-import {
-  changeSchedules,
-  recordApplied,
-  recordDeparted,
-  recordDestroyed,
-  recordLeaving,
-  recordMembers,
-  writeAudit,
-} from './records.js';
+import { awaitMachines, powerOff } from './power/machines.js';
+import { drainHeld, quiesce, recordHold, release, resume } from './power/service.js';
+import { changeSchedules, recordApplied, recordDeparted, recordDestroyed, recordLeaving, recordMembers, writeAudit } from './records.js';
 import { deleteLeftNode, drainLeaving, leaveEtcd, type LeaveJob, leaveJob } from './removal/leave.js';
 import { resetMachine } from './removal/reset.js';
 import { readBackCluster, restartKubelets, wakeControlPlanes } from './restore/aftermath.js';
@@ -91,12 +85,19 @@ const nodeActivities = {
 };
 
 const clusterActivities = {
-  passGates: forStep(['update', 'leave', 'settle'], (cluster, step, input: StepRef & { closing?: boolean }) =>
+  passGates: forStep(['update', 'leave', 'hold', 'settle'], (cluster, step, input: StepRef & { closing?: boolean }) =>
     passGates(cluster, step, input),
   ),
-  findWindow: forStep(['snapshot', 'update', 'kubernetes', 'leave'], (cluster, _, { workMs }: { workMs: number }) =>
+  findWindow: forStep(['snapshot', 'update', 'kubernetes', 'leave', 'hold'], (cluster, _, { workMs }: { workMs: number }) =>
     Promise.resolve(openingFor(cluster.spec.roll.window ?? [], cluster.now(), workMs)),
   ),
+  recordHold: forStep(['hold'], recordHold),
+  drainHeld: forStep(['hold'], drainHeld),
+  quiesce: forStep(['quiesce'], quiesce),
+  powerOff: forStep(['powerOff'], powerOff),
+  awaitMachines: forStep(['awaitMachines'], awaitMachines),
+  releaseHeld: forStep(['release'], release),
+  resume: forStep(['resume'], resume),
   bootstrapOnce: forStep(['bootstrap'], bootstrapOnce),
   adoptRebuilt: forStep(['adoptRebuilt'], adoptRebuilt),
   awaitEtcd: forStep(['gates'], (cluster, { voters }) => awaitEtcd(cluster, voters)),

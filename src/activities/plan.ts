@@ -3,12 +3,9 @@ import { digestOfValue } from '../adapters/digest.js';
 import { type RunRecord, runRecord } from '../adapters/store/run.js';
 import { toMs } from '../domain/duration.js';
 import { rollIssues } from '../domain/gates/own.js';
-import { planApply } from '../domain/plan/apply.js';
-import { assess } from '../domain/plan/assess.js';
 import { beyond, boundBy, remainingSteps, stalePlanProblem } from '../domain/plan/held.js';
 import { type AnyPlan, type CommandRequest, type Draft, needsStoredApproval } from '../domain/plan/plan.js';
-import { planReboot } from '../domain/plan/reboot.js';
-import { planRemoval, planRetirement } from '../domain/plan/removal.js';
+import { planFor } from '../domain/plan/planners.js';
 import { planRestore } from '../domain/plan/restore.js';
 import { stepsOf } from '../domain/plan/steps.js';
 import type { Survey } from '../domain/plan/survey.js';
@@ -36,9 +33,7 @@ export interface PlanOutcome {
 async function draftPlan(cluster: Cluster, request: CommandRequest, surveyor: Surveyor): Promise<[Draft, Survey]> {
   if (request.command !== 'restore') {
     const survey = await surveyor.look();
-    if (request.command === 'reboot') return [planReboot(assess(survey), request.nodes), survey];
-    if (request.command === 'retire') return [planRetirement(survey, request), survey];
-    return ['wipeDisks' in request ? planRemoval(survey, request) : planApply(assess(survey), request.command), survey];
+    return [planFor(survey, request), survey];
   }
   const core = coreOf(cluster.spec);
   const { idHash } = (await readClusterFacts(cluster, core)).identity;

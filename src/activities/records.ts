@@ -1,7 +1,7 @@
 // What a run leaves in the store. `amendApplied` is the one writer of the applied record.
 import { talosconfigWithEndpoints } from '../adapters/credentials/replace.js';
 import { alertLog, appliedRecord, auditRecord, lastVerify, secretAt } from '../adapters/store/catalog.js';
-import type { AppliedMember, AppliedRecord } from '../domain/applied.js';
+import { type AppliedMember, type AppliedRecord, emptied } from '../domain/applied.js';
 import { auditKey, type AuditRecord } from '../domain/audit.js';
 import { recordOf } from '../domain/bootstrap/record.js';
 import { textAt } from '../domain/config/tree.js';
@@ -10,7 +10,7 @@ import { membersIn, ofThisLife } from '../domain/plan/members.js';
 import type { NodePlan } from '../domain/plan/plan.js';
 import { type RecordStep, stepNode, type StepNode, stepsOf } from '../domain/plan/steps.js';
 import { declaredMembers } from '../domain/removal/candidates.js';
-import { asDeclared, withDeparted, withLeaving, withMembers, withNodesApplied } from '../domain/removal/record.js';
+import { asDeclared, withDeparted, withLeaving, withMembers, withNodesApplied, withReached } from '../domain/removal/record.js';
 import { type ClusterAccess, coreOf, type Member, type NodeRef } from '../domain/spec/views.js';
 import { releaseOfImage } from '../domain/upgrade/installer.js';
 import { mergeChanges } from '../domain/verify/alert-log.js';
@@ -26,7 +26,7 @@ import type { ActivityContext } from './runtime/context.js';
 import { collecting, despiteOutages } from './runtime/poll.js';
 import { TALOSCONFIG_FIELDS } from './secrets.js';
 
-async function amendApplied(cluster: PlannedCluster, change: (record: AppliedRecord) => AppliedRecord): Promise<void> {
+export async function amendApplied(cluster: PlannedCluster, change: (record: AppliedRecord) => AppliedRecord): Promise<void> {
   const { spec, store, identity, plan } = cluster;
   const ledger = await readLedger(cluster, ledgerKey(cluster));
   const { generation = 0 } = recordOf(ledger) ?? {};
@@ -125,17 +125,14 @@ export async function recordApplied(
   const nodes = plan.nodes.filter(
     ({ name, state }) => (only?.includes(name) ?? true) && (state === 'configured' || installed.has(name)),
   );
-  const applied = {
-    spec: { ...spec, nodes: spec.nodes.map(({ approved: _, ...node }) => node) },
-    at: new Date(cluster.now()).toISOString(),
-    runId,
-  };
-  await recordMembers(cluster, nodes, input.undeclared, (record) => {
+  await recordMembers(cluster, nodes, input.undeclared, (stored) => {
+    // A snapshot is from before the shutdown, and has nothing of it to undo.
+    const record = plan.command === 'restore' ? { ...stored, shutdown: undefined } : stored;
     const replacing = record.replacing?.filter((name) => name !== replaced);
     // A roll of a few nodes must not mislead the schedules.
     const last = appliedSpec(record)?.nodes.map(({ name }) => name);
-    const whole = plan.command !== 'update' || last?.every((name) => nodes.some((it) => it.name === name));
-    if (reached && whole) return { ...record, reached: applied, replacing: undefined };
+    const whole = plan.command !== 'update' || last?.every((name) => [...nodes, ...(record.held ?? [])].some((it) => it.name === name));
+    if (reached && whole) return withReached(record, spec, { at: new Date(cluster.now()).toISOString(), runId });
     return { ...(only ? withNodesApplied(record, spec, only) : record), replacing };
   });
   if (reached && stepsOf(before, 'gates').some(({ gates }) => gates.includes('health')))
@@ -189,7 +186,7 @@ export function recordDeparted(cluster: PlannedCluster, job: LeaveJob): Promise<
 export function recordDestroyed(cluster: PlannedCluster): Promise<void> {
   const { spec } = cluster;
   return despiteOutagesOf(cluster, async () => {
-    await amendApplied(cluster, (record) => ({ ...record, members: [], reached: undefined }));
+    await amendApplied(cluster, (record) => ({ ...emptied(record), reached: undefined }));
     // Workers keep copies of the log, which an emptied one would take back. A later entry overrules them all.
     const end = {
       id: cluster.runId,

@@ -13,7 +13,7 @@ import { toMs } from '../domain/duration.js';
 import { hasLabels, mislabelledNodes } from '../domain/labels.js';
 import type { RunningMachine } from '../domain/machine.js';
 import { appliedSpec } from '../domain/plan/finish.js';
-import { type CommandRequest, isErasing } from '../domain/plan/plan.js';
+import { type CommandRequest, isErasing, isPowering } from '../domain/plan/plan.js';
 import type { Survey, Workloads } from '../domain/plan/survey.js';
 import type { KubernetesNode } from '../domain/readiness.js';
 import type { Spec } from '../domain/spec/schema.js';
@@ -138,11 +138,12 @@ export function whatToAsk(
   const software = comparisons.flatMap((it) => it.software ?? []);
   const upgrades = isUpgradeDue(spec, software);
   return {
-    settles: ['apply', 'update', 'reboot', 'remove', 'replace'].includes(command),
-    needed: upgrades || command === 'reboot' || comparisons.some(({ change }) => change),
+    settles: ['apply', 'update', 'reboot', 'hold', 'remove', 'replace'].includes(command),
+    needed: upgrades || command === 'reboot' || isPowering(command) || comparisons.some(({ change }) => change),
     workloads:
       upgrades ||
       command === 'reboot' ||
+      command === 'hold' ||
       isErasing(command) ||
       comparisons.some(({ change }) => change?.reboot || change?.renames),
     labels: [...spec.nodes, ...(appliedSpec(applied)?.nodes ?? [])].some(hasLabels),

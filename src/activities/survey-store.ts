@@ -3,7 +3,7 @@ import { judgeTalosconfig } from '../adapters/credentials/talosconfig.js';
 import { appliedRecord, manifestsRecord } from '../adapters/store/catalog.js';
 import type { LedgerView } from '../domain/bootstrap/record.js';
 import { ofThisLife } from '../domain/plan/members.js';
-import type { CommandRequest } from '../domain/plan/plan.js';
+import { type CommandRequest, isPowering } from '../domain/plan/plan.js';
 import type { Survey } from '../domain/plan/survey.js';
 import type { Problem } from '../domain/problems.js';
 import { coreOf } from '../domain/spec/views.js';
@@ -23,7 +23,7 @@ export type Inputs = Pick<Survey, 'problems' | 'identity' | 'facts'> & {
 };
 
 /** These commands send no config, so they need no pin but the bootstrap node's. */
-export const sendsConfigs = ({ command }: CommandRequest): boolean => command !== 'destroy' && command !== 'retire';
+export const sendsConfigs = ({ command }: CommandRequest): boolean => command !== 'destroy' && command !== 'retire' && !isPowering(command);
 
 export async function readInputs(cluster: Cluster, request: CommandRequest): Promise<Inputs> {
   const { spec } = cluster;

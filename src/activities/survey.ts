@@ -12,9 +12,9 @@ import { MASK } from '../domain/diff/decrypted.js';
 import type { ResolvedEndpoint } from '../domain/endpoint.js';
 import type { Comparison, Machine } from '../domain/machine.js';
 import { unreachableProblem } from '../domain/plan/nodes.js';
-import { type CommandRequest, isErasing } from '../domain/plan/plan.js';
+import { type CommandRequest, isErasing, isPowering } from '../domain/plan/plan.js';
 import type { ScheduleEdit } from '../domain/plan/steps.js';
-import { machineFor, type Survey } from '../domain/plan/survey.js';
+import { HELD, heldFor, machineFor, standstillProblems, type Survey } from '../domain/plan/survey.js';
 import { schematicsToCompare } from '../domain/preflight/booted-image.js';
 import { type Problem, ProblemError } from '../domain/problems.js';
 import { candidatesFor, knownMachines } from '../domain/removal/candidates.js';
@@ -70,8 +70,11 @@ export class Surveyor {
     const machines = this.#machines;
     this.#forget((machine) => !machine || 'reason' in machine);
     const schedules = this.#schedules();
-    if (pinsHold) await this.#askDeclared(inputs, records);
-    const known = { spec, machines, ...records };
+    const [held, standstill] = [heldFor(request, records.applied), standstillProblems(request, records.applied)];
+    problems.push(...standstill);
+    await Promise.all(held.map(({ address }) => this.#once(address, () => Promise.resolve(HELD))));
+    if (pinsHold && standstill.length === 0) await this.#askDeclared(inputs, records);
+    const known = { spec, machines, held, ...records };
     const nodes = spec.nodes.map((node) => [node.name, machineFor(known, node)] as const);
     const running = new Map(nodes.flatMap(([name, it]) => (it?.state === 'running' ? [[name, it] as const] : [])));
     const hasRun =
@@ -81,8 +84,8 @@ export class Surveyor {
     const parsed = manifest === undefined ? '' : parseManifest(manifest);
     const objects = typeof parsed === 'string' ? undefined : parsed;
     const { kubernetes, cniIsDue }: KubernetesFindings =
-      hasRun && hasCredentials && request.command !== 'retire'
-        ? await surveyKubernetes(this.#shortened(), {
+      hasRun && hasCredentials && request.command !== 'retire' && standstill.length === 0
+        ? await surveyKubernetes({ ...this.#shortened(), held }, {
             ...whatToAsk(request, running, records.applied),
             running,
             cni: objects,
@@ -148,7 +151,7 @@ export class Surveyor {
   /** A removal is about one machine, and does not wait long for another that is down. */
   #shortened(): Cluster {
     const { command } = this.#request;
-    return isErasing(command) && command !== 'retire' ? withShortCalls(this.#cluster) : this.#cluster;
+    return (isErasing(command) && command !== 'retire') || isPowering(command) ? withShortCalls(this.#cluster) : this.#cluster;
   }
 
   #once(address: string, read: () => Promise<Machine | undefined>): Promise<Machine | undefined> {
@@ -164,7 +167,7 @@ export class Surveyor {
     compare?: (seen: Sighting) => Promise<Machine>,
   ): Promise<Machine | undefined> {
     const { command } = this.#request;
-    const cluster = command === 'replace' || (command === 'remove' && more.node) ? this.#shortened() : this.#cluster;
+    const cluster = command === 'replace' || isPowering(command) || (command === 'remove' && more.node) ? this.#shortened() : this.#cluster;
     return this.#once(address, async () => {
       const seen = await SharedConnection.during((connection) =>
         readMachine(cluster, address, connection, { role, withEtcd: true, ...more }),
@@ -281,9 +284,10 @@ export class Surveyor {
     }
   }
 
-  /** Only a removal, and a cluster without discovery, depend on where the endpoint leads. */
+  /** Only a removal, a hold and a cluster without discovery, depend on where the endpoint leads. */
   async #resolve(url: string, facts: ConfigFacts | undefined): Promise<ResolvedEndpoint> {
-    return isErasing(this.#request.command) || !facts?.discovery ? resolveEndpoint(url) : { url, addresses: [] };
+    const { command } = this.#request;
+    return isErasing(command) || command === 'hold' || !facts?.discovery ? resolveEndpoint(url) : { url, addresses: [] };
   }
 
   /** A login that may not see the schedules changes none. */

@@ -13,6 +13,7 @@ const COLOURS: Record<FleetState, Colour> = {
   degraded: 'red',
   unknown: 'yellow',
   changing: 'cyan',
+  shutdown: 'dim',
   prepared: 'dim',
   retired: 'dim',
 };

@@ -1,5 +1,5 @@
 // remove, replace and destroy: show what is erased, ask for the cluster's name, and follow the run.
-import { parseRequest } from '../domain/removal/request.js';
+import { parseRequest } from '../domain/request.js';
 import { changeCluster, type ChangeRequest } from './runs/change.js';
 import { withTemporal } from './runs/temporal.js';
 import type { Call } from './session/call.js';

@@ -1,4 +1,5 @@
 import { formatDuration } from '../domain/duration.js';
+import { heldWarning } from '../domain/hold.js';
 import { problemsIn, type VerifyReport } from '../domain/verify/report.js';
 import { runWorkflow } from './runs/follow.js';
 import { withTemporal } from './runs/temporal.js';
@@ -6,7 +7,7 @@ import type { Call } from './session/call.js';
 import { errorDocument, RunFailure } from './session/failure.js';
 import { EXIT, type Outcome } from './session/outcome.js';
 import { loadSpec } from './session/target.js';
-import { type Line, paint, problemLines, table } from './terminal/text.js';
+import { type Line, paint, problemLines, table, warningLines } from './terminal/text.js';
 
 const COLOURS = { pass: 'green', fail: 'red', unknown: 'yellow' } as const;
 const VERDICTS = {
@@ -14,6 +15,7 @@ const VERDICTS = {
   degraded: { code: EXIT.findings, colour: 'red', text: 'is degraded' },
   inconclusive: { code: EXIT.unknown, colour: 'yellow', text: 'could not be checked in full' },
   changing: { code: EXIT.unknown, colour: 'yellow', text: 'is being changed' },
+  shutdown: { code: EXIT.unknown, colour: 'yellow', text: 'is shut down' },
 } as const;
 
 function reportIn(error: unknown): VerifyReport {
@@ -29,8 +31,9 @@ function reportLines(report: VerifyReport): Line[] {
     return [credential, notAfter, left > 0 ? formatDuration(left) : paint('red', 'expired')];
   });
   const blocks = [
-    report.state === 'changing' ? [] : table(['CHECK', 'RESULT'], checks),
+    report.state === 'changing' || report.state === 'shutdown' ? [] : table(['CHECK', 'RESULT'], checks),
     expiries.length === 0 ? [] : table(['CERTIFICATE', 'EXPIRES', 'LEFT'], expiries),
+    warningLines(report.held?.map(heldWarning)),
     problemLines(problemsIn(report)),
   ];
   return [

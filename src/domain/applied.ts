@@ -36,10 +36,20 @@ export const appliedRecordSchema = z.looseObject({
   departed: z.array(memberSchema.extend({ erased: z.boolean() })).optional(),
   /** Nodes whose old machine is out, and whose new one has not yet passed the gates. */
   replacing: z.array(z.string()).optional(),
+  /** The nodes that are out of service until they are released. */
+  held: z.array(memberSchema.extend({ since: z.string() })).optional(),
+  /** From `shutdown` until `start`, with what that has to undo: Nodes, and databases as `<namespace>/<name>`. */
+  shutdown: z.object({ since: z.string(), cordoned: z.array(z.string()), hibernated: z.array(z.string()) }).optional(),
 });
 
 export type AppliedRecord = z.output<typeof appliedRecordSchema>;
 export type AppliedMember = z.output<typeof memberSchema>;
+export type HeldNode = NonNullable<AppliedRecord['held']>[number];
+
+/** The record of a cluster that has ended. */
+export function emptied(record: AppliedRecord): AppliedRecord {
+  return { ...record, members: [], held: undefined, shutdown: undefined };
+}
 
 /** Names a cluster in place of its spec. The workflow then uses the applied spec. */
 export const clusterRefSchema = z.strictObject({

@@ -6,11 +6,10 @@ import type { RetireInput, RetireResult } from './bootstrap/retirement.js';
 import type { ClusterDiff } from './diff/values.js';
 import type { IngressResult } from './ingress/result.js';
 import type { ClusterPlan, RemovalPlan, RestorePlan } from './plan/plan.js';
-import type { DestroyInput, RemovalInput, RemoveInput, ReplaceInput } from './removal/request.js';
 import type { DestroyResult, RemoveResult, ReplaceResult } from './removal/types.js';
+import type { DestroyInput, HoldInput, RebootInput, ReleaseInput, RemovalInput, RemoveInput, ReplaceInput, ShutdownInput } from './request.js';
 import type { RestoreInput, RestoreResult } from './restore/types.js';
-import type { ApplyResult, FirstBootResult } from './results.js';
-import type { RebootInput } from './roll/request.js';
+import type { ApplyResult, FirstBootResult, PowerResult } from './results.js';
 import type { RollResult } from './roll/types.js';
 import type { SpecInput } from './spec/schema.js';
 import type { RenewResult } from './verify/lifetimes.js';
@@ -22,6 +21,10 @@ export interface Workflows {
   firstBoot: (spec: SpecInput, options?: ApplyOptions) => Promise<FirstBootResult>;
   rollConfig: (spec: SpecInput, options?: ApplyOptions) => Promise<RollResult>;
   rebootCluster: (input: RebootInput, options?: ApplyOptions) => Promise<RollResult>;
+  holdNode: (input: HoldInput, options?: ApplyOptions) => Promise<PowerResult>;
+  releaseNode: (input: ReleaseInput, options?: ApplyOptions) => Promise<PowerResult>;
+  shutdownCluster: (input: ShutdownInput, options?: ApplyOptions) => Promise<PowerResult>;
+  startCluster: (spec: SpecInput, options?: ApplyOptions) => Promise<PowerResult>;
   retireBootstrap: (input: RetireInput, options?: ApplyOptions) => Promise<RetireResult>;
   restoreCluster: (input: RestoreInput, options?: ApplyOptions) => Promise<RestoreResult>;
   planRestore: (input: RestoreInput) => Promise<RestorePlan>;
@@ -48,6 +51,10 @@ export const TAKES_LOCK = {
   firstBoot: true,
   rollConfig: true,
   rebootCluster: true,
+  holdNode: true,
+  releaseNode: true,
+  shutdownCluster: true,
+  startCluster: true,
   retireBootstrap: true,
   restoreCluster: true,
   planRestore: false,
@@ -83,5 +90,5 @@ export function erases({ type }: { type: string }): boolean {
 
 /** Whether the store has to hold the approval of such a run's plan. */
 export function isApprovedInStore({ type }: { type: string }): boolean {
-  return erases({ type }) || type === 'rebootCluster';
+  return erases({ type }) || ['rebootCluster', 'holdNode', 'shutdownCluster'].includes(type);
 }

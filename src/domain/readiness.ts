@@ -59,13 +59,13 @@ export function undeclaredWarning(node: Member, members: readonly Member[]): str
     : `${label(node)} is in the cluster but not in the spec, and was left as it is. To take it out, run: firstboot remove ${node.name}`;
 }
 
-/** What is missing from a rollout, or undefined once it is complete. */
-export function rolloutShortfall(rollout: DaemonSetRollout): string | undefined {
+/** What is missing from a rollout, or undefined once it is complete but for the `absent` nodes. */
+export function rolloutShortfall(rollout: DaemonSetRollout, absent = 0): string | undefined {
   if (!rollout.exists) return 'it does not exist';
   if (!rollout.observed) return 'its controller has not seen its latest version';
   if (rollout.desired === 0) return 'it has no pod to schedule';
-  if (rollout.updated < rollout.desired) return `${rollout.updated} of ${rollout.desired} pods are up to date`;
-  return rollout.available < rollout.desired
+  if (rollout.updated + absent < rollout.desired) return `${rollout.updated} of ${rollout.desired} pods are up to date`;
+  return rollout.available + absent < rollout.desired
     ? `${rollout.available} of ${rollout.desired} pods are available`
     : undefined;
 }

@@ -32,3 +32,15 @@ export type ApplyResult =
   | (FirstBootResult & { state: 'healthy'; roll?: RollResult; schedules: string[]; ingress?: IngressResult })
   /** A staged node has yet to reboot, so nothing was installed and the applied spec is the earlier one. */
   | { state: 'staged'; cluster: string; roll: RollResult; notInstalled: string[]; warnings?: string[] };
+
+export type PowerAction = 'held' | 'off' | 'released' | 'started';
+
+/** The result of holdNode, releaseNode, shutdownCluster and startCluster. */
+export interface PowerResult {
+  cluster: string;
+  /** The nodes that it has acted on. A node that is `off` after a hold is held too. */
+  nodes: (NodeRef & { action: PowerAction })[];
+  /** The backup that it took. */
+  snapshot?: string | undefined;
+  warnings?: string[];
+}

@@ -1,19 +1,11 @@
 // What a run waits for between two turns: the gates, and its window.
 import { sleep } from '@temporalio/workflow';
 import { WINDOW_PHASE } from '../domain/approval.js';
-import { toMs } from '../domain/duration.js';
-import { DEFAULT_GATE_TIMEOUT, DEFAULT_SOAK } from '../domain/gates/judge.js';
+import { gateBudget } from '../domain/gates/judge.js';
 import { invalidSpec } from '../domain/spec/parse.js';
-import type { Spec } from '../domain/spec/schema.js';
 import { fits } from './children.js';
 import { withoutLock } from './run/lock.js';
 import { Walk } from './walk.js';
-
-/** The gates' own budget, a soak and the wait for a regression to mend all fit in this. */
-export function gateBudget({ timeouts, roll }: Spec): string {
-  const parts = [timeouts.gate ?? DEFAULT_GATE_TIMEOUT, timeouts.cni, roll.drainTimeout, roll.soak ?? DEFAULT_SOAK];
-  return `${parts.reduce((sum, it) => sum + toMs(it), 0)}ms`;
-}
 
 /** Waits until the cluster has all that it had before the last turn. */
 export async function settle(walk: Walk, step = walk.unsettled): Promise<void> {

@@ -3,7 +3,7 @@ import type { PlanOutcome } from '../activities/plan.js';
 import { type ApplyOptions, parseApplyOptions } from '../domain/approval.js';
 import { isGated } from '../domain/gates/steps.js';
 import { beyond, stalePlanProblem } from '../domain/plan/held.js';
-import { type CommandRequest, isErasing } from '../domain/plan/plan.js';
+import { type CommandRequest, isErasing, isPowering } from '../domain/plan/plan.js';
 import { isChange } from '../domain/plan/steps.js';
 import type { Problem } from '../domain/problems.js';
 import { Approval } from './approval.js';
@@ -103,8 +103,9 @@ export function changing<Input, Result extends { warnings?: string[] }>(
         change.audit.note('plan', plan.digest);
         change.audit.begin(plan);
         const walk = new Walk(change, pause, plan, version);
-        // A cluster that lacks a machine, or its data, does not wait.
-        const mayWait = !isErasing(plan.command) || (plan.command === 'remove' && plan.steps.some(isGated));
+        // A cluster that lacks a machine, its data or its power does not wait.
+        const urgent = isErasing(plan.command) || isPowering(plan.command);
+        const mayWait = !urgent || (['remove', 'hold'].includes(plan.command) && plan.steps.some(isGated));
         if (options.ignoreWindow || !change.spec.roll.window || !mayWait) walk.ignoreWindow();
         await takeSteps(walk).catch((error: unknown) => {
           // The cluster itself is right where only its routes are not, so that failure carries the result.

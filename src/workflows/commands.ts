@@ -1,35 +1,20 @@
 // The workflows that plan a change to a cluster, or make it. They differ only in their request and their result.
 import { parseRetireInput, type RetireInput } from '../domain/bootstrap/retirement.js';
 import type { AnyPlan, ClusterPlan, CommandRequest, RemovalPlan, RestorePlan } from '../domain/plan/plan.js';
-import {
-  type DestroyInput,
-  parseRemovalInput,
-  parseRequest,
-  type RemovalInput,
-  type RemoveInput,
-  type ReplaceInput,
-} from '../domain/removal/request.js';
+import { type InputOf, parseRemovalInput, parseRequest, type RemovalInput, type Request } from '../domain/request.js';
 import { parseRestoreInput, type RestoreInput } from '../domain/restore/types.js';
-import { parseRebootInput, type RebootInput } from '../domain/roll/request.js';
 import { parseSpec } from '../domain/spec/parse.js';
 import type { SpecInput } from '../domain/spec/schema.js';
 import { changing, makePlan } from './changing.js';
-import {
-  applyResult,
-  bootResult,
-  destroyResult,
-  rebootResult,
-  removeResult,
-  replaceResult,
-  restoreResult,
-  retireResult,
-  rollResult,
-} from './results.js';
+import { applyResult, bootResult, destroyResult, powerResult, rebootResult, removeResult, replaceResult, restoreResult, retireResult, rollResult } from './results.js';
 import { withRun } from './run/run.js';
 
 const ofSpec =
-  (command: 'apply' | 'install' | 'update') =>
+  (command: 'apply' | 'install' | 'update' | 'start') =>
   (input: SpecInput): CommandRequest => ({ command, spec: parseSpec(input) });
+const withOptions =
+  <Name extends Request['command']>(command: Name) =>
+  (input: InputOf<Name>): CommandRequest => ({ command, ...parseRequest(command, input) }) as CommandRequest;
 const restoreRequest = (input: RestoreInput): CommandRequest => ({ command: 'restore', ...parseRestoreInput(input) });
 
 /** Brings a cluster to its spec from wherever it is. */
@@ -42,28 +27,27 @@ export const firstBoot = changing(ofSpec('install'), bootResult);
 export const rollConfig = changing(ofSpec('update'), rollResult);
 
 /** Gives nodes their turn, with no config sent. */
-export const rebootCluster = changing(
-  (input: RebootInput) => ({ command: 'reboot', ...parseRebootInput(input) }),
-  rebootResult,
-);
+export const rebootCluster = changing(withOptions('reboot'), rebootResult);
+
+/** Drains a node, and takes it out of service until it is released. */
+export const holdNode = changing(withOptions('hold'), powerResult);
+
+export const releaseNode = changing(withOptions('release'), powerResult);
+
+/** Powers the cluster off, in order. */
+export const shutdownCluster = changing(withOptions('shutdown'), powerResult);
+
+/** Awaits the machines, and undoes what `shutdownCluster` did. */
+export const startCluster = changing(ofSpec('start'), powerResult);
 
 /** Takes out a node that the spec no longer declares. */
-export const removeNode = changing(
-  (input: RemoveInput) => ({ command: 'remove', ...parseRequest('remove', input) }),
-  removeResult,
-);
+export const removeNode = changing(withOptions('remove'), removeResult);
 
 /** Retires a declared node's old machine, dead or alive, and installs the one that is declared now. */
-export const replaceNode = changing(
-  (input: ReplaceInput) => ({ command: 'replace', ...parseRequest('replace', input) }),
-  replaceResult,
-);
+export const replaceNode = changing(withOptions('replace'), replaceResult);
 
 /** Returns every machine to maintenance mode, and retires the ledger record. Keys, backups and audit records stay. */
-export const destroyCluster = changing(
-  (input: DestroyInput) => ({ command: 'destroy', ...parseRequest('destroy', input) }),
-  destroyResult,
-);
+export const destroyCluster = changing(withOptions('destroy'), destroyResult);
 
 /** Brings etcd back from a backup. */
 export const restoreCluster = changing(restoreRequest, restoreResult);

@@ -9,6 +9,10 @@ export const applyCluster = lazily(async () => (await import('./commands.js')).a
 export const firstBoot = lazily(async () => (await import('./commands.js')).firstBoot);
 export const rollConfig = lazily(async () => (await import('./commands.js')).rollConfig);
 export const rebootCluster = lazily(async () => (await import('./commands.js')).rebootCluster);
+export const holdNode = lazily(async () => (await import('./commands.js')).holdNode);
+export const releaseNode = lazily(async () => (await import('./commands.js')).releaseNode);
+export const shutdownCluster = lazily(async () => (await import('./commands.js')).shutdownCluster);
+export const startCluster = lazily(async () => (await import('./commands.js')).startCluster);
 export const removeNode = lazily(async () => (await import('./commands.js')).removeNode);
 export const replaceNode = lazily(async () => (await import('./commands.js')).replaceNode);
 export const destroyCluster = lazily(async () => (await import('./commands.js')).destroyCluster);

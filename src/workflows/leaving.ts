@@ -1,14 +1,15 @@
 // The steps that take machines out.
+import { gateBudget } from '../domain/gates/judge.js';
 import { isGated } from '../domain/gates/steps.js';
 import type { LeaveStep } from '../domain/plan/steps.js';
 import { label, nodeProblem, type Problem, ProblemError, throwIfAny } from '../domain/problems.js';
-import { awaitWindow, gateBudget } from './between.js';
+import { OUTCOMES } from '../domain/removal/action.js';
+import { awaitWindow } from './between.js';
 import { awaitGates, nodeChild } from './children.js';
+import type { leaveNode } from './node.js';
 import { allEnded, failureOf, problemsOf } from './run/failures.js';
 import { stepsFromHere, turnOf } from './turns.js';
 import { Walk } from './walk.js';
-import { OUTCOMES } from '../domain/removal/action.js';
-import type { leaveNode } from './node.js';
 
 /** Takes one machine out of a cluster that stays, and out of the records. */
 export async function leave(walk: Walk, step: LeaveStep): Promise<number | void> {

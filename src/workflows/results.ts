@@ -7,7 +7,7 @@ import { listOf } from '../domain/problems.js';
 import { departedNode, leftoverWarnings } from '../domain/removal/action.js';
 import type { Departure, DestroyResult, RemoveResult, ReplaceResult } from '../domain/removal/types.js';
 import type { RestoreResult } from '../domain/restore/types.js';
-import type { ApplyResult, FirstBootResult } from '../domain/results.js';
+import type { ApplyResult, FirstBootResult, PowerResult } from '../domain/results.js';
 import type { RollResult } from '../domain/roll/types.js';
 import { Walk } from './walk.js';
 
@@ -36,7 +36,7 @@ function rolled({ first, changed, done }: Walk): RollResult {
   const nodes = first.nodes.map(({ name, address, state }) => ({
     name,
     address,
-    action: changed.get(name) ?? (state === 'configured' ? 'unchanged' : 'skipped'),
+    action: changed.get(name) ?? (state === 'configured' || state === 'held' ? 'unchanged' : 'skipped'),
   }));
   const staged = nodes.filter(({ action }) => action === 'staged').map(({ name }) => name);
   const reboot = `Staged, and not converged before a reboot: ${listOf(staged)}. To reboot them in order, set their mode to reboot and run: firstboot up`;
@@ -63,7 +63,15 @@ export function rollResult(walk: Walk): RollResult {
 export function rebootResult(walk: Walk): RollResult {
   const { nodes, cluster, warnings = [] } = rolled(walk);
   const behind = walk.first.notUpgraded ?? [];
-  return { cluster, nodes, converged: behind.length === 0, ...warned([...warnings, ...behind]) };
+  return { cluster, nodes, converged: behind.length === 0, ...warned([...warnings, ...walk.warnings, ...behind]) };
+}
+
+export function powerResult({ first, powered, done, warnings }: Walk): PowerResult {
+  const nodes = first.nodes.flatMap(({ name, address }) => {
+    const action = powered.get(name);
+    return action ? { name, address, action } : [];
+  });
+  return { cluster: first.cluster, nodes, snapshot: done.snapshot, ...warned([...first.warnings, ...warnings]) };
 }
 
 export function bootResult({ first, installed, done, warnings }: Walk): FirstBootResult {

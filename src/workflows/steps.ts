@@ -1,19 +1,21 @@
 // How each kind of step is taken, and the one loop that takes them.
 import { toMs } from '../domain/duration.js';
+import { gateBudget } from '../domain/gates/judge.js';
 import { titleOf } from '../domain/plan/describe.js';
 import { explainStop } from '../domain/plan/loss.js';
 import type { PlanStep, StepOf } from '../domain/plan/steps.js';
-import { listOf, throwIfAny } from '../domain/problems.js';
+import { label, listOf, throwIfAny } from '../domain/problems.js';
 import { undeclaredWarning } from '../domain/readiness.js';
 import type { Spec } from '../domain/spec/schema.js';
 import { controlPlanesOf, membersOf } from '../domain/spec/views.js';
 import { PULLS_AT_ONCE } from '../domain/upgrade/steps.js';
 import { awaitWindow, settle } from './between.js';
+import { awaitGates } from './children.js';
 import { leave, resetAll } from './leaving.js';
 import { TRANSFER_BUDGET } from './run/activity.js';
 import { failureOf, problemsOf, together } from './run/failures.js';
 import type { ShownActivity } from './run/run.js';
-import { provision, updateNodes, upgradeKubernetes } from './turns.js';
+import { provision, turnOf, updateNodes, upgradeKubernetes } from './turns.js';
 import { Walk } from './walk.js';
 
 /** A DaemonSet replaces its pods one at a time. */
@@ -89,10 +91,11 @@ async function passClosingGates(walk: Walk, { gates, voters }: StepOf<'gates'>):
     await walk.act('checkHealth', shown(walk, 'health', 'talosctl health', timeouts.health, 'Run talosctl health'), {
       undeclared,
     });
-    done.healthy = true;
-    warnings.push(...undeclared.map((node) => undeclaredWarning(node, membersOf(spec))));
-    for (const { name } of spec.nodes) run.node(name, 'healthy');
   }
+  if (!gates.includes('cni')) return;
+  done.healthy = true;
+  warnings.push(...(done.undeclared ?? []).map((node) => undeclaredWarning(node, membersOf(spec))));
+  for (const { name, state } of walk.plan.nodes) if (state !== 'held') run.node(name, 'healthy');
 }
 
 /** A step that takes its neighbours with it, or plans again, returns the index to go on at. */
@@ -112,6 +115,34 @@ const STEPS: { [Kind in PlanStep['kind']]: Take<Kind> } = {
   reset: resetAll,
   gates: passClosingGates,
   settle: (walk) => settle(walk, walk.index),
+  async hold(walk, step, { reach }): Promise<number | void> {
+    const { run, spec } = walk;
+    const { name } = step.node;
+    if (step.running) {
+      if (await awaitWindow(walk)) return 0;
+      await awaitGates(run, turnOf(walk, walk.index, step.node), gateBudget(spec));
+    }
+    await walk.act('recordHold', shown(walk, 'holding', "etcd's quorum", reach, `Record that ${label(step.node)} is held`));
+    await walk.act('drainHeld', { ...shown(walk, undefined, 'its pods to leave', spec.roll.drainTimeout), node: name });
+    walk.note([step.node], 'held');
+  },
+  async quiesce(walk) {
+    const budget = `${toMs(walk.spec.roll.drainTimeout) + toMs(walk.spec.timeouts.reach)}ms`;
+    walk.warnings.push(...(await walk.act('quiesce', shown(walk, 'stopping', 'the pods that use volumes to end', budget))));
+  },
+  async powerOff(walk, { nodes }, { converge }) {
+    await walk.act('powerOff', shown(walk, 'powering off', 'the machines to be off', converge));
+    walk.note(nodes, 'off');
+  },
+  awaitMachines: (walk, _, { converge }) => walk.act('awaitMachines', shown(walk, 'nodes', 'the machines to be on', converge)),
+  async release(walk, { nodes }, { converge, cni }) {
+    await walk.act('releaseHeld', shown(walk, 'releasing', 'its Node to be Ready', `${toMs(converge) + toMs(cni)}ms`));
+    walk.note(nodes, 'released');
+  },
+  async resume(walk, { nodes }, { converge, cni }) {
+    await walk.act('resume', shown(walk, 'resuming', 'every kubelet', `${toMs(converge) + toMs(cni)}ms`));
+    walk.note(nodes, 'started');
+  },
   async planAgain(walk) {
     await walk.planAgain();
     return 0;

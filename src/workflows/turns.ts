@@ -1,34 +1,16 @@
 // The steps in which each node has a turn of its own, as a child.
 import { CancellationScope, isCancellation, sleep, workflowInfo } from '@temporalio/workflow';
+import { gateBudget } from '../domain/gates/judge.js';
 import { isGated } from '../domain/gates/steps.js';
 import { groupsOf } from '../domain/group.js';
 import type { Hardware } from '../domain/identity.js';
 import { hardwareIn } from '../domain/plan/members.js';
 import { isErasing } from '../domain/plan/plan.js';
-import {
-  type AwaitStep,
-  type InstallStep,
-  type PlanStep,
-  type StageStep,
-  stepNode,
-  type StepNode,
-  type UpdateStep,
-} from '../domain/plan/steps.js';
+import { type AwaitStep, type InstallStep, type PlanStep, type StageStep, stepNode, type StepNode, type UpdateStep } from '../domain/plan/steps.js';
 import { listOf, type Problem, throwIfAny } from '../domain/problems.js';
 import { chunks } from '../domain/roll/order.js';
-import { awaitWindow, gateBudget, settle } from './between.js';
-import {
-  BEHIND_CONTROL_PLANES,
-  changeBatches,
-  type Changed,
-  type changeGroup,
-  CROWD,
-  executeOwnChild,
-  nodeWorkflowId,
-  type Outcome,
-  provisionChild,
-  type provisionGroup,
-} from './children.js';
+import { awaitWindow, settle } from './between.js';
+import { BEHIND_CONTROL_PLANES, changeBatches, type Changed, type changeGroup, CROWD, executeOwnChild, nodeWorkflowId, type Outcome, provisionChild, type provisionGroup } from './children.js';
 import type { ChangeTurn, InstallTurn, Turn } from './node.js';
 import { allEnded, problemsOf } from './run/failures.js';
 import { Walk } from './walk.js';

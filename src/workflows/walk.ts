@@ -1,14 +1,15 @@
 // A run's place in its plan, and what it has done so far.
 import { CancellationScope } from '@temporalio/workflow';
 import type { ActivityInput, ActivityOutput, MoreInput, StepActivity } from '../activities/index.js';
+import { heldWarning } from '../domain/hold.js';
 import type { IngressResult } from '../domain/ingress/result.js';
 import type { AnyPlan } from '../domain/plan/plan.js';
 import { type PlanStep, stepsOf } from '../domain/plan/steps.js';
 import { type Problem, throwIfAny } from '../domain/problems.js';
-import type { BootstrapOutcome, KubeconfigSummary } from '../domain/results.js';
+import type { BootstrapOutcome, KubeconfigSummary, PowerAction } from '../domain/results.js';
 import type { RollAction } from '../domain/roll/types.js';
 import type { Spec } from '../domain/spec/schema.js';
-import type { Member } from '../domain/spec/views.js';
+import type { Member, NodeRef } from '../domain/spec/views.js';
 import type { Pace } from './children.js';
 import { Pause } from './pause.js';
 import { Audit } from './run/audit.js';
@@ -47,6 +48,7 @@ export class Walk implements Change {
   /** The nodes that have taken their first config, and what has become of each that was to get another. */
   readonly installed = new Set<string>();
   readonly changed = new Map<string, RollAction>();
+  readonly powered = new Map<string, PowerAction>();
   /** The backups of what a restore has replaced. */
   readonly saved = new Set<string>();
   /** Until when turns may begin, and the longest that one has taken. */
@@ -61,11 +63,12 @@ export class Walk implements Change {
     this.first = plan;
     this.plan = plan;
     this.#begin(version);
+    this.warnings.push(...plan.nodes.filter(({ state }) => state === 'held').map(heldWarning));
     const waitedFor = new Set(stepsOf(plan.steps, 'install', 'repair', 'await').map(({ node }) => node.name));
     for (const { name, state, action } of plan.nodes) {
       if (waitedFor.has(name)) continue;
       const settled =
-        state === 'configured' ? action === 'none' && 'unchanged' : plan.command === 'update' && 'skipped';
+        state === 'held' ? 'held' : state === 'configured' ? action === 'none' && 'unchanged' : plan.command === 'update' && 'skipped';
       if (!settled) continue;
       run.node(name, settled);
       audit.node(name, { action: settled });
@@ -74,6 +77,15 @@ export class Walk implements Change {
 
   get step(): PlanStep | undefined {
     return this.plan.steps[this.index];
+  }
+
+  /** Shows and records what has become of these nodes. */
+  note(nodes: readonly NodeRef[], action: PowerAction): void {
+    for (const { name } of nodes) {
+      this.powered.set(name, action);
+      this.run.node(name, action);
+      this.audit.node(name, { action });
+    }
   }
 
   /** For what must not stop halfway, or must not wait at all. */

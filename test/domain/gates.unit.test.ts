@@ -15,7 +15,7 @@ const next = (name: string, own: object = {}) => ({
   leaves: false,
 });
 const held = (health: object, nodes = [next('w1')], roll = {}) =>
-  objections({ health: { ...NONE, ...health }, last: undefined, returned: [] }, roll, nodes).map(
+  objections({ health: { ...NONE, ...health }, held: [], last: undefined, returned: [] }, roll, nodes).map(
     ({ reason }) => reason,
   );
 const volume = (state: string, robustness: string, replicas: Record<string, string>) => ({
@@ -132,7 +132,7 @@ describe('random rolls over replicated volumes, with a release that may be bad',
       const holds = () =>
         gates &&
         objections(
-          { health: health(), last, returned },
+          { health: health(), held: [], last, returned },
           {},
           batch.map((it) => next(it)),
         ).length > 0;

@@ -8,7 +8,7 @@ import { decideRemoval } from '../../src/domain/removal/decide.js';
 import { nodesOf } from '../../src/domain/removal/presence.js';
 import { decideLeave } from '../../src/domain/removal/quorum.js';
 import { withDeparted } from '../../src/domain/removal/record.js';
-import { parseRemovalInput } from '../../src/domain/removal/request.js';
+import { parseRemovalInput } from '../../src/domain/request.js';
 import type { Presence } from '../../src/domain/removal/types.js';
 import { parseSpec } from '../../src/domain/spec/parse.js';
 

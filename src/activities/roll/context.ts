@@ -12,16 +12,7 @@ import type { Gates } from '../../domain/plan/plan.js';
 import { type StageStep, stepsOf, type UpdateStep } from '../../domain/plan/steps.js';
 import { nodeProblem, ProblemError } from '../../domain/problems.js';
 import { declaredNode } from '../../domain/removal/candidates.js';
-import { quorumRisk } from '../../domain/roll/quorum.js';
-import {
-  expectedFor,
-  type Notes,
-  openPart,
-  type RollRecord,
-  type Sent,
-  sentFor,
-  upgradeToKeep,
-} from '../../domain/roll/record.js';
+import { expectedFor, type Notes, openPart, type RollRecord, type Sent, sentFor, upgradeToKeep } from '../../domain/roll/record.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { type Member, memberOf, type NodeRef } from '../../domain/spec/views.js';
 import { imagesOf } from '../../domain/upgrade/components.js';
@@ -29,7 +20,7 @@ import { holdBack } from '../../domain/upgrade/software.js';
 import { talosctlOn } from '../../domain/verify/report.js';
 import type { StepRef } from '../authority.js';
 import { type Cluster, dial, type PlannedCluster, withShortCalls } from '../cluster.js';
-import { countVotes, guardedCall, rebootMayArrive } from '../guard.js';
+import { guardedCall, guardQuorum, rebootMayArrive } from '../guard.js';
 import { documentsOf, type NodeState, type NotRunning, readNodeState } from '../machine.js';
 import { hardwareOf, IDENTITY } from '../resources.js';
 import { stopwatch } from '../runtime/context.js';
@@ -255,20 +246,10 @@ export function checkApproval({ node, state, from, to, reboot }: NodeContext, re
   if (problem) throw new ProblemError(problem);
 }
 
-async function guardQuorum(
-  { cluster, spec, node, state, target, controlPlanes }: NodeContext,
-  down: boolean,
-): Promise<Wait | undefined> {
+async function guardVote({ cluster, node, state, target, controlPlanes }: NodeContext, down: boolean): Promise<Wait | undefined> {
   if (node.role !== 'controlplane' || (!down && !state.etcdMember)) return undefined;
   const own = { name: node.name, address: target.address };
-  const { evidence, budget } = await countVotes(
-    cluster,
-    own,
-    controlPlanes.map((it) => (it.name === node.name ? own : it)),
-  );
-  const risk = quorumRisk(own, evidence, { down, allowDowntime: spec.roll.allowDowntime });
-  if (risk?.final) throw new ProblemError(risk.problem);
-  return risk && { budget, phase: 'guarding', reason: risk.reason, timeout: () => risk.problem };
+  return guardQuorum(cluster, own, controlPlanes.map((it) => (it.name === node.name ? own : it)), down);
 }
 
 export interface RollCall<T> {
@@ -289,7 +270,7 @@ export async function callNode<T>(
   const { cluster } = context;
   const age = vote === 'kept' ? undefined : stopwatch(cluster);
   const upgrade = upgradeToKeep(context.state, true);
-  let held = (vote === 'kept' ? undefined : await guardQuorum(context, vote === 'lost')) ?? (await prepare?.());
+  let held = (vote === 'kept' ? undefined : await guardVote(context, vote === 'lost')) ?? (await prepare?.());
   if (held) return held;
   const result = await guardedCall(cluster, {
     age,

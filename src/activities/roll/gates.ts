@@ -5,22 +5,12 @@ import { readClusterUid } from '../../adapters/kubernetes/reads.js';
 import { turnRecord } from '../../adapters/store/catalog.js';
 import { formatDuration, toMs } from '../../domain/duration.js';
 import type { Objection } from '../../domain/gates/health.js';
-import {
-  DEFAULT_GATE_TIMEOUT,
-  DEFAULT_SOAK,
-  describeObjections,
-  type GateLook,
-  gateProblems,
-  isDown,
-  isSkipped,
-  lastCopyProblems,
-  type NextNode,
-  type NodeObjection,
-  objections,
-} from '../../domain/gates/judge.js';
+import { DEFAULT_GATE_TIMEOUT, DEFAULT_SOAK, describeObjections, type GateLook, gateProblems, isDown, isSkipped, lastCopyProblems, type NextNode, type NodeObjection, objections } from '../../domain/gates/judge.js';
 import { type GatedStep, gatedWith, isGated, nextNode } from '../../domain/gates/steps.js';
 import type { TurnRecord } from '../../domain/gates/turn.js';
 import { groupsOf } from '../../domain/group.js';
+import { holdOf, kubernetesNamesOf } from '../../domain/hold.js';
+import { unreachableProblem } from '../../domain/plan/nodes.js';
 import { type PlanStep, stepNode, stepsOf } from '../../domain/plan/steps.js';
 import { label, listOf, type Problem, throwIfAny } from '../../domain/problems.js';
 import { type KubernetesNode, matchNodes } from '../../domain/readiness.js';
@@ -46,7 +36,7 @@ export async function lookAtGates(
   const { spec } = cluster;
   const last = record?.state === 'open' && record.kubeSystemUid === uid ? record : undefined;
   const { declared } = matchNodes(
-    membersOf(spec).filter(({ name }) => last?.nodes[name]?.before),
+    membersOf(spec).filter((it) => last?.nodes[it.name]?.before && !holdOf(cluster.held, it)),
     nodes,
   );
   const [health, returned] = await Promise.all([
@@ -57,7 +47,7 @@ export async function lookAtGates(
       declared.map(({ member, node }) => ({ node: stepNode(member), own: node })),
     ),
   ]);
-  return { health, last, returned };
+  return { health, held: kubernetesNamesOf(cluster.held), last, returned };
 }
 
 /** The Ceph clusters whose status is no newer than this activity's first look, which came after the last turn. */
@@ -173,15 +163,14 @@ export function passGates(
       it.kind === 'update' && !it.movesFrom && own?.ready ? { node: it.node, own } : [],
     );
     const found = await readInventories(cluster, api, compared);
-    const unread = found.flatMap(({ node, now }): Objection[] =>
-      typeof now === 'string' ? [{ gate: 'regressions', reason: `${label(node)} cannot be read: ${now}` }] : [],
-    );
-    // A node that stays silent is met by its own turn, which can tell why.
-    if (
-      unread.length > 0 &&
-      cluster.now() < Number((cluster.memo['unreadAt'] ??= cluster.now())) + toMs(spec.timeouts.call)
-    )
-      return waitFor(unread, last);
+    // Without what it has now, nothing could tell what its turn has cost it.
+    const [unread] = found.flatMap(({ node, now }) => (typeof now === 'string' ? { node, now } : []));
+    if (unread) {
+      const since = Number((cluster.memo['unreadAt'] ??= cluster.now())) - cluster.startedAt;
+      const reason = `${label(unread.node)} to tell what works on it: ${unread.now}`;
+      const within = `${since + toMs(spec.timeouts.reach)}ms`;
+      return { phase: 'gates', reason, budget: within, timeout: () => unreachableProblem(unread.node, unread.now) };
+    }
     const next = nextRecord(cluster, seen, found, turn);
     const state = Object.keys(next.nodes).length > 0 ? 'open' : 'closed';
     const kept = state === 'open' ? next : { ...next, available: {} };

@@ -4,38 +4,25 @@ import { type NodeObject, readNode, setCordon } from '../../adapters/kubernetes/
 import { nodesBehind } from '../../domain/etcd.js';
 import { matchNodes } from '../../domain/readiness.js';
 import { expectedFor, owedInstaller, pendingAction, sentFor } from '../../domain/roll/record.js';
+import type { Member } from '../../domain/spec/views.js';
 import { releaseOf } from '../../domain/upgrade/installer.js';
 import { talosctlOn } from '../../domain/verify/report.js';
-import { askKubernetes } from '../cluster.js';
+import { askKubernetes, type Cluster } from '../cluster.js';
 import { gatherEvidence } from '../evidence.js';
 import { drain } from '../guard.js';
 import { readNodesOf } from '../health/nodes.js';
 import { confirmLock } from '../lock.js';
 import type { Look, Wait } from '../runtime/poll.js';
 import { awaitStaticPods } from '../upgrade/expected.js';
-import {
-  callIsDue,
-  type ChangeJob,
-  checkApproval,
-  checkMachine,
-  type NodeContext,
-  pollNode,
-  waitFor,
-  writeRecord,
-} from './context.js';
+import { callIsDue, type ChangeJob, checkApproval, checkMachine, type NodeContext, pollNode, waitFor, writeRecord } from './context.js';
 import { awaitMovedVolumes } from './inventory.js';
 import { checkOnlyReboots, wrongConfigAfterReboot } from './send.js';
 
-async function findNode(
-  api: KubernetesApi,
-  { cluster, spec, node, kubernetesName }: NodeContext,
-  afresh: boolean,
-): Promise<KubernetesAnswer<NodeObject | undefined>> {
-  if (kubernetesName !== undefined && !afresh) {
-    const known = await readNode(api, kubernetesName);
-    if (!known.ok || known.value) return known;
-  }
-  const all = await readNodesOf(cluster, spec, api, [node]);
+/** A node's Node, by the name that it is `known` to have had, or else by its address. */
+export async function findNode(cluster: Cluster, api: KubernetesApi, node: Member, known?: string): Promise<KubernetesAnswer<NodeObject | undefined>> {
+  const named = known === undefined ? undefined : await readNode(api, known);
+  if (named && (!named.ok || named.value)) return named;
+  const all = await readNodesOf(cluster, cluster.spec, api, [node]);
   if (!all.ok) return all;
   const name = matchNodes([node], all.value).declared[0]?.node?.name;
   return name === undefined ? { ok: true, value: undefined } : readNode(api, name);
@@ -57,7 +44,7 @@ export function drainNode(job: ChangeJob): Promise<void> {
     return (
       (stored.value?.state === 'open' ? undefined : await writeRecord(context, undefined)) ??
       askKubernetes(cluster, async (api) => {
-        const drained = await drain(cluster, api, { node, found: await findNode(api, context, false) }, wait);
+        const drained = await drain(cluster, api, { node, found: await findNode(job.cluster, api, job.node, job.kubernetesName) }, wait);
         return 'done' in drained ? awaitMovedVolumes(job, api) : drained;
       })
     );
@@ -74,7 +61,7 @@ function lookForReady(context: NodeContext): Promise<Look<{ cordoned: boolean }>
     const lags = (it: NodeObject): boolean => kubelet !== undefined && releaseOf(it.kubeletVersion) !== kubelet;
     const isBack = (it: NodeObject | undefined): boolean =>
       it?.ready === true && !lags(it) && (state.bootId === undefined || it.bootId === state.bootId);
-    const known = await findNode(api, context, false);
+    const known = await findNode(cluster, api, node, context.kubernetesName);
     if (!known.ok) {
       const mayBeCordoned = node.role === 'worker' || drain;
       return gates.apiDown && !mayBeCordoned
@@ -83,7 +70,7 @@ function lookForReady(context: NodeContext): Promise<Look<{ cordoned: boolean }>
     }
     if (gates.ready && !isBack(known.value)) {
       // A new hostname is a new Node, which only the list of all shows.
-      const renamed = known.value && mayBeRenamed ? await findNode(api, context, true) : undefined;
+      const renamed = known.value && mayBeRenamed ? await findNode(cluster, api, node) : undefined;
       if (!known.value) return waiting('its Node to register');
       const news = lags(known.value) ? `the kubelet ${kubelet}` : 'the new boot';
       if (!renamed?.ok || !isBack(renamed.value))
@@ -138,7 +125,7 @@ export function awaitNode(job: ChangeJob): Promise<{ cordoned: boolean }> {
 export function uncordonNode(job: ChangeJob): Promise<void> {
   return pollNode(job, (context) =>
     askKubernetes(job.cluster, async (api): Promise<Look<void>> => {
-      const found = await findNode(api, context, false);
+      const found = await findNode(job.cluster, api, job.node, job.kubernetesName);
       await confirmLock(job.cluster);
       const lifted = found.ok && found.value?.cordonedByUs ? await setCordon(api, found.value, false) : found;
       if (!lifted.ok) return waitFor(job, 'converge', 'uncordoning', `Kubernetes to uncordon it: ${lifted.reason}`);

@@ -2,7 +2,7 @@ import type { EtcdProgress } from '../../adapters/talos/etcd-progress.js';
 import type { TalosCredentials } from '../../adapters/talos/port.js';
 import { at } from '../../domain/config/tree.js';
 import type { Spec } from '../../domain/spec/schema.js';
-import { type Member, memberOf } from '../../domain/spec/views.js';
+import { type Member, memberOf, membersOf } from '../../domain/spec/views.js';
 import { etcdFindings, type EtcdView } from '../../domain/verify/etcd.js';
 import { blockedBy, failed, type Finding, nodeFinding, talosctlOn } from '../../domain/verify/report.js';
 import { controlTarget } from '../cluster.js';
@@ -75,7 +75,7 @@ export async function checkEtcd(
       ),
     );
     return etcdFindings(
-      controlPlanes.map(({ member }) => member),
+      membersOf(spec).filter(({ role }) => role === 'controlplane'),
       views,
     );
   };

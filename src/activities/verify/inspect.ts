@@ -1,23 +1,15 @@
-import { readAppliedSpec } from '../../adapters/store/prepared.js';
+import { appliedRecord } from '../../adapters/store/catalog.js';
+import type { AppliedRecord, HeldNode } from '../../domain/applied.js';
 import { same } from '../../domain/config/diff.js';
 import { toMs } from '../../domain/duration.js';
+import { heldNodes } from '../../domain/hold.js';
 import { labelsOf } from '../../domain/labels.js';
+import { appliedSpec } from '../../domain/plan/finish.js';
 import { label, listOf } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { coreOf } from '../../domain/spec/views.js';
 import { identityFindings } from '../../domain/verify/cluster.js';
-import {
-  blockedBy,
-  changingReport,
-  type CheckName,
-  checksOf,
-  failed,
-  type Finding,
-  reportOf,
-  resultOf,
-  unknown,
-  type VerifyReport,
-} from '../../domain/verify/report.js';
+import { blockedBy, changingReport, type CheckName, checksOf, failed, type Finding, reportOf, resultOf, shutdownReport, unknown, type VerifyReport } from '../../domain/verify/report.js';
 import { versionsOf } from '../../domain/verify/versions.js';
 import { checkBackups } from '../backup/verify.js';
 import { withNodeReports } from '../health/node-report.js';
@@ -69,7 +61,7 @@ function checkIdentity(
   return checking(step, 'the ledger', async () => identityFindings(await readLedger(step, { cluster, idHash }), uid));
 }
 
-async function runChecks(step: ActivityContext, spec: Spec, deadline: number): Promise<VerifyReport> {
+async function runChecks(step: ActivityContext, spec: Spec, held: readonly HeldNode[], deadline: number): Promise<VerifyReport> {
   const ingress = checkIngress(step, spec);
   const backups = checkBackups(step, spec);
   // Their failures are met where they are awaited, which a failure before that never reaches.
@@ -77,8 +69,8 @@ async function runChecks(step: ActivityContext, spec: Spec, deadline: number): P
   const { talosconfig, kubeconfig, ...inputs } = await readInputs(step, coreOf(spec));
   step.waiting({ reason: `${spec.nodes.length} nodes and Kubernetes to answer` });
   const [visited, cluster, returned] = await Promise.all([
-    talosconfig.ok ? visitNodes(step, spec, talosconfig.value.credentials) : unvisited(spec, talosconfig.finding),
-    viewKubernetes(step, spec, kubeconfig),
+    talosconfig.ok ? visitNodes(step, spec, talosconfig.value.credentials, held) : unvisited(spec, talosconfig.finding),
+    viewKubernetes(step, spec, kubeconfig, held),
     talosconfig.ok
       ? checking(step, 'the machines that have left', () => findReturned(step, spec, talosconfig.value.credentials))
       : [],
@@ -105,9 +97,11 @@ async function runChecks(step: ActivityContext, spec: Spec, deadline: number): P
   ]);
 
   const wouldWait = nodes.length > 0 || [...etcd, ...cluster.kubernetes].some(({ outcome }) => outcome === 'fail');
+  // `talosctl health` cannot leave a node out.
+  const checks = checksOf(spec).filter((check) => check !== 'health' || held.length === 0);
   const health = !talosconfig.ok
     ? nodes
-    : wouldWait
+    : wouldWait || !checks.includes('health')
       ? [HEALTH_NOT_RUN]
       : await checking(step, 'talosctl health', () =>
           checkTalosHealth(step, spec, talosconfig.value.credentials, deadline, cluster.nodes),
@@ -122,7 +116,7 @@ async function runChecks(step: ActivityContext, spec: Spec, deadline: number): P
   const { backup, findings: ofBackups } = await backups;
   const [config, ofVersions] = [
     visits.flatMap((visit) => visit.config),
-    await checkVersions(step, spec, visits, cluster),
+    await checkVersions(step, spec, visits, cluster, held.length > 0),
   ];
   const ahead = config.length + ofVersions.length > 0 ? await changedSoFar(step, spec) : [];
   const unexplained = ({ node, outcome }: Finding): boolean =>
@@ -144,24 +138,29 @@ async function runChecks(step: ActivityContext, spec: Spec, deadline: number): P
   const report = reportOf(
     spec.cluster,
     step.startedAt,
-    checksOf(spec).map((check) => resultOf(check, found[check])),
+    checks.map((check) => resultOf(check, found[check])),
     expiries,
   );
   const versions = versionsOf(cluster.nodes);
-  return { ...report, ...(versions && { versions }), ...(backup && { backup }) };
+  const shown = held.map(({ name, address, since }) => ({ name, address, since }));
+  return { ...report, ...(shown.length > 0 && { held: shown }), ...(versions && { versions }), ...(backup && { backup }) };
 }
 
 /** Pins that are only prepared are work for `up`, and no fault of the cluster. */
-async function asApplied(step: ActivityContext, spec: Spec, deadline: number): Promise<Spec> {
-  const read = await until(step, Math.min(deadline, step.now() + STORE_LIMIT_MS), (limited) =>
-    attempt(limited, 'the store', () => readAppliedSpec(step.store, spec)),
-  );
-  const applied = read.ok && read.value?.cluster === spec.cluster ? read.value : undefined;
+function asApplied(spec: Spec, record: AppliedRecord | undefined): Spec {
+  const applied = appliedSpec(record);
   const pins = ({ nodes, cni }: Spec): unknown => [
     nodes.map((it) => [it.name, it.address, it.configDigest, labelsOf(it)]),
     cni.manifestDigest,
   ];
   return applied && !same(pins(applied), pins(spec)) ? { ...applied, timeouts: spec.timeouts } : spec;
+}
+
+async function readApplied(step: ActivityContext, spec: Spec, deadline: number): Promise<AppliedRecord | undefined> {
+  const read = await until(step, Math.min(deadline, step.now() + STORE_LIMIT_MS), (limited) =>
+    attempt(limited, 'the store', () => appliedRecord(step.store, spec).read()),
+  );
+  return read.ok && read.value.value?.cluster === spec.cluster ? read.value.value : undefined;
 }
 
 /** Makes every check, and changes nothing. Whatever has not answered when the budget ends is unknown. */
@@ -170,12 +169,14 @@ export async function inspectCluster(
   { spec: given, budget }: { spec: Spec; budget: string },
 ): Promise<VerifyReport> {
   const deadline = step.startedAt + toMs(budget);
-  const [before, spec] = await Promise.all([changingRun(step, given, deadline), asApplied(step, given, deadline)]);
+  const [before, applied] = await Promise.all([changingRun(step, given, deadline), readApplied(step, given, deadline)]);
+  const spec = asApplied(given, applied);
   if (before !== undefined) return changingReport(spec, step.startedAt, before);
 
+  if (applied?.shutdown) return shutdownReport(spec, step.startedAt, applied);
   const call = toMs(spec.timeouts.call) > toMs(LONGEST_CALL) ? LONGEST_CALL : spec.timeouts.call;
   const report = await until(step, deadline, (limited) =>
-    runChecks(limited, { ...spec, timeouts: { ...spec.timeouts, call } }, deadline),
+    runChecks(limited, { ...spec, timeouts: { ...spec.timeouts, call } }, heldNodes(spec, applied), deadline),
   );
   const after = await changingRun(step, spec, deadline + LAST_LOOK_MS);
   return after === undefined ? report : changingReport(spec, step.startedAt, after);

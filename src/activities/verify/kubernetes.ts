@@ -3,9 +3,11 @@ import type { KubernetesAnswer, KubernetesApi } from '../../adapters/kubernetes/
 import { readNodeLabels } from '../../adapters/kubernetes/labels.js';
 import { readClusterUid, readDaemonSet } from '../../adapters/kubernetes/reads.js';
 import { readStorage } from '../../adapters/kubernetes/storage.js';
+import type { HeldNode } from '../../domain/applied.js';
 import { toMs } from '../../domain/duration.js';
 import type { Objection, Storage } from '../../domain/gates/health.js';
 import { isSkipped, storageTroubles } from '../../domain/gates/judge.js';
+import { kubernetesNamesOf } from '../../domain/hold.js';
 import { hasLabels, mislabelledNodes } from '../../domain/labels.js';
 import { sentence } from '../../domain/problems.js';
 import type { KubernetesNode } from '../../domain/readiness.js';
@@ -49,10 +51,10 @@ async function withPods(findings: Finding[], troubles: () => Promise<string[]>):
   return findings.map((finding) => ({ ...finding, message: [finding.message, ...reasons].join(' ') }));
 }
 
-function storageFindings({ roll }: Spec, storage: Storage & { unread: Objection[] }): Finding[] {
+function storageFindings({ roll }: Spec, storage: Storage & { unread: Objection[] }, held: readonly HeldNode[]): Finding[] {
   const next = "See the operator's own status. Until it is sound, the gates hold every reboot.";
-  return [...storageTroubles(storage, roll), ...storage.unread]
-    .filter(({ gate }) => !isSkipped(roll, gate))
+  return [...storageTroubles(storage, roll, kubernetesNamesOf(held)), ...storage.unread]
+    .filter(({ gate, byHold }) => !byHold && !isSkipped(roll, gate))
     .map((it) => (it.unknown ? unknown : failed)(sentence(it.reason), next));
 }
 
@@ -60,7 +62,7 @@ async function look(
   step: ActivityContext,
   spec: Spec,
   kubeconfig: Kubeconfig,
-  api: KubernetesApi,
+  { api, held }: { api: KubernetesApi; held: readonly HeldNode[] },
 ): Promise<KubernetesView> {
   const { daemonSet = '' } = spec.cni;
   const members = membersOf(spec);
@@ -108,7 +110,7 @@ async function look(
     nodes: nodes.ok ? nodes.value : [],
     kubernetes: nodes.ok
       ? [
-          ...kubernetesFindings(members, nodes.value),
+          ...kubernetesFindings(members, nodes.value).filter(({ node }) => !held.some(({ name }) => name === node)),
           ...labelFindings(nodes.value),
           ...(await dnsFindings(nodes.value)),
         ]
@@ -116,9 +118,9 @@ async function look(
     cni: !rollout
       ? []
       : rollout.ok
-        ? await withPods(cniFindings(daemonSet, rollout.value), () => daemonSetTroubles(api, daemonSet))
+        ? await withPods(cniFindings(daemonSet, rollout.value, held.length), () => daemonSetTroubles(api, daemonSet))
         : [blockedBy(why(rollout))],
-    storage: nodes.ok ? storageFindings(spec, storage) : [],
+    storage: nodes.ok ? storageFindings(spec, storage, held) : [],
     credentials: nodes.ok ? [] : [why(nodes)],
   };
 }
@@ -128,11 +130,12 @@ export async function viewKubernetes(
   step: ActivityContext,
   spec: Spec,
   kubeconfig: Attempt<Kubeconfig>,
+  held: readonly HeldNode[],
 ): Promise<KubernetesView> {
   if (!kubeconfig.ok) return unread(kubeconfig.finding);
   const view = await attempt(step, 'the Kubernetes API', () => {
     const api = step.kubernetes(kubeconfig.value, { timeoutMs: toMs(spec.timeouts.call), signal: step.signal });
-    return look(step, spec, kubeconfig.value, api).finally(() => api.close());
+    return look(step, spec, kubeconfig.value, { api, held }).finally(() => api.close());
   });
   return view.ok ? view.value : unread(view.finding);
 }

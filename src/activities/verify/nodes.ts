@@ -1,7 +1,9 @@
 import { digestOf } from '../../adapters/digest.js';
 import { Limiter } from '../../adapters/limiter.js';
 import type { FaultKind, Reading, ResourceName, TalosCredentials } from '../../adapters/talos/port.js';
+import type { HeldNode } from '../../domain/applied.js';
 import { textAt } from '../../domain/config/tree.js';
+import { holdOf, kubernetesNamesOf } from '../../domain/hold.js';
 import { kubeSpanDifferences, linkDifferences } from '../../domain/mesh/verify.js';
 import { label } from '../../domain/problems.js';
 import { shellWord } from '../../domain/shell-word.js';
@@ -86,8 +88,9 @@ function notOurs(node: SpecNode, observed: Exclude<Observation<never>, { state: 
   );
 }
 
-function meshFindings(spec: Spec, node: SpecNode, resources: Reading<ResourceName>['resources']): Finding[] {
+function meshFindings(spec: Spec, node: SpecNode, resources: Reading<ResourceName>['resources'], held: readonly HeldNode[]): Finding[] {
   const { mesh } = spec;
+  const away = kubernetesNamesOf(held);
   if (!mesh) return [];
   const [differences, next] =
     mesh.type === 'wireguard'
@@ -97,9 +100,9 @@ function meshFindings(spec: Spec, node: SpecNode, resources: Reading<ResourceNam
         ]
       : [
           kubeSpanDifferences(
-            spec,
+            { ...spec, nodes: spec.nodes.filter((it) => !holdOf(held, it)) },
             node,
-            resources.kubeSpanPeers.map((peer) => peer.spec),
+            resources.kubeSpanPeers.map((peer) => peer.spec).filter((it) => !away.includes(textAt(it, 'label') ?? '')),
           ),
           `See: ${talosctlOn('get kubespanpeerstatuses', node)}`,
         ];
@@ -113,7 +116,7 @@ async function visit(
   spec: Spec,
   node: SpecNode,
   credentials: TalosCredentials,
-  drift: DriftCheck,
+  { drift, held }: { drift: DriftCheck; held: readonly HeldNode[] },
 ): Promise<Visit> {
   const look = (): Promise<Observation<ResourceName>> =>
     observeNode(step, target(step, spec, node.address, credentials), wanted(spec, node));
@@ -143,7 +146,7 @@ async function visit(
             ),
           ],
     config: await drift.findings(node, active, configOf(resources.persistentConfig)),
-    mesh: meshFindings(spec, node, resources),
+    mesh: meshFindings(spec, node, resources, held),
     ...nodeVersions(node, active, resources),
     etcdMemberId: controlPlane ? textAt(resources.etcdMember[0]?.spec, 'memberID')?.padStart(16, '0') : undefined,
     pinnedConfig: controlPlane && active !== undefined && digestOf(active) === node.configDigest ? active : undefined,
@@ -151,13 +154,13 @@ async function visit(
 }
 
 /** Reads every node. One that is slow to answer gives up its turn, so silent nodes do not use up the others' time. */
-export function visitNodes(step: ActivityContext, spec: Spec, credentials: TalosCredentials): Promise<Visit[]> {
+export function visitNodes(step: ActivityContext, spec: Spec, credentials: TalosCredentials, held: readonly HeldNode[]): Promise<Visit[]> {
   const limiter = new Limiter({ busy: 32, busyMs: 1000, total: 512, perLane: 512 });
   const drift = new DriftCheck(step, spec);
   return Promise.all(
-    spec.nodes.map(async (node) => {
+    spec.nodes.filter((node) => !holdOf(held, node)).map(async (node) => {
       const visited = await attempt(step, label(node), () =>
-        limiter.run(node.role, step.signal, () => visit(step, spec, node, credentials, drift)),
+        limiter.run(node.role, step.signal, () => visit(step, spec, node, credentials, { drift, held })),
       );
       return visited.ok ? visited.value : unread(node, 'silent', { ...blockedBy(visited.finding), node: node.name });
     }),

@@ -108,7 +108,7 @@ async function alert(
 
   memory.changes = mergeChanges(memory.changes, carried);
   const { state, checkedAt } = report;
-  if (state === 'changing') return { changes: memory.changes };
+  if (state === 'changing' || state === 'shutdown') return { changes: memory.changes };
   const reasons = problemsIn(report).map(({ message }) => message);
   const see = (changes: Change[]): Change[] => withFinding(changes, { id: step.runId, at: checkedAt, state, reasons });
   const claim = webhook.ok ? await fromStore(step, () => syncLog(step, access, memory, see, url && end)) : webhook;

@@ -36,10 +36,11 @@ export async function checkVersions(
   spec: Spec,
   visits: readonly (NodeVersions & { node: SpecNode })[],
   { nodes, credentials: whyUnread }: KubernetesView,
+  manifestsWait: boolean,
 ): Promise<Finding[]> {
   const manifests = await checking(step, 'the store', async () => {
     const { value } = await manifestsRecord(step.store, spec).read();
-    return value?.due ? [failed("An upgrade has yet to update Talos's own manifests.", 'Run: firstboot up')] : [];
+    return value?.due && !manifestsWait ? [failed("An upgrade has yet to update Talos's own manifests.", 'Run: firstboot up')] : [];
   });
   return [
     ...visits.flatMap(({ versions }) => versions),

@@ -1,12 +1,10 @@
-import { type CommandDefinition, CONFIRM_OPTION, FILE_ARGUMENT, IGNORE_WINDOW_OPTION } from './definition.js';
+import { type CommandDefinition, CONFIRM_OPTION, FILE_ARGUMENT, IGNORE_WINDOW_OPTION, YES_OPTION } from './definition.js';
 
 const CLUSTER_ARGUMENT = [
   '[cluster]',
   "a cluster's name, cluster.yaml or lock file (default: the file in this folder)",
 ] as const;
 const SOURCE_ARGUMENT = ['[file]', 'a cluster.yaml (default: the one in this folder)'] as const;
-const YES_OPTION = ['-y, --yes', 'approve the plan without being asked; needed where there is no terminal'] as const;
-
 export const CLUSTER_COMMANDS: readonly CommandDefinition[] = [
   {
     name: 'up',
@@ -17,15 +15,6 @@ export const CLUSTER_COMMANDS: readonly CommandDefinition[] = [
     options: [YES_OPTION, IGNORE_WINDOW_OPTION],
     examples: ['firstboot up cluster.yaml', 'firstboot up cluster.lock.json --yes --json', 'firstboot up plan.json'],
     load: async () => (await import('../up.js')).up,
-  },
-  {
-    name: 'reboot',
-    summary: 'Reboot nodes in turn, behind the gates',
-    description: 'Each node is drained, rebooted and compared with what it was. None is sent a config.',
-    arguments: [FILE_ARGUMENT],
-    options: [['--node <names...>', 'only these nodes'], YES_OPTION, IGNORE_WINDOW_OPTION],
-    examples: ['firstboot reboot', 'firstboot reboot cluster.yaml --node w1 w2 --yes'],
-    load: async () => (await import('../reboot.js')).reboot,
   },
   {
     name: 'validate',

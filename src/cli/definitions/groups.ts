@@ -3,6 +3,7 @@ import { BACKUP_COMMANDS } from './backup.js';
 import { CLUSTER_COMMANDS } from './cluster.js';
 import type { CommandDefinition } from './definition.js';
 import { OPERATE_COMMANDS } from './operate.js';
+import { POWER_COMMANDS } from './power.js';
 import { REMOVAL_COMMANDS } from './removal.js';
 import { SERVICE_COMMANDS } from './service.js';
 
@@ -10,6 +11,7 @@ export const GROUPS: [heading: string, commands: readonly CommandDefinition[]][]
   ['Build and change a cluster:', CLUSTER_COMMANDS],
   ['Set up and get access:', ADOPT_COMMANDS],
   ['Keep a cluster right:', OPERATE_COMMANDS],
+  ['Reboot and power:', POWER_COMMANDS],
   ['Back up and restore:', BACKUP_COMMANDS],
   ['Take machines out:', REMOVAL_COMMANDS],
   ['Run or rehearse:', SERVICE_COMMANDS],

@@ -4,16 +4,9 @@ import { sleep } from '../../adapters/time.js';
 import { clusterBusy, type LatestRun } from '../../client.js';
 import { ClusterRun } from '../../client/run.js';
 import { type PlanStatus, WINDOW_PHASE } from '../../domain/approval.js';
-import {
-  erases,
-  isApprovedInStore,
-  TAKES_LOCK,
-  type WorkflowArgs,
-  type WorkflowResult,
-  type WorkflowType,
-} from '../../domain/catalog.js';
+import { erases, isApprovedInStore, TAKES_LOCK, type WorkflowArgs, type WorkflowResult, type WorkflowType } from '../../domain/catalog.js';
 import { newWarnings } from '../../domain/config/rules/index.js';
-import type { AnyPlan } from '../../domain/plan/plan.js';
+import { type AnyPlan, isConfirmedByName } from '../../domain/plan/plan.js';
 import { ProblemError } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import type { Session } from '../session/call.js';
@@ -44,7 +37,7 @@ export interface ChangeRequest {
   means?: (input: unknown) => boolean;
 }
 
-type ChangingType = { [Type in WorkflowType]: (typeof TAKES_LOCK)[Type] extends true ? Type : never }[WorkflowType];
+export type ChangingType = { [Type in WorkflowType]: (typeof TAKES_LOCK)[Type] extends true ? Type : never }[WorkflowType];
 
 const WITHDRAWAL_LIMIT_MS = 5000;
 
@@ -104,7 +97,7 @@ async function attach(
   if (!open) return undefined;
   const { run } = open;
   const theirs = await run.input();
-  const same = isApprovedInStore(run)
+  const same = isApprovedInStore(run) || run.type === 'releaseNode'
     ? digestOfValue([theirs]) === digestOfValue([input]) || means?.(theirs)
     : await hasSpec(run, spec);
   if ((run.type !== type || !same || request.ignoreWindow) && (await endIfWaiting(session, temporal, open)))
@@ -141,7 +134,7 @@ async function answer(
     if (given === 'no' && outcome === 'rejected') {
       // The next command must find the cluster free.
       await resultOf(session, run).catch(() => {});
-      throw erases(run) ? wrongName(plan) : notApproved();
+      throw isConfirmedByName(plan.command) ? wrongName(plan) : notApproved();
     }
   }
   if (outcome === 'approved' || outcome === 'not-needed') await request.commit?.();

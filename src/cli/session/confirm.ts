@@ -1,5 +1,5 @@
 // The question that a destructive command asks. --yes does not answer it: only the cluster's name does.
-import { type AnyPlan, isErasing } from '../../domain/plan/plan.js';
+import { type AnyPlan, isConfirmedByName } from '../../domain/plan/plan.js';
 import { type Session, UsageError } from './call.js';
 
 export interface Confirmation {
@@ -34,13 +34,13 @@ export function wrongName({ cluster, command }: Pick<AnyPlan, 'cluster' | 'comma
   });
 }
 
-/** Asks on the terminal. A plan that erases takes the cluster's name for a yes. */
+/** Asks on the terminal. A plan that erases or stops a cluster takes the cluster's name for a yes. */
 export async function agreesTo(
   { out }: Pick<Session, 'out'>,
   { cluster, command }: Pick<AnyPlan, 'cluster' | 'command'>,
   signal?: AbortSignal,
 ): Promise<boolean> {
-  if (!isErasing(command)) return out.agrees('Go ahead?', signal);
+  if (!isConfirmedByName(command)) return out.agrees('Go ahead?', signal);
   return (await out.ask("Type the cluster's name to go on:", signal)).trim() === cluster;
 }
 

@@ -1,7 +1,7 @@
 import type { ClusterDiff } from '../../domain/diff/values.js';
 import { EFFECTS, holdsData, stepViews } from '../../domain/plan/describe.js';
 import { diskText, lossOf } from '../../domain/plan/loss.js';
-import { type AnyPlan, type ClusterPlan, isErasing, type NodePlan } from '../../domain/plan/plan.js';
+import { type AnyPlan, type ClusterPlan, isErasing, isPowering, type NodePlan } from '../../domain/plan/plan.js';
 import { countSteps, isChange, stepsOf } from '../../domain/plan/steps.js';
 import { configChanges, describeCounts } from '../../domain/plan/summary.js';
 import { describeContents } from '../../domain/preflight/disk-contents.js';
@@ -144,6 +144,8 @@ function erasingLines(plan: AnyPlan): Line[] {
 /** A plan as it is put to a person. */
 export function approvalLines(plan: AnyPlan): Line[] {
   if (isErasing(plan.command)) return erasingLines(plan);
+  if (isPowering(plan.command))
+    return [...(plan.steps.length > 0 ? [paint('bold', 'Steps:'), ...stepLines(plan), ''] : []), ...warningLines(plan.warnings)];
   if (plan.problems.length > 0) return planLines(plan);
   const summary = plan.steps.some(isChange) ? [`This will ${planSummary(plan)}.`] : [];
   return [...planLines(plan), '', ...summary, paint('bold', describeCounts(plan.steps))];

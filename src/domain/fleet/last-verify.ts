@@ -25,7 +25,7 @@ export function withReport(last: LastVerify | undefined, report: VerifyReport, n
   const { cluster, state, checkedAt, versions = last?.versions } = report;
   // A time in the future is from a wrong clock, and would otherwise stand until that time comes.
   const later = last !== undefined && last.checkedAt >= checkedAt && Date.parse(last.checkedAt) <= now;
-  if (state === 'changing' || later) return undefined;
+  if (state === 'changing' || state === 'shutdown' || later) return undefined;
   const expiries = new Map([...(last?.expiries ?? []), ...report.expiries].map((it) => [it.credential, it.notAfter]));
   return {
     formatVersion: 1,

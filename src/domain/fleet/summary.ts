@@ -3,6 +3,7 @@ import type { BackupLog } from '../backup/manifest.js';
 import type { LedgerRecord } from '../bootstrap/record.js';
 import { listAt } from '../config/tree.js';
 import { formatDuration } from '../duration.js';
+import { shutDownProblem } from '../hold.js';
 import type { LockRecord } from '../lock.js';
 import type { Versions } from '../verify/versions.js';
 import type { LastVerify } from './last-verify.js';
@@ -12,7 +13,7 @@ export const DEFAULT_STALE_AFTER = '1h';
 /** How far another machine's clock may be from ours. */
 const SKEW_MS = 60_000;
 
-export type FleetState = 'healthy' | 'degraded' | 'unknown' | 'changing' | 'prepared' | 'retired';
+export type FleetState = 'healthy' | 'degraded' | 'unknown' | 'changing' | 'shutdown' | 'prepared' | 'retired';
 
 /** One cluster, as its records describe it. Times are ISO 8601, and null means that no record says. */
 export interface ClusterSummary {
@@ -76,6 +77,7 @@ function judge(records: ClusterRecords, { now, staleAfterMs }: Clock): [FleetSta
   const open = openRunOf(records, now);
   if (open && !open.waitsForApproval && !open.windowOpensAt) return ['changing'];
   if (ledger?.state === 'retired') return ['retired'];
+  if (applied?.shutdown) return ['shutdown', shutDownProblem(applied).message];
   if (ledger?.state === 'restoring') return ['unknown', 'A restore has begun, and has not ended.'];
   if (lock?.state === 'held' && !(verify && verify.checkedAt > lock.renewedAt))
     return ['unknown', `Its ${lock.workflow} run stopped renewing the lock at ${lock.renewedAt}.`];

@@ -105,7 +105,7 @@ export function drainForecast(
   for (const step of steps.filter(isGated)) {
     const name = kubernetesNameOf(findings, step.node) ?? '';
     const alone = hasNowhereToGo(findings, name);
-    const drained = step.kind !== 'update' || step.drain;
+    const drained = !('drain' in step) || step.drain;
     if (alone)
       forecast.warnings.push(
         `No other node can take the pods of ${label(step.node)}, so they are down during its turn${drained ? '' : ', and it is not drained'}.`,
@@ -116,7 +116,7 @@ export function drainForecast(
     if (!ready.has(name) || acknowledged(BUDGETS_GIVE_WAY)) continue;
     for (const pod of covered) {
       const [why, remedy] =
-        whyStuck(pod, alone && step.kind === 'update') ?? whyKept(pod, kubernetes.gates?.health, name) ?? [];
+        whyStuck(pod, alone && step.kind !== 'leave') ?? whyKept(pod, kubernetes.gates?.health, name) ?? [];
       const next = `${remedy}. Then start again. If an operator lifts that budget after a cordon, write "acknowledge: [${BUDGETS_GIVE_WAY}]".`;
       if (why)
         forecast.problems.push(

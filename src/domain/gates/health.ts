@@ -61,6 +61,8 @@ export interface Objection {
   reason: string;
   /** Set where there was no answer. */
   unknown?: true;
+  /** Set where only the release of a held node ends it. */
+  byHold?: true;
 }
 
 export interface Health extends Storage {

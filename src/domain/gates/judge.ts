@@ -1,19 +1,11 @@
 // Whether the next nodes may go down. A plan, a run and verify all ask this.
+import { toMs } from '../duration.js';
 import { label, listOf, nodeProblem, type Problem } from '../problems.js';
 import type { KubernetesNode } from '../readiness.js';
 import type { Spec } from '../spec/schema.js';
 import type { NodeRef } from '../spec/views.js';
-import {
-  type CephCluster,
-  type Database,
-  type Health,
-  lastCopiesOn,
-  type LonghornVolume,
-  nodesWith,
-  type Objection,
-  type Storage,
-} from './health.js';
-import { lostSince, type Inventory, type TurnRecord } from './turn.js';
+import { type CephCluster, type Daemon, type Database, type Health, lastCopiesOn, type LonghornVolume, nodesWith, type Objection, type Storage } from './health.js';
+import { type Inventory, lostSince, type TurnRecord } from './turn.js';
 
 export const DEFAULT_GATE_TIMEOUT = '1h';
 export const DEFAULT_SOAK = '1m';
@@ -23,6 +15,8 @@ const HEALTHY_DATABASE = 'Cluster in healthy state';
 /** One look at all that the gates go by. */
 export interface GateLook {
   health: Health;
+  /** The Nodes of the nodes that are held. */
+  held: readonly string[];
   /** The last turn, unless it was seen to have done no harm. */
   last: TurnRecord | undefined;
   /** Each of its nodes that is still declared. Text says why it could not be read. */
@@ -84,17 +78,41 @@ export function isSkipped({ skipGates }: Spec['roll'], gate: Objection['gate']):
   return gate !== 'own' && (skipGates?.includes(gate) ?? false);
 }
 
-export function storageTroubles({ ceph, longhorn, cnpg }: Storage, { cephWarnings = [] }: Spec['roll']): Trouble[] {
+/**
+ * A held node counts as absent, whether or not it still runs. What has a copy there holds the nodes with its other
+ * copies, and no others where it lacks nothing else.
+ */
+function besideHeld(
+  held: readonly string[],
+  { gate, id }: { gate: Objection['gate']; id: string },
+  copies: readonly Daemon[],
+  { troubles, grave = false }: { troubles: Trouble[]; grave?: boolean },
+): Trouble[] {
+  // A pod that is tied to a cordoned Node has been given none.
+  const isAway = ({ node }: Daemon): boolean => (node === undefined ? held.length > 0 : held.includes(node));
+  const away = copies.find((it) => isAway(it) && (it.ready || troubles.length > 0));
+  if (!away) return troubles;
+  const missing = copies.filter(({ ready }) => !ready);
+  const spares = (name: string): boolean => !copies.some(({ node }) => node === name);
+  const short: Trouble = { gate, reason: `${id} has a copy on ${away.node ?? listOf(held)}, which is held`, byHold: true, spares };
+  return !grave && missing.length > 0 && missing.every(isAway) ? [short] : [short, ...troubles];
+}
+
+export function storageTroubles({ ceph, longhorn, cnpg }: Storage, { cephWarnings = [] }: Spec['roll'], held: readonly string[]): Trouble[] {
+  const replicasOf = ({ state, replicas }: LonghornVolume): Daemon[] =>
+    state === 'detached' ? [] : replicas.flatMap((it) => (it.node ? { node: it.node, ready: it.state === 'good' } : []));
   return [
-    ...ceph.flatMap((it) => cephTroubles(it, cephWarnings)),
-    ...longhorn.flatMap(longhornTroubles),
-    ...cnpg.flatMap(databaseTroubles),
+    ...ceph.flatMap((it) =>
+      besideHeld(held, { ...it, gate: 'ceph' }, it.daemons, { troubles: cephTroubles(it, cephWarnings), grave: it.health !== 'HEALTH_WARN' }),
+    ),
+    ...longhorn.flatMap((it) => besideHeld(held, { ...it, gate: 'longhorn' }, replicasOf(it), { troubles: longhornTroubles(it) })),
+    ...cnpg.flatMap((it) => besideHeld(held, { ...it, gate: 'cnpg' }, it.daemons, { troubles: databaseTroubles(it) })),
   ];
 }
 
-function workloadTroubles({ workloads }: Health, { available: before }: TurnRecord): Trouble[] {
+function workloadTroubles({ health: { workloads }, held }: GateLook, { available: before }: TurnRecord): Trouble[] {
   return workloads.flatMap(({ id, wanted, available }): Trouble[] => {
-    const had = Math.min(before[id] ?? 0, wanted);
+    const had = Math.min(before[id] ?? 0, wanted - (id.startsWith('DaemonSet') ? held.length : 0));
     return available < had
       ? [{ gate: 'workloads', reason: `${id} has ${available} of the ${had} pods that it had available` }]
       : [];
@@ -127,8 +145,8 @@ export function objections(look: GateLook, roll: Spec['roll'], next: readonly Ne
   const holds = ({ spares }: Trouble, it: NextNode): boolean =>
     !isDown(it) && !(spares ? spares(it.own?.name ?? '', wasLast(it) || it.own?.cordoned === true) : wasLast(it));
   const troubles = [
-    ...storageTroubles(health, roll),
-    ...(last ? workloadTroubles(health, last) : []),
+    ...storageTroubles(health, roll, look.held).filter(({ byHold }) => !byHold || next.length > 0),
+    ...(last ? workloadTroubles(look, last) : []),
     ...health.others.filter(({ gate }) => gate !== 'own' || next.length > 0),
   ];
   return [
@@ -136,10 +154,11 @@ export function objections(look: GateLook, roll: Spec['roll'], next: readonly Ne
     ...troubles.filter((trouble) => next.length === 0 || next.some((it) => holds(trouble, it))),
   ]
     .filter(({ gate }) => !isSkipped(roll, gate))
-    .map(({ gate, reason, unknown, node }: NodeObjection) => ({
+    .map(({ gate, reason, unknown, byHold, node }: NodeObjection) => ({
       gate,
       reason,
       ...(unknown && { unknown }),
+      ...(byHold && { byHold }),
       ...(node && { node }),
     }));
 }
@@ -187,7 +206,8 @@ export function gateProblems(held: readonly NodeObjection[], last: TurnRecord | 
     ];
   });
   if (regressed.length > 0 || held.length === 0) return regressed;
-  const next = `Let it recover, or mend it. Then run the command again. ${wayPast(held)}`;
+  const remedy = held.some(({ byHold }) => byHold) ? 'End the hold with: firstboot release' : 'Let it recover, or mend it';
+  const next = `${remedy}. Then run the command again. ${wayPast(held)}`;
   return [{ type: 'GateTimeout', message: `${lead}: ${describeObjections(held)}.`, next }];
 }
 
@@ -201,4 +221,10 @@ export function lastCopyProblems(health: Health, roll: Spec['roll'], next: reado
       ? nodeProblem('DiskHoldsData', node, `holds the last copy of ${listOf(volumes)}`, way)
       : [];
   });
+}
+
+/** The longest that one look at the gates may take: their own budget, a soak, and the wait for a regression to mend. */
+export function gateBudget({ timeouts, roll }: Spec): string {
+  const parts = [timeouts.gate ?? DEFAULT_GATE_TIMEOUT, timeouts.cni, roll.drainTimeout, roll.soak ?? DEFAULT_SOAK];
+  return `${parts.reduce((sum, it) => sum + toMs(it), 0)}ms`;
 }

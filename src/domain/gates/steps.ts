@@ -1,6 +1,6 @@
 // Which steps the gates hold, and what a plan can already tell of them.
 import type { NodePlan } from '../plan/plan.js';
-import { type LeaveStep, type PlanStep, stepsOf, type UpdateStep } from '../plan/steps.js';
+import { type HoldStep, type LeaveStep, type PlanStep, stepsOf, type UpdateStep } from '../plan/steps.js';
 import type { Findings, Survey } from '../plan/survey.js';
 import { label, listOf, type Problem } from '../problems.js';
 import { type KubernetesNode, matchNodes } from '../readiness.js';
@@ -9,11 +9,12 @@ import { compareReleases } from '../upgrade/installer.js';
 import { copiesByNode } from './health.js';
 import { type GateLook, gateProblems, lastCopyProblems, type NextNode, objections } from './judge.js';
 
-export type GatedStep = UpdateStep | LeaveStep;
+export type GatedStep = UpdateStep | LeaveStep | HoldStep;
 
 /** Whether a step takes a running node out of service in a cluster that stays. */
 export function isGated(step: PlanStep | undefined): step is GatedStep {
   if (step?.kind === 'leave') return step.action === 'reset' || step.action === 'stop';
+  if (step?.kind === 'hold') return step.running;
   return step?.kind === 'update' && (step.reboot || step.drain) && !step.goesBack;
 }
 
@@ -36,6 +37,10 @@ export function nextNode(step: GatedStep, known: string | undefined, nodes: read
     leaves: kind === 'leave',
     downgrades: talos !== undefined && compareReleases(talos.to, talos.from) < 0,
   };
+}
+
+function nodesOf({ kubernetes }: Survey): KubernetesNode[] {
+  return kubernetes.state === 'read' ? kubernetes.nodes : [];
 }
 
 function lookOf({ kubernetes }: Survey): GateLook | undefined {
@@ -62,28 +67,33 @@ export function withSettling(findings: Findings, roll: readonly PlanStep[]): Pla
 
 /** Only the first turn meets the cluster as it is, and a change before it may be what mends a gate. */
 export function gateForecast(findings: Findings, steps: readonly PlanStep[]): Problem[] {
-  const { spec, kubernetes } = findings;
-  const look = lookOf(findings);
-  if (!look || kubernetes.state !== 'read') return [];
-  const nextOf = (step: GatedStep): NextNode => nextNode(step, kubernetesNameOf(findings, step.node), kubernetes.nodes);
+  const [{ spec }, look] = [findings, lookOf(findings)];
+  if (!look) return [];
+  const nextOf = (step: GatedStep): NextNode => nextNode(step, kubernetesNameOf(findings, step.node), nodesOf(findings));
   const erased = stepsOf(steps, 'leave').filter(({ action }) => action !== 'none');
-  const [first] = stepsOf(steps, 'update', 'leave', 'install', 'repair', 'settle');
+  const [first] = stepsOf(steps, 'update', 'leave', 'hold', 'install', 'repair', 'settle');
   const next = isGated(first) ? gatedWith(steps, first).map(nextOf) : [];
   const held = isGated(first) || first?.kind === 'settle' ? objections(look, spec.roll, next) : [];
   // What an earlier turn has left is on its way back, and is waited for. A regression is not.
   const lasting = held.filter(({ gate }) => !look.last || gate === 'regressions' || gate === 'own');
   const names = listOf(next.map(({ node }) => label(node))) || 'the run';
+  // No wait ends a hold, so that is told for every turn.
+  const beside = (look.held.length > 0 ? steps.filter(isGated) : []).flatMap((step) => {
+    const short = objections(look, spec.roll, [nextOf(step)]).filter(({ byHold }) => byHold);
+    return gateProblems(short, undefined, `The gates would hold ${label(step.node)}`);
+  });
   return [
     ...lastCopyProblems(look.health, spec.roll, erased.map(nextOf)),
-    ...gateProblems(lasting, look.last, `The gates would hold ${names}`),
+    ...beside,
+    ...gateProblems(lasting.filter(({ byHold }) => !byHold), look.last, `The gates would hold ${names}`),
   ];
 }
 
 /** Packs nodes into batches of at most `size`. None spans zones, or takes two copies of the same storage. */
-export function apart({ kubernetes }: Survey, nodes: readonly NodePlan[], size: number): NodePlan[][] {
-  const read = kubernetes.state === 'read' ? kubernetes : undefined;
-  const zones = new Map(read?.nodes.map(({ name, zone }) => [name, zone]));
-  const copies = read?.gates && copiesByNode(read.gates.health);
+export function apart(survey: Survey, nodes: readonly NodePlan[], size: number): NodePlan[][] {
+  const look = lookOf(survey);
+  const zones = new Map(nodesOf(survey).map(({ name, zone }) => [name, zone]));
+  const copies = look && copiesByNode(look.health);
   const batches: { nodes: NodePlan[]; zone: string | undefined; copies: Set<string> }[] = [];
   for (const node of nodes) {
     const name = (node.change?.reboot && node.kubernetesName) || '';
@@ -100,10 +110,10 @@ export function apart({ kubernetes }: Survey, nodes: readonly NodePlan[], size: 
 }
 
 /** Marks the nodes whose turn the gates permit while they hold the others', so that those go first. */
-export function withSuspects({ spec, kubernetes }: Findings, nodes: readonly NodePlan[]): readonly NodePlan[] {
-  const look = kubernetes.state === 'read' ? kubernetes.gates : undefined;
-  if (kubernetes.state !== 'read' || !look || objections(look, spec.roll, []).length === 0) return nodes;
-  const byName = new Map(kubernetes.nodes.map((it) => [it.name, it]));
+export function withSuspects(findings: Findings, nodes: readonly NodePlan[]): readonly NodePlan[] {
+  const [{ spec }, look] = [findings, lookOf(findings)];
+  if (!look || objections(look, spec.roll, []).length === 0) return nodes;
+  const byName = new Map(nodesOf(findings).map((it) => [it.name, it]));
   return nodes.map((node) => {
     const next = { node, own: byName.get(node.kubernetesName ?? ''), leaves: false };
     const spared = node.change?.reboot && objections(look, spec.roll, [next]).length === 0;

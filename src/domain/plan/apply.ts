@@ -4,6 +4,7 @@ import { recordOf } from '../bootstrap/record.js';
 import { withSettling } from '../gates/steps.js';
 import { label, listOf, nodeProblem, type Problem } from '../problems.js';
 import { hasRun } from '../roll/order.js';
+import { CORDON_ANNOTATION } from '../roll/record.js';
 import { shellWord } from '../shell-word.js';
 import type { Role } from '../spec/fields.js';
 import { decideUpgrades } from '../upgrade/decide.js';
@@ -77,6 +78,18 @@ function undeclaredWarnings({ members, plan }: Findings): string[] {
   );
 }
 
+/** `talosctl health` would wait for such a node to its end. Talos and firstboot lift their own cordons. */
+function cordonProblems({ plan, kubernetes }: Findings, steps: readonly PlanStep[]): Problem[] {
+  if (kubernetes.state !== 'read' || !stepsOf(steps, 'gates').some(({ gates }) => gates.includes('health'))) return [];
+  return kubernetes.nodes.flatMap(({ name, cordoned, annotations }) => {
+    const byHand = cordoned && !(CORDON_ANNOTATION in annotations || 'talos.dev/cordoned' in annotations);
+    const node = byHand && plan.nodes.find(({ kubernetesName }) => kubernetesName === name);
+    if (!node) return [];
+    const next = `To go on without it, run: firstboot hold ${shellWord(node.name)}. Otherwise run: kubectl uncordon ${name}. Then start again.`;
+    return nodeProblem('ClusterUnhealthy', node, 'is cordoned, so the cluster would not pass as healthy', next);
+  });
+}
+
 /** `install` leaves out what changes a configured node, and `update` what installs one. */
 export function planApply(found: Findings, command: 'apply' | 'install' | 'update'): Draft<ClusterPlan> {
   const { plan, upgrades, problems } =
@@ -107,6 +120,7 @@ export function planApply(found: Findings, command: 'apply' | 'install' | 'updat
   const own = [
     ...repairs.flatMap((node) => repairProblem(findings, node) ?? []),
     ...problems,
+    ...cordonProblems(findings, rest),
     ...(command === 'install' ? drifted.map((node) => driftProblem(node, node.liveDigest)) : []),
     // No step of this plan reaches these, and it is not the cluster that the file describes without them.
     ...(staged || command === 'update' ? [...findings.nodeProblems, ...findings.bootstrapProblems] : []),
@@ -121,7 +135,7 @@ function withoutGates(findings: Findings, staged: boolean, postponed: readonly N
   const { plan } = findings;
   if (postponed.length > 0)
     plan.warnings.push(`Not installed until the staged nodes have rebooted: ${listOf(postponed.map(label))}.`);
-  const whole = !staged && plan.nodes.every(({ state }) => state === 'configured');
+  const whole = !staged && plan.nodes.every(({ state }) => state === 'configured' || state === 'held');
   const labels = labelsStep(findings);
   const inKubernetes = whole && plan.etcdRunning ? inOrder(staleNodeSteps(findings), labels?.changed && labels) : [];
   const reached = whole && !cniStep(findings)?.changed && (plan.etcdRunning || !labels?.changed);
@@ -134,6 +148,7 @@ function withGates(findings: Findings, additions: readonly NodePlan[], command: 
   const unsettled = plan.nodes.filter(
     (node) =>
       !joining.includes(node) &&
+      node.state !== 'held' &&
       (additions.includes(node) || (node.state !== 'maintenance' && !node.converged && !node.change)),
   );
   const inRole = (wanted: Role): NodePlan[] => unsettled.filter(({ role }) => role === wanted);

@@ -58,6 +58,12 @@ const LEAVING = {
   forget: 'Give up, and leave unerased,',
 };
 
+const QUIESCE = [
+  'cordon every Node',
+  "hibernate CloudNativePG's clusters",
+  'delete the pods that use a claim and have a controller, whatever their budgets',
+];
+
 function line(risk: StepView['risk'], action: string, on?: string, details: string[] = []): StepView {
   return { action, on, details, risk };
 }
@@ -174,6 +180,18 @@ function viewOf(step: PlanStep, before: PlanStep | undefined): StepView {
     case 'leave':
     case 'reset':
       return leaveView(step);
+    case 'hold':
+      return line('changes', step.drain ? 'Drain and hold' : 'Cordon and hold', label(step.node));
+    case 'quiesce':
+      return line('changes', 'Record the shutdown, which silences verify', undefined, step.inKubernetes ? QUIESCE : []);
+    case 'powerOff':
+      return line('changes', 'Power off', listOf(step.nodes.map(label)));
+    case 'awaitMachines':
+      return line('none', 'Wait for Talos on', listOf(step.nodes.map(label)));
+    case 'release':
+      return line('changes', 'Once it is Ready, uncordon and release', listOf(step.nodes.map(label)));
+    case 'resume':
+      return line('changes', 'Once every kubelet is back, lift the cordons and wake the databases');
     case 'adoptRebuilt':
       return line('changes', 'Record the running cluster in the ledger, in place of an earlier one with these secrets');
     case 'deleteNode':

@@ -4,9 +4,9 @@ import { labelChanges } from '../labels.js';
 import { matchNodes } from '../readiness.js';
 import { checkSpec } from '../spec/parse.js';
 import type { Spec } from '../spec/schema.js';
-import { membersOf } from '../spec/views.js';
+import { controlPlanesOf, membersOf } from '../spec/views.js';
 import type { NodePlan } from './plan.js';
-import { inOrder, type PlanStep, type RecordStep, stepNode, type StepOf } from './steps.js';
+import { type Gate, inOrder, type PlanStep, type RecordStep, stepNode, type StepOf } from './steps.js';
 import { type Findings, pinnedConfig } from './survey.js';
 
 const MOST_OBJECTS = 200;
@@ -68,6 +68,13 @@ function ingressStep({ spec, applied }: Findings): PlanStep | undefined {
   return spec.ingress && { kind: 'ingress', hosts: spec.ingress.routes.map(({ host }) => host), changed };
 }
 
+/** A held node has no vote that is waited for, and `talosctl health` cannot leave a node out. */
+export function gatesStep({ spec, held }: Findings, gates: Gate[], voters?: string[]): PlanStep {
+  if (held.length === 0) return { kind: 'gates', gates, ...(voters && { voters }) };
+  const present = (voters ?? controlPlanesOf(spec).map(({ name }) => name)).filter((it) => !held.some(({ name }) => name === it));
+  return { kind: 'gates', gates: gates.filter((it) => it !== 'health'), voters: present };
+}
+
 export interface Finish {
   /** `some` are the gates that can pass while a node is down. */
   gates: 'all' | 'some' | 'none';
@@ -87,17 +94,14 @@ export function finish(
 ): PlanStep[] {
   const { schedules } = findings;
   return inOrder(
-    gates !== 'none' && {
-      kind: 'gates',
-      gates: gates === 'all' ? ['etcd', 'kubeconfig', 'kubernetes'] : ['etcd', 'kubeconfig'],
-      ...(voters && { voters }),
-    },
+    gates !== 'none' &&
+      gatesStep(findings, gates === 'all' ? ['etcd', 'kubeconfig', 'kubernetes'] : ['etcd', 'kubeconfig'], voters),
     cni,
     gates === 'all' &&
       findings.spec.nodes.some(({ role }) => role === 'worker') && { kind: 'gates', gates: ['workers'] },
     // A pod may need a label to be scheduled, and a DaemonSet counts a stale Node, so these come before the CNI's gate.
     inKubernetes,
-    gates === 'all' && { kind: 'gates', gates: ['cni', 'health'] },
+    gates === 'all' && gatesStep(findings, ['cni', 'health']),
     record,
     publishes && record.reached && schedules.length > 0 && { kind: 'schedules', changes: schedules },
     publishes && ingressStep(findings),

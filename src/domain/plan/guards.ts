@@ -1,9 +1,11 @@
 // The guards belong to the kinds of step, so that no command can leave one out.
 import type { AppliedMember } from '../applied.js';
+import { parseVersion } from '../config/versions.js';
 import { leadsTo, strandedProblem } from '../endpoint.js';
 import { drainForecast } from '../gates/drain.js';
 import { gateForecast } from '../gates/steps.js';
-import { listOf, nodeProblem, type Problem } from '../problems.js';
+import { heldWarning } from '../hold.js';
+import { label, listOf, nodeProblem, type Problem } from '../problems.js';
 import { declaredMembers } from '../removal/candidates.js';
 import { deadMemberProblems, unlistedMembers } from '../removal/quorum.js';
 import { hasRun } from '../roll/order.js';
@@ -14,13 +16,7 @@ import { type Component, componentsOf, type Images } from '../upgrade/components
 import { compareReleases, minorOf, releaseOfImage } from '../upgrade/installer.js';
 import type { NodeSoftware } from '../upgrade/software.js';
 import { unapprovedChange } from './held.js';
-import {
-  diskDataProblem,
-  mismatchProblems,
-  otherMembers,
-  recordedMachineProblem,
-  wrongMachineProblems,
-} from './members.js';
+import { diskDataProblem, mismatchProblems, otherMembers, recordedMachineProblem, wrongMachineProblems } from './members.js';
 import type { ClusterPlan, CommandRequest, Draft, Gates, NodePlan } from './plan.js';
 import { type PlanStep, type StepNode, stepsOf } from './steps.js';
 import { type Findings, pinnedConfig, runningMachine, workloadsOn } from './survey.js';
@@ -73,14 +69,15 @@ function talosProblems(findings: Findings, { installs, all }: Steps): Problem[] 
 
 function installProblems(findings: Findings, { installs, vacated, all }: Steps): Problem[] {
   const restoring = stepsOf(all, 'recover').length > 0;
-  const strangers = installs.filter(({ name }) => !vacated.has(name));
+  const replaced = stepsOf(all, 'record').find((it) => it.replaced)?.replaced;
   return [
     // A restore judges the control planes by its own rules, since it wipes them all.
     ...(restoring ? [] : mismatchProblems(findings, installs, vacated)),
-    ...strangers.flatMap(
-      (node) =>
-        recordedMachineProblem(findings, node, restoring) ?? (restoring ? [] : (diskDataProblem(findings, node) ?? [])),
-    ),
+    ...installs.flatMap((node) => {
+      if (node.name === replaced) return [];
+      const fresh = restoring || vacated.has(node.name);
+      return recordedMachineProblem(findings, node, restoring) ?? (fresh ? [] : (diskDataProblem(findings, node) ?? []));
+    }),
   ];
 }
 
@@ -119,7 +116,15 @@ function joinProblems(findings: Findings, { installs, all }: Steps, undeclared: 
         )
       : [];
   });
+  const absent = forms ? undefined : findings.held.find(({ role }) => role === 'controlplane');
+  const besideHeld = joining.flatMap((node) => {
+    if (!absent) return [];
+    const word = shellWord(absent.name);
+    const next = `Run: firstboot release ${word}, or if it is dead: firstboot replace ${word}. Then start again.`;
+    return nodeProblem('QuorumAtRisk', node, `cannot join etcd while ${label(absent)} is held`, next);
+  });
   return [
+    ...besideHeld,
     ...namesakes,
     ...stranded.map((node) => strandedProblem(node, `Set bootstrapNode to ${node.name}, then start again.`)),
     ...(forms ? [] : deadMemberProblems(joining, undeclared, etcd)),
@@ -175,6 +180,19 @@ function quorumProblems(
   return forecastQuorum(spec, { ...plan, nodes }, etcd, mended).map((it) => ({ ...it, next: first ?? it.next }));
 }
 
+/** A held node must be able to catch up in one step. */
+function heldBehindProblems({ held, kubernetes }: Findings, { all }: Steps): Problem[] {
+  const to = stepsOf(all, 'kubernetes').find(({ components }) => components.includes('kube-apiserver'))?.to.at(-1);
+  return held.flatMap((node) => {
+    const own = kubernetes.state === 'read' ? kubernetes.nodes.find(({ name }) => name === node.kubernetesName) : undefined;
+    const [has, wanted] = [own?.kubeletVersion, to].map((it) => parseVersion(it)?.[1]);
+    const next = `Set kubernetesVersion to the version that the cluster runs. Then run: firstboot release ${shellWord(node.name)}, and: firstboot up`;
+    return has && wanted && wanted > has + 1
+      ? nodeProblem('UnsafeUpgrade', node, `is held with the kubelet ${own?.kubeletVersion}, and would fall two minor versions behind`, next)
+      : [];
+  });
+}
+
 function stepProblems(findings: Findings, all: readonly PlanStep[], own: readonly Problem[]): Problem[] {
   const { plan, applied } = findings;
   const nodesIn = (names: readonly string[]): NodePlan[] => {
@@ -214,6 +232,7 @@ function stepProblems(findings: Findings, all: readonly PlanStep[], own: readonl
     ...joinProblems(findings, steps, undeclared),
     ...(first.length + own.length > 0 ? [] : talosProblems(findings, steps)),
     ...quorum,
+    ...heldBehindProblems(findings, steps),
     ...gateForecast(findings, all),
   ];
 }
@@ -248,7 +267,7 @@ export function guardedPlan(
   return {
     ...findings.plan,
     command,
-    warnings: [...findings.plan.warnings, ...drains.warnings],
+    warnings: [...findings.plan.warnings, ...findings.held.map(heldWarning), ...drains.warnings],
     nodes: findings.plan.nodes.map((node) => (faulty.has(node.name) ? { ...node, action: 'refuse' } : node)),
     gates: gatesOf(findings),
     steps: problems.length > 0 ? [] : steps,

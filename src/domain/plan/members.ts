@@ -1,5 +1,5 @@
 // Tells a member from a stranger, and this cluster from a copy of its file.
-import type { AppliedMember, AppliedRecord } from '../applied.js';
+import { type AppliedMember, type AppliedRecord, emptied } from '../applied.js';
 import { type LedgerView, recordOf } from '../bootstrap/record.js';
 import { describeEvidence, judgeEtcd } from '../etcd.js';
 import { describeHardware, type Hardware, identityMismatches, isDistinctive, sameHardware } from '../identity.js';
@@ -19,7 +19,7 @@ export function ofThisLife(
 ): AppliedRecord | undefined {
   const { state, generation = 0 } = recordOf(ledger) ?? {};
   if (!applied || applied.idHash !== idHash || applied.generation < generation) return undefined;
-  return state === 'retired' ? { ...applied, members: [] } : applied;
+  return state === 'retired' ? emptied(applied) : applied;
 }
 
 type Identified = NodeRef & Pick<NodePlan, 'hardware' | 'identity'>;
@@ -194,15 +194,19 @@ export function diskDataProblem(findings: Findings, node: NodePlan): Problem | u
       );
 }
 
-/** The hardware on record binds as an identity does, unless the file declares one. */
+/**
+ * The hardware on record binds as an identity does, unless the file declares one. Where a `replace` has stopped halfway,
+ * the machine that has left still binds, so that only that command chooses another.
+ */
 export function recordedMachineProblem(
-  { spec, members, etcd }: Findings,
+  { spec, members, applied, etcd }: Findings,
   node: NodePlan,
   restoring: boolean,
 ): Problem | undefined {
   const declared = spec.nodes.find(({ name }) => name === node.name)?.identity ?? {};
   const member =
     members.find(({ name }) => name === node.name) ??
+    applied?.departed?.findLast(({ name }) => name === node.name && applied.replacing?.includes(name)) ??
     members.find((it) => it.address === node.address && !spec.nodes.some(({ name }) => name === it.name));
   const [recorded, found] = [member?.hardware, hardwareIn(node)];
   if (!member || !recorded || !found || !isDistinctive(recorded) || sameHardware(recorded, found)) return undefined;

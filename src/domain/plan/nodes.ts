@@ -1,4 +1,5 @@
 import type { ConfigFacts } from '../config/facts.js';
+import { holdOf } from '../hold.js';
 import { isIdentified, sameHardware } from '../identity.js';
 import type { Machine } from '../machine.js';
 import type { Disk } from '../preflight/disks.js';
@@ -27,7 +28,7 @@ export function unreachableProblem(node: NodeRef, reason: string): Problem {
     'NodeUnreachable',
     node,
     `cannot be read: ${reason}`,
-    `${adviceOnSilence(reason)} If it is installing, let it finish. Then start again. Only if it was a member and is dead, run: firstboot replace ${shellWord(node.name)}`,
+    `${adviceOnSilence(reason)} If it is installing, let it finish. Then start again. To go on without it, run: firstboot hold ${shellWord(node.name)}. Only if it was a member and is dead, run: firstboot replace ${shellWord(node.name)}`,
   );
 }
 
@@ -83,6 +84,8 @@ export function planNode(
     problems,
     warnings: [],
   });
+  const hold = holdOf(survey.held, node);
+  if (hold) return planned('held', 'none', [], { kubernetesName: hold.kubernetesName });
   if (!machine) return planned('unknown', 'refuse');
   switch (machine.state) {
     case 'maintenance': {

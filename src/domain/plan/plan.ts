@@ -5,10 +5,9 @@ import type { RetireRequest } from '../bootstrap/retirement.js';
 import type { Hardware, MachineIdentity } from '../identity.js';
 import { diskIdentityOf, type PlannedDisk } from '../preflight/install-disk.js';
 import { nodeProblem, type Problem } from '../problems.js';
-import type { RemovalRequest } from '../removal/request.js';
 import type { Departure, LocalVolume } from '../removal/types.js';
+import type { RemovalRequest, Request } from '../request.js';
 import type { RestoreOrder, RestoreRequest, Wipe } from '../restore/types.js';
-import type { RebootRequest } from '../roll/request.js';
 import type { NodeChange } from '../roll/types.js';
 import type { Role } from '../spec/fields.js';
 import type { Spec } from '../spec/schema.js';
@@ -19,7 +18,7 @@ import type { PlanStep } from './steps.js';
 export interface NodePlan extends NodeRef {
   role: Role;
   /** `unknown` where a problem with the inputs kept firstboot from looking. */
-  state: 'maintenance' | 'configured' | 'foreign' | 'unreachable' | 'unknown';
+  state: 'maintenance' | 'configured' | 'foreign' | 'unreachable' | 'held' | 'unknown';
   /**
    * `apply`: install it. `none`: it is at its pin. `update`: it is configured and differs from its pin, so it
    * gets another config. `wait`: it is a worker whose API may come up only after bootstrap. `refuse`: it has a problem.
@@ -119,8 +118,8 @@ export function approvedSpec(spec: Spec, plan: Plan): Spec {
 /** `install` and `update` are the parts of `apply` that the workflows firstBoot and rollConfig do. */
 export type CommandRequest =
   | { command: 'apply' | 'install' | 'update'; spec: Spec }
-  | ({ command: 'reboot' } & RebootRequest)
-  | RemovalRequest
+  | { command: 'start'; spec: Spec }
+  | Request
   | ({ command: 'restore'; spec: Spec } & RestoreRequest)
   | ({ command: 'retire'; spec: Spec } & RetireRequest);
 
@@ -130,7 +129,17 @@ export function isErasing(command: CommandRequest['command']): boolean {
 
 /** These go ahead only on an approval that is in the store, since no prepared spec asks for what they do. */
 export function needsStoredApproval(command: CommandRequest['command']): boolean {
-  return isErasing(command) || command === 'reboot';
+  return isConfirmedByName(command) || command === 'reboot' || command === 'hold';
+}
+
+/** For these, a person types the cluster's name. */
+export function isConfirmedByName(command: CommandRequest['command']): boolean {
+  return isErasing(command) || command === 'shutdown';
+}
+
+/** These take nodes out of service or put them back, and look at no config. */
+export function isPowering(command: CommandRequest['command']): boolean {
+  return ['hold', 'release', 'shutdown', 'start'].includes(command);
 }
 
 /** What a cluster has got as far as, and so what a changed node is expected to return to. */

@@ -2,6 +2,7 @@
 import { snapshotSteps } from '../backup/plan.js';
 import { label, listOf, nodeProblem, type Problem } from '../problems.js';
 import { updateSteps } from '../roll/order.js';
+import { shellWord } from '../shell-word.js';
 import { kubeconfigStep } from './apply.js';
 import { guardedPlan } from './guards.js';
 import type { ClusterPlan, Draft, NodePlan } from './plan.js';
@@ -9,6 +10,7 @@ import { inOrder, type UpdateStep } from './steps.js';
 import { type Findings, waitForSilent } from './survey.js';
 
 function whyNot(node: NodePlan): Problem | undefined {
+  if (node.state === 'held') return nodeProblem('ConfigDrift', node, 'is held', `Run: firstboot release ${shellWord(node.name)}`);
   if (node.platform === 'container')
     return nodeProblem('InvalidConfig', node, 'is a container, which Talos cannot reboot', 'Restart the container.');
   if (node.state === 'maintenance')
@@ -25,7 +27,7 @@ function whyNot(node: NodePlan): Problem | undefined {
 }
 
 export function planReboot(found: Findings, names: readonly string[] | undefined): Draft<ClusterPlan> {
-  const chosen = found.plan.nodes.filter(({ name }) => names?.includes(name) ?? true);
+  const chosen = found.plan.nodes.filter(({ name, state }) => names?.includes(name) ?? state !== 'held');
   const nodes = found.plan.nodes.map((node): NodePlan => {
     if (!chosen.includes(node) || node.state !== 'configured') return { ...node, action: 'none', change: undefined };
     const { resumed = false, ailing } = node.change ?? {};

@@ -10,7 +10,7 @@ import { commandOf } from '../removal/action.js';
 import { candidatesFor, declaredNode, knownMachines, stayingMembers } from '../removal/candidates.js';
 import { decideRemoval, type RemovalDecision } from '../removal/decide.js';
 import { isReused, presenceOf } from '../removal/presence.js';
-import type { RemovalRequest } from '../removal/request.js';
+import type { RemovalRequest } from '../request.js';
 import { destroySteps, endpointProblems, leaveStep, replaceSteps, settleSteps } from '../removal/steps.js';
 import type { LocalVolume } from '../removal/types.js';
 import { restoreFailed } from '../restore/decision.js';

@@ -102,6 +102,20 @@ export interface LeaveStep extends NodeStep {
   lockedVolumes: string[];
 }
 
+/** A node, with the machine that it must be and its name in Kubernetes, as far as those are known. */
+export interface KnownNode extends StepNode {
+  hardware: Hardware | undefined;
+  kubernetesName: string | undefined;
+}
+
+/** Takes a node out of service until it is released. One that is not `running` is only put on record and cordoned. */
+export interface HoldStep {
+  kind: 'hold';
+  node: KnownNode;
+  running: boolean;
+  drain: boolean;
+}
+
 export type Gate = 'etcd' | 'kubeconfig' | 'kubernetes' | 'workers' | 'cni' | 'health';
 
 export interface RecordStep {
@@ -125,6 +139,13 @@ export type PlanStep =
   | StageStep
   | LeaveStep
   | RecordStep
+  | HoldStep
+  /** Records the shutdown, and where Kubernetes answers, stops what would keep a volume in use. */
+  | { kind: 'quiesce'; inKubernetes: boolean }
+  | { kind: 'powerOff'; nodes: KnownNode[] }
+  | { kind: 'awaitMachines'; nodes: KnownNode[] }
+  /** `release` ends the hold of these nodes, and `resume` undoes `quiesce` once they are back. */
+  | { kind: 'release' | 'resume'; nodes: KnownNode[] }
   /** Applies kube-proxy, CoreDNS and Flannel as Talos now renders them. */
   | { kind: 'manifests' }
   /** Waits for what these nodes and the cluster had before an earlier run's last turn. */
@@ -174,6 +195,7 @@ export interface ScheduleEdit {
 
 const CHECKS: PlanStep['kind'][] = [
   'await',
+  'awaitMachines',
   'settle',
   'pull',
   'snapshot',
@@ -212,6 +234,6 @@ export function countSteps(steps: readonly PlanStep[]): { disksErased: number; r
   return {
     disksErased: installs.length + resets.flatMap(({ disks }) => disks).length,
     reboots: updates.filter(({ reboot }) => reboot).length + resets.length + wipes.length,
-    drains: updates.filter(({ drain }) => drain).length + stepsOf(resets, 'leave').length,
+    drains: stepsOf(steps, 'update', 'hold').filter(({ drain }) => drain).length + stepsOf(resets, 'leave').length,
   };
 }

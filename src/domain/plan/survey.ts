@@ -1,11 +1,12 @@
 // All that a planner goes by, and what it makes of each node before it decides on any step.
-import type { AppliedMember, AppliedRecord } from '../applied.js';
+import type { AppliedMember, AppliedRecord, HeldNode } from '../applied.js';
 import type { LedgerView } from '../bootstrap/record.js';
 import type { ConfigFacts } from '../config/facts.js';
 import type { ResolvedEndpoint } from '../endpoint.js';
 import type { ControlPlaneEvidence } from '../etcd.js';
 import type { CoveredPod } from '../gates/health.js';
 import type { GateLook } from '../gates/judge.js';
+import { heldNodes, shutDownProblem } from '../hold.js';
 import { sameHardware } from '../identity.js';
 import type { Machine, RunningMachine } from '../machine.js';
 import type { ConfiguredNode, PinnedConfigs } from '../preflight/configs.js';
@@ -13,10 +14,11 @@ import type { ExpressionMatcher } from '../preflight/disks.js';
 import { listOf, type Problem } from '../problems.js';
 import type { KubernetesNode } from '../readiness.js';
 import type { LocalVolume } from '../removal/types.js';
+import { isNamed } from '../request.js';
 import type { Spec, SpecNode } from '../spec/schema.js';
 import { MOST_NAMED, type Waiting } from '../status.js';
 import type { DeprecatedApi } from '../upgrade/kubernetes-guards.js';
-import type { ClusterIdentity, NodePlan, Plan } from './plan.js';
+import type { ClusterIdentity, CommandRequest, NodePlan, Plan } from './plan.js';
 import type { ScheduleEdit } from './steps.js';
 
 /** What runs on one Node. */
@@ -59,6 +61,8 @@ export interface Survey {
   kubeconfigStored: boolean;
   /** Only a record of this cluster's present life. */
   applied: AppliedRecord | undefined;
+  /** The nodes that are held, and that this command leaves alone. None of them is asked. */
+  held: readonly HeldNode[];
   /** By address. */
   machines: ReadonlyMap<string, Machine>;
   kubernetes: KubernetesSurvey | { state: 'unknown'; reason: string };
@@ -123,10 +127,28 @@ export function workloadsOn({ kubernetes }: Survey, kubernetesName: string | und
 
 /** The wait for those of these nodes that do not answer, if there is one. */
 export function waitForSilent({ found }: Findings, nodes: readonly NodePlan[]): Waiting | undefined {
-  const silent = nodes.flatMap(({ name, action }): [string, string][] => {
+  const silent = nodes.flatMap(({ name, state, action }): [string, string][] => {
     const machine = found.get(name);
-    return machine && 'reason' in machine && action !== 'wait' ? [[name, `its Talos API: ${machine.reason}`]] : [];
+    return machine && 'reason' in machine && action !== 'wait' && state !== 'held' ? [[name, `its Talos API: ${machine.reason}`]] : [];
   });
   const reason = `${listOf(silent.map(([name]) => name))} to answer`;
   return silent.length > 0 ? { reason, nodes: silent.slice(0, MOST_NAMED) } : undefined;
+}
+
+/** What stands for the machine of a held node. */
+export const HELD: Machine = { state: 'silent', reason: 'it is held' };
+
+/** A command works on the held node that it names, and one that ends a cluster or its etcd needs every machine of that. */
+export function heldFor(request: CommandRequest, applied: AppliedRecord | undefined): HeldNode[] {
+  const { command, spec } = request;
+  if (command === 'destroy' || command === 'retire' || command === 'shutdown') return [];
+  return heldNodes(spec, applied).filter((it) =>
+    'node' in request ? !isNamed(it, request.node) : command !== 'restore' || it.role === 'worker',
+  );
+}
+
+/** Why a command may not even look at the machines. A dead one is held, so that `start` can go on without it. */
+export function standstillProblems({ command }: CommandRequest, applied: AppliedRecord | undefined): Problem[] {
+  const passes = ['shutdown', 'start', 'hold', 'restore', 'destroy', 'retire'].includes(command);
+  return applied?.shutdown && !passes ? [shutDownProblem(applied)] : [];
 }

@@ -4,7 +4,7 @@ import { describeHardware } from '../identity.js';
 import type { PlannedDisk } from '../preflight/install-disk.js';
 import { label, listOf, nodeProblem, type Problem } from '../problems.js';
 import { shellWord } from '../shell-word.js';
-import { isNamed, type RemovalRequest } from './request.js';
+import { isNamed, type RemovalRequest } from '../request.js';
 import type { DepartedNode, Departure, Presence, RemovalAction } from './types.js';
 
 /** The command that starts a request again. */

@@ -11,7 +11,7 @@ import { membersOf, type NodeRef } from '../spec/views.js';
 import { isReused, presenceOf } from './presence.js';
 import { unlistedMembers } from './quorum.js';
 import { asDeclared } from './record.js';
-import { isNamed, type RemovalRequest, type RequestOf } from './request.js';
+import { isNamed, type RemovalRequest, type RequestOf } from '../request.js';
 
 /** What is known of a cluster's machines, from the surest source to the least. */
 export interface Known extends Pick<Required<AppliedRecord>, 'members'> {

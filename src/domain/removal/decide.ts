@@ -11,7 +11,7 @@ import { commandOf, decideAction, disksToWipe, lockedVolumes } from './action.js
 import type { Candidate } from './candidates.js';
 import { decideLeave } from './quorum.js';
 import { asSeen } from './record.js';
-import { isNamed, type RemovalRequest } from './request.js';
+import { isNamed, type RemovalRequest } from '../request.js';
 import type { Departure, Presence } from './types.js';
 
 export interface RemovalReport {

@@ -1,5 +1,6 @@
 // What a departure does to the applied record.
 import type { AppliedMember, AppliedRecord } from '../applied.js';
+import { holdOf, withoutHold } from '../hold.js';
 import { otherMembers } from '../plan/members.js';
 import { checkSpec } from '../spec/parse.js';
 import type { Spec, SpecNode } from '../spec/schema.js';
@@ -72,7 +73,7 @@ export function withDeparted(
   const departed = [...(record.departed ?? []).filter(isOther(member)), { ...entry, erased }];
   const declared = spec.nodes.some(({ name }) => name === member.name);
   return {
-    ...(declared ? record : withNodesApplied(record, spec, [], member.name)),
+    ...withoutHold(declared ? record : withNodesApplied(record, spec, [], member.name), member),
     members: record.members.filter(isOther(member)),
     departed: [...departed.filter((it) => !it.erased), ...departed.filter((it) => it.erased).slice(-MOST_ERASED)],
     replacing: replacing ? [...new Set([...(record.replacing ?? []), member.name])] : record.replacing,
@@ -95,4 +96,14 @@ export function withMembers(
     ...otherMembers(record.members, declared),
   ];
   return { ...record, members: [...known, ...otherMembers(strays, known)] };
+}
+
+/** The record of a cluster that runs this spec. A held node keeps the pin that it had. */
+export function withReached(record: AppliedRecord, spec: Spec, when: { at: string; runId: string }): AppliedRecord {
+  const last = checkSpec(record.reached?.spec);
+  const nodes = spec.nodes.map(({ approved: _, ...node }) => {
+    const was = last.valid && holdOf(record.held, node) ? holdOf(last.spec.nodes, node) : undefined;
+    return was ? { ...node, configDigest: was.configDigest, configKey: was.configKey, configVersion: was.configVersion } : node;
+  });
+  return { ...record, reached: { spec: { ...spec, nodes }, ...when }, replacing: undefined };
 }

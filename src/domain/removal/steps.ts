@@ -16,7 +16,7 @@ import { commandOf } from './action.js';
 import { declaredNode } from './candidates.js';
 import type { RemovalDecision } from './decide.js';
 import { isReused } from './presence.js';
-import type { RemovalRequest } from './request.js';
+import type { RemovalRequest } from '../request.js';
 import type { Departure } from './types.js';
 
 /** A change that a departure brings with it: the mesh's peers, and an endpoint that was the machine that leaves. */

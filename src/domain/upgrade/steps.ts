@@ -97,6 +97,7 @@ export function rollSteps(findings: Findings, upgrades: Upgrades | undefined): P
     pullSteps(upgrades),
     updates,
     stageSteps(findings, upgrades.software, updates),
-    movesManifests(upgrades) && { kind: 'manifests' },
+    // A DaemonSet's rollout stops at a node that is down. The store keeps them as due.
+    movesManifests(upgrades) && findings.held.length === 0 && { kind: 'manifests' },
   );
 }

@@ -51,8 +51,8 @@ export function coreDnsFindings(shortfall: string | undefined, nodes: readonly K
   return [failed(`CoreDNS does not serve, so no pod resolves a name: ${shortfall}.`, COREDNS_ADVICE)];
 }
 
-export function cniFindings(daemonSet: string, rollout: DaemonSetRollout): Finding[] {
-  const shortfall = rolloutShortfall(rollout);
+export function cniFindings(daemonSet: string, rollout: DaemonSetRollout, absent = 0): Finding[] {
+  const shortfall = rolloutShortfall(rollout, absent);
   if (!shortfall) return [];
   const [namespace, name] = daemonSet.split('/');
   return [

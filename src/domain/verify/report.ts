@@ -1,3 +1,5 @@
+import type { AppliedRecord } from '../applied.js';
+import { shutDownProblem } from '../hold.js';
 import { label, listOf, type Problem } from '../problems.js';
 import type { Spec } from '../spec/schema.js';
 import type { NodeRef } from '../spec/views.js';
@@ -21,11 +23,11 @@ export const CHECKS = [
   'backup',
 ] as const;
 export const OUTCOMES = ['pass', 'fail', 'unknown'] as const;
-export const CLUSTER_STATES = ['healthy', 'degraded', 'inconclusive', 'changing'] as const;
+export const CLUSTER_STATES = ['healthy', 'degraded', 'inconclusive', 'changing', 'shutdown'] as const;
 
 export type CheckName = (typeof CHECKS)[number];
 export type Outcome = (typeof OUTCOMES)[number];
-/** `changing`: a run holds the cluster's lock, so nothing that is seen now says how the cluster will be. */
+/** `changing`: a run holds the cluster's lock, so nothing that is seen now says how the cluster will be. Nor is one judged in a `shutdown`. */
 export type ClusterState = (typeof CLUSTER_STATES)[number];
 
 /** Why a check did not pass. `fail` rests on an answer; `unknown` on the lack of one. */
@@ -59,6 +61,8 @@ export interface VerifyReport {
   };
   /** The type of the run that holds the cluster's lock. */
   heldBy?: string;
+  /** The nodes that are held, which no check has counted. */
+  held?: (NodeRef & { since: string })[];
   /** Missing where the cluster has no webhook. */
   alerts?: AlertStatus;
 }
@@ -150,6 +154,11 @@ export function changingReport(spec: Spec, checkedAt: number, heldBy: string): V
     `Follow that run with: firstboot status ${spec.cluster}`,
   );
   return { ...blindReport(spec, checkedAt, why), state: 'changing', heldBy };
+}
+
+export function shutdownReport(spec: Spec, checkedAt: number, applied: AppliedRecord): VerifyReport {
+  const { message, next } = shutDownProblem(applied);
+  return { ...blindReport(spec, checkedAt, unknown(`${message} It was not judged, and no alert was raised.`, next)), state: 'shutdown' };
 }
 
 export function problemsIn({ checks }: Pick<VerifyReport, 'checks'>): Problem[] {

@@ -6,6 +6,7 @@ import { whyStuck } from '../../../src/domain/gates/drain.js';
 import { objections } from '../../../src/domain/gates/judge.js';
 import { type KubeApiserver, startKubeApiserver } from '../../support/kube-apiserver.js';
 import { until } from '../../support/until.js';
+import { readAwakeDatabases, setHibernation, stopVolumeUsers } from '../../../src/adapters/kubernetes/quiesce.js';
 
 let server: KubeApiserver;
 beforeAll(async () => void (server = await startKubeApiserver()));
@@ -39,7 +40,7 @@ async function define(apiVersion: string, kind: string) {
 test("each operator is found by its kind and judged by its own status, beside the user's gates", async () => {
   const reasons = async (gates = []) => {
     const next = [{ node: { name: 'w9' }, own: { name: 'w9', ready: true } }];
-    return objections({ health: await readHealth(server.api, gates), returned: [] }, {}, next).map(
+    return objections({ health: await readHealth(server.api, gates), held: [], returned: [] }, {}, next).map(
       ({ reason }) => reason,
     );
   };
@@ -132,4 +133,26 @@ test('a pod is forecast to stay exactly where the server refuses its eviction, w
     if (!(await server.api.request(`${pods}/${name}/eviction`, { method: 'POST', body })).ok) refused.push(name);
   }
   expect([forecast, refused.toSorted()]).toEqual(Array(2).fill(['all', 'single', 'twice']));
+});
+
+test('a shutdown hibernates the databases that are awake, and deletes only the pods that would keep a volume in use', async () => {
+  const { api } = server;
+  expect((await readAwakeDatabases(api)).value).toEqual(['default/sound', 'default/switching']);
+  await setHibernation(api, 'default/sound', true);
+  await setHibernation(api, 'default/asleep', false);
+  expect((await setHibernation(api, 'default/deleted', false)).ok).toBe(true);
+  expect((await readAwakeDatabases(api)).value).toEqual(['default/asleep', 'default/switching']);
+
+  const volumes = [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }];
+  const pods = { app: {}, osd: { app: 'rook-ceph-osd' }, pg: { 'cnpg.io/cluster': 'sound' }, bare: {}, stateless: {} };
+  for (const [name, labels] of Object.entries(pods)) {
+    const owner = { apiVersion: 'apps/v1', kind: 'StatefulSet', name, uid: name, controller: true };
+    await send('/api/v1/namespaces/default/pods', {
+      metadata: { name, labels, ownerReferences: name === 'bare' ? [] : [owner] },
+      spec: { nodeName: 'w2', containers: [{ name: 'c', image: 'c' }], volumes: name === 'stateless' ? [] : volumes },
+    });
+  }
+  expect((await stopVolumeUsers(api, new Set(['w2']))).value).toEqual(['default/app', 'default/pg']);
+  const { items } = (await api.request('/api/v1/pods?fieldSelector=spec.nodeName=w2')).value;
+  expect(items.flatMap(({ metadata }) => (metadata.deletionTimestamp ? metadata.name : []))).toEqual(['app']);
 });

@@ -82,3 +82,11 @@ describe('the model finds a broken promise', () => {
     expect(found).toBe(true);
   });
 });
+
+test('after a replace that stopped halfway, up gives the keys to no stranger at that address', async () => {
+  const events = [
+    ['replace', 3, 9],
+    ['stranger', 3, 2],
+  ].map(([kind, pick, lasts]) => ({ kind, pick, lasts }));
+  expect([...(await check({ controlPlanes: 3, endpointIsANode: false, events }))]).toContain('WrongMachine');
+});

@@ -243,6 +243,7 @@ export class World {
       ledgerProblems: [],
       kubeconfigStored: false,
       applied,
+      held: [],
       machines,
       kubernetes: running.some((it) => this.leadsToApi(it))
         ? {

@@ -1,0 +1,40 @@
+// Nodes that are out of service, and a cluster that is shut down.
+import type { AppliedRecord, HeldNode } from './applied.js';
+import { label, type Problem } from './problems.js';
+import { shellWord } from './shell-word.js';
+import type { Spec } from './spec/schema.js';
+import type { NodeRef } from './spec/views.js';
+
+/** A hold outlasts an edit of its node's name or address. */
+export function holdOf<Held extends NodeRef>(held: readonly Held[] | undefined, node: NodeRef): Held | undefined {
+  return held?.find(({ name, address }) => name === node.name || address === node.address);
+}
+
+export function withoutHold(record: AppliedRecord, node: NodeRef): AppliedRecord {
+  const held = record.held?.filter((it) => !holdOf([it], node));
+  return { ...record, held: held?.length ? held : undefined };
+}
+
+/** The declared nodes that are held, as the spec has them now. */
+export function heldNodes({ nodes }: Spec, applied: AppliedRecord | undefined): HeldNode[] {
+  return nodes.flatMap(({ name, address, role }) => {
+    const hold = holdOf(applied?.held, { name, address });
+    return hold ? { ...hold, name, address, role } : [];
+  });
+}
+
+export function heldWarning(node: NodeRef): string {
+  return `${label(node)} is held, and counts as absent. Put it back with: firstboot release ${shellWord(node.name)}`;
+}
+
+export function shutDownProblem({ cluster, shutdown }: AppliedRecord): Problem {
+  return {
+    type: 'ClusterBusy',
+    message: `${cluster} has been shut down since ${shutdown?.since}.`,
+    next: 'Power its machines on, and run: firstboot start',
+  };
+}
+
+export function kubernetesNamesOf(held: readonly Pick<HeldNode, 'name' | 'kubernetesName'>[] = []): string[] {
+  return held.map(({ name, kubernetesName = name }) => kubernetesName);
+}
