@@ -15,7 +15,17 @@ import type { IngressResult } from './domain/ingress/result.js';
 import type { ClusterPlan, RemovalPlan, RestorePlan } from './domain/plan/plan.js';
 import { ProblemError } from './domain/problems.js';
 import type { DestroyResult, RemoveResult, ReplaceResult } from './domain/removal/types.js';
-import { type DestroyInput, type HoldInput, parseRemovalInput, parseRequest, type RebootInput, type RemovalInput, type RemoveInput, type ReplaceInput, type ShutdownInput } from './domain/request.js';
+import {
+  type DestroyInput,
+  type HoldInput,
+  parseRemovalInput,
+  parseRequest,
+  type RebootInput,
+  type RemovalInput,
+  type RemoveInput,
+  type ReplaceInput,
+  type ShutdownInput,
+} from './domain/request.js';
 import { parseRestoreInput, type RestoreInput, type RestoreResult } from './domain/restore/types.js';
 import type { ApplyResult, FirstBootResult, PowerResult } from './domain/results.js';
 import type { RollResult } from './domain/roll/types.js';
@@ -112,8 +122,13 @@ export class FirstbootClient {
   }
 
   /** Starts `holdNode`, and approves its plan. */
-  async hold(input: HoldInput, { ignoreWindow }: Pick<ApplyOptions, 'ignoreWindow'> = {}): Promise<ClusterRun<PowerResult>> {
-    return this.#approved(this.startWorkflow('holdNode', parseRequest('hold', input), { attended: true, ignoreWindow }));
+  async hold(
+    input: HoldInput,
+    { ignoreWindow }: Pick<ApplyOptions, 'ignoreWindow'> = {},
+  ): Promise<ClusterRun<PowerResult>> {
+    return this.#approved(
+      this.startWorkflow('holdNode', parseRequest('hold', input), { attended: true, ignoreWindow }),
+    );
   }
 
   /** Starts `shutdownCluster`, and approves its plan. */

@@ -24,9 +24,24 @@ export {
 export { countSteps, type PlanStep } from './domain/plan/steps.js';
 export { type Problem, PROBLEM_TYPES, ProblemError, type ProblemType } from './domain/problems.js';
 export type { RestoreInput, RestoreResult } from './domain/restore/types.js';
-export type { DestroyInput, HoldInput, RebootInput, ReleaseInput, RemovalInput, RemoveInput, ReplaceInput, ShutdownInput } from './domain/request.js';
+export type {
+  DestroyInput,
+  HoldInput,
+  RebootInput,
+  ReleaseInput,
+  RemovalInput,
+  RemoveInput,
+  ReplaceInput,
+  ShutdownInput,
+} from './domain/request.js';
 export type { DestroyResult, RemoveResult, ReplaceResult } from './domain/removal/types.js';
-export type { ApplyResult, BootstrapOutcome, FirstBootResult, KubeconfigSummary, PowerResult } from './domain/results.js';
+export type {
+  ApplyResult,
+  BootstrapOutcome,
+  FirstBootResult,
+  KubeconfigSummary,
+  PowerResult,
+} from './domain/results.js';
 export type { RollResult } from './domain/roll/types.js';
 export type { Role } from './domain/spec/fields.js';
 export { checkSpec, parseSpec, type SpecCheck } from './domain/spec/parse.js';

@@ -94,7 +94,8 @@ export async function awaitCni(cluster: Cluster): Promise<Member[]> {
     ]);
     if (!nodes.ok) return waiting(`Kubernetes to list its nodes: ${nodes.reason}`);
     const shortfall =
-      rollout && (rollout.ok ? rolloutShortfall(rollout.value, cluster.held?.length) : `it cannot be read: ${rollout.reason}`);
+      rollout &&
+      (rollout.ok ? rolloutShortfall(rollout.value, cluster.held?.length) : `it cannot be read: ${rollout.reason}`);
     const { declared, undeclared } = matchNodes(members, nodes.value);
     return judge(
       { declared: declared.filter(({ member }) => !holdOf(cluster.held, member)), undeclared },

@@ -93,7 +93,12 @@ export async function countVotes(
 }
 
 /** The wait for the other control planes to hold quorum without this one, if they do not. */
-export async function guardQuorum(cluster: Cluster, node: NodeRef, controlPlanes: readonly NodeRef[], down: boolean): Promise<Wait | undefined> {
+export async function guardQuorum(
+  cluster: Cluster,
+  node: NodeRef,
+  controlPlanes: readonly NodeRef[],
+  down: boolean,
+): Promise<Wait | undefined> {
   const { evidence, budget } = await countVotes(cluster, node, controlPlanes);
   const risk = quorumRisk(node, evidence, { down, allowDowntime: cluster.spec.roll.allowDowntime });
   if (risk?.final) throw new ProblemError(risk.problem);

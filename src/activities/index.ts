@@ -26,7 +26,15 @@ import { deleteStaleNode, setLabels } from './nodes.js';
 import { makePlan, permitPlan, planAgain } from './plan.js';
 import { awaitMachines, powerOff } from './power/machines.js';
 import { drainHeld, quiesce, recordHold, release, resume } from './power/service.js';
-import { changeSchedules, recordApplied, recordDeparted, recordDestroyed, recordLeaving, recordMembers, writeAudit } from './records.js';
+import {
+  changeSchedules,
+  recordApplied,
+  recordDeparted,
+  recordDestroyed,
+  recordLeaving,
+  recordMembers,
+  writeAudit,
+} from './records.js';
 import { deleteLeftNode, drainLeaving, leaveEtcd, type LeaveJob, leaveJob } from './removal/leave.js';
 import { resetMachine } from './removal/reset.js';
 import { readBackCluster, restartKubelets, wakeControlPlanes } from './restore/aftermath.js';
@@ -88,8 +96,10 @@ const clusterActivities = {
   passGates: forStep(['update', 'leave', 'hold', 'settle'], (cluster, step, input: StepRef & { closing?: boolean }) =>
     passGates(cluster, step, input),
   ),
-  findWindow: forStep(['snapshot', 'update', 'kubernetes', 'leave', 'hold'], (cluster, _, { workMs }: { workMs: number }) =>
-    Promise.resolve(openingFor(cluster.spec.roll.window ?? [], cluster.now(), workMs)),
+  findWindow: forStep(
+    ['snapshot', 'update', 'kubernetes', 'leave', 'hold'],
+    (cluster, _, { workMs }: { workMs: number }) =>
+      Promise.resolve(openingFor(cluster.spec.roll.window ?? [], cluster.now(), workMs)),
   ),
   recordHold: forStep(['hold'], recordHold),
   drainHeld: forStep(['hold'], drainHeld),

@@ -10,7 +10,14 @@ import { membersIn, ofThisLife } from '../domain/plan/members.js';
 import type { NodePlan } from '../domain/plan/plan.js';
 import { type RecordStep, stepNode, type StepNode, stepsOf } from '../domain/plan/steps.js';
 import { declaredMembers } from '../domain/removal/candidates.js';
-import { asDeclared, withDeparted, withLeaving, withMembers, withNodesApplied, withReached } from '../domain/removal/record.js';
+import {
+  asDeclared,
+  withDeparted,
+  withLeaving,
+  withMembers,
+  withNodesApplied,
+  withReached,
+} from '../domain/removal/record.js';
 import { type ClusterAccess, coreOf, type Member, type NodeRef } from '../domain/spec/views.js';
 import { releaseOfImage } from '../domain/upgrade/installer.js';
 import { mergeChanges } from '../domain/verify/alert-log.js';
@@ -26,7 +33,10 @@ import type { ActivityContext } from './runtime/context.js';
 import { collecting, despiteOutages } from './runtime/poll.js';
 import { TALOSCONFIG_FIELDS } from './secrets.js';
 
-export async function amendApplied(cluster: PlannedCluster, change: (record: AppliedRecord) => AppliedRecord): Promise<void> {
+export async function amendApplied(
+  cluster: PlannedCluster,
+  change: (record: AppliedRecord) => AppliedRecord,
+): Promise<void> {
   const { spec, store, identity, plan } = cluster;
   const ledger = await readLedger(cluster, ledgerKey(cluster));
   const { generation = 0 } = recordOf(ledger) ?? {};
@@ -131,7 +141,9 @@ export async function recordApplied(
     const replacing = record.replacing?.filter((name) => name !== replaced);
     // A roll of a few nodes must not mislead the schedules.
     const last = appliedSpec(record)?.nodes.map(({ name }) => name);
-    const whole = plan.command !== 'update' || last?.every((name) => [...nodes, ...(record.held ?? [])].some((it) => it.name === name));
+    const whole =
+      plan.command !== 'update' ||
+      last?.every((name) => [...nodes, ...(record.held ?? [])].some((it) => it.name === name));
     if (reached && whole) return withReached(record, spec, { at: new Date(cluster.now()).toISOString(), runId });
     return { ...(only ? withNodesApplied(record, spec, only) : record), replacing };
   });

@@ -23,7 +23,8 @@ export type Inputs = Pick<Survey, 'problems' | 'identity' | 'facts'> & {
 };
 
 /** These commands send no config, so they need no pin but the bootstrap node's. */
-export const sendsConfigs = ({ command }: CommandRequest): boolean => command !== 'destroy' && command !== 'retire' && !isPowering(command);
+export const sendsConfigs = ({ command }: CommandRequest): boolean =>
+  command !== 'destroy' && command !== 'retire' && !isPowering(command);
 
 export async function readInputs(cluster: Cluster, request: CommandRequest): Promise<Inputs> {
   const { spec } = cluster;

@@ -85,11 +85,14 @@ export class Surveyor {
     const objects = typeof parsed === 'string' ? undefined : parsed;
     const { kubernetes, cniIsDue }: KubernetesFindings =
       hasRun && hasCredentials && request.command !== 'retire' && standstill.length === 0
-        ? await surveyKubernetes({ ...this.#shortened(), held }, {
-            ...whatToAsk(request, running, records.applied),
-            running,
-            cni: objects,
-          })
+        ? await surveyKubernetes(
+            { ...this.#shortened(), held },
+            {
+              ...whatToAsk(request, running, records.applied),
+              running,
+              cni: objects,
+            },
+          )
         : { kubernetes: { state: 'unknown', reason: 'etcd has not been seen running' } };
     if (hasCredentials && pinsHold && problems.length === 0) await this.#askLeaving({ ...known, kubernetes });
     // The ledger was read first, so a run that has written it since may have changed what the machines said.
@@ -151,7 +154,9 @@ export class Surveyor {
   /** A removal is about one machine, and does not wait long for another that is down. */
   #shortened(): Cluster {
     const { command } = this.#request;
-    return (isErasing(command) && command !== 'retire') || isPowering(command) ? withShortCalls(this.#cluster) : this.#cluster;
+    return (isErasing(command) && command !== 'retire') || isPowering(command)
+      ? withShortCalls(this.#cluster)
+      : this.#cluster;
   }
 
   #once(address: string, read: () => Promise<Machine | undefined>): Promise<Machine | undefined> {
@@ -167,7 +172,10 @@ export class Surveyor {
     compare?: (seen: Sighting) => Promise<Machine>,
   ): Promise<Machine | undefined> {
     const { command } = this.#request;
-    const cluster = command === 'replace' || isPowering(command) || (command === 'remove' && more.node) ? this.#shortened() : this.#cluster;
+    const cluster =
+      command === 'replace' || isPowering(command) || (command === 'remove' && more.node)
+        ? this.#shortened()
+        : this.#cluster;
     return this.#once(address, async () => {
       const seen = await SharedConnection.during((connection) =>
         readMachine(cluster, address, connection, { role, withEtcd: true, ...more }),
@@ -287,7 +295,9 @@ export class Surveyor {
   /** Only a removal, a hold and a cluster without discovery, depend on where the endpoint leads. */
   async #resolve(url: string, facts: ConfigFacts | undefined): Promise<ResolvedEndpoint> {
     const { command } = this.#request;
-    return isErasing(command) || command === 'hold' || !facts?.discovery ? resolveEndpoint(url) : { url, addresses: [] };
+    return isErasing(command) || command === 'hold' || !facts?.discovery
+      ? resolveEndpoint(url)
+      : { url, addresses: [] };
   }
 
   /** A login that may not see the schedules changes none. */

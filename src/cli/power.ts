@@ -17,7 +17,13 @@ interface Asking {
   ignoreWindow?: boolean;
 }
 
-function run<Type extends ChangingType>(call: Call<Asking>, type: Type, input: WorkflowArgs<Type>[0], spec: Spec, yes = call.options.yes ?? false): Promise<WorkflowResult<Type>> {
+function run<Type extends ChangingType>(
+  call: Call<Asking>,
+  type: Type,
+  input: WorkflowArgs<Type>[0],
+  spec: Spec,
+  yes = call.options.yes ?? false,
+): Promise<WorkflowResult<Type>> {
   return withTemporal(call, { worker: 'none' }, (temporal) =>
     changeCluster(call, temporal, type, input, { spec, yes, ignoreWindow: call.options.ignoreWindow }),
   );
@@ -45,7 +51,11 @@ export async function hold(call: Call<Asking & { shutdown?: boolean }>): Promise
   const input = parseRequest('hold', { spec, node: call.args[0], shutdown: call.options.shutdown });
   const result = await run(call, 'holdNode', input, spec);
   const off = result.nodes.some(({ action }) => action === 'off') ? ', and is off' : '';
-  return outcome(result, `${input.node} is held${off}.`, `Put it back with: firstboot release ${shellWord(input.node)}`);
+  return outcome(
+    result,
+    `${input.node} is held${off}.`,
+    `Put it back with: firstboot release ${shellWord(input.node)}`,
+  );
 }
 
 export async function release(call: Call<Asking>): Promise<Outcome> {
@@ -61,11 +71,14 @@ export async function shutdown(call: Call<Asking & { confirm?: string }>): Promi
   const { cluster } = spec;
   checkConfirmation(call, { cluster, confirm });
   const result = await run(call, 'shutdownCluster', { spec, confirm: cluster }, spec, confirm !== undefined);
-  return outcome(result, `${cluster} is shut down.`, 'To bring it back, power its machines on in any order, and run: firstboot start');
+  return outcome(
+    result,
+    `${cluster} is shut down.`,
+    'To bring it back, power its machines on in any order, and run: firstboot start',
+  );
 }
 
 export async function start(call: Call<Asking>): Promise<Outcome> {
   const spec = await loadSpec(call, call.args[0]);
   return outcome(await run(call, 'startCluster', spec, spec, true), `${spec.cluster} is running.`);
 }
-

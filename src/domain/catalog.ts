@@ -7,7 +7,16 @@ import type { ClusterDiff } from './diff/values.js';
 import type { IngressResult } from './ingress/result.js';
 import type { ClusterPlan, RemovalPlan, RestorePlan } from './plan/plan.js';
 import type { DestroyResult, RemoveResult, ReplaceResult } from './removal/types.js';
-import type { DestroyInput, HoldInput, RebootInput, ReleaseInput, RemovalInput, RemoveInput, ReplaceInput, ShutdownInput } from './request.js';
+import type {
+  DestroyInput,
+  HoldInput,
+  RebootInput,
+  ReleaseInput,
+  RemovalInput,
+  RemoveInput,
+  ReplaceInput,
+  ShutdownInput,
+} from './request.js';
 import type { RestoreInput, RestoreResult } from './restore/types.js';
 import type { ApplyResult, FirstBootResult, PowerResult } from './results.js';
 import type { RollResult } from './roll/types.js';

@@ -18,7 +18,10 @@ const shared = {
 
 const SCHEMAS = {
   /** Without `nodes`, every node. */
-  reboot: z.strictObject({ spec: z.unknown(), nodes: z.array(word).min(1, 'must name a node, or be left out').max(MAX_NODES).optional() }),
+  reboot: z.strictObject({
+    spec: z.unknown(),
+    nodes: z.array(word).min(1, 'must name a node, or be left out').max(MAX_NODES).optional(),
+  }),
   hold: z.strictObject({ spec: z.unknown(), node: word, shutdown: z.boolean().default(false) }),
   release: z.strictObject({ spec: z.unknown(), node: word }),
   shutdown: z.strictObject({ spec: z.unknown(), confirm: word }),

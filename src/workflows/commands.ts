@@ -6,7 +6,18 @@ import { parseRestoreInput, type RestoreInput } from '../domain/restore/types.js
 import { parseSpec } from '../domain/spec/parse.js';
 import type { SpecInput } from '../domain/spec/schema.js';
 import { changing, makePlan } from './changing.js';
-import { applyResult, bootResult, destroyResult, powerResult, rebootResult, removeResult, replaceResult, restoreResult, retireResult, rollResult } from './results.js';
+import {
+  applyResult,
+  bootResult,
+  destroyResult,
+  powerResult,
+  rebootResult,
+  removeResult,
+  replaceResult,
+  restoreResult,
+  retireResult,
+  rollResult,
+} from './results.js';
 import { withRun } from './run/run.js';
 
 const ofSpec =
@@ -14,7 +25,8 @@ const ofSpec =
   (input: SpecInput): CommandRequest => ({ command, spec: parseSpec(input) });
 const withOptions =
   <Name extends Request['command']>(command: Name) =>
-  (input: InputOf<Name>): CommandRequest => ({ command, ...parseRequest(command, input) }) as CommandRequest;
+  (input: InputOf<Name>): CommandRequest =>
+    ({ command, ...parseRequest(command, input) }) as CommandRequest;
 const restoreRequest = (input: RestoreInput): CommandRequest => ({ command: 'restore', ...parseRestoreInput(input) });
 
 /** Brings a cluster to its spec from wherever it is. */

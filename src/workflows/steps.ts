@@ -122,19 +122,25 @@ const STEPS: { [Kind in PlanStep['kind']]: Take<Kind> } = {
       if (await awaitWindow(walk)) return 0;
       await awaitGates(run, turnOf(walk, walk.index, step.node), gateBudget(spec));
     }
-    await walk.act('recordHold', shown(walk, 'holding', "etcd's quorum", reach, `Record that ${label(step.node)} is held`));
+    await walk.act(
+      'recordHold',
+      shown(walk, 'holding', "etcd's quorum", reach, `Record that ${label(step.node)} is held`),
+    );
     await walk.act('drainHeld', { ...shown(walk, undefined, 'its pods to leave', spec.roll.drainTimeout), node: name });
     walk.note([step.node], 'held');
   },
   async quiesce(walk) {
     const budget = `${toMs(walk.spec.roll.drainTimeout) + toMs(walk.spec.timeouts.reach)}ms`;
-    walk.warnings.push(...(await walk.act('quiesce', shown(walk, 'stopping', 'the pods that use volumes to end', budget))));
+    walk.warnings.push(
+      ...(await walk.act('quiesce', shown(walk, 'stopping', 'the pods that use volumes to end', budget))),
+    );
   },
   async powerOff(walk, { nodes }, { converge }) {
     await walk.act('powerOff', shown(walk, 'powering off', 'the machines to be off', converge));
     walk.note(nodes, 'off');
   },
-  awaitMachines: (walk, _, { converge }) => walk.act('awaitMachines', shown(walk, 'nodes', 'the machines to be on', converge)),
+  awaitMachines: (walk, _, { converge }) =>
+    walk.act('awaitMachines', shown(walk, 'nodes', 'the machines to be on', converge)),
   async release(walk, { nodes }, { converge, cni }) {
     await walk.act('releaseHeld', shown(walk, 'releasing', 'its Node to be Ready', `${toMs(converge) + toMs(cni)}ms`));
     walk.note(nodes, 'released');

@@ -6,11 +6,30 @@ import { groupsOf } from '../domain/group.js';
 import type { Hardware } from '../domain/identity.js';
 import { hardwareIn } from '../domain/plan/members.js';
 import { isErasing } from '../domain/plan/plan.js';
-import { type AwaitStep, type InstallStep, type PlanStep, type StageStep, stepNode, type StepNode, type UpdateStep } from '../domain/plan/steps.js';
+import {
+  type AwaitStep,
+  type InstallStep,
+  type PlanStep,
+  type StageStep,
+  stepNode,
+  type StepNode,
+  type UpdateStep,
+} from '../domain/plan/steps.js';
 import { listOf, type Problem, throwIfAny } from '../domain/problems.js';
 import { chunks } from '../domain/roll/order.js';
 import { awaitWindow, settle } from './between.js';
-import { BEHIND_CONTROL_PLANES, changeBatches, type Changed, type changeGroup, CROWD, executeOwnChild, nodeWorkflowId, type Outcome, provisionChild, type provisionGroup } from './children.js';
+import {
+  BEHIND_CONTROL_PLANES,
+  changeBatches,
+  type Changed,
+  type changeGroup,
+  CROWD,
+  executeOwnChild,
+  nodeWorkflowId,
+  type Outcome,
+  provisionChild,
+  type provisionGroup,
+} from './children.js';
 import type { ChangeTurn, InstallTurn, Turn } from './node.js';
 import { allEnded, problemsOf } from './run/failures.js';
 import { Walk } from './walk.js';

@@ -68,7 +68,11 @@ export class Walk implements Change {
     for (const { name, state, action } of plan.nodes) {
       if (waitedFor.has(name)) continue;
       const settled =
-        state === 'held' ? 'held' : state === 'configured' ? action === 'none' && 'unchanged' : plan.command === 'update' && 'skipped';
+        state === 'held'
+          ? 'held'
+          : state === 'configured'
+            ? action === 'none' && 'unchanged'
+            : plan.command === 'update' && 'skipped';
       if (!settled) continue;
       run.node(name, settled);
       audit.node(name, { action: settled });

@@ -18,33 +18,40 @@ function calls(it: Lab, wanted: string): string[] {
   return it.sim.journal.changing.flatMap(({ method, machine }) => (method === wanted ? names.get(machine)! : []));
 }
 
-test.concurrent('up and verify go on beside a held worker that is off, and up brings it up to date afterwards', async () => {
-  const it = await cluster({ workers: 2 });
-  const [state, w1] = [it.sim.kubernetes(), it.sim.machine(it.node('w1').address)];
-  state.addPod({ name: 'web', node: 'w1' });
-  const cli = newCli(it.service.env);
-  cli.write('spec.json', JSON.stringify(it.spec));
-  expect(await cli.run(['hold', 'w1', 'spec.json', '--shutdown', '--yes'])).toMatchObject({
-    code: 0,
-    stdout: expect.stringContaining('w1 is held, and is off.'),
-  });
-  expect([w1.stage, state.node('w1').unschedulable, state.pods('w1')]).toEqual(['off', true, []]);
+test.concurrent(
+  'up and verify go on beside a held worker that is off, and up brings it up to date afterwards',
+  async () => {
+    const it = await cluster({ workers: 2 });
+    const [state, w1] = [it.sim.kubernetes(), it.sim.machine(it.node('w1').address)];
+    state.addPod({ name: 'web', node: 'w1' });
+    const cli = newCli(it.service.env);
+    cli.write('spec.json', JSON.stringify(it.spec));
+    expect(await cli.run(['hold', 'w1', 'spec.json', '--shutdown', '--yes'])).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining('w1 is held, and is off.'),
+    });
+    expect([w1.stage, state.node('w1').unschedulable, state.pods('w1')]).toEqual(['off', true, []]);
 
-  for (const name of ['cp1', 'w1', 'w2']) await it.pin(name, it.config(name, { hostname: name, patch: { machine: { sysctls: { 'vm.swappiness': '7' } } } }));
-  const { warnings } = await apply(it);
-  expect(warnings).toEqual([expect.stringContaining('firstboot release w1')]);
-  expect(calls(it, 'ApplyConfiguration').slice(-2)).toEqual(['cp1', 'w2']);
-  const report = await verify(it);
-  expect(report).toMatchObject({ state: 'healthy', held: [{ name: 'w1' }] });
-  expect(report.checks.map(({ check }) => check)).not.toContain('health');
+    for (const name of ['cp1', 'w1', 'w2'])
+      await it.pin(
+        name,
+        it.config(name, { hostname: name, patch: { machine: { sysctls: { 'vm.swappiness': '7' } } } }),
+      );
+    const { warnings } = await apply(it);
+    expect(warnings).toEqual([expect.stringContaining('firstboot release w1')]);
+    expect(calls(it, 'ApplyConfiguration').slice(-2)).toEqual(['cp1', 'w2']);
+    const report = await verify(it);
+    expect(report).toMatchObject({ state: 'healthy', held: [{ name: 'w1' }] });
+    expect(report.checks.map(({ check }) => check)).not.toContain('health');
 
-  const releasing = release(it, 'w1');
-  await it.statusWhen(({ nodes }) => nodes[1]?.waitingFor?.includes('its Talos API'));
-  w1.powerOn();
-  expect(await releasing).toMatchObject({ nodes: [{ name: 'w1', action: 'released' }] });
-  expect([state.node('w1').unschedulable, (await verify(it)).state]).toEqual([false, 'healthy']);
-  expect((await apply(it)).roll.nodes.map(({ action }) => action)).toEqual(['unchanged', 'updated', 'unchanged']);
-});
+    const releasing = release(it, 'w1');
+    await it.statusWhen(({ nodes }) => nodes[1]?.waitingFor?.includes('its Talos API'));
+    w1.powerOn();
+    expect(await releasing).toMatchObject({ nodes: [{ name: 'w1', action: 'released' }] });
+    expect([state.node('w1').unschedulable, (await verify(it)).state]).toEqual([false, 'healthy']);
+    expect((await apply(it)).roll.nodes.map(({ action }) => action)).toEqual(['unchanged', 'updated', 'unchanged']);
+  },
+);
 
 test.concurrent('a worker that is down or cordoned blocks up only until it is held', async () => {
   const it = await cluster({ workers: 2, spec: { timeouts: { reach: '2s' } } });
@@ -77,31 +84,39 @@ test.concurrent('a held node that still runs counts as absent, for the quorum an
   expect([calls(it, 'Reboot'), longhorn.mostShort, (await verify(it)).state]).toEqual([['w3'], 1, 'healthy']);
 });
 
-test.concurrent('a cluster is shut down in order, raises no alert, and starts with its machines in any order', async () => {
-  const it = await cluster({ controlPlanes: 3, workers: 3, spec: { timeouts: { converge: '8s' } } });
-  const state = it.sim.kubernetes();
-  const volumes = ['network'];
-  state.addPod({ name: 'db-0', node: 'w1', volumes });
-  state.addPod({ name: 'osd', node: 'w1', volumes, labels: { app: 'rook-ceph-osd' } });
-  state.node('w2').unschedulable = true;
-  const machines = it.spec.nodes.map(({ address }) => it.sim.machine(address));
+test.concurrent(
+  'a cluster is shut down in order, raises no alert, and starts with its machines in any order',
+  async () => {
+    const it = await cluster({ controlPlanes: 3, workers: 3, spec: { timeouts: { converge: '8s' } } });
+    const state = it.sim.kubernetes();
+    const volumes = ['network'];
+    state.addPod({ name: 'db-0', node: 'w1', volumes });
+    state.addPod({ name: 'osd', node: 'w1', volumes, labels: { app: 'rook-ceph-osd' } });
+    state.node('w2').unschedulable = true;
+    const machines = it.spec.nodes.map(({ address }) => it.sim.machine(address));
 
-  const { snapshot } = await it.service.run('shutdownCluster', { spec: it.spec, confirm: it.spec.cluster }, it.id);
-  expect(calls(it, 'Shutdown').map((name) => name.slice(0, -1))).toEqual(['w', 'w', 'w', 'cp', 'cp', 'cp']);
-  expect([typeof snapshot, new Set(machines.map(({ stage }) => stage)), state.pods('w1').map(({ name }) => name)]).toEqual([
-    'string',
-    new Set(['off']),
-    ['osd'],
-  ]);
-  expect((await failureOf(verify(it))).details.report.state).toBe('shutdown');
-  expect(await failureOf(apply(it))).toMatchObject({ type: 'ClusterBusy', message: expect.stringContaining('firstboot start') });
+    const { snapshot } = await it.service.run('shutdownCluster', { spec: it.spec, confirm: it.spec.cluster }, it.id);
+    expect(calls(it, 'Shutdown').map((name) => name.slice(0, -1))).toEqual(['w', 'w', 'w', 'cp', 'cp', 'cp']);
+    expect([
+      typeof snapshot,
+      new Set(machines.map(({ stage }) => stage)),
+      state.pods('w1').map(({ name }) => name),
+    ]).toEqual(['string', new Set(['off']), ['osd']]);
+    expect((await failureOf(verify(it))).details.report.state).toBe('shutdown');
+    expect(await failureOf(apply(it))).toMatchObject({
+      type: 'ClusterBusy',
+      message: expect.stringContaining('firstboot start'),
+    });
 
-  // w3 never comes back.
-  for (const machine of machines.slice(0, -1).toReversed()) machine.powerOn();
-  const start = () => it.service.run('startCluster', it.spec, it.id);
-  expect((await failureOf(start())).problems).toMatchObject([{ node: 'w3', next: expect.stringContaining('firstboot hold w3') }]);
-  await hold(it, 'w3');
-  await start();
-  const cordoned = it.spec.nodes.flatMap(({ name }) => (state.node(name).unschedulable ? name : []));
-  expect([cordoned, (await it.get('state/applied')).shutdown]).toEqual([['w2', 'w3'], undefined]);
-});
+    // w3 never comes back.
+    for (const machine of machines.slice(0, -1).toReversed()) machine.powerOn();
+    const start = () => it.service.run('startCluster', it.spec, it.id);
+    expect((await failureOf(start())).problems).toMatchObject([
+      { node: 'w3', next: expect.stringContaining('firstboot hold w3') },
+    ]);
+    await hold(it, 'w3');
+    await start();
+    const cordoned = it.spec.nodes.flatMap(({ name }) => (state.node(name).unschedulable ? name : []));
+    expect([cordoned, (await it.get('state/applied')).shutdown]).toEqual([['w2', 'w3'], undefined]);
+  },
+);

@@ -16,7 +16,6 @@ import { readMachine } from '../machine.js';
 import { stopwatch } from '../runtime/context.js';
 import { type Look, poll } from '../runtime/poll.js';
 
-
 const NODES_AT_ONCE = 32;
 
 /** Looks at each node until it gives no further reason to wait. */
@@ -28,7 +27,10 @@ export function pollNodes(
 ): Promise<void> {
   let left = nodes.map((node) => ({ node, reason: '' }));
   return poll(cluster, { budget: cluster.spec.timeouts.converge }, async (): Promise<Look<void>> => {
-    const looks = await mapBounded(left, NODES_AT_ONCE, async ({ node }) => ({ node, reason: (await look(node)) ?? '' }));
+    const looks = await mapBounded(left, NODES_AT_ONCE, async ({ node }) => ({
+      node,
+      reason: (await look(node)) ?? '',
+    }));
     left = looks.filter(({ reason }) => reason);
     const [first, ...rest] = left;
     if (!first) return { done: undefined };
@@ -48,7 +50,14 @@ async function readOwn(cluster: Cluster, node: KnownNode, connection: SharedConn
   if (machine.state === 'foreign') throw new ProblemError(foreignProblem(node));
   if (machine.state !== 'running' || !node.hardware || sameHardware(machine.hardware, node.hardware)) return machine;
   const evidence = `is not the machine that answers there: expected ${describeHardware(node.hardware)}, found ${describeHardware(machine.hardware)}`;
-  throw new ProblemError(nodeProblem('WrongMachine', node, evidence, 'Check the DHCP leases. If it has new parts, declare its identity. Then start again.'));
+  throw new ProblemError(
+    nodeProblem(
+      'WrongMachine',
+      node,
+      evidence,
+      'Check the DHCP leases. If it has new parts, declare its identity. Then start again.',
+    ),
+  );
 }
 
 /** The control planes whose votes count. */
@@ -65,7 +74,8 @@ export function powerOff(cluster: PlannedCluster, { nodes }: StepOf<'powerOff'>)
   const keepsQuorum = stepsOf(plan.steps, 'hold').some(({ running }) => running);
   const look = async (node: KnownNode, connection: SharedConnection): Promise<string | undefined> => {
     const machine = await readOwn(cluster, node, connection);
-    const doubted = memo[node.address] === undefined && cluster.now() < cluster.startedAt + toMs(cluster.spec.timeouts.call);
+    const doubted =
+      memo[node.address] === undefined && cluster.now() < cluster.startedAt + toMs(cluster.spec.timeouts.call);
     if (machine.state === 'silent' && !doubted) return undefined;
     if (machine.state !== 'running') return 'reason' in machine ? `its Talos API: ${machine.reason}` : undefined;
     if (!isUp(machine.stage)) return `it to leave the stage "${machine.stage}"`;
@@ -76,10 +86,16 @@ export function powerOff(cluster: PlannedCluster, { nodes }: StepOf<'powerOff'>)
     if (risk) return risk.reason;
     // It goes over the connection on which the machine has told its identity. The applied record has it as absent already.
     const target = { ...(await dial(cluster, node.address, node.role)), connection };
-    const result = await guardedCall(cluster, { age, record: () => Promise.resolve(true), call: () => cluster.talos.shutdown(target) });
+    const result = await guardedCall(cluster, {
+      age,
+      record: () => Promise.resolve(true),
+      call: () => cluster.talos.shutdown(target),
+    });
     if (!('sent' in result)) return 'a look at the control planes that is recent enough to act on';
     memo[node.address] = cluster.now();
-    return result.sent.outcome === 'accepted' ? 'it to begin its shutdown' : `it to take the shutdown: ${result.sent.reason}`;
+    return result.sent.outcome === 'accepted'
+      ? 'it to begin its shutdown'
+      : `it to take the shutdown: ${result.sent.reason}`;
   };
   return pollNodes(
     cluster,
@@ -100,8 +116,11 @@ export function adviceOnAbsence({ plan }: PlannedCluster, { name }: NodeRef): st
 export function awaitMachines(cluster: PlannedCluster, { nodes }: StepOf<'awaitMachines'>): Promise<void> {
   const look = async (node: KnownNode): Promise<string | undefined> => {
     const machine = await SharedConnection.during((connection) => readOwn(cluster, node, connection));
-    if (machine.state === 'running') return isUp(machine.stage) ? undefined : `it to leave the stage "${machine.stage}"`;
-    return 'reason' in machine ? `its Talos API: ${machine.reason}` : 'it to boot from its disk, as it is in maintenance mode';
+    if (machine.state === 'running')
+      return isUp(machine.stage) ? undefined : `it to leave the stage "${machine.stage}"`;
+    return 'reason' in machine
+      ? `its Talos API: ${machine.reason}`
+      : 'it to boot from its disk, as it is in maintenance mode';
   };
   return pollNodes(cluster, nodes, look, (node) => adviceOnAbsence(cluster, node));
 }

@@ -21,12 +21,20 @@ import { findNode } from '../roll/turn.js';
 import { despiteOutages, type Look, poll, type Wait } from '../runtime/poll.js';
 import { adviceOnAbsence, pollNodes, votersOf } from './machines.js';
 
-
 const CALLS_AT_ONCE = 8;
 
 /** Where the plan could not tell its name, it is found by its address. */
-async function readOwnNode(cluster: Cluster, api: KubernetesApi, node: KnownNode): Promise<KubernetesAnswer<NodeObject | undefined>> {
-  return findNode(cluster, api, memberOf(cluster.spec, declaredNode({ spec: cluster.spec, node: node.name })), node.kubernetesName);
+async function readOwnNode(
+  cluster: Cluster,
+  api: KubernetesApi,
+  node: KnownNode,
+): Promise<KubernetesAnswer<NodeObject | undefined>> {
+  return findNode(
+    cluster,
+    api,
+    memberOf(cluster.spec, declaredNode({ spec: cluster.spec, node: node.name })),
+    node.kubernetesName,
+  );
 }
 
 /** From here on every guard counts the node as absent, so this is itself held to the guard. */
@@ -59,12 +67,17 @@ export function drainHeld(cluster: PlannedCluster, { node, running, drain: evict
   });
   if (!running && cluster.plan.gates.apiDown) return Promise.resolve();
   return poll(cluster, { budget: cluster.spec.roll.drainTimeout }, () =>
-    askKubernetes(cluster, async (api) => drain(cluster, api, { node, found: await readOwnNode(cluster, api, node), evicts }, wait)),
+    askKubernetes(cluster, async (api) =>
+      drain(cluster, api, { node, found: await readOwnNode(cluster, api, node), evicts }, wait),
+    ),
   );
 }
 
 /** Returns the reason for each that has failed. */
-async function forEach(items: readonly string[], change: (item: string) => Promise<KubernetesAnswer<unknown>>): Promise<string[]> {
+async function forEach(
+  items: readonly string[],
+  change: (item: string) => Promise<KubernetesAnswer<unknown>>,
+): Promise<string[]> {
   const answers = await mapBounded([...items], CALLS_AT_ONCE, async (item) => ({ item, answer: await change(item) }));
   return answers.flatMap(({ item, answer }) => (answer.ok ? [] : `${item} (${answer.reason})`));
 }
@@ -75,7 +88,11 @@ async function cordon(api: KubernetesApi, name: string, cordoned: boolean): Prom
 }
 
 /** What `start` has to undo is on record before it is done. */
-async function recordShutdown(cluster: PlannedCluster, cordoned: readonly string[], hibernated: readonly string[]): Promise<void> {
+async function recordShutdown(
+  cluster: PlannedCluster,
+  cordoned: readonly string[],
+  hibernated: readonly string[],
+): Promise<void> {
   await amendApplied(cluster, ({ shutdown: earlier, ...record }) => ({
     ...record,
     shutdown: {
@@ -110,26 +127,41 @@ export async function quiesce(cluster: PlannedCluster, { inKubernetes }: StepOf<
   await despiteOutages(cluster, timeouts.reach, () => recordShutdown(cluster, [], []));
   if (!inKubernetes) return ['Kubernetes did not answer, so its pods were stopped only by their kubelets.'];
   for (;;) {
-    const reason = await despiteOutages(withNewBudget(cluster), timeouts.reach, () => askKubernetes(cluster, (api) => stopWorkloads(cluster, api)));
+    const reason = await despiteOutages(withNewBudget(cluster), timeouts.reach, () =>
+      askKubernetes(cluster, (api) => stopWorkloads(cluster, api)),
+    );
     if (!reason) return [];
-    if (cluster.now() >= cluster.startedAt + toMs(roll.drainTimeout)) return [`The shutdown went on after waiting ${roll.drainTimeout} for ${reason}.`];
+    if (cluster.now() >= cluster.startedAt + toMs(roll.drainTimeout))
+      return [`The shutdown went on after waiting ${roll.drainTimeout} for ${reason}.`];
     cluster.waiting({ reason });
     await cluster.sleep(1000);
   }
 }
 
 /** A Node reads as it did before its machine went down, until its kubelet reports the new boot. Returns the Nodes. */
-async function awaitKubelets(cluster: PlannedCluster, nodes: readonly KnownNode[], { ready }: { ready: boolean }): Promise<string[]> {
+async function awaitKubelets(
+  cluster: PlannedCluster,
+  nodes: readonly KnownNode[],
+  { ready }: { ready: boolean },
+): Promise<string[]> {
   const names = new Set<string>();
   const look = async (api: KubernetesApi, node: KnownNode): Promise<string | undefined> => {
-    const [found, boot] = await Promise.all([readOwnNode(cluster, api, node), cluster.talos.bootId(await dial(cluster, node.address, node.role))]);
+    const target = await dial(cluster, node.address, node.role);
+    const [found, boot] = await Promise.all([readOwnNode(cluster, api, node), cluster.talos.bootId(target)]);
     if (!boot.ok) return `its Talos API: ${boot.reason}`;
     if (!found.ok) return `the Kubernetes API: ${found.reason}`;
     if (found.value?.bootId !== boot.value) return 'its kubelet to report this boot';
     names.add(found.value.name);
     return ready && !found.value.ready ? 'its Node to be Ready' : undefined;
   };
-  await askKubernetes(cluster, (api) => pollNodes(cluster, nodes, (node) => look(api, node), (node) => adviceOnAbsence(cluster, node)));
+  await askKubernetes(cluster, (api) =>
+    pollNodes(
+      cluster,
+      nodes,
+      (node) => look(api, node),
+      (node) => adviceOnAbsence(cluster, node),
+    ),
+  );
   return [...names];
 }
 
@@ -145,7 +177,10 @@ function undo(
     if (refused.length === 0) return { done: await amendApplied(cluster, amend) };
     const reason = `Kubernetes to change ${listOf(refused, 5)}`;
     const next = 'See whether an admission policy or a webhook refuses that, then run the command again.';
-    return { reason, timeout: (waited) => ({ type: 'ConvergenceTimeout', message: `Waited ${waited} for ${reason}.`, next }) };
+    return {
+      reason,
+      timeout: (waited) => ({ type: 'ConvergenceTimeout', message: `Waited ${waited} for ${reason}.`, next }),
+    };
   });
 }
 
@@ -163,10 +198,14 @@ export async function resume(cluster: PlannedCluster, { nodes }: StepOf<'resume'
   await awaitKubelets(cluster, nodes, { ready: false });
   const held = kubernetesNamesOf(cluster.held);
   const changes = async (api: KubernetesApi): Promise<string[]> => {
-    const { cordoned = [], hibernated = [] } = (await appliedRecord(cluster.store, cluster.spec).read()).value?.shutdown ?? {};
+    const { cordoned = [], hibernated = [] } =
+      (await appliedRecord(cluster.store, cluster.spec).read()).value?.shutdown ?? {};
     // The operator's webhook answers only once its pod has been given a Node.
     return [
-      ...(await forEach(cordoned.filter((it) => !held.includes(it)), (it) => cordon(api, it, false))),
+      ...(await forEach(
+        cordoned.filter((it) => !held.includes(it)),
+        (it) => cordon(api, it, false),
+      )),
       ...(await forEach(hibernated, (it) => setHibernation(api, it, false))),
     ];
   };

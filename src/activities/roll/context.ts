@@ -12,7 +12,15 @@ import type { Gates } from '../../domain/plan/plan.js';
 import { type StageStep, stepsOf, type UpdateStep } from '../../domain/plan/steps.js';
 import { nodeProblem, ProblemError } from '../../domain/problems.js';
 import { declaredNode } from '../../domain/removal/candidates.js';
-import { expectedFor, type Notes, openPart, type RollRecord, type Sent, sentFor, upgradeToKeep } from '../../domain/roll/record.js';
+import {
+  expectedFor,
+  type Notes,
+  openPart,
+  type RollRecord,
+  type Sent,
+  sentFor,
+  upgradeToKeep,
+} from '../../domain/roll/record.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { type Member, memberOf, type NodeRef } from '../../domain/spec/views.js';
 import { imagesOf } from '../../domain/upgrade/components.js';
@@ -246,10 +254,18 @@ export function checkApproval({ node, state, from, to, reboot }: NodeContext, re
   if (problem) throw new ProblemError(problem);
 }
 
-async function guardVote({ cluster, node, state, target, controlPlanes }: NodeContext, down: boolean): Promise<Wait | undefined> {
+async function guardVote(
+  { cluster, node, state, target, controlPlanes }: NodeContext,
+  down: boolean,
+): Promise<Wait | undefined> {
   if (node.role !== 'controlplane' || (!down && !state.etcdMember)) return undefined;
   const own = { name: node.name, address: target.address };
-  return guardQuorum(cluster, own, controlPlanes.map((it) => (it.name === node.name ? own : it)), down);
+  return guardQuorum(
+    cluster,
+    own,
+    controlPlanes.map((it) => (it.name === node.name ? own : it)),
+    down,
+  );
 }
 
 export interface RollCall<T> {

@@ -5,7 +5,19 @@ import { readClusterUid } from '../../adapters/kubernetes/reads.js';
 import { turnRecord } from '../../adapters/store/catalog.js';
 import { formatDuration, toMs } from '../../domain/duration.js';
 import type { Objection } from '../../domain/gates/health.js';
-import { DEFAULT_GATE_TIMEOUT, DEFAULT_SOAK, describeObjections, type GateLook, gateProblems, isDown, isSkipped, lastCopyProblems, type NextNode, type NodeObjection, objections } from '../../domain/gates/judge.js';
+import {
+  DEFAULT_GATE_TIMEOUT,
+  DEFAULT_SOAK,
+  describeObjections,
+  type GateLook,
+  gateProblems,
+  isDown,
+  isSkipped,
+  lastCopyProblems,
+  type NextNode,
+  type NodeObjection,
+  objections,
+} from '../../domain/gates/judge.js';
 import { type GatedStep, gatedWith, isGated, nextNode } from '../../domain/gates/steps.js';
 import type { TurnRecord } from '../../domain/gates/turn.js';
 import { groupsOf } from '../../domain/group.js';

@@ -14,12 +14,26 @@ import { readNodesOf } from '../health/nodes.js';
 import { confirmLock } from '../lock.js';
 import type { Look, Wait } from '../runtime/poll.js';
 import { awaitStaticPods } from '../upgrade/expected.js';
-import { callIsDue, type ChangeJob, checkApproval, checkMachine, type NodeContext, pollNode, waitFor, writeRecord } from './context.js';
+import {
+  callIsDue,
+  type ChangeJob,
+  checkApproval,
+  checkMachine,
+  type NodeContext,
+  pollNode,
+  waitFor,
+  writeRecord,
+} from './context.js';
 import { awaitMovedVolumes } from './inventory.js';
 import { checkOnlyReboots, wrongConfigAfterReboot } from './send.js';
 
 /** A node's Node, by the name that it is `known` to have had, or else by its address. */
-export async function findNode(cluster: Cluster, api: KubernetesApi, node: Member, known?: string): Promise<KubernetesAnswer<NodeObject | undefined>> {
+export async function findNode(
+  cluster: Cluster,
+  api: KubernetesApi,
+  node: Member,
+  known?: string,
+): Promise<KubernetesAnswer<NodeObject | undefined>> {
   const named = known === undefined ? undefined : await readNode(api, known);
   if (named && (!named.ok || named.value)) return named;
   const all = await readNodesOf(cluster, cluster.spec, api, [node]);
@@ -44,7 +58,12 @@ export function drainNode(job: ChangeJob): Promise<void> {
     return (
       (stored.value?.state === 'open' ? undefined : await writeRecord(context, undefined)) ??
       askKubernetes(cluster, async (api) => {
-        const drained = await drain(cluster, api, { node, found: await findNode(job.cluster, api, job.node, job.kubernetesName) }, wait);
+        const drained = await drain(
+          cluster,
+          api,
+          { node, found: await findNode(job.cluster, api, job.node, job.kubernetesName) },
+          wait,
+        );
         return 'done' in drained ? awaitMovedVolumes(job, api) : drained;
       })
     );

@@ -9,7 +9,19 @@ import { label, listOf } from '../../domain/problems.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { coreOf } from '../../domain/spec/views.js';
 import { identityFindings } from '../../domain/verify/cluster.js';
-import { blockedBy, changingReport, type CheckName, checksOf, failed, type Finding, reportOf, resultOf, shutdownReport, unknown, type VerifyReport } from '../../domain/verify/report.js';
+import {
+  blockedBy,
+  changingReport,
+  type CheckName,
+  checksOf,
+  failed,
+  type Finding,
+  reportOf,
+  resultOf,
+  shutdownReport,
+  unknown,
+  type VerifyReport,
+} from '../../domain/verify/report.js';
 import { versionsOf } from '../../domain/verify/versions.js';
 import { checkBackups } from '../backup/verify.js';
 import { withNodeReports } from '../health/node-report.js';
@@ -61,7 +73,12 @@ function checkIdentity(
   return checking(step, 'the ledger', async () => identityFindings(await readLedger(step, { cluster, idHash }), uid));
 }
 
-async function runChecks(step: ActivityContext, spec: Spec, held: readonly HeldNode[], deadline: number): Promise<VerifyReport> {
+async function runChecks(
+  step: ActivityContext,
+  spec: Spec,
+  held: readonly HeldNode[],
+  deadline: number,
+): Promise<VerifyReport> {
   const ingress = checkIngress(step, spec);
   const backups = checkBackups(step, spec);
   // Their failures are met where they are awaited, which a failure before that never reaches.
@@ -143,7 +160,12 @@ async function runChecks(step: ActivityContext, spec: Spec, held: readonly HeldN
   );
   const versions = versionsOf(cluster.nodes);
   const shown = held.map(({ name, address, since }) => ({ name, address, since }));
-  return { ...report, ...(shown.length > 0 && { held: shown }), ...(versions && { versions }), ...(backup && { backup }) };
+  return {
+    ...report,
+    ...(shown.length > 0 && { held: shown }),
+    ...(versions && { versions }),
+    ...(backup && { backup }),
+  };
 }
 
 /** Pins that are only prepared are work for `up`, and no fault of the cluster. */

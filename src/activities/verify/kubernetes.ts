@@ -51,7 +51,11 @@ async function withPods(findings: Finding[], troubles: () => Promise<string[]>):
   return findings.map((finding) => ({ ...finding, message: [finding.message, ...reasons].join(' ') }));
 }
 
-function storageFindings({ roll }: Spec, storage: Storage & { unread: Objection[] }, held: readonly HeldNode[]): Finding[] {
+function storageFindings(
+  { roll }: Spec,
+  storage: Storage & { unread: Objection[] },
+  held: readonly HeldNode[],
+): Finding[] {
   const next = "See the operator's own status. Until it is sound, the gates hold every reboot.";
   return [...storageTroubles(storage, roll, kubernetesNamesOf(held)), ...storage.unread]
     .filter(({ gate, byHold }) => !byHold && !isSkipped(roll, gate))

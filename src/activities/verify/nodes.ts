@@ -88,7 +88,12 @@ function notOurs(node: SpecNode, observed: Exclude<Observation<never>, { state: 
   );
 }
 
-function meshFindings(spec: Spec, node: SpecNode, resources: Reading<ResourceName>['resources'], held: readonly HeldNode[]): Finding[] {
+function meshFindings(
+  spec: Spec,
+  node: SpecNode,
+  resources: Reading<ResourceName>['resources'],
+  held: readonly HeldNode[],
+): Finding[] {
   const { mesh } = spec;
   const away = kubernetesNamesOf(held);
   if (!mesh) return [];
@@ -154,16 +159,23 @@ async function visit(
 }
 
 /** Reads every node. One that is slow to answer gives up its turn, so silent nodes do not use up the others' time. */
-export function visitNodes(step: ActivityContext, spec: Spec, credentials: TalosCredentials, held: readonly HeldNode[]): Promise<Visit[]> {
+export function visitNodes(
+  step: ActivityContext,
+  spec: Spec,
+  credentials: TalosCredentials,
+  held: readonly HeldNode[],
+): Promise<Visit[]> {
   const limiter = new Limiter({ busy: 32, busyMs: 1000, total: 512, perLane: 512 });
   const drift = new DriftCheck(step, spec);
   return Promise.all(
-    spec.nodes.filter((node) => !holdOf(held, node)).map(async (node) => {
-      const visited = await attempt(step, label(node), () =>
-        limiter.run(node.role, step.signal, () => visit(step, spec, node, credentials, { drift, held })),
-      );
-      return visited.ok ? visited.value : unread(node, 'silent', { ...blockedBy(visited.finding), node: node.name });
-    }),
+    spec.nodes
+      .filter((node) => !holdOf(held, node))
+      .map(async (node) => {
+        const visited = await attempt(step, label(node), () =>
+          limiter.run(node.role, step.signal, () => visit(step, spec, node, credentials, { drift, held })),
+        );
+        return visited.ok ? visited.value : unread(node, 'silent', { ...blockedBy(visited.finding), node: node.name });
+      }),
   );
 }
 

@@ -40,7 +40,9 @@ export async function checkVersions(
 ): Promise<Finding[]> {
   const manifests = await checking(step, 'the store', async () => {
     const { value } = await manifestsRecord(step.store, spec).read();
-    return value?.due && !manifestsWait ? [failed("An upgrade has yet to update Talos's own manifests.", 'Run: firstboot up')] : [];
+    return value?.due && !manifestsWait
+      ? [failed("An upgrade has yet to update Talos's own manifests.", 'Run: firstboot up')]
+      : [];
   });
   return [
     ...visits.flatMap(({ versions }) => versions),

@@ -8,7 +8,11 @@ const HIBERNATION = 'cnpg.io/hibernation';
 const CNPG = '/apis/postgresql.cnpg.io/v1';
 
 const databaseSchema = z.object({
-  metadata: z.object({ namespace: z.string(), name: z.string(), annotations: z.record(z.string(), z.string()).default({}) }),
+  metadata: z.object({
+    namespace: z.string(),
+    name: z.string(),
+    annotations: z.record(z.string(), z.string()).default({}),
+  }),
 });
 
 /** CloudNativePG's clusters that nobody has asked to hibernate, as `<namespace>/<name>`. */
@@ -22,7 +26,11 @@ export async function readAwakeDatabases(api: KubernetesApi): Promise<Kubernetes
 }
 
 /** One that has been deleted needs nothing. */
-export async function setHibernation(api: KubernetesApi, database: string, on: boolean): Promise<KubernetesAnswer<unknown>> {
+export async function setHibernation(
+  api: KubernetesApi,
+  database: string,
+  on: boolean,
+): Promise<KubernetesAnswer<unknown>> {
   const [namespace, name] = database.split('/');
   const answer = await api.request(`${CNPG}/namespaces/${namespace}/clusters/${name}`, {
     method: 'PATCH',
@@ -35,7 +43,9 @@ export async function setHibernation(api: KubernetesApi, database: string, on: b
 const podSchema = drainedPodSchema.extend({
   spec: z.object({
     nodeName: z.string().optional(),
-    volumes: z.array(z.object({ persistentVolumeClaim: z.unknown().optional(), ephemeral: z.unknown().optional() })).default([]),
+    volumes: z
+      .array(z.object({ persistentVolumeClaim: z.unknown().optional(), ephemeral: z.unknown().optional() }))
+      .default([]),
   }),
 });
 
@@ -44,7 +54,10 @@ const podSchema = drainedPodSchema.extend({
  * none is asked. Ceph's own daemons serve the others to the end, a database is stopped by its operator, and a pod that
  * no controller would start again is left to the kubelet.
  */
-export async function stopVolumeUsers(api: KubernetesApi, nodes: ReadonlySet<string>): Promise<KubernetesAnswer<string[]>> {
+export async function stopVolumeUsers(
+  api: KubernetesApi,
+  nodes: ReadonlySet<string>,
+): Promise<KubernetesAnswer<string[]>> {
   const pods = await readList(api, '/api/v1/pods', podSchema);
   if (!pods.ok) return pods;
   const users = pods.value.filter(
@@ -55,7 +68,9 @@ export async function stopVolumeUsers(api: KubernetesApi, nodes: ReadonlySet<str
       !isUnmanaged(pod) &&
       !pod.metadata.labels['app']?.startsWith('rook-ceph-'),
   );
-  const deleting = users.filter(({ metadata }) => !metadata.deletionTimestamp && !('cnpg.io/cluster' in metadata.labels));
+  const deleting = users.filter(
+    ({ metadata }) => !metadata.deletionTimestamp && !('cnpg.io/cluster' in metadata.labels),
+  );
   await Promise.all(
     deleting.map(({ metadata: { namespace, name, uid } }) =>
       api.request(`/api/v1/namespaces/${namespace}/pods/${name}`, {

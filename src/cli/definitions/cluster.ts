@@ -1,4 +1,10 @@
-import { type CommandDefinition, CONFIRM_OPTION, FILE_ARGUMENT, IGNORE_WINDOW_OPTION, YES_OPTION } from './definition.js';
+import {
+  type CommandDefinition,
+  CONFIRM_OPTION,
+  FILE_ARGUMENT,
+  IGNORE_WINDOW_OPTION,
+  YES_OPTION,
+} from './definition.js';
 
 const CLUSTER_ARGUMENT = [
   '[cluster]',

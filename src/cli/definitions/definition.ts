@@ -23,6 +23,9 @@ export const CONFIRM_OPTION = [
   "the cluster's name, in place of typing it; needed where there is no terminal",
 ] as const;
 
-export const YES_OPTION = ['-y, --yes', 'approve the plan without being asked; needed where there is no terminal'] as const;
+export const YES_OPTION = [
+  '-y, --yes',
+  'approve the plan without being asked; needed where there is no terminal',
+] as const;
 
 export const IGNORE_WINDOW_OPTION = ['--ignore-window', 'change nodes now, outside roll.window'] as const;

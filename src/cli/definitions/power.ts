@@ -1,4 +1,10 @@
-import { type CommandDefinition, CONFIRM_OPTION, FILE_ARGUMENT, IGNORE_WINDOW_OPTION, YES_OPTION } from './definition.js';
+import {
+  type CommandDefinition,
+  CONFIRM_OPTION,
+  FILE_ARGUMENT,
+  IGNORE_WINDOW_OPTION,
+  YES_OPTION,
+} from './definition.js';
 
 const NODE_ARGUMENT = ['<node>', "the node's name"] as const;
 
@@ -15,7 +21,8 @@ export const POWER_COMMANDS: readonly CommandDefinition[] = [
   {
     name: 'hold',
     summary: 'Drain a node, and take it out of service until it is released',
-    description: 'Other commands then leave it alone, and count it as absent. A node that is down already can be held too.',
+    description:
+      'Other commands then leave it alone, and count it as absent. A node that is down already can be held too.',
     arguments: [NODE_ARGUMENT, FILE_ARGUMENT],
     options: [['--shutdown', 'power it off too'], YES_OPTION, IGNORE_WINDOW_OPTION],
     examples: ['firstboot hold w1', 'firstboot hold cp2 cluster.yaml --shutdown --yes'],
@@ -32,7 +39,8 @@ export const POWER_COMMANDS: readonly CommandDefinition[] = [
   {
     name: 'shutdown',
     summary: 'Power the whole cluster off, in order',
-    description: 'It takes a backup, stops the pods that use volumes, and powers off the workers and then the control planes.',
+    description:
+      'It takes a backup, stops the pods that use volumes, and powers off the workers and then the control planes.',
     arguments: [FILE_ARGUMENT],
     options: [CONFIRM_OPTION],
     examples: ['firstboot shutdown', 'firstboot shutdown cluster.yaml --confirm lab'],

@@ -4,7 +4,14 @@ import { sleep } from '../../adapters/time.js';
 import { clusterBusy, type LatestRun } from '../../client.js';
 import { ClusterRun } from '../../client/run.js';
 import { type PlanStatus, WINDOW_PHASE } from '../../domain/approval.js';
-import { erases, isApprovedInStore, TAKES_LOCK, type WorkflowArgs, type WorkflowResult, type WorkflowType } from '../../domain/catalog.js';
+import {
+  erases,
+  isApprovedInStore,
+  TAKES_LOCK,
+  type WorkflowArgs,
+  type WorkflowResult,
+  type WorkflowType,
+} from '../../domain/catalog.js';
 import { newWarnings } from '../../domain/config/rules/index.js';
 import { type AnyPlan, isConfirmedByName } from '../../domain/plan/plan.js';
 import { ProblemError } from '../../domain/problems.js';
@@ -37,7 +44,9 @@ export interface ChangeRequest {
   means?: (input: unknown) => boolean;
 }
 
-export type ChangingType = { [Type in WorkflowType]: (typeof TAKES_LOCK)[Type] extends true ? Type : never }[WorkflowType];
+export type ChangingType = {
+  [Type in WorkflowType]: (typeof TAKES_LOCK)[Type] extends true ? Type : never;
+}[WorkflowType];
 
 const WITHDRAWAL_LIMIT_MS = 5000;
 
@@ -97,9 +106,10 @@ async function attach(
   if (!open) return undefined;
   const { run } = open;
   const theirs = await run.input();
-  const same = isApprovedInStore(run) || run.type === 'releaseNode'
-    ? digestOfValue([theirs]) === digestOfValue([input]) || means?.(theirs)
-    : await hasSpec(run, spec);
+  const same =
+    isApprovedInStore(run) || run.type === 'releaseNode'
+      ? digestOfValue([theirs]) === digestOfValue([input]) || means?.(theirs)
+      : await hasSpec(run, spec);
   if ((run.type !== type || !same || request.ignoreWindow) && (await endIfWaiting(session, temporal, open)))
     return undefined;
   if (run.type === type && same) {

@@ -145,7 +145,10 @@ function erasingLines(plan: AnyPlan): Line[] {
 export function approvalLines(plan: AnyPlan): Line[] {
   if (isErasing(plan.command)) return erasingLines(plan);
   if (isPowering(plan.command))
-    return [...(plan.steps.length > 0 ? [paint('bold', 'Steps:'), ...stepLines(plan), ''] : []), ...warningLines(plan.warnings)];
+    return [
+      ...(plan.steps.length > 0 ? [paint('bold', 'Steps:'), ...stepLines(plan), ''] : []),
+      ...warningLines(plan.warnings),
+    ];
   if (plan.problems.length > 0) return planLines(plan);
   const summary = plan.steps.some(isChange) ? [`This will ${planSummary(plan)}.`] : [];
   return [...planLines(plan), '', ...summary, paint('bold', describeCounts(plan.steps))];

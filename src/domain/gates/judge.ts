@@ -4,7 +4,17 @@ import { label, listOf, nodeProblem, type Problem } from '../problems.js';
 import type { KubernetesNode } from '../readiness.js';
 import type { Spec } from '../spec/schema.js';
 import type { NodeRef } from '../spec/views.js';
-import { type CephCluster, type Daemon, type Database, type Health, lastCopiesOn, type LonghornVolume, nodesWith, type Objection, type Storage } from './health.js';
+import {
+  type CephCluster,
+  type Daemon,
+  type Database,
+  type Health,
+  lastCopiesOn,
+  type LonghornVolume,
+  nodesWith,
+  type Objection,
+  type Storage,
+} from './health.js';
 import { type Inventory, lostSince, type TurnRecord } from './turn.js';
 
 export const DEFAULT_GATE_TIMEOUT = '1h';
@@ -94,18 +104,34 @@ function besideHeld(
   if (!away) return troubles;
   const missing = copies.filter(({ ready }) => !ready);
   const spares = (name: string): boolean => !copies.some(({ node }) => node === name);
-  const short: Trouble = { gate, reason: `${id} has a copy on ${away.node ?? listOf(held)}, which is held`, byHold: true, spares };
+  const short: Trouble = {
+    gate,
+    reason: `${id} has a copy on ${away.node ?? listOf(held)}, which is held`,
+    byHold: true,
+    spares,
+  };
   return !grave && missing.length > 0 && missing.every(isAway) ? [short] : [short, ...troubles];
 }
 
-export function storageTroubles({ ceph, longhorn, cnpg }: Storage, { cephWarnings = [] }: Spec['roll'], held: readonly string[]): Trouble[] {
+export function storageTroubles(
+  { ceph, longhorn, cnpg }: Storage,
+  { cephWarnings = [] }: Spec['roll'],
+  held: readonly string[],
+): Trouble[] {
   const replicasOf = ({ state, replicas }: LonghornVolume): Daemon[] =>
-    state === 'detached' ? [] : replicas.flatMap((it) => (it.node ? { node: it.node, ready: it.state === 'good' } : []));
+    state === 'detached'
+      ? []
+      : replicas.flatMap((it) => (it.node ? { node: it.node, ready: it.state === 'good' } : []));
   return [
     ...ceph.flatMap((it) =>
-      besideHeld(held, { ...it, gate: 'ceph' }, it.daemons, { troubles: cephTroubles(it, cephWarnings), grave: it.health !== 'HEALTH_WARN' }),
+      besideHeld(held, { ...it, gate: 'ceph' }, it.daemons, {
+        troubles: cephTroubles(it, cephWarnings),
+        grave: it.health !== 'HEALTH_WARN',
+      }),
     ),
-    ...longhorn.flatMap((it) => besideHeld(held, { ...it, gate: 'longhorn' }, replicasOf(it), { troubles: longhornTroubles(it) })),
+    ...longhorn.flatMap((it) =>
+      besideHeld(held, { ...it, gate: 'longhorn' }, replicasOf(it), { troubles: longhornTroubles(it) }),
+    ),
     ...cnpg.flatMap((it) => besideHeld(held, { ...it, gate: 'cnpg' }, it.daemons, { troubles: databaseTroubles(it) })),
   ];
 }
@@ -206,7 +232,9 @@ export function gateProblems(held: readonly NodeObjection[], last: TurnRecord | 
     ];
   });
   if (regressed.length > 0 || held.length === 0) return regressed;
-  const remedy = held.some(({ byHold }) => byHold) ? 'End the hold with: firstboot release' : 'Let it recover, or mend it';
+  const remedy = held.some(({ byHold }) => byHold)
+    ? 'End the hold with: firstboot release'
+    : 'Let it recover, or mend it';
   const next = `${remedy}. Then run the command again. ${wayPast(held)}`;
   return [{ type: 'GateTimeout', message: `${lead}: ${describeObjections(held)}.`, next }];
 }

@@ -69,7 +69,8 @@ export function withSettling(findings: Findings, roll: readonly PlanStep[]): Pla
 export function gateForecast(findings: Findings, steps: readonly PlanStep[]): Problem[] {
   const [{ spec }, look] = [findings, lookOf(findings)];
   if (!look) return [];
-  const nextOf = (step: GatedStep): NextNode => nextNode(step, kubernetesNameOf(findings, step.node), nodesOf(findings));
+  const nextOf = (step: GatedStep): NextNode =>
+    nextNode(step, kubernetesNameOf(findings, step.node), nodesOf(findings));
   const erased = stepsOf(steps, 'leave').filter(({ action }) => action !== 'none');
   const [first] = stepsOf(steps, 'update', 'leave', 'hold', 'install', 'repair', 'settle');
   const next = isGated(first) ? gatedWith(steps, first).map(nextOf) : [];
@@ -85,7 +86,11 @@ export function gateForecast(findings: Findings, steps: readonly PlanStep[]): Pr
   return [
     ...lastCopyProblems(look.health, spec.roll, erased.map(nextOf)),
     ...beside,
-    ...gateProblems(lasting.filter(({ byHold }) => !byHold), look.last, `The gates would hold ${names}`),
+    ...gateProblems(
+      lasting.filter(({ byHold }) => !byHold),
+      look.last,
+      `The gates would hold ${names}`,
+    ),
   ];
 }
 

@@ -71,7 +71,9 @@ function ingressStep({ spec, applied }: Findings): PlanStep | undefined {
 /** A held node has no vote that is waited for, and `talosctl health` cannot leave a node out. */
 export function gatesStep({ spec, held }: Findings, gates: Gate[], voters?: string[]): PlanStep {
   if (held.length === 0) return { kind: 'gates', gates, ...(voters && { voters }) };
-  const present = (voters ?? controlPlanesOf(spec).map(({ name }) => name)).filter((it) => !held.some(({ name }) => name === it));
+  const present = (voters ?? controlPlanesOf(spec).map(({ name }) => name)).filter(
+    (it) => !held.some(({ name }) => name === it),
+  );
   return { kind: 'gates', gates: gates.filter((it) => it !== 'health'), voters: present };
 }
 

@@ -16,7 +16,13 @@ import { type Component, componentsOf, type Images } from '../upgrade/components
 import { compareReleases, minorOf, releaseOfImage } from '../upgrade/installer.js';
 import type { NodeSoftware } from '../upgrade/software.js';
 import { unapprovedChange } from './held.js';
-import { diskDataProblem, mismatchProblems, otherMembers, recordedMachineProblem, wrongMachineProblems } from './members.js';
+import {
+  diskDataProblem,
+  mismatchProblems,
+  otherMembers,
+  recordedMachineProblem,
+  wrongMachineProblems,
+} from './members.js';
 import type { ClusterPlan, CommandRequest, Draft, Gates, NodePlan } from './plan.js';
 import { type PlanStep, type StepNode, stepsOf } from './steps.js';
 import { type Findings, pinnedConfig, runningMachine, workloadsOn } from './survey.js';
@@ -76,7 +82,9 @@ function installProblems(findings: Findings, { installs, vacated, all }: Steps):
     ...installs.flatMap((node) => {
       if (node.name === replaced) return [];
       const fresh = restoring || vacated.has(node.name);
-      return recordedMachineProblem(findings, node, restoring) ?? (fresh ? [] : (diskDataProblem(findings, node) ?? []));
+      return (
+        recordedMachineProblem(findings, node, restoring) ?? (fresh ? [] : (diskDataProblem(findings, node) ?? []))
+      );
     }),
   ];
 }
@@ -182,13 +190,21 @@ function quorumProblems(
 
 /** A held node must be able to catch up in one step. */
 function heldBehindProblems({ held, kubernetes }: Findings, { all }: Steps): Problem[] {
-  const to = stepsOf(all, 'kubernetes').find(({ components }) => components.includes('kube-apiserver'))?.to.at(-1);
+  const to = stepsOf(all, 'kubernetes')
+    .find(({ components }) => components.includes('kube-apiserver'))
+    ?.to.at(-1);
   return held.flatMap((node) => {
-    const own = kubernetes.state === 'read' ? kubernetes.nodes.find(({ name }) => name === node.kubernetesName) : undefined;
+    const own =
+      kubernetes.state === 'read' ? kubernetes.nodes.find(({ name }) => name === node.kubernetesName) : undefined;
     const [has, wanted] = [own?.kubeletVersion, to].map((it) => parseVersion(it)?.[1]);
     const next = `Set kubernetesVersion to the version that the cluster runs. Then run: firstboot release ${shellWord(node.name)}, and: firstboot up`;
     return has && wanted && wanted > has + 1
-      ? nodeProblem('UnsafeUpgrade', node, `is held with the kubelet ${own?.kubeletVersion}, and would fall two minor versions behind`, next)
+      ? nodeProblem(
+          'UnsafeUpgrade',
+          node,
+          `is held with the kubelet ${own?.kubeletVersion}, and would fall two minor versions behind`,
+          next,
+        )
       : [];
   });
 }

@@ -29,4 +29,3 @@ export function planFor(survey: Survey, request: Exclude<CommandRequest, { comma
       return planRemoval(survey, request);
   }
 }
-

@@ -29,7 +29,12 @@ function known(findings: Findings, node: NodePlan): KnownNode {
 }
 
 /** No config is sent, so a node that differs from its pin is no matter of these plans. */
-function planned(found: Findings, command: CommandRequest['command'], steps: PlanStep[], own: Problem[]): Draft<ClusterPlan> {
+function planned(
+  found: Findings,
+  command: CommandRequest['command'],
+  steps: PlanStep[],
+  own: Problem[],
+): Draft<ClusterPlan> {
   const { plan, spec } = found;
   const unformed: Problem = {
     type: 'ClusterUnhealthy',
@@ -76,7 +81,8 @@ export function planHold(findings: Findings, { node: name, shutdown }: Request<'
     return { kind: 'hold', node: known(findings, node), running, drain };
   });
   const steps = inOrder(
-    serving.some(({ role }) => role === 'controlplane') && spec.backup !== false && { kind: 'snapshot', before: `the hold of ${name}` },
+    serving.some(({ role }) => role === 'controlplane') &&
+      spec.backup !== false && { kind: 'snapshot', before: `the hold of ${name}` },
     serving.length > 0 && kubeconfigStep(findings),
     holds,
     shutdown && up.length > 0 && { kind: 'powerOff', nodes: up.map((it) => known(findings, it)) },
@@ -119,7 +125,9 @@ export function planShutdown(findings: Findings): Draft<ClusterPlan> {
     return nodes.length > 0 && { kind: 'powerOff', nodes };
   };
   const steps = inOrder(
-    !applied?.shutdown && judgeEtcd(etcd).hasQuorum && spec.backup !== false && { kind: 'snapshot', before: `the shutdown of ${spec.cluster}` },
+    !applied?.shutdown &&
+      judgeEtcd(etcd).hasQuorum &&
+      spec.backup !== false && { kind: 'snapshot', before: `the shutdown of ${spec.cluster}` },
     kubernetes.state === 'read' && kubeconfigStep(findings),
     { kind: 'quiesce', inKubernetes: kubernetes.state === 'read' },
     powerOff('worker'),
@@ -130,7 +138,10 @@ export function planShutdown(findings: Findings): Draft<ClusterPlan> {
 
 export function planStart(findings: Findings): Draft<ClusterPlan> {
   const { spec, plan, applied } = findings;
-  const { nodes, problems } = returning(findings, plan.nodes.filter(({ state }) => state !== 'held'));
+  const { nodes, problems } = returning(
+    findings,
+    plan.nodes.filter(({ state }) => state !== 'held'),
+  );
   const steps = inOrder(
     { kind: 'awaitMachines', nodes },
     gatesStep(findings, ['etcd', 'kubeconfig', 'kubernetes']),

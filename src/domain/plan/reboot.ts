@@ -10,7 +10,8 @@ import { inOrder, type UpdateStep } from './steps.js';
 import { type Findings, waitForSilent } from './survey.js';
 
 function whyNot(node: NodePlan): Problem | undefined {
-  if (node.state === 'held') return nodeProblem('ConfigDrift', node, 'is held', `Run: firstboot release ${shellWord(node.name)}`);
+  if (node.state === 'held')
+    return nodeProblem('ConfigDrift', node, 'is held', `Run: firstboot release ${shellWord(node.name)}`);
   if (node.platform === 'container')
     return nodeProblem('InvalidConfig', node, 'is a container, which Talos cannot reboot', 'Restart the container.');
   if (node.state === 'maintenance')

@@ -206,7 +206,10 @@ export function planRestore(survey: Survey, request: RestoreRequest, backup: Cho
       gates: 'all',
       // The snapshot has the objects and the labels of its own time.
       cni: cniStep(findings, true),
-      inKubernetes: inOrder(labels && { ...labels, changed: true }, !sameSoftware && findings.held.length === 0 && { kind: 'manifests' }),
+      inKubernetes: inOrder(
+        labels && { ...labels, changed: true },
+        !sameSoftware && findings.held.length === 0 && { kind: 'manifests' },
+      ),
       record: recordStep(findings, reached),
       publishes: false,
     }),

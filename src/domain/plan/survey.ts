@@ -129,7 +129,9 @@ export function workloadsOn({ kubernetes }: Survey, kubernetesName: string | und
 export function waitForSilent({ found }: Findings, nodes: readonly NodePlan[]): Waiting | undefined {
   const silent = nodes.flatMap(({ name, state, action }): [string, string][] => {
     const machine = found.get(name);
-    return machine && 'reason' in machine && action !== 'wait' && state !== 'held' ? [[name, `its Talos API: ${machine.reason}`]] : [];
+    return machine && 'reason' in machine && action !== 'wait' && state !== 'held'
+      ? [[name, `its Talos API: ${machine.reason}`]]
+      : [];
   });
   const reason = `${listOf(silent.map(([name]) => name))} to answer`;
   return silent.length > 0 ? { reason, nodes: silent.slice(0, MOST_NAMED) } : undefined;

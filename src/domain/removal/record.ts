@@ -103,7 +103,9 @@ export function withReached(record: AppliedRecord, spec: Spec, when: { at: strin
   const last = checkSpec(record.reached?.spec);
   const nodes = spec.nodes.map(({ approved: _, ...node }) => {
     const was = last.valid && holdOf(record.held, node) ? holdOf(last.spec.nodes, node) : undefined;
-    return was ? { ...node, configDigest: was.configDigest, configKey: was.configKey, configVersion: was.configVersion } : node;
+    return was
+      ? { ...node, configDigest: was.configDigest, configKey: was.configKey, configVersion: was.configVersion }
+      : node;
   });
   return { ...record, reached: { spec: { ...spec, nodes }, ...when }, replacing: undefined };
 }

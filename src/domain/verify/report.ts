@@ -158,7 +158,10 @@ export function changingReport(spec: Spec, checkedAt: number, heldBy: string): V
 
 export function shutdownReport(spec: Spec, checkedAt: number, applied: AppliedRecord): VerifyReport {
   const { message, next } = shutDownProblem(applied);
-  return { ...blindReport(spec, checkedAt, unknown(`${message} It was not judged, and no alert was raised.`, next)), state: 'shutdown' };
+  return {
+    ...blindReport(spec, checkedAt, unknown(`${message} It was not judged, and no alert was raised.`, next)),
+    state: 'shutdown',
+  };
 }
 
 export function problemsIn({ checks }: Pick<VerifyReport, 'checks'>): Problem[] {
