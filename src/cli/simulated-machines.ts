@@ -1,18 +1,16 @@
 // The machines that a cluster.yaml describes, for a rehearsal.
-import { resolve } from 'node:path';
 import ipaddr from 'ipaddr.js';
 import { errorCode } from '../adapters/error-code.js';
-import { parseSecretYaml } from '../adapters/yaml.js';
 import { declaredDisk, platformOf } from '../cluster-file/platform.js';
 import type { ClusterFile } from '../cluster-file/read.js';
-import type { FileNode } from '../cluster-file/schema.js';
-import { readText } from '../cluster-file/text.js';
+import { type FileNode, isRendered } from '../cluster-file/schema.js';
 import { factsOf, type InstallTarget } from '../domain/config/facts.js';
-import { networkOf } from '../domain/config/links.js';
-import { textAt } from '../domain/config/tree.js';
+import { holdsAddress, isAlias, type LinkSettings, networkOf } from '../domain/config/links.js';
+import { documentsOfKind, textAt } from '../domain/config/tree.js';
 import { parseSizeCondition } from '../domain/disk-size.js';
 import { listOf, throwIfAny } from '../domain/problems.js';
-import { MAX_CONFIG_BYTES } from '../domain/spec/schema.js';
+import { readWithoutSecrets } from '../prepare/node-inputs.js';
+import { writtenFor } from '../prepare/patches.js';
 import { UsageError } from './session/call.js';
 
 interface DeclaredDisk {
@@ -32,6 +30,7 @@ export interface DeclaredMachine {
   address: string;
   disks: DeclaredDisk[];
   link?: string;
+  otherLinks: { name: string; mac?: string }[];
   platform: string;
   preinstalled: boolean;
   secureBoot: boolean;
@@ -82,30 +81,61 @@ function diskMeeting(selector: unknown): DeclaredDisk {
   };
 }
 
-/** The disk and the link that the file or the node's own config names. */
-async function hardwareOf(
-  { content, folder }: ClusterFile,
-  node: FileNode,
-): Promise<{ install: InstallTarget; link: string | undefined }> {
-  if (node.config === undefined) {
-    const { installDisk: path, installDiskSelector: selector } = declaredDisk(content, node);
-    const install: InstallTarget = path
-      ? { by: 'path', path }
-      : selector
-        ? { by: 'selector', selector }
-        : { by: 'nothing' };
-    return { install, link: node.interface };
-  }
-  const file = await readText(resolve(folder, node.config.replaceAll('\\', '/')), MAX_CONFIG_BYTES);
-  const yaml = file.read ? parseSecretYaml(file.text) : undefined;
-  const documents = yaml?.parsed ? yaml.documents : [];
-  const names = networkOf(documents).links.flatMap((link) => [link, ...link.over].map(({ name }) => name));
-  return { install: factsOf(documents).install, link: names.find((name) => /^(eth\d|en[opsx])\w*$/.test(name ?? '')) };
+function installOf({ content }: ClusterFile, node: FileNode, written: readonly unknown[]): InstallTarget {
+  const { installDisk: path, installDiskSelector: selector } = declaredDisk(content, node);
+  if (isRendered(node) && (path ?? selector))
+    return path ? { by: 'path', path } : { by: 'selector', selector: { ...selector } };
+  const named = written.map((it) => factsOf([it]).install).filter(({ by }) => by !== 'nothing');
+  // Talos takes a selector before a path.
+  const found = named.findLast(({ by }) => by !== 'path') ?? named.at(-1);
+  return found && !(isRendered(node) && platformOf(content, node).installed) ? found : { by: 'nothing' };
+}
+
+/** The cards that the file, the patches or the node's own config name. The first has the node's address. */
+function cardsOf(node: FileNode, written: readonly unknown[]): { name: string; mac: string | undefined }[] {
+  const network = networkOf(written);
+  const created = new Set(network.links.flatMap(({ name, creates }) => (creates && name) || []));
+  const rank = (link: LinkSettings): number => (holdsAddress(link, node.address.address) ? 0 : link.dhcp4 ? 1 : 2);
+  const refs = network.links
+    .toSorted((a, b) => rank(a) - rank(b))
+    .flatMap((link) => [...(link.creates ? [] : [link]), ...link.over]);
+  const aliases = documentsOfKind(written, 'LinkAliasConfig');
+  const cards = refs.flatMap(({ name, selector }): { name?: string; mac?: string }[] => {
+    const match = textAt(
+      aliases.find((it) => textAt(it, 'name') === name),
+      'selector.match',
+    );
+    const pattern = textAt(selector, 'hardwareAddr') ?? textAt(selector, 'permanentAddr') ?? match;
+    const mac = /([\da-f]{2}:){5}[\da-f]{2}/i.exec(pattern ?? '')?.[0].toLowerCase();
+    if (mac) return [{ mac }];
+    return name && name !== 'lo' && !created.has(name) && !isAlias(network, { field: '', name }) ? [{ name }] : [];
+  });
+  const all = [...(node.interface ? [{ name: node.interface }] : []), ...cards];
+  const distinct = [...new Map(all.map((it) => [it.name ?? it.mac, it])).values()];
+  const free = distinct.map((_, index) => `eth${index}`).filter((name) => !distinct.some((it) => it.name === name));
+  return distinct.map((it) => ({ name: it.name ?? free.shift() ?? '', mac: 'mac' in it ? it.mac : undefined }));
+}
+
+/** The usual conditions of a selector in CEL. */
+function selectorIn(expression: string): object {
+  const texts = [...expression.matchAll(/disk\.(\w+) *== *["']([^"']+)|glob\(["']([^"']+)["'], *disk\.(\w+)/g)];
+  const fields = new Map(texts.map((it) => [it[1] ?? it[4], it[2] ?? it[3]]));
+  const [, operator, amount, unit = ''] = /disk\.size *([<>]=?|==) *(\d+)u?(?: *\* *(\w+))?/.exec(expression) ?? [];
+  const type =
+    { nvme: 'nvme', mmc: 'sd' }[fields.get('transport') ?? ''] ??
+    (/(?<!!)disk\.rotational/.test(expression) ? 'hdd' : undefined);
+  return {
+    ...Object.fromEntries(fields),
+    busPath: fields.get('bus_path'),
+    size: operator && `${operator} ${amount}${unit}`,
+    type,
+  };
 }
 
 function diskOf(install: InstallTarget): DeclaredDisk {
   if (install.by === 'selector') return diskMeeting(install.selector);
   const named = install.by === 'expression' ? /\/dev\/[^"']+/.exec(install.expression)?.[0] : undefined;
+  if (install.by === 'expression' && !named) return diskMeeting(selectorIn(install.expression));
   const disk = install.by === 'path' ? install.path : (named ?? '/dev/sda');
   return /^\/dev\/\w+$/.test(disk) ? { name: disk } : { name: 'sda', symlinks: [disk] };
 }
@@ -114,19 +144,23 @@ function diskOf(install: InstallTarget): DeclaredDisk {
 export async function declaredMachines(file: ClusterFile): Promise<Map<string, DeclaredMachine>> {
   requireLoopback(file);
   const machines = new Map<string, DeclaredMachine>();
+  const inputs = new Map((await readWithoutSecrets(file)).nodes.map((it) => [it.node, writtenFor(it)]));
   for (const node of file.content.nodes) {
     const { uuid, mac, serial } = node.identity ?? {};
     const { name: platform, secureBoot } = platformOf(file.content, node);
-    const { install, link } = await hardwareOf(file, node);
+    const written = inputs.get(node) ?? [];
+    const install = installOf(file, node, written);
+    const [card, ...otherLinks] = cardsOf(node, written);
     machines.set(node.name, {
       address: node.maintenanceAddress ?? node.address.address,
       disks: platform === 'container' ? [] : [diskOf(install)],
-      link,
+      link: card?.name,
+      otherLinks,
       platform,
       preinstalled: install.by === 'nothing' && node.configDigest === undefined,
       secureBoot,
       uuid,
-      mac,
+      mac: mac ?? card?.mac,
       serial,
     });
   }

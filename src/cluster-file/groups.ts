@@ -32,8 +32,8 @@ const OF_ANY_NODE = new Set([
 
 export class Grouping {
   readonly issues: SpecIssue[] = [];
-  /** Those that the file defines, by id. */
-  readonly schematics = new Map<string, Schematic & { path: PropertyKey[] }>();
+  /** Those that the file defines, by id, with the field that adds to each last, and the field of each extension. */
+  readonly schematics = new Map<string, Schematic & { path: PropertyKey[]; places: Map<string, PropertyKey[]> }>();
   /** For a field that a node has from another level, the field's name there. */
   readonly origins = new Map<string, string>();
   readonly #ids = new Map<string, Schematic>();
@@ -139,9 +139,14 @@ export class Grouping {
 
   #define(base: Definition, levels: readonly Fields[]): string {
     const { extraKernelArgs = [], systemExtensions } = base.customization ?? {};
-    const extensions = levels
-      .flatMap(({ fields }) => fields.extensions ?? [])
-      .map((it) => (it.includes('/') ? it : `siderolabs/${it}`));
+    const places = new Map(
+      levels.flatMap(({ path, fields }) =>
+        (fields.extensions ?? []).map((it, index): [string, PropertyKey[]] => [
+          it.includes('/') ? it : `siderolabs/${it}`,
+          [...path, 'extensions', index],
+        ]),
+      ),
+    );
     const listed = systemExtensions?.officialExtensions ?? [];
     const definition = {
       ...base,
@@ -152,7 +157,7 @@ export class Grouping {
         ...base.customization,
         extraKernelArgs: [...extraKernelArgs, ...levels.flatMap(({ fields }) => fields.kernelArgs ?? [])],
         systemExtensions: {
-          officialExtensions: [...listed, ...new Set(extensions.filter((it) => !listed.includes(it)))],
+          officialExtensions: [...listed, ...[...places.keys()].filter((it) => !listed.includes(it))],
         },
       },
     };
@@ -162,7 +167,7 @@ export class Grouping {
     const last = levels.at(-1);
     const field = IMAGE.find((it) => last?.fields[it] !== undefined) ?? 'schematic';
     if (!this.schematics.has(schematic.id))
-      this.schematics.set(schematic.id, { ...schematic, path: [...(last?.path ?? []), field] });
+      this.schematics.set(schematic.id, { ...schematic, places, path: [...(last?.path ?? []), field] });
     return schematic.id;
   }
 }

@@ -22,7 +22,7 @@ export function besideFile(clusterPath: string, written: string): string {
   return isAbsolute(written) || written.startsWith('~') ? written : join(dirname(clusterPath), written);
 }
 
-/** Without sops's own record, and with a stand-in of the same type for each encrypted value. */
+/** Without sops's own record, and with a stand-in for each encrypted value. sops keeps the text of one that is not edited. */
 export function sealed(tree: Tree): Tree {
   const seal = (it: Tree): Tree => {
     if (it.kind === 'map') return withValues(it, seal);
@@ -32,7 +32,7 @@ export function sealed(tree: Tree): Tree {
     if (type === undefined) return it;
     const text = standIn(it.text, it.at);
     const number = 1024 + (parseInt(textOf(text)?.slice(-3) ?? '', 16) % 3000);
-    return { ...text, ...(type !== 'str' && scalarTree(type === 'bool' ? false : number, it.at)) };
+    return { ...text, ...(type === 'int' && scalarTree(number, it.at)) };
   };
   return withValues(tree, (value, key) => (key === 'sops' ? undefined : seal(value)));
 }

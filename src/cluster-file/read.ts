@@ -41,7 +41,6 @@ export interface ClusterFile {
   problemAt(issue: SpecIssue, type?: Problem['type']): Problem;
   /** A field as it was written. */
   treeAt(path: readonly PropertyKey[]): Tree | undefined;
-  /** Those that the file defines, by id, each with the field that adds to it last. */
   schematics: Grouping['schematics'];
   /** They hold stand-ins for the secrets. */
   scopes: Scopes;

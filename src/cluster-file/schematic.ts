@@ -1,9 +1,9 @@
 // An Image Factory schematic, and its id: the SHA-256 of the YAML that the factory writes for it.
-import { Document, parse, visit } from 'yaml';
 import { z } from 'zod';
 import { sha256 } from '../adapters/digest.js';
 import { isMap } from '../domain/config/tree.js';
 import { lineSchema } from '../domain/spec/fields.js';
+import { goYaml } from './go-yaml.js';
 
 const extensionSchema = z
   .string()
@@ -91,30 +91,13 @@ function withoutEmpty(value: unknown): unknown {
 function sorted(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(sorted);
   if (!isMap(value)) return value;
-  const byKey = Object.entries(value).toSorted(([a], [b]) => (a < b ? -1 : 1));
+  const rank = (key: string): string => key.replace(/\d+/g, (digits) => digits.padStart(20, '0'));
+  const byKey = Object.entries(value).toSorted(([a], [b]) => (rank(a) < rank(b) ? -1 : 1));
   return new Map(byKey.map(([key, it]) => [key, sorted(it)]));
-}
-
-function readsAsOtherType(text: string): boolean {
-  const readings = (): unknown[] => (['1.1', '1.2'] as const).map((version): unknown => parse(text, { version }));
-  return (
-    /^([\w.~+-]+(:\d[\w.+-]*)*)?$/.test(text) &&
-    !/^-(--)?$/.test(text) &&
-    readings().some((it) => typeof it !== 'string')
-  );
 }
 
 export function schematicOf(definition: Definition): Schematic {
   const { owner, overlay, customization } = definitionSchema.parse(definition);
-  const document = new Document(
-    { owner, overlay: withoutEmpty(overlay), customization: withoutEmpty(customization) ?? {} },
-    { aliasDuplicateObjects: false },
-  );
-  visit(document, {
-    Scalar(_, node) {
-      if (typeof node.value === 'string' && readsAsOtherType(node.value)) node.type = 'QUOTE_DOUBLE';
-    },
-  });
-  const text = document.toString({ indent: 4, lineWidth: 0, singleQuote: true, blockQuote: 'literal' });
+  const text = goYaml({ owner, overlay: withoutEmpty(overlay), customization: withoutEmpty(customization) ?? {} });
   return { id: sha256(text), text, definition };
 }

@@ -48,6 +48,8 @@ export const hasExpression = anywhere((tree) =>
     : tree.kind === 'map' && [...tree.entries.keys()].some(isTemplate),
 );
 
+export const STAND_IN = /unread[0-9a-f]{18}/g;
+
 /** Equal for equal `origin`s, so that a review sees whether a secret that it cannot read has changed. */
 export function standIn(origin: string, at: Position): Tree {
   return { ...scalarTree(`unread${sha256(origin).slice(0, 18)}`, at), secret: true, unread: true };

@@ -58,7 +58,7 @@ function refusal(
   return new ProblemError(file.problemAt({ path: ['cni', field], message }, type));
 }
 
-export async function readCniInputs(context: Context, patches: PatchReader): Promise<CniInputs> {
+export async function readCniInputs(context: Pick<Context, 'file'>, patches: PatchReader): Promise<CniInputs> {
   const { reader } = patches;
   const { manifest, chart, repo, values, version } = settingsOf(context);
   const path = chart === undefined || repo !== undefined || chart.includes('://') ? undefined : reader.pathOf(chart);
@@ -79,7 +79,7 @@ export async function readCniInputs(context: Context, patches: PatchReader): Pro
 }
 
 /** Hidden files, a lock file and line ends do not count, so that each checkout of a chart has the same digest. */
-async function contentDigest(path: string): Promise<string> {
+export async function contentDigest(path: string): Promise<string> {
   const kind = await stat(path);
   if (kind.isFile()) return sha256((await readFile(path, 'latin1')).replaceAll('\r\n', '\n'));
   if (!kind.isDirectory()) throw new Error('A pipe or a device has no end.');

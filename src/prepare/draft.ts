@@ -19,6 +19,7 @@ import { type BundleOrigin, planBundle } from './bundle.js';
 import { type CniInputs, type CniPlan, hasSecretNames, planCni, readCniInputs } from './cni.js';
 import { checkRules, warnOfOutsideEndpoint } from './config-rules.js';
 import type { Context } from './context.js';
+import { tellOfNewImages } from './factory.js';
 import { decryptedIn, InputReader, type NodeInputs } from './inputs.js';
 import { type PendingWrite, readKey, STORE_CALLS_AT_ONCE, textIn } from './keys.js';
 import { planMesh } from './mesh.js';
@@ -158,6 +159,7 @@ export async function draftOf(request: PrepareRequest): Promise<Draft> {
   const past = await readPast(context, lock);
   const mesh = await planMesh(context, past, request.rotate);
   const { configs, cni: cniPlan } = await renderChecked(context, inputs, { bundle, mesh, past, passed });
+  await tellOfNewImages(context, configs, past);
   const decrypted = { fields: decryptedIn(inputs.nodes), cniNames: hasSecretNames(cniPlan, inputs.cni) };
   const talosconfig = await planTalosconfig(context, inputs.talosconfig, bundle, past.applied);
   const keys = await planConfigs(context, configs, lock);

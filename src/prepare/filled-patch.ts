@@ -1,6 +1,8 @@
-// A patch whose expressions have been filled in.
-import { hasExpression, hasSecret } from '../cluster-file/scope.js';
-import { childOf, childrenOf, listTree, type Tree, withValues, yamlOf } from '../cluster-file/tree.js';
+// A patch whose expressions have been filled in, or whose secrets have stand-ins.
+import { sealed } from '../cluster-file/named-files.js';
+import { parseTrees } from '../cluster-file/parse-tree.js';
+import { hasExpression, hasSecret, standIn } from '../cluster-file/scope.js';
+import { childOf, childrenOf, listTree, scalarTree, type Tree, withValues, yamlOf } from '../cluster-file/tree.js';
 import { textOf } from '../cluster-file/values.js';
 import { type FieldPath, STRUCTURE } from '../domain/diff/decrypted.js';
 
@@ -10,6 +12,23 @@ const UNPRINTABLE = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g;
 export function textOfDocuments(documents: readonly Tree[]): string {
   const text = documents.map(yamlOf).join('\n---\n');
   return text.replace(UNPRINTABLE, (it) => `\\u${it.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
+/** A file that sops encrypted, as far as it can be read with no key. */
+export function sealedPatch(encrypted: string): { text: string; unread: 'values' | 'opaque' } {
+  const trees = parseTrees(encrypted).trees?.map(sealed) ?? [];
+  const isOpaque = (tree: Tree): boolean =>
+    tree.kind !== 'map' || ['kind', 'when', 'data'].some((key) => childOf(tree, key)?.unread);
+  const known: Record<string, string> = { version: 'v1alpha1', apiVersion: 'v1alpha1' };
+  const documents = trees.map((tree) =>
+    withValues(tree, (value, key) => {
+      if (!value.unread) return value;
+      // No node can be left out on a condition that is not known.
+      return key === 'when' ? undefined : Object.hasOwn(known, key) ? scalarTree(known[key] ?? '', value.at) : value;
+    }),
+  );
+  const text = trees.length > 0 ? documents : [standIn(encrypted, { line: 1, col: 1 })];
+  return { text: textOfDocuments(text), unread: trees.length === 0 || trees.some(isOpaque) ? 'opaque' : 'values' };
 }
 
 export function secretFields(document: Tree): FieldPath[] {
@@ -22,6 +41,12 @@ export function secretFields(document: Tree): FieldPath[] {
     return entries.flatMap(([key, { value }]) => below([...field, key], value));
   };
   return below([textOf(childOf(document, 'kind')) ?? ''], document);
+}
+
+export function withoutFilled(tree: Tree): unknown {
+  if (tree.filled) return null;
+  if (tree.kind !== 'map') return tree.kind === 'list' ? tree.items.map(withoutFilled) : tree.value;
+  return Object.fromEntries([...tree.entries].map(([key, { value }]) => [key, withoutFilled(value)]));
 }
 
 /** The texts that expressions gave, alone or within a list or a map. */

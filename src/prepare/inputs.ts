@@ -9,6 +9,7 @@ import type { FieldPath } from '../domain/diff/decrypted.js';
 import { type Problem, ProblemError } from '../domain/problems.js';
 import { MAX_CONFIG_BYTES } from '../domain/spec/schema.js';
 import { decryptedFields, distinct } from './decrypted.js';
+import { sealedPatch } from './filled-patch.js';
 
 export type Field = PropertyKey[];
 
@@ -23,6 +24,10 @@ export interface Input {
   decrypted?: FieldPath[] | undefined;
   /** The file's own text, where sops encrypted it. */
   encrypted?: string | undefined;
+  /** It has stand-ins for secrets that were not read. `opaque` where those hide even what it is a patch of. */
+  unread?: 'values' | 'opaque' | undefined;
+  /** Its documents without what expressions gave, which is a value whatever it looks like. */
+  written?: unknown[] | undefined;
   /** The texts that its expressions gave. */
   values?: string[] | undefined;
 }
@@ -69,7 +74,11 @@ export class InputReader {
   /** By path. Undefined for a file that has been refused, so that it is reported once. */
   readonly #loaded = new Map<string, Omit<Input, 'field'> | undefined>();
 
-  constructor(file: ClusterFile, signal: AbortSignal | undefined) {
+  /** The encrypted files, where they are not to be decrypted. */
+  readonly unread: Set<string> | undefined;
+
+  constructor(file: ClusterFile, signal: AbortSignal | undefined, { keyless = false } = {}) {
+    this.unread = keyless ? new Set() : undefined;
     this.#file = file;
     this.#signal = signal;
   }
@@ -83,13 +92,14 @@ export class InputReader {
     field: Field,
     written: string | undefined,
     mostBytes: number,
-  ): Promise<{ text: string; encrypted?: string } | undefined> {
+  ): Promise<Pick<Input, 'text' | 'encrypted' | 'unread'> | undefined> {
     if (written === undefined) return undefined;
     if (/^https?:\/\//i.test(written)) return this.refuse(field, 'is a URL: download it, and name the file');
     const name = shownPath(written);
     const read = await readText(this.pathOf(written), mostBytes);
     if (!read.read) return this.refuse(field, `names ${name}, which ${read.why}`);
     if (!isSopsEncrypted(read.text)) return { text: read.text };
+    if (this.unread?.add(name)) return { ...sealedPatch(read.text), encrypted: read.text };
     const text = await this.decrypt(read.text, name);
     return text === undefined ? undefined : { text, encrypted: read.text };
   }
@@ -111,7 +121,7 @@ export class InputReader {
       const read = await this.text(field, written, MAX_CONFIG_BYTES);
       const yaml = read && parsed(read.text, read.encrypted);
       const loaded = typeof yaml === 'string' ? this.refuse(field, `names ${shownPath(written)}, which ${yaml}`) : yaml;
-      this.#loaded.set(path, loaded);
+      this.#loaded.set(path, loaded && { ...loaded, unread: read?.unread });
     }
     const loaded = this.#loaded.get(path);
     return loaded && { field, ...loaded, name: shownPath(written) === written ? written : undefined };

@@ -2,12 +2,15 @@
 import { digestOf } from '../adapters/digest.js';
 import { DISK_REQUIRED } from '../cluster-file/early-rules.js';
 import { declaredDisk, platformOf } from '../cluster-file/platform.js';
+import type { ClusterFile } from '../cluster-file/read.js';
 import { type FileNode, isRendered } from '../cluster-file/schema.js';
 import { itemsOf } from '../cluster-file/tree.js';
 import { factsOf } from '../domain/config/facts.js';
-import { type Input, type InputReader, type NodeInputs, parsed } from './inputs.js';
+import { throwIfAny } from '../domain/problems.js';
+import { type Input, InputReader, type NodeInputs, parsed } from './inputs.js';
 import { keyName, type Keys, readKey, textIn } from './keys.js';
-import type { PatchReader } from './patch-reader.js';
+import { NO_STORE } from './memory-store.js';
+import { PatchReader } from './patch-reader.js';
 
 async function storedConfig(
   reader: InputReader,
@@ -70,8 +73,22 @@ export async function readNodeInputs(
     const { installDisk, installDiskSelector } = declaredDisk(content, node);
     if (!isRendered(node) || platformOf(content, node).mode !== 'metal' || (installDisk ?? installDiskSelector))
       continue;
-    const namesDisk = ({ documents }: Input): boolean => documents.some((it) => factsOf([it]).install.by !== 'nothing');
+    const namesDisk = ({ documents, unread }: Input): boolean =>
+      unread === 'opaque' || documents.some((it) => factsOf([it]).install.by !== 'nothing');
     if (![...sharedPatches, ...ownPatches].some(namesDisk)) reader.refuse([...field, 'installDisk'], DISK_REQUIRED);
   }
   return inputs;
+}
+
+/** With no store and no key: each secret has a stand-in, and a config that is only in the store is left out. */
+export async function readWithoutSecrets(
+  file: ClusterFile,
+  wanted: (node: FileNode) => boolean = () => true,
+): Promise<{ nodes: NodeInputs[]; patches: PatchReader; warnings: Set<string> }> {
+  const reader = new InputReader(file, undefined, { keyless: true });
+  const warnings = new Set<string>();
+  const patches = await PatchReader.open({ file, warnings }, reader);
+  const nodes = await readNodeInputs({ file, store: NO_STORE }, patches, (node) => !node.configDigest && wanted(node));
+  throwIfAny(reader.problems);
+  return { nodes, patches, warnings };
 }

@@ -3,7 +3,7 @@ import { readdirSync, statSync } from 'node:fs';
 import { isTemplate, partsOf } from '../cluster-file/expressions.js';
 import { besideFile, parseMapFile, sealed, unsealed } from '../cluster-file/named-files.js';
 import { parseTrees } from '../cluster-file/parse-tree.js';
-import { FillError, hasExpression, hasSecret, type Scope } from '../cluster-file/scope.js';
+import { FillError, hasExpression, hasSecret, hasUnread, type Scope } from '../cluster-file/scope.js';
 import { flawProblem } from '../cluster-file/source.js';
 import { shownPath } from '../cluster-file/text.js';
 import { childOf, type Flaw, isEmpty, itemsOf, type Tree, withValues, yamlOf } from '../cluster-file/tree.js';
@@ -13,7 +13,7 @@ import { listOf, type Problem, throwIfAny } from '../domain/problems.js';
 import { fieldName } from '../domain/spec/parse.js';
 import type { Context } from './context.js';
 import { distinct } from './decrypted.js';
-import { filledTexts, manifestsAsWritten, secretFields, textOfDocuments } from './filled-patch.js';
+import { filledTexts, manifestsAsWritten, secretFields, textOfDocuments, withoutFilled } from './filled-patch.js';
 import { type Field, type Input, type InputReader, parsed } from './inputs.js';
 
 const PATCH_FILE = /^[^.].*\.(ya?ml|json|patch)$/i;
@@ -46,9 +46,13 @@ export class PatchReader {
     readonly scopes: Scopes,
   ) {}
 
-  /** Decrypts the files of values, and throws where one cannot be. */
+  /** Decrypts the files of values, unless the reader is keyless, and throws where one cannot be. */
   static async open(context: Pick<Context, 'file' | 'warnings'>, reader: InputReader): Promise<PatchReader> {
     const { file } = context;
+    if (reader.unread) {
+      for (const written of file.named.encrypted.keys()) reader.unread.add(shownPath(written));
+      return new PatchReader(context, reader, file.scopes);
+    }
     const files = new Map<string, Tree>();
     for (const [written, encrypted] of file.named.encrypted) {
       const text = await reader.decrypt(encrypted, shownPath(written));
@@ -182,7 +186,15 @@ export class PatchReader {
     if (!results.has(key)) {
       const loaded = parsed(text);
       if (typeof loaded === 'string') return this.reader.refuse(input.field, `${loaded}, once it is filled in`) ?? [];
-      results.set(key, { ...input, ...loaded, decrypted, values: documents.flatMap(filledTexts) });
+      const unread = input.unread ?? (documents.some(hasUnread) ? 'values' : undefined);
+      results.set(key, {
+        ...input,
+        ...loaded,
+        decrypted,
+        unread,
+        written: documents.map(withoutFilled),
+        values: documents.flatMap(filledTexts),
+      });
     }
     return [results.get(key) ?? []].flat();
   }

@@ -5,6 +5,7 @@ import { type ClusterContent, isRendered } from '../cluster-file/schema.js';
 import { settingsOf } from '../domain/config/config-settings.js';
 import { at } from '../domain/config/tree.js';
 import { isAtLeast } from '../domain/talos-range.js';
+import { UPLINK } from '../domain/uplink.js';
 import type { NodeInputs } from './inputs.js';
 import { writtenFor } from './patches.js';
 import { IPV6_RANGES, serviceRangesIn, usesIpv6 } from './patches/cluster-network.js';
@@ -95,6 +96,7 @@ export function chooseRenderings(
     newLayout: inputs.given ? hasNewLayout(inputs.given.documents) : newLayout,
     ipv6Ranges,
     flannelOnMesh,
+    hadUplink: earlier.get(inputs)?.text.includes(UPLINK) ?? false,
     wasWithoutFlannel: lacksFlannel(earlier.get(inputs) ?? controlPlane),
   });
 }

@@ -1,11 +1,11 @@
 // All that `prepare` checks of a file that needs no store, no network and none of the cluster's secrets.
-import type { SecretStore } from '../adapters/store/secret-store.js';
 import type { FileNode } from '../cluster-file/schema.js';
 import { listOf, throwIfAny } from '../domain/problems.js';
 import { throwawayBundle } from './bundle.js';
 import { readCniInputs } from './cni.js';
 import { checkTalosctl, contextOf, type PrepareRequest, renderChecked } from './draft.js';
 import { InputReader } from './inputs.js';
+import { NO_STORE } from './memory-store.js';
 import { planMesh } from './mesh.js';
 import { readNodeInputs } from './node-inputs.js';
 import { PatchReader } from './patch-reader.js';
@@ -19,17 +19,8 @@ export interface Validated {
   unchecked: string[];
 }
 
-export const NO_STORE: SecretStore = {
-  location: 'no store',
-  read: () => Promise.resolve({ state: 'absent' }),
-  write: () => Promise.reject(new Error('A check writes nothing.')),
-  list: () => Promise.resolve([]),
-  permissions: () => Promise.resolve({ read: true, write: false }),
-  close: () => Promise.resolve(),
-};
-
-/** Throws a ProblemError with all that is wrong. */
-export async function validate(request: Omit<PrepareRequest, 'store'>): Promise<Validated> {
+export /** Throws a ProblemError with all that is wrong. */
+async function validate(request: Omit<PrepareRequest, 'store'>): Promise<Validated> {
   const context = contextOf({ ...request, store: NO_STORE });
   const { file, signal, warnings } = context;
   const { content } = file;

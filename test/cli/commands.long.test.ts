@@ -98,7 +98,7 @@ test('prepare advises a backup once, and a repeat, by the name of the cluster in
 });
 
 test.each([
-  ['prod', 'does not describe a cluster of that name'],
+  ['prod', 'describes a cluster of that name'],
   ['', 'name is empty'],
 ])("up %j never falls back on this folder's cluster", async (given, reason) => {
   const cli = newCli();

@@ -26,3 +26,31 @@ test('a rehearsal has the platform, the disk and the link of each node', async (
     { platform: 'metal', preinstalled: false, disks: [{ name: '/dev/vdb' }], link: 'enp1s0' },
   ]);
 });
+
+test('a rehearsal has the disk and the links that only patches name', async () => {
+  const text = `
+    cluster: lab
+    endpoint: 127.0.9.1
+    talosVersion: v1.14.0
+    kubernetesVersion: v1.34.3
+    nodes:
+      - name: cp1
+        role: controlplane
+        address: 127.0.9.1
+        vars: { disk: /dev/vdc }
+        patches:
+          - machine:
+              install: { disk: "\${{ vars.disk }}" }
+              network: { interfaces: [{ interface: eno2 }, { interface: eno1, addresses: [127.0.9.1/24] }] }
+      - name: w1
+        role: worker
+        address: 127.0.9.2
+        patches:
+          - { kind: UnattendedInstallConfig, provisioning: { diskSelector: { match: 'disk.model == "X" && disk.transport == "nvme"' } } }
+          - { kind: LinkAliasConfig, name: net0, selector: { match: 'mac(link.permanent_addr) == "02:00:00:00:00:0a"' } }
+          - { kind: BondConfig, name: bond0, links: [net0, enp2s0] }`;
+  expect([...(await declaredMachines(parseClusterFile(text, 'cluster.yaml'))).values()]).toMatchObject([
+    { preinstalled: false, disks: [{ name: '/dev/vdc' }], link: 'eno1', otherLinks: [{ name: 'eno2' }] },
+    { disks: [{ name: 'nvme0n1', model: 'X' }], mac: '02:00:00:00:00:0a', otherLinks: [{ name: 'enp2s0' }] },
+  ]);
+});

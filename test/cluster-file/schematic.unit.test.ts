@@ -53,6 +53,16 @@ describe('the id of a schematic', () => {
   });
 });
 
+test("a schematic's texts are quoted and indented as by Go's yaml v4.0.0", () => {
+  const { text } = schematicOf({
+    overlay: { ...PI, options: { b10: 1, b9: 'a\nb' } },
+    customization: { extraKernelArgs: ['-console', 'a: b', '1e3', 'on'], meta: [{ key: 0, value: 'a\n\nb\n' }] },
+  });
+  expect(text).toContain('    options:\n        b9: |-\n            a\n            b\n        b10: 1\n');
+  expect(text).toContain(`        - -console\n        - 'a: b'\n        - "1e3"\n        - "on"\n`);
+  expect(text).toContain('        - key: 0\n          value: |\n            a\n\n            b\n');
+});
+
 describe('the image of a node', () => {
   const schematics = (fields: object): unknown[] => {
     const { content } = parseClusterFile(stringify(cluster(fields)), 'cluster.yaml');

@@ -1,23 +1,10 @@
-// Where a spec's configs hold what sops decrypted. `prepare` writes that into the spec's record, and never the values.
-import { readAppliedSpec, readValidated } from '../../adapters/store/prepared.js';
+import { readDecrypted } from '../../adapters/store/decrypted.js';
+import { readAppliedSpec } from '../../adapters/store/prepared.js';
 import type { SecretStore } from '../../adapters/store/secret-store.js';
-import { type Decrypted, recordedSchema, type Sides } from '../../domain/diff/decrypted.js';
+import type { Sides } from '../../domain/diff/decrypted.js';
 import type { Spec } from '../../domain/spec/schema.js';
 
-interface SpecSecrets {
-  fields: Decrypted;
-  /** Whether the name of an object of the CNI's manifest may hold one. */
-  cniNames: boolean;
-}
-
-export async function readDecrypted(store: SecretStore, spec: Spec): Promise<SpecSecrets> {
-  const validated = await readValidated(store, spec);
-  const recorded = recordedSchema.safeParse(validated).data?.decrypted;
-  if (recorded) return recorded;
-  // 0.2.0 recorded none of this. Only a spec that was written by hand is sure to have had nothing decrypted.
-  const rendered = validated !== undefined || spec.nodes.every(({ configVersion }) => configVersion !== undefined);
-  return rendered ? { fields: 'unknown', cniNames: true } : { fields: [], cniNames: false };
-}
+export { readDecrypted };
 
 /** Returns what is known of a node's two configs, by the digest of the one that it runs. */
 export async function readSides(store: SecretStore, spec: Spec): Promise<(liveDigest: string) => Sides> {

@@ -14,7 +14,7 @@ function fenceFor(text: string, least: number): string {
   return '`'.repeat((text.match(/`+/g) ?? []).reduce((longest, run) => Math.max(longest, run.length + 1), least));
 }
 
-function code(text: string | undefined): string {
+export function code(text: string | undefined): string {
   if (!text) return '';
   const fence = fenceFor(text, 1);
   const gap = fence.length > 1 ? ' ' : '';
@@ -32,22 +32,22 @@ function fitting(lines: readonly string[], room: number, wrap: (kept: string[]) 
   const more = lines.length - kept.length;
   return [
     ...wrap(kept),
-    ...(more > 0 ? ['', `And ${count(more, 'more line')}, which \`firstboot plan\` prints.`] : []),
+    ...(more > 0 ? ['', `And ${count(more, 'more line')}, which the command prints without \`--markdown\`.`] : []),
   ];
 }
 
-function table(head: readonly string[], rows: readonly (readonly string[])[], room: number): string[] {
+export function table(head: readonly string[], rows: readonly (readonly string[])[], room: number): string[] {
   return fitting(rows.map(row), room, (kept) => [row(head), row(head.map(() => '---')), ...kept]);
 }
 
-function block(language: string, lines: readonly string[], room: number): string[] {
+export function block(language: string, lines: readonly string[], room: number): string[] {
   return fitting(lines.map(printable), room, (kept) => {
     const fence = fenceFor(kept.join('\n'), 3);
     return [`${fence}${language}`, ...kept, fence];
   });
 }
 
-function section(title: string, items: readonly unknown[], lines: string[]): string[] {
+export function section(title: string, items: readonly unknown[], lines: string[]): string[] {
   return items.length > 0 ? [`#### ${title}`, '', ...lines, ''] : [];
 }
 

@@ -1,4 +1,4 @@
-import type { ClusterDiff } from '../../domain/diff/values.js';
+import type { ClusterDiff, ValueChange } from '../../domain/diff/values.js';
 import { EFFECTS, holdsData, stepViews } from '../../domain/plan/describe.js';
 import { diskText, lossOf } from '../../domain/plan/loss.js';
 import { type AnyPlan, type ClusterPlan, isErasing, isPowering, type NodePlan } from '../../domain/plan/plan.js';
@@ -35,14 +35,18 @@ function pathLines(nodes: readonly NodePlan[]): Line[] {
   ]);
 }
 
-function valueLines({ groups, unread }: ClusterDiff): Line[] {
+export function changeLines(changes: readonly ValueChange[]): Line[] {
+  return changes.flatMap((change) => [
+    ...(change.old === undefined ? [] : [paint('red', `- ${change.path}: ${change.old}`)]),
+    ...(change.new === undefined ? [] : [paint('green', `+ ${change.path}: ${change.new}`)]),
+  ]);
+}
+
+export function valueLines({ groups, unread }: ClusterDiff): Line[] {
   const lines = groups.flatMap(({ nodes, changes, more }): Line[] => [
     '',
     paint('bold', `Changes on ${listOf(nodes)}:`),
-    ...changes.flatMap((change) => [
-      ...(change.old === undefined ? [] : [paint('red', `- ${change.path}: ${change.old}`)]),
-      ...(change.new === undefined ? [] : [paint('green', `+ ${change.path}: ${change.new}`)]),
-    ]),
+    ...changeLines(changes),
     ...(more > 0 ? [`  and ${count(more, 'more change')}`] : []),
   ]);
   return unread.length > 0

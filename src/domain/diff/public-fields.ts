@@ -205,7 +205,7 @@ export const DOCUMENTS: ReadonlyMap<string, Rule> = new Map(
     SysfsConfig: fields('', { params: labels }),
     TimeSyncConfig: fields('enabled bootTimeout', { ntp: fields('servers useNTS'), ptp: fields('devices') }),
     TrustedRootsConfig: onlyItsName,
-    UnattendedInstall: fields('reboot', {
+    UnattendedInstallConfig: fields('reboot', {
       installer: fields('image'),
       provisioning: fields('wipe', { diskSelector: selector }),
     }),

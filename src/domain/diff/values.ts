@@ -1,7 +1,7 @@
 // The old and new values of two configs. What comes out holds no secret, so it may enter a workflow's history.
 import { byIdentity, FIELD_NAME, same } from '../config/diff.js';
 import { at, isMap, textAt } from '../config/tree.js';
-import { documentNameMask, MASK, type Sides } from './decrypted.js';
+import { covers, type Decrypted, documentNameMask, type FieldPath, MASK, type Sides } from './decrypted.js';
 import { DOCUMENTS, MASKED, maskedAt, type Rule, V1ALPHA1 } from './public-fields.js';
 
 /** A side is missing where that config does not have the field. */
@@ -119,6 +119,10 @@ function contentOf(document: unknown): unknown {
   return content;
 }
 
+function guarded(kind: string, rule: Rule, secret: readonly FieldPath[]): Rule {
+  return secret.filter(([first]) => first === kind).reduce((it, [, ...keys]) => maskedAt(it, keys), rule);
+}
+
 /** Every difference is listed, also where both of its sides are masked. */
 export function valueChanges(
   live: readonly unknown[],
@@ -128,18 +132,44 @@ export function valueChanges(
   const shown = { old: sides.live !== 'unknown', new: sides.pinned !== 'unknown' };
   // A field that one side has from sops is masked on both, since the other may hold the same secret.
   const secret = [sides.live, sides.pinned].flatMap((fields) => (fields === 'unknown' ? [] : fields));
-  const guarded = (kind: string, rule: Rule): Rule =>
-    secret.filter(([first]) => first === kind).reduce((it, [, ...keys]) => maskedAt(it, keys), rule);
   const maskName = documentNameMask(live, pinned, sides);
   const [before, after] = [byIdentity(live), byIdentity(pinned)];
   return [...new Set([...before.keys(), ...after.keys()])].flatMap((identity) => {
     const [old, next] = [before.get(identity), after.get(identity)];
     const [kind, name] = [textAt(old ?? next, 'kind'), textAt(old ?? next, 'name')];
-    if (kind === undefined) return changesAt('', old, next, guarded('', V1ALPHA1), shown);
+    if (kind === undefined) return changesAt('', old, next, guarded('', V1ALPHA1, secret), shown);
     const rule = DOCUMENTS.get(kind);
     if (!rule) return changesAt(FIELD_NAME.test(kind) ? kind : MASK, old, next, MASKED, shown);
     const title = name === undefined ? kind : `${kind}/${USER_KEY.test(name) ? name : MASK}`;
-    return changesAt(maskName(title), contentOf(old), contentOf(next), guarded(kind, rule), shown);
+    return changesAt(maskName(title), contentOf(old), contentOf(next), guarded(kind, rule, secret), shown);
+  });
+}
+
+function maskedValue(value: unknown, rule: Rule): unknown {
+  if (rule.is === 'masked') return MASK;
+  if (Array.isArray(value)) return value.map((item) => maskedValue(item, rule));
+  if (rule.is === 'arguments') return argumentText(value, rule.names);
+  if (rule.is === 'public')
+    return value === '' || (typeof value !== 'string' && !isMap(value)) ? value : scalarText(value);
+  if (!isMap(value)) return value === null ? null : MASK;
+  return Object.fromEntries(
+    Object.entries(value).map(([key, inner]) => {
+      if (!(rule.is === 'keyed' ? USER_KEY : FIELD_NAME).test(key)) return [MASK, MASK];
+      return [key, maskedValue(inner, rule.is === 'keyed' ? rule.ruleOf(key) : (rule.fields.get(key) ?? MASKED))];
+    }),
+  );
+}
+
+/** A config with only the values that a diff would show. */
+export function maskedDocuments(documents: readonly unknown[], decrypted: Decrypted): unknown[] {
+  return documents.map((document) => {
+    const [kind = '', name] = [textAt(document, 'kind'), textAt(document, 'name')];
+    const rule =
+      decrypted === 'unknown' ? MASKED : guarded(kind, kind ? (DOCUMENTS.get(kind) ?? MASKED) : V1ALPHA1, decrypted);
+    const content = maskedValue(contentOf(document), rule);
+    const isNamed = DOCUMENTS.has(kind) && !covers(decrypted, [kind, 'name']);
+    const head = kind && { apiVersion: at(document, 'apiVersion'), kind, name: name && (isNamed ? name : MASK) };
+    return { ...head, ...(isMap(content) ? content : { [MASK]: MASK }) };
   });
 }
 

@@ -2,7 +2,7 @@
 import { platformOf } from '../../cluster-file/platform.js';
 import type { FileNode } from '../../cluster-file/schema.js';
 import { factsOf } from '../../domain/config/facts.js';
-import { networkOf } from '../../domain/config/links.js';
+import { holdsAddress, networkOf } from '../../domain/config/links.js';
 import { at, documentsOfKind, listAt, textAt } from '../../domain/config/tree.js';
 import { contains, hostRange, rangeOf } from '../../domain/mesh/range.js';
 import { UPLINK, uplinkSelector } from '../../domain/uplink.js';
@@ -68,6 +68,21 @@ function hasOwnDhcp(it: PatchedNode): boolean {
   );
 }
 
+/** Where the patches name a bond or several cards, no selector finds the node's link, but the patches say which it is. */
+function linkByPatch({ node, written, rendering }: PatchedNode): string | undefined {
+  if (node.identity?.mac || rendering.hadUplink) return undefined;
+  const { links } = networkOf(written);
+  const cards = links.flatMap((link) =>
+    link.creates === 'bond' || link.creates === 'bridge' ? link.over : link.creates || link.off ? [] : [link],
+  );
+  if (new Set(cards.map(({ name, selector }) => name ?? JSON.stringify(selector)).filter((it) => it !== 'lo')).size < 2)
+    return undefined;
+  const leased = links.filter(({ dhcp4 }) => dhcp4);
+  return (
+    links.find((link) => holdsAddress(link, node.address.address)) ?? (leased.length === 1 ? leased[0] : undefined)
+  )?.name;
+}
+
 /** A Layer2VIPConfig leaves the default DHCP alone, and a DHCPv4Config identifies itself as the default does. */
 function inDocuments(it: PatchedNode): object[] {
   const { content, node, written } = it;
@@ -76,11 +91,10 @@ function inDocuments(it: PatchedNode): object[] {
     content.mesh?.type === 'wireguard' || (vip !== undefined && networkOf(written).endDefaultDhcp.length > 0);
   const dhcp = defaultEnds && !isStaticByPatch(it) && !hasOwnDhcp(it) && !declinesDhcp(it);
   if (!vip && !dhcp) return [];
-  const name = node.interface ?? UPLINK;
+  const named = node.interface ?? linkByPatch(it);
+  const name = named ?? UPLINK;
   return [
-    ...(node.interface
-      ? []
-      : [document('LinkAliasConfig', { name, selector: { match: uplinkSelector(node.identity?.mac) } })]),
+    ...(named ? [] : [document('LinkAliasConfig', { name, selector: { match: uplinkSelector(node.identity?.mac) } })]),
     ...(dhcp ? [document('DHCPv4Config', { name })] : []),
     ...(vip ? [document('Layer2VIPConfig', { name: vip, link: name })] : []),
   ];

@@ -13,6 +13,8 @@ export interface Rendering {
   flannelOnMesh: boolean;
   /** Whether Flannel was off in the node's earlier config, or for a new node in its cluster's. */
   wasWithoutFlannel: boolean;
+  /** Whether its earlier config found its link by a selector, which it then keeps. */
+  hadUplink: boolean;
 }
 
 export interface PatchedNode {

@@ -36,7 +36,7 @@ export interface Rendered {
   /** Whether the file says which link gets the static address and the VIP. */
   namesLink: boolean;
   /** The user's own, in the order that they apply. */
-  patches: readonly { documents: readonly unknown[] }[];
+  patches: readonly { documents: readonly unknown[]; written?: readonly unknown[] | undefined }[];
 }
 
 /** What the machine itself reports. Only preflight knows it, and only of a node that is to get a config. */

@@ -53,7 +53,7 @@ const patchTemplate: Rule = {
     const faults = new Map<readonly unknown[], Fault | undefined>();
     return ({ declared }) =>
       (declared?.rendered?.patches ?? []).flatMap((patch) => {
-        if (!faults.has(patch.documents)) faults.set(patch.documents, templateFault(patch.documents));
+        if (!faults.has(patch.documents)) faults.set(patch.documents, templateFault(patch.written ?? patch.documents));
         const fault = faults.get(patch.documents);
         return fault ? [{ ...fault, patch }] : [];
       });
