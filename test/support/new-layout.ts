@@ -30,6 +30,7 @@ export function inNewLayout(text: string): string {
         },
       },
       KubeAPIServerConfig: { image: cluster.apiServer.image },
+      KubeAuthenticationConfig: { configuration: { jwt: [] } },
       KubeControllerManagerConfig: { image: cluster.controllerManager.image },
       KubeSchedulerConfig: { image: cluster.scheduler.image },
       ...(cni?.name !== 'none' && { KubeFlannelCNIConfig: { backendType: 'vxlan' } }),
@@ -38,6 +39,12 @@ export function inNewLayout(text: string): string {
   return [
     { version: 'v1alpha1', machine: { type, token, ca }, cluster: { token: cluster.token, etcd: cluster.etcd } },
     ...Object.entries(documents).map(([kind, fields]) => ({ apiVersion: 'v1alpha1', kind, ...fields })),
+    ...(controlPlane ? ['Node', 'RBAC'] : []).map((it) => ({
+      apiVersion: 'v1alpha1',
+      kind: 'KubeAuthorizerConfig',
+      name: it.toLowerCase(),
+      type: it,
+    })),
     ...others,
   ]
     .map((document) => stringify(document, { lineWidth: 0 }))

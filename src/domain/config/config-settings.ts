@@ -65,6 +65,8 @@ const LISTS = {
   kubeletMounts: ['machine.kubelet.extraMounts.source'],
   certificateNames: ['machine.certSANs', 'KubeAPIServerConfig.certExtraSANs', 'cluster.apiServer.certSANs'],
   timeServers: ['TimeSyncConfig.ntp.servers', 'TimeSyncConfig.ptp.devices', 'machine.time.servers'],
+  authorizers: ['KubeAuthorizerConfig.type'],
+  ethernetLinks: ['EthernetConfig.name'],
   modules: ['KernelModuleConfig.name', 'machine.kernel.modules.name'],
   extensionServices: ['ExtensionServiceConfig.name'],
   installExtensions: ['machine.install.extensions.image'],
@@ -140,7 +142,13 @@ export interface ConfigSettings
   manifestObjects: (Setting & { objects: ManifestObjects })[];
   /** The field that turns each off, where one does. */
   componentsOff: Setting<Component>[];
-  hasHostnameDocument: boolean;
+  /** Of the documents that it has. */
+  kinds: string[];
+  hasV1alpha1ServiceAccount: boolean;
+  /** Whether the kubelet runs the pods in /etc/kubernetes/manifests. */
+  readsManifestFolder: boolean;
+  /** The variables for a proxy. */
+  proxy: Entry[];
   encryptionKeys: EncryptionKey[];
   /** The values that sops decrypted, which no message shows. */
   decrypted: string[];
@@ -247,7 +255,12 @@ export function settingsOf(documents: readonly unknown[], decrypted: Decrypted =
       field,
       value,
     })),
-    hasHostnameDocument: has('HostnameConfig'),
+    kinds: [...new Set(documents.flatMap((it) => textAt(it, 'kind') ?? []))],
+    hasV1alpha1ServiceAccount: has('cluster.serviceAccount'),
+    readsManifestFolder: !has('KubeletConfig') && values('machine.kubelet.disableManifestsDirectory')[0] !== true,
+    proxy: entriesAt(documents, 'EnvironmentConfig.variables', 'machine.env').filter(({ value }) =>
+      /_proxy$/i.test(value),
+    ),
     encryptionKeys: encryptionKeysOf(documents),
     decrypted: decryptedValues(documents, decrypted).filter((value) => value.length < 1000),
   };

@@ -51,6 +51,9 @@ const cri = (table: string): object[] => [
     { op: 'create', path: '/etc/cri/conf.d/20-customization.part', content: `[plugins.${table}]\n` },
   ]),
 ];
+const proxied = (exempt: string): Case => ({
+  others: { w1: { config: [set('machine.env', { HTTPS_PROXY: 'http://proxy.example.com', no_proxy: exempt })] } },
+});
 const ZFS = set('machine.kernel.modules', [{ name: 'zfs' }]);
 const ARGUMENTS = [set('machine.install.extraKernelArgs', ['intel_iommu=on'])];
 
@@ -83,6 +86,10 @@ export const HOST_CASES: Row[] = [
   ['a rule over all ports, where the default is to accept', [open(['1-65535'], 'udp')], '!firewall-drops-replies'],
   ['a rule over the node ports', [open(['30000-32767', 50000])], ''],
 
+  ['a proxy for the control planes too', proxied('localhost,.example.com'), 'proxy-for-cluster'],
+  ['a proxy with their subnet exempt', proxied('localhost, 192.0.2.0/24'), ''],
+  ['a proxy with their address exempt', proxied('192.0.2.11'), ''],
+  ["a card's settings under a name that it does not have", twoCards({ kind: 'EthernetConfig', name: 'eno1' }), 'link-not-on-machine'],
   ['usual sysctls', [set('machine.sysctls', { 'net.core.rmem_max': 1, 'net/ipv6/conf/eth0.7/disable_ipv6': 1 }), set('machine.sysfs', { 'devices.system.cpu.cpu0.cpufreq.scaling_governor': 'a' })], ''],
   ['a sysctl by its whole path', [set('machine.sysctls', { '/proc/sys/vm/swappiness': 1 })], 'kernel-parameter-name'],
   ["an extension's module with the plain installer", [ZFS], 'extension-missing'],

@@ -24,6 +24,8 @@ const NO_FLANNEL = set('cluster.network.cni.name', 'none');
 const INLINE_CNI = `apiVersion: apps/v1\nkind: DaemonSet\nmetadata: {name: cilium, namespace: cilium}\n${CILIUM}`;
 const MASQUERADES = `${CILIUM}kube-proxy-replacement: "true"\nenable-bpf-masquerade: "true"\n`;
 const HOST_DNS = set('machine.features.hostDNS', { enabled: true, forwardKubeDNSToHost: true });
+const AUTHORIZERS = ['Node', 'RBAC'].map((type) => ({ kind: 'KubeAuthorizerConfig', type }));
+const [API_SERVER, AUTHENTICATION] = [{ kind: 'KubeAPIServerConfig' }, { kind: 'KubeAuthenticationConfig' }];
 const USER_NAMESPACES = { featureGates: { UserNamespacesPodSecurityStandards: true } };
 
 // prettier-ignore
@@ -90,6 +92,11 @@ export const KUBERNETES_CASES: Row[] = [
   ['a quota with a unit', etcd({ 'quota-backend-bytes': '8GB' }), '!etcd-argument'],
   ['a slow heartbeat with the default election', etcd({ 'heartbeat-interval': 500 }), '!etcd-argument'],
   ['metrics at no URL', etcd({ 'listen-metrics-urls': '0.0.0.0:2381' }), '!etcd-argument'],
+  ["the API server's documents", [API_SERVER, AUTHENTICATION, ...AUTHORIZERS], ''],
+  ['those without authentication', [API_SERVER, ...AUTHORIZERS], '!document-missing'],
+  ['those without RBAC', [API_SERVER, AUTHENTICATION, ...AUTHORIZERS.slice(0, 1)], '!document-missing'],
+  ["the cluster's document beside the old service account", [{ kind: 'KubeClusterConfig' }, set('cluster.serviceAccount.key', 'a')], '!document-missing'],
+  ['a pod in a folder that is not read', [kubelet({ disableManifestsDirectory: true }), set('machine.files', [{ op: 'create', path: '/etc/kubernetes/manifests/a.yaml' }])], '!static-pod'],
   ['a static pod', [set('machine.pods', [{ kind: 'Pod', metadata: { name: 'a' }, spec: { containers: [{}] } }])], ''],
   ['a DaemonSet as a static pod', [set('machine.pods', [{ kind: 'DaemonSet', metadata: { name: 'a' }, spec: {} }])], '!static-pod'],
 

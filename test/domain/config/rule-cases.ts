@@ -173,7 +173,7 @@ export const CASES: Row[] = [
   ['a sysctl that the kubelet guards', [set('machine.sysctls', { 'vm.overcommit_memory': 2 })], '!kubelet-sysctl'],
   ['that sysctl, at its value', [{ kind: 'SysctlConfig', params: { 'vm.overcommit_memory': '1' } }], ''],
   ["an argument of Talos's own", [set('cluster.etcd.extraArgs', { 'listen-client-urls': 'x' })], '!reserved-argument'],
-  ['that, in a document', [{ kind: 'KubeAPIServerConfig', extraArgs: { 'etcd-servers': 'x' } }], '!reserved-argument'],
+  ['that, in a document', [{ kind: 'KubeAPIServerConfig', extraArgs: { 'etcd-servers': 'x' } }], '!reserved-argument !document-missing'],
   ["that, in a worker's unused section", worker(set('cluster.apiServer.extraArgs', { 'etcd-servers': 'x' })), 'worker-ignores'],
   ['an argument with dashes', [kubelet({ '--max-pods': 200 })], '!malformed-argument'],
   ['an argument that is gone', [set('cluster.apiServer.extraArgs', { 'cloud-provider': 'external' })], '!removed-argument'],

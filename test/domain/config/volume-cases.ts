@@ -48,6 +48,7 @@ export const VOLUME_CASES: Row[] = [
   ['a selector that cannot be evaluated', onDisks(ONE, [volume('EPHEMERAL', 'disk.later == 1')]), ''],
   ['a user volume with only a read-only disk to go on', onDisks(ONE, [volume('data', '!system_disk')]), 'volume-no-disk'],
   ['a user volume on an array that Talos makes', onDisks(TWO, [volume('data', 'disk.dev_path == "/dev/md0"'), { kind: 'RAIDArrayConfig', name: 'a' }]), ''],
+  ['a user volume in a container', { config: [DATA], platform: 'container' }, 'volume-no-disk'],
   ['machine.disks with a device that is not there', onDisks(TWO, [set('machine.disks', [{ device: '/dev/sdc' }])]), '!volume-no-disk'],
   ['machine.disks by a link', onDisks([...ONE, disk('sdb', 9, {}, { symlinks: ['/dev/disk/by-id/a'] })], [set('machine.disks', [{ device: '/dev/disk/by-id/a' }])]), ''],
   ['a user volume behind an EPHEMERAL with no limit', onDisks(ONE, [DATA]), '!volume-no-room'],

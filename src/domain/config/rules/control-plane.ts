@@ -143,6 +143,29 @@ const authenticationTwice = rule('authentication-twice', 'refuse', (node) => {
   });
 });
 
+/** In the layout of Talos 1.14, one document ends the defaults that others must then supply. */
+const missingDocument = rule('document-missing', 'confirm', ({ role, settings }) => {
+  if (role !== 'controlplane') return [];
+  const has = (kind: string): boolean => settings.kinds.includes(kind);
+  const lacking = ['Node', 'RBAC'].filter((type) => !settings.authorizers.some(({ value }) => value === type));
+  const remedy = 'Add it, as talosctl gen config writes it';
+  return [
+    ...when(has('KubeAPIServerConfig') && !has('KubeAuthenticationConfig'), {
+      what: 'has a KubeAPIServerConfig and no KubeAuthenticationConfig, so the API server exits',
+      remedy,
+    }),
+    ...when(has('KubeAPIServerConfig') && lacking.length > 0, {
+      what: `has a KubeAPIServerConfig and no KubeAuthorizerConfig for ${lacking.join(' or ')}, which Talos then does not add`,
+      remedy,
+    }),
+    ...when(has('KubeClusterConfig') && settings.hasV1alpha1ServiceAccount, {
+      what: 'has a KubeClusterConfig beside cluster.serviceAccount, for which Talos then finds no endpoint',
+      remedy: 'Move the key into a KubeServiceAccountConfig',
+      field: 'cluster.serviceAccount',
+    }),
+  ];
+});
+
 const ETCD_NUMBERS = words('quota-backend-bytes election-timeout heartbeat-interval snapshot-count max-request-bytes');
 
 function etcdFaults(node: RuleNode): [name: string, what: string, remedy: string][] {
@@ -183,8 +206,16 @@ const badEtcdArgument = rule('etcd-argument', 'refuse', (node) =>
   })),
 );
 
-const badStaticPod = rule('static-pod', 'confirm', ({ settings }) =>
-  settings.staticPods.flatMap(({ field, value: pod }) => {
+const badStaticPod = rule('static-pod', 'confirm', ({ settings }) => [
+  ...settings.files.flatMap(({ path }) =>
+    when(!settings.readsManifestFolder && path.startsWith('/etc/kubernetes/manifests/'), {
+      what: 'has a file in /etc/kubernetes/manifests, a folder that its kubelet does not read',
+      remedy: 'Put the pod in machine.pods',
+      field: 'machine.files.path',
+      value: path,
+    }),
+  ),
+  ...settings.staticPods.flatMap(({ field, value: pod }) => {
     const isNamed = field !== 'machine.pods' || textAt(pod, 'metadata.name') !== undefined;
     return when(!isNamed || (at(pod, 'kind') ?? 'Pod') !== 'Pod' || listAt(pod, 'spec.containers').length === 0, {
       what: 'has a static pod that is not a Pod with a name and containers, so the kubelet does not run it',
@@ -192,7 +223,7 @@ const badStaticPod = rule('static-pod', 'confirm', ({ settings }) =>
       field,
     });
   }),
-);
+]);
 
 export const CONTROL_PLANE_RULES = [
   badVolume,
@@ -200,6 +231,7 @@ export const CONTROL_PLANE_RULES = [
   badResources,
   badAuditPolicy,
   authenticationTwice,
+  missingDocument,
   badEtcdArgument,
   badStaticPod,
 ];

@@ -34,7 +34,7 @@ const otherDisk = renderedRule('patch-overrides-disk', 'always', ({ facts }, { i
 
 const twoHostnames = renderedRule('patch-sets-hostname', 'always', ({ settings }) => {
   const legacy = settings.hostname.find(({ field }) => field.startsWith('machine.'));
-  return when(legacy && settings.hasHostnameDocument, {
+  return when(legacy && settings.kinds.includes('HostnameConfig'), {
     what: "has a second hostname from a patch, but the node's name is its hostname",
     remedy: 'Take that out',
     ...legacy,

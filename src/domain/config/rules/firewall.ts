@@ -56,7 +56,9 @@ const blocksCluster = rule('firewall-blocks-cluster', 'confirm', (node, cluster)
   const controlPlanes = controlPlanesOf(cluster);
   const needs: [string, number, readonly RuleNode[], protocol?: string][] = [['the kubelet', 10250, controlPlanes]];
   const tunnelPort = tunnelPortOf(cluster);
-  if (tunnelPort) needs.push(["the CNI's tunnel", tunnelPort, cluster.nodes, 'udp']);
+  // A few nodes stand for the rest, which keeps the cost linear.
+  const some = [...new Set([...controlPlanes, ...cluster.nodes.slice(-4)])];
+  if (tunnelPort) needs.push(["the CNI's tunnel", tunnelPort, some, 'udp']);
   if (node.role === 'controlplane') {
     const workers = cluster.nodes.filter(({ role }) => role === 'worker');
     needs.push(['etcd', 2379, controlPlanes], ['etcd', 2380, controlPlanes], ['trustd', 50001, workers]);

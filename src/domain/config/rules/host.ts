@@ -1,5 +1,9 @@
-// Settings of the kernel, the clock and containerd that Talos takes and then ignores, or fails on in its log.
-import { type Fault, rule, type RuleNode, shown, when } from './rule.js';
+// Settings of the kernel, the clock, the proxy and containerd that Talos takes and then ignores, or fails on in its log.
+import { addressWithin } from '../../address.js';
+import { contains, parseRange } from '../../mesh/range.js';
+import { itemsOf } from '../kubernetes/refused.js';
+import type { Entry } from '../setting.js';
+import { clusterAddressOf, controlPlanesOf, type Fault, rule, type RuleNode, shown, when } from './rule.js';
 
 const badParameter = rule('kernel-parameter-name', 'warn', ({ settings }) =>
   (
@@ -82,4 +86,39 @@ const oldRuntimeSettings = rule('cri-customization-ignored', 'warn', ({ settings
   })),
 );
 
-export const HOST_RULES = [badParameter, noExtension, ignoredArguments, badTimeServer, oldRuntimeSettings];
+/** Whether Go goes past the proxy for the address. */
+function isExempt(address: string, noProxy: readonly string[]): boolean {
+  return (
+    /^(127\.|::1$)/.test(address) ||
+    noProxy.some((it) => {
+      const range = parseRange(it);
+      return it === '*' || (range ? contains(range, address) : addressWithin(it) === address);
+    })
+  );
+}
+
+const proxiedCluster = rule('proxy-for-cluster', 'warn', (node, cluster) => {
+  const variable = (name: string): Entry | undefined =>
+    node.settings.proxy.find(({ value }) => value.toLowerCase() === name);
+  const [proxy, noProxy] = [variable('https_proxy'), variable('no_proxy')];
+  if (!proxy?.values[0]) return [];
+  const exempt = noProxy ? itemsOf(noProxy) : [];
+  const proxied = controlPlanesOf(cluster).filter(
+    (it) => it !== node && !isExempt(clusterAddressOf(it, cluster), exempt),
+  );
+  return when(proxied.length > 0, {
+    what: 'has a proxy, and no_proxy does not list the control planes, so etcd and the requests for certificates go through it',
+    remedy: "Add the nodes' subnet and the pod and service ranges to no_proxy",
+    field: proxy.field,
+    value: proxy.value,
+  });
+});
+
+export const HOST_RULES = [
+  proxiedCluster,
+  badParameter,
+  noExtension,
+  ignoredArguments,
+  badTimeServer,
+  oldRuntimeSettings,
+];

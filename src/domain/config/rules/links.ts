@@ -128,7 +128,15 @@ const linkNotOnMachine = rule('link-not-on-machine', 'confirm', (node) => {
     !isAlias(settings.network, ref) &&
     !(ref.name !== undefined && (renamed || COMES_LATER.test(ref.name))) &&
     !machine.links.some((link) => refersTo(ref, link));
-  return settings.network.links
+  const tuned = settings.ethernetLinks.map(({ field, value }): LinkSettings => ({
+    field,
+    name: value,
+    creates: undefined,
+    over: [],
+    addresses: [],
+    routes: [],
+  }));
+  return [...settings.network.links, ...tuned]
     .filter((link) => !link.off)
     .flatMap((link) => {
       const leaves = partsOf(node, link, true).filter((part) => !creatorOf(node, part));

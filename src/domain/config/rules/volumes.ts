@@ -41,7 +41,15 @@ const noDisk = rule('volume-no-disk', 'confirm', (node) => {
     // Talos makes it once such a disk is plugged in.
     unsure: !volume.system,
   }));
-  return [...numbered, ...selected];
+  const inContainer = node.settings.volumes.flatMap((volume) =>
+    when(node.platform === 'container' && !volume.system, {
+      what: `has a volume, ${titleOf(volume)}, on a disk, and a container has none`,
+      remedy: 'Give it volumeType: directory',
+      ...placeOf(volume),
+      unsure: true,
+    }),
+  );
+  return [...numbered, ...selected, ...inContainer];
 });
 
 const LEAVE_ROOM = 'Give EPHEMERAL a maxSize in a VolumeConfig, or select another disk';
