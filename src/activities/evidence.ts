@@ -5,9 +5,10 @@ import { canonicalAddress } from '../domain/address.js';
 import { listAt, textAt } from '../domain/config/tree.js';
 import type { ControlPlaneEvidence, EtcdEvidence } from '../domain/etcd.js';
 import type { NodeRef } from '../domain/spec/views.js';
+import { talosctlOn } from '../domain/verify/report.js';
 import { type Cluster, dial } from './cluster.js';
 import { observeNode, readBoot } from './observe.js';
-import { etcdMemberIdOf, platformNameOf } from './resources.js';
+import { etcdMemberIdOf, hasEtcdPartition, platformNameOf } from './resources.js';
 
 /** Before these states the volume may not be mounted, and in any other etcd may be about to write. */
 const STATES_AT_REST = ['Preparing', 'Failed', 'Finished'];
@@ -19,6 +20,19 @@ function discoveredControlPlanes(members: Resource[]): string[][] {
     .map(({ spec }) => listAt(spec, 'addresses').flatMap((address) => canonicalAddress(String(address)) ?? []));
 }
 
+/** Talos registers etcd once its volumes are mounted, and tries a mount for ever. */
+async function examineMounts(cluster: Cluster, target: AuthenticatedTarget): Promise<EtcdEvidence | undefined> {
+  const { mounts } = await cluster.talos.kernelLog(target, { config: '' });
+  const label = ['EPHEMERAL', 'ETCD'].find((it) => mounts.has(it));
+  const answer = label && (await cluster.talos.read(target, ['volumes']));
+  if (!answer || !answer.ok) return undefined;
+  const reason = `its volume ${label} does not mount`;
+  if (label === 'ETCD' || !hasEtcdPartition(answer.value.resources.volumes))
+    return { state: 'unknown', reason, unmountable: true };
+  const reset = talosctlOn('reset --graceful=false --reboot --system-labels-to-wipe EPHEMERAL', target);
+  return { state: 'unknown', reason: `${reason}. To give up /var and keep etcd's partition, run: ${reset}` };
+}
+
 async function examineDisk(
   cluster: Cluster,
   target: AuthenticatedTarget,
@@ -26,6 +40,8 @@ async function examineDisk(
 ): Promise<EtcdEvidence> {
   const unknown = (reason: string): EtcdEvidence => ({ state: 'unknown', reason });
   const service = await cluster.talos.etcdService(target);
+  const unmounted = !service.ok && service.kind === 'not-found' && (await examineMounts(cluster, target));
+  if (unmounted) return unmounted;
   if (!service.ok) return unknown(`its etcd service does not show (${service.reason})`);
   const { state, gaveUpJoining } = service.value;
   if (STATES_BEFORE_MOUNT.includes(state))

@@ -196,7 +196,7 @@ async function lookForConvergence(
   if (observed.state === 'ours') {
     cluster.memo['left'] = true;
     const config = configOf(observed.resources.activeConfig);
-    if (config && stageOf(observed.resources.machineStatus) === 'installing') watch.follow(target, { config });
+    if (config && stageOf(observed.resources.machineStatus) === 'installing') void watch.follow(target, { config });
     const convergence = convergenceOf(observed.resources, digest);
     if (convergence.state === 'differs') throw new ProblemError(driftProblem(node, convergence.digest));
     if (convergence.state === 'install-failed') {

@@ -1,7 +1,7 @@
 // The two readings of a configured machine: its config's state, which waits poll, and all of it, which plans go by.
 import { digestOf } from '../adapters/digest.js';
 import { rollRecord } from '../adapters/store/catalog.js';
-import type { AuthenticatedTarget, FaultKind, Reading, Resource } from '../adapters/talos/port.js';
+import type { AuthenticatedTarget, FaultKind, Reading } from '../adapters/talos/port.js';
 import { RUNNING_IMAGE, runningImageOf } from '../adapters/talos/running.js';
 import { SharedConnection } from '../adapters/talos/shared-connection.js';
 import { parseSecretYaml } from '../adapters/yaml.js';
@@ -30,6 +30,7 @@ import {
   disksOf,
   etcdMemberIdOf,
   hardwareOf,
+  hasEtcdPartition,
   IDENTITY,
   NETWORK,
   networkOf,
@@ -174,10 +175,6 @@ export async function readMachine(
   };
   const image = runningImageOf(resources);
   return { machine, state, image: image && { ...image, otherAdditions: bootedImageOf(resources).otherAdditions } };
-}
-
-export function hasEtcdPartition(volumes: Resource[]): boolean {
-  return volumes.some(({ spec }) => textAt(spec, 'partition_label') === 'ETCD');
 }
 
 /** What answers at an address that may be anybody's, as a lease is. It is shown no credentials. */

@@ -7,6 +7,7 @@ import { beyond, boundBy, remainingSteps, stalePlanProblem } from '../domain/pla
 import { type AnyPlan, type CommandRequest, type Draft, needsStoredApproval } from '../domain/plan/plan.js';
 import { planFor } from '../domain/plan/planners.js';
 import { planRestore } from '../domain/plan/restore.js';
+import { withinPayload } from '../domain/plan/size.js';
 import { stepsOf } from '../domain/plan/steps.js';
 import type { Survey } from '../domain/plan/survey.js';
 import { ProblemError, throwIfAny } from '../domain/problems.js';
@@ -56,7 +57,10 @@ function planRequest(
     for (;;) {
       const [{ waiting, ...draft }, { applied }] = await draftPlan(cluster, request, surveyor);
       if (!waiting || cluster.now() >= deadline)
-        return { plan: { ...draft, digest: digestOfValue(boundBy(spec, draft)) }, reachedBy: applied?.reached?.runId };
+        return {
+          plan: { ...withinPayload(draft), digest: digestOfValue(boundBy(spec, draft)) },
+          reachedBy: applied?.reached?.runId,
+        };
       cluster.waiting(waiting);
       await cluster.sleep(Math.min(1000, deadline - cluster.now()));
     }

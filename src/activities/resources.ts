@@ -58,6 +58,10 @@ export function disksOf({ disks, volumes }: Record<'disks' | 'volumes', Resource
   return parsed?.map((disk) => ({ ...disk, contents: contentsOf(disk.dev_path, discovered) }));
 }
 
+export function hasEtcdPartition(volumes: Resource[]): boolean {
+  return volumes.some(({ spec }) => textAt(spec, 'partition_label') === 'ETCD');
+}
+
 export const IDENTITY = ['systemInformation', 'links'] as const;
 
 export function hardwareOf({ systemInformation, links }: Record<(typeof IDENTITY)[number], Resource[]>): Hardware {

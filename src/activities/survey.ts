@@ -34,6 +34,7 @@ import { collecting } from './runtime/poll.js';
 import { readPinnedConfig, readPinnedManifest } from './secrets.js';
 import { type KubernetesFindings, surveyKubernetes, whatToAsk } from './survey-kubernetes.js';
 import { type Inputs, readInputs, readRecords, type Records, sendsConfigs } from './survey-store.js';
+import { withOutlook } from './upgrade/outlook.js';
 
 /** One plan's looks at a cluster. A later look asks again only the machines that have not answered. */
 export class Surveyor {
@@ -256,7 +257,7 @@ export class Surveyor {
 
   async #compare(
     node: SpecNode,
-    { state, image }: Extract<Sighting, { state: NodeState }>,
+    { machine, state, image }: Extract<Sighting, { state: NodeState }>,
     hasRun: boolean,
   ): Promise<Comparison> {
     const { spec } = this.#cluster;
@@ -267,7 +268,7 @@ export class Surveyor {
       const pinnedText =
         state.active === node.configDigest ? state.activeText : await readPinnedConfig(this.#cluster, spec, node);
       const sides = (await (this.#sides ??= readSides(this.#cluster.store, spec)))(state.active);
-      return compareWithPin({
+      const compared = compareWithPin({
         sides,
         spec,
         node,
@@ -277,6 +278,7 @@ export class Surveyor {
         inStages: hasRun && !mayGoBack,
         mayGoBack,
       });
+      return withOutlook(this.#cluster, { node, at: machine.at, state, pinnedText }, compared);
     });
     return comparison ?? { converged: false, change: undefined, software: undefined, problems };
   }

@@ -9,6 +9,7 @@ import { preparedDigest, readAppliedSpec } from '../adapters/store/prepared.js';
 import { readReferences } from '../adapters/store/references.js';
 import type { SecretPath, SecretStore } from '../adapters/store/secret-store.js';
 import type { ClusterExport } from '../domain/backup/export.js';
+import { backupSettingsOf } from '../domain/backup/settings.js';
 import { ProblemError } from '../domain/problems.js';
 import { WEBHOOK_KEY } from '../domain/spec/alerts.js';
 import type { Spec } from '../domain/spec/schema.js';
@@ -58,7 +59,11 @@ export async function exportCluster(store: SecretStore, ledger: SecretPath, plac
       message: `${store.location} holds nothing of ${place.cluster}. No file was written.`,
       next: 'Check BAO_ADDR or FIRSTBOOT_HOME, or run: firstboot prepare',
     });
-  keys[BACKUP_KEY] = await ensureBackupKey(store, place);
+  keys[BACKUP_KEY] = await ensureBackupKey(
+    store,
+    place,
+    specs.flatMap((it) => backupSettingsOf(it).recipients),
+  );
 
   // Versions count from 1 in another store, where a pin is therefore found by its digest.
   const pins = [...specs.flatMap(pinsOf), ...(await readReferences(store, place)).pins];

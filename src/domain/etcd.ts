@@ -19,7 +19,8 @@ export type EtcdEvidence =
   | { state: 'empty'; bootId: string; discovered: string[][]; gaveUpJoining: boolean }
   | { state: 'maintenance' }
   | { state: 'foreign' }
-  | { state: 'unknown'; reason: string };
+  /** `unmountable`: the partition that holds its etcd does not mount, so only a wipe brings it back. */
+  | { state: 'unknown'; reason: string; unmountable?: true };
 
 export type ControlPlaneEvidence = NodeRef & EtcdEvidence;
 

@@ -34,6 +34,12 @@ export function validationModeOf(platform: string = 'metal', installed = false):
   return (platform === 'metal' || platform === 'equinixMetal') && !installed ? 'metal' : 'cloud';
 }
 
+/**
+ * The install disk in the config of a metal machine that has Talos already. An upgrade's installer wants one named, and
+ * uses the disk that Talos is on. No machine has this one, so a blank machine that gets the config erases nothing.
+ */
+export const NO_INSTALL_DISK = '/dev/preinstalled';
+
 /** The Image Factory's name for an installer. One for another platform turns the machine into that platform's. */
 export function installerName(platform: string, secureBoot: boolean): string {
   return `${platform === 'container' ? 'metal' : platform.toLowerCase()}-installer${secureBoot ? '-secureboot' : ''}`;

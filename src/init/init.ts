@@ -11,7 +11,7 @@ import { adviceOnSilence } from '../domain/preflight/medium.js';
 import { label, listOf, type Problem, ProblemError, throwIfAny } from '../domain/problems.js';
 import { clusterNameSchema } from '../domain/spec/fields.js';
 import { MAX_CONTROL_PLANES, MAX_NODES } from '../domain/spec/schema.js';
-import { isSupportedTalos, TALOS_RANGE } from '../domain/talos-range.js';
+import { isNewerTalos, isSupportedTalos, TALOS_RANGE } from '../domain/talos-range.js';
 import {
   EXAMPLE_TALOS,
   leasedResolvers,
@@ -213,7 +213,7 @@ export async function init(request: InitRequest): Promise<Initialized> {
       ...nodes.flatMap((node, index) => {
         const machine = machines[index];
         if (!machine) return [];
-        if (isSupportedTalos(machine.talosVersion))
+        if (isSupportedTalos(machine.talosVersion) || isNewerTalos(machine.talosVersion))
           return heldFor(node, machine).map(({ message, next }) => `${message} ${next}`);
         return `${label(node)} runs ${machine.talosVersion ?? 'a Talos that reports no version'}. Boot it from Talos ${TALOS_RANGE}.`;
       }),

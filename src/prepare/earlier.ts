@@ -8,6 +8,7 @@ import type { Context } from './context.js';
 import type { NodeInputs } from './inputs.js';
 import { readKey, STORE_CALLS_AT_ONCE, textIn } from './keys.js';
 import { configPinnedBy, type Past, specsOf } from './past.js';
+import { needsDiskNamed } from './patches/install.js';
 import type { Rendering } from './patches/node.js';
 import { chooseRenderings, type Earlier, type EarlierConfigs, earlierOf, isMarked } from './rendering.js';
 
@@ -60,7 +61,12 @@ export async function findEarlierConfigs(
     const renderingOf = chooseRenderings({ ...asked, ...content }, nodes, found);
     const lost = patched.filter((inputs) => pins.has(inputs.node.name) && !found.has(inputs));
     await mapBounded(lost, availableParallelism() + 1, async (inputs) => {
-      const texts = spellingsOf((await trial(inputs, renderingOf(inputs))) ?? '');
+      const rendering = renderingOf(inputs);
+      const tried = [
+        rendering,
+        ...(needsDiskNamed(content, inputs.node) ? [{ ...rendering, disklessWith: null }] : []),
+      ];
+      const texts = (await Promise.all(tried.map((it) => trial(inputs, it)))).flatMap((it) => spellingsOf(it ?? ''));
       const text = texts.find((it) => digestOf(it) === pins.get(inputs.node.name)?.configDigest);
       if (text !== undefined) found.set(inputs, earlierOf(text));
     });

@@ -1,6 +1,6 @@
 // What a cluster is told of the rendering and the Talos version that it keeps.
 import { listOf, ProblemError } from '../domain/problems.js';
-import { isAtLeast, isSupportedTalos, TALOS_RANGE } from '../domain/talos-range.js';
+import { isAtLeast, isNewerTalos, mayChangeTalos, TALOS_RANGE } from '../domain/talos-range.js';
 import type { Context } from './context.js';
 import type { NodeInputs } from './inputs.js';
 import { patchedNode } from './patches.js';
@@ -49,7 +49,7 @@ export function adviseOnRendering(
   );
 }
 
-/** A cluster that was prepared with another version keeps working. Only a new node is refused. */
+/** A cluster that was prepared with another version keeps working. Only a new node with an older one is refused. */
 export function holdToTalosRange(
   { file, warnings }: Context,
   nodes: readonly NodeInputs[],
@@ -57,8 +57,8 @@ export function holdToTalosRange(
 ): void {
   const { talosVersion } = file.content;
   const rendered = nodes.filter(({ given }) => !given);
-  if (rendered.length === 0 || isSupportedTalos(talosVersion)) return;
-  if (rendered.some((inputs) => !earlier.has(inputs)))
+  if (rendered.length === 0 || mayChangeTalos(talosVersion, file.content.acknowledge)) return;
+  if (!isNewerTalos(talosVersion) && rendered.some((inputs) => !earlier.has(inputs)))
     throw new ProblemError(file.problemAt({ path: ['talosVersion'], message: `must be Talos ${TALOS_RANGE}` }));
   warnings.add(`firstboot installs and changes Talos ${TALOS_RANGE}, and talosVersion is ${talosVersion}.`);
 }

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { parseSecretYaml } from '../adapters/yaml.js';
 import { type ClusterContent, isRendered } from '../cluster-file/schema.js';
 import { settingsOf } from '../domain/config/config-settings.js';
-import { at } from '../domain/config/tree.js';
+import { at, mainDocument, textAt } from '../domain/config/tree.js';
 import { isAtLeast } from '../domain/talos-range.js';
 import { UPLINK } from '../domain/uplink.js';
 import type { NodeInputs } from './inputs.js';
@@ -62,6 +62,11 @@ export function movedFieldIn(nodes: readonly NodeInputs[]): string | undefined {
   return MOVED_FIELDS.find((field) => [...written].some((it) => at(it, field) !== undefined));
 }
 
+function disklessInstaller(earlier: Earlier | undefined): string | undefined {
+  const install = at(mainDocument(earlier?.documents ?? []), 'machine.install');
+  return at(install, 'disk') ? undefined : textAt(install, 'image');
+}
+
 export type EarlierConfigs = ReadonlyMap<NodeInputs, Earlier>;
 
 export function chooseRenderings(
@@ -98,5 +103,6 @@ export function chooseRenderings(
     flannelOnMesh,
     hadUplink: earlier.get(inputs)?.text.includes(UPLINK) ?? false,
     wasWithoutFlannel: lacksFlannel(earlier.get(inputs) ?? controlPlane),
+    disklessWith: disklessInstaller(earlier.get(inputs)),
   });
 }

@@ -132,7 +132,7 @@ export function changeNode(turn: ChangeTurn): Promise<RollAction> {
 
     if (turn.drain) await act('drainNode', 'draining', { summary: `Cordon and drain ${name}`, budget: timeouts.drain });
     // An older installer may not read the config that the node has.
-    if (talos && compareReleases(talos.to, talos.from) < 0) await sendConfig();
+    if (talos && (talos.configFirst || compareReleases(talos.to, talos.from) < 0)) await sendConfig();
     if (talos) await upgrade(talos.to, false);
     const sent = await sendConfig();
     if (!turn.sendOnly) {

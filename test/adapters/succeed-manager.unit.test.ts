@@ -1,8 +1,8 @@
 import { expect, test } from '@jest/globals';
+import { TALOS_MANAGERS } from '../../src/activities/upgrade/images.js';
 import type { KubernetesApi } from '../../src/adapters/kubernetes/api.js';
 import { applyObjects } from '../../src/adapters/kubernetes/apply.js';
 
-const OWNERS = { image: 'talos', Corefile: 'kubectl-edit' };
 const body = {
   apiVersion: 'v1',
   kind: 'ConfigMap',
@@ -11,7 +11,7 @@ const body = {
 };
 
 /** The fields that went in, on a server where each has an owner. */
-async function appliedFields(succeeds?: string): Promise<[string[], string | undefined]> {
+async function appliedFields(manager: string, succeeds?: RegExp): Promise<[string[], string | undefined]> {
   let fields: string[] = [];
   const api: KubernetesApi = {
     async request(path, request) {
@@ -19,7 +19,7 @@ async function appliedFields(succeeds?: string): Promise<[string[], string | und
         return { ok: true, value: { resources: [{ name: 'configmaps', kind: 'ConfigMap', namespaced: true }] } };
       const sent = JSON.parse((request.body as Buffer).toString());
       fields = Object.keys(sent.data);
-      const causes = Object.entries(OWNERS)
+      const causes = Object.entries({ image: manager, Corefile: 'kubectl-edit' })
         .filter(([field]) => fields.includes(field) && !path.includes('force=true'))
         .map(([field, owner]) => ({
           reason: 'FieldManagerConflict',
@@ -36,7 +36,11 @@ async function appliedFields(succeeds?: string): Promise<[string[], string | und
   return [fields, shared[0]?.reason];
 }
 
-test("an apply takes over the fields of the manager that it succeeds, and no other's", async () => {
-  expect(await appliedFields('talos')).toEqual([['image'], 'data.Corefile (kubectl-edit)']);
-  expect((await appliedFields())[0]).toEqual([]);
-});
+test.each(['talos', 'talosctl', 'talosctl-linux-amd64', 'talosctl.exe'])(
+  "Talos's manifests take over the fields of %s, and no other's",
+  async (manager) => {
+    expect(await appliedFields(manager, TALOS_MANAGERS)).toEqual([['image'], 'data.Corefile (kubectl-edit)']);
+    expect((await appliedFields(manager))[0]).toEqual([]);
+    expect((await appliedFields('talos-operator', TALOS_MANAGERS))[0]).toEqual([]);
+  },
+);

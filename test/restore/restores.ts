@@ -234,7 +234,17 @@ test.concurrent(
   },
 );
 
-test.concurrent('a control plane that has only booted its install medium is not given up unasked', async () => {
+test.concurrent('the only control plane is restored although its /var does not mount', async () => {
+  const { it, uid } = await backedUp();
+  const cp1 = it.machine('cp1');
+  cp1.setFaults({ corruptVar: true });
+  cp1.reboot();
+  await it.sim.until(() => cp1.stage === 'booting');
+  expect(await restore(it)).toMatchObject({ wiped: ['cp1'] });
+  expectRestored(it, uid);
+});
+
+test.concurrent('a control plane that has only lost its config is not given up unasked', async () => {
   const { it, uid } = await backedUp();
   it.machine('cp1').loseConfig();
   await it.sim.until(() => it.machine('cp1').stage === 'maintenance');

@@ -82,7 +82,7 @@ export async function storeSnapshot(
 ): Promise<BackupSummary | undefined> {
   if (sources.length === 0) return undefined;
   const { step, spec, idHash, target, kind, note } = taking;
-  const { identity } = await ensureBackupKey(step.store, spec);
+  const { identity } = await ensureBackupKey(step.store, spec, backupSettingsOf(spec).recipients);
   const recipients = [...new Set([await recipientOf(identity), ...backupSettingsOf(spec).recipients])];
   const [cluster, sizes] = await Promise.all([describeCluster(taking), target.list()]);
   await notePins(taking, cluster.spec);

@@ -1,3 +1,5 @@
+import { ensureBackupKey, mixedKeyWarnings } from '../../adapters/backup/key.js';
+import { backupSettingsOf } from '../../domain/backup/settings.js';
 import { backupLog } from '../../adapters/store/catalog.js';
 import { type BackupLog, type BackupResult, type BackupSummary, summaryOf } from '../../domain/backup/manifest.js';
 import { backupFailed } from '../../domain/backup/problems.js';
@@ -52,7 +54,11 @@ async function take(taking: Taking): Promise<Taken> {
       continue;
     }
     const backup = await storeSnapshot(taking, current, tried);
-    if (backup) return { location: target.location, backup, warnings: tried.map((it) => `${it}.`) };
+    if (backup) {
+      const { recipients } = backupSettingsOf(spec);
+      const mixed = await mixedKeyWarnings(await ensureBackupKey(step.store, spec, recipients), recipients);
+      return { location: target.location, backup, warnings: [...tried.map((it) => `${it}.`), ...mixed] };
+    }
     const kept = await keepOnce({ ...taking, kind: 'last-resort' }, doubtful, tried);
     const lastResort = kept
       ? ` The copy of ${kept.node}, which may be stale, is kept as the last resort ${kept.id}.`

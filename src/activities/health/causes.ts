@@ -49,7 +49,14 @@ function clockCauses({ timeStatus, timeServers }: Told, config: string): string[
   return [`its clock is not in sync with its time servers (${given})`];
 }
 
-function errorCauses({ unattendedInstall, volumeStatuses, diagnostics }: Told, config: string): string[] {
+function isInstalling({ unattendedInstall: [install], machineStatus }: Told): boolean {
+  return (install && textAt(install.spec, 'phase') !== 'installed') || stageOf(machineStatus) === 'installing';
+}
+
+function errorCauses(all: Told, config: string): string[] {
+  const { unattendedInstall, diagnostics } = all;
+  // Until there is a system disk, STATE has an error as a matter of course.
+  const volumeStatuses = isInstalling(all) ? [] : all.volumeStatuses;
   const told = (resources: Resource[], field: string, say: (error: string, it: Resource) => string): string[] =>
     resources.flatMap((it) => {
       const error = textAt(it.spec, field);
@@ -64,8 +71,7 @@ function errorCauses({ unattendedInstall, volumeStatuses, diagnostics }: Told, c
 
 /** A pull that is tried again and a mount that fails show in no resource and no event. */
 async function kernelCauses({ talos, node, config }: Asked, told: Told, services: ServiceStatus[]): Promise<string[]> {
-  const unattended = textAt(told.unattendedInstall[0]?.spec, 'phase') === 'installing';
-  const installs = unattended || ['installing', 'upgrading'].includes(stageOf(told.machineStatus));
+  const installs = isInstalling(told) || stageOf(told.machineStatus) === 'upgrading';
   const early = !services.some(({ id }) => id === 'kubelet');
   const preparing = services.flatMap(({ id, state }) => (state === 'Preparing' ? id : []));
   if (!installs && !early && preparing.length === 0) return [];
@@ -127,7 +133,9 @@ export async function reportOf(talos: Talos, name: string, node: AuthenticatedTa
     ...errorCauses(told, config),
     ...(answer.ok ? await kernelCauses(asked, told, services) : []),
   ];
-  const rest = await Promise.all([serviceCauses(asked, services, deep.length > 0), podCauses(asked, told)]);
+  // containerd is too busy for its health check while it unpacks the installer.
+  const others = services.filter(({ id }) => id !== 'containerd' || !isInstalling(told));
+  const rest = await Promise.all([serviceCauses(asked, others, deep.length > 0), podCauses(asked, told)]);
   const causes = [...deep, ...rest.flat()].slice(0, MOST_CAUSES);
   return causes.length > 0 ? `${name} reports that ${causes.join('; ')}` : undefined;
 }

@@ -5,33 +5,37 @@ import { toMs } from '../../domain/duration.js';
 import type { Cluster } from '../cluster.js';
 
 export interface KernelWatch {
-  /** Begins to follow, unless it does. A log that cannot be read only leaves the report as it is. */
-  follow(target: AuthenticatedTarget, options: KernelLogOptions): void;
+  /** Resolves once the node has been asked, unless it is followed already. A log that cannot be read is no failure. */
+  follow(target: AuthenticatedTarget, options: KernelLogOptions): Promise<void>;
   report: KernelReport | undefined;
 }
 
 export async function watchingKernel<T>(cluster: Cluster, work: (watch: KernelWatch) => Promise<T>): Promise<T> {
   const ended = new AbortController();
-  let following: Promise<unknown> | undefined;
-  const read = async (target: AuthenticatedTarget, options: KernelLogOptions): Promise<unknown> =>
-    cluster.talos.kernelLog(
-      { ...target, signal: ended.signal, timeoutMs: toMs(cluster.spec.timeouts.converge) },
-      {
-        ...options,
-        follow(report) {
-          watch.report = report;
-          options.follow?.(report);
-        },
-      },
-    );
-  const stopped = (): void => (following = undefined);
+  const lasting = { signal: ended.signal, timeoutMs: toMs(cluster.spec.timeouts.converge) };
+  let following: Promise<void> | undefined;
+  const read = async (target: AuthenticatedTarget, options: KernelLogOptions, asked: () => void): Promise<unknown> => {
+    const follow = (report: KernelReport): void => {
+      watch.report = report;
+      asked();
+      options.follow?.(report);
+    };
+    return cluster.talos.kernelLog({ ...target, ...lasting }, { ...options, follow });
+  };
   const watch: KernelWatch = {
     report: undefined,
-    follow: (target, options) => void (following ??= read(target, options).then(stopped, stopped)),
+    follow: (target, options) =>
+      (following ??= new Promise((resolve) => {
+        const stop = (): void => resolve((following = undefined));
+        read(target, options, resolve).then(stop, stop);
+      })),
   };
+  const end = (): void => ended.abort();
+  cluster.signal.addEventListener('abort', end);
   try {
     return await work(watch);
   } finally {
-    ended.abort();
+    cluster.signal.removeEventListener('abort', end);
+    end();
   }
 }

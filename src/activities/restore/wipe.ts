@@ -29,8 +29,7 @@ import { dial, type PlannedCluster } from '../cluster.js';
 import { gatherEvidence } from '../evidence.js';
 import { guardedCall } from '../guard.js';
 import { ledgerKey, readLedger, replaceLedger } from '../ledger.js';
-import { hasEtcdPartition } from '../machine.js';
-import { hardwareOf, IDENTITY, platformNameOf } from '../resources.js';
+import { hardwareOf, hasEtcdPartition, IDENTITY, platformNameOf } from '../resources.js';
 import { stopwatch } from '../runtime/context.js';
 import { type Look, poll } from '../runtime/poll.js';
 

@@ -5,6 +5,7 @@ import { applyObjects, describeObject } from '../../adapters/kubernetes/apply.js
 import { type ManifestObject, parseManifest, toJson } from '../../adapters/kubernetes/manifest.js';
 import { readDaemonSet, readDeployment } from '../../adapters/kubernetes/reads.js';
 import { manifestsRecord } from '../../adapters/store/catalog.js';
+import { type KernelReport, nameOfImage } from '../../adapters/talos/logs.js';
 import { manifestsOf } from '../../adapters/talos/running.js';
 import { type PullOptions, upgradeFlowOf } from '../../adapters/talos/upgrades.js';
 import { settingsOf } from '../../domain/config/config-settings.js';
@@ -16,6 +17,7 @@ import type { SpecNode } from '../../domain/spec/schema.js';
 import { bootstrapNodeOf, type NodeRef } from '../../domain/spec/views.js';
 import { PULLS_AT_ONCE } from '../../domain/upgrade/steps.js';
 import { askKubernetes, type Cluster, dial, type PlannedCluster, withNewBudget } from '../cluster.js';
+import { type KernelWatch, watchingKernel } from '../health/kernel-watch.js';
 import { confirmLock } from '../lock.js';
 import { documentsOf, namedBy } from '../machine.js';
 import { configOf } from '../resources.js';
@@ -38,7 +40,9 @@ async function pullOn(cluster: PlannedCluster, node: SpecNode, what: 'talos' | '
   const { spec, plan } = cluster;
   const { converge, reach } = spec.timeouts;
   const { talosVersion = '', answersAt = node.address } = plan.nodes.find(({ name }) => name === node.name) ?? {};
-  const on = { ...(await dial(cluster, answersAt, 'worker')), timeoutMs: toMs(converge) };
+  const denied = new AbortController();
+  const signal = AbortSignal.any([cluster.signal, denied.signal]);
+  const on = { ...(await dial(cluster, answersAt, 'worker')), timeoutMs: toMs(converge), signal };
   const failure = (evidence: string): Problem =>
     nodeProblem(
       'UnsafeUpgrade',
@@ -46,8 +50,18 @@ async function pullOn(cluster: PlannedCluster, node: SpecNode, what: 'talos' | '
       `${evidence}. No node was upgraded or drained`,
       `Check ${what === 'talos' ? 'talosVersion, schematic and installImage' : 'kubernetesVersion'}, and that the node reaches the registry. Then run: firstboot up`,
     );
-  return poll(withNewBudget(cluster), { budget: reach, leastMs: 1000 }, async (): Promise<Look<void>> => {
-    for (const { image, namespace } of pullsOf(await readPinnedConfig(cluster, spec, node), node, what)) {
+  let pulling = '';
+  // Talos tries a pull again for 20 minutes, also one that its registry denies, and tells why only in its kernel log.
+  const follow = ({ pulls }: KernelReport): void => {
+    const trouble = pulls.get(nameOfImage(pulling));
+    if (trouble?.denied) denied.abort(new ProblemError(failure(`reports that ${trouble.reason}`)));
+    else if (trouble) cluster.waiting({ reason: `${node.name} to pull its images: ${trouble.reason}` });
+  };
+  const look = async (watch: KernelWatch): Promise<Look<void>> => {
+    const config = await readPinnedConfig(cluster, spec, node);
+    await watch.follow(on, { config, onlyNew: true, follow });
+    for (const { image, namespace } of pullsOf(config, node, what)) {
+      pulling = image;
       const result = await cluster.talos.pullImage(on, image, { namespace, flow: upgradeFlowOf(talosVersion) });
       if (result.outcome === 'accepted') continue;
       const problem = failure(`cannot pull ${image}: ${result.reason}`);
@@ -55,7 +69,10 @@ async function pullOn(cluster: PlannedCluster, node: SpecNode, what: 'talos' | '
       return { reason: `${node.name} to pull ${image}: ${result.reason}`, timeout: () => problem };
     }
     return { done: undefined };
-  });
+  };
+  return watchingKernel(cluster, (watch) =>
+    poll(withNewBudget(cluster), { budget: reach, leastMs: 1000 }, () => look(watch)),
+  );
 }
 
 /** Has each of these nodes pull what its pin names. That is safe to repeat, and changes nothing that runs. */
@@ -78,8 +95,8 @@ export async function pullImages(cluster: PlannedCluster, { nodes, talos }: Pull
 
 /** A config's own manifests are left out, since Flux or Argo may have taken them over. */
 const TALOS_OWN = /^\d\d-(flannel|kube-proxy|core-dns(-svc)?)$/;
-/** The field manager of Talos and of `talosctl upgrade-k8s`. */
-const TALOS_MANAGER = 'talos';
+/** Talos's field manager. Before 1.13, `talosctl upgrade-k8s` names none, and Kubernetes takes the name of its file. */
+export const TALOS_MANAGERS = /^talos(ctl([\d._-].*)?)?$/;
 
 /** No config shows that the manifests are behind, so a run that will apply them notes it before its first change. */
 export async function noteManifestsDue({ spec, store, plan }: PlannedCluster): Promise<void> {
@@ -136,7 +153,7 @@ export function syncManifests(cluster: PlannedCluster, budget: string): Promise<
     const objects = await readObjects(cluster, node);
     if (!Array.isArray(objects)) return objects;
     await confirmLock(cluster);
-    const pass = await applyObjects(api, objects, TALOS_MANAGER);
+    const pass = await applyObjects(api, objects, TALOS_MANAGERS);
     const named = (list: typeof pass.shared): string =>
       listOf(list.map(({ object, reason }) => `${describeObject(object)}: ${reason}`));
     if (pass.rejected.length > 0) throw new ProblemError(failure(`Kubernetes rejects ${named(pass.rejected)}`));

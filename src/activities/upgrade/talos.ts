@@ -1,10 +1,11 @@
 // The calls that take a node to another Talos. Each is recorded first, since a second install loses the fallback.
+import { rollRecord } from '../../adapters/store/catalog.js';
 import type { AuthenticatedTarget } from '../../adapters/talos/port.js';
 import { RUNNING_IMAGE, runningImageOf } from '../../adapters/talos/running.js';
 import { type InstallResult, upgradeFlowOf } from '../../adapters/talos/upgrades.js';
 import { toMs } from '../../domain/duration.js';
 import { nodeProblem, ProblemError } from '../../domain/problems.js';
-import { openPart, owedInstaller, type UpgradeRecord, upgradeToKeep } from '../../domain/roll/record.js';
+import { openPart, owedInstaller, type Sent, type UpgradeRecord, upgradeToKeep } from '../../domain/roll/record.js';
 import {
   describeTalos,
   type Installer,
@@ -12,11 +13,13 @@ import {
   type RunningImage,
   runsInstaller,
 } from '../../domain/upgrade/installer.js';
+import { kernelArgsOf } from '../../domain/upgrade/installer-config.js';
 import { talosctlOn } from '../../domain/verify/report.js';
-import type { Cluster } from '../cluster.js';
+import { type Cluster, dial, withShortCalls } from '../cluster.js';
 import { judgeNode, parseBoth } from '../compare.js';
+import { type KernelWatch, watchingKernel } from '../health/kernel-watch.js';
 import { permissionMs } from '../ledger.js';
-import { namedBy } from '../machine.js';
+import { documentsOf, namedBy } from '../machine.js';
 import {
   callIsDue,
   callNode,
@@ -31,13 +34,14 @@ import {
 } from '../roll/context.js';
 import { reboot, stage } from '../roll/send.js';
 import { awaitReturn } from '../roll/turn.js';
-import type { Look, Wait } from '../runtime/poll.js';
+import { configOf } from '../resources.js';
+import { despiteOutages, type Look, type Wait } from '../runtime/poll.js';
 import { expecting } from './expected.js';
 
 /** `owes-reboot`: the image is installed beside the running Talos, or may be. */
 export type InstallOutcome = 'owes-reboot' | 'reboots';
 
-/** In this many times `timeouts.call`, Talos 1.12 starts the pulled installer once, checks etcd and replies. */
+/** In this many times `timeouts.call`, a node that has the installer starts it once, checks etcd and replies. */
 const LEGACY_CALLS = 8;
 /** Talos says that it is busy before it looks for the image, so one that no node has asks whether an install runs. */
 const NO_IMAGE = 'firstboot.invalid/no-such-installer:none';
@@ -68,15 +72,22 @@ async function recordUpgrade(context: NodeContext, upgrade: UpgradeRecord): Prom
 }
 
 /** Records the node's answer. A refusal changed nothing, so it takes the record of the call back. */
-function noteAnswer(context: NodeContext, upgrade: UpgradeRecord, taken: boolean): Promise<Wait | undefined> {
+function noteAnswer(
+  context: NodeContext,
+  upgrade: UpgradeRecord,
+  taken: boolean,
+  sent: Omit<Sent, 'at'> | undefined = context.stored.value?.sent,
+): Promise<Wait | undefined> {
   const notes = { upgrade: taken ? ({ ...upgrade, state: 'taken' } as const) : undefined };
-  return writeRecord({ ...context, notes }, taken ? context.stored.value?.sent : undefined);
+  return writeRecord({ ...context, notes }, taken ? sent : undefined);
 }
 
-/** Talos 1.12 installs and reboots by itself. Its own check of etcd refuses a downtime that the user may have allowed. */
+/** The node installs and reboots by itself. Its own check of etcd refuses a downtime that the user may have allowed. */
 async function sendLegacy(context: NodeContext, wanted: Installer, sent: UpgradeRecord): Promise<Look<InstallOutcome>> {
   const { cluster, spec, node, target, state } = context;
-  const withinMs = LEGACY_CALLS * toMs(spec.timeouts.call);
+  const onceItHasMs = LEGACY_CALLS * toMs(spec.timeouts.call);
+  // The call downloads the installer again, since it runs in another containerd than a pull fills.
+  const withinMs = Math.max(onceItHasMs, toMs(spec.timeouts.converge) / 2);
   const force = cluster.memo['force'] === true;
   const result = await callNode(context, {
     vote: 'lost',
@@ -90,9 +101,13 @@ async function sendLegacy(context: NodeContext, wanted: Installer, sent: Upgrade
   });
   if (!('sent' in result)) return result;
   const answer = result.sent;
-  if (answer.outcome === 'unknown')
+  // The download has ended with the call.
+  const ended = { what: 'reboot', bootId: sent.bootId, withinMs: onceItHasMs } as const;
+  if (answer.outcome === 'unknown') {
+    await writeRecord(context, ended);
     return waitFor(context, 'converge', 'upgrading', `its upgrade, after a call without a reply (${answer.reason})`);
-  const held = await noteAnswer(context, sent, answer.outcome === 'accepted');
+  }
+  const held = await noteAnswer(context, sent, answer.outcome === 'accepted', ended);
   if (answer.outcome === 'accepted') return held ?? { done: 'reboots' };
   if (answer.why === 'not-reached') return waitFor(context, 'reach', 'upgrading', `its Talos API: ${answer.reason}`);
   if (answer.why !== 'etcd' && answer.why !== 'busy') throw installFailed(context, wanted, answer.reason);
@@ -107,11 +122,16 @@ async function sendInstall(
   wanted: Installer,
   sent: UpgradeRecord,
 ): Promise<Look<InstallOutcome>> {
-  const { cluster, spec, target } = context;
+  const { cluster, spec, target, state } = context;
   const slow = { ...target, timeoutMs: toMs(spec.timeouts.converge) };
+  // The node has it already, unless it has been cleared since. Only a pull tells the name that it is kept under.
+  const pulled = await cluster.talos.pullImage(slow, wanted.image, { namespace: 'system', flow: 'lifecycle' });
+  if (pulled.outcome === 'refused' && pulled.why !== 'not-reached') throw installFailed(context, wanted, pulled.reason);
+  if (pulled.outcome !== 'accepted')
+    return waitFor(context, 'converge', 'upgrading', `it to pull its installer: ${pulled.reason}`);
   const call = (): Promise<InstallResult> => {
     cluster.waiting({ phase: 'upgrading', reason: `it to install Talos ${wanted.version}` });
-    return cluster.talos.installUpgrade(slow, wanted.image);
+    return cluster.talos.installUpgrade(slow, pulled.name ?? wanted.image, state.activeText);
   };
   // Any reboot upgrades it from here on, so it is installed only while it could also be rebooted.
   const result = await callNode(context, { vote: 'lost', record: undefined, call });
@@ -121,10 +141,7 @@ async function sendInstall(
     return waitFor(context, 'converge', 'upgrading', `its install, after a call without a reply (${answer.reason})`);
   const held = await noteAnswer(context, sent, answer.outcome === 'accepted');
   if (answer.outcome === 'accepted') return held ?? { done: 'owes-reboot' };
-  if (answer.outcome === 'refused' && answer.why === 'not-pulled') {
-    const pulled = await cluster.talos.pullImage(slow, wanted.image, { namespace: 'system', flow: 'lifecycle' });
-    if (pulled.outcome === 'refused') throw installFailed(context, wanted, pulled.reason);
-  } else if (answer.why !== 'not-reached') throw installFailed(context, wanted, answer.reason);
+  if (answer.why !== 'not-reached') throw installFailed(context, wanted, answer.reason);
   return waitFor(context, 'converge', 'upgrading', `it to take the install: ${answer.reason}`);
 }
 
@@ -177,7 +194,9 @@ export function installTalos(job: TalosJob): Promise<InstallOutcome> {
       const evidence = `${owed ? `has ${owed} installed` : `runs Talos ${running.version}`}, which the plan did not show. It was left as it is`;
       throw new ProblemError(nodeProblem('PlanStale', node, evidence, 'See the new plan with: firstboot up'));
     }
-    const flow = upgradeFlowOf(running.version);
+    // Only the legacy call hands the config's kernel arguments to the installer.
+    const hasKernelArgs = kernelArgsOf(documentsOf(state.activeText) ?? [], running).length > 0;
+    const flow = hasKernelArgs ? 'legacy' : upgradeFlowOf(running.version);
     const sent = { image: wanted.image, flow, bootId: bootId.value, at: cluster.now(), state: 'sent' } as const;
     const noted = await recordUpgrade(context, sent);
     return 'reason' in noted ? noted : (flow === 'legacy' ? sendLegacy : sendInstall)(noted, wanted, sent);
@@ -197,24 +216,46 @@ export function rebootIntoTalos(job: TalosJob): Promise<unknown> {
  * `not-installed`: it has the old ones after a call that may never have reached it.
  */
 export function awaitTalos(job: TalosJob): Promise<'upgraded' | 'not-installed'> {
-  return pollNode(job, async (context): Promise<Look<'upgraded' | 'not-installed'>> => {
-    const { cluster, node, target, state, stored } = context;
-    const upgrade = openPart(stored.value)?.upgrade;
-    if (upgrade?.state === 'done') return { done: 'upgraded' };
-    if (upgrade && state.bootId === upgrade.bootId) return waitFor(job, 'converge', 'rebooting', 'it to reboot');
-    const [wanted, running] = await Promise.all([installerOf(context), readRunningImage(cluster, target)]);
-    if (typeof running === 'string') return waitFor(job, 'converge', 'booting', `its version: ${running}`);
-    if (!runsInstaller(running, wanted)) {
-      if (upgrade?.state === 'sent' && !job.call.lastTry) return { done: 'not-installed' };
-      const evidence = `came back with ${describeTalos(running.version, running.schematic)} in place of ${describeTalos(wanted.version, wanted.build?.schematic)}: its install failed, or Talos fell back`;
-      const next = `Look at its console, or at: ${talosctlOn('dmesg', node)}. To try again, run: firstboot up. To stay at ${running.version}, set talosVersion back first.`;
-      throw new ProblemError(nodeProblem('UpgradeFailed', node, evidence, next));
-    }
-    const back = await awaitReturn(context);
-    if (!('done' in back)) return back;
-    const notes = { upgrade: upgrade && ({ ...upgrade, state: 'done' } as const) };
-    return (await writeRecord({ ...context, notes }, undefined)) ?? { done: 'upgraded' };
+  return watchingKernel(job.cluster, async (watch) => {
+    await followLegacyInstall(job, watch);
+    return pollNode(job, (context) => lookForTalos(job, context, watch));
   });
+}
+
+/** The legacy call has replied before its installer runs, so an error of that is only in the kernel log. */
+async function followLegacyInstall({ cluster, spec, node }: TalosJob, watch: KernelWatch): Promise<void> {
+  await despiteOutages(cluster, spec.timeouts.converge, async () => {
+    const { value } = await rollRecord(cluster.store, spec, node).read();
+    if (openPart(value)?.upgrade?.flow !== 'legacy') return;
+    const target = await dial(withShortCalls(cluster), node.address, node.role);
+    const answer = await cluster.talos.read(target, ['activeConfig']);
+    const config = answer.ok ? configOf(answer.value.resources.activeConfig) : undefined;
+    if (config) void watch.follow(target, { config });
+  });
+}
+
+async function lookForTalos(
+  job: TalosJob,
+  context: NodeContext,
+  watch: KernelWatch,
+): Promise<Look<'upgraded' | 'not-installed'>> {
+  const { cluster, node, target, state, stored } = context;
+  const upgrade = openPart(stored.value)?.upgrade;
+  if (upgrade?.state === 'done') return { done: 'upgraded' };
+  if (upgrade && state.bootId === upgrade.bootId) return waitFor(job, 'converge', 'rebooting', 'it to reboot');
+  const [wanted, running] = await Promise.all([installerOf(context), readRunningImage(cluster, target)]);
+  if (typeof running === 'string') return waitFor(job, 'converge', 'booting', `its version: ${running}`);
+  if (!runsInstaller(running, wanted)) {
+    if (watch.report?.failure) throw installFailed(context, wanted, watch.report.failure);
+    if (upgrade?.state === 'sent' && !job.call.lastTry) return { done: 'not-installed' };
+    const evidence = `came back with ${describeTalos(running.version, running.schematic)} in place of ${describeTalos(wanted.version, wanted.build?.schematic)}: its install failed, or Talos fell back`;
+    const next = `Look at its console, or at: ${talosctlOn('dmesg', node)}. To try again, run: firstboot up. To stay at ${running.version}, set talosVersion back first.`;
+    throw new ProblemError(nodeProblem('UpgradeFailed', node, evidence, next));
+  }
+  const back = await awaitReturn(context);
+  if (!('done' in back)) return back;
+  const notes = { upgrade: upgrade && ({ ...upgrade, state: 'done' } as const) };
+  return (await writeRecord({ ...context, notes }, undefined)) ?? { done: 'upgraded' };
 }
 
 /** Text in place of a result says why it is not known. */

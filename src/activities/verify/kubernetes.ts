@@ -1,6 +1,7 @@
 import type { Kubeconfig } from '../../adapters/credentials/kubeconfig.js';
 import type { KubernetesAnswer, KubernetesApi } from '../../adapters/kubernetes/api.js';
 import { readNodeLabels } from '../../adapters/kubernetes/labels.js';
+import { readProxyImage } from '../../adapters/kubernetes/pods.js';
 import { readClusterUid, readDaemonSet } from '../../adapters/kubernetes/reads.js';
 import { readStorage } from '../../adapters/kubernetes/storage.js';
 import type { HeldNode } from '../../domain/applied.js';
@@ -26,6 +27,7 @@ export interface KubernetesView {
   /** Of the namespace kube-system, or why it is not known. */
   uid: string | Finding;
   nodes: KubernetesNode[];
+  proxyImage?: string | undefined;
   kubernetes: Finding[];
   cni: Finding[];
   /** Of Ceph, Longhorn and CloudNativePG. */
@@ -70,13 +72,14 @@ async function look(
 ): Promise<KubernetesView> {
   const { daemonSet = '' } = spec.cni;
   const members = membersOf(spec);
-  const [uid, nodes, rollout, dns, labelled, storage] = await Promise.all([
+  const [uid, nodes, rollout, dns, labelled, storage, proxyImage] = await Promise.all([
     readClusterUid(api),
     readNodesOf(step, spec, api, members),
     daemonSet ? readDaemonSet(api, daemonSet) : undefined,
     attempt(step, 'CoreDNS', () => coreDnsCheck(step, coreOf(spec))(api)),
     spec.nodes.some(hasLabels) ? readNodeLabels(api) : undefined,
     readStorage(api),
+    readProxyImage(api),
   ]);
 
   const why = ({ reason, status }: Extract<KubernetesAnswer<unknown>, { ok: false }>): Finding =>
@@ -124,6 +127,7 @@ async function look(
       : rollout.ok
         ? await withPods(cniFindings(daemonSet, rollout.value, held.length), () => daemonSetTroubles(api, daemonSet))
         : [blockedBy(why(rollout))],
+    proxyImage,
     storage: nodes.ok ? storageFindings(spec, storage, held) : [],
     credentials: nodes.ok ? [] : [why(nodes)],
   };

@@ -3,7 +3,7 @@ import type { Reading } from '../../adapters/talos/port.js';
 import { RUNNING_IMAGE, runningImageOf, staticPodsOf } from '../../adapters/talos/running.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { membersOf } from '../../domain/spec/views.js';
-import { kubeletFindings, versionFindings } from '../../domain/upgrade/verify.js';
+import { kubeletFindings, proxyFindings, versionFindings } from '../../domain/upgrade/verify.js';
 import { blockedBy, failed, type Finding, nodeFinding } from '../../domain/verify/report.js';
 import { namedBy } from '../machine.js';
 import type { ActivityContext } from '../runtime/context.js';
@@ -16,6 +16,7 @@ export interface NodeVersions {
   versions: Finding[];
   /** The image that its config names. */
   kubelet?: string | undefined;
+  proxy?: string | undefined;
 }
 
 /** Against the config that the node runs, since the check `config` tells where that is not its pin. */
@@ -28,14 +29,14 @@ export function nodeVersions(
     return { versions: [nodeFinding('unknown', node, 'did not report its config', 'Run again: firstboot verify')] };
   const named = namedBy(config, node.role);
   const versions = versionFindings(node, named, runningImageOf(resources), staticPodsOf(resources.staticPods) ?? []);
-  return { versions, kubelet: named.images.kubelet };
+  return { versions, kubelet: named.images.kubelet, proxy: named.images['kube-proxy'] };
 }
 
 export async function checkVersions(
   step: ActivityContext,
   spec: Spec,
   visits: readonly (NodeVersions & { node: SpecNode })[],
-  { nodes, credentials: whyUnread }: KubernetesView,
+  { nodes, proxyImage, credentials: whyUnread }: KubernetesView,
   manifestsWait: boolean,
 ): Promise<Finding[]> {
   const manifests = await checking(step, 'the store', async () => {
@@ -47,6 +48,9 @@ export async function checkVersions(
   return [
     ...visits.flatMap(({ versions }) => versions),
     ...kubeletFindings(membersOf(spec), nodes, new Map(visits.map(({ node, kubelet }) => [node.name, kubelet]))),
+    ...(manifestsWait || manifests.length > 0
+      ? []
+      : proxyFindings(proxyImage, visits.find(({ proxy }) => proxy)?.proxy)),
     ...whyUnread.map(blockedBy),
     ...manifests,
   ];

@@ -1,9 +1,18 @@
 // Streams in the age format.
 import { ReadableStream } from 'node:stream/web';
-import { Decrypter, Encrypter } from 'age-encryption';
+import { Decrypter, Encrypter, generateHybridIdentity, generateX25519Identity } from 'age-encryption';
 import type { Chunks } from './port.js';
 
-export { generateX25519Identity as newIdentity, identityToRecipient as recipientOf } from 'age-encryption';
+export { identityToRecipient as recipientOf } from 'age-encryption';
+
+export function isPostQuantum(recipient: string): boolean {
+  return /^age1(tag)?pq1/.test(recipient);
+}
+
+/** A file is only as strong as its weakest recipient, so a key is post-quantum where one `beside` it is. */
+export function newIdentity(beside: readonly string[] = []): Promise<string> {
+  return beside.some(isPostQuantum) ? generateHybridIdentity() : generateX25519Identity();
+}
 
 export type Lock = { recipients: readonly string[] } | { passphrase: string };
 export type Keys = { identities: readonly string[] } | { passphrase: string };

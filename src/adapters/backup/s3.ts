@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { Readable } from 'node:stream';
 import {
   AbortMultipartUploadCommand,
@@ -8,6 +9,7 @@ import {
   S3Client,
 } from '@aws-sdk/client-s3';
 import { Upload } from '@aws-sdk/lib-storage';
+import { loadConfig, NODE_REGION_CONFIG_FILE_OPTIONS, NODE_REGION_CONFIG_OPTIONS } from '@smithy/core/config';
 import { backupFailed } from '../../domain/backup/problems.js';
 import { errorCode } from '../error-code.js';
 import type { BackupTarget, Chunks } from './port.js';
@@ -23,6 +25,12 @@ export interface S3Place {
 /** Parts are held in memory. S3 takes 10,000 of them, which makes 78 GiB. */
 const UPLOAD = { partSize: 8 * 1024 * 1024, queueSize: 2 };
 const LIMITS = { connectionTimeout: 10_000, socketTimeout: 60_000 };
+
+const UPLOADS = ['PutObjectCommand', 'UploadPartCommand'];
+
+/** That of the AWS settings. Most other servers have no regions, and their signatures still need one. */
+const regionOrAny = (): (() => Promise<string>) =>
+  loadConfig({ ...NODE_REGION_CONFIG_OPTIONS, default: 'us-east-1' }, NODE_REGION_CONFIG_FILE_OPTIONS);
 
 const LOGIN = 'Give the worker AWS credentials (such as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)';
 const ALLOW = `${LOGIN} that may list, read, write and delete there`;
@@ -51,13 +59,26 @@ export class S3Target implements BackupTarget {
     this.#call = { abortSignal: signal };
     this.#client = new S3Client({
       ...(endpoint && { endpoint, forcePathStyle: true }),
-      ...(region && { region }),
+      ...(region ? { region } : endpoint && { region: regionOrAny() }),
       followRegionRedirects: true,
       requestHandler: LIMITS,
       // Many other servers refuse AWS's newer checksums. The request's signature covers each part's hash.
       requestChecksumCalculation: 'WHEN_REQUIRED',
       responseChecksumValidation: 'WHEN_REQUIRED',
     });
+    // A bucket with Object Lock takes no upload without a checksum, and every server knows this one.
+    this.#client.middlewareStack.add(
+      (next, { commandName = '' }) =>
+        (args) => {
+          const { body, headers } = args.request as { body?: string | Uint8Array; headers: Record<string, string> };
+          if (UPLOADS.includes(commandName))
+            headers['content-md5'] = createHash('md5')
+              .update(body ?? '')
+              .digest('base64');
+          return next(args);
+        },
+      { step: 'build' },
+    );
   }
 
   list(): Promise<Map<string, number>> {

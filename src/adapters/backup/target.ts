@@ -15,8 +15,7 @@ export function backupTargets(env: Environment): OpenTarget {
       return new FolderTarget(join(folder, cluster), signal);
     }
     const { S3Target } = await import('./s3.js');
-    // Other servers have no regions, and their signatures still need one.
-    const named = region ?? (env['AWS_REGION'] || env['AWS_DEFAULT_REGION'] || (endpoint && 'us-east-1'));
+    const named = region ?? (env['AWS_REGION'] || env['AWS_DEFAULT_REGION']);
     return new S3Target({ bucket: s3.bucket, prefix: `${s3.prefix}${cluster}/`, endpoint, region: named }, signal);
   };
 }

@@ -54,8 +54,8 @@ const groupPath = (apiVersion: string): string => `${apiVersion.includes('/') ? 
 
 interface Sending {
   api: KubernetesApi;
-  /** The one manager whose fields are taken over. */
-  succeeds: string | undefined;
+  /** The managers whose fields are taken over. */
+  succeeds: RegExp | undefined;
 }
 
 async function send(
@@ -81,7 +81,7 @@ async function send(
     const { final, reason } = refusalOf(answer.status, answer.body, body);
     return { state: final ? 'rejected' : 'waiting', reason };
   }
-  const theirs = conflicts.filter(({ manager }) => manager !== sending.succeeds);
+  const theirs = conflicts.filter(({ manager }) => !sending.succeeds?.test(manager));
   if (theirs.length === 0 && !force) return send(sending, path, body, left, true);
   const rest = theirs.reduce((smaller, conflict) => without(smaller, conflict.path) ?? smaller, body);
   if (rest !== body) return send(sending, path, rest, [...left, ...theirs]);
@@ -134,7 +134,7 @@ export async function hasAny(
 export async function applyObjects(
   api: KubernetesApi,
   objects: readonly ManifestObject[],
-  succeeds?: string,
+  succeeds?: RegExp,
 ): Promise<ApplyPass> {
   const pass: ApplyPass = { remaining: [], waiting: [], rejected: [], shared: [] };
   let stopped = false;

@@ -67,3 +67,11 @@ export async function readCoreDns(api: KubernetesApi): Promise<KubernetesAnswer<
   const answer = await read(api, '/apis/apps/v1/namespaces/kube-system/deployments/coredns', deployment);
   return !answer.ok && answer.status === 404 ? { ok: true, value: 'missing' } : answer;
 }
+
+const firstImage = z.unknown().transform((it) => textAt(listAt(it, 'spec.template.spec.containers')[0], 'image'));
+
+/** Undefined where there is no kube-proxy, or it cannot be read. */
+export async function readProxyImage(api: KubernetesApi): Promise<string | undefined> {
+  const answer = await read(api, '/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy', firstImage);
+  return answer.ok ? answer.value : undefined;
+}

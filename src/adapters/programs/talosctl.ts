@@ -2,7 +2,7 @@
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { parseVersion } from '../../domain/config/versions.js';
-import { isAtLeast, isSupportedTalos } from '../../domain/talos-range.js';
+import { isAtLeast, isNewerTalos, isSupportedTalos } from '../../domain/talos-range.js';
 import { type Environment, firstbootCache } from '../home.js';
 import { findOnPath } from '../process/find.js';
 import { createTalos } from '../talos/talos.js';
@@ -15,9 +15,12 @@ export function knows(talosctlVersion: string | undefined, talosVersion: string)
   return isAtLeast(talosctlVersion, parseVersion(talosVersion)?.[1] ?? 0);
 }
 
-/** Whether the pinned talosctl is too old for a Talos that firstboot supports. */
+/** Whether the pinned talosctl is too old for a Talos that firstboot installs. */
 export function needsOwnTalosctl(talosVersion: string | undefined): talosVersion is string {
-  return isSupportedTalos(talosVersion) && !knows(pinnedProgram('talosctl').version, talosVersion ?? '');
+  return (
+    (isSupportedTalos(talosVersion) || isNewerTalos(talosVersion)) &&
+    !knows(pinnedProgram('talosctl').version, talosVersion ?? '')
+  );
 }
 
 /** One on PATH that is new enough, else the oldest such in the cache. */

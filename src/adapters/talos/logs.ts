@@ -9,7 +9,7 @@ import type { AuthenticatedTarget } from './port.js';
 
 /** What the kernel log has shown so far, and no later line has taken back. */
 export interface KernelReport {
-  /** The pulls that Talos is trying again, by the last part of the image's name, such as `kubelet`. */
+  /** The pulls that are slow or that Talos is trying again, by the last part of the image's name, such as `kubelet`. */
   pulls: Map<string, { reason: string; denied: boolean }>;
   /** Why a volume does not mount, by its id. */
   mounts: Map<string, string>;
@@ -20,7 +20,7 @@ export interface KernelReport {
 export interface KernelLogOptions {
   /** The node's, whose values are kept out of the report. */
   config: string;
-  /** Keeps reading until the node ends the call, or the target's time limit or signal does, and tells of each change. */
+  /** Keeps reading until the node ends the call, or the target's time limit or signal does, and tells once it has asked and of each change. */
   follow?: (report: KernelReport) => void;
   onlyNew?: boolean;
 }
@@ -45,7 +45,9 @@ const data = z.object({ bytes: z.instanceof(Uint8Array).catch(new Uint8Array()) 
 const MOST_LINES = 300;
 const CRI_DRIVER = 1;
 
-const nameOfImage = (text: string): string => /image "[^"]*?([\w.-]+)[:@][^/"]*"/.exec(text)?.[1] ?? '';
+export function nameOfImage(image = ''): string {
+  return image.replace(/^.*\//, '').replace(/[:@].*/, '');
+}
 
 /** Reads the log line by line. Talos marks its own lines, and the installer's output has no mark. */
 export function kernelLogReader(config: string): { report: KernelReport; read: (entry: string) => void } {
@@ -55,6 +57,7 @@ export function kernelLogReader(config: string): { report: KernelReport; read: (
     const [, own, text = ''] = /^user: +\w+: \[[^\]]*\]: (\[talos\] )?(.*)/s.exec(entry.replaceAll('\\"', '"')) ?? [];
     const [, failed] = /^task (?:install|upgrade) \(\S+\): failed: (.*)/s.exec(text) ?? [];
     const [, volume, why = ''] = /failed to mount "([\w-]{1,40})": ([^"]*)/.exec(text) ?? [];
+    const [, pulling, percent] = /^pulling image (\S+): .*\((\d{1,3})(?:\.\d+)?%\)/.exec(text) ?? [];
     if (!own) {
       if (text && installer.push(text) > MOST_LINES) installer.shift();
       if (text.includes('running Talos installer')) report.pulls.clear();
@@ -63,7 +66,10 @@ export function kernelLogReader(config: string): { report: KernelReport; read: (
       report.failure = words ?? describeError(failed, config);
     } else if (text.startsWith('retrying error') && isPullError(text)) {
       const reason = `it cannot pull ${describePullFailure(text)}`;
-      report.pulls.set(nameOfImage(text), { reason, denied: isPullDenied(text) });
+      report.pulls.set(nameOfImage(/image "([^"]*)"/.exec(text)?.[1]), { reason, denied: isPullDenied(text) });
+    } else if (pulling) {
+      const reason = `it has pulled ${Math.floor(Number(percent) / 10) * 10}% of ${describePullFailure('', pulling)}`;
+      report.pulls.set(nameOfImage(pulling), { reason, denied: false });
     } else if (volume) report.mounts.set(volume, describeError(why, config));
     else if (text.startsWith('volume mount ')) report.mounts.delete(/"volume": "([^"]*)"/.exec(text)?.[1] ?? '');
     else if (text.startsWith('etcd is waiting to join')) report.pulls.delete('etcd');
@@ -77,6 +83,7 @@ export function logCalls(grpc: Grpc): LogCalls {
       const reader = kernelLogReader(config);
       const asked = root.lookupType('Dmesg').encode({ follow: follow !== undefined, tail: onlyNew });
       await request(target, machineService('Dmesg'), asked.finish(), async (stream) => {
+        follow?.(reader.report);
         for await (const messages of stream.messages()) {
           for (const message of messages)
             reader.read(Buffer.from(decodeMessage<{ bytes: Uint8Array }>(Data, message)?.bytes ?? []).toString());

@@ -31,6 +31,7 @@ export function runningImageOf(
     extensions: all.filter(({ name }) => name !== 'schematic' && name !== 'modules.dep'),
     platform: field('platform', 'platform', z.string().regex(/^[\w-]{1,40}$/)),
     secureBoot: field('securityState', 'secureBoot', z.boolean()),
+    bootedWithUki: field('securityState', 'bootedWithUKI', z.boolean()),
   };
 }
 

@@ -4,6 +4,7 @@ import { compareVersions, parseVersion } from '../../domain/config/versions.js';
 import { change, type ChangeResult, decodeMessage, failureOf, request } from './change.js';
 import { fault } from './faults.js';
 import type { GrpcStream } from './grpc-stream.js';
+import { lastWordsIn } from './last-words.js';
 import type { AuthenticatedTarget } from './port.js';
 
 export type UpgradeFlow = 'legacy' | 'lifecycle';
@@ -14,7 +15,8 @@ export interface PullOptions {
   flow: UpgradeFlow;
 }
 
-export type PullResult = ChangeResult<'not-found' | 'registry-denied'>;
+/** `name` is what the node keeps the image under, which loses a tag beside a digest. The legacy call gives none. */
+export type PullResult = ChangeResult<'not-found' | 'registry-denied', { name?: string }>;
 
 export type InstallResult =
   | ChangeResult<'busy' | 'not-pulled' | 'not-installed'>
@@ -36,10 +38,11 @@ export interface UpgradeCalls {
     options?: { force?: boolean; powercycle?: boolean },
   ): Promise<ChangeResult<'image' | 'etcd' | 'busy'>>;
   /**
-   * The lifecycle flow. Installs a pulled image beside the running Talos, with no check of etcd, no drain and no
+   * The lifecycle flow. Installs a pulled image, by the name that its pull gave, beside the running Talos, with no check of etcd, no drain and no
    * reboot. An install goes on when its caller is gone. A second one before the reboot overwrites the fallback.
+   * Given the node's config, the installer's error is quoted, less every value of that config.
    */
-  installUpgrade(target: AuthenticatedTarget, image: string): Promise<InstallResult>;
+  installUpgrade(target: AuthenticatedTarget, image: string, config?: string): Promise<InstallResult>;
   /** Reboots into the other boot slot, with no check and no drain. A second call switches back. */
   rollback(target: AuthenticatedTarget): Promise<ChangeResult<'no-fallback'>>;
 }
@@ -101,27 +104,26 @@ async function pulled(stream: GrpcStream): Promise<PullResult> {
   let last: Buffer | undefined;
   for await (const messages of stream.messages()) last = messages.at(-1) ?? last;
   const done = last && decodeMessage<{ name: string }>(root.lookupType('Pulled'), last)?.name;
-  return failureOf(stream.ending, PULL_REFUSALS) ?? (done ? { outcome: 'accepted' } : cutShort);
+  return failureOf(stream.ending, PULL_REFUSALS) ?? (done ? { outcome: 'accepted', name: done } : cutShort);
 }
 
-async function installed(stream: GrpcStream): Promise<InstallResult> {
+async function installed(stream: GrpcStream, config: string | undefined): Promise<InstallResult> {
   type Installing = { progress?: { kind?: string; message: string; exitCode: number } | null };
   let exitCode: number | undefined;
-  let error: (typeof INSTALLER_ERRORS)[number] | undefined;
+  const output: string[] = [];
   for await (const messages of stream.messages()) {
     for (const message of messages) {
       const progress = decodeMessage<Installing>(root.lookupType('Installing'), message)?.progress;
       if (progress?.kind === 'exitCode') exitCode = progress.exitCode;
-      if (progress?.kind === 'message') error ??= INSTALLER_ERRORS.find(([words]) => words.test(progress.message));
+      if (progress?.kind === 'message') output.push(progress.message);
     }
   }
   if (exitCode === undefined) return failureOf(stream.ending, INSTALL_REFUSALS) ?? cutShort;
   if (exitCode === 0) return { outcome: 'accepted' };
-  return {
-    outcome: 'failed',
-    why: error?.[1] ?? 'other',
-    reason: error?.[2] ?? `the installer exited with ${exitCode}`,
-  };
+  const [, why = 'other', what = `the installer exited with ${exitCode}`] =
+    INSTALLER_ERRORS.find(([words]) => output.some((line) => words.test(line))) ?? [];
+  const words = config === undefined ? undefined : lastWordsIn(output, config);
+  return { outcome: 'failed', why, reason: words ? `${what} (${words})` : what };
 }
 
 export const upgradeCalls: UpgradeCalls = {
@@ -136,9 +138,11 @@ export const upgradeCalls: UpgradeCalls = {
     const fields = { image, ...(force && { force }), ...(powercycle && { rebootMode: 1 }) };
     return change(target, 'Upgrade', encode('LegacyUpgrade', fields), UPGRADE_REFUSALS);
   },
-  installUpgrade(target, image) {
+  installUpgrade(target, image, config) {
     const fields = { containerd: { driver: CRI_DRIVER, namespace: NAMESPACES.system }, source: { image } };
-    return request(target, '/machine.LifecycleService/Upgrade', encode('Install', fields), installed);
+    return request(target, '/machine.LifecycleService/Upgrade', encode('Install', fields), (stream) =>
+      installed(stream, config),
+    );
   },
   rollback: (target) =>
     change(target, 'Rollback', new Uint8Array(), [

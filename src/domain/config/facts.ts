@@ -1,3 +1,4 @@
+import { NO_INSTALL_DISK } from '../platform.js';
 import { addressWithin } from '../address.js';
 import { at, documentsOfKind, isMap, listAt, mainDocument, textAt } from './tree.js';
 
@@ -48,7 +49,7 @@ function installTarget(main: unknown, expression: string | undefined): InstallTa
   const selector = at(main, 'machine.install.diskSelector');
   if (isMap(selector)) return { by: 'selector', selector };
   const path = textAt(main, 'machine.install.disk');
-  return path ? { by: 'path', path } : { by: 'nothing' };
+  return path && path !== NO_INSTALL_DISK ? { by: 'path', path } : { by: 'nothing' };
 }
 
 export function factsOf(documents: readonly unknown[]): ConfigFacts {

@@ -102,6 +102,8 @@ function updateView(step: UpdateStep, before: PlanStep | undefined): StepView {
         : 'Change the config of';
   return line('changes', action, `${label(node)}: ${how}${together}`, [
     ...(held && !talos ? ['Kubernetes keeps its version until the stages below'] : []),
+    ...(talos?.configFirst ? ['it gets its config first, which the installer reads'] : []),
+    ...(talos?.secondReboot ? ["its config takes a second reboot, since it cannot share the upgrade's"] : []),
     ...(movesFrom ? [`it moves here from ${movesFrom}`] : []),
     ...(goesBack ? ["Kubernetes goes back to the snapshot's version"] : []),
     ...(pause ? ['if more nodes follow, pause until: firstboot continue'] : []),

@@ -109,7 +109,10 @@ export function planNode(
       const systemDisk = machine.disks.find(({ dev_path }) => dev_path === machine.systemDisk);
       const differs = liveDigest !== node.configDigest;
       // Its Kubernetes is judged with its upgrade, which may bring a Talos that takes it.
-      const problems = differs && facts ? versionProblems(node, { kubernetesVersions: {} }, talosVersion) : [];
+      const problems =
+        differs && facts
+          ? versionProblems(node, { kubernetesVersions: {} }, talosVersion, survey.spec.acknowledge)
+          : [];
       return planned('configured', differs || change ? 'update' : 'none', problems, {
         ...(at !== node.address && { answersAt: at }),
         systemDisk: systemDisk && { ...plannedDisk(systemDisk), contents: undefined },

@@ -52,8 +52,8 @@ export interface UpdateStep extends NodeStep {
   reboot: boolean;
   /** The node only gets its new mesh keys here. A later step waits for it, since a link needs both its ends changed. */
   sendOnly?: true;
-  /** It gets another Talos in the same turn. */
-  talos?: { from: string; to: string };
+  /** It gets another Talos in the same turn: with `configFirst` after its config, which may take a `secondReboot`. */
+  talos?: { from: string; to: string; configFirst?: true; secondReboot?: true };
   /** These keep their images until their stage, so `to` is not the pin yet. */
   held?: Component[];
   /** The address that it has until its reboot. */
@@ -233,7 +233,11 @@ export function countSteps(steps: readonly PlanStep[]): { disksErased: number; r
   const installs = stepsOf(steps, 'install', 'repair').filter(({ disk }) => disk);
   return {
     disksErased: installs.length + resets.flatMap(({ disks }) => disks).length,
-    reboots: updates.filter(({ reboot }) => reboot).length + resets.length + wipes.length,
+    reboots:
+      updates.filter(({ reboot }) => reboot).length +
+      updates.filter(({ talos }) => talos?.secondReboot).length +
+      resets.length +
+      wipes.length,
     drains: stepsOf(steps, 'update', 'hold').filter(({ drain }) => drain).length + stepsOf(resets, 'leave').length,
   };
 }

@@ -4,7 +4,7 @@ import { formatDuration } from '../duration.js';
 import { identityMismatches, type MachineIdentity } from '../identity.js';
 import { FIX_CONFIG, nodeProblem, type Problem } from '../problems.js';
 import type { SpecNode } from '../spec/schema.js';
-import { isSupportedTalos, TALOS_RANGE } from '../talos-range.js';
+import { IF_NEWER, isNewerTalos, mayChangeTalos, NEWER_TALOS, TALOS_RANGE } from '../talos-range.js';
 import { UPGRADE_RULES } from '../upgrade/talos-guards.js';
 import { type BootedImage, imageProblems, type KnownExtensions } from './booted-image.js';
 import type { Disk, ExpressionMatcher } from './disks.js';
@@ -81,11 +81,12 @@ export function versionProblems(
   node: SpecNode,
   facts: Pick<ConfigFacts, 'kubernetesVersions'>,
   talosVersion: string | undefined,
+  acknowledged: readonly string[] = [],
 ): Problem[] {
   const name = talosVersion ? `Talos ${talosVersion}` : 'a Talos that reports no version, as those before 1.10 do';
-  if (!isSupportedTalos(talosVersion)) {
+  if (!mayChangeTalos(talosVersion, acknowledged)) {
     const evidence = `runs ${name}, and firstboot installs and changes Talos ${TALOS_RANGE}`;
-    const next = 'Boot or upgrade it to one of those, or use a firstboot that knows its version. Then start again.';
+    const next = isNewerTalos(talosVersion) ? IF_NEWER : 'Boot or upgrade it to one of those. Then start again.';
     return [nodeProblem('InvalidConfig', node, evidence, next)];
   }
   return [...new Set(Object.values(facts.kubernetesVersions))].flatMap((version) => {
@@ -133,7 +134,9 @@ export function judgeMachine(
   // The disks of the wrong machine say nothing about this node.
   if (problems.length > 0 || !facts) return { problems, warnings, disk: undefined };
 
-  problems.push(...versionProblems(node, facts, machine.talosVersion));
+  problems.push(...versionProblems(node, facts, machine.talosVersion, [NEWER_TALOS]));
+  if (isNewerTalos(machine.talosVersion) && !acknowledged?.includes(NEWER_TALOS))
+    warnings.push(`it runs Talos ${machine.talosVersion}, and firstboot has been tried with ${TALOS_RANGE}`);
   // An unsynced clock is no reason to refuse: the config may be what gives the machine a time server.
   if (machine.clockSynced === false)
     warnings.push('its clock is not in sync, and etcd and the kubelet start only once it is');

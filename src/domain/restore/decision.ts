@@ -39,6 +39,7 @@ export function goneAddresses(gone: readonly string[], { declared, former }: Res
 
 /** A node with an empty directory can still start etcd, if it took a bootstrap call in this boot. */
 export function needsWipe(evidence: ControlPlaneEvidence, record: LedgerRecord | undefined): boolean {
+  if (evidence.state === 'unknown') return evidence.unmountable === true;
   if (evidence.state !== 'empty') return holdsData(evidence);
   if (record?.state !== 'claimed' && record?.state !== 'restoring') return false;
   const { target, attempts } = record;
@@ -75,7 +76,7 @@ export function objectionsToWipe(
   { gone, replaceRunning, snapshot }: Pick<RestoreOrder, 'gone' | 'replaceRunning' | 'snapshot'>,
 ): Problem[] {
   const unread = situation.declared
-    .filter(({ state }) => state === 'unknown' || state === 'foreign')
+    .filter((it) => (it.state === 'unknown' && !it.unmountable) || it.state === 'foreign')
     .map((it): Problem => ({
       type: it.state === 'foreign' ? 'ForeignNode' : 'EtcdUnresolved',
       node: it.name,

@@ -9,6 +9,7 @@ import { hasRun } from '../roll/order.js';
 import type { NodeChange } from '../roll/types.js';
 import type { Spec } from '../spec/schema.js';
 import { membersOf } from '../spec/views.js';
+import { etcdProblems } from './etcd-guards.js';
 import { compareReleases } from './installer.js';
 import { newApiMinor, nodeKubernetesProblem, removedApiProblem, skewProblem } from './kubernetes-guards.js';
 import type { NodeSoftware } from './software.js';
@@ -113,6 +114,7 @@ export function decideUpgrades(
       if (it.verdict === 'refuse') return it.problem;
       return skew ? undefined : nodeKubernetesProblem(it.node, moves.get(it.node.name)?.to ?? it.node.running.version);
     }),
+    ...etcdProblems(software, moves),
     removedApiProblem(
       newApiMinor(software),
       kubernetes.state === 'read' ? kubernetes.deprecatedApis : [],

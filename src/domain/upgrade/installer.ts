@@ -11,6 +11,8 @@ export interface RunningImage {
   extensions: { name: string; version: string }[];
   platform: string | undefined;
   secureBoot: boolean | undefined;
+  /** Otherwise it boots through GRUB. */
+  bootedWithUki?: boolean | undefined;
   /** What its schematic adds beside extensions, such as "the overlay rpi_generic". */
   otherAdditions?: string[];
 }

@@ -1,9 +1,11 @@
 import { isNode, parseAllDocuments } from 'yaml';
 import { settingsAt, valuesAt } from '../config/setting.js';
+import { at, isMap, mainDocument, textAt } from '../config/tree.js';
 import type { Role } from '../spec/fields.js';
 import type { SpecNode } from '../spec/schema.js';
 import { type Component, type Images, imagesOf, SECTIONS } from './components.js';
-import type { RunningImage } from './installer.js';
+import type { Outlook } from './installer-config.js';
+import { releaseOfImage, type RunningImage } from './installer.js';
 
 /** The images that a config names. */
 export interface Named {
@@ -11,6 +13,8 @@ export interface Named {
   images: Images;
   /** Otherwise etcd's version follows Talos's. */
   pinsEtcd: boolean;
+  /** The version in the tag of that image, and the names of etcd's `experimental-` flags. */
+  etcd?: { version: string | undefined; experimental: string[] };
 }
 
 /** A config on the way to the pin: the pin, with these components at the images that the node has. */
@@ -32,13 +36,21 @@ export interface NodeSoftware extends Pick<SpecNode, 'name' | 'address' | 'role'
   resumed?: 'talos' | 'kubernetes' | undefined;
   /** The installer that is on its disk, or may be, and has not been booted. */
   owesRebootFor?: string | undefined;
+  /** Present where it does not run its pin's installer. */
+  outlook?: Outlook;
 }
 
 export function namedIn(documents: readonly unknown[], role: Role): Named {
+  const etcd = at(mainDocument(documents), 'cluster.etcd');
+  const flags = at(etcd, 'extraArgs');
   return {
     installer: settingsAt(documents, 'UnattendedInstallConfig.installer.image', 'machine.install.image')[0]?.value,
     images: imagesOf(documents, role),
     pinsEtcd: valuesAt(documents, 'cluster.etcd.image').some(Boolean),
+    etcd: {
+      version: releaseOfImage(textAt(etcd, 'image')),
+      experimental: Object.keys(isMap(flags) ? flags : {}).filter((it) => /^experimental-[a-z-]{1,80}$/.test(it)),
+    },
   };
 }
 

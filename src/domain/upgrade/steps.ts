@@ -30,16 +30,23 @@ function pullSteps({ software, moves }: Upgrades): PullStep[] {
 
 function nodeSteps(findings: Findings, { software, moves }: Upgrades): UpdateStep[] {
   const { plan } = findings;
+  const outlooks = new Map(software.map(({ name, outlook }) => [name, outlook]));
   const firsts = new Map(software.map(({ name, first }) => [name, first]));
   const nodes = plan.nodes.filter(({ name }) => firsts.get(name)?.changes !== false || moves.has(name));
   return updateSteps(findings, nodes).map((step) => {
     const [first, move] = [firsts.get(step.node.name), moves.get(step.node.name)];
+    const { configFirst, secondReboot } = outlooks.get(step.node.name) ?? {};
     return {
       ...step,
       ...(first && { to: first.digest, held: first.held }),
       // A control plane is drained too, or Talos 1.12 would do it, whatever the disruption budgets.
       ...(move && {
-        talos: { from: move.from, to: move.to },
+        talos: {
+          from: move.from,
+          to: move.to,
+          ...(configFirst && { configFirst }),
+          ...(secondReboot && { secondReboot }),
+        },
         drain: hasRun(plan) && !skipsDrain(findings, kubernetesNameOf(findings, step.node)),
       }),
     };

@@ -2,7 +2,7 @@
 import { groupsOf } from '../group.js';
 import { installerName } from '../platform.js';
 import { label, listOf, nodeProblem, type Problem } from '../problems.js';
-import { isSupportedTalos, TALOS_RANGE } from '../talos-range.js';
+import { IF_NEWER, isNewerTalos, isSupportedTalos, mayChangeTalos, NEWER_TALOS, TALOS_RANGE } from '../talos-range.js';
 import {
   compareReleases,
   describeTalos,
@@ -18,7 +18,7 @@ import {
 import type { NodeSoftware } from './software.js';
 
 /** The refusals of an upgrade that `acknowledge` lifts. */
-export const UPGRADE_RULES = { extensions: 'extensions-lost', apis: 'removed-apis' } as const;
+export const UPGRADE_RULES = { extensions: 'extensions-lost', apis: 'removed-apis', newer: NEWER_TALOS } as const;
 
 /** The first minor version of Talos whose etcd is 3.7, which 3.6 cannot follow. */
 const NEWER_ETCD = 14;
@@ -122,9 +122,24 @@ function extensionObstacle(node: NodeSoftware, move: TalosMove, { acknowledged }
   };
 }
 
-function versionObstacle({ from, to }: TalosMove): Obstacle | undefined {
-  if (!isSupportedTalos(to)) {
-    const next = 'Set talosVersion to one of those, or use a firstboot that knows that version.';
+function configObstacle({ outlook }: NodeSoftware): Obstacle | undefined {
+  if (outlook?.lacksDisk) {
+    return {
+      evidence: "has a config that names no install disk, which Talos's installer refuses on metal, also in an upgrade",
+      next: 'Give the node the disk that Talos is on, as installDisk in place of preinstalled, or as machine.install.disk in its own config. Nothing is erased. Then run: firstboot up',
+    };
+  }
+  if (!outlook?.configFirst || outlook.takesPin !== false) return undefined;
+  return {
+    evidence:
+      'needs its new install disk or kernel arguments before its upgrade, and the Talos that it runs refuses the rest of its new config',
+    next: 'Make two edits: first set installDisk or machine.install.extraKernelArgs alone, and run: firstboot up. Then upgrade.',
+  };
+}
+
+function versionObstacle({ from, to }: TalosMove, { acknowledged }: TalosContext): Obstacle | undefined {
+  if (!mayChangeTalos(to, acknowledged)) {
+    const next = isNewerTalos(to) ? IF_NEWER : 'Set talosVersion to one of those.';
     return { evidence: `would get Talos ${to}, and firstboot changes Talos ${TALOS_RANGE}`, next };
   }
   if (Math.abs(minorOf(to) - minorOf(from)) <= 1) return undefined;
@@ -198,7 +213,11 @@ export function judgeTalos(node: NodeSoftware, context: TalosContext): TalosVerd
   if (context.notNow !== undefined) return leave(context.notNow);
   const own = ownObstacle(node, move);
   const obstacle =
-    own ?? versionObstacle(move) ?? firmwareObstacle(node, wanted) ?? extensionObstacle(node, move, context);
+    own ??
+    versionObstacle(move, context) ??
+    firmwareObstacle(node, wanted) ??
+    extensionObstacle(node, move, context) ??
+    configObstacle(node);
   if (!obstacle) return { verdict: 'upgrade', move };
   return asked || (!own && order !== 0 && isSupportedTalos(move.from))
     ? refuse(obstacle)

@@ -1,10 +1,11 @@
 // verify's check that each node runs the versions that its config names.
 import type { Member, NodeRef } from '../spec/views.js';
 import { type KubernetesNode, matchNodes } from '../readiness.js';
-import { type Finding, nodeFinding } from '../verify/report.js';
+import { failed, type Finding, nodeFinding } from '../verify/report.js';
 import {
   compareReleases,
   describeTalos,
+  minorOf,
   parseInstaller,
   releaseOf,
   releaseOfImage,
@@ -56,4 +57,12 @@ export function kubeletFindings(
   return matchNodes(members, nodes).declared.flatMap(({ member, node }) =>
     lagging(member, 'the kubelet', releaseOf(node?.kubeletVersion), releaseOfImage(wanted.get(member.name))),
   );
+}
+
+/** Talos never updates the DaemonSet, and an upgrade leaves an image that another tool has set. */
+export function proxyFindings(runs: string | undefined, wanted: string | undefined): Finding[] {
+  const [has, named] = [releaseOfImage(runs), releaseOfImage(wanted)];
+  if (!has || !named || minorOf(has) === minorOf(named)) return [];
+  const set = `kubectl -n kube-system set image daemonset/kube-proxy kube-proxy=${wanted} --field-manager=talos`;
+  return [failed(`kube-proxy runs ${has}, and the config names ${named}.`, `Run: ${set}`)];
 }

@@ -3,10 +3,10 @@ import { PUBLIC_FACTORY } from '../../adapters/image-factory.js';
 import { declaredDisk, platformOf } from '../../cluster-file/platform.js';
 import type { ClusterContent, FileNode } from '../../cluster-file/schema.js';
 import { parseSizeCondition } from '../../domain/disk-size.js';
-import { installerName } from '../../domain/platform.js';
+import { installerName, NO_INSTALL_DISK, validationModeOf } from '../../domain/platform.js';
 import { isAtLeast } from '../../domain/talos-range.js';
 import { PLAIN_SCHEMATIC } from '../../domain/upgrade/installer.js';
-import { document, hasKind, type PatchedNode } from './node.js';
+import { document, hasKind, type PatchedNode, settingsIn } from './node.js';
 
 const DISK_TYPES = {
   nvme: 'disk.transport == "nvme"',
@@ -65,17 +65,35 @@ function isUnattended(it: PatchedNode): boolean {
   );
 }
 
+export function needsDiskNamed(content: ClusterContent, node: FileNode): boolean {
+  const { name, installed } = platformOf(content, node);
+  return installed && validationModeOf(name) === 'metal';
+}
+
+/** A node that has run without one gets it with its next installer, so that a newer firstboot alone changes no node. */
+function placeholderDisk(it: PatchedNode, clusterImage: string): string | undefined {
+  const { disklessWith } = it.rendering;
+  const named = [ownImage(it), settingsIn(it.written, 'machine.install.image').at(-1)].filter(Boolean);
+  const unchanged = disklessWith === null || (named.length > 0 ? named : [clusterImage]).includes(disklessWith);
+  const selects = settingsIn(it.written, 'machine.install.diskSelector').length > 0;
+  return needsDiskNamed(it.content, it.node) && !unchanged && !selects ? NO_INSTALL_DISK : undefined;
+}
+
+function ownImage(it: PatchedNode): string | undefined {
+  return (it.node.installImage ?? it.node.schematic) && installImage(it, it.node);
+}
+
 /** The cluster's installer, which a patch may replace. */
 export function defaultInstall(it: PatchedNode): object {
   const image = installImage(it, it.content);
   return isUnattended(it)
     ? document('UnattendedInstallConfig', { installer: { image }, provisioning: { wipe: false } })
-    : { machine: { install: { image } } };
+    : { machine: { install: { image, disk: placeholderDisk(it, image) } } };
 }
 
 export function ownInstall(it: PatchedNode): object {
   const { content, node } = it;
-  const image = (node.installImage ?? node.schematic) && installImage(it, node);
+  const image = ownImage(it);
   const match = unattendedMatch(it);
   if (isUnattended(it))
     return document('UnattendedInstallConfig', {

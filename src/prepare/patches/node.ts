@@ -15,6 +15,8 @@ export interface Rendering {
   wasWithoutFlannel: boolean;
   /** Whether its earlier config found its link by a selector, which it then keeps. */
   hadUplink: boolean;
+  /** The installer of the node's earlier config, where that names no install disk. Null for any installer. */
+  disklessWith?: string | null | undefined;
 }
 
 export interface PatchedNode {

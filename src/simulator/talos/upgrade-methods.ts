@@ -78,6 +78,7 @@ function upgradeSequence(machine: Machine, reference: string, path: BootPath): v
   const install = (): void => {
     const error = runInstaller(machine, reference, 'legacy');
     if (error) machine.log.add(`Error: ${error}`);
+    if (error) machine.log.add('[talos] task upgrade (1/1): failed: task "upgrade" failed: exit code 1');
     // Told that services stop, talosctl pauses for a second and then misses the events of a boot as quick as ours.
     if (error) sequencer.fail(error);
     else machine.reboot(true, path);

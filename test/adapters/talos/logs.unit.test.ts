@@ -40,6 +40,13 @@ test("a failed install has the installer's error, and a pull that got through is
   expect([report.pulls.size, report.failure]).toEqual([0, 'disk is locked by …']);
 });
 
+test('a slow pull tells how far it is, in steps that keep the reason steady', () => {
+  const { pulls } = reportOf(
+    '[talos] pulling image r.test/installer:v1.13.9: downloading 2 layers (37 MiB/217 MiB) (17.06%)...',
+  );
+  expect(pulls.get('installer')?.reason).toBe('it has pulled 10% of the image r.test/installer:v1.13.9');
+});
+
 test('a tag that looks like a status is no refusal', () => {
   const { pulls } = reportOf('[talos] retrying error: failed to pull image "r.test/kubelet:403": i/o timeout');
   expect(pulls.get('kubelet')?.denied).toBe(false);

@@ -97,6 +97,9 @@ const kubernetes = (tag: string, more: Edit = {}): Edit => ({ to: [more.from?.[0
 const ISCSI = { extensions: [{ name: 'iscsi-tools', version: 'v1' }] };
 const ON_A: Edit = { from: [built(A, 'v1.12.6'), 'v1.34.3'], running: ISCSI };
 const ON_14: Edit = { from: [built(A, 'v1.14.0'), 'v1.35.2'] };
+const ON_13: Edit = { from: [built(A, 'v1.13.9'), 'v1.35.2'] };
+const EXPERIMENTAL = { version: undefined, experimental: ['experimental-watch-progress-notify-interval'] };
+const OUTLOOK = { lacksDisk: false, configFirst: false, secondReboot: false };
 const NOT_READY = { notReady: 'w2' };
 const REMOVED = {
   deprecatedApis: [{ group: 'a.k8s.io', version: 'v1beta1', resource: 'things', removedRelease: '1.35' }],
@@ -158,6 +161,40 @@ test.each<[string, Edit, string]>([
     'boots without SecureBoot',
   ],
   ["another platform's image", talos(built(A, 'v1.12.9', 'aws-installer')), 'on the platform metal'],
+  [
+    "an image without the node's overlay",
+    talos(plain('v1.12.9'), { running: { schematic: A, otherAdditions: ['the overlay rpi_generic'] } }),
+    'lacks: the overlay rpi_generic',
+  ],
+  [
+    'etcd 3.7 after 3.6.9',
+    talos(built(A, 'v1.14.0'), { from: [built(A, 'v1.13.0'), 'v1.35.2'] }),
+    'every member at v3.6.11',
+  ],
+  [
+    'etcd 3.7 by its image, after 3.6.8',
+    { node: (it) => Object.assign(it.pinned, { pinsEtcd: true, etcd: { version: 'v3.7.1', experimental: [] } }) },
+    'every member at v3.6.11',
+  ],
+  [
+    'etcd 3.7 with an experimental flag',
+    talos(built(A, 'v1.14.0'), { ...ON_13, node: (it) => (it.pinned.etcd = EXPERIMENTAL) }),
+    'does not start with these flags: experimental-watch',
+  ],
+  [
+    'etcd 3.7 with an experimental flag that goes only after the upgrade',
+    talos(built(A, 'v1.14.0'), {
+      ...ON_13,
+      node: (it) =>
+        Object.assign(it, { live: { ...it.live, etcd: EXPERIMENTAL }, outlook: { ...OUTLOOK, takesPin: false } }),
+    }),
+    'does not start with these flags',
+  ],
+  [
+    'an install disk that comes with a config which the old Talos refuses',
+    talos(plain('v1.12.9'), { node: (it) => (it.outlook = { ...OUTLOOK, configFirst: true, takesPin: false }) }),
+    'Make two edits',
+  ],
   ['an image whose tag is no version', talos('registry.test/mine:latest'), 'names no version'],
   [
     'a container',
@@ -189,6 +226,14 @@ test.each<[string, Edit, string]>([
 test.each<[string, Edit]>([
   ['a patch', talos(plain('v1.12.9'))],
   ['the release of a candidate', talos(built(A, 'v1.14.0'), { from: [built(A, 'v1.14.0-rc.1'), 'v1.35.2'] })],
+  [
+    'etcd 3.7 after 3.6.12, with a flag that the same edit takes out',
+    talos(built(A, 'v1.14.0'), { ...ON_13, node: (it) => (it.live.etcd = EXPERIMENTAL) }),
+  ],
+  [
+    'a newer minor version that is acknowledged',
+    talos(built(A, 'v1.15.0'), { ...ON_14, spec: { acknowledge: ['newer-talos'] } }),
+  ],
   ['another schematic', talos(built(B, 'v1.12.6'), ON_A)],
   ["an image of the user's own", talos('registry.test:5000/mine:v1.12.6-2')],
   [
