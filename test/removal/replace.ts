@@ -71,7 +71,7 @@ test.concurrent('a live machine is erased only once its successor has passed eve
   expect([old.stage, etcdMembers(it)]).toEqual(['maintenance', THREE]);
 });
 
-test.concurrent('the same machine is replaced as it runs, with a new disk, and from its install medium', async () => {
+test.concurrent('the same machine is replaced as it runs, with a new disk, and without its config', async () => {
   const it = await cluster({ controlPlanes: 3, version: '1.14' });
   const cp2 = it.machine('cp2');
   const newDisk = (): void => {

@@ -38,6 +38,7 @@ describe('the legacy upgrade', () => {
       extensions: [{ name: 'iscsi-tools', version: 'v1.13.9' }],
       platform: 'metal',
       secureBoot: false,
+      bootedWithUki: true,
     });
     expect(await talos.installUpgrade(to(lab, 3), image)).toMatchObject({ outcome: 'refused', why: 'not-pulled' });
 
@@ -109,6 +110,7 @@ describe('the lifecycle service', () => {
   async function install(lab: Lab, tag: string) {
     expect(await talos.pullImage(to(lab, 1), installer(tag), { namespace: 'system', flow: 'lifecycle' })).toEqual({
       outcome: 'accepted',
+      name: installer(tag),
     });
     return talos.installUpgrade(to(lab, 1), installer(tag));
   }

@@ -56,7 +56,9 @@ function isInstalling({ unattendedInstall: [install], machineStatus }: Told): bo
 function errorCauses(all: Told, config: string): string[] {
   const { unattendedInstall, diagnostics } = all;
   // Until there is a system disk, STATE has an error as a matter of course.
-  const volumeStatuses = isInstalling(all) ? [] : all.volumeStatuses;
+  const volumeStatuses = all.volumeStatuses.filter(
+    ({ spec }) => !isInstalling(all) || !/system_disk|no disks matched/.test(textAt(spec, 'errorMessage') ?? ''),
+  );
   const told = (resources: Resource[], field: string, say: (error: string, it: Resource) => string): string[] =>
     resources.flatMap((it) => {
       const error = textAt(it.spec, field);
@@ -82,12 +84,17 @@ async function kernelCauses({ talos, node, config }: Asked, told: Told, services
   ];
 }
 
-async function withLastWords({ talos, node, config }: Asked, id: string, cause: string): Promise<string> {
-  const words = await talos.lastWords(node, id, config);
+async function withLastWords(
+  { talos, node, config }: Asked,
+  id: string,
+  cause: string,
+  known?: string,
+): Promise<string> {
+  const words = known ?? (await talos.lastWords(node, id, config));
   return words ? `${cause}, and last said: ${words}` : cause;
 }
 
-/** A service that only waits for another is named if nothing else is wrong. */
+/** A service that only waits for another, or fails its health check as any may on a busy node, is named if nothing else is wrong. */
 function serviceCauses(asked: Asked, services: ServiceStatus[], explained: boolean): Promise<string[]> {
   const failing = services.filter(
     ({ state, healthy, cause }) =>
@@ -95,14 +102,16 @@ function serviceCauses(asked: Asked, services: ServiceStatus[], explained: boole
       cause !== 'starting' &&
       (state !== 'Running' || healthy === false || cause === 'restarting'),
   );
-  const own = failing.filter(({ cause }) => cause !== 'dependency');
+  const own = failing.filter(({ cause }) => cause !== 'dependency' && cause !== 'unhealthy');
   return Promise.all(
-    (own.length > 0 || explained ? own : failing).slice(0, MOST_CAUSES).map(async ({ id, state, reason, cause }) =>
-      // Its state changes with each try, and the reason for a wait should not.
-      cause === 'restarting'
-        ? withLastWords(asked, id, `its service ${id} keeps exiting`)
-        : `its service ${id} is ${state} (${reason})`,
-    ),
+    (own.length > 0 || explained ? own : failing)
+      .slice(0, MOST_CAUSES)
+      .map(async ({ id, state, reason, cause, lastWords }) =>
+        // Its state changes with each try, and the reason for a wait should not.
+        cause === 'restarting'
+          ? withLastWords(asked, id, `its service ${id} keeps exiting`, lastWords)
+          : `its service ${id} is ${state} (${reason})`,
+      ),
   );
 }
 
@@ -133,8 +142,8 @@ export async function reportOf(talos: Talos, name: string, node: AuthenticatedTa
     ...errorCauses(told, config),
     ...(answer.ok ? await kernelCauses(asked, told, services) : []),
   ];
-  // containerd is too busy for its health check while it unpacks the installer.
-  const others = services.filter(({ id }) => id !== 'containerd' || !isInstalling(told));
+  // apid has just answered, and containerd is too busy for its health check while it unpacks the installer.
+  const others = services.filter(({ id }) => id !== 'apid' && (id !== 'containerd' || !isInstalling(told)));
   const rest = await Promise.all([serviceCauses(asked, others, deep.length > 0), podCauses(asked, told)]);
   const causes = [...deep, ...rest.flat()].slice(0, MOST_CAUSES);
   return causes.length > 0 ? `${name} reports that ${causes.join('; ')}` : undefined;

@@ -104,7 +104,11 @@ async function look(context: LeaveContext, connection: SharedConnection): Promis
   if (presence.state === 'running') return whileRunning(context, presence, connection);
   if (presence.state === 'unbooted')
     throw new ProblemError(
-      failure(context, "is in maintenance mode, but still holds the cluster's data", 'Boot it from its disk'),
+      failure(
+        context,
+        "is in maintenance mode, but still holds the cluster's data",
+        'Give it its config with talosctl apply-config --insecure',
+      ),
     );
   const stopped = action === 'stop' && presence.state === 'silent';
   if (presence.state !== 'wiped' && !stopped) {

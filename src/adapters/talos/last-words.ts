@@ -8,11 +8,15 @@ const KNOWN = new RegExp(
   [
     'no space left on device|input/output error|read-only file system|structure needs cleaning|permission denied',
     'address already in use|no such file or directory|device or resource busy|cannot allocate memory',
-    'either install disk or diskSelector should be defined|no disks matched',
+    'either install disk or diskSelector should be defined|no disks matched|entropy check failed',
+    String.raw`invalid kernel flag: [a-z_/]{1,60}, expected value: \d{1,9}, actual value: \d{1,9}`,
     String.raw`unknown flag: --[a-z\d-]{1,60}(?!\S)|unrecognized feature gate: [A-Z][A-Za-z\d]{1,60}\b`,
   ].join('|'),
 );
-const ERROR_LINE = /^(Error|panic|fatal error): |^\s*\* |"err":|\berr="|"level":"(fatal|panic)"|^[EF]\d{4} /;
+/** A program that has started again logs lesser errors after the one that ended it. */
+const FATAL_LINE =
+  /^(Error|panic|fatal error): |^\s*\* |"(command failed|Failed to start \w+)"|"level":"(fatal|panic)"|^F\d{4} /;
+const ERROR_LINE = /"err":|\berr="|^E\d{4} /;
 const MOST_CHARACTERS = 2000;
 
 export function isPullError(text: string): boolean {
@@ -40,11 +44,19 @@ function fromJson(line: string): string | undefined {
 /** The last error among these lines, or else the last line. Undefined where nothing of it may be shown. */
 export function lastWordsIn(output: readonly string[], config: string): string | undefined {
   const lines = output.flatMap((it) => it.split('\n')).filter((it) => it.trim() !== '');
-  const line = lines.findLast((it) => ERROR_LINE.test(it)) ?? lines.at(-1) ?? '';
+  const last = (pattern: RegExp): string | undefined => lines.findLast((it) => pattern.test(it));
+  const line = last(FATAL_LINE) ?? last(ERROR_LINE) ?? lines.at(-1) ?? '';
   const error =
     fromJson(line) ??
     /\berr="(.*)"/.exec(line)?.[1]?.replaceAll('\\"', '"') ??
     line.replace(/^Error: |^[EF]\d{4} [^\]]*\] /, '');
   const words = describeError(error, config);
   return /[a-z]/i.test(words) ? words : undefined;
+}
+
+/** From Talos 1.13, the event of a service's exit ends with its last lines, quoted as Go does. */
+export function lastWordsInEvent(event: string, config: string): string | undefined {
+  const quoted = /\(last log "(.*)"\)$/s.exec(event)?.[1];
+  const text = quoted?.replace(/\\(.)/g, (_, letter: string) => ({ n: '\n', t: '\t' })[letter] ?? letter);
+  return text === undefined ? undefined : lastWordsIn([text], config);
 }

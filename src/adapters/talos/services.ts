@@ -5,11 +5,14 @@ import { describePullFailure } from '../pull-failure.js';
 import { change, type ChangeResult } from './change.js';
 import { onlyAnswer, succeeded } from './grpc-replies.js';
 import type { Grpc } from './grpc.js';
+import { lastWordsInEvent } from './last-words.js';
 import type { Answer, AuthenticatedTarget } from './port.js';
 import { scrubReasons } from './scrub.js';
 import { SERVICE_STATES } from './values.js';
 
 const CAUSES = [
+  // This event quotes the service's log, in which any of the others can be.
+  [/going to restart/, 'restarting', 'it keeps exiting and being restarted'],
   [/error verifying snapshot/, 'snapshot-unreadable', 'the uploaded snapshot is missing, or is no etcd database'],
   [/error recovering from the snapshot/, 'recovery-failed', 'the recovery from the snapshot failed'],
   [/failed to build initial etcd cluster/, 'gave-up-joining', 'it gave up joining etcd'],
@@ -18,7 +21,6 @@ const CAUSES = [
   [/^Waiting for .*time sync/, 'time-sync', 'it waits for time sync'],
   [/^Waiting for .*volume/, 'volume', 'it waits for a volume to be mounted'],
   [/^Waiting for /, 'dependency', 'it waits for another service or resource'],
-  [/going to restart/, 'restarting', 'it keeps exiting and being restarted'],
   [/^Health check failed/, 'unhealthy', 'its health check fails'],
   [/^Health check successful/, 'healthy', 'its health check passes'],
   [/^(Running pre state|Creating service runner|Starting service|Started task|Process )/, 'starting', 'it is starting'],
@@ -33,6 +35,8 @@ export interface ServiceStatus {
   /** What its last event means. After `recovery-failed` etcd's directory is not empty, and has to be wiped again. */
   cause: (typeof CAUSES)[number][1] | 'other';
   reason: string;
+  /** Of a service that keeps exiting, where its event has them and the config is given. */
+  lastWords?: string | undefined;
   /** When its last event was, by the node's clock. A restart moves it. */
   changedAt: number;
 }
@@ -88,6 +92,7 @@ function statusOf({ id, state, log, health }: z.output<typeof service>, config: 
     healthy: !health || health.unknown ? undefined : health.healthy,
     cause,
     reason: pull ?? known ?? (quoted || 'its last event is one that firstboot does not know'),
+    lastWords: cause === 'restarting' && config !== undefined ? lastWordsInEvent(text, config) : undefined,
     changedAt: Number(time?.seconds ?? 0) * 1000 + Math.floor((time?.nanos ?? 0) / 1e6),
   };
 }

@@ -16,7 +16,7 @@ export interface Situation {
   resendMs: number;
   /**
    * For a forecast made before any config is sent, where a machine in maintenance mode counts as empty. Otherwise it
-   * counts as unknown: it may have booted from its install medium, with etcd's data still on its disk.
+   * counts as unknown: it may have lost only its config, with etcd's data still on its disk.
    */
   forecast?: boolean;
 }

@@ -4,6 +4,7 @@ import { type LedgerView, recordOf } from '../bootstrap/record.js';
 import { describeEvidence, judgeEtcd } from '../etcd.js';
 import { describeHardware, type Hardware, identityMismatches, isDistinctive, sameHardware } from '../identity.js';
 import { describeContents } from '../preflight/disk-contents.js';
+import { giveConfigBack } from '../preflight/medium.js';
 import { label, listOf, nodeProblem, type Problem } from '../problems.js';
 import { shellWord } from '../shell-word.js';
 import type { SpecNode } from '../spec/schema.js';
@@ -162,7 +163,7 @@ export function isFormerControlPlane(findings: Findings, node: NodePlan): boolea
   return recorded || listed;
 }
 
-/** A machine in maintenance mode may only have booted its install medium, with etcd's data still on its disk. */
+/** A machine in maintenance mode may only have lost its config, with etcd's data still on its disk. */
 export function diskDataProblem(findings: Findings, node: NodePlan): Problem | undefined {
   const { plan, etcd, members } = findings;
   const ledger = plan.bootstrap.ledger?.state;
@@ -178,7 +179,7 @@ export function diskDataProblem(findings: Findings, node: NodePlan): Problem | u
   const contents = disk.contents ?? { holds: 'unknown', volumes: [] };
   if (contents.holds !== 'talos-data' && (contents.holds !== 'unknown' || hasQuorum)) return undefined;
   const evidence = `is in maintenance mode, but ${disk.path} holds ${describeContents(contents)}`;
-  const boot = 'Take out its install medium and boot it from its disk, then start again.';
+  const boot = giveConfigBack(node);
   return hasQuorum
     ? nodeProblem(
         'DiskHoldsData',

@@ -4,6 +4,7 @@ import { recordOf } from '../bootstrap/record.js';
 import { ledgerConflict } from '../bootstrap/refusals.js';
 import { identityMismatches } from '../identity.js';
 import { describeContents } from '../preflight/disk-contents.js';
+import { giveConfigBack } from '../preflight/medium.js';
 import { label, listOf, nodeProblem, type Problem } from '../problems.js';
 import {
   continues,
@@ -67,8 +68,7 @@ function machineProblems(spec: Spec, node: NodePlan, replaceRunning: boolean): P
   const disk = node.disk ?? node.systemDisk;
   if (node.state === 'maintenance' && disk?.contents?.holds === 'talos-data' && !replaceRunning) {
     const evidence = `is in maintenance mode, but ${disk.path} holds ${describeContents(disk.contents)}. That may be newer than the snapshot`;
-    const next =
-      'Take out its install medium and boot it from its disk, then start again. To give that data up, add: --replace-running';
+    const next = `${giveConfigBack(node)} To give that data up, add: --replace-running`;
     return [nodeProblem('DiskHoldsData', node, evidence, next)];
   }
   const declared = spec.nodes.find(({ name }) => name === node.name)?.identity;

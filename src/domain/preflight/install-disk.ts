@@ -83,7 +83,7 @@ export function dataProblems(
   const evidence = `would ${fate === 'erased' ? 'erase' : 'start with what is on'} ${describeDisk(disk)}, which holds ${describeContents(contents)}`;
   const ways = [
     ofTalos &&
-      `If it is a member that has booted its install medium, take that out and boot it from its disk; to reinstall a member, run: firstboot replace ${shellWord(node.name)}.`,
+      `If it is a member that has lost its config, reinstall it with: firstboot replace ${shellWord(node.name)}.`,
     fate === 'erased'
       ? `Set another install disk, or to erase this one, give ${node.name} "allowDisk: [data]".`
       : `Otherwise wipe that disk, or to let the new node take it over, give ${node.name} "allowDisk: [data]".`,

@@ -2,6 +2,8 @@
 // kexec, so a machine that boots its medium first shows that only at its first power cycle.
 import type { Machine } from '../machine.js';
 import { listOf } from '../problems.js';
+import { shellWord } from '../shell-word.js';
+import type { NodeRef } from '../spec/views.js';
 import type { Disk } from './disks.js';
 
 /** Follows a node's name. */
@@ -32,4 +34,10 @@ export function adviceOnSilence(reason: string): string {
   return reason.includes('connection refused')
     ? `Talos's ISO halts like that over an installed disk. ${BOOT_FROM_DISK} To erase that disk instead, ${WIPE_FROM_MEDIUM}. Otherwise check its address.`
     : 'Check that it is on, has this address, and that the worker reaches its port 50000.';
+}
+
+/** An ISO halts over a member's disk, so one that is in maintenance mode with its data has lost only its config. */
+export function giveConfigBack({ name, address, answersAt = address }: NodeRef & { answersAt?: string }): string {
+  const apply = `talosctl apply-config --insecure --nodes ${answersAt} --file /dev/stdin`;
+  return `To start it with that data, run: firstboot config ${shellWord(name)} --secrets | ${apply}. Then start again.`;
 }

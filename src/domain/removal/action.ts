@@ -2,6 +2,7 @@
 import type { AppliedMember } from '../applied.js';
 import { describeHardware } from '../identity.js';
 import type { PlannedDisk } from '../preflight/install-disk.js';
+import { WIPE_FROM_MEDIUM } from '../preflight/medium.js';
 import { label, listOf, nodeProblem, type Problem } from '../problems.js';
 import { shellWord } from '../shell-word.js';
 import { isNamed, type RemovalRequest } from '../request.js';
@@ -42,7 +43,7 @@ export function decideAction(
       if (gone || request.command === 'replace') return 'forget';
       const evidence =
         "is in maintenance mode, where Talos takes no reset, and its disk still holds the cluster's data";
-      const next = `Boot it from its disk, then start again. If you will erase that disk yourself, run: ${withGone(request, member)}`;
+      const next = `Give it its config with talosctl apply-config --insecure, then start again. Or erase that disk yourself: ${WIPE_FROM_MEDIUM}, and run: ${withGone(request, member)}`;
       return nodeProblem('DiskHoldsData', member, evidence, next);
     }
     case 'unreadable': {

@@ -33,7 +33,7 @@ export type Presence =
       etcdMemberId: string | undefined;
       declaredVolumes: DeclaredVolume[];
     })
-  /** In maintenance mode. `unbooted` still has its data, as when it has started from its install medium. */
+  /** In maintenance mode. `unbooted` still has its data, as after a reset of STATE alone. */
   | (Seen & { state: 'wiped' })
   | (Seen & { state: 'unbooted'; declaredVolumes?: DeclaredVolume[] })
   /** Not this machine, for certain: nothing answers, or another one does. */

@@ -43,3 +43,11 @@ test('a service in a loop is seen as that also while it is starting again', asyn
   };
   expect([await causeOf({ unknown: true }), await causeOf({ healthy: true })]).toEqual(['restarting', 'starting']);
 });
+
+test("a service's last words are those in the event of its exit", async () => {
+  const error = 'invalid kernel flag: kernel/panic_on_oops, expected value: 1, actual value: 0';
+  const log = [{ msg: 'Failed to start ContainerManager', err: error }, { err: 'node not found' }];
+  const quoted = JSON.stringify(log.map((it) => JSON.stringify(it)).join('\n'));
+  const event = `Error running Containerd(kubelet), going to restart forever: exit code 1 (last log ${quoted})`;
+  expect(await statusAfter(event, 'machine: {}')).toMatchObject({ cause: 'restarting', lastWords: error });
+});

@@ -69,7 +69,7 @@ export function upkeep(site: Site, { fact }: Facts): void {
   fact('an image that it runs can be pulled again', async () => {
     const image = `registry.k8s.io/kube-scheduler:${file.kubernetesVersion}`;
     const options = { namespace: 'cri', flow: upgradeFlowOf(file.talosVersion) } as const;
-    expect(await talos.pullImage(site.target(first), image, options)).toEqual({ outcome: 'accepted' });
+    expect(await talos.pullImage(site.target(first), image, options)).toMatchObject({ outcome: 'accepted' });
   });
 
   fact(

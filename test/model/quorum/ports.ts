@@ -129,6 +129,7 @@ export function talosFor(world: World, process: Process): Talos {
       change('reboot', target, (machine, call) => ok(cluster.restart(machine, call)), fault('silent')),
     upgrade: (target, image, { force = false } = {}) =>
       change('upgrade', target, (machine, call) => legacyUpgrade(world, machine, call, image, force), UNKNOWN),
+    pullImage: async (_, name) => ({ outcome: 'accepted', name }),
     installUpgrade: (target, image) =>
       change('install', target, (machine, call) => lifecycleInstall(world, machine, call, image), UNKNOWN),
     reset: (target) =>

@@ -133,3 +133,12 @@ test.concurrent('verify finds a kube-proxy that has stayed at an earlier minor v
     { message: 'kube-proxy runs v1.33.1, and the config names v1.34.3.' },
   ]);
 });
+
+test.concurrent('a flag that the next Kubernetes has removed is refused before any change', async () => {
+  const it = await oneNode(V13);
+  const kubelet = { image: 'ghcr.io/siderolabs/kubelet:v1.35.2', extraArgs: { 'pod-infra-container-image': 'pause' } };
+  const patch = naming('cp1', { installer: V13, kubernetes: 'v1.35.2', machine: { kubelet } });
+  await it.pin('cp1', it.config('cp1', { patch }));
+  expect((await failureOf(apply(it))).message).toContain('pod-infra-container-image');
+  expect(it.sim.journal.changing).toEqual([]);
+});
