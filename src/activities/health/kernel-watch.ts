@@ -12,7 +12,6 @@ export interface KernelWatch {
 
 export async function watchingKernel<T>(cluster: Cluster, work: (watch: KernelWatch) => Promise<T>): Promise<T> {
   const ended = new AbortController();
-  const lasting = { signal: ended.signal, timeoutMs: toMs(cluster.spec.timeouts.converge) };
   let following: Promise<void> | undefined;
   const read = async (target: AuthenticatedTarget, options: KernelLogOptions, asked: () => void): Promise<unknown> => {
     const follow = (report: KernelReport): void => {
@@ -20,7 +19,11 @@ export async function watchingKernel<T>(cluster: Cluster, work: (watch: KernelWa
       asked();
       options.follow?.(report);
     };
-    return cluster.talos.kernelLog({ ...target, ...lasting }, { ...options, follow });
+    const signal = AbortSignal.any([cluster.signal, ended.signal]);
+    return cluster.talos.kernelLog(
+      { ...target, signal, timeoutMs: toMs(cluster.spec.timeouts.converge) },
+      { ...options, follow },
+    );
   };
   const watch: KernelWatch = {
     report: undefined,
@@ -30,12 +33,9 @@ export async function watchingKernel<T>(cluster: Cluster, work: (watch: KernelWa
         read(target, options, resolve).then(stop, stop);
       })),
   };
-  const end = (): void => ended.abort();
-  cluster.signal.addEventListener('abort', end);
   try {
     return await work(watch);
   } finally {
-    cluster.signal.removeEventListener('abort', end);
-    end();
+    ended.abort();
   }
 }

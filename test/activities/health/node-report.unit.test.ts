@@ -16,6 +16,7 @@ async function messageWith(reading: object): Promise<string> {
   const store = { read: async () => ({ state: 'present', version: 1, fields: { talosconfig } }) };
   const talos = {
     read: async () => reading,
+    kernelLog: async () => ({ pulls: new Map(), mounts: new Map() }),
     services: async () => ({ ok: true, value: [{ id: 'kubelet', state: 'Running' }] }),
   };
   const cluster = openCluster({ store, talos } as unknown as ActivityContext, access);
