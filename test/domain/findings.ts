@@ -3,6 +3,7 @@ import type { Findings } from '../../src/domain/plan/survey.js';
 /** What a planner goes by, where nothing is amiss but what a test says. */
 export function findingsOf(given: Pick<Findings, 'spec' | 'plan'> & Partial<Findings>): Findings {
   return {
+    held: [],
     problems: [],
     identity: given.plan.identity,
     facts: undefined,
