@@ -1,5 +1,8 @@
+import { ProblemError } from '../domain/problems.js';
 import { shellWord } from '../domain/shell-word.js';
-import { importCluster } from '../import/import.js';
+import type { ConvertRequest } from '../import/convert/convert.js';
+import { refusal } from '../import/files.js';
+import { type Imported, importCluster } from '../import/import.js';
 import type { Call } from './session/call.js';
 import { EXIT, type Outcome } from './session/outcome.js';
 import { withPrograms } from './session/store.js';
@@ -14,6 +17,44 @@ interface Options {
   address?: string[];
   controlplane?: string[];
   worker?: string[];
+  convert?: boolean;
+  live?: boolean;
+  patches?: string[];
+}
+
+function outcomeOf(
+  result: Omit<Imported, 'nodes'> & { nodes: unknown[] },
+  shown: NonNullable<Outcome['lines']>,
+): Outcome {
+  const { path, nodes, notes, toDo } = result;
+  return {
+    code: toDo.length > 0 ? EXIT.findings : EXIT.done,
+    json: result,
+    lines: [
+      ...shown,
+      ...notes.map((text) => [paint('cyan', 'Note: '), text]),
+      ...toDo.map((text) => [paint('yellow', 'To do: '), text]),
+      `Wrote ${path} with ${count(nodes.length, 'node')} from ${result.from}. ${toDo.length > 0 ? 'After that' : 'Next'}, run: firstboot plan ${shellWord(path)}`,
+    ],
+  };
+}
+
+async function convert(call: Call<Options>, request: ConvertRequest): Promise<Outcome> {
+  const { convertCluster } = await import('../import/convert/convert.js');
+  const result = await withPrograms(call, () => convertCluster(request));
+  const rows = result.nodes.map(({ name, role, address, differences }) => [
+    name,
+    role,
+    address,
+    differences ? differences.join(', ') || 'none' : 'it cannot be rendered',
+  ]);
+  const files = (title: string, paths: string[]): string[] =>
+    paths.length > 0 ? [title, ...paths.map((it) => `  ${it}`)] : [];
+  return outcomeOf(result, [
+    ...table(['NODE', 'ROLE', 'ADDRESS', `DIFFERENCES FROM ${request.live ? 'WHAT IT RUNS' : 'ITS OLD CONFIG'}`], rows),
+    ...files('Keep these files, which firstboot reads:', result.keep),
+    ...files('New beside it:', result.files),
+  ]);
 }
 
 export async function importFiles(call: Call<Options>): Promise<Outcome> {
@@ -30,17 +71,11 @@ export async function importFiles(call: Call<Options>): Promise<Outcome> {
     workers: options.worker,
     env,
   };
+  const { live, patches } = options;
+  if (options.convert) return convert(call, { ...request, live, patches });
+  if (live ?? patches)
+    throw new ProblemError(refusal(`--${live ? 'live' : 'patches'} is for a conversion.`, 'Add: --convert'));
   const result = await withPrograms(call, () => importCluster(request));
-  const { path, nodes, notes, toDo } = result;
-  const rows = nodes.map(({ name, role, address, config }) => [name, role, address, config]);
-  return {
-    code: toDo.length > 0 ? EXIT.findings : EXIT.done,
-    json: result,
-    lines: [
-      ...table(['NODE', 'ROLE', 'ADDRESS', 'CONFIG'], rows),
-      ...notes.map((text) => [paint('cyan', 'Note: '), text]),
-      ...toDo.map((text) => [paint('yellow', 'To do: '), text]),
-      `Wrote ${path} with ${count(nodes.length, 'node')} from ${result.from}. ${toDo.length > 0 ? 'After that' : 'Next'}, run: firstboot plan ${shellWord(path)}`,
-    ],
-  };
+  const rows = result.nodes.map(({ name, role, address, config }) => [name, role, address, config]);
+  return outcomeOf(result, table(['NODE', 'ROLE', 'ADDRESS', 'CONFIG'], rows));
 }

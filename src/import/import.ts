@@ -1,18 +1,12 @@
 // Writes a cluster.yaml that points at another tool's rendered configs and secrets. It calls no machine.
-import { basename, dirname } from 'node:path';
 import { errorsInClusterFile } from '../cluster-file/read.js';
-import { factsOf } from '../domain/config/facts.js';
-import { listAt } from '../domain/config/tree.js';
 import { listOf, ProblemError, throwIfAny } from '../domain/problems.js';
-import { clusterNameSchema } from '../domain/spec/fields.js';
 import { createFile, oneLine, refuseExisting } from '../init/new-file.js';
-import { documentsAt, inventoriesIn, isFile, isFolder, readInventory, refusal } from './files.js';
-import type { Inventory, SourceKind, SourceOptions } from './inventory.js';
+import { refusal } from './files.js';
+import type { SourceKind, SourceOptions } from './inventory.js';
 import { type ImportedNode, type Resolved, resolveInventory } from './resolve.js';
-import { readTalhelper } from './talhelper.js';
-import { readTalosctl } from './talosctl.js';
+import { nameOf, readSource } from './source.js';
 import { clusterText, type Draft } from './template.js';
-import { readTopf } from './topf.js';
 
 export interface ImportRequest extends SourceOptions {
   /** A talconfig.yaml, a topf.yaml, or a folder. */
@@ -37,67 +31,6 @@ export interface Imported {
   toDo: string[];
 }
 
-const WHAT_TO_NAME = 'Name a talconfig.yaml, a topf.yaml, or the folder of talosctl gen config.';
-
-function refuseOptions(kind: SourceKind, options: SourceOptions): void {
-  const misplaced: [flag: string, given: unknown, kinds: SourceKind[]][] = [
-    ['--controlplane', options.controlPlanes?.length, ['talosctl']],
-    ['--worker', options.workers?.length, ['talosctl']],
-    ['--env-file', options.envFiles?.length, ['talhelper']],
-    ['--rendered', options.rendered, ['talhelper', 'topf']],
-  ];
-  const absent = options.secrets !== undefined && !isFile(options.secrets);
-  throwIfAny([
-    ...misplaced
-      .filter(([, given, kinds]) => given && !kinds.includes(kind))
-      .map(([flag, , kinds]) =>
-        refusal(`${flag} is for the files of ${kinds.join(' or ')}, and these are ${kind}'s.`, 'Leave it out.'),
-      ),
-    ...(absent ? [refusal('--secrets names no file.', 'Check the path.')] : []),
-  ]);
-}
-
-async function readSource(source: string, options: SourceOptions): Promise<Inventory> {
-  if (isFolder(source)) {
-    const [only, second] = inventoriesIn(source);
-    if (second) throw new ProblemError(refusal(`Both ${only} and ${second} exist.`, 'Name the one that is in use.'));
-    if (only) return readSource(only, options);
-    refuseOptions('talosctl', options);
-    return readTalosctl(source, options);
-  }
-  const documents = /^(talconfig|topf)\./.test(basename(source)) ? '' : await documentsAt(source);
-  if (typeof documents !== 'string' && factsOf(documents).machineCa) {
-    refuseOptions('talosctl', options);
-    return readTalosctl(dirname(source), options);
-  }
-  const file = await readInventory(source);
-  const has = (key: string): boolean =>
-    [file.content, ...listAt(file.content, 'nodes')].some((it) => Object.hasOwn(Object(it), key));
-  const kind =
-    has('clusterEndpoint') || has('host')
-      ? 'topf'
-      : has('ipAddress') || has('hostname') || has('clusterName')
-        ? 'talhelper'
-        : undefined;
-  if (!kind) throw new ProblemError(refusal(`${source} is not a file of talhelper or topf.`, WHAT_TO_NAME));
-  refuseOptions(kind, options);
-  return kind === 'topf' ? readTopf(file, options) : readTalhelper(file, options);
-}
-
-/** Talos takes any text as a cluster's name, where firstboot's goes into ids and store paths. */
-function nameOf(inventory: Inventory, given: string | undefined): string {
-  const plain = inventory.cluster
-    .normalize('NFKD')
-    .replace(/\p{M}/gu, '')
-    .replace(/[^\w.-]+/g, '-')
-    .replace(/^[._-]+|-+$/g, '');
-  const name = clusterNameSchema.safeParse(given ?? plain.slice(0, 63));
-  if (name.success) return name.data;
-  throw new ProblemError(
-    refusal(`The cluster's name ${name.error.issues[0]?.message}.`, 'Give one with: --cluster NAME'),
-  );
-}
-
 /** Each message names its field, without the place in a file that the user has not seen. */
 function objectionsTo(draft: Draft): string[] {
   return errorsInClusterFile(clusterText(draft), draft.path).map((message) =>
@@ -105,11 +38,14 @@ function objectionsTo(draft: Draft): string[] {
   );
 }
 
-/** Adds each optional field that cluster.yaml takes and that is no secret, and notes the others. */
-function withExtras(bare: Draft, { vip, shared }: Resolved, notes: string[]): Draft {
+/**
+ * Adds each optional field that cluster.yaml takes and that is no secret, and notes the others. `vip` and `nameservers`
+ * are not among them: they would add to the user's own patches once firstboot renders a node.
+ */
+function withExtras(bare: Draft, { shared }: Resolved, notes: string[]): Draft {
   const { endpoint, talosVersion, kubernetesVersion, hidden } = bare.inventory;
   let draft = bare;
-  for (const [field, value] of Object.entries({ endpoint, vip, talosVersion, kubernetesVersion, ...shared })) {
+  for (const [field, value] of Object.entries({ endpoint, talosVersion, kubernetesVersion, ...shared })) {
     if (value === undefined) continue;
     const tried: Draft = { ...draft, extras: [...draft.extras, [field, value]] };
     const [objection] = hidden.some((secret) => String(value).includes(secret))
@@ -121,15 +57,21 @@ function withExtras(bare: Draft, { vip, shared }: Resolved, notes: string[]): Dr
   return draft;
 }
 
-function revealed({ inventory: { hidden }, cluster, nodes }: Draft): string[] {
+export function revealed(
+  isHidden: (text: string) => boolean,
+  {
+    cluster,
+    nodes,
+    endpoint,
+  }: { cluster: string; nodes: readonly { name: string; address: string }[]; endpoint?: string | undefined },
+): string[] {
   const shown = {
     'cluster name': [cluster],
     'node names': nodes.map((it) => it.name),
     addresses: nodes.map((it) => it.address),
+    endpoint: endpoint ? [endpoint] : [],
   };
-  const fields = Object.entries(shown).filter(([, values]) =>
-    values.some((value) => hidden.some((secret) => value.includes(secret))),
-  );
+  const fields = Object.entries(shown).filter(([, values]) => values.some(isHidden));
   if (fields.length === 0) return [];
   return [
     `cluster.yaml needs these in clear, and you keep them encrypted: ${fields.map(([name]) => name).join(', ')}. ` +
@@ -141,6 +83,8 @@ export async function importCluster(request: ImportRequest): Promise<Imported> {
   const { path } = request;
   await refuseExisting(path);
   const read = await readSource(request.source, request);
+  if (read.kind === 'talm' && !request.rendered)
+    throw new ProblemError(refusal("talm's node files are no whole configs.", 'Import again with: --convert'));
   const inventory = { ...read, hidden: read.hidden.filter((value) => value !== '') };
   const cluster = nameOf(inventory, request.cluster);
   const resolved = await resolveInventory(inventory, request.addresses ?? []);
@@ -154,7 +98,12 @@ export async function importCluster(request: ImportRequest): Promise<Imported> {
       refusal(`${inventory.source} gives no valid cluster: ${it}`, 'Correct it there, and import again.'),
     ),
   );
-  const notes = [...inventory.notes, ...resolved.notes, ...revealed(bare)];
+  const notes = [
+    ...inventory.notes,
+    ...(inventory.unapplied ?? []),
+    ...resolved.notes,
+    ...revealed((text) => inventory.hidden.some((secret) => text.includes(secret)), bare),
+  ];
   if (request.cluster === undefined && cluster !== inventory.cluster)
     notes.push(`firstboot calls the cluster ${cluster}. Its name in Talos stays as it is.`);
   if (nodes.some((node, index) => node.mac !== resolved.nodes[index]?.mac))
@@ -177,6 +126,11 @@ export async function importCluster(request: ImportRequest): Promise<Imported> {
     nodes: nodes.map(({ name, role, address, config }) => ({ name, role, address, config })),
     secrets: resolved.secrets,
     notes,
-    toDo: [...inventory.toDo, ...resolved.toDo, ...(missing ? [render] : [])],
+    toDo: [
+      ...inventory.toDo,
+      ...(inventory.lacksSecrets ? [inventory.lacksSecrets] : []),
+      ...resolved.toDo,
+      ...(missing ? [render] : []),
+    ],
   };
 }

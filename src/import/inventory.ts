@@ -1,6 +1,7 @@
 import type { Role } from '../domain/spec/fields.js';
+import type { Variables } from './variables.js';
 
-export type SourceKind = 'talhelper' | 'topf' | 'talosctl';
+export type SourceKind = 'talhelper' | 'topf' | 'talm' | 'talosctl';
 
 export interface SourceOptions {
   /** The folder of the rendered configs, in place of the tool's default. */
@@ -33,6 +34,10 @@ export interface ImageFacts {
 
 export interface InventoryNode {
   image?: ImageFacts | undefined;
+  /** Its entry in talhelper's list, which may stand for several machines. */
+  index?: number;
+  /** Its file in a talm project. */
+  nodeFile?: string;
   name: string;
   role: Role;
   /** As the file has it, which may be a DNS name or nothing. */
@@ -56,6 +61,12 @@ export interface Inventory {
   renderCommand?: string | undefined;
   /** Values that the user keeps encrypted. */
   hidden: string[];
+  variables?: Variables;
+  /** talm leaves what it keeps encrypted out of its node files. */
+  omitsSecrets?: boolean;
+  /** These two matter only while the tool goes on rendering. */
+  unapplied?: string[];
+  lacksSecrets?: string | undefined;
   notes: string[];
   toDo: string[];
 }

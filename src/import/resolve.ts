@@ -9,8 +9,8 @@ import { shellWord } from '../domain/shell-word.js';
 import type { Role } from '../domain/spec/fields.js';
 import { oneLine } from '../init/new-file.js';
 import { documentsAt, isFile, refusal } from './files.js';
-import type { Inventory, InventoryNode } from './inventory.js';
-import { type NodeFacts, nodeFactsOf, sharedFacts } from './shared-facts.js';
+import type { ImageFacts, Inventory, InventoryNode } from './inventory.js';
+import { nodeFactsOf, sharedFacts } from './shared-facts.js';
 import { configLinks, macAt, staticAddresses } from './links.js';
 
 export interface ImportedNode {
@@ -19,15 +19,14 @@ export interface ImportedNode {
   address: string;
   config: string;
   mac: string | undefined;
-  facts: NodeFacts;
+  facts: ImageFacts;
   /** Its config gives it the address, so it has another one in maintenance mode. */
   isStatic: boolean;
 }
 
 export interface Resolved {
   nodes: ImportedNode[];
-  vip: string | undefined;
-  shared: NodeFacts;
+  shared: ImageFacts;
   secrets: string | undefined;
   /** The configs that are not rendered yet. */
   missing: string[];
@@ -204,7 +203,6 @@ export async function resolveInventory(inventory: Inventory, addresses: readonly
   const nodes = drafts.map((node) => (uses.get(node.mac) === 1 ? node : { ...node, mac: undefined }));
   const secrets = await checkSecrets(inventory.secrets, [...rendered.values()], found);
   const { notes, toDo } = findingsOf(inventory, nodes, rendered);
-  const vip = vips.length === 1 ? vips[0] : undefined;
   const unidentified = inventory.nodes.filter(
     (node, index) => !nodes[index]?.mac && linksOf(node).some((link) => link.mac ?? link.vague),
   );
@@ -213,11 +211,9 @@ export async function resolveInventory(inventory: Inventory, addresses: readonly
       `The links of ${namesOf(unidentified)} are selected by a pattern, by several MACs or by one that nodes share, so none became identity.mac. Set it, so that only that machine gets the config.`,
     );
   }
-  if (vips.length > 1) notes.push(`The configs have several VIPs, ${listOf(vips)}, so vip was left out.`);
   const { shared, notes: differences } = sharedFacts(nodes.map(({ facts }) => facts));
   return {
     nodes,
-    vip,
     shared,
     secrets,
     missing,

@@ -3,13 +3,9 @@ import { settingsOf } from '../domain/config/config-settings.js';
 import { PLATFORMS } from '../domain/platform.js';
 import type { ImageFacts } from './inventory.js';
 
-export interface NodeFacts extends ImageFacts {
-  nameservers?: string[] | undefined;
-}
-
-/** The rendered config is what runs, so it has the last word on the installer and the resolvers. */
-export function nodeFactsOf(declared: ImageFacts = {}, documents: readonly unknown[] = []): NodeFacts {
-  const { installImage, nameservers } = settingsOf(documents);
+/** The rendered config is what runs, so it has the last word on the installer. */
+export function nodeFactsOf(declared: ImageFacts = {}, documents: readonly unknown[] = []): ImageFacts {
+  const { installImage } = settingsOf(documents);
   const image = installImage[0]?.value.replace(/:v\d+\.\d+\.\d+[\w.-]*$/, '') ?? declared.installImage;
   const [, named, signed] = /\/(?:([a-z-]+)-)?installer(-secureboot)?\/[0-9a-f]{64}/.exec(image ?? '') ?? [];
   const platform = PLATFORMS.find((it) => it.toLowerCase() === (declared.platform ?? named)?.toLowerCase());
@@ -17,12 +13,11 @@ export function nodeFactsOf(declared: ImageFacts = {}, documents: readonly unkno
     platform: platform === 'metal' ? undefined : platform,
     secureBoot: Boolean(signed ?? declared.secureBoot) || undefined,
     installImage: image === 'ghcr.io/siderolabs/installer' ? undefined : image,
-    nameservers: nameservers.length > 0 ? nameservers.map(({ value }) => value) : undefined,
   };
 }
 
-export function sharedFacts(nodes: readonly NodeFacts[]): { shared: NodeFacts; notes: string[] } {
-  const fields = ['platform', 'secureBoot', 'installImage', 'nameservers'] as const;
+export function sharedFacts(nodes: readonly ImageFacts[]): { shared: ImageFacts; notes: string[] } {
+  const fields = ['platform', 'secureBoot', 'installImage'] as const;
   const differing = fields.filter((field) => new Set(nodes.map((it) => JSON.stringify(it[field]))).size > 1);
   // Each node's platform is written at that node.
   const lost = differing.filter((field) => field !== 'platform');

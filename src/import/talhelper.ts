@@ -131,7 +131,7 @@ function nodesOf(fields: Fields, content: unknown, cluster: string, rendered: st
       .map((address) => address.trim())
       .filter(Boolean);
     if (addresses.length <= 1)
-      return [{ name: hostname, role, address: addresses[0], config: join(rendered, name ?? ''), links, image }];
+      return [{ name: hostname, index, role, address: addresses[0], config: join(rendered, name ?? ''), links, image }];
     if (!/^(true|yes|y|on)$/i.test(textAt(node, 'ignoreHostname') ?? '')) {
       fields.toDo.push(
         `${oneLine(hostname)} lists ${addresses.length} addresses, so they are ${addresses.length} nodes ` +
@@ -140,6 +140,7 @@ function nodesOf(fields: Fields, content: unknown, cluster: string, rendered: st
     }
     return addresses.map((address, count) => ({
       name: `${hostname}-${count + 1}`,
+      index,
       role,
       address,
       config: join(rendered, name ?? ''),
@@ -198,6 +199,7 @@ export async function readTalhelper(
     talosconfig: [join(rendered, 'talosconfig')].find(isFile),
     renderCommand: renderCommand(path, options),
     hidden: [...hidden, ...variables.revealed],
+    variables,
     notes: [
       ...fields.notes,
       ...unknownKeys('talhelper', [
@@ -211,6 +213,7 @@ export async function readTalhelper(
         ]),
       ]),
     ],
-    toDo: [...fields.toDo, ...(secrets ? [] : [lacking])],
+    toDo: fields.toDo,
+    lacksSecrets: secrets ? undefined : lacking,
   };
 }

@@ -185,20 +185,20 @@ export async function readTalosctl(folder: string, options: SourceOptions): Prom
     secrets: options.secrets ?? bundles.find((bundle) => bundle.clusterId === first.facts.clusterId)?.path,
     talosconfig,
     hidden: [],
-    notes: [
-      ...(unused.length > 0
+    notes:
+      unused.length > 0
         ? [
             `No node uses ${listOf(unused)}. ` +
               'Name its machines with --controlplane or --worker, or add them to the file.',
           ]
-        : []),
-      ...(patches.length > 0
+        : [],
+    unapplied:
+      patches.length > 0
         ? [
             `Configs are used as they are, so ${listOf(patches.map((name) => oneLine(name)))} is not applied. ` +
               'To apply a patch: talosctl machineconfig patch',
           ]
-        : []),
-    ],
+        : [],
     toDo,
   };
 }

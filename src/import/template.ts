@@ -8,14 +8,13 @@ export interface Draft {
   inventory: Inventory;
   cluster: string;
   /** They matter only to a node that is added later without a config. */
-  extras: [field: string, value: string | boolean | string[]][];
+  extras: [field: string, value: string | boolean][];
   secrets: string | undefined;
   nodes: ImportedNode[];
   remarks: string[];
 }
 
-function valueText(value: string | boolean | string[]): string {
-  if (Array.isArray(value)) return `[${value.map(scalar).join(', ')}]`;
+function valueText(value: string | boolean): string {
   return typeof value === 'string' ? scalar(value) : String(value);
 }
 

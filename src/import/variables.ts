@@ -1,9 +1,28 @@
 // talhelper's variables: its env files, and the forms of ${NAME} that it substitutes.
 import { decryptSops, isSopsEncrypted } from '../adapters/sops.js';
+import { parseSecretYaml } from '../adapters/yaml.js';
 import { type Problem, ProblemError } from '../domain/problems.js';
 import { rawText } from './files.js';
 
-type Variable = { value: string; encrypted: boolean } | { locked: Problem };
+interface VariableFile {
+  path: string;
+  stored: string;
+  isEncrypted: boolean;
+  /** What it holds when it is read as YAML. */
+  yaml: unknown;
+}
+
+export interface Variable {
+  value: string;
+  encrypted: boolean;
+  /** One of the environment has none. */
+  file?: VariableFile;
+}
+
+type Known = Variable | { locked: Problem };
+
+/** Gives the text for one reference to a variable. */
+type Writer = (spelling: string, name: string, variable: Variable | UnsetVariable) => string;
 
 export class UnsetVariable extends Error {
   constructor(
@@ -23,7 +42,8 @@ const ASSIGNMENT = /^[ \t]*(?:export +)?([A-Za-z_][\w.]*)[ \t]*[:=][ \t]*(?:"((?
 export class Variables {
   /** The values from encrypted files that have been substituted. */
   readonly revealed = new Set<string>();
-  readonly #known = new Map<string, Variable>();
+  readonly files: VariableFile[] = [];
+  readonly #known = new Map<string, Known>();
 
   constructor(env: Readonly<Record<string, string | undefined>>) {
     for (const [name, value] of Object.entries(env))
@@ -42,7 +62,10 @@ export class Variables {
       if (!(error instanceof ProblemError)) throw error;
       [locked] = error.problems;
     }
-    const own = new Map<string, Variable>();
+    const yaml = parseSecretYaml(text);
+    const file = { path, stored, isEncrypted: isSopsEncrypted(stored), yaml: yaml.parsed ? yaml.documents[0] : {} };
+    this.files.push(file);
+    const own = new Map<string, Known>();
     for (const [, name = '', double, single, bare] of text.matchAll(ASSIGNMENT)) {
       let encrypted = sealed.has(name);
       let blocked = encrypted ? locked : undefined;
@@ -55,27 +78,31 @@ export class Variables {
           else encrypted ||= found.encrypted;
           return 'value' in found ? found.value : '';
         });
-      own.set(name, blocked ? { locked: blocked } : { value, encrypted });
+      own.set(name, blocked ? { locked: blocked } : { value, encrypted, file });
     }
     for (const [name, variable] of own) this.#known.set(name, variable);
   }
 
-  /** Throws UnsetVariable. As in talhelper, an empty value is no value. */
-  substitute(text: string): string {
+  /** Without a writer, it throws UnsetVariable. As in talhelper, an empty value is no value. */
+  substitute(text: string, write: Writer = this.#writeValue): string {
     return text.replace(
       REFERENCE,
-      (_, bare?: string, braced?: string, colon?: string, operator?: string, other = '') => {
+      (spelling, bare?: string, braced?: string, colon?: string, operator?: string, other = '') => {
         const name = bare ?? braced;
         if (name === undefined) return '$';
         const variable = this.#known.get(name);
-        if (variable && 'locked' in variable) throw new UnsetVariable(name, variable.locked);
+        if (variable && 'locked' in variable) return write(spelling, name, new UnsetVariable(name, variable.locked));
         const set = colon ? Boolean(variable?.value) : variable !== undefined;
-        if (operator === '+') return set ? this.substitute(String(other)) : '';
-        if (operator && !set) return this.substitute(String(other));
-        if (!variable?.value) throw new UnsetVariable(name);
-        if (variable.encrypted) this.revealed.add(variable.value);
-        return variable.value;
+        if (operator === '+') return set ? this.substitute(String(other), write) : '';
+        if (operator && !set) return this.substitute(String(other), write);
+        return write(spelling, name, variable?.value ? variable : new UnsetVariable(name));
       },
     );
   }
+
+  readonly #writeValue: Writer = (_spelling, _name, variable) => {
+    if (variable instanceof UnsetVariable) throw variable;
+    if (variable.encrypted) this.revealed.add(variable.value);
+    return variable.value;
+  };
 }

@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { cpSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, jest, test } from '@jest/globals';
+import { parse } from 'yaml';
 import { type Simulator, startSimulator } from '../../src/simulator/simulator.js';
 import { freshRange } from '../support/addresses.js';
 import { clis } from '../support/cli.js';
@@ -139,32 +140,48 @@ describe('coming from another tool', () => {
   test.each([
     ['migrate.md#From talhelper', 'clusterconfig/orchard-', 'talsecret.yaml'],
     ['migrate.md#From topf', 'output/', 'secrets.yaml'],
+    ['migrate.md#From talm', 'nodes/', 'secrets.yaml'],
     ['migrate.md#From talosctl or Terraform', '_out/', '_out/secrets.yaml'],
-  ])('%s adopts a running cluster, and changes no node', async (section, rendered, secrets) => {
+  ])('%s converts a running cluster', async (section, rendered, secrets) => {
     const { at, newReader, simulate } = newPlace('orchard');
     const reader = newReader();
     const configs = clusterConfigs({ endpoint: at(11), name: 'orchard' });
     const machines = [
-      { name: 'apple', address: at(11), config: configs.config({ role: 'controlplane', hostname: 'apple' }) },
-      { name: 'plum', address: at(21), config: configs.config({ role: 'worker', hostname: 'plum' }) },
+      { name: 'cp1', address: at(11), config: configs.config({ role: 'controlplane', hostname: 'cp1' }) },
+      { name: 'w1', address: at(21), config: configs.config({ role: 'worker', hostname: 'w1' }) },
     ];
-    for (const { name, config } of machines) reader.cli.write(`${rendered}${name}.yaml`, config);
+    const isTalm = section.endsWith('talm');
+    // A node file of talm need hold no more than this, since the guide compares with the nodes.
+    const modeline = (name: string, address: string): string =>
+      `# talm: nodes=["${address}"], templates=["templates/${name === 'w1' ? 'worker' : 'controlplane'}.yaml"]\n`;
+    for (const { name, address, config } of machines)
+      reader.cli.write(`${rendered}${name}.yaml`, isTalm ? modeline(name, address) : config);
     reader.cli.write(secrets, configs.secrets);
-    const top = `clusterName: orchard\nkubernetesVersion: 1.34.3\ntalosVersion: v1.12.6\n`;
-    const talhelperNodes = `[{ hostname: apple, ipAddress: ${at(11)}, controlPlane: true }, { hostname: plum, ipAddress: ${at(21)} }]`;
-    const topfNodes = `[{ host: apple, ip: ${at(11)}, role: control-plane }, { host: plum, ip: ${at(21)}, role: worker }]`;
-    reader.cli.write('talconfig.yaml', `${top}endpoint: ${configs.endpoint}\nnodes: ${talhelperNodes}\n`);
-    reader.cli.write('topf.yaml', `${top}clusterEndpoint: ${configs.endpoint}\nnodes: ${topfNodes}\n`);
+    const talhelperNodes = `[{ hostname: cp1, ipAddress: ${at(11)}, controlPlane: true }, { hostname: w1, ipAddress: ${at(21)} }]`;
+    const topfNodes = `[{ host: cp1, ip: ${at(11)}, role: control-plane }, { host: w1, ip: ${at(21)}, role: worker }]`;
+    const sources = isTalm
+      ? { 'Chart.yaml': 'name: orchard\n', 'values.yaml': '{}\n' }
+      : {
+          'talconfig.yaml': `clusterName: orchard\nnodes: ${talhelperNodes}\n`,
+          'topf.yaml': `clusterName: orchard\nnodes: ${topfNodes}\n`,
+        };
+    for (const [name, text] of Object.entries(sources)) reader.cli.write(name, text);
     const sim = await simulate({
       running: true,
       machines: machines.map(({ address, config }) => ({ address, config })),
     });
     sim.journal.clear();
 
-    await reader.follow(section);
+    expect(await reader.follow(section)).toMatch(/cp1 .* none\nw1 .* none\n/);
+    expect(sim.journal.changing).toEqual([]);
+    if (!isTalm) return;
     await reader.run('firstboot serve &');
     expect(await reader.follow('migrate.md#Adopt the cluster')).toContain('orchard is healthy: 2 nodes');
-    expect(sim.journal.changing).toEqual([]);
+    expect(sim.journal.changing).toMatchObject([{ mode: 'no-reboot' }, { mode: 'no-reboot' }]);
+    await reader.run('rm -r Chart.yaml values.yaml nodes');
+    expect(await reader.follow('migrate.md#Remove the old tool')).toMatch(/nothing to do|no changes/i);
+    await reader.follow('migrate.md#Leave firstboot');
+    expect(parse(reader.cli.read('keys.yaml'))).toEqual(parse(configs.secrets));
     await reader.stop();
   });
 });

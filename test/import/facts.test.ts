@@ -34,7 +34,7 @@ test.each([
   expect(notes).toContainEqual(expect.stringMatching(/links of apple .* none became identity.mac/));
 });
 
-test('the platform, SecureBoot, installer and resolvers are kept, and a cloud needs no disk', async () => {
+test('the platform, SecureBoot and installer are kept, the resolvers stay in the config, and a cloud needs no disk', async () => {
   const patch = { machine: { install: null, network: { nameservers: ['192.0.2.53'] } } };
   const { content, toDo } = await imported([], `platform: aws\nsecureboot: true\nschematicId: ${ID}\n`, patch);
   expect(toDo).toEqual([]);
@@ -42,8 +42,8 @@ test('the platform, SecureBoot, installer and resolvers are kept, and a cloud ne
     platform: 'aws',
     secureBoot: true,
     installImage: `factory.talos.dev/aws-installer-secureboot/${ID}`,
-    nameservers: ['192.0.2.53'],
   });
+  expect(content.nameservers).toBeUndefined();
 });
 
 test("a node's own platform stays with it, and what differs between nodes is said", async () => {

@@ -18,8 +18,10 @@ export const link = (address: string, more: object = {}) => ({
 export const worker = configs.config({ role: 'worker' });
 
 export const ageKey = execFileSync('age-keygen', { encoding: 'utf8', stdio: 'pipe', env: process.env });
-export const encrypt = (path: string): unknown =>
-  execFileSync('sops', ['-e', '-i', '--age', /age1\w+/.exec(ageKey)![0], path], { env: process.env });
+export const encrypt = (path: string, keys = '.*'): unknown =>
+  execFileSync('sops', ['-e', '-i', '--encrypted-regex', keys, '--age', /age1\w+/.exec(ageKey)![0], path], {
+    env: process.env,
+  });
 afterEach(() => {
   delete process.env['SOPS_AGE_KEY'];
 });

@@ -46,8 +46,8 @@ describe('talhelper', () => {
     expect(await project.content()).toMatchObject({
       secrets: 'talos/talsecret.sops.yaml',
       talosconfig: 'talos/clusterconfig/talosconfig',
-      vip: '192.0.2.10',
     });
+    expect((await project.content()).vip).toBeUndefined();
 
     const { spec, secrets } = await project.prepared();
     const [apple, pear, plum] = Object.values(rendered).map(digestOf);

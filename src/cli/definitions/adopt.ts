@@ -24,13 +24,16 @@ export const ADOPT_COMMANDS: readonly CommandDefinition[] = [
   },
   {
     name: 'import',
-    summary: 'Write a cluster.yaml from the files of talhelper, topf or talosctl',
+    summary: 'Write a cluster.yaml from the files of talhelper, topf, talm or talosctl',
     description:
-      "The file points at that tool's rendered configs and secrets, and the tool stays in charge of rendering. " +
-      'It exits with 2 if something is left to do before the file can be used.',
+      "With --convert, firstboot renders the configs, and each is compared with that tool's. Without it, the file " +
+      "points at that tool's configs. It exits with 2 if a config differs, or something is left to do.",
     arguments: [['[source]', 'a talconfig.yaml, a topf.yaml, or a folder (default: this folder)']],
     options: [
       NEW_FILE,
+      ['--convert', 'translate the variables, schematics and patches, so that the tool can go'],
+      ['--live', 'with --convert: compare with the configs that the nodes run'],
+      ['--patches <folders...>', "with --convert: talosctl's patches (default: patches, in and beside its folder)"],
       ['--cluster <name>', "firstboot's name for the cluster (default: the one in the source)"],
       ['--rendered <folder>', 'where the rendered configs are (default: clusterconfig for talhelper, output for topf)'],
       ['--secrets <file>', 'the secrets bundle (default: where the tool looks)'],
@@ -40,7 +43,7 @@ export const ADOPT_COMMANDS: readonly CommandDefinition[] = [
       ['--worker <ip...>', 'for talosctl gen config: the workers, each IP or NAME=IP'],
     ],
     examples: [
-      'firstboot import talos/talconfig.yaml',
+      'firstboot import talos/talconfig.yaml --convert',
       'firstboot import _out --controlplane 192.0.2.11 --worker 192.0.2.21 192.0.2.22',
     ],
     load: async () => (await import('../import.js')).importFiles,
