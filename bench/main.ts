@@ -32,6 +32,8 @@ const EVERY_CASE = [
   'clusters:1000',
   'clusters-vault:1000',
   'prepare:100',
+  'values:100',
+  'values:1000',
   'plan:100',
   'help',
   'patch:2000',

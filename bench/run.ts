@@ -8,6 +8,7 @@ import { patch, rules } from './patch.js';
 import { baseline, topf } from './peers.js';
 import { destroy, replace } from './removal.js';
 import { roll } from './roll.js';
+import { values } from './values.js';
 import { type Figures, Stack } from './stack.js';
 import { upgrade, upgradeHistory } from './upgrade.js';
 
@@ -22,6 +23,7 @@ const CASES: Record<string, (stack: Stack, size: number) => Promise<Figures>> = 
   clusters,
   'clusters-vault': clustersInVault,
   prepare,
+  values,
   plan,
   help,
   roll,

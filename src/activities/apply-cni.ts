@@ -4,6 +4,7 @@ import { type ManifestObject, parseManifest } from '../adapters/kubernetes/manif
 import { readClusterUid } from '../adapters/kubernetes/reads.js';
 import { IMMUTABLE } from '../adapters/kubernetes/refusal.js';
 import { cniRecord } from '../adapters/store/catalog.js';
+import { MASK } from '../domain/diff/decrypted.js';
 import { listOf, type Problem, ProblemError, throwIfAny } from '../domain/problems.js';
 import type { Spec } from '../domain/spec/schema.js';
 import { withKubernetes } from './cluster.js';
@@ -26,6 +27,8 @@ interface Progress {
   objects: ManifestObject[];
   remaining: ManifestObject[];
   shared: Unapplied[];
+  /** Whether a secret is part of an object's name, or of a key in it. */
+  secretNames: boolean;
   uid?: string;
   firstRejectedAt?: number;
 }
@@ -48,17 +51,30 @@ function invalid(message: string, next = 'Correct the manifest and pin it (first
   return { type: 'InvalidConfig', message, next: `${next} Then start again.` };
 }
 
-function rejection({ object, reason }: Unapplied, progress: Progress): Problem {
+const OWN_KEYS =
+  /\[[^\]]+\]|(?<=\b(data|stringData|binaryData|labels|annotations|matchLabels|nodeSelector|selector)\.|webhook )\S+/g;
+
+/** An object whose name is masked is known by its place in the manifest. */
+function worded({ object, reason }: Unapplied, { objects, secretNames }: Progress): { name: string; reason: string } {
+  if (!secretNames) return { name: describeObject(object), reason };
+  return {
+    name: `${object.kind} ${MASK}, object ${objects.indexOf(object) + 1}`,
+    reason: reason.replace(OWN_KEYS, MASK),
+  };
+}
+
+function rejection(unapplied: Unapplied, progress: Progress): Problem {
+  const { name, reason } = worded(unapplied, progress);
   const replace = 'Delete that object with kubectl, so that it is created anew, or keep its old value in the manifest.';
   return invalid(
-    `Kubernetes rejected ${describeObject(object)} of the CNI manifest: ${reason}. ${tally(progress)}`,
+    `Kubernetes rejected ${name} of the CNI manifest: ${reason}. ${tally(progress)}`,
     reason.includes(IMMUTABLE) ? replace : undefined,
   );
 }
 
-async function readObjects(context: ActivityContext, spec: CniAccess): Promise<Progress> {
+async function readObjects(context: ActivityContext, spec: CniAccess, secretNames: boolean): Promise<Progress> {
   const objects = parseManifest((await readPinnedManifest(context, spec)) ?? '');
-  if (typeof objects !== 'string') return { objects, remaining: objects, shared: [] };
+  if (typeof objects !== 'string') return { objects, remaining: objects, shared: [], secretNames };
   throw new ProblemError(
     invalid(`The CNI manifest at ${pathText(spec, spec.cni.manifestKey ?? '')} ${objects}. None of it was applied.`),
   );
@@ -99,10 +115,11 @@ export async function isCniOnRecord({ store }: ActivityContext, spec: Spec): Pro
   return last?.state === 'applied' && (spec.cni.install === 'once' || last.digest === spec.cni.manifestDigest);
 }
 
-function cniOutcome({ shared }: Progress): CniOutcome {
+function cniOutcome(progress: Progress): CniOutcome {
+  const shared = progress.shared.map((it) => worded(it, progress));
   if (shared.length === 0) return 'applied';
   const fields = listOf(
-    shared.map(({ object, reason }) => `${describeObject(object)}: ${reason}`),
+    shared.map(({ name, reason }) => `${name}: ${reason}`),
     5,
   );
   const next = 'Change them with that tool. To leave the whole CNI to it, set cni.install to once.';
@@ -147,7 +164,9 @@ async function look(
     if (!custom || context.now() - progress.firstRejectedAt >= SCHEMA_LAG_MS)
       throwIfAny(pass.rejected.map((it) => rejection(it, progress)));
   }
-  const held = [...pass.rejected, ...pass.waiting].map(({ object, reason }) => `${describeObject(object)} (${reason})`);
+  const held = [...pass.rejected, ...pass.waiting]
+    .map((it) => worded(it, progress))
+    .map(({ name, reason }) => `${name} (${reason})`);
   if (held.length > 0) return waiting(`Kubernetes to take ${listOf(held, 3)}`, progress);
   if (await stored.write({ ...record, state: 'applied' }, begun.version)) return { done: cniOutcome(progress) };
   return waiting(`${stored.name}, which someone else keeps writing`, progress);
@@ -157,10 +176,10 @@ async function look(
  * Applies the pinned CNI manifest if the pin is new or the CNI is gone, so that a later run undoes nobody's changes.
  * The record of that holds the UID of kube-system, which a rebuilt cluster does not inherit.
  */
-export function applyCni(context: ActivityContext, spec: CniAccess): Promise<CniOutcome> {
+export function applyCni(context: ActivityContext, spec: CniAccess, secretNames: boolean): Promise<CniOutcome> {
   let progress: Progress | undefined;
   return poll(context, { budget: spec.timeouts.cni }, async () => {
-    const current = (progress ??= await readObjects(context, spec));
+    const current = (progress ??= await readObjects(context, spec, secretNames));
     return withKubernetes(context, spec, (api) => look(context, spec, api, current));
   });
 }

@@ -1,7 +1,7 @@
 // What a running node's config and software are beside its pin. It sends no apply: even a dry run cancels a pending rollback.
 import { digestOf } from '../adapters/digest.js';
 import { diffConfigs, differencesOf, MOST_PATHS, summarize } from '../domain/config/diff.js';
-import { documentNameMask, type Sides } from '../domain/diff/decrypted.js';
+import { documentNameMask, MASK, problemMask, type Sides, touches } from '../domain/diff/decrypted.js';
 import type { Comparison } from '../domain/machine.js';
 import type { PeerChanges, PeerRef } from '../domain/mesh/peers.js';
 import { stepNode } from '../domain/plan/steps.js';
@@ -21,11 +21,17 @@ const NAMING_PATHS = /^(HostnameConfig|machine\.network(\.hostname|$)|machine\.k
 /** Paths and peers over all nodes, which keeps the plan of a thousand well below Temporal's limit on a payload. */
 const MOST_ENTRIES = 2000;
 
-function shownPeers({ add, remove, update }: PeerChanges, { nodes }: Spec, most: number): Pick<NodeChange, 'peers'> {
+function shownPeers(
+  { add, remove, update }: PeerChanges,
+  { spec, sides }: Comparing,
+  most: number,
+): Pick<NodeChange, 'peers'> {
+  const secret = [sides.live, sides.pinned].some((fields) => touches(fields, ['WireguardConfig', 'peers']));
   const shown = <Peer extends PeerRef>(peers: Peer[]): Peer[] =>
-    peers
-      .slice(0, most)
-      .map((peer) => ({ ...peer, name: nodes.find((it) => it.mesh?.publicKey === peer.publicKey)?.name }));
+    peers.slice(0, most).map((peer) => {
+      const name = spec.nodes.find((it) => it.mesh?.publicKey === peer.publicKey)?.name;
+      return secret && name === undefined ? { ...peer, publicKey: MASK, address: undefined, name } : { ...peer, name };
+    });
   const lists = [add, remove, update];
   if (lists.every(({ length }) => length === 0)) return {};
   const more = lists.reduce((sum, { length }) => sum + Math.max(0, length - most), 0);
@@ -130,13 +136,13 @@ function changeOf(comparing: Comparing, { first, pinned }: NodeSoftware): Pick<C
       judged.differences.map((it) => ({ ...it, path: mask(it.path) })),
       Math.max(5, most),
     ),
-    ...shownPeers(judged.peers, spec, Math.ceil(most / 2)),
+    ...shownPeers(judged.peers, comparing, Math.ceil(most / 2)),
     effect: judged.effect === 'stage' && state.saved === node.configDigest ? 'staged' : judged.effect,
     reboot: judged.effect === 'reboot' || before === 'reboot',
     rekey: judged.rekey,
     ...(judged.differences.some(({ path }) => NAMING_PATHS.test(path)) && { renames: true }),
   };
-  return { change, problems: judged.problems.map((it) => ({ ...it, message: mask(it.message) })) };
+  return { change, problems: judged.problems.map(problemMask(configs.live, configs.pinned, sides)) };
 }
 
 /** How a node gets from one config to another, in the plan and again before the call. */

@@ -15,6 +15,7 @@ import { pruneBackups } from './backup/prune.js';
 import { takeBackup, takeLastResort, type Taken } from './backup/take.js';
 import { adoptRebuilt, bootstrapOnce, retire } from './bootstrap.js';
 import { type Cluster, type PlannedCluster, withNewBudget } from './cluster.js';
+import { readDecrypted } from './diff/decrypted.js';
 import { diffNodes } from './diff/diff-nodes.js';
 import { findSpec } from './find-spec.js';
 import { awaitEtcd, awaitKubernetes, checkHealth } from './gates.js';
@@ -117,7 +118,9 @@ const clusterActivities = {
   checkHealth: forStep(['gates'], (cluster, _, { undeclared }: { undeclared: Member[] }) =>
     checkHealth(cluster, undeclared),
   ),
-  applyCni: forStep(['cni'], (cluster) => applyCni(cluster, cluster.spec)),
+  applyCni: forStep(['cni'], async (cluster) =>
+    applyCni(cluster, cluster.spec, (await readDecrypted(cluster.store, cluster.spec)).cniNames),
+  ),
   setLabels: forStep(['labels'], setLabels),
   deleteStaleNode: forStep(['deleteNode'], deleteStaleNode),
   pullImages: forStep(['pull'], async (cluster, step, input: StepRef) => {

@@ -13,7 +13,7 @@ import { cnisOf, IF_MIGRATING, TWO_CNIS } from '../domain/config/cnis.js';
 import { factsOf } from '../domain/config/facts.js';
 import { settingsOf as configSettingsOf } from '../domain/config/config-settings.js';
 import { manifestFactsOf } from '../domain/config/manifest.js';
-import { listAt, textAt } from '../domain/config/tree.js';
+import { isMap, listAt, textAt } from '../domain/config/tree.js';
 import { decryptedValues, MASK, maskOf } from '../domain/diff/decrypted.js';
 import { listOf, type Problem, ProblemError } from '../domain/problems.js';
 import type { Spec } from '../domain/spec/schema.js';
@@ -27,6 +27,7 @@ import type { PatchReader } from './patch-reader.js';
 import { configPinnedBy, type Past, specsOf } from './past.js';
 
 const TALOS_DEFAULT = 'kube-system/kube-flannel';
+const USUAL_NAME = /^(kube-(system|flannel(-ds)?|router)|cilium|calico-(node|system)|canal|antrea-agent)$/;
 const MAX_MANIFEST_BYTES = 16 * MIB;
 const MOST_EARLIER_INPUTS = 1000;
 
@@ -186,11 +187,17 @@ function quotes(name: string, decrypted: readonly string[]): boolean {
   return decrypted.some((value) => value.length > 2 && name.includes(value));
 }
 
+function keysIn(value: unknown): string[] {
+  if (Array.isArray(value)) return value.flatMap(keysIn);
+  return Object.entries(isMap(value) ? value : {}).flatMap(([key, inner]) => [key, ...keysIn(inner)]);
+}
+
+/** Whether a secret is in the name of an object, or in a key that an error of Kubernetes may name. */
 export function hasSecretNames({ manifest }: CniPlan, { decrypted }: CniInputs): boolean {
   const objects = manifest === undefined || decrypted.length === 0 ? [] : parseManifest(manifest);
-  return (
-    typeof objects !== 'string' && objects.some(({ name, namespace }) => quotes(`${namespace}/${name}`, decrypted))
-  );
+  if (typeof objects === 'string') return false;
+  const keys = new Set(objects.flatMap(({ kind, body }) => (kind === 'CustomResourceDefinition' ? [] : keysIn(body))));
+  return [...objects.map(({ name, namespace }) => `${namespace}/${name}`), ...keys].some((it) => quotes(it, decrypted));
 }
 
 function daemonSetOf(
@@ -213,6 +220,13 @@ function daemonSetOf(
     context.warnings.add(`The first boot waits for ${daemonSet}, but the CNI manifest has ${names}.`);
   if (daemonSet !== undefined) return daemonSet;
   if (found.length > 1) throw refusal(context, 'daemonSet', `is required, to pick one of: ${names}`, 'InvalidSpec');
+  const secret = found[0]?.split('/').some((part) => !USUAL_NAME.test(part) && quotes(part, decrypted));
+  if (secret)
+    throw refusal(
+      context,
+      'daemonSet',
+      "is required, since a secret is part of the DaemonSet's name, and the lock file shows that",
+    );
   if (found.length === 0)
     context.warnings.add('The CNI manifest has no DaemonSet. If an operator makes one, name it in cni.daemonSet.');
   return found[0];

@@ -25,6 +25,7 @@ import { readKey, STORE_CALLS_AT_ONCE, textIn } from './keys.js';
 import { isGatewayOffLink } from './patches.js';
 import { diskExpression } from './patches/install.js';
 import { hasKind } from './patches/node.js';
+import { SECRET_IN_PLAN } from './public-fields.js';
 import { correctFile, type NodeConfig } from './render.js';
 
 function installOf(content: ClusterContent, node: FileNode, documents: readonly unknown[]): InstallTarget {
@@ -115,7 +116,13 @@ async function unchanged(
 }
 
 function warnOfUnknownRules({ file, warnings }: Context): void {
-  const names = [...RULES.map(({ name }) => name), ...Object.values(UPGRADE_RULES), UNMANAGED_PODS, NEW_CNI_KEYS];
+  const names = [
+    ...RULES.map(({ name }) => name),
+    ...Object.values(UPGRADE_RULES),
+    UNMANAGED_PODS,
+    NEW_CNI_KEYS,
+    SECRET_IN_PLAN,
+  ];
   for (const name of file.content.acknowledge ?? []) {
     if (!names.includes(name))
       warnings.add(`acknowledge lists ${name}, which is no rule. Did you mean ${closest(name, names)}?`);

@@ -26,6 +26,7 @@ import { planMesh } from './mesh.js';
 import { readNodeInputs } from './node-inputs.js';
 import { PatchReader } from './patch-reader.js';
 import { readPast } from './past.js';
+import { secretsInPublicFields } from './public-fields.js';
 import { type NodeConfig, renderConfigs, type RenderSources } from './render.js';
 import { planTalosconfig } from './talosconfig.js';
 
@@ -127,6 +128,7 @@ export async function renderChecked(
 ): Promise<{ configs: NodeConfig[]; cni: CniPlan }> {
   const { bundle, past } = sources;
   const { lock } = past;
+  throwIfAny(secretsInPublicFields(context.file, inputs.nodes));
   const { configs, problems } = await renderConfigs(context, inputs.nodes, sources);
   if (problems.length > 0) throwIfAny([...(await checkRules(context, configs, { bundle, lock })), ...problems]);
   const controlPlane = configs.find((config) => config.inputs.node.role === 'controlplane');

@@ -49,13 +49,17 @@ export function withoutFilled(tree: Tree): unknown {
   return Object.fromEntries([...tree.entries].map(([key, { value }]) => [key, withoutFilled(value)]));
 }
 
-/** The texts that expressions gave, alone or within a list or a map. */
-export function filledTexts(document: Tree): string[] {
-  const below = (tree: Tree, filled: boolean): string[] => {
-    if (tree.kind === 'scalar') return (filled || tree.filled) && typeof tree.value === 'string' ? [tree.text] : [];
-    return childrenOf(tree).flatMap((child) => below(child, filled || tree.filled === true));
-  };
-  return below(document, false);
+/** With `change` applied to each text that an expression gave, alone or within a list or a map. */
+export function withFilledTexts(tree: Tree, change: (text: string) => string, within = false): Tree {
+  const filled = within || tree.filled === true;
+  if (tree.kind === 'map') return withValues(tree, (value) => withFilledTexts(value, change, filled));
+  if (tree.kind === 'list')
+    return listTree(
+      tree.items.map((item) => withFilledTexts(item, change, filled)),
+      tree.at,
+    );
+  const text = filled && typeof tree.value === 'string' ? change(tree.text) : tree.text;
+  return text === tree.text ? tree : scalarTree(text, tree.at);
 }
 
 /**

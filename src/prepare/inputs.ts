@@ -5,6 +5,7 @@ import { QUOTE_EXPRESSION } from '../cluster-file/parse-tree.js';
 import type { ClusterFile } from '../cluster-file/read.js';
 import type { FileNode } from '../cluster-file/schema.js';
 import { pathFrom, readText, shownPath } from '../cluster-file/text.js';
+import type { Tree } from '../cluster-file/tree.js';
 import type { FieldPath } from '../domain/diff/decrypted.js';
 import { type Problem, ProblemError } from '../domain/problems.js';
 import { MAX_CONFIG_BYTES } from '../domain/spec/schema.js';
@@ -28,8 +29,8 @@ export interface Input {
   unread?: 'values' | 'opaque' | undefined;
   /** Its documents without what expressions gave, which is a value whatever it looks like. */
   written?: unknown[] | undefined;
-  /** The texts that its expressions gave. */
-  values?: string[] | undefined;
+  /** Its documents, where it had expressions or a `when`. */
+  filled?: Tree[] | undefined;
 }
 
 export function decryptedIn(nodes: readonly NodeInputs[]): FieldPath[] {

@@ -13,7 +13,7 @@ import { listOf, type Problem, throwIfAny } from '../domain/problems.js';
 import { fieldName } from '../domain/spec/parse.js';
 import type { Context } from './context.js';
 import { distinct } from './decrypted.js';
-import { filledTexts, manifestsAsWritten, secretFields, textOfDocuments, withoutFilled } from './filled-patch.js';
+import { manifestsAsWritten, secretFields, textOfDocuments, withoutFilled } from './filled-patch.js';
 import { type Field, type Input, type InputReader, parsed } from './inputs.js';
 
 const PATCH_FILE = /^[^.].*\.(ya?ml|json|patch)$/i;
@@ -193,7 +193,7 @@ export class PatchReader {
         decrypted,
         unread,
         written: documents.map(withoutFilled),
-        values: documents.flatMap(filledTexts),
+        filled: documents,
       });
     }
     return [results.get(key) ?? []].flat();

@@ -23,7 +23,7 @@ import { contractOf, type Patch, patchesOf, writtenFor } from './patches.js';
 import type { Rendering } from './patches/node.js';
 import { adviseOnRendering, holdToTalosRange } from './rendering-advice.js';
 import { chooseRenderings, type Earlier, earlierOf, keptIfSame, marked } from './rendering.js';
-import { SharedRendering } from './shared-rendering.js';
+import { SharedRendering, varyingTexts } from './shared-rendering.js';
 
 export interface NodeConfig {
   inputs: NodeInputs;
@@ -94,13 +94,18 @@ class Renderer {
   readonly #badPatches = new Set<Patch>();
   readonly #validations = new Map<string, Promise<Validation>>();
   readonly #shared: SharedRendering;
+  readonly #varies: ReturnType<typeof varyingTexts>;
 
   constructor(
     private readonly context: Context,
     private readonly bundle: Bundle,
     private readonly mesh: MeshKeys | undefined,
     private readonly passed: Passed | undefined,
+    nodes: readonly NodeInputs[],
   ) {
+    this.#varies = varyingTexts(
+      nodes.flatMap((it) => (it.given ? [] : { role: it.node.role, patches: [...it.sharedPatches, ...it.ownPatches] })),
+    );
     this.#shared = new SharedRendering(context.generator);
   }
 
@@ -189,7 +194,8 @@ class Renderer {
       {
         hostname: node.name,
         addresses: [node.address.address, ...(meshAddress ? [meshAddress] : [])],
-        written: [...sharedPatches, ...ownPatches].map(({ text }) => text),
+        written: [...sharedPatches, ...ownPatches],
+        varies: this.#varies(node.role),
       },
     );
   }
@@ -240,7 +246,7 @@ export async function renderConfigs(
   nodes: readonly NodeInputs[],
   { bundle, mesh, past, passed }: RenderSources,
 ): Promise<{ configs: NodeConfig[]; problems: Problem[] }> {
-  const renderer = new Renderer(context, bundle, mesh, passed);
+  const renderer = new Renderer(context, bundle, mesh, passed, nodes);
   const earlier = await findEarlierConfigs(context, nodes, past, (inputs, rendering) =>
     renderer.trial(inputs, rendering),
   );

@@ -20,7 +20,7 @@ beforeAll(async () => {
 });
 afterAll(() => server.stop());
 
-async function cluster() {
+async function cluster({ secretNames = false } = {}) {
   const name = randomUUID();
   const path = (key: string) => ({ mount: 'secret', key: `talos/${name}/${key}` });
   const put = async (key: string, fields: Record<string, unknown>) => {
@@ -37,7 +37,7 @@ async function cluster() {
       cni: { manifestDigest: digestOf(manifest), install },
       timeouts: { cni: budget, call: '2m' },
     });
-    return applyCni(directStep(store), coreOf(spec));
+    return applyCni(directStep(store), coreOf(spec), secretNames);
   };
   return { put, apply };
 }
@@ -294,4 +294,14 @@ test('the kinds that a chart is told of are those that a new server of that vers
     listed.push(...resources.filter(({ name }) => !name!.includes('/')).map(({ kind }) => `${api}/${kind}`));
   }
   expect(servedApiVersions(String(await live('/version', 'gitVersion'))).toSorted()).toEqual(listed.toSorted());
+});
+
+test('a rejection names no object and no key that a secret may be part of', async () => {
+  const { apply } = await cluster({ secretNames: true });
+  const object = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'hunter2', namespace: 'default' } };
+  for (const data of [{ 'hunter2!': 'a' }, { hunter2: 1 }]) {
+    const problem = JSON.stringify(await problemOf(apply(JSON.stringify({ ...object, data }))));
+    expect(problem).toContain('Kubernetes rejected ConfigMap (masked), object 1 of the CNI manifest: data');
+    expect(problem).not.toContain('hunter2');
+  }
 });

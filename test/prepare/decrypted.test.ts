@@ -8,7 +8,7 @@ import { readDecrypted, readSides } from '../../src/activities/diff/decrypted.js
 import { preparedDigest } from '../../src/adapters/store/prepared.js';
 import { valueChanges } from '../../src/domain/diff/values.js';
 import { scratchFolders } from '../support/folders.js';
-import { cluster, refusalOf, Workplace } from './support.js';
+import { cluster, node, refusalOf, Workplace } from './support.js';
 
 const scratch = scratchFolders();
 const key = await generateIdentity();
@@ -86,4 +86,38 @@ test("helm's complaint quotes no decrypted value, however short", async () => {
   place.write('chart/templates/pin.yaml', '{{ fail (printf "bad pin %s" .Values.pin) }}');
   const cni = { chart: 'chart', values: encrypted(place, 'values.yaml', [{ pin: 'q7z9' }]) };
   expect((await refusalOf(place.prepare(cluster({ cni })))).message).toContain('bad pin (masked)');
+});
+
+test.each<[object, RegExp]>([
+  [
+    { apiVersion: 'v1alpha1', kind: 'HostnameConfig', hostname: 'hunter2' },
+    /p.yaml:3:11: hostname has a secret as the hostname/,
+  ],
+  [
+    { cluster: { controlPlane: { endpoint: 'https://hunter2.example.com' } } },
+    /p.yaml:3:19: cluster.controlPlane.endpoint has a secret/,
+  ],
+  [
+    { machine: { install: { diskSelector: { serial: 'hunter2' } } } },
+    /p.yaml:4:21: machine.install.diskSelector.serial has a secret/,
+  ],
+  [
+    { machine: { kubelet: { image: 'hunter2.example.com/kubelet:v1.34.3' } } },
+    /p.yaml:3:16: machine.kubelet.image has a secret/,
+  ],
+])('%j is refused at its line, since a plan would show it', async (patch, message) => {
+  const place = await Workplace.withBundle(scratch());
+  const refusal = await refusalOf(place.prepare(cluster({ patches: [encrypted(place, 'p.yaml', [patch])] })));
+  expect(refusal.problems.map((it) => it.message)).toEqual([expect.stringMatching(message)]);
+  expect(JSON.stringify(refusal.problems)).not.toContain('hunter2');
+});
+
+test('a whole config may be encrypted where the file says who the node is, or lets that be shown', async () => {
+  const place = await Workplace.withBundle(scratch());
+  await place.prepare(cluster());
+  const config = encrypted(place, 'cp1.yaml', (await place.config('cp1')) as object[]);
+  const file = (name: string, more = {}): object => ({ cluster: 'lab', nodes: [node(name, { config })], ...more });
+  expect((await place.draft(file('cp1'))).spec.nodes).toHaveLength(1);
+  expect((await refusalOf(place.draft(file('other1')))).message).toContain('has a secret as the hostname');
+  expect((await place.draft(file('other1', { acknowledge: ['secret-in-plan'] }))).spec.nodes).toHaveLength(1);
 });

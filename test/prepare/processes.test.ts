@@ -10,8 +10,9 @@ import type { SecretStore } from '../../src/adapters/store/secret-store.js';
 import { ConfigGenerator, type ConfigRequest } from '../../src/adapters/talos/generate.js';
 import { createTalos, type Talos } from '../../src/adapters/talos/talos.js';
 import type { Spec } from '../../src/domain/spec/schema.js';
+import { readWithoutSecrets } from '../../src/prepare/node-inputs.js';
 import { prepare } from '../../src/prepare/prepare.js';
-import { SharedRendering } from '../../src/prepare/shared-rendering.js';
+import { SharedRendering, varyingTexts } from '../../src/prepare/shared-rendering.js';
 import { directStep } from '../activities/direct-step.js';
 import { scratchFolders } from '../support/folders.js';
 import { cluster, node, sharedBundle, Workplace } from './support.js';
@@ -20,26 +21,30 @@ const scratch = scratchFolders();
 const generator = new ConfigGenerator('talosctl');
 const document = (kind: string, fields: object): string => JSON.stringify({ apiVersion: 'v1alpha1', kind, ...fields });
 
+async function requestFor(patches: string[]): Promise<ConfigRequest> {
+  return {
+    secrets: await sharedBundle(),
+    cluster: 'lab',
+    endpoint: 'https://192.0.2.1:6443',
+    contract: 'v1.12',
+    kubernetesVersion: 'v1.34.3',
+    role: 'worker',
+    patches,
+  };
+}
+
 /** Renders each node both ways, and returns how many processes sharing took. */
 async function sharedRuns(nodes: [hostname: string, address: string][], written: string[] = []): Promise<number> {
   let runs = 0;
   const shared = new SharedRendering({ config: (request) => ((runs += 1), generator.config(request)) });
   for (const [hostname, address] of nodes) {
-    const request: ConfigRequest = {
-      secrets: await sharedBundle(),
-      cluster: 'lab',
-      endpoint: 'https://192.0.2.1:6443',
-      contract: 'v1.12',
-      kubernetesVersion: 'v1.34.3',
-      role: 'worker',
-      patches: [
-        JSON.stringify({ machine: { kubelet: { nodeIP: { validSubnets: [`${address}/32`] } } } }),
-        document('HostnameConfig', { hostname, auto: 'off' }),
-        document('LinkConfig', { name: 'eth0', addresses: [{ address: `${address}/24` }] }),
-        ...written,
-      ],
-    };
-    const own = { hostname, addresses: [address], written };
+    const request = await requestFor([
+      JSON.stringify({ machine: { kubelet: { nodeIP: { validSubnets: [`${address}/32`] } } } }),
+      document('HostnameConfig', { hostname, auto: 'off' }),
+      document('LinkConfig', { name: 'eth0', addresses: [{ address: `${address}/24` }] }),
+      ...written,
+    ]);
+    const own = { hostname, addresses: [address], written: written.map((text) => ({ text })) };
     const [ours, theirs] = await Promise.all([shared.config(request, own), generator.config(request)]);
     expect(ours).toEqual(theirs);
   }
@@ -61,6 +66,51 @@ test('a patch that matches one address, or holds a stand-in, changes no other no
   // Each node is rendered by itself, after one template that is not used.
   expect(await sharedRuns(nodes, [deleting])).toBe(4);
   expect(await sharedRuns(nodes, ['machine: {nodeLabels: {a: firstboot-stand-in-hostname}}'])).toBe(4);
+});
+
+test.each<[string, object, object[], number]>([
+  [
+    'addresses, MACs and words',
+    {
+      machine: {
+        certSANs: '${{ vars.a }}',
+        network: {
+          interfaces: [{ deviceSelector: { hardwareAddr: '${{ vars.mac }}' }, addresses: ['${{ node.address }}/24'] }],
+        },
+      },
+    },
+    [1, 2, 3, 4].map((n) => ({
+      a: [`s${n}.example.com`, `198.51.100.${n}`, `2001:db8::${n}`],
+      mac: `02:00:00:00:0a:0${n}`,
+    })),
+    2,
+  ],
+  [
+    'values that Talos merges, quotes or respells',
+    {
+      machine: {
+        network: { interfaces: [{ interface: '${{ vars.a }}', mtu: 9000 }] },
+        time: { bootTimeout: '${{ vars.time }}' },
+      },
+    },
+    ['eth1', 'eth2', 'eth0', 'yes'].map((a) => ({ a, time: '90s' })),
+    4,
+  ],
+])('nodes with %s of their own get the bytes that talosctl gives each', async (_, patch, values, expected) => {
+  const place = await Workplace.withBundle(scratch());
+  const nodes = [node('cp1'), ...values.map((vars, index) => node(`w${index + 1}`, { vars }))];
+  const first = { machine: { network: { interfaces: [{ interface: 'eth0', dhcp: true }] } } };
+  const file = await place.file(cluster({ patches: { worker: [first, patch] }, nodes }));
+  const inputs = (await readWithoutSecrets(file)).nodes.slice(1);
+  const varies = varyingTexts(inputs.map((it) => ({ role: 'worker', patches: it.sharedPatches })))('worker');
+  let runs = 0;
+  const shared = new SharedRendering({ config: (request) => ((runs += 1), generator.config(request)) });
+  for (const { node: own, sharedPatches: written } of inputs) {
+    const request = await requestFor(written.map(({ text }) => text));
+    const ours = shared.config(request, { hostname: own.name, addresses: [own.address.address], written, varies });
+    expect(await ours).toEqual(await generator.config(request));
+  }
+  expect(runs).toBe(expected);
 });
 
 test('prepare validates each config once, and preflight only what that has not covered', async () => {

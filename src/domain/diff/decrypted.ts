@@ -1,6 +1,7 @@
-// What sops decrypted is a secret, even in a field that is otherwise shown.
+// What sops decrypted or the environment gave is a secret, even in a field that is otherwise shown.
 import { z } from 'zod';
 import { isMap, textAt } from '../config/tree.js';
+import type { Problem } from '../problems.js';
 
 export const MASK = '(masked)';
 
@@ -40,6 +41,11 @@ export function leavesOf(documents: readonly unknown[], twins: readonly unknown[
 
 export function covers(decrypted: Decrypted, field: FieldPath): boolean {
   return decrypted === 'unknown' || decrypted.some((path) => path.every((key, index) => field[index] === key));
+}
+
+/** Whether a secret may be anywhere in a field. */
+export function touches(decrypted: Decrypted, field: FieldPath): boolean {
+  return covers(decrypted, field) || (decrypted !== 'unknown' && decrypted.some((path) => covers([field], path)));
 }
 
 /** Of the config that a node runs, and of its pin. */
@@ -100,4 +106,29 @@ export function maskOf(values: readonly string[], known: readonly string[] = [])
       WORD,
       (word) => (isSecret(word) ? MASK : word),
     );
+}
+
+/** Returns what masks a problem that compares two configs. Such a one names documents, volumes and their sizes. */
+export function problemMask(
+  live: readonly unknown[],
+  pinned: readonly unknown[],
+  sides: Sides,
+): (problem: Problem) => Problem {
+  const maskNames = documentNameMask(live, pinned, sides);
+  return (problem) => {
+    const volumes = (documents: readonly unknown[], decrypted: Decrypted): string[] =>
+      decrypted === 'unknown'
+        ? []
+        : decryptedValues(
+            documents.filter((it) => textAt(it, 'kind')?.endsWith('VolumeConfig')),
+            decrypted,
+          );
+    const values = [...volumes(live, sides.live), ...volumes(pinned, sides.pinned)];
+    // Talos puts a letter before a volume's name in its id.
+    const mask = maskOf(
+      values.flatMap((it) => [it, ...['u', 'r', 's', 'e'].map((letter) => `${letter}-${it}`)]),
+      [problem.node ?? ''],
+    );
+    return { ...problem, message: mask(maskNames(problem.message)), next: mask(problem.next) };
+  };
 }

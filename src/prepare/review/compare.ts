@@ -2,7 +2,7 @@
 import { platformOf } from '../../cluster-file/platform.js';
 import type { ClusterFile } from '../../cluster-file/read.js';
 import type { FileNode } from '../../cluster-file/schema.js';
-import { documentNameMask } from '../../domain/diff/decrypted.js';
+import { problemMask } from '../../domain/diff/decrypted.js';
 import { type ValueChange, valueChanges } from '../../domain/diff/values.js';
 import type { Problem } from '../../domain/problems.js';
 import { judgeChange, type Judgement } from '../../domain/roll/change.js';
@@ -134,8 +134,7 @@ export function compare(sides: Sides): { nodes: NodeReview[]; problems: Problem[
       onMesh: content.mesh?.type === 'wireguard' && content.mesh.clusterTraffic,
       acknowledged,
     });
-    const mask = documentNameMask(live, pinned, secret);
-    problems.push(...judged.problems.map((it) => ({ ...it, message: mask(it.message) })));
+    problems.push(...judged.problems.map(problemMask(live, pinned, secret)));
     const changes = [...valueChanges(live, pinned, secret), ...review.changes];
     if (!own) return [{ ...review, changes, effect: judged.effect }];
     const verdict = judgeTalos(own, context);
