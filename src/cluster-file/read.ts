@@ -119,6 +119,10 @@ function check(tree: Tree, path: string, named: NamedFiles): ClusterFile {
     const entry = fields.get(origin);
     if (entry) fields.set(field, entry);
   }
+  const emptyDisks = sharedLevels(tree)
+    .flatMap((level) => DISK_FIELDS.map((field) => [...level.path, field]))
+    .filter((field) => fields.has(fieldName(field)) && itemsOf(fields.get(fieldName(field))?.value).length === 0)
+    .map((field) => ({ path: field, message: 'is empty: name the disk to erase, or remove the line' }));
   const draft = checkDraft(content);
   const issues = [
     ...missing,
@@ -126,6 +130,7 @@ function check(tree: Tree, path: string, named: NamedFiles): ClusterFile {
     ...fileIssues(content),
     ...fileMeshIssues(content),
     ...empty,
+    ...emptyDisks,
     ...(draft.valid ? [...storeKeyIssues(content, draft.spec), ...rollIssues(draft.spec.roll)] : draft.issues),
   ];
   if (!draft.valid || flaws.length + filler.flaws.length + reader.flaws(issues).length > 0) throw refusal(issues);

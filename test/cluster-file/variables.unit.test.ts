@@ -76,6 +76,7 @@ describe('groups', () => {
       { groups: { gpu: {} }, nodes: [node('cp1', { groups: ['gpus'] })] },
       /nodes\[0\].groups\[0\] is not a group of this file. Did you mean "gpu"\?/,
     ],
+    [{ groups: { gpu: { installDisk: null } } }, /groups.gpu.installDisk is empty/],
     [{ groups: { gpu: { address: '192.0.2.1' } } }, /"address" is not a key of groups.gpu/],
     [
       { groups: { gpu: { patches: [{ a: 1 }] } }, nodes: [node('cp1', { config: 'a.yaml', groups: ['gpu'] })] },

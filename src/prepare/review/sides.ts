@@ -12,6 +12,7 @@ import type { Input, NodeInputs } from '../inputs.js';
 import { NO_STORE, storeOf } from '../memory-store.js';
 import { planMesh } from '../mesh.js';
 import { readWithoutSecrets } from '../node-inputs.js';
+import { secretsInPublicFields } from '../public-fields.js';
 import { type NodeConfig, renderConfigs } from '../render.js';
 
 export interface Written {
@@ -73,6 +74,9 @@ class Stage {
       ownPatches: it.ownPatches.filter(isRendered),
     }));
     const side: Side = { ...written, warnings: context.warnings, configs: new Map(), faults: [], refusals: [] };
+    // Without the secret, nothing tells whether cluster.yaml has the same value in the clear.
+    for (const { message } of secretsInPublicFields(file, nodes))
+      context.warnings.add(`${message.replace(/^.*:\d+:\d+: /, '')} That is refused, unless the value is known anyway.`);
     try {
       // Of a lock file, only the mesh addresses count. The store has the latest, so a stale one does no harm.
       const applied = await readSpecFile(lockPathOf(written.file.path)).catch(() => undefined);
