@@ -76,7 +76,9 @@ class Stage {
     const side: Side = { ...written, warnings: context.warnings, configs: new Map(), faults: [], refusals: [] };
     // Without the secret, nothing tells whether cluster.yaml has the same value in the clear.
     for (const { message } of secretsInPublicFields(file, nodes))
-      context.warnings.add(`${message.replace(/^.*:\d+:\d+: /, '')} That is refused, unless the value is known anyway.`);
+      context.warnings.add(
+        `${message.replace(/^.*:\d+:\d+: /, '')} That is refused, unless the value is known anyway.`,
+      );
     try {
       // Of a lock file, only the mesh addresses count. The store has the latest, so a stale one does no harm.
       const applied = await readSpecFile(lockPathOf(written.file.path)).catch(() => undefined);
