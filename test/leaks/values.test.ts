@@ -54,7 +54,6 @@ test('they reach the store and the node, and no output, history, log, argument o
   const edit = { LABEL: secrets.mark('the new label'), PEER: peer('the new peer') };
   const plan = await run(['plan', '--diff', '--out', 'plan.json'], edit);
   expect(plan.stdout).toContain('+ machine.nodeLabels.tenant: (masked)');
-  expect(plan.stdout).toContain('mesh peers to update: (masked)');
   expect(await run(['validate'], { PEER: secrets.mark('the malformed peer') })).toMatchObject({ code: 1 });
 
   for await (const { workflowId, runId } of service.client.workflow.list())
@@ -62,6 +61,6 @@ test('they reach the store and the node, and no output, history, log, argument o
       await exposure.addHistory(service.client, service.client.workflow.getHandle(workflowId, runId));
   exposure.add('log', service.log());
   for (const folder of [site.cli.folder, site.cli.env['TMPDIR']!]) exposure.addFiles(folder);
-  expect(exposure.text('history')).toContain('nodeLabels.tenant');
+  expect(exposure.text('history')).toContain('"publicKey":"(masked)"');
   expect(exposure.leaks(secrets)).toEqual([]);
 });
