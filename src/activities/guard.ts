@@ -6,7 +6,7 @@ import type { AuthenticatedTarget, Fault } from '../adapters/talos/port.js';
 import { toMs } from '../domain/duration.js';
 import type { ControlPlaneEvidence } from '../domain/etcd.js';
 import { UNMANAGED_PODS, unmanagedPodsProblem } from '../domain/gates/drain.js';
-import { holdOf } from '../domain/hold.js';
+import { holdOf, IS_HELD } from '../domain/hold.js';
 import { isUp } from '../domain/machine.js';
 import { listOf, ProblemError } from '../domain/problems.js';
 import { quorumRisk } from '../domain/roll/quorum.js';
@@ -76,7 +76,7 @@ export async function countVotes(
   // Asked first, so that one which has rebooted by the time of its evidence is not taken for one that never left.
   const doubts = await Promise.all(
     controlPlanes.map(async (it): Promise<UncertainVote | undefined> => {
-      if (holdOf(cluster.held, it)) return { reason: 'it is held', silent: true };
+      if (holdOf(cluster.held, it)) return { reason: IS_HELD, silent: true };
       return it.address === node.address ? undefined : checkVote(cluster, await dial(cluster, it.address));
     }),
   );

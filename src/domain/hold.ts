@@ -38,3 +38,22 @@ export function shutDownProblem({ cluster, shutdown }: AppliedRecord): Problem {
 export function kubernetesNamesOf(held: readonly Pick<HeldNode, 'name' | 'kubernetesName'>[] = []): string[] {
   return held.map(({ name, kubernetesName = name }) => kubernetesName);
 }
+
+/** What to do about a node that does not come back. */
+export function adviceOnAbsence(command: string, { name }: NodeRef): string {
+  const word = shellWord(name);
+  return command === 'start'
+    ? `Power it on, and look at its console. To go on without it, run: firstboot hold ${word}. Then run: firstboot start`
+    : `Power it on, and look at its console. Then run: firstboot release ${word}. If it is dead or erased, run: firstboot replace ${word}`;
+}
+
+export function notStartedProblem(evidence: string): Problem {
+  return {
+    type: 'EtcdUnresolved',
+    message: `${evidence} The cluster still counts as shut down.`,
+    next: 'Power on every control plane, and run: firstboot start. If the endpoint is one that is dead, use firstboot replace. If most have lost their data, run: firstboot restore --snapshot latest',
+  };
+}
+
+/** What a held control plane gives in place of its evidence. */
+export const IS_HELD = 'it is held';

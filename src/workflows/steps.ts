@@ -145,8 +145,8 @@ const STEPS: { [Kind in PlanStep['kind']]: Take<Kind> } = {
     await walk.act('releaseHeld', shown(walk, 'releasing', 'its Node to be Ready', `${toMs(converge) + toMs(cni)}ms`));
     walk.note(nodes, 'released');
   },
-  async resume(walk, { nodes }, { converge, cni }) {
-    await walk.act('resume', shown(walk, 'resuming', 'every kubelet', `${toMs(converge) + toMs(cni)}ms`));
+  async resume(walk, { nodes }, { etcd, converge, cni }) {
+    await walk.act('resume', shown(walk, 'resuming', 'every kubelet', `${toMs(etcd) + toMs(converge) + toMs(cni)}ms`));
     walk.note(nodes, 'started');
   },
   async planAgain(walk) {

@@ -2,6 +2,7 @@
 import { mapBounded } from '../../adapters/each.js';
 import { SharedConnection } from '../../adapters/talos/shared-connection.js';
 import { toMs } from '../../domain/duration.js';
+import { adviceOnAbsence } from '../../domain/hold.js';
 import { describeHardware, sameHardware } from '../../domain/identity.js';
 import { isUp, type Machine } from '../../domain/machine.js';
 import { foreignProblem } from '../../domain/plan/nodes.js';
@@ -55,7 +56,7 @@ async function readOwn(cluster: Cluster, node: KnownNode, connection: SharedConn
       'WrongMachine',
       node,
       evidence,
-      'Check the DHCP leases. If it has new parts, declare its identity. Then start again.',
+      `Check the DHCP leases, then start again. To go on without it, run: firstboot hold ${shellWord(node.name)}`,
     ),
   );
 }
@@ -105,14 +106,6 @@ export function powerOff(cluster: PlannedCluster, { nodes }: StepOf<'powerOff'>)
   );
 }
 
-/** What to do about a node that does not come back. */
-export function adviceOnAbsence({ plan }: PlannedCluster, { name }: NodeRef): string {
-  const word = shellWord(name);
-  return plan.command === 'start'
-    ? `Power it on, and look at its console. To go on without it, run: firstboot hold ${word}. Then run: firstboot start`
-    : `Power it on, and look at its console. Then run: firstboot release ${word}. If it is dead or erased, run: firstboot replace ${word}`;
-}
-
 export function awaitMachines(cluster: PlannedCluster, { nodes }: StepOf<'awaitMachines'>): Promise<void> {
   const look = async (node: KnownNode): Promise<string | undefined> => {
     const machine = await SharedConnection.during((connection) => readOwn(cluster, node, connection));
@@ -122,5 +115,5 @@ export function awaitMachines(cluster: PlannedCluster, { nodes }: StepOf<'awaitM
       ? `its Talos API: ${machine.reason}`
       : 'it to boot from its disk, as it is in maintenance mode';
   };
-  return pollNodes(cluster, nodes, look, (node) => adviceOnAbsence(cluster, node));
+  return pollNodes(cluster, nodes, look, (node) => adviceOnAbsence(cluster.plan.command, node));
 }

@@ -3,38 +3,26 @@ import { mapBounded } from '../../adapters/each.js';
 import type { KubernetesAnswer, KubernetesApi } from '../../adapters/kubernetes/api.js';
 import { type NodeObject, readNode, setCordon } from '../../adapters/kubernetes/drain.js';
 import { readAwakeDatabases, setHibernation, stopVolumeUsers } from '../../adapters/kubernetes/quiesce.js';
-import { readNodes } from '../../adapters/kubernetes/reads.js';
+import { readClusterUid, readNodes } from '../../adapters/kubernetes/reads.js';
 import { appliedRecord } from '../../adapters/store/catalog.js';
 import type { AppliedRecord } from '../../domain/applied.js';
 import { toMs } from '../../domain/duration.js';
-import { holdOf, kubernetesNamesOf, withoutHold } from '../../domain/hold.js';
-import type { HoldStep, KnownNode, StepOf } from '../../domain/plan/steps.js';
+import { adviceOnAbsence, holdOf, kubernetesNamesOf, notStartedProblem, withoutHold } from '../../domain/hold.js';
+import { type HoldStep, type KnownNode, type StepOf, stepsOf } from '../../domain/plan/steps.js';
 import { listOf, nodeProblem } from '../../domain/problems.js';
-import { declaredNode } from '../../domain/removal/candidates.js';
 import { shellWord } from '../../domain/shell-word.js';
-import { memberOf } from '../../domain/spec/views.js';
 import { askKubernetes, type Cluster, dial, type PlannedCluster, withNewBudget } from '../cluster.js';
 import { drain, guardQuorum } from '../guard.js';
 import { confirmLock } from '../lock.js';
 import { amendApplied } from '../records.js';
 import { findNode } from '../roll/turn.js';
 import { despiteOutages, type Look, poll, type Wait } from '../runtime/poll.js';
-import { adviceOnAbsence, pollNodes, votersOf } from './machines.js';
+import { pollNodes, votersOf } from './machines.js';
 
 const CALLS_AT_ONCE = 8;
 
-/** Where the plan could not tell its name, it is found by its address. */
-async function readOwnNode(
-  cluster: Cluster,
-  api: KubernetesApi,
-  node: KnownNode,
-): Promise<KubernetesAnswer<NodeObject | undefined>> {
-  return findNode(
-    cluster,
-    api,
-    memberOf(cluster.spec, declaredNode({ spec: cluster.spec, node: node.name })),
-    node.kubernetesName,
-  );
+function readOwnNode(cluster: Cluster, api: KubernetesApi, node: KnownNode): Promise<KubernetesAnswer<NodeObject | undefined>> {
+  return findNode(cluster, api, { ...node, clusterAddress: node.address }, node.kubernetesName);
 }
 
 /** From here on every guard counts the node as absent, so this is itself held to the guard. */
@@ -93,10 +81,12 @@ async function recordShutdown(
   cordoned: readonly string[],
   hibernated: readonly string[],
 ): Promise<void> {
+  const running = stepsOf(cluster.plan.steps, 'powerOff').flatMap(({ nodes }) => nodes.map((it) => ({ ...it })));
   await amendApplied(cluster, ({ shutdown: earlier, ...record }) => ({
     ...record,
     shutdown: {
       since: earlier?.since ?? new Date(cluster.now()).toISOString(),
+      nodes: [...(earlier?.nodes ?? []).filter((it) => !holdOf(running, it)), ...running],
       cordoned: [...new Set([...(earlier?.cordoned ?? []), ...cordoned])],
       hibernated: [...new Set([...(earlier?.hibernated ?? []), ...hibernated])],
     },
@@ -159,7 +149,7 @@ async function awaitKubelets(
       cluster,
       nodes,
       (node) => look(api, node),
-      (node) => adviceOnAbsence(cluster, node),
+      (node) => adviceOnAbsence(cluster.plan.command, node),
     ),
   );
   return [...names];
@@ -195,7 +185,13 @@ export async function release(cluster: PlannedCluster, { nodes }: StepOf<'releas
 
 /** The cordons go together, so that the first node back does not get every pod. No Node need be Ready, as a CNI may need a pod for that. */
 export async function resume(cluster: PlannedCluster, { nodes }: StepOf<'resume'>): Promise<void> {
-  await awaitKubelets(cluster, nodes, { ready: false });
+  await poll(cluster, { budget: cluster.spec.timeouts.etcd }, async (): Promise<Look<void>> => {
+    const answer = await askKubernetes(cluster, readClusterUid);
+    if (answer.ok) return { done: undefined };
+    const reason = `the Kubernetes API: ${answer.reason}`;
+    return { reason, timeout: (waited) => notStartedProblem(`Waited ${waited} for ${reason}.`) };
+  });
+  await awaitKubelets(withNewBudget(cluster), nodes, { ready: false });
   const held = kubernetesNamesOf(cluster.held);
   const changes = async (api: KubernetesApi): Promise<string[]> => {
     const { cordoned = [], hibernated = [] } =

@@ -93,16 +93,10 @@ export function planHold(findings: Findings, { node: name, shutdown }: Request<'
   ]);
 }
 
-/** The machine that comes back must be the one on record, unless the file declares an identity. */
-function returning(findings: Findings, nodes: readonly NodePlan[]): { nodes: KnownNode[]; problems: Problem[] } {
-  const up = nodes.filter(({ state }) => state === 'configured');
-  return { nodes: nodes.map((it) => known(findings, it)), problems: wrongMachineProblems(findings, up) };
-}
-
 export function planRelease(findings: Findings, { node: name }: Request<'release'>): Draft<ClusterPlan> {
   const { plan, applied } = findings;
   const chosen = plan.nodes.filter((it) => it.name === name && holdOf(applied?.held, it));
-  const { nodes, problems } = returning(findings, chosen);
+  const nodes = chosen.map((it) => known(findings, it));
   if (nodes.length === 0) plan.warnings.push(`${name} is not held.`);
   const steps = inOrder(
     { kind: 'awaitMachines', nodes },
@@ -110,7 +104,7 @@ export function planRelease(findings: Findings, { node: name }: Request<'release
     kubeconfigStep(findings),
     { kind: 'release', nodes },
   );
-  return planned(findings, 'release', nodes.length > 0 ? steps : [], problems);
+  return planned(findings, 'release', nodes.length > 0 ? steps : [], wrongMachineProblems(findings, chosen));
 }
 
 /** It waits for no machine that is silent, since the power may be about to fail. */
@@ -136,19 +130,23 @@ export function planShutdown(findings: Findings): Draft<ClusterPlan> {
   return planned(findings, 'shutdown', steps, powerProblems(findings, up));
 }
 
+/** It waits for the machines that ran before the shutdown, whatever has been edited in the file since. */
 export function planStart(findings: Findings): Draft<ClusterPlan> {
-  const { spec, plan, applied } = findings;
-  const { nodes, problems } = returning(
-    findings,
-    plan.nodes.filter(({ state }) => state !== 'held'),
-  );
+  const { spec, plan, applied, held } = findings;
+  const declared = plan.nodes.filter(({ state }) => state !== 'held');
+  const ran = applied?.shutdown?.nodes.filter((it) => holdOf(spec.nodes, it) && !holdOf(held, it));
+  const nodes = ran?.map(({ hardware, kubernetesName, ...node }) => ({ ...stepNode(node), hardware, kubernetesName })) ?? [];
+  const isWhole = !ran || declared.every(({ name, address }) => ran.some((it) => it.name === name && it.address === address));
+  if (!ran) plan.warnings.push(`${spec.cluster} was not shut down by firstboot, so there is nothing to undo.`);
+  if (!isWhole) plan.warnings.push('The file has nodes that did not run before the shutdown, so the cluster was not checked. Run: firstboot up');
   const steps = inOrder(
-    { kind: 'awaitMachines', nodes },
-    gatesStep(findings, ['etcd', 'kubeconfig', 'kubernetes']),
-    applied?.shutdown && { kind: 'resume', nodes },
-    gatesStep(findings, ['cni', 'health']),
+    { kind: 'awaitMachines', nodes: ran ? nodes : declared.map((it) => known(findings, it)) },
+    { kind: 'gates', gates: ['kubeconfig'] },
+    ran && { kind: 'resume', nodes },
     // The schedule has missed its backups, and verify would say so.
-    applied?.shutdown && spec.backup && { kind: 'snapshot', before: 'verify resumes' },
+    ran && spec.backup && { kind: 'snapshot', before: 'verify resumes' },
+    isWhole && gatesStep(findings, ['etcd', 'kubernetes', 'cni', 'health']),
   );
-  return planned(findings, 'start', steps, problems);
+  return planned(findings, 'start', steps, []);
 }
+

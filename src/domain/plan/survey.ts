@@ -6,7 +6,7 @@ import type { ResolvedEndpoint } from '../endpoint.js';
 import type { ControlPlaneEvidence } from '../etcd.js';
 import type { CoveredPod } from '../gates/health.js';
 import type { GateLook } from '../gates/judge.js';
-import { heldNodes, shutDownProblem } from '../hold.js';
+import { heldNodes, IS_HELD, shutDownProblem } from '../hold.js';
 import { sameHardware } from '../identity.js';
 import type { Machine, RunningMachine } from '../machine.js';
 import type { ConfiguredNode, PinnedConfigs } from '../preflight/configs.js';
@@ -18,7 +18,7 @@ import { isNamed } from '../request.js';
 import type { Spec, SpecNode } from '../spec/schema.js';
 import { MOST_NAMED, type Waiting } from '../status.js';
 import type { DeprecatedApi } from '../upgrade/kubernetes-guards.js';
-import type { ClusterIdentity, CommandRequest, NodePlan, Plan } from './plan.js';
+import { type ClusterIdentity, type CommandRequest, isErasing, isPowering, type NodePlan, type Plan } from './plan.js';
 import type { ScheduleEdit } from './steps.js';
 
 /** What runs on one Node. */
@@ -138,7 +138,7 @@ export function waitForSilent({ found }: Findings, nodes: readonly NodePlan[]): 
 }
 
 /** What stands for the machine of a held node. */
-export const HELD: Machine = { state: 'silent', reason: 'it is held' };
+export const HELD: Machine = { state: 'silent', reason: IS_HELD };
 
 /** A command works on the held node that it names, and one that ends a cluster or its etcd needs every machine of that. */
 export function heldFor(request: CommandRequest, applied: AppliedRecord | undefined): HeldNode[] {
@@ -149,8 +149,8 @@ export function heldFor(request: CommandRequest, applied: AppliedRecord | undefi
   );
 }
 
-/** Why a command may not even look at the machines. A dead one is held, so that `start` can go on without it. */
+/** Why a command may not even look at the machines. A dead one is held or replaced, so that `start` can go on without it. */
 export function standstillProblems({ command }: CommandRequest, applied: AppliedRecord | undefined): Problem[] {
-  const passes = ['shutdown', 'start', 'hold', 'restore', 'destroy', 'retire'].includes(command);
+  const passes = isErasing(command) || (isPowering(command) && command !== 'release');
   return applied?.shutdown && !passes ? [shutDownProblem(applied)] : [];
 }

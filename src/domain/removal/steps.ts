@@ -110,7 +110,7 @@ export function settleSteps(findings: Findings, movesEndpoint: boolean, replaced
     updates.length > 0 && (movesEndpoint ? { kind: 'gates', gates: ['kubeconfig'] } : kubeconfigStep(findings)),
     updates,
     finish(findings, {
-      gates: !replaced ? 'none' : up.length === plan.nodes.length ? 'all' : 'some',
+      gates: !replaced ? 'none' : up.length === plan.nodes.length && !findings.applied?.shutdown ? 'all' : 'some',
       voters: up.flatMap(({ name, role }) => (role === 'controlplane' ? name : [])),
       inKubernetes: own && hasLabels(own) ? [{ kind: 'labels', nodes: [own.name], changed: true, only: true }] : [],
       record: { ...recordStep(findings, reached), ...(!reached && { only }), replaced: replaced?.name },

@@ -52,6 +52,7 @@ const MUTANTS: [guard: string, promise: number, Mutant][] = [
       applied: applied && { ...applied, members: applied.members.map((it) => ({ ...it, hardware: undefined })) },
     }),
   ],
+  ['the gates', 7, ({ kubernetes, ...survey }) => ({ ...survey, kubernetes: { ...kubernetes, gates: undefined } })],
   [
     "a disk's contents",
     2,

@@ -1,24 +1,28 @@
 // One run of a workflow. Each activity has its effect on the world, and is judged against the promises as it does.
-import type { AppliedRecord } from '../../../src/domain/applied.js';
+import { type AppliedRecord, emptied } from '../../../src/domain/applied.js';
 import { atStage, blankRecord, distinctNodes } from '../../../src/domain/bootstrap/record.js';
 import { decideRetirement } from '../../../src/domain/bootstrap/retirement.js';
+import { nodesBehind } from '../../../src/domain/etcd.js';
+import { gateProblems, objections } from '../../../src/domain/gates/judge.js';
+import { gatedWith, nextNode } from '../../../src/domain/gates/steps.js';
+import { adviceOnAbsence, holdOf, notStartedProblem, withoutHold } from '../../../src/domain/hold.js';
+import { etcdEvidence } from '../../../src/domain/machine.js';
 import { beyond, remainingSteps } from '../../../src/domain/plan/held.js';
 import { membersIn, ofThisLife } from '../../../src/domain/plan/members.js';
 import type { AnyPlan, CommandRequest } from '../../../src/domain/plan/plan.js';
 import { isChange, stepsOf } from '../../../src/domain/plan/steps.js';
-import type { Survey } from '../../../src/domain/plan/survey.js';
-import { type Problem, ProblemError, throwIfAny } from '../../../src/domain/problems.js';
+import { HELD, type Survey } from '../../../src/domain/plan/survey.js';
+import { nodeProblem, type Problem, ProblemError, throwIfAny } from '../../../src/domain/problems.js';
 import { nodesOf } from '../../../src/domain/removal/presence.js';
 import { decideLeave } from '../../../src/domain/removal/quorum.js';
-import { withDeparted, withLeaving, withMembers, withNodesApplied } from '../../../src/domain/removal/record.js';
+import { withDeparted, withLeaving, withMembers, withNodesApplied, withReached } from '../../../src/domain/removal/record.js';
 import { quorumRisk } from '../../../src/domain/roll/quorum.js';
 import { controlPlanesOf } from '../../../src/domain/spec/views.js';
 import { componentsOf } from '../../../src/domain/upgrade/components.js';
 import { holdBack } from '../../../src/domain/upgrade/software.js';
 import { configOf, CONFIGS, minorIn } from './file.js';
-import { assess, host, planApply, planRemoval, planRestore, unresolvedProblem, workflows } from './product.js';
+import { assess, host, planFor, planRestore, unresolvedProblem, workflows } from './product.js';
 import { type Box, isControlPlane, type World } from './world.js';
-import { nodesBehind } from '../../../src/domain/etcd.js';
 
 /** Takes a guard away, by showing the planners what it wants to see. */
 export type Mutant = (survey: Survey) => Survey;
@@ -33,6 +37,10 @@ const WORKFLOWS = {
   replace: 'replaceNode',
   destroy: 'destroyCluster',
   restore: 'restoreCluster',
+  hold: 'holdNode',
+  release: 'releaseNode',
+  shutdown: 'shutdownCluster',
+  start: 'startCluster',
 } as const;
 export type Command = keyof typeof WORKFLOWS;
 
@@ -61,7 +69,8 @@ export class Run {
     lasts = Infinity,
   ): Promise<{ problems: Problem[]; warnings: string[] }> {
     const { world } = this;
-    const state = (): string => JSON.stringify([world.boxes, world.members, [...world.nodes], world.backupScheduled]);
+    const boxes = () => world.boxes.map(({ rebuilds: _, ...box }) => box);
+    const state = (): string => JSON.stringify([boxes(), world.members, [...world.nodes], world.backupScheduled]);
     const before = state();
     const outcome = await new Promise<{ problems: Problem[]; warnings: string[] }>((resolve, reject) => {
       host.act = async (name, given: { step: number; node: string }) => {
@@ -91,8 +100,7 @@ export class Run {
   #draft(): AnyPlan {
     const { request, world } = this;
     const survey = this.mutant(world.survey(request));
-    if (request.command === 'apply') return planApply(assess(survey), 'apply');
-    if (request.command !== 'restore') return planRemoval(survey, request);
+    if (request.command !== 'restore') return planFor(survey, request);
     const snapshot = { id: 'latest', hash: 'hash', versions: { kubernetes: `v1.${world.backup}.0` } };
     return planRestore(survey, request, { snapshot, location: '', warnings: [], canSave: true, token: 'token' });
   }
@@ -134,6 +142,24 @@ export class Run {
     const { kubelet, 'kube-apiserver': api } = box.config.named.images;
     const skewed = others.some((minor) => (api ? Math.abs(minorIn(api) - minor) > 1 : minorIn(kubelet) > minor));
     this.#hold(7, !skewed, `${name} got a Kubernetes that does not work with the API servers'`);
+  }
+
+  get #held() {
+    return this.plan.nodes.filter(({ state }) => state === 'held');
+  }
+
+  /** A held node counts as absent, whether or not it runs. */
+  #evidence(nodes) {
+    return this.world.evidenceOf(nodes).map((it) => (holdOf(this.#held, it) ? etcdEvidence(it, HELD) : it));
+  }
+
+  #losesReplica(box: Box): void {
+    const { world } = this;
+    const isShort = (it: Box): boolean => !world.isWhole(it) || this.#held.some(({ address }) => address === it.address);
+    const serves = world.isWhole(box) && world.isReady(box.config!.facts.hostname!);
+    const others = world.replicas().filter((it) => it !== box);
+    this.#hold(7, !serves || !others.some(isShort), 'the volume fell two copies short');
+    if (box.rebuilds !== undefined) box.rebuilds = 3;
   }
 
   #departure({ node }) {
@@ -201,10 +227,10 @@ export class Run {
       const box = world.at(turn.movesFrom ?? address)!;
       const { allowDowntime } = request.spec.roll;
       if (isControlPlane(box) && plan.gates.etcd && !turn.goesBack) {
-        const controlPlanes = world.boxes
+        const controlPlanes = [...world.boxes, ...world.off]
           .filter(isControlPlane)
           .map((it) => ({ name: it.config!.facts.hostname!, address: it.address }));
-        const risk = quorumRisk({ name, address: box.address }, world.evidenceOf(controlPlanes), {
+        const risk = quorumRisk({ name, address: box.address }, this.#evidence(controlPlanes), {
           down: turn.reboot ?? false,
           allowDowntime,
         });
@@ -221,11 +247,53 @@ export class Run {
         box.serial === hardware?.serial && box.config?.digest === turn.from,
         `${name} is not as it was shown`,
       );
+      if (turn.reboot && !turn.goesBack && !plan.gates.apiDown) this.#losesReplica(box);
       this.#configure(box, name, box.config!.named.images, turn.held ?? []);
       this.#hold(2, box.config!.digest === turn.to, `${name} got another config than was shown`);
       return turn.reboot ? 'rebooted' : 'updated';
     },
     awaitConvergence: ({ node }) => this.world.at(node.address)?.config ?? stuck(`${node.name} to converge`),
+    passGates: (step, { closing }) => {
+      const { world, plan, request } = this;
+      for (let looks = 0; ; looks += 1, world.passTime()) {
+        const { gates, nodes } = this.mutant(world.survey(request)).kubernetes;
+        if (!gates) return;
+        const nameOf = ({ node, movesFrom }) => world.at(movesFrom ?? node.address)?.config?.facts.hostname;
+        const turn = closing ? [] : gatedWith(plan.steps, step).map((it) => nextNode(it, nameOf(it), nodes));
+        const held = objections(gates, request.spec.roll, turn);
+        if (held.length === 0 || looks > 5) return throwIfAny(gateProblems(held, undefined, 'The gates hold'));
+      }
+    },
+    recordHold: ({ node, running }) => {
+      if (running && !this.plan.gates.apiDown) this.#losesReplica(this.world.at(node.address)!);
+      this.#amend((record) => ({ ...record, held: [...(withoutHold(record, node).held ?? []), { ...node, since: '' }] }));
+    },
+    quiesce: () => {
+      const nodes = [...(this.world.applied?.shutdown?.nodes ?? []), ...stepsOf(this.plan.steps, 'powerOff').flatMap((it) => it.nodes)];
+      this.#amend((record) => ({ ...record, shutdown: { since: '', nodes, cordoned: [], hibernated: [] } }));
+      return [];
+    },
+    powerOff: ({ nodes }) => {
+      const { world, request } = this;
+      const hadQuorum = world.hasQuorum && !world.applied?.shutdown;
+      for (const { address, hardware } of nodes) {
+        const box = world.at(address)!;
+        this.#hold(2, box.serial === hardware.serial, 'another machine was powered off than was shown');
+        [world.boxes, world.off] = [world.boxes.filter((it) => it !== box), [...world.off, box]];
+      }
+      this.#hold(7, !hadQuorum || world.hasQuorum || request.spec.roll.allowDowntime, 'a hold cost the quorum');
+    },
+    awaitMachines: ({ nodes }) => {
+      const absent = nodes.find(({ address }) => !this.world.at(address)?.config);
+      if (absent) throwIfAny([nodeProblem('ConvergenceTimeout', absent, 'is not back', adviceOnAbsence(this.plan.command, absent))]);
+    },
+    releaseHeld: ({ nodes }) => this.#amend((record) => nodes.reduce(withoutHold, record)),
+    resume: () => {
+      const { world } = this;
+      if (!world.voters().some(({ config }) => world.leadsToApi(config!.facts.endpoint)))
+        throwIfAny([notStartedProblem('Waited for the Kubernetes API.')]);
+      this.#amend((record) => ({ ...record, shutdown: undefined }));
+    },
     awaitNode: () => ({ cordoned: false }),
     bootstrapOnce: () => {
       const { world, request } = this;
@@ -259,7 +327,7 @@ export class Run {
     storeKubeconfig: () => ({}),
     awaitKubernetes: () => (this.world.leadsToApi(this.plan.identity?.endpoint) ? [] : stuck('the Kubernetes API')),
     awaitCni: () => {
-      for (const { name, address } of this.request.spec.nodes)
+      for (const { name, address } of this.request.spec.nodes.filter((it) => !holdOf(this.#held, it)))
         if (!this.world.isReady(this.world.at(address)?.config?.facts.hostname ?? name)) stuck(`${name} to be Ready`);
       return [];
     },
@@ -286,14 +354,14 @@ export class Run {
       const configured = this.plan.nodes.flatMap(({ name, state }) => (state === 'configured' ? name : []));
       this.#hold(
         8,
-        !reached || spec.nodes.every((it) => this.world.at(it.address)?.config?.digest === it.configDigest),
+        !reached || spec.nodes.every((it) => holdOf(this.#held, it) || this.world.at(it.address)?.config?.digest === it.configDigest),
         'a spec that does not run was recorded as applied',
       );
       this.#record(
         (name) => (only?.includes(name) ?? true) && [...installed, ...configured].includes(name),
         (record) =>
           reached
-            ? { ...record, reached: { spec, at: '', runId: 'run' }, replacing: undefined }
+            ? withReached(record, spec, { at: '', runId: 'run' })
             : {
                 ...(only ? withNodesApplied(record, spec, only) : record),
                 replacing: record.replacing?.filter((it) => it !== replaced),
@@ -311,7 +379,7 @@ export class Run {
     leaveEtcd: (step) => {
       const { world } = this;
       const { member, action, survivors, replacing } = this.#departure(step);
-      const evidence = world.evidenceOf([...survivors, ...(action === 'reset' ? [member] : [])]);
+      const evidence = this.#evidence([...survivors, ...(action === 'reset' ? [member] : [])]);
       const decision = decideLeave({ member, survivors, evidence, replacing });
       if (decision.action === 'refuse') throw new ProblemError(decision.problem);
       if (decision.action === 'remove') world.members = world.members.filter(({ id }) => id !== decision.entry.id);
@@ -331,7 +399,8 @@ export class Run {
         'a machine that was not named was erased',
       );
       this.#hold(7, request.command === 'destroy' || !world.voters().includes(box), 'a member of etcd was erased');
-      Object.assign(box, { config: undefined, member: undefined, hasTalos: true });
+      if (request.command !== 'destroy') this.#losesReplica(box);
+      Object.assign(box, { config: undefined, member: undefined, hasTalos: true, rebuilds: undefined });
     },
     deleteLeftNode: (step) => {
       const { member, replacing } = this.#departure(step);
@@ -374,7 +443,7 @@ export class Run {
       [world.ledger, world.members] = [decision.record, []];
       return decision.record.generation;
     },
-    recordDestroyed: () => this.#amend((record) => ({ ...record, members: [], reached: undefined })),
+    recordDestroyed: () => this.#amend((record) => ({ ...emptied(record), reached: undefined })),
     saveSurvivor: () => ({ warnings: [] }),
     emptyControlPlanes: () => {
       const { world, request, plan } = this;
@@ -404,6 +473,7 @@ export class Run {
     readBackCluster: ({ gone }) => {
       this.#amend((record) => ({
         ...record,
+        shutdown: undefined,
         members: record.members.filter(({ address }) => !gone.includes(address)),
       }));
       return { kubeSystemUid: 'uid', warnings: [] };

@@ -4,6 +4,7 @@ import type { Problem } from '../../../src/domain/problems.js';
 import { type File, type FileNode, specOf, VIP } from './file.js';
 import { type Command, type Mutant, Run } from './run.js';
 import { isControlPlane, World } from './world.js';
+import { heldNodes } from '../../../src/domain/hold.js';
 
 const EDITS = [
   'add a worker',
@@ -20,7 +21,7 @@ const EDITS = [
   'copy of the file',
 ] as const;
 const MISHAPS = ['dies', 'is wiped', 'stranger', 'stranger with data'] as const;
-const COMMANDS = ['up', 'up', 'up', 'up', 'remove', 'replace', 'destroy'] as const;
+const COMMANDS = ['up', 'up', 'up', 'up', 'remove', 'replace', 'destroy', 'hold', 'release', 'shutdown'] as const;
 
 const event = fc.record({
   kind: fc.constantFrom(...EDITS, ...MISHAPS, ...COMMANDS),
@@ -83,6 +84,7 @@ export class Play {
 
   async play(): Promise<this> {
     await this.#run({ command: 'up' });
+    for (const box of this.world.boxes) box.rebuilds = 0;
     for (const it of this.story.events) await this.#happen(it);
     this.trace.push('The operator takes over.');
     await this.#mend();
@@ -112,6 +114,10 @@ export class Play {
       remove: { spec, node, gone: gone.length > 0 },
       replace: { spec, node },
       destroy: { spec, confirm: 'lab', gone },
+      hold: { spec, node, shutdown: lasts === Infinity },
+      release: { spec, node },
+      shutdown: { spec, confirm: 'lab' },
+      start: spec,
       restore: { spec, snapshot: 'latest', gone, replaceRunning },
     }[command];
     this.trace.push(
@@ -168,7 +174,7 @@ export class Play {
         break;
       default:
     }
-    return this.#run({ command: kind, node: kind === 'remove' || kind === 'replace' ? node.name : undefined }, lasts);
+    return this.#run({ command: kind, node: ['up', 'destroy', 'shutdown'].includes(kind) ? undefined : node.name }, lasts);
   }
 
   /** Does what a failure says. Returns the command that it names, where that is another than the one that failed. */
@@ -178,6 +184,14 @@ export class Play {
     const named = (pattern: RegExp): string | undefined => pattern.exec(next)?.[1];
     this.followed.add(type);
 
+    if (/Power its machines on/.test(next)) return { command: 'start' };
+    if (/If the endpoint is one that is dead/.test(next) && world.hasQuorum)
+      return { command: 'replace', node: (file.nodes.find(({ address }) => address === file.endpoint) ?? file.nodes[0]).name };
+    if (/Let it recover/.test(next)) return void Array.from({ length: 3 }, () => world.passTime());
+    if (/^Power it on/.test(next) && failed.command === 'start') return { command: 'hold', node: name };
+    const released = /firstboot release/.test(next) && !/^Power it on/.test(next);
+    if (released && !/^Set kubernetesVersion/.test(next))
+      return { command: 'release', node: named(/firstboot release ([\w-]+)/) ?? heldNodes(specOf(file), world.applied)[0].name };
     if (/roll\.allowDowntime/.test(next)) return this.#edit({ allowDowntime: true });
     if (/Set kubernetesVersion to the version that the cluster runs/.test(next))
       return this.#edit({ minor: Math.max(...world.apiMinors()) });
@@ -250,11 +264,14 @@ export class Play {
   async #mend(): Promise<void> {
     const { world } = this;
     let job: Job = { command: 'up' };
+    world.powerOn();
     for (let runs = 0; runs < MOST_RUNS; runs += 1) {
       const { problems, warnings } = await this.#run(job);
       const undeclared = /firstboot remove ([\w.-]+)/.exec(warnings.join('\n'))?.[1];
+      const held = /firstboot release ([\w-]+)/.exec(warnings.join('\n'))?.[1];
       if (problems[0]) job = this.#follow(problems[0], job) ?? job;
       else if (job.command !== 'up' || /firstboot up/.test(warnings.join())) job = { command: 'up' };
+      else if (held) job = { command: 'release', node: held };
       else if (undeclared) job = { command: 'remove', node: undeclared };
       else return this.#checkHealth();
     }

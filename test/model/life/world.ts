@@ -1,10 +1,11 @@
 // Machines, etcd, Kubernetes and the store, and what a survey finds of them.
-import type { AppliedRecord } from '../../../src/domain/applied.js';
+import type { AppliedRecord, HeldNode } from '../../../src/domain/applied.js';
 import type { LedgerRecord, LedgerView } from '../../../src/domain/bootstrap/record.js';
+import { kubernetesNamesOf } from '../../../src/domain/hold.js';
 import { etcdEvidence, type Machine } from '../../../src/domain/machine.js';
 import { ofThisLife } from '../../../src/domain/plan/members.js';
-import type { CommandRequest } from '../../../src/domain/plan/plan.js';
-import type { Survey } from '../../../src/domain/plan/survey.js';
+import { type CommandRequest, isPowering } from '../../../src/domain/plan/plan.js';
+import { HELD, heldFor, standstillProblems, type Survey } from '../../../src/domain/plan/survey.js';
 import { diskSchema } from '../../../src/domain/preflight/disks.js';
 import type { SpecNode } from '../../../src/domain/spec/schema.js';
 import type { NodeRef } from '../../../src/domain/spec/views.js';
@@ -21,6 +22,8 @@ export interface Box {
   precious?: boolean;
   /** A reset leaves Talos on the disk. */
   hasTalos?: boolean;
+  /** Its replica of the cluster's one volume is whole after this many looks. */
+  rebuilds?: number | undefined;
 }
 
 const DISK = diskSchema.parse({ dev_path: '/dev/sda', size: 1e11 });
@@ -34,6 +37,8 @@ export const isControlPlane = ({ config }: Box): boolean => config?.facts.type =
 export class World {
   /** The machines that are on. One that dies never comes back. */
   boxes: Box[] = [];
+  /** Those that were powered off, and can be powered on. */
+  off: Box[] = [];
   members: { id: string; hostname: string; peerAddresses: string[]; learner: boolean }[] = [];
   /** Kubernetes's Nodes, by name. */
   nodes = new Map<string, { address: string; controlPlane: boolean }>();
@@ -55,6 +60,7 @@ export class World {
       ...this.boxes.filter((it) => it.address !== address),
       { serial: `serial${++this.#made}`, address, precious },
     ];
+    this.off = this.off.filter((it) => it.address !== address);
   }
 
   voters(): Box[] {
@@ -106,6 +112,37 @@ export class World {
   isReady(name: string): boolean {
     const { config } = this.at(this.nodes.get(name)?.address ?? '') ?? {};
     return config?.facts.hostname === name && this.leadsToApi(config.facts.endpoint);
+  }
+
+  /** The machines with a replica of the volume. Its operator gives up one that is dead or erased. */
+  replicas(): Box[] {
+    return [...this.boxes, ...this.off].filter(({ config, rebuilds }) => config && rebuilds !== undefined);
+  }
+
+  isWhole(box: Box): boolean {
+    return box.rebuilds === 0 && this.boxes.includes(box);
+  }
+
+  passTime(): void {
+    for (const box of this.boxes) box.rebuilds &&= box.rebuilds - 1;
+  }
+
+  powerOn(test: (box: Box) => boolean = () => true): void {
+    const back = this.off.filter((it) => test(it) && !this.at(it.address));
+    this.off = this.off.filter((it) => !test(it));
+    this.boxes.push(...back);
+    this.settle();
+  }
+
+  #gates(held: readonly HeldNode[]) {
+    const replicas = this.replicas().map((it) => ({
+      node: it.config!.facts.hostname,
+      state: this.isWhole(it) ? 'good' : this.off.includes(it) ? 'failed' : 'new',
+    }));
+    const robustness = replicas.every(({ state }) => state === 'good') ? 'healthy' : 'degraded';
+    const longhorn = [{ id: 'the volume', state: 'attached', robustness, replicas }];
+    const health = { longhorn, ceph: [], cnpg: [], workloads: [], others: [] };
+    return { health, held: kubernetesNamesOf(held), returned: [] };
   }
 
   get ledgerView(): LedgerView {
@@ -213,7 +250,9 @@ export class World {
       ...this.members.flatMap((it) => it.peerAddresses),
     ];
     const machines = new Map([...new Set(addresses)].map((address) => [address, this.machineAt(address)]));
-    for (const node of command === 'destroy' ? [] : spec.nodes) {
+    const [held, problems] = [heldFor(request, applied), standstillProblems(request, applied)];
+    if (problems.length > 0) machines.clear();
+    for (const node of command === 'destroy' || isPowering(command) || problems.length > 0 ? [] : spec.nodes) {
       const earlier = applied?.members.find(
         (it) => it.name === node.name && !spec.nodes.some(({ address }) => address === it.address),
       );
@@ -223,6 +262,7 @@ export class World {
           comparison: this.#compare(request, box.address === node.address ? node : { ...node, mode: 'reboot' }, box),
         });
     }
+    for (const { address } of held) machines.set(address, HELD);
     const nodes = spec.nodes.map((node) => ({ node, ...CONFIGS.get(node.configDigest)! }));
     const { facts } = nodes.find(({ node }) => node.name === spec.bootstrapNode)!;
     const running = this.hasQuorum ? this.voters().map(({ config }) => config!.facts.endpoint!) : [];
@@ -231,11 +271,12 @@ export class World {
       addresses: [address],
       controlPlane,
       ready: this.isReady(name),
+      annotations: {},
     }));
     const action = spec.backup ? 'created' : 'deleted';
     return {
       spec,
-      problems: [],
+      problems,
       identity: { idHash: 'id', clusterName: 'lab', endpoint: facts.endpoint!, kubernetesCaFingerprint: '' },
       facts,
       configs: { nodes, problems: [] },
@@ -243,13 +284,14 @@ export class World {
       ledgerProblems: [],
       kubeconfigStored: false,
       applied,
-      held: [],
+      held,
       machines,
       kubernetes: running.some((it) => this.leadsToApi(it))
         ? {
             state: 'read',
             uid: 'uid',
             nodes: registered,
+            gates: command === 'destroy' || command === 'restore' ? undefined : this.#gates(held),
             workloads: new Map(),
             mislabelled: [],
             deprecatedApis: [],
