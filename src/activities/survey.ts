@@ -12,7 +12,7 @@ import { MASK } from '../domain/diff/decrypted.js';
 import type { ResolvedEndpoint } from '../domain/endpoint.js';
 import type { Comparison, Machine } from '../domain/machine.js';
 import { unreachableProblem } from '../domain/plan/nodes.js';
-import { type CommandRequest, isErasing, isPowering } from '../domain/plan/plan.js';
+import { type CommandRequest, isErasing } from '../domain/plan/plan.js';
 import type { ScheduleEdit } from '../domain/plan/steps.js';
 import { HELD, heldFor, machineFor, standstillProblems, type Survey } from '../domain/plan/survey.js';
 import { schematicsToCompare } from '../domain/preflight/booted-image.js';
@@ -155,7 +155,7 @@ export class Surveyor {
   /** A removal is about one machine, and does not wait long for another that is down. */
   #shortened(): Cluster {
     const { command } = this.#request;
-    return (isErasing(command) && command !== 'retire') || isPowering(command)
+    return isErasing(command) && command !== 'retire'
       ? withShortCalls(this.#cluster)
       : this.#cluster;
   }
@@ -174,7 +174,7 @@ export class Surveyor {
   ): Promise<Machine | undefined> {
     const { command } = this.#request;
     const cluster =
-      command === 'replace' || isPowering(command) || (command === 'remove' && more.node)
+      command === 'replace' || command === 'start' || command === 'release' || (command === 'remove' && more.node)
         ? this.#shortened()
         : this.#cluster;
     return this.#once(address, async () => {

@@ -177,7 +177,7 @@ test.concurrent(
     });
     expect(await restore(it)).toMatchObject({
       wiped: ['cp1'],
-      warnings: [expect.stringMatching(/cp1 .* cannot be saved.*talosctl cp/)],
+      warnings: [expect.stringMatching(/cp1 .* cannot be saved/)],
     });
     expectRestored(it, uid);
   },
@@ -345,4 +345,14 @@ test.concurrent('input that is not a restore is refused, and names the field', a
     /snapshot must be latest/,
   );
   await expectRefused(it, restore(it), 'SnapshotInvalid', /holds no good backup/);
+});
+
+test.concurrent('etcd data that gives no snapshot is not wiped until it is given up', async () => {
+  const { it } = await backedUp({ controlPlanes: 3 });
+  for (const name of ['cp2', 'cp3']) it.machine(name).wipeEtcd();
+  it.sim.intercept({ method: 'EtcdStatus', before: () => ({ code: 'Unavailable', message: 'no leader' }) });
+  await it.sim.until(() => ['cp2', 'cp3'].every((name) => it.machine(name).converged));
+  it.sim.journal.clear();
+  await expectRefused(it, restore(it), 'DiskHoldsData', /cp1 .* cannot be saved.*talosctl cp.*--replace-running/);
+  expect((await planRestore(it, { replaceRunning: true })).problems).toEqual([]);
 });

@@ -120,3 +120,10 @@ test.concurrent(
     expect([cordoned, (await it.get('state/applied')).shutdown]).toEqual([['w2', 'w3'], undefined]);
   },
 );
+
+test.concurrent('a machine that goes silent before it is told to is not taken for off', async () => {
+  const it = await cluster({ workers: 1, spec: { timeouts: { converge: '3s', call: '2s' } } });
+  it.sim.intercept({ method: 'PATCH', times: 1, before: () => it.machine('w1').setFaults({ silent: true }) });
+  const run = it.service.run('shutdownCluster', { spec: it.spec, confirm: it.spec.cluster }, it.id);
+  expect([(await failureOf(run)).problems, calls(it, 'Shutdown')]).toMatchObject([[{ node: 'w1' }], []]);
+});

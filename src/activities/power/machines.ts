@@ -1,7 +1,6 @@
 // Powers machines off, and waits for them to be back.
 import { mapBounded } from '../../adapters/each.js';
 import { SharedConnection } from '../../adapters/talos/shared-connection.js';
-import { toMs } from '../../domain/duration.js';
 import { adviceOnAbsence } from '../../domain/hold.js';
 import { describeHardware, sameHardware } from '../../domain/identity.js';
 import { isUp, type Machine } from '../../domain/machine.js';
@@ -11,7 +10,7 @@ import { listOf, nodeProblem, type Problem, ProblemError } from '../../domain/pr
 import { shellWord } from '../../domain/shell-word.js';
 import type { NodeRef } from '../../domain/spec/views.js';
 import { MOST_NAMED } from '../../domain/status.js';
-import { type Cluster, dial, type PlannedCluster, withShortCalls } from '../cluster.js';
+import { type Cluster, dial, type PlannedCluster } from '../cluster.js';
 import { guardedCall, guardQuorum } from '../guard.js';
 import { readMachine } from '../machine.js';
 import { stopwatch } from '../runtime/context.js';
@@ -47,7 +46,7 @@ export function pollNodes(
 
 /** Throws where another machine answers than the plan showed. */
 async function readOwn(cluster: Cluster, node: KnownNode, connection: SharedConnection): Promise<Machine> {
-  const { machine } = await readMachine(withShortCalls(cluster), node.address, connection, node);
+  const { machine } = await readMachine(cluster, node.address, connection, node);
   if (machine.state === 'foreign') throw new ProblemError(foreignProblem(node));
   if (machine.state !== 'running' || !node.hardware || sameHardware(machine.hardware, node.hardware)) return machine;
   const evidence = `is not the machine that answers there: expected ${describeHardware(node.hardware)}, found ${describeHardware(machine.hardware)}`;
@@ -69,15 +68,13 @@ export function votersOf({ plan }: PlannedCluster): NodeRef[] {
 /** A shutdown whose reply was lost shows within this time. */
 const RESEND_MS = 2000;
 
-/** A machine counts as off once its API is gone, which Talos stops last. */
+/** A machine counts as off once it has been sent the call and its API is gone, which Talos stops last. */
 export function powerOff(cluster: PlannedCluster, { nodes }: StepOf<'powerOff'>): Promise<void> {
   const { memo, plan } = cluster;
   const keepsQuorum = stepsOf(plan.steps, 'hold').some(({ running }) => running);
   const look = async (node: KnownNode, connection: SharedConnection): Promise<string | undefined> => {
     const machine = await readOwn(cluster, node, connection);
-    const doubted =
-      memo[node.address] === undefined && cluster.now() < cluster.startedAt + toMs(cluster.spec.timeouts.call);
-    if (machine.state === 'silent' && !doubted) return undefined;
+    if (machine.state === 'silent' && memo[node.address] !== undefined) return undefined;
     if (machine.state !== 'running') return 'reason' in machine ? `its Talos API: ${machine.reason}` : undefined;
     if (!isUp(machine.stage)) return `it to leave the stage "${machine.stage}"`;
     if (cluster.now() < Number(memo[node.address] ?? 0) + RESEND_MS) return 'it to begin its shutdown';
@@ -93,7 +90,7 @@ export function powerOff(cluster: PlannedCluster, { nodes }: StepOf<'powerOff'>)
       call: () => cluster.talos.shutdown(target),
     });
     if (!('sent' in result)) return 'a look at the control planes that is recent enough to act on';
-    memo[node.address] = cluster.now();
+    if (result.sent.outcome !== 'refused') memo[node.address] = cluster.now();
     return result.sent.outcome === 'accepted'
       ? 'it to begin its shutdown'
       : `it to take the shutdown: ${result.sent.reason}`;

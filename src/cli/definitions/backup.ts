@@ -31,7 +31,7 @@ export const BACKUP_COMMANDS: readonly CommandDefinition[] = [
     arguments: [FILE_ARGUMENT],
     options: [
       ['--snapshot <id>', 'an id from firstboot backups, or latest'],
-      ['--replace-running', 'also where etcd still has its quorum'],
+      ['--replace-running', 'also where etcd still has its quorum, or has data that cannot be saved first'],
       ['--gone <nodes...>', 'control planes that the file no longer declares, and whose disks are gone for good'],
       CONFIRM_OPTION,
     ],

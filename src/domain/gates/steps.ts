@@ -1,8 +1,9 @@
 // Which steps the gates hold, and what a plan can already tell of them.
+import { judgeEtcd } from '../etcd.js';
 import type { NodePlan } from '../plan/plan.js';
 import { type HoldStep, type LeaveStep, type PlanStep, stepsOf, type UpdateStep } from '../plan/steps.js';
 import type { Findings, Survey } from '../plan/survey.js';
-import { label, listOf, type Problem } from '../problems.js';
+import { label, listOf, nodeProblem, type Problem } from '../problems.js';
 import { type KubernetesNode, matchNodes } from '../readiness.js';
 import type { NodeRef } from '../spec/views.js';
 import { compareReleases } from '../upgrade/installer.js';
@@ -65,10 +66,24 @@ export function withSettling(findings: Findings, roll: readonly PlanStep[]): Pla
   return roll.toSpliced(roll.findLastIndex(({ kind }) => kind === 'update') + 1, 0, step);
 }
 
+/**
+ * Without Kubernetes a control plane can be neither drained nor gated. Its turn may be what brings the API back, and it may
+ * as well be that only firstboot is cut off from a cluster that serves.
+ */
+function blindProblems({ spec, plan, kubernetes, etcd }: Findings, steps: readonly PlanStep[]): Problem[] {
+  if (kubernetes.state === 'read' || spec.roll.allowDowntime || !judgeEtcd(etcd).hasQuorum) return [];
+  const isUnderWay = ({ name }: NodeRef): boolean =>
+    plan.nodes.some(({ change, ...it }) => it.name === name && (change?.ailing || change?.resumed));
+  const first = stepsOf(steps, 'update', 'hold').find((it) => isGated(it) && it.node.role === 'controlplane' && !isUnderWay(it.node));
+  const evidence = `would go down with no drain and no gates, since Kubernetes cannot be read: ${kubernetes.reason}`;
+  const next = 'Check that the service reaches the API. To go on without it, set roll.allowDowntime to true. Then start again.';
+  return first ? [nodeProblem('GateTimeout', first.node, evidence, next)] : [];
+}
+
 /** Only the first turn meets the cluster as it is, and a change before it may be what mends a gate. */
 export function gateForecast(findings: Findings, steps: readonly PlanStep[]): Problem[] {
   const [{ spec }, look] = [findings, lookOf(findings)];
-  if (!look) return [];
+  if (!look) return blindProblems(findings, steps);
   const nextOf = (step: GatedStep): NextNode =>
     nextNode(step, kubernetesNameOf(findings, step.node), nodesOf(findings));
   const erased = stepsOf(steps, 'leave').filter(({ action }) => action !== 'none');

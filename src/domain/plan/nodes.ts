@@ -1,3 +1,4 @@
+import { recordOf } from '../bootstrap/record.js';
 import type { ConfigFacts } from '../config/facts.js';
 import { holdOf } from '../hold.js';
 import { isIdentified, sameHardware } from '../identity.js';
@@ -23,12 +24,13 @@ export function foreignProblem(node: NodeRef): Problem {
   );
 }
 
-export function unreachableProblem(node: NodeRef, reason: string): Problem {
+export function unreachableProblem(node: NodeRef, reason: string, mayBeHeld = false): Problem {
+  const hold = mayBeHeld ? ` To go on without it, run: firstboot hold ${shellWord(node.name)}.` : '';
   return nodeProblem(
     'NodeUnreachable',
     node,
     `cannot be read: ${reason}`,
-    `${adviceOnSilence(reason)} If it is installing, let it finish. Then start again. To go on without it, run: firstboot hold ${shellWord(node.name)}. Only if it was a member and is dead, run: firstboot replace ${shellWord(node.name)}`,
+    `${adviceOnSilence(reason)} If it is installing, let it finish. Then start again.${hold} Only if it was a member and is dead, run: firstboot replace ${shellWord(node.name)}`,
   );
 }
 
@@ -43,9 +45,9 @@ interface PlannedNode {
   warnings: string[];
 }
 
-function silenceProblem({ machines, applied }: Survey, node: SpecNode, reason: string): Problem {
+function silenceProblem({ machines, applied, ledger }: Survey, node: SpecNode, reason: string): Problem {
   const { address: earlier = '' } = applied?.members.find(({ name }) => name === node.name) ?? {};
-  if (earlier === node.address || machines.get(earlier)?.state !== 'running') return unreachableProblem(node, reason);
+  if (earlier === node.address || machines.get(earlier)?.state !== 'running') return unreachableProblem(node, reason, recordOf(ledger)?.state === 'confirmed');
   const next = `To move it, write its address with a prefix length and a gateway, so that its config sets it; or change its DHCP lease and reboot it. For a new machine, boot that and run: firstboot replace ${shellWord(node.name)}`;
   return nodeProblem(
     'NodeUnreachable',

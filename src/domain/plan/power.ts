@@ -127,7 +127,9 @@ export function planShutdown(findings: Findings): Draft<ClusterPlan> {
     powerOff('worker'),
     powerOff('controlplane'),
   );
-  return planned(findings, 'shutdown', steps, powerProblems(findings, up));
+  // Where no machine answers, it may be firstboot that is cut off.
+  const unseen = up.length === 0 && !applied?.shutdown ? findings.nodeProblems : [];
+  return planned(findings, 'shutdown', steps, [...unseen, ...powerProblems(findings, up)]);
 }
 
 /** It waits for the machines that ran before the shutdown, whatever has been edited in the file since. */

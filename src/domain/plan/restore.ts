@@ -95,13 +95,16 @@ function nodeWarnings(nodes: readonly NodePlan[], goingBack: readonly NodePlan[]
 }
 
 /** An etcd that has restarted without its quorum serves nothing, and may still have writes that the backup lacks. */
-function unsavedWarnings({ declared }: RestoreSituation): string[] {
+function unsavedProblems({ declared }: RestoreSituation): Problem[] {
   return declared
     .filter(({ state }) => state === 'data')
-    .map(
-      (node) =>
-        `${label(node)} holds etcd data and gives no snapshot, so that data cannot be saved. To keep a raw copy, first run: ` +
-        talosctlOn('cp /var/lib/etcd/member/snap/db .', node),
+    .map((node) =>
+      nodeProblem(
+        'DiskHoldsData',
+        node,
+        'holds etcd data that may be newer than the backup. It gives no snapshot, so that data cannot be saved',
+        `Keep a raw copy with: ${talosctlOn('cp /var/lib/etcd/member/snap/db .', node)}. To give that data up, add: --replace-running`,
+      ),
     );
 }
 
@@ -214,11 +217,14 @@ export function planRestore(survey: Survey, request: RestoreRequest, backup: Cho
       publishes: false,
     }),
   );
+  const unsaved = mode === 'continue' || backup.canSave ? [] : unsavedProblems(situation);
+  // A restore that has begun has given up what the disks held then.
+  const givesUp = request.replaceRunning || record?.state === 'restoring';
   plan.warnings = [
     ...backup.warnings,
     ...kubernetesWarnings(snapshot, kubernetesVersion),
     ...nodeWarnings(plan.nodes, goingBack),
-    ...(mode === 'continue' || backup.canSave ? [] : unsavedWarnings(situation)),
+    ...(givesUp ? unsaved.map(({ message }) => message) : []),
   ];
   const own = [
     ...(ledger.state === 'conflict' ? [ledgerConflict(ledger)] : []),
@@ -226,6 +232,7 @@ export function planRestore(survey: Survey, request: RestoreRequest, backup: Cho
     ...plan.nodes.flatMap((node) => machineProblems(spec, node, request.replaceRunning)),
     ...etcdVersionProblems(snapshot, plan.nodes),
     ...problems,
+    ...(givesUp ? [] : unsaved),
     ...(mode === 'restore'
       ? strayMemberProblems(findings, [...former.map(({ address }) => address), ...order.gone])
       : []),

@@ -28,7 +28,7 @@ test.concurrent(
   'one edit upgrades Talos 1.12 node by node, then Kubernetes in stages, then the manifests',
   async () => {
     const it = await lab(
-      runningAt(OLD, { controlPlanes: 3, workers: 2, spec: { roll: { workerBatch: 2 }, backup: {} } }),
+      runningAt(OLD, { controlPlanes: 3, workers: 2, spec: { roll: { workerBatch: 2, rebootMode: 'powercycle' }, backup: {} } }),
     );
     const { journal } = it.sim;
     await pinVersions(it, { ...OLD, kubernetes: 'v1.35.2', installer: factoryInstaller('v1.13.9') });
