@@ -1,13 +1,16 @@
 // What `kubeconfig` and `talosconfig` do before they hand out a stored credential.
 import type { X509Certificate } from 'node:crypto';
 import { expiryOf } from '../adapters/credentials/expiry.js';
+import type { IssueRequest } from '../credentials/issue.js';
 import { toMs } from '../domain/duration.js';
 import { ProblemError } from '../domain/problems.js';
 import { shellWord } from '../domain/shell-word.js';
 import { type Renewable, renewAt } from '../domain/verify/lifetimes.js';
-import type { Session } from './session/call.js';
+import { type Call, type Session, UsageError } from './session/call.js';
 import { troublesOf } from './session/failure.js';
-import type { Source } from './session/target.js';
+import { identity } from './session/identity.js';
+import { useStore } from './session/store.js';
+import { type Source, specOfSource } from './session/target.js';
 
 /** Whoever asks for a credential that still works may need it to mend the cluster that cannot renew it. */
 const PATIENCE_MS = toMs('20s');
@@ -54,4 +57,12 @@ export async function freshCredential<Stored>(
     ].join(' '),
     next: `See what is wrong with: firstboot verify ${file}. ${meanwhile}`,
   });
+}
+
+/** For a credential that is signed now, in place of the stored one. */
+export async function issueRequest(call: Call<{ ttl?: string }>, source: Source): Promise<IssueRequest> {
+  const ttlMs = toMs(call.options.ttl ?? '1h');
+  if (Number.isNaN(ttlMs))
+    throw new UsageError('--ttl must be a duration with a unit.', 'For example: --ttl 30m, --ttl 8h or --ttl 7d');
+  return { store: useStore(call), spec: await specOfSource(call, source), ttlMs, by: identity() };
 }

@@ -1,20 +1,12 @@
 import { validityOf } from '../adapters/credentials/certificates.js';
-import { issueTalosconfig } from '../credentials/issue-talosconfig.js';
-import {
-  mergeTalosconfig,
-  storedTalosconfig,
-  talosconfigPath,
-  type UsableTalosconfig,
-  withEndpoints,
-  writeTalosconfig,
-} from '../credentials/talosconfig.js';
-import { toMs } from '../domain/duration.js';
+import { issueTalosconfig } from '../credentials/issue.js';
+import { mergeTalosconfig, storedTalosconfig, talosconfigPath, type UsableTalosconfig, withEndpoints, writeTalosconfig } from '../credentials/talosconfig.js';
 import { shellWord } from '../domain/shell-word.js';
-import { freshCredential } from './fresh-credential.js';
+import { freshCredential, issueRequest } from './fresh-credential.js';
 import { type Call, UsageError } from './session/call.js';
 import type { Outcome } from './session/outcome.js';
 import { useStore } from './session/store.js';
-import { accessOfSource, readSource, type Source, specOfSource } from './session/target.js';
+import { accessOfSource, readSource, type Source } from './session/target.js';
 import { outputOf, savedOutcome, type SaveOptions } from './terminal/saved.js';
 
 interface Options extends SaveOptions {
@@ -31,22 +23,19 @@ function controlPlanesOf(source: Source): string[] {
 }
 
 async function issued(call: Call<Options>, source: Source): Promise<UsableTalosconfig> {
-  const { role, ttl = '1h' } = call.options;
+  const { role } = call.options;
   if (role === undefined)
     throw new UsageError('--ttl needs --role.', 'For example: firstboot talosconfig --role os:reader --ttl 1h');
-  const ttlMs = toMs(ttl);
-  if (Number.isNaN(ttlMs))
-    throw new UsageError('--ttl must be a duration with a unit.', 'For example: --ttl 30m, --ttl 8h or --ttl 7d');
   const roles = role.split(',').map((name) =>
     name
       .trim()
       .toLowerCase()
       .replace(/^(os:)?/, 'os:'),
   );
-  const spec = await specOfSource(call, source);
+  const request = await issueRequest(call, source);
   return withEndpoints(
-    await issueTalosconfig({ store: useStore(call), spec, roles, ttlMs }),
-    spec,
+    await issueTalosconfig({ ...request, roles }),
+    request.spec,
     controlPlanesOf(source),
   );
 }

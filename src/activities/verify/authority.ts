@@ -1,7 +1,7 @@
 import { caFingerprint } from '../../adapters/credentials/certificates.js';
 import { type Authority, authorityOf } from '../../adapters/credentials/issue.js';
 import { parseSecretYaml } from '../../adapters/yaml.js';
-import { mainDocument, textAt } from '../../domain/config/tree.js';
+import { at, documentsOfKind, mainDocument, textAt } from '../../domain/config/tree.js';
 import { type Problem, ProblemError } from '../../domain/problems.js';
 import type { Core } from '../../domain/spec/views.js';
 import type { Ports } from '../runtime/context.js';
@@ -15,23 +15,31 @@ function documentsOf(text: string | undefined): unknown[] {
   return yaml.parsed ? yaml.documents : [];
 }
 
+/** Where each CA is: in the bundle, in the v1alpha1 document, and in a document of Talos 1.14. */
+const AUTHORITIES = {
+  Talos: { bundle: 'certs.os', config: 'machine.ca', kind: '' },
+  Kubernetes: { bundle: 'certs.k8s', config: 'cluster.ca', kind: 'KubeAPIServerCAConfig' },
+};
+
 /**
- * The Talos CA with its key: from the secrets bundle, or else from a control plane's pinned config. The pin says which
+ * A CA with its key: from the secrets bundle, or else from a control plane's pinned config. The pin says which
  * CA the nodes trust, so a bundle from before a rotation is passed over.
  */
-export async function readTalosAuthority(step: Pick<Ports, 'store'>, core: Core): Promise<Authority> {
+export async function readAuthority(step: Pick<Ports, 'store'>, core: Core, of: keyof typeof AUTHORITIES): Promise<Authority> {
+  const place = AUTHORITIES[of];
+  const within = (value: unknown, crt = 'crt'): Authority | undefined => authorityOf(textAt(value, crt), textAt(value, 'key'));
   const problems: Problem[] = [];
   const [bundle] = documentsOf((await collecting(problems, () => findText(step, core, BUNDLE_KEY, ['secrets'])))?.text);
-  const bundled = authorityOf(textAt(bundle, 'certs.os.crt'), textAt(bundle, 'certs.os.key'));
+  const bundled = within(at(bundle, place.bundle));
   for (const node of core.controlPlanes) {
-    const config = mainDocument(documentsOf(await collecting(problems, () => readPinnedConfig(step, core, node))));
-    const pinned = authorityOf(textAt(config, 'machine.ca.crt'), textAt(config, 'machine.ca.key'));
+    const documents = documentsOf(await collecting(problems, () => readPinnedConfig(step, core, node)));
+    const pinned = within(at(documentsOfKind(documents, place.kind)[0], 'issuingCA'), 'cert') ?? within(at(mainDocument(documents), place.config));
     if (pinned) return bundled && caFingerprint(bundled.crt) === caFingerprint(pinned.crt) ? bundled : pinned;
   }
   if (bundled) return bundled;
   const missing: Problem = {
     type: 'SecretMissing',
-    message: `Neither ${pathText(core, BUNDLE_KEY)} nor a control plane's pinned config gives the key of the Talos CA. No talosconfig was issued.`,
+    message: `Neither ${pathText(core, BUNDLE_KEY)} nor a control plane's pinned config gives the key of the ${of} CA. Nothing was issued.`,
     next: 'Store the secrets bundle there, in the field "secrets", or run: firstboot prepare',
   };
   throw new ProblemError(

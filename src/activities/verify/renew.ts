@@ -25,7 +25,7 @@ import {
   TALOSCONFIG_FIELDS,
   talosconfigProblem,
 } from '../secrets.js';
-import { readTalosAuthority } from './authority.js';
+import { readAuthority } from './authority.js';
 
 interface Client {
   crt: string;
@@ -116,7 +116,7 @@ export function renewTalosconfig(step: ActivityContext, core: Core): Promise<Ren
     parse: parseTalosconfig,
     invalid,
     async mint({ authorities, roles, client }) {
-      const authority = await readTalosAuthority(step, core);
+      const authority = await readAuthority(step, core, 'Talos');
       if (!authorities.map(fingerprintOf).includes(caFingerprint(authority.crt) ?? ''))
         throw invalid('belongs to another cluster, and was left as it is');
       if (!roles.includes('os:admin')) throw invalid('lacks the role os:admin, and was left as it is');

@@ -1,4 +1,4 @@
-// Signs a Talos client certificate in this process: talosctl writes a new one only to a named file.
+// Signs a client certificate in this process: talosctl writes a new one only to a named file.
 import { createPrivateKey, type KeyObject, randomBytes, webcrypto } from 'node:crypto';
 import * as x509 from '@peculiar/x509';
 import type { TalosCredentials } from '../talos/port.js';
@@ -32,10 +32,10 @@ function algorithmOf({ asymmetricKeyType, asymmetricKeyDetails }: KeyObject): {
   return { name: 'ECDSA', hash: 'SHA-256', namedCurve: CURVES[asymmetricKeyDetails?.namedCurve ?? ''] };
 }
 
-/** A new key, and a certificate for it that has these Talos roles. */
+/** A new key, and a certificate for it: with Talos's `roles`, or for Kubernetes's `user` with those as its groups. */
 export async function issueCredentials(
   authority: Authority,
-  request: { roles: readonly string[]; ttlMs: number; now: number },
+  request: { user?: string | undefined; roles: readonly string[]; ttlMs: number; now: number },
 ): Promise<TalosCredentials> {
   const { subtle } = webcrypto;
   const caKey = createPrivateKey(withStandardLabel(authority.key));
@@ -47,10 +47,14 @@ export async function issueCredentials(
     false,
     ['sign'],
   );
-  const pair = (await subtle.generateKey('Ed25519', true, ['sign', 'verify'])) as webcrypto.CryptoKeyPair;
+  const { user } = request;
+  // Not every client of Kubernetes takes an Ed25519 key.
+  const keyAlgorithm = user === undefined ? { name: 'Ed25519' } : { name: 'ECDSA', namedCurve: 'P-256' };
+  const named = (type: string, value: string): x509.JsonNameParams[number] => ({ [type]: [{ utf8String: value }] });
+  const pair = (await subtle.generateKey(keyAlgorithm, true, ['sign', 'verify'])) as webcrypto.CryptoKeyPair;
   const certificate = await x509.X509CertificateGenerator.create({
     serialNumber: `01${randomBytes(15).toString('hex')}`,
-    subject: request.roles.map((role) => ({ O: [role] })),
+    subject: new x509.Name([...request.roles.map((role) => named('O', role)), ...(user === undefined ? [] : [named('CN', user)])]),
     issuer: new x509.X509Certificate(authority.crt).subjectName,
     notBefore: new Date(request.now - BACKDATING_MS),
     notAfter: new Date(request.now + request.ttlMs),
@@ -62,6 +66,6 @@ export async function issueCredentials(
       new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.clientAuth]),
     ],
   });
-  const key = x509.PemConverter.encode(await subtle.exportKey('pkcs8', pair.privateKey), TALOS_KEY_LABEL);
+  const key = x509.PemConverter.encode(await subtle.exportKey('pkcs8', pair.privateKey), user === undefined ? TALOS_KEY_LABEL : 'PRIVATE KEY');
   return { ca: authority.crt, crt: `${certificate.toString('pem')}\n`, key: `${key}\n` };
 }

@@ -55,6 +55,7 @@ test.concurrent(
       undefined,
     ]);
     expect(talosOf(it)).toEqual(Array(5).fill('v1.13.9'));
+    expect(journal.changing.flatMap((call) => (call.method === 'Upgrade' ? call.powercycle : []))).toEqual(Array(5).fill(true));
     const downs = eventsIn(it, ['went-down']).map((event) => event.split(' ')[0]);
     expect([downs.slice(0, 3), downs.slice(3).toSorted()]).toEqual([
       ['cp1', 'cp2', 'cp3'],

@@ -9,13 +9,17 @@ import { BACKDATING_MS } from '../../../src/adapters/credentials/issue.js';
 import { parseTalosconfig, type Talosconfig } from '../../../src/adapters/credentials/talosconfig.js';
 import { toMs } from '../../../src/domain/duration.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
-import { issueTalosconfig } from '../../../src/credentials/issue-talosconfig.js';
+import { issueTalosconfig } from '../../../src/credentials/issue.js';
 import { clusterConfigs } from '../../support/configs.js';
 import { failureOf } from '../../support/harness.js';
 import type { Lab } from '../../support/lab.js';
 import { lab, service } from './shared.js';
 import { adopted, agedClient, agedKubeconfig, verify } from './support.js';
+import { clis } from '../../support/cli.js';
+import { connectKubernetes } from '../../../src/adapters/kubernetes/api.js';
+import { parseKubeconfig } from '../../../src/adapters/credentials/kubeconfig.js';
 
+const newCli = clis();
 const renew = (it: Lab, changes = {}) => service.run('renewCredentials', { ...it.spec, ...changes });
 const mintings = (it: Lab): number => it.sim.journal.calls.filter(({ method }) => method === 'Kubeconfig').length;
 
@@ -141,7 +145,7 @@ test.concurrent(
   "a person's talosconfig has the role and lifetime that were asked for, with the real talosctl",
   async () => {
     const it = await lab({ running: true });
-    const request = { store: service.store, spec: parseSpec(it.spec), roles: ['os:reader'], ttlMs: toMs('1h') };
+    const request = { store: service.store, spec: parseSpec(it.spec), roles: ['os:reader'], ttlMs: toMs('1h'), by: 'me' };
     const text = await issueTalosconfig(request);
     const file = join(service.home, `${it.name}.talosconfig`);
     await writeFile(file, text);
@@ -156,3 +160,23 @@ test.concurrent(
     await expect(issueTalosconfig({ ...request, ttlMs: toMs('soon') })).rejects.toThrow('The lifetime must be');
   },
 );
+
+test.concurrent('a short-lived kubeconfig works as its user, leaves the stored one, and is in the history', async () => {
+  const it = await adopted(lab({ running: true }));
+  const cli = newCli(service.env);
+  cli.write('spec.json', JSON.stringify(it.spec));
+  const stored = await it.get('kubeconfig');
+  const { stdout } = await cli.run(['kubeconfig', 'spec.json', '--user', 'on call', '--group', 'a,b', '#c', '--ttl', '2h']);
+  const issued = parseKubeconfig(stdout);
+  const api = connectKubernetes(issued, { timeoutMs: 10_000 });
+  expect((await api.request('/api/v1/nodes').finally(() => api.close())).ok).toBe(true);
+  const { notBefore, notAfter } = validityOf(issued.client);
+  expect([issued.client.toLegacyObject().subject, notAfter - notBefore, await it.get('kubeconfig')]).toEqual([
+    { O: ['a,b', '#c'], CN: 'on call' },
+    toMs('2h') + BACKDATING_MS,
+    stored,
+  ]);
+  const { records } = JSON.parse((await cli.run(['history', 'spec.json', '--json'])).stdout);
+  expect(records.at(-1)).toMatchObject({ workflow: 'kubeconfig', notes: { user: 'on call', groups: 'a,b, #c' } });
+  expect(Date.parse(records.at(-1).notes.until) - notAfter).toBeLessThan(1000);
+});
