@@ -21,7 +21,7 @@ const IMPORTS: Record<string, string[]> = {
   doctor: [...BASE, 'cluster-file', 'settings.js'],
   credentials: [...BASE, 'cluster-file', 'activities'],
   init: [...BASE, 'cluster-file', 'activities'],
-  import: [...BASE, 'cluster-file', 'init'],
+  import: [...BASE, 'cluster-file', 'init', 'prepare'],
   embedded: [...BASE, 'activities', 'settings.js', 'worker.js'],
   cli: [
     ...BASE,

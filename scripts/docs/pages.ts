@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { TAKES_LOCK } from '../../src/domain/catalog.js';
 import { PROBLEM_TYPES } from '../../src/domain/problems.js';
-import { commandList, commandSections } from './commands.js';
+import { commandList } from './commands.js';
 import { fieldTables } from './fields.js';
 import { code, explained, type Part, rewrite } from './tables.js';
 
@@ -42,7 +42,7 @@ function settings(): Record<string, Part> {
 /** Each page's path, and its text as it should be. */
 export function generatedPages(): Map<string, string> {
   const pages: Record<string, Record<string, Part>> = {
-    commands: { list: commandList, commands: commandSections },
+    commands: { list: commandList },
     'cluster-file': fieldTables(),
     workflows: workflows(),
     settings: settings(),
