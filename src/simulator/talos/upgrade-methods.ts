@@ -169,7 +169,7 @@ export const rollback: Method = {
   handle({ machine, send }) {
     refuseInContainer(machine);
     if (!machine.slots.switchSlots()) throw new Status('Unknown', 'previous UKI not found');
-    machine.sequencer.start('rebooting', () => machine.reboot(), true);
+    machine.sequencer.start('rebooting', () => machine.reboot(true, 'kexec'), true);
     send({});
   },
 };
