@@ -1,4 +1,5 @@
 import { test } from '@jest/globals';
+import type { NodesFile } from './nodes-file.js';
 import type { Site } from './site.js';
 
 const NEEDS = {
@@ -6,11 +7,12 @@ const NEEDS = {
   'a machine': (site) => !site.isContainer,
   'an install': (site) => site.file.install !== undefined,
   'a worker': (site) => site.file.worker !== undefined,
+  faults: (site) => site.file.spare?.faults !== undefined,
   'Talos 1.12': (site) => site.minor === 12,
   'Talos 1.13 or older': (site) => site.minor <= 13,
   'Talos 1.13 or newer': (site) => site.minor >= 13,
   'Talos 1.14': (site) => site.minor === 14,
-} satisfies Record<string, (site: Site) => boolean>;
+} satisfies Record<string, (site: Site<NodesFile>) => boolean>;
 
 type Need = keyof typeof NEEDS;
 type Declare = (title: string, body: () => Promise<void>, ...needs: Need[]) => void;
@@ -27,7 +29,7 @@ export interface Facts {
   leftOut: LeftOut[];
 }
 
-export function factsFor(site: Site): Facts {
+export function factsFor(site: Site<NodesFile>): Facts {
   const leftOut: LeftOut[] = [];
   let unfinished: string | undefined;
   const declaring =

@@ -40,7 +40,7 @@ function jest(args: string[], env: Record<string, string> = {}): void {
 }
 
 const [path] = command.args;
-if (path === undefined) jest(['test/conformance/simulator.test.ts']);
+if (path === undefined) jest(['test/conformance/simulator.long.test.ts']);
 else {
   const file = await read(path);
   const what =

@@ -10,6 +10,10 @@ import { conformance } from './suite.js';
 const file = parseNodesFile(process.env['FIRSTBOOT_TEST_NODES'] ?? '');
 const say = (line: string): boolean => process.stderr.write(`${line}\n`);
 
+async function run([program, ...args]: string[] = [], name: string): Promise<void> {
+  if (program) await execa(program, [...args, name]);
+}
+
 const leftOut = conformance(file, {
   // jest says nothing until the last fact, which is many minutes away.
   trying: (title) => say(`${new Date().toTimeString().slice(0, 8)} ${title}`),
@@ -21,10 +25,10 @@ const leftOut = conformance(file, {
     writeFileSync(path, talosconfig, { mode: 0o600 });
     say(`If the run stops early, reset the nodes with this talosconfig: ${path}`);
   },
-  async restart({ name }) {
-    const [program, ...args] = file.restart ?? [];
-    if (program) await execa(program, [...args, name]);
-  },
+  restart: ({ name }) => run(file.restart, name),
+  brokenInstaller: (_node, fails) => file.spare?.faults?.[fails] ?? '',
+  blank: ({ name }) => run(file.spare?.faults?.blank, name),
+  eject: ({ name }) => run(file.spare?.faults?.eject, name),
 });
 
 say(`These nodes cannot show ${leftOut.length} facts:`);

@@ -12,7 +12,7 @@ import { hostAndPort } from '../../src/domain/address.js';
 import { toMs } from '../../src/domain/duration.js';
 import { clusterConfigs, type ClusterConfigs } from '../support/configs.js';
 import { until } from '../support/until.js';
-import { type Node, type NodesFile, nodesOf } from './nodes-file.js';
+import { type ClusterFile, type Node, type NodesFile, nodesOf } from './nodes-file.js';
 
 /** What differs between real nodes and simulated ones. No fact can tell which it has. */
 export interface Bench {
@@ -21,6 +21,12 @@ export interface Bench {
   keep?(talosconfig: string): void;
   /** Stops a container and starts it again, with its volumes. */
   restart(node: Node): Promise<void>;
+  /** An installer that fails after it has partitioned the disk, or whose Talos fails in its first boot. */
+  brokenInstaller(node: Node, fails: 'install' | 'boot'): string;
+  /** Blanks a machine's disk from outside, and starts it. */
+  blank(node: Node): Promise<void>;
+  /** Takes the ISO out, and restarts the machine. */
+  eject(node: Node): Promise<void>;
 }
 
 const CALL_MS = 60_000;
@@ -30,7 +36,7 @@ export function valueOf<T>(answer: Answer<T>): T {
   return answer.value;
 }
 
-export class Site {
+export class Site<File extends NodesFile = ClusterFile> {
   readonly talos = createTalos();
   readonly nodes: Node[];
   readonly minor: number;
@@ -41,14 +47,14 @@ export class Site {
   #cluster: ClusterConfigs | undefined;
 
   constructor(
-    readonly file: NodesFile,
+    readonly file: File,
     readonly bench: Bench,
   ) {
     this.nodes = nodesOf(file);
     this.minor = Number(file.talosVersion.split('.')[1]);
     this.timeoutMs = toMs(file.timeout);
     this.isContainer = file.platform === 'container';
-    this.endpoint = `https://${hostAndPort(file.controlPlanes[0].address, 6443)}`;
+    this.endpoint = `https://${hostAndPort(this.nodes[0]?.address ?? '', 6443)}`;
   }
 
   get worker(): Node {

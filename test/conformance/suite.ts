@@ -7,6 +7,7 @@ import { etcd } from './facts/etcd.js';
 import { kubernetes } from './facts/kubernetes.js';
 import { loss } from './facts/loss.js';
 import { maintenance } from './facts/maintenance.js';
+import { spareMachine } from './facts/spare-machine.js';
 import { upkeep } from './facts/upkeep.js';
 import type { NodesFile } from './nodes-file.js';
 import { type Bench, Site } from './site.js';
@@ -23,10 +24,23 @@ const SUBJECTS: [string, (site: Site, facts: Facts) => void][] = [
 
 /** Declares a test for each fact that these nodes can show, and returns the others. */
 export function conformance(file: NodesFile, bench: Bench): LeftOut[] {
-  const site = new Site(file, bench);
-  const facts = factsFor(site);
-  describe.each(SUBJECTS)('%s', (_title, declare) => {
-    declare(site, facts);
-  });
-  return facts.leftOut;
+  const { controlPlanes, worker, spare, ...common } = file;
+  const leftOut: LeftOut[] = [];
+  if (controlPlanes) {
+    const site = new Site({ ...common, controlPlanes, worker }, bench);
+    const facts = factsFor(site);
+    describe.each(SUBJECTS)('%s', (_title, declare) => {
+      declare(site, facts);
+    });
+    leftOut.push(...facts.leftOut);
+  }
+  if (spare) {
+    const site = new Site({ ...common, spare }, bench);
+    const facts = factsFor(site);
+    describe('from its ISO to its halt', () => {
+      spareMachine(site, facts);
+    });
+    leftOut.push(...facts.leftOut);
+  }
+  return leftOut;
 }
