@@ -155,9 +155,7 @@ export class Surveyor {
   /** A removal is about one machine, and does not wait long for another that is down. */
   #shortened(): Cluster {
     const { command } = this.#request;
-    return isErasing(command) && command !== 'retire'
-      ? withShortCalls(this.#cluster)
-      : this.#cluster;
+    return isErasing(command) && command !== 'retire' ? withShortCalls(this.#cluster) : this.#cluster;
   }
 
   #once(address: string, read: () => Promise<Machine | undefined>): Promise<Machine | undefined> {

@@ -1,7 +1,13 @@
 import { validityOf } from '../adapters/credentials/certificates.js';
 import { checkDraft } from '../cluster-file/spec-rules.js';
 import { issueKubeconfig } from '../credentials/issue.js';
-import { kubeconfigPaths, mergeKubeconfig, storedKubeconfig, type StoredKubeconfig, writeKubeconfig } from '../credentials/kubeconfig.js';
+import {
+  kubeconfigPaths,
+  mergeKubeconfig,
+  storedKubeconfig,
+  type StoredKubeconfig,
+  writeKubeconfig,
+} from '../credentials/kubeconfig.js';
 import { shellWord } from '../domain/shell-word.js';
 import { invalidSpec } from '../domain/spec/parse.js';
 import { freshCredential, issueRequest } from './fresh-credential.js';
@@ -20,7 +26,10 @@ interface Options extends SaveOptions {
 async function issued(call: Call<Options>, source: Source): Promise<StoredKubeconfig> {
   const { user, group: groups = [] } = call.options;
   if (user === undefined)
-    throw new UsageError('--group and --ttl need --user.', 'For example: firstboot kubeconfig --user oncall --group viewers');
+    throw new UsageError(
+      '--group and --ttl need --user.',
+      'For example: firstboot kubeconfig --user oncall --group viewers',
+    );
   const made = await issueKubeconfig({ ...(await issueRequest(call, source)), user, groups });
   const until = new Date(validityOf(made.kubeconfig.client).notAfter).toISOString();
   call.out.note(`Issued until ${until}. It may do what RBAC grants it, and Kubernetes cannot revoke it before then.`);
@@ -29,10 +38,17 @@ async function issued(call: Call<Options>, source: Source): Promise<StoredKubeco
 
 function stored(call: Call<Options>, source: Source): Promise<StoredKubeconfig> {
   // The place in the store does not depend on the pins, so no lock file is needed.
-  const check = source.kind === 'lock' ? ({ valid: true, spec: source.spec } as const) : checkDraft(source.file.content);
+  const check =
+    source.kind === 'lock' ? ({ valid: true, spec: source.spec } as const) : checkDraft(source.file.content);
   if (!check.valid) throw invalidSpec(check.issues);
   const store = useStore(call);
-  return freshCredential(call, source, 'kubeconfig', () => storedKubeconfig(store, check.spec), (it) => it.kubeconfig.client);
+  return freshCredential(
+    call,
+    source,
+    'kubeconfig',
+    () => storedKubeconfig(store, check.spec),
+    (it) => it.kubeconfig.client,
+  );
 }
 
 export async function kubeconfig(call: Call<Options>): Promise<Outcome> {

@@ -1,6 +1,13 @@
 import { validityOf } from '../adapters/credentials/certificates.js';
 import { issueTalosconfig } from '../credentials/issue.js';
-import { mergeTalosconfig, storedTalosconfig, talosconfigPath, type UsableTalosconfig, withEndpoints, writeTalosconfig } from '../credentials/talosconfig.js';
+import {
+  mergeTalosconfig,
+  storedTalosconfig,
+  talosconfigPath,
+  type UsableTalosconfig,
+  withEndpoints,
+  writeTalosconfig,
+} from '../credentials/talosconfig.js';
 import { shellWord } from '../domain/shell-word.js';
 import { freshCredential, issueRequest } from './fresh-credential.js';
 import { type Call, UsageError } from './session/call.js';
@@ -33,11 +40,7 @@ async function issued(call: Call<Options>, source: Source): Promise<UsableTalosc
       .replace(/^(os:)?/, 'os:'),
   );
   const request = await issueRequest(call, source);
-  return withEndpoints(
-    await issueTalosconfig({ ...request, roles }),
-    request.spec,
-    controlPlanesOf(source),
-  );
+  return withEndpoints(await issueTalosconfig({ ...request, roles }), request.spec, controlPlanesOf(source));
 }
 
 function stored(call: Call<Options>, source: Source): Promise<UsableTalosconfig> {

@@ -47,7 +47,8 @@ async function issue(
   { store, spec, ttlMs, by }: IssueRequest,
   { user, roles }: { user?: string; roles: readonly string[] },
 ): Promise<TalosCredentials> {
-  if (!(ttlMs >= 1000 && ttlMs <= toMs('3650d'))) throw refuse(kind, 'The lifetime must be a duration from 1s to 3650d.');
+  if (!(ttlMs >= 1000 && ttlMs <= toMs('3650d')))
+    throw refuse(kind, 'The lifetime must be a duration from 1s to 3650d.');
   const authority = await readAuthority({ store }, coreOf(spec), kind === 'kubeconfig' ? 'Kubernetes' : 'Talos');
   const now = Date.now();
   const credentials = await issueCredentials(authority, { user, roles, ttlMs, now });
@@ -84,7 +85,9 @@ export async function issueTalosconfig(request: IssueRequest & { roles: readonly
 }
 
 /** It has the server of the stored one, and may do what RBAC grants its user and groups. */
-export async function issueKubeconfig(request: IssueRequest & { user: string; groups: readonly string[] }): Promise<StoredKubeconfig> {
+export async function issueKubeconfig(
+  request: IssueRequest & { user: string; groups: readonly string[] },
+): Promise<StoredKubeconfig> {
   const [user = '', ...groups] = [request.user, ...request.groups].map((it) => it.trim());
   if ([user, ...groups].some((it) => !/^\P{C}{1,253}$/u.test(it)))
     throw refuse('kubeconfig', 'A user or a group must be 1 to 253 printable characters.');
@@ -95,4 +98,3 @@ export async function issueKubeconfig(request: IssueRequest & { user: string; gr
   if (typeof kubeconfig === 'string') throw kubeconfigInvalid(request.spec, kubeconfig);
   return { text, kubeconfig };
 }
-

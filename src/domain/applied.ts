@@ -39,7 +39,14 @@ export const appliedRecordSchema = z.looseObject({
   /** The nodes that are out of service until they are released. */
   held: z.array(memberSchema.extend({ since: z.string() })).optional(),
   /** From `shutdown` until `start`: the machines that ran, the Nodes that it cordoned, and the databases that it hibernated. */
-  shutdown: z.object({ since: z.string(), nodes: z.array(memberSchema), cordoned: z.array(z.string()), hibernated: z.array(z.string()) }).optional(),
+  shutdown: z
+    .object({
+      since: z.string(),
+      nodes: z.array(memberSchema),
+      cordoned: z.array(z.string()),
+      hibernated: z.array(z.string()),
+    })
+    .optional(),
 });
 
 export type AppliedRecord = z.output<typeof appliedRecordSchema>;

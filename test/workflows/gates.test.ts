@@ -273,20 +273,23 @@ test.concurrent('verify tells of an etcd database that nears its quota, and of a
   expect((await failureOf(it.service.run('verifyCluster', it.spec))).message).toContain('raised the alarm NOSPACE');
 });
 
-test.concurrent('a control plane is not rebooted past gates that cannot be read, unless downtime is allowed', async () => {
-  const it = await cluster({ controlPlanes: 3 });
-  it.sim.intercept({ method: 'GET', before: () => ({ status: 503, message: 'down' }) });
-  const { problems } = await failureOf(reboot(it, ['cp2']));
-  expect([problems, rebooted(it)]).toMatchObject([[{ type: 'GateTimeout', node: 'cp2' }], []]);
-  await reboot(it, ['cp2'], { roll: { allowDowntime: true } });
-  expect(rebooted(it)).toEqual(['cp2']);
-});
+test.concurrent(
+  'a control plane is not rebooted past gates that cannot be read, unless downtime is allowed',
+  async () => {
+    const it = await cluster({ controlPlanes: 3 });
+    it.sim.intercept({ method: 'GET', before: () => ({ status: 503, message: 'down' }) });
+    const { problems } = await failureOf(reboot(it, ['cp2']));
+    expect([problems, rebooted(it)]).toMatchObject([[{ type: 'GateTimeout', node: 'cp2' }], []]);
+    await reboot(it, ['cp2'], { roll: { allowDowntime: true } });
+    expect(rebooted(it)).toEqual(['cp2']);
+  },
+);
 
 test.concurrent('a run starts no node that would not end in its window, going by the one before', async () => {
   const it = await cluster({ workers: 2 });
   const now = new Date();
   const window = [{ start: `${now.getUTCMinutes()} * * * *`, duration: `${now.getUTCSeconds() + 40}s` }];
-  it.sim.intercept({ method: 'Reboot', times: 1, before: () => void it.machine('w1').setTimes({ reboot: 20_000 }) });
+  it.sim.intercept({ method: 'Reboot', times: 1, before: () => it.machine('w1').setTimes({ reboot: 20_000 }) });
   await startReboot(it, ['w1', 'w2'], { roll: { window }, timeouts: { converge: '2m' } });
   await it.statusWhen(({ phase }) => phase === 'window');
   expect([rebooted(it), it.sim.kubernetes().node('w1').unschedulable]).toEqual([['w1'], false]);

@@ -21,7 +21,11 @@ import { pollNodes, votersOf } from './machines.js';
 
 const CALLS_AT_ONCE = 8;
 
-function readOwnNode(cluster: Cluster, api: KubernetesApi, node: KnownNode): Promise<KubernetesAnswer<NodeObject | undefined>> {
+function readOwnNode(
+  cluster: Cluster,
+  api: KubernetesApi,
+  node: KnownNode,
+): Promise<KubernetesAnswer<NodeObject | undefined>> {
   return findNode(cluster, api, { ...node, clusterAddress: node.address }, node.kubernetesName);
 }
 

@@ -25,15 +25,22 @@ const AUTHORITIES = {
  * A CA with its key: from the secrets bundle, or else from a control plane's pinned config. The pin says which
  * CA the nodes trust, so a bundle from before a rotation is passed over.
  */
-export async function readAuthority(step: Pick<Ports, 'store'>, core: Core, of: keyof typeof AUTHORITIES): Promise<Authority> {
+export async function readAuthority(
+  step: Pick<Ports, 'store'>,
+  core: Core,
+  of: keyof typeof AUTHORITIES,
+): Promise<Authority> {
   const place = AUTHORITIES[of];
-  const within = (value: unknown, crt = 'crt'): Authority | undefined => authorityOf(textAt(value, crt), textAt(value, 'key'));
+  const within = (value: unknown, crt = 'crt'): Authority | undefined =>
+    authorityOf(textAt(value, crt), textAt(value, 'key'));
   const problems: Problem[] = [];
   const [bundle] = documentsOf((await collecting(problems, () => findText(step, core, BUNDLE_KEY, ['secrets'])))?.text);
   const bundled = within(at(bundle, place.bundle));
   for (const node of core.controlPlanes) {
     const documents = documentsOf(await collecting(problems, () => readPinnedConfig(step, core, node)));
-    const pinned = within(at(documentsOfKind(documents, place.kind)[0], 'issuingCA'), 'cert') ?? within(at(mainDocument(documents), place.config));
+    const pinned =
+      within(at(documentsOfKind(documents, place.kind)[0], 'issuingCA'), 'cert') ??
+      within(at(mainDocument(documents), place.config));
     if (pinned) return bundled && caFingerprint(bundled.crt) === caFingerprint(pinned.crt) ? bundled : pinned;
   }
   if (bundled) return bundled;

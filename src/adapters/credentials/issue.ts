@@ -54,7 +54,10 @@ export async function issueCredentials(
   const pair = (await subtle.generateKey(keyAlgorithm, true, ['sign', 'verify'])) as webcrypto.CryptoKeyPair;
   const certificate = await x509.X509CertificateGenerator.create({
     serialNumber: `01${randomBytes(15).toString('hex')}`,
-    subject: new x509.Name([...request.roles.map((role) => named('O', role)), ...(user === undefined ? [] : [named('CN', user)])]),
+    subject: new x509.Name([
+      ...request.roles.map((role) => named('O', role)),
+      ...(user === undefined ? [] : [named('CN', user)]),
+    ]),
     issuer: new x509.X509Certificate(authority.crt).subjectName,
     notBefore: new Date(request.now - BACKDATING_MS),
     notAfter: new Date(request.now + request.ttlMs),
@@ -66,6 +69,9 @@ export async function issueCredentials(
       new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.clientAuth]),
     ],
   });
-  const key = x509.PemConverter.encode(await subtle.exportKey('pkcs8', pair.privateKey), user === undefined ? TALOS_KEY_LABEL : 'PRIVATE KEY');
+  const key = x509.PemConverter.encode(
+    await subtle.exportKey('pkcs8', pair.privateKey),
+    user === undefined ? TALOS_KEY_LABEL : 'PRIVATE KEY',
+  );
   return { ca: authority.crt, crt: `${certificate.toString('pem')}\n`, key: `${key}\n` };
 }

@@ -52,8 +52,18 @@ export const ADOPT_COMMANDS: readonly CommandDefinition[] = [
     name: 'kubeconfig',
     summary: 'Print, write or merge the stored kubeconfig, or a short-lived one',
     arguments: [FILE_ARGUMENT],
-    options: [OUTPUT, ['--merge', 'add it to the --output file, else to KUBECONFIG, else to ~/.kube/config'], ['--user <name>', 'issue a new one for this user, and store nothing'], ['--group <groups...>', "that user's groups"], ['--ttl <duration>', 'how long that one lasts (default: 1h)']],
-    examples: ['firstboot kubeconfig cluster.yaml --output kubeconfig', 'firstboot kubeconfig --merge', 'firstboot kubeconfig --user oncall --group viewers --ttl 8h --output oncall'],
+    options: [
+      OUTPUT,
+      ['--merge', 'add it to the --output file, else to KUBECONFIG, else to ~/.kube/config'],
+      ['--user <name>', 'issue a new one for this user, and store nothing'],
+      ['--group <groups...>', "that user's groups"],
+      ['--ttl <duration>', 'how long that one lasts (default: 1h)'],
+    ],
+    examples: [
+      'firstboot kubeconfig cluster.yaml --output kubeconfig',
+      'firstboot kubeconfig --merge',
+      'firstboot kubeconfig --user oncall --group viewers --ttl 8h --output oncall',
+    ],
     load: async () => (await import('../kubeconfig.js')).kubeconfig,
   },
   {

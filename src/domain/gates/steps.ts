@@ -74,9 +74,12 @@ function blindProblems({ spec, plan, kubernetes, etcd }: Findings, steps: readon
   if (kubernetes.state === 'read' || spec.roll.allowDowntime || !judgeEtcd(etcd).hasQuorum) return [];
   const isUnderWay = ({ name }: NodeRef): boolean =>
     plan.nodes.some(({ change, ...it }) => it.name === name && (change?.ailing || change?.resumed));
-  const first = stepsOf(steps, 'update', 'hold').find((it) => isGated(it) && it.node.role === 'controlplane' && !isUnderWay(it.node));
+  const first = stepsOf(steps, 'update', 'hold').find(
+    (it) => isGated(it) && it.node.role === 'controlplane' && !isUnderWay(it.node),
+  );
   const evidence = `would go down with no drain and no gates, since Kubernetes cannot be read: ${kubernetes.reason}`;
-  const next = 'Check that the service reaches the API. To go on without it, set roll.allowDowntime to true. Then start again.';
+  const next =
+    'Check that the service reaches the API. To go on without it, set roll.allowDowntime to true. Then start again.';
   return first ? [nodeProblem('GateTimeout', first.node, evidence, next)] : [];
 }
 

@@ -47,7 +47,8 @@ interface PlannedNode {
 
 function silenceProblem({ machines, applied, ledger }: Survey, node: SpecNode, reason: string): Problem {
   const { address: earlier = '' } = applied?.members.find(({ name }) => name === node.name) ?? {};
-  if (earlier === node.address || machines.get(earlier)?.state !== 'running') return unreachableProblem(node, reason, recordOf(ledger)?.state === 'confirmed');
+  if (earlier === node.address || machines.get(earlier)?.state !== 'running')
+    return unreachableProblem(node, reason, recordOf(ledger)?.state === 'confirmed');
   const next = `To move it, write its address with a prefix length and a gateway, so that its config sets it; or change its DHCP lease and reboot it. For a new machine, boot that and run: firstboot replace ${shellWord(node.name)}`;
   return nodeProblem(
     'NodeUnreachable',

@@ -137,10 +137,15 @@ export function planStart(findings: Findings): Draft<ClusterPlan> {
   const { spec, plan, applied, held } = findings;
   const declared = plan.nodes.filter(({ state }) => state !== 'held');
   const ran = applied?.shutdown?.nodes.filter((it) => holdOf(spec.nodes, it) && !holdOf(held, it));
-  const nodes = ran?.map(({ hardware, kubernetesName, ...node }) => ({ ...stepNode(node), hardware, kubernetesName })) ?? [];
-  const isWhole = !ran || declared.every(({ name, address }) => ran.some((it) => it.name === name && it.address === address));
+  const nodes =
+    ran?.map(({ hardware, kubernetesName, ...node }) => ({ ...stepNode(node), hardware, kubernetesName })) ?? [];
+  const isWhole =
+    !ran || declared.every(({ name, address }) => ran.some((it) => it.name === name && it.address === address));
   if (!ran) plan.warnings.push(`${spec.cluster} was not shut down by firstboot, so there is nothing to undo.`);
-  if (!isWhole) plan.warnings.push('The file has nodes that did not run before the shutdown, so the cluster was not checked. Run: firstboot up');
+  if (!isWhole)
+    plan.warnings.push(
+      'The file has nodes that did not run before the shutdown, so the cluster was not checked. Run: firstboot up',
+    );
   const steps = inOrder(
     { kind: 'awaitMachines', nodes: ran ? nodes : declared.map((it) => known(findings, it)) },
     { kind: 'gates', gates: ['kubeconfig'] },
@@ -151,4 +156,3 @@ export function planStart(findings: Findings): Draft<ClusterPlan> {
   );
   return planned(findings, 'start', steps, []);
 }
-

@@ -67,8 +67,9 @@ export function quorumRisk(
       : `etcd needs ${quorum} of its ${voters.length} votes, and the others hold ${others.length}`;
   const details = [...ailing, ...(missing.length > 0 ? [`not seen to vote: ${missing.join(', ')}`] : [])];
   const held = evidence.find((it) => it.state === 'unknown' && it.reason === IS_HELD);
-  const next = held ? `Run: firstboot release ${shellWord(held.name)}. Then start again.` :
-    voters.length === 0
+  const next = held
+    ? `Run: firstboot release ${shellWord(held.name)}. Then start again.`
+    : voters.length === 0
       ? 'Bring the other control planes back, then run: firstboot up. If most of them have lost their data, run: firstboot restore --snapshot latest'
       : 'Bring the other control planes back, or put a new machine in the place of a dead one with firstboot replace. Then run: firstboot up';
   return risk(details.length > 0 ? `${count} (${details.join('; ')})` : count, next);
@@ -89,7 +90,9 @@ export function forecastQuorum(
     return [{ type: 'QuorumAtRisk', message, next }];
   }
   const configured = nodes.filter(({ role, state }) => role === 'controlplane' && state === 'configured');
-  const counted = evidence.filter((it) => [...configured, ...nodes.filter(({ state }) => state === 'held')].some(({ address }) => address === it.address));
+  const counted = evidence.filter((it) =>
+    [...configured, ...nodes.filter(({ state }) => state === 'held')].some(({ address }) => address === it.address),
+  );
   const { voters, voting } = judgeEtcd(counted);
   // A repair adds a vote, to a member that etcd still lists or as a new one.
   const repaired = repairs.length > 0 && Math.max(voters.length, voting.length + repairs.length) > 2;

@@ -160,31 +160,49 @@ test('a shutdown hibernates the databases that are awake, and deletes only the p
 test.each([
   ['with', [], 1],
   ['without', ['longhorn'], 3],
-])('%s its gate, a roll leaves a volume whose operator rebuilds each lost copy this many short', async (name, skipGates, most) => {
-  const [base, nodes] = ['/apis/longhorn.io/v1beta2/namespaces/default', ['w1', 'w2', 'w3']];
-  await server.api.request(`${base}/volumes/lost`, { method: 'DELETE' });
-  const create = (kind: string, own: string, fields: object) =>
-    send(`${base}/${kind.toLowerCase()}s`, { apiVersion: 'longhorn.io/v1beta2', kind, metadata: { name: own }, ...fields });
-  await create('Volume', name, {});
-  for (const nodeID of nodes) await create('Replica', `${name}-${nodeID}`, { spec: { volumeName: name, nodeID } });
-  const rebuilding = new Map<string, number>();
-  const reconcile = async () => {
-    for (const [node, left] of rebuilding) if (left > 0) rebuilding.set(node, left - 1); else rebuilding.delete(node);
-    for (const node of nodes)
-      await send(`${base}/replicas/${name}-${node}`, { spec: { healthyAt: rebuilding.has(node) ? '' : 'earlier' } }, 'PATCH');
-    await send(`${base}/volumes/${name}`, { status: { state: 'attached', robustness: rebuilding.size > 0 ? 'degraded' : 'healthy' } }, 'PATCH');
-  };
-  const holds = async (node: string) => {
-    const look = { health: await readHealth(server.api), held: [], returned: [] };
-    const next = { node: { name: node }, own: { name: node, ready: true } };
-    return objections(look, { skipGates: [...skipGates, 'ceph', 'cnpg'] }, [next]).length > 0;
-  };
+])(
+  '%s its gate, a roll leaves a volume whose operator rebuilds each lost copy this many short',
+  async (name, skipGates, most) => {
+    const [base, nodes] = ['/apis/longhorn.io/v1beta2/namespaces/default', ['w1', 'w2', 'w3']];
+    await server.api.request(`${base}/volumes/lost`, { method: 'DELETE' });
+    const create = (kind: string, own: string, fields: object) =>
+      send(`${base}/${kind.toLowerCase()}s`, {
+        apiVersion: 'longhorn.io/v1beta2',
+        kind,
+        metadata: { name: own },
+        ...fields,
+      });
+    await create('Volume', name, {});
+    for (const nodeID of nodes) await create('Replica', `${name}-${nodeID}`, { spec: { volumeName: name, nodeID } });
+    const rebuilding = new Map<string, number>();
+    const reconcile = async () => {
+      for (const [node, left] of rebuilding)
+        if (left > 0) rebuilding.set(node, left - 1);
+        else rebuilding.delete(node);
+      for (const node of nodes)
+        await send(
+          `${base}/replicas/${name}-${node}`,
+          { spec: { healthyAt: rebuilding.has(node) ? '' : 'earlier' } },
+          'PATCH',
+        );
+      await send(
+        `${base}/volumes/${name}`,
+        { status: { state: 'attached', robustness: rebuilding.size > 0 ? 'degraded' : 'healthy' } },
+        'PATCH',
+      );
+    };
+    const holds = async (node: string) => {
+      const look = { health: await readHealth(server.api), held: [], returned: [] };
+      const next = { node: { name: node }, own: { name: node, ready: true } };
+      return objections(look, { skipGates: [...skipGates, 'ceph', 'cnpg'] }, [next]).length > 0;
+    };
 
-  let mostShort = 0;
-  for (const node of nodes) {
-    do await reconcile();
-    while (await holds(node));
-    mostShort = Math.max(mostShort, rebuilding.set(node, 3).size);
-  }
-  expect(mostShort).toBe(most);
-});
+    let mostShort = 0;
+    for (const node of nodes) {
+      do await reconcile();
+      while (await holds(node));
+      mostShort = Math.max(mostShort, rebuilding.set(node, 3).size);
+    }
+    expect(mostShort).toBe(most);
+  },
+);

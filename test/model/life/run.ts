@@ -15,7 +15,13 @@ import { HELD, type Survey } from '../../../src/domain/plan/survey.js';
 import { nodeProblem, type Problem, ProblemError, throwIfAny } from '../../../src/domain/problems.js';
 import { nodesOf } from '../../../src/domain/removal/presence.js';
 import { decideLeave } from '../../../src/domain/removal/quorum.js';
-import { withDeparted, withLeaving, withMembers, withNodesApplied, withReached } from '../../../src/domain/removal/record.js';
+import {
+  withDeparted,
+  withLeaving,
+  withMembers,
+  withNodesApplied,
+  withReached,
+} from '../../../src/domain/removal/record.js';
 import { quorumRisk } from '../../../src/domain/roll/quorum.js';
 import { controlPlanesOf } from '../../../src/domain/spec/views.js';
 import { componentsOf } from '../../../src/domain/upgrade/components.js';
@@ -155,7 +161,8 @@ export class Run {
 
   #losesReplica(box: Box): void {
     const { world } = this;
-    const isShort = (it: Box): boolean => !world.isWhole(it) || this.#held.some(({ address }) => address === it.address);
+    const isShort = (it: Box): boolean =>
+      !world.isWhole(it) || this.#held.some(({ address }) => address === it.address);
     const serves = world.isWhole(box) && world.isReady(box.config!.facts.hostname!);
     const others = world.replicas().filter((it) => it !== box);
     this.#hold(7, !serves || !others.some(isShort), 'the volume fell two copies short');
@@ -266,10 +273,16 @@ export class Run {
     },
     recordHold: ({ node, running }) => {
       if (running && !this.plan.gates.apiDown) this.#losesReplica(this.world.at(node.address)!);
-      this.#amend((record) => ({ ...record, held: [...(withoutHold(record, node).held ?? []), { ...node, since: '' }] }));
+      this.#amend((record) => ({
+        ...record,
+        held: [...(withoutHold(record, node).held ?? []), { ...node, since: '' }],
+      }));
     },
     quiesce: () => {
-      const nodes = [...(this.world.applied?.shutdown?.nodes ?? []), ...stepsOf(this.plan.steps, 'powerOff').flatMap((it) => it.nodes)];
+      const nodes = [
+        ...(this.world.applied?.shutdown?.nodes ?? []),
+        ...stepsOf(this.plan.steps, 'powerOff').flatMap((it) => it.nodes),
+      ];
       this.#amend((record) => ({ ...record, shutdown: { since: '', nodes, cordoned: [], hibernated: [] } }));
       return [];
     },
@@ -285,7 +298,10 @@ export class Run {
     },
     awaitMachines: ({ nodes }) => {
       const absent = nodes.find(({ address }) => !this.world.at(address)?.config);
-      if (absent) throwIfAny([nodeProblem('ConvergenceTimeout', absent, 'is not back', adviceOnAbsence(this.plan.command, absent))]);
+      if (absent)
+        throwIfAny([
+          nodeProblem('ConvergenceTimeout', absent, 'is not back', adviceOnAbsence(this.plan.command, absent)),
+        ]);
     },
     releaseHeld: ({ nodes }) => this.#amend((record) => nodes.reduce(withoutHold, record)),
     resume: () => {
@@ -354,7 +370,10 @@ export class Run {
       const configured = this.plan.nodes.flatMap(({ name, state }) => (state === 'configured' ? name : []));
       this.#hold(
         8,
-        !reached || spec.nodes.every((it) => holdOf(this.#held, it) || this.world.at(it.address)?.config?.digest === it.configDigest),
+        !reached ||
+          spec.nodes.every(
+            (it) => holdOf(this.#held, it) || this.world.at(it.address)?.config?.digest === it.configDigest,
+          ),
         'a spec that does not run was recorded as applied',
       );
       this.#record(

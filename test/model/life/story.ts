@@ -174,7 +174,10 @@ export class Play {
         break;
       default:
     }
-    return this.#run({ command: kind, node: ['up', 'destroy', 'shutdown'].includes(kind) ? undefined : node.name }, lasts);
+    return this.#run(
+      { command: kind, node: ['up', 'destroy', 'shutdown'].includes(kind) ? undefined : node.name },
+      lasts,
+    );
   }
 
   /** Does what a failure says. Returns the command that it names, where that is another than the one that failed. */
@@ -186,12 +189,18 @@ export class Play {
 
     if (/Power its machines on/.test(next)) return { command: 'start' };
     if (/If the endpoint is one that is dead/.test(next) && world.hasQuorum)
-      return { command: 'replace', node: (file.nodes.find(({ address }) => address === file.endpoint) ?? file.nodes[0]).name };
+      return {
+        command: 'replace',
+        node: (file.nodes.find(({ address }) => address === file.endpoint) ?? file.nodes[0]).name,
+      };
     if (/Let it recover/.test(next)) return void Array.from({ length: 3 }, () => world.passTime());
-    if (/^Power it on/.test(next) && failed.command === 'start') return { command: 'hold', node: name };
-    const released = /firstboot release/.test(next) && !/^Power it on/.test(next);
-    if (released && !/^Set kubernetesVersion/.test(next))
-      return { command: 'release', node: named(/firstboot release ([\w-]+)/) ?? heldNodes(specOf(file), world.applied)[0].name };
+    if (next.startsWith('Power it on') && failed.command === 'start') return { command: 'hold', node: name };
+    const released = /firstboot release/.test(next) && !next.startsWith('Power it on');
+    if (released && !next.startsWith('Set kubernetesVersion'))
+      return {
+        command: 'release',
+        node: named(/firstboot release ([\w-]+)/) ?? heldNodes(specOf(file), world.applied)[0].name,
+      };
     if (/roll\.allowDowntime/.test(next)) return this.#edit({ allowDowntime: true });
     if (/Set kubernetesVersion to the version that the cluster runs/.test(next))
       return this.#edit({ minor: Math.max(...world.apiMinors()) });

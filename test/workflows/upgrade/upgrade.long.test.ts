@@ -28,7 +28,11 @@ test.concurrent(
   'one edit upgrades Talos 1.12 node by node, then Kubernetes in stages, then the manifests',
   async () => {
     const it = await lab(
-      runningAt(OLD, { controlPlanes: 3, workers: 2, spec: { roll: { workerBatch: 2, rebootMode: 'powercycle' }, backup: {} } }),
+      runningAt(OLD, {
+        controlPlanes: 3,
+        workers: 2,
+        spec: { roll: { workerBatch: 2, rebootMode: 'powercycle' }, backup: {} },
+      }),
     );
     const { journal } = it.sim;
     await pinVersions(it, { ...OLD, kubernetes: 'v1.35.2', installer: factoryInstaller('v1.13.9') });
@@ -55,7 +59,9 @@ test.concurrent(
       undefined,
     ]);
     expect(talosOf(it)).toEqual(Array(5).fill('v1.13.9'));
-    expect(journal.changing.flatMap((call) => (call.method === 'Upgrade' ? call.powercycle : []))).toEqual(Array(5).fill(true));
+    expect(journal.changing.flatMap((call) => (call.method === 'Upgrade' ? call.powercycle : []))).toEqual(
+      Array(5).fill(true),
+    );
     const downs = eventsIn(it, ['went-down']).map((event) => event.split(' ')[0]);
     expect([downs.slice(0, 3), downs.slice(3).toSorted()]).toEqual([
       ['cp1', 'cp2', 'cp3'],

@@ -145,7 +145,13 @@ test.concurrent(
   "a person's talosconfig has the role and lifetime that were asked for, with the real talosctl",
   async () => {
     const it = await lab({ running: true });
-    const request = { store: service.store, spec: parseSpec(it.spec), roles: ['os:reader'], ttlMs: toMs('1h'), by: 'me' };
+    const request = {
+      store: service.store,
+      spec: parseSpec(it.spec),
+      roles: ['os:reader'],
+      ttlMs: toMs('1h'),
+      by: 'me',
+    };
     const text = await issueTalosconfig(request);
     const file = join(service.home, `${it.name}.talosconfig`);
     await writeFile(file, text);
@@ -161,22 +167,35 @@ test.concurrent(
   },
 );
 
-test.concurrent('a short-lived kubeconfig works as its user, leaves the stored one, and is in the history', async () => {
-  const it = await adopted(lab({ running: true }));
-  const cli = newCli(service.env);
-  cli.write('spec.json', JSON.stringify(it.spec));
-  const stored = await it.get('kubeconfig');
-  const { stdout } = await cli.run(['kubeconfig', 'spec.json', '--user', 'on call', '--group', 'a,b', '#c', '--ttl', '2h']);
-  const issued = parseKubeconfig(stdout);
-  const api = connectKubernetes(issued, { timeoutMs: 10_000 });
-  expect((await api.request('/api/v1/nodes').finally(() => api.close())).ok).toBe(true);
-  const { notBefore, notAfter } = validityOf(issued.client);
-  expect([issued.client.toLegacyObject().subject, notAfter - notBefore, await it.get('kubeconfig')]).toEqual([
-    { O: ['a,b', '#c'], CN: 'on call' },
-    toMs('2h') + BACKDATING_MS,
-    stored,
-  ]);
-  const { records } = JSON.parse((await cli.run(['history', 'spec.json', '--json'])).stdout);
-  expect(records.at(-1)).toMatchObject({ workflow: 'kubeconfig', notes: { user: 'on call', groups: 'a,b, #c' } });
-  expect(Date.parse(records.at(-1).notes.until) - notAfter).toBeLessThan(1000);
-});
+test.concurrent(
+  'a short-lived kubeconfig works as its user, leaves the stored one, and is in the history',
+  async () => {
+    const it = await adopted(lab({ running: true }));
+    const cli = newCli(service.env);
+    cli.write('spec.json', JSON.stringify(it.spec));
+    const stored = await it.get('kubeconfig');
+    const { stdout } = await cli.run([
+      'kubeconfig',
+      'spec.json',
+      '--user',
+      'on call',
+      '--group',
+      'a,b',
+      '#c',
+      '--ttl',
+      '2h',
+    ]);
+    const issued = parseKubeconfig(stdout);
+    const api = connectKubernetes(issued, { timeoutMs: 10_000 });
+    expect((await api.request('/api/v1/nodes').finally(() => api.close())).ok).toBe(true);
+    const { notBefore, notAfter } = validityOf(issued.client);
+    expect([issued.client.toLegacyObject().subject, notAfter - notBefore, await it.get('kubeconfig')]).toEqual([
+      { O: ['a,b', '#c'], CN: 'on call' },
+      toMs('2h') + BACKDATING_MS,
+      stored,
+    ]);
+    const { records } = JSON.parse((await cli.run(['history', 'spec.json', '--json'])).stdout);
+    expect(records.at(-1)).toMatchObject({ workflow: 'kubeconfig', notes: { user: 'on call', groups: 'a,b, #c' } });
+    expect(Date.parse(records.at(-1).notes.until) - notAfter).toBeLessThan(1000);
+  },
+);
