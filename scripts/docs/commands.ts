@@ -2,9 +2,9 @@ import { GROUPS } from '../../src/cli/definitions/groups.js';
 import { code, table } from './tables.js';
 
 export function commandList(): string {
-  const rows = GROUPS.flatMap(([, commands]) => commands).map(({ name, arguments: args = [], summary }) => [
-    code([name, ...args.map(([syntax]) => syntax)].join(' ')),
-    summary,
+  const rows = GROUPS.map(([heading, commands]) => [
+    heading.replace(/:$/, ''),
+    commands.map(({ name }) => code(name)).join(', '),
   ]);
-  return table(['Command', 'Job'], rows);
+  return table(['To', 'Commands'], rows);
 }

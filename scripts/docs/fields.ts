@@ -40,7 +40,9 @@ function rowsOf(parent: Schema, prefix = ''): string[][] {
     const below = [...ONE_ROW, ...CLOSED].includes(name)
       ? []
       : rowsOf(item ?? field, `${prefix}${name}${item ? '[]' : ''}.`);
-    return [[code(prefix + name), [...kinds].join(' or '), fallback], ...below];
+    const row = [code(prefix + name), [...kinds].join(' or '), fallback];
+    // The rows of its keys say all that there is to say of a plain map.
+    return row[1] === 'map' && below.length > 0 ? below : [row, ...below];
   });
 }
 
@@ -56,7 +58,7 @@ export function fieldTables(): Record<string, Part> {
   const top = new Map(rows.map(([path, ...rest]) => [path, rest.join()]));
   // What a node takes just as the whole file does has one row.
   const repeats = ([path = '', ...rest]: string[]): boolean =>
-    path.startsWith('`nodes[].') && !path.endsWith('.mesh`') && top.get(path.replace('nodes[].', '')) === rest.join();
+    path.startsWith('`nodes[].') && top.get(path.replace('nodes[].', '')) === rest.join();
   const own = (block: string): string[][] => rows.filter((row) => blockOf(row) === block && !repeats(row));
   const shared = rows.filter(repeats).map(([path = '']) => path.replace('nodes[].', ''));
   return {

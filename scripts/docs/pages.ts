@@ -15,12 +15,18 @@ function workflows(): Record<string, Part> {
   const catalog = read('src/domain/catalog.ts');
   const started = Object.entries(TAKES_LOCK).map(([type, takesLock]) => {
     const [result = ''] = matches(catalog, new RegExp(`^  ${type}: .*Promise<(\\w+)>`, 'gm'));
-    return [code(type), takesLock ? code('cluster/<name>') : 'any', code(result)];
+    return { takesLock, row: [code(type), code(result)] };
   });
+  const those = (takesLock: boolean): Part =>
+    explained(
+      ['Type', 'Result', 'Input', 'As'],
+      started.filter((it) => it.takesLock === takesLock).map(({ row }) => row),
+    );
   const children = matches(read('src/workflows/index.ts'), /^export const (\w+)/gm).filter((it) => !(it in TAKES_LOCK));
   return {
-    workflows: explained(['Type', 'Id', 'Result', 'Input', 'Job'], started),
-    children: explained(['Type', 'Id', 'Job'], rowsOf(children)),
+    changing: those(true),
+    children: explained(['Type', 'Id'], rowsOf(children)),
+    others: those(false),
   };
 }
 
@@ -30,12 +36,14 @@ function settings(): Record<string, Part> {
   const ofStore = read('src/adapters/store/kv/settings.ts');
   const suffixes = [
     ...matches(ofStore, /(?:storeSetting|pem)\(env, '(\w+)'/g),
-    ...matches(ofStore, /credential\(env, '(\w+)'/g).flatMap((name) => [name, `${name}_FILE`]),
     ...matches(ofStore, /\bBAO_([A-Z_]+)'/g),
   ];
+  const logins = matches(ofStore, /credential\(env, '(\w+)'/g);
+  const ofLogin = (suffix: string): string => (logins.includes(suffix) ? `${suffix}[_FILE]` : suffix);
+  const variables = [...suffixes, ...logins].map((suffix) => `BAO_${ofLogin(suffix)}`);
   return {
     firstboot: explained(['Variable', 'Default', 'Meaning'], rowsOf(matches(source, /\b(FIRSTBOOT_[A-Z_]+)/g).sort())),
-    store: explained(['Variable', 'Meaning'], rowsOf(suffixes.map((suffix) => `BAO_${suffix}`).sort())),
+    store: explained(['Variable', 'Meaning'], rowsOf(variables.sort())),
   };
 }
 
@@ -46,7 +54,7 @@ export function generatedPages(): Map<string, string> {
     'cluster-file': fieldTables(),
     workflows: workflows(),
     settings: settings(),
-    failures: { failures: explained(['Type', 'Cause', 'Next'], rowsOf(PROBLEM_TYPES)) },
+    failures: { failures: explained(['Type', 'Cause'], rowsOf(PROBLEM_TYPES)) },
   };
   return new Map(
     Object.entries(pages).map(([name, parts]) => {

@@ -23,7 +23,7 @@ const FILE =
 describe.each(COMMANDS.map((command) => [command.name, command] as const))('%s', (name, command) => {
   const words = name.split(' ');
 
-  test('has help with an example whose options exist, and a row in the reference', async () => {
+  test('has help with an example whose options exist, and is in the reference', async () => {
     const { code, stdout } = await newCli().run([...words, '--help']);
     expect(code).toBe(0);
     expect(stdout).toMatch(new RegExp(`Examples?:\n.*firstboot ${name}`));
@@ -31,7 +31,7 @@ describe.each(COMMANDS.map((command) => [command.name, command] as const))('%s',
     const options = stdout.slice(0, stdout.search(/^Examples?:/m));
     const used = command.examples.flatMap((line) => line.split('|')[0]!.match(/ --[a-z-]+/g) ?? []);
     for (const flag of [' --json', ...used]) expect(options).toContain(flag);
-    expect(readFileSync('docs/reference/commands.md', 'utf8')).toContain(`| [\`${name}`);
+    expect(readFileSync('docs/reference/commands.md', 'utf8')).toContain(` \`${name}\``);
   });
 
   test('answers a mistyped option with one JSON document and exit code 1', async () => {

@@ -109,6 +109,7 @@ export interface Rule {
   /**
    * `always`: refused. `refuse`: refused, unless the node has that config already. `confirm`: the same, until the rule
    * is acknowledged. `warn`: a warning, until the rule is acknowledged.
+   * A new rule is never `always`, since that could stop a running cluster.
    */
   level: 'always' | 'refuse' | 'confirm' | 'warn';
   /** The first call does what is the same for all nodes, so that a rule's cost is linear in them. */
