@@ -6,6 +6,7 @@ import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
 import { execa } from 'execa';
 import { ensureProgram } from '../src/adapters/programs/ensure.js';
+import { OFFLINE } from '../test/support/offline.js';
 import { FLOOR_MS } from './floor.js';
 import { report } from './report.js';
 import type { Figures } from './stack.js';
@@ -54,6 +55,7 @@ const programs = [await ensureProgram('temporal'), await ensureProgram('talosctl
 // The user's own Temporal and store must play no part.
 const env = {
   ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(TEMPORAL|VAULT|BAO|FIRSTBOOT)_/.test(name))),
+  ...OFFLINE,
   BENCH_TOPF: values.topf && resolve(values.topf),
   TEMPORAL_CONFIG_FILE: '/dev/null',
   PATH: [...programs.map((path) => dirname(path)), process.env['PATH']].join(delimiter),

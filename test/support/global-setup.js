@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { isBuilt, root } from '../../scripts/stamp.js';
 import { sourceOf } from '../tiers.js';
+import { OFFLINE } from './offline.js';
 import { linkPrograms } from './programs.js';
 
 const USER_SETTINGS = /^(TEMPORAL_|VAULT_|BAO_|FIRSTBOOT_(?!CACHE$|TEST_)|TALOSCONFIG$|KUBECONFIG$)/;
@@ -19,9 +20,7 @@ export default async function setup() {
   // Without these, the defaults lead to the user's own Temporal profile and root keys.
   process.env.TEMPORAL_CONFIG_FILE = join(folder, 'temporal.toml');
   fs.writeFileSync(process.env.TEMPORAL_CONFIG_FILE, '');
-  // A test that names a newer Talos must not fetch its talosctl from the internet.
-  process.env.FIRSTBOOT_TALOS_RELEASES = 'file:///no-releases';
-  process.env.FIRSTBOOT_IMAGE_FACTORY = 'none';
+  Object.assign(process.env, OFFLINE);
   process.env.XDG_STATE_HOME = join(folder, 'state');
 
   if (!isBuilt()) execFileSync(process.execPath, [join(root, 'scripts/build.js')], { stdio: 'inherit' });
