@@ -13,6 +13,8 @@ const MOST_MS = 2000;
 const LOOPS = new Set(['all', 'exists', 'exists_one', 'map', 'filter', 'bind']);
 const OURS = new RegExp(`^\\s*(${ROOTS.join('|')})(?![\\w-])`);
 
+const MISSPELT = /^\s*(var|node|cluster|env)s?(?=[.[])/i;
+
 /** A name with its keys, such as `vars.hosts[node.name].address`. */
 export interface Reference {
   path: (string | Reference)[];
@@ -94,6 +96,9 @@ export function summaryOf(error: unknown): string {
 
 function compileNew(source: string): Expression | string {
   if (source.length > MOST_CHARACTERS) return `is longer than ${MOST_CHARACTERS} characters`;
+  const [written, stem = ''] = MISSPELT.exec(source) ?? [];
+  if (written && !ROOTS.includes(written))
+    return `starts with ${written}, which is not known. Did you mean "${ROOTS.find((it) => it.startsWith(stem.toLowerCase()))}"?`;
   const { valid, error } = environment.check(source);
   if (!valid) return `is not valid CEL over ${ROOTS.join(', ')}: ${summaryOf(error)}`;
   const parsed: ParseResult = environment.parse(source);
@@ -139,7 +144,7 @@ function endOf(text: string, start: number): number | undefined {
 
 export type Part = string | { expression: Expression | string };
 
-/** Other programs write `${{ }}` too. One is ours if it starts with one of our names, or is CEL that reads one. */
+/** Other programs write `${{ }}` too. One is ours if it starts with one of our names or nearly, or is CEL that reads one. */
 export function partsOf(text: string): Part[] {
   const parts: Part[] = [];
   let done = 0;
@@ -148,9 +153,10 @@ export function partsOf(text: string): Part[] {
     const start = index + opening.length;
     const end = endOf(text, start);
     const source = text.slice(start, end ?? start + 100);
-    if (!ROOTS.some((name) => source.includes(name))) continue;
+    const isOurs = OURS.test(source) || MISSPELT.test(source);
+    if (!isOurs && !ROOTS.some((name) => source.includes(name))) continue;
     const expression = end === undefined ? 'has no closing }}' : compile(source);
-    if (!OURS.test(source) && (typeof expression === 'string' || expression.references.length === 0)) continue;
+    if (!isOurs && (typeof expression === 'string' || expression.references.length === 0)) continue;
     const escaped = opening.startsWith('$$');
     parts.push(text.slice(done, index), escaped ? '${{' : { expression });
     done = escaped ? start : (end ?? text.length) + 2;

@@ -14,7 +14,8 @@ const SYNTAX: Record<string, string> = {
   MULTILINE_IMPLICIT_KEY: 'a key needs ": " after it, with the space',
   BAD_SCALAR_START: 'a value that starts with @, ` or % needs quotes',
   BAD_DQ_ESCAPE: 'a backslash in double quotes starts an escape: use single quotes',
-  TAG_RESOLVE_FAILED: 'a tag that starts with ! is not known: for a variable, write ${{ vars.name }}',
+  TAG_RESOLVE_FAILED:
+    'a value that starts with ! needs quotes, since no tag is known: for a variable, write ${{ vars.name }}',
   UNEXPECTED_TOKEN: 'this is out of place: check the indentation, and quote a value that starts with [, { or >',
   RESOURCE_EXHAUSTION: 'it is nested too deeply',
 };

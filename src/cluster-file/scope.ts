@@ -42,10 +42,10 @@ function refuse(at: Position, message: string): never {
 
 export const hasSecret = anywhere((tree) => tree.secret);
 export const hasUnread = anywhere((tree) => tree.unread);
-export const hasExpression = anywhere((tree) =>
-  tree.kind === 'scalar'
-    ? !tree.verbatim && isTemplate(tree.text)
-    : tree.kind === 'map' && [...tree.entries.keys()].some(isTemplate),
+export const hasExpression = anywhere(
+  (tree) =>
+    tree.kind === 'scalar' ? isTemplate(tree.text) : tree.kind === 'map' && [...tree.entries.keys()].some(isTemplate),
+  (tree) => tree.verbatim,
 );
 
 export const STAND_IN = /unread[0-9a-f]{18}/g;

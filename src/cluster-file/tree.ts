@@ -19,7 +19,7 @@ interface Marks {
   unread?: boolean;
   /** An expression gave it. */
   filled?: boolean;
-  /** Its `${{ }}` is another program's. */
+  /** Each `${{ }}` in it is another program's. */
   verbatim?: boolean;
 }
 
@@ -94,10 +94,10 @@ export function withValues(tree: Tree, change: (value: Tree, key: string) => Tre
 }
 
 /** Returns what tells whether a tree or anything in it passes the test, and looks at each tree once. */
-export function anywhere(test: (tree: Tree) => unknown): (tree: Tree) => boolean {
+export function anywhere(test: (tree: Tree) => unknown, skips?: (tree: Tree) => unknown): (tree: Tree) => boolean {
   const known = new WeakMap<Tree, boolean>();
   return function holds(tree): boolean {
-    if (!known.has(tree)) known.set(tree, Boolean(test(tree)) || childrenOf(tree).some(holds));
+    if (!known.has(tree)) known.set(tree, !skips?.(tree) && (Boolean(test(tree)) || childrenOf(tree).some(holds)));
     return known.get(tree) === true;
   };
 }

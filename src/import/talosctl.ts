@@ -171,9 +171,16 @@ export async function readTalosctl(folder: string, options: SourceOptions): Prom
     toDo.push(
       `The talosconfig lists ${listOf(strangers)}, with no role. Add each as a node, or import with --worker IP.`,
     );
-  const unused = configs
-    .filter((config) => !nodes.some((node) => node.config === config.path))
-    .map((config) => oneLine(basename(config.path)));
+  const unused = configs.filter((config) => !nodes.some((node) => node.config === config.path));
+  const leftOut = (some: readonly Config[]): string[] =>
+    some.length > 0
+      ? [
+          `No node uses ${listOf(some.map(({ path }) => oneLine(basename(path))))}. ` +
+            'Name its machines with --controlplane or --worker, or add them to the file.',
+        ]
+      : [];
+  // A config with a hostname is one machine's. Any other may be the one that talosctl writes for a role with no machine.
+  toDo.push(...leftOut(unused.filter(({ facts }) => facts.hostname)));
   return {
     kind: 'talosctl',
     source: folder,
@@ -185,13 +192,7 @@ export async function readTalosctl(folder: string, options: SourceOptions): Prom
     secrets: options.secrets ?? bundles.find((bundle) => bundle.clusterId === first.facts.clusterId)?.path,
     talosconfig,
     hidden: [],
-    notes:
-      unused.length > 0
-        ? [
-            `No node uses ${listOf(unused)}. ` +
-              'Name its machines with --controlplane or --worker, or add them to the file.',
-          ]
-        : [],
+    notes: leftOut(unused.filter(({ facts }) => !facts.hostname)),
     unapplied:
       patches.length > 0
         ? [

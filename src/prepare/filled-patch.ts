@@ -4,6 +4,7 @@ import { parseTrees } from '../cluster-file/parse-tree.js';
 import { hasExpression, hasSecret, standIn } from '../cluster-file/scope.js';
 import { childOf, childrenOf, listTree, scalarTree, type Tree, withValues, yamlOf } from '../cluster-file/tree.js';
 import { textOf } from '../cluster-file/values.js';
+import { FREE_TEXT } from '../domain/config/rules/templates.js';
 import { type FieldPath, STRUCTURE } from '../domain/diff/decrypted.js';
 
 /** JSON leaves these as they are, and Go's YAML refuses them or reads them as line ends. */
@@ -63,23 +64,20 @@ export function withFilledTexts(tree: Tree, change: (text: string) => string, wi
 }
 
 /**
- * An inline manifest may hold a workflow for GitHub, which has `env` and `vars` too. A file with no variables is what
- * earlier versions took, so its manifests stay as they are. Returns the same tree where there is nothing to keep.
+ * Text for another program may be a workflow for GitHub, which has `env` and `vars` too. A file with no variables is what
+ * earlier versions took, so such text stays as it is: all text, with `everywhere`. Returns the same tree where there is
+ * nothing to keep.
  */
-export function manifestsAsWritten(document: Tree): Tree {
-  const keep = (tree: Tree, keys: readonly string[]): Tree => {
-    if (!hasExpression(tree)) return tree;
-    if (tree.kind === 'scalar') return keys.length === 0 ? { ...tree, verbatim: true } : tree;
-    const kept =
-      tree.kind === 'list'
-        ? listTree(
-            tree.items.map((item) => keep(item, keys)),
-            tree.at,
-          )
-        : withValues(tree, (value, key) => (key === keys[0] ? keep(value, keys.slice(1)) : value));
-    const before = childrenOf(tree);
-    return childrenOf(kept).every((child, index) => child === before[index]) ? tree : kept;
-  };
-  const isManifest = textOf(childOf(document, 'kind')) === 'KubeInlineManifestConfig';
-  return keep(document, isManifest ? ['manifest'] : ['cluster', 'inlineManifests', 'contents']);
+export function freeTextAsWritten(tree: Tree, everywhere: boolean): Tree {
+  if (!hasExpression(tree)) return tree;
+  if (everywhere) return { ...tree, verbatim: true };
+  const kept =
+    tree.kind === 'list'
+      ? listTree(
+          tree.items.map((item) => freeTextAsWritten(item, false)),
+          tree.at,
+        )
+      : withValues(tree, (value, key) => freeTextAsWritten(value, FREE_TEXT.has(key)));
+  const before = childrenOf(tree);
+  return childrenOf(kept).every((child, index) => child === before[index]) ? tree : kept;
 }

@@ -115,12 +115,12 @@ export class InputReader {
     }
   }
 
-  async file(field: Field, written: string | undefined): Promise<Input | undefined> {
+  async file(field: Field, written: string | undefined, mend = (text: string) => text): Promise<Input | undefined> {
     if (written === undefined) return undefined;
     const path = this.pathOf(written);
     if (!this.#loaded.has(path)) {
       const read = await this.text(field, written, MAX_CONFIG_BYTES);
-      const yaml = read && parsed(read.text, read.encrypted);
+      const yaml = read && parsed(read.encrypted ? read.text : mend(read.text), read.encrypted);
       const loaded = typeof yaml === 'string' ? this.refuse(field, `names ${shownPath(written)}, which ${yaml}`) : yaml;
       this.#loaded.set(path, loaded && { ...loaded, unread: read?.unread });
     }

@@ -5,7 +5,7 @@ import { besideFile, parseMapFile, sealed, unsealed } from '../cluster-file/name
 import { parseTrees } from '../cluster-file/parse-tree.js';
 import { FillError, hasExpression, hasSecret, hasUnread, type Scope } from '../cluster-file/scope.js';
 import { flawProblem } from '../cluster-file/source.js';
-import { shownPath } from '../cluster-file/text.js';
+import { asTyped, shownPath } from '../cluster-file/text.js';
 import { childOf, type Flaw, isEmpty, itemsOf, type Tree, withValues, yamlOf } from '../cluster-file/tree.js';
 import { type Scopes, textOf } from '../cluster-file/values.js';
 import { at, isMap } from '../domain/config/tree.js';
@@ -13,7 +13,7 @@ import { listOf, type Problem, throwIfAny } from '../domain/problems.js';
 import { fieldName } from '../domain/spec/parse.js';
 import type { Context } from './context.js';
 import { distinct } from './decrypted.js';
-import { manifestsAsWritten, secretFields, textOfDocuments, withoutFilled } from './filled-patch.js';
+import { freeTextAsWritten, secretFields, textOfDocuments, withoutFilled } from './filled-patch.js';
 import { type Field, type Input, type InputReader, parsed } from './inputs.js';
 
 const PATCH_FILE = /^[^.].*\.(ya?ml|json|patch)$/i;
@@ -30,6 +30,12 @@ interface Use {
   scope: Scope;
   /** Undefined for a chart's values, whose files are Helm's and not filled in. */
   node: string | undefined;
+}
+
+/** Text for another program is passed on byte for byte, so a patch that may have a block of it is mended only if it must be. */
+function patchAsTyped(text: string): string {
+  const typed = asTyped(text);
+  return typed === text || !/ [|>][\d+-]{0,2} *(#.*)?$/m.test(text) || typeof parsed(text) === 'string' ? typed : text;
 }
 
 function isBlank({ documents }: Input): boolean {
@@ -112,13 +118,13 @@ export class PatchReader {
     if (!this.#sources.has(key)) {
       const inPlace = entry.kind === 'scalar' && !isPath ? undefined : entry;
       const sources =
-        name === undefined ? Promise.resolve(this.#inline(field, inPlace, entry)) : this.#files(field, name, use);
+        name === undefined ? Promise.resolve(this.#inline(field, inPlace, entry, use)) : this.#files(field, name, use);
       this.#sources.set(key, sources);
     }
     return ((await this.#sources.get(key)) ?? []).flatMap((source) => this.#filled(source, use));
   }
 
-  #inline(field: Field, inPlace: Tree | undefined, entry: Tree): Source[] {
+  #inline(field: Field, inPlace: Tree | undefined, entry: Tree, { node }: Use): Source[] {
     const text =
       inPlace || entry.kind !== 'scalar' ? yamlOf(entry) : entry.text.includes('\n') ? entry.text : entry.text.trim();
     const loaded = parsed(text);
@@ -126,7 +132,7 @@ export class PatchReader {
     // The lines of YAML in a string are counted from where the string starts.
     const trees = (): Tree[] =>
       inPlace ? [inPlace] : this.#treesOf(`${'\n'.repeat(entry.at.line)}${text}`, undefined);
-    return [this.#source({ field, ...loaded }, trees)];
+    return [this.#source({ field, ...loaded }, trees, node === undefined)];
   }
 
   async #files(field: Field, written: string, { node }: Use): Promise<Source[]> {
@@ -140,7 +146,7 @@ export class PatchReader {
     }
     const sources: Source[] = [];
     for (const name of names) {
-      const input = await this.reader.file(field, name);
+      const input = await this.reader.file(field, name, node === undefined ? undefined : patchAsTyped);
       if (!input) continue;
       const trees = (): Tree[] => {
         const plain = this.#treesOf(input.text, besideFile(this.context.file.path, name));
@@ -159,14 +165,15 @@ export class PatchReader {
     return trees;
   }
 
-  #source(input: Input, read: () => Tree[]): Source {
+  #source(input: Input, read: () => Tree[], isForHelm = false): Source {
     const { file, warnings } = this.context;
     const conditional = input.documents.some((document) => at(document, 'when') !== undefined);
     const written = conditional || hasTemplate(input.documents) ? read() : [];
-    const trees = file.hasVariables ? written : written.map(manifestsAsWritten);
+    const everywhere = isForHelm || (!conditional && file.content.acknowledge?.includes('patch-template') === true);
+    const trees = file.hasVariables ? written : written.map((tree) => freeTextAsWritten(tree, everywhere));
     if (trees.some((tree, index) => tree !== written[index]))
       warnings.add(
-        `The inline manifest of ${fieldName(input.field)} keeps its \${{ }}, since ${file.path} has no vars. To have it filled in, add: vars: {}`,
+        `A \${{ }} in ${fieldName(input.field)} is not filled in, since it may be another program's and ${file.path} has no vars. To have it filled in, add: vars: {}`,
       );
     return { input, trees: conditional || trees.some(hasExpression) ? trees : undefined, results: new Map() };
   }

@@ -195,6 +195,8 @@ describe('an expression', () => {
     ['${{ vars.domian }}', { domain: 'a' }, 'p.yaml:2:6: vars has no "domian". Did you mean "domain"?'],
     ['${{ vars.net.mtuu + 1 }}', { net: { mtu: 1 } }, 'vars.net has no "mtuu". Did you mean "mtu"?'],
     ['${{ node.adress }}', {}, 'node has no "adress". Did you mean "address"?'],
+    ['${{ var.a }}', { a: 1 }, 'starts with var, which is not known. Did you mean "vars"?'],
+    ['${{ ENV.A }}', {}, 'Did you mean "env"?'],
     ['${{ vars.a }}', { a: null }, 'vars.a has no value'],
     ['${{ env.TEST_TOKEN }}', {}, 'env.TEST_TOKEN is not set'],
     ['${{ env }}', {}, 'env must be followed by a name'],
@@ -246,6 +248,22 @@ describe('an expression', () => {
     expect(await patchesOf({ patches })).toEqual(manifest('${{ cluster.name }} ${{ env.PATH }}'));
     expect(await patchesOf({ patches, vars: {} })).toEqual(manifest(`lab ${process.env['PATH']}`));
   });
+
+  test('is left wherever 0.2.0 took it as text', async () => {
+    const text = '${{ env.PATH }} ${{ vars.A }} $${{ vars.B }} ${{ node.x';
+    const free = [
+      { machine: { files: [{ content: text }], nodeAnnotations: { [text]: text }, pods: [{ spec: { a: [text] } }] } },
+      { kind: 'ExtensionServiceConfig', configFiles: [{ content: text }] },
+      { kind: 'KubeInlineManifestConfig', manifest: text },
+    ];
+    expect(await patchesOf({ patches: free })).toEqual([free]);
+    const place = new Workplace(newFolder());
+    const file = await place.file(cluster({ cni: { chart: 'chart.tgz', daemonSet: 'a/b', values: { a: text } } }));
+    const reader = await PatchReader.open({ file, warnings: new Set() }, new InputReader(file, undefined));
+    expect(await reader.chartValues(false)).toMatchObject([{ documents: [{ a: text }] }]);
+    const other = [{ machine: { env: { A: text } } }];
+    expect(await patchesOf({ patches: other, acknowledge: ['patch-template'] })).toEqual([other]);
+  });
 });
 
 describe('a list of patches', () => {
@@ -260,6 +278,16 @@ describe('a list of patches', () => {
     expect(await patchesOf({ nodes, patches }, { 'nodes/w1.yaml': 'own: 1' })).toEqual([
       [{ inline: true }, { b: 'cp1' }],
       [{ own: 1 }, { b: 'w1' }],
+    ]);
+  });
+
+  test('takes a file that was pasted from a page, and leaves a block of text as it is', async () => {
+    const files = {
+      'a.yaml': '```yaml\na:\n\u00a0\u00a0b:\u00a0${{ node.name }}\n```\n',
+      'b.yaml': 'a: |\n  b:\u00a0c\n',
+    };
+    expect(await patchesOf({ patches: Object.keys(files) }, files)).toEqual([
+      [{ a: { b: 'cp1' } }, { a: 'b:\u00a0c\n' }],
     ]);
   });
 

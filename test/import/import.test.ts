@@ -142,6 +142,15 @@ describe('talosctl gen config', () => {
     expect([toDo, notes[0]]).toEqual([[], expect.stringContaining('No node uses controlplane.yaml')]);
   });
 
+  test("one machine's config that no node uses is left to do", async () => {
+    const project = new Project({
+      'controlplane.yaml': configs.config({ role: 'controlplane' }),
+      'a.yaml': configs.config({ role: 'worker', hostname: 'apple' }),
+    });
+    const { toDo } = await project.import('.', { controlPlanes: ['192.0.2.11'] });
+    expect(toDo).toEqual([expect.stringContaining('No node uses a.yaml')]);
+  });
+
   test("the talosconfig's endpoints are taken as a guess, and a VIP never is", async () => {
     const controlPlane = configs.config({
       role: 'controlplane',

@@ -71,6 +71,12 @@ test.each<[object, string]>([
   expect((await reviewOf({}, after)).problems.map((it) => it.message)).toContainEqual(expect.stringContaining(message));
 });
 
+test("a lone control plane's reboot is warned of, until the file allows it", async () => {
+  const bump = { talosVersion: 'v1.12.7' };
+  expect((await reviewOf({}, bump)).warnings).toEqual([expect.stringContaining('roll.allowDowntime')]);
+  expect((await reviewOf({}, { ...bump, roll: { allowDowntime: true } })).warnings).toEqual([]);
+});
+
 test('a version bump passes beside secrets that it cannot read, and an edit of one shows', async () => {
   const place = new Workplace(scratch());
   const values = sops.encrypt(place.write('a.sops.yaml', 'gateway: 198.51.100.1\n'));

@@ -141,11 +141,8 @@ class Writer {
         }),
       ),
     };
-    // Without `vars`, firstboot fills in no inline manifest.
-    const fillsManifest = [JSON.stringify(content), ...this.files.values()].some((text) =>
-      /Manifest[^]*\$\{\{/.test(text),
-    );
-    return pruned(content, fillsManifest ? 'vars' : undefined) ?? {};
+    // Without `vars`, firstboot fills in no text that is for another program.
+    return pruned(content, 'vars') ?? {};
   }
 }
 

@@ -81,6 +81,17 @@ function softwareOf(
   return { name, role, mode, address: address.address, running, live, pinned, stages: [] };
 }
 
+/** Only a warning, since etcd may have members that the file does not list. */
+function downtimeWarnings({ content }: ClusterFile, reviews: readonly NodeReview[]): string[] {
+  const controlPlanes = content.nodes.filter(({ role }) => role === 'controlplane').map(({ name }) => name);
+  const reboots = reviews.some(({ name, effect }) => effect === 'reboot' && controlPlanes.includes(name));
+  return reboots && controlPlanes.length <= 2 && !content.roll.allowDowntime
+    ? [
+        'With fewer than three control planes, the reboot of one stops the Kubernetes API. The plan will refuse that, unless roll.allowDowntime is true.',
+      ]
+    : [];
+}
+
 export function compare(sides: Sides): { nodes: NodeReview[]; problems: Problem[]; warnings: string[] } {
   const { base, head } = sides;
   const { content } = head.file;
@@ -153,6 +164,6 @@ export function compare(sides: Sides): { nodes: NodeReview[]; problems: Problem[
   return {
     nodes: [...nodes, ...leaving.map(({ name }): NodeReview => ({ name, action: 'leave', unjudged: [], changes: [] }))],
     problems,
-    warnings: notesOn(left),
+    warnings: [...notesOn(left), ...downtimeWarnings(head.file, nodes)],
   };
 }

@@ -3,7 +3,7 @@ import { isMap, textAt } from '../tree.js';
 import type { Fault, Rule } from './rule.js';
 
 /** Text for another program, which may well have variables and braces of its own. */
-const FREE_TEXT = new Set(
+export const FREE_TEXT = new Set(
   `annotations args command configFiles content contents manifest nodeAnnotations pod pods rules`.split(' '),
 );
 
