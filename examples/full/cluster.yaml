@@ -5,14 +5,19 @@ vip: 192.0.2.10
 talosVersion: v1.12.6
 kubernetesVersion: v1.34.3
 
-# Defaults for every node. This schematic is the Image Factory's empty one.
+# Defaults for every node. For the image with these extensions, run: firstboot image
 installDisk: /dev/nvme0n1
-schematic: 376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba
+extensions: [siderolabs/intel-ucode]
 nameservers: [192.0.2.1]
 
 # For a cluster that already exists. Either file may be encrypted with sops.
 # secrets: secrets.sops.yaml
 # talosconfig: talosconfig
+
+vars:
+  domain: example.com
+# Values in files, which sops may have encrypted.
+# varsFiles: [values.sops.yaml]
 
 patches:
   all:
@@ -20,11 +25,20 @@ patches:
   controlplane:
     - cluster:
         apiServer:
-          certSANs: [kube.example.com]
+          certSANs: ['kube.${{ vars.domain }}']
   worker:
     - machine:
         nodeLabels:
           example.com/pool: general
+
+# A group's extensions and patches are added to those above.
+groups:
+  storage:
+    extensions: [siderolabs/iscsi-tools, siderolabs/util-linux-tools]
+    patches:
+      - machine:
+          sysctls:
+            vm.nr_hugepages: ${{ vars.hugePages }}
 
 store:
   mount: secret
@@ -74,7 +88,6 @@ nodes:
     address: 192.0.2.22
     installDisk: /dev/sda
     mode: no-reboot
-    patches:
-      - machine:
-          sysctls:
-            vm.nr_hugepages: '1024'
+    groups: [storage]
+    vars:
+      hugePages: 1024

@@ -58,7 +58,7 @@ describe('prepare', () => {
     });
     const [cp1] = await place.config('cp1');
 
-    expect(warnings).toEqual([]);
+    expect(warnings).toEqual([expect.stringContaining('FIRSTBOOT_IMAGE_FACTORY is none')]);
     expect(at(cp1, 'machine.network.interfaces')).toEqual([
       {
         deviceSelector: { hardwareAddr: '52:54:00:00:00:11', physical: true },
@@ -67,7 +67,10 @@ describe('prepare', () => {
         vip: { ip: '192.0.2.10' },
       },
     ]);
-    expect(at(cp1, 'machine.install.image')).toMatch(/^factory\.talos\.dev\/metal-installer\/3765\w{60}:v1\.12\.6$/);
+    expect(at(cp1, 'machine.install.image')).toMatch(/^factory\.talos\.dev\/metal-installer\/\w{64}:v1\.12\.6$/);
+    const [w2] = await place.config('w2');
+    expect(at(w2, 'machine.install.image')).not.toBe(at(cp1, 'machine.install.image'));
+    expect(at(w2, 'machine.sysctls')).toEqual({ 'vm.nr_hugepages': '1024' });
     expect(at(cp1, 'machine.time.servers')).toEqual(['192.0.2.1']);
     expect(factsOf(await place.config('w1'))).toMatchObject({
       vips: [],
