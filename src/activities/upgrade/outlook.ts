@@ -4,7 +4,7 @@ import type { SpecNode } from '../../domain/spec/schema.js';
 import { lacksDisk, needsConfigFirst } from '../../domain/upgrade/installer-config.js';
 import { compareReleases } from '../../domain/upgrade/installer.js';
 import { holdBack } from '../../domain/upgrade/software.js';
-import { wantedInstaller } from '../../domain/upgrade/talos-guards.js';
+import { isBehind, wantedInstaller } from '../../domain/upgrade/talos-guards.js';
 import { type Cluster, dial } from '../cluster.js';
 import { judgeNode, parseBoth } from '../compare.js';
 import type { NodeState } from '../machine.js';
@@ -17,20 +17,23 @@ interface Upgrading {
   pinnedText: string;
 }
 
-/** Only the node knows which documents and fields its Talos has. A dry run changes nothing. */
+/**
+ * Only the node knows which documents and fields its Talos has. In any other mode than `try`, even a dry run cancels
+ * the rollback of a config that is being tried. Talos validates a config before it says that it needs a reboot.
+ */
 async function takesConfig(cluster: Cluster, { node, at }: Upgrading, config: string): Promise<boolean | undefined> {
   const answer = await cluster.talos.apply(await dial(cluster, at, node.role), config, {
-    mode: 'staged',
+    mode: 'try',
     dryRun: true,
   });
-  if (answer.outcome === 'accepted') return true;
+  if (answer.outcome === 'accepted' || (answer.outcome === 'refused' && answer.why === 'needs-reboot')) return true;
   return answer.outcome === 'refused' && answer.why === 'invalid' ? false : undefined;
 }
 
 export async function withOutlook(cluster: Cluster, upgrading: Upgrading, comparison: Comparison): Promise<Comparison> {
   const { node, state, pinnedText } = upgrading;
   const { software } = comparison;
-  const to = software && wantedInstaller(software)?.version;
+  const to = software && isBehind(software, cluster.spec.roll.downgradeTo) && wantedInstaller(software)?.version;
   if (!software || !to || software.running.platform === 'container') return comparison;
   const { running, first, live, owesRebootFor } = software;
   const text = holdBack(pinnedText, first?.held ?? [], live.images) ?? pinnedText;

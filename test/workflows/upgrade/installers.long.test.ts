@@ -1,10 +1,20 @@
 import { expect, jest, test } from '@jest/globals';
 import { describePlan } from '../../../src/domain/plan/summary.js';
 import type { VerifyReport } from '../../../src/domain/verify/report.js';
+import { backUp, loseEtcd, restore } from '../../backup/support.js';
 import { failureOf, harness } from '../../support/harness.js';
 import type { Lab, LabOptions } from '../../support/lab.js';
 import { apply } from '../apply/support.js';
-import { changingCalls, eventsIn, factoryInstaller, naming, plainInstaller, planOf, talosOf } from './support.js';
+import {
+  changingCalls,
+  eventsIn,
+  factoryInstaller,
+  naming,
+  plainInstaller,
+  planOf,
+  runningAt,
+  talosOf,
+} from './support.js';
 
 jest.setTimeout(600_000);
 const { lab } = harness();
@@ -108,6 +118,15 @@ test.concurrent.each([
   expect([counts, eventsIn(it, ['went-down']).length]).toEqual([expect.stringContaining(`${reboots} reboot`), reboots]);
 });
 
+test.concurrent("a plan's dry run is a try, since any other mode would cancel a pending rollback", async () => {
+  const it = await oneNode(V13);
+  await pin(it, NEXT, { machine: { env: { A: 'b' } } });
+  expect(describePlan(await planOf(it)).at(-1)).toContain('1 reboot');
+  expect(it.sim.journal.calls.filter(({ method }) => method === 'ApplyConfiguration')).toMatchObject([
+    { mode: 'try', dryRun: true },
+  ]);
+});
+
 test.concurrent(
   'a blank machine of a newer minor version is installed, and changed once that is acknowledged',
   async () => {
@@ -121,6 +140,21 @@ test.concurrent(
     expect(it.machine('cp1').config).toBe(it.texts.get('cp1'));
   },
 );
+
+test.concurrent('a newer minor version is rebooted, replaced and restored with nothing acknowledged', async () => {
+  const newer = factoryInstaller('v1.15.0');
+  const options = runningAt({ installer: newer, kubernetes: 'v1.34.3' }, { workers: 1, spec: { backup: {} } });
+  const it = await lab(options);
+  await apply(it);
+  const { uid } = it.sim.kubernetes();
+  await it.service.run('rebootCluster', { spec: it.spec, nodes: ['w1'] }, it.id);
+  expect(eventsIn(it, ['went-down'])).toEqual(['w1 went-down']);
+  expect(await it.service.run('replaceNode', { spec: it.spec, node: 'w1' }, it.id)).toMatchObject({ healthy: true });
+  await backUp(it);
+  await loseEtcd(it);
+  expect(await restore(it)).toMatchObject({ kubeSystemUid: uid });
+  expect(talosOf(it)).toEqual(['v1.15.0', 'v1.15.0']);
+});
 
 test.concurrent('verify finds a kube-proxy that has stayed at an earlier minor version', async () => {
   const it = await oneNode(V13);
