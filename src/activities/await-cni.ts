@@ -46,7 +46,7 @@ function undeclaredMembers({ undeclared }: NodeMatches): Member[] {
 function judge(matches: NodeMatches, cni: string | undefined, dns: string | undefined): Look<Member[]> {
   const notReady = matches.declared.filter(({ node }) => !node?.ready);
   const tainted = matches.declared.flatMap(({ member, node }) =>
-    node?.ready ? [...new Set(networkTaints(node))].map((taint) => ({ name: member.name, taint })) : [],
+    node?.ready ? networkTaints(node).map((taint) => ({ name: member.name, taint })) : [],
   );
   const reasons = [
     ...(cni ? [cni] : []),

@@ -5,7 +5,6 @@ import { pinnedProgram, type ProgramName } from '../adapters/programs/catalog.js
 import { findTalosctl, needsOwnTalosctl } from '../adapters/programs/talosctl.js';
 import { createTalos } from '../adapters/talos/talos.js';
 import { INSTALL_TALOSCTL } from '../adapters/talos/talosctl.js';
-import { parseVersion } from '../domain/config/versions.js';
 import { type Check, failed } from './check.js';
 
 /** Where a command would find a program without installing it. */
@@ -36,15 +35,7 @@ export async function checkTalosctl(env: Environment, talosVersion: string | und
   if (!found) return { name, ...notInstalled(name) };
   try {
     const version = await createTalos({ talosctl: found.path }).checkTool();
-    const [have = 0, wanted = 0] = [version, talosVersion].map((text) => parseVersion(text)?.[1]);
-    if (have >= wanted) return { name, state: 'pass', found: `${version}, at ${found.path}.` };
-    const next = INSTALL_TALOSCTL.replace("the worker's ", '');
-    return {
-      name,
-      state: 'fail',
-      found: `${found.path} is ${version}, and cannot render for Talos ${talosVersion}.`,
-      next,
-    };
+    return { name, state: 'pass', found: `${version}, at ${found.path}.` };
   } catch (error) {
     return failed(name, error);
   }

@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { newIdentity, recipientOf } from '../../src/adapters/backup/age.js';
+import { describeBackup } from '../../src/cli/terminal/backup-view.js';
 import { freshnessFindings } from '../../src/domain/backup/freshness.js';
 import { type BackupEntry, backupId, type BackupSummary } from '../../src/domain/backup/manifest.js';
 import { expired, isAbandoned } from '../../src/domain/backup/retention.js';
@@ -153,4 +154,9 @@ test('a snapshot of etcd 3.7 is refused for a control plane whose Talos has an o
       { name: 'cp1', address: '', role: 'controlplane', state: 'configured', action: 'none', talosVersion },
     ]).length;
   expect([refusals('3.7.0', 'v1.13.9'), refusals('3.7.0', 'v1.14.1'), refusals('3.6.0', 'v1.13.9')]).toEqual([1, 0, 0]);
+});
+
+test("etcd's storage version is shown as a format, and not as its release", () => {
+  const backup = { bytes: 1000, node: 'cp1', versions: { talos: 'v1.13.9', etcd: '3.6.0' } } as BackupSummary;
+  expect(describeBackup(backup)).toMatch(/from cp1, Talos v1\.13\.9, etcd data format 3\.6$/);
 });

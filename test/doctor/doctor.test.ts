@@ -77,11 +77,12 @@ test('what depends on a server that is down is unknown, and a missing program is
   expect(readdirSync(cli.env.HOME!)).toEqual([]);
 });
 
-test("a talosctl older than the file's Talos fails", async () => {
+test("a talosctl older than the file's Talos is warned of, since a command downloads a newer one", async () => {
   expect(await checkTalosctl(process.env, 'v1.99.0')).toMatchObject({
-    state: 'fail',
-    found: expect.stringContaining('cannot render for Talos v1.99.0'),
+    state: 'warn',
+    found: expect.stringMatching(/^No talosctl here can render for Talos v1\.99\.0\. .* downloads that version/),
   });
+  expect(await checkTalosctl(process.env, 'v1.12.0')).toMatchObject({ state: 'pass' });
 });
 
 test('a mount that deletes versions after a time fails, and a login that cannot see that is told what to add', async () => {

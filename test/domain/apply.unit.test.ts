@@ -5,6 +5,7 @@ import { planApply } from '../../src/domain/plan/apply.js';
 import { boundBy } from '../../src/domain/plan/held.js';
 import { membersIn, ofThisLife } from '../../src/domain/plan/members.js';
 import type { NodePlan } from '../../src/domain/plan/plan.js';
+import type { KubernetesSurvey } from '../../src/domain/plan/survey.js';
 import type { DiskContents } from '../../src/domain/preflight/disk-contents.js';
 import type { Effect } from '../../src/domain/roll/types.js';
 import { parseSpec } from '../../src/domain/spec/parse.js';
@@ -36,6 +37,16 @@ const applied: AppliedRecord = {
   idHash: 'id',
   generation: 1,
   members: membersIn(running),
+};
+
+const READABLE: KubernetesSurvey = {
+  state: 'read',
+  uid: 'uid',
+  nodes: [],
+  workloads: new Map(),
+  mislabelled: [],
+  deprecatedApis: [],
+  byStoredKubeconfig: true,
 };
 
 function blank(holds: DiskContents['holds'], serial: string): Partial<NodePlan> {
@@ -102,6 +113,7 @@ function decide(
       warnings: [],
     },
     etcd,
+    ...(up.length > 1 && { kubernetes: READABLE }),
   });
   const { steps, problems, warnings } = planApply(findings, 'apply');
   const named = steps.flatMap((step) =>

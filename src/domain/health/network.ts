@@ -10,10 +10,12 @@ export const COREDNS_ADVICE = 'See: kubectl -n kube-system describe pods -l k8s-
 
 /** A storage driver's start-up taint is named as a CNI's is, and that driver is installed after the first boot. */
 export function networkTaints({ taints = [] }: KubernetesNode): string[] {
-  return taints
+  const keys = taints
     .filter(({ effect }) => effect !== 'PreferNoSchedule')
     .map(({ key }) => key)
     .filter((key) => /(not-?ready|network-unavailable)$/i.test(key) && !/\bcsi\b/.test(key));
+  // A Node may have one key with several effects.
+  return [...new Set(keys)];
 }
 
 /** `documents` are a control plane's config. */

@@ -3,6 +3,7 @@ import { freshRange } from '../../support/addresses.js';
 import { harness } from '../../support/harness.js';
 import type { Lab } from '../../support/lab.js';
 import { failureOf } from '../../support/service.js';
+import { apply } from '../apply/support.js';
 import { planOf } from '../upgrade/support.js';
 
 const { lab } = harness();
@@ -69,8 +70,11 @@ test.concurrent(
   async () => {
     const range = freshRange();
     const documents = [{ kind: 'LinkConfig', name: 'eth0', addresses: [{ address: `${range.at(12)}/24` }] }];
-    const w1 = { machine: { timeServers: ['192.0.2.123'] }, config: { documents } };
-    const it = await lab({ range, workers: 1, nodes: { w1 } });
+    const w1 = { machine: { timeServers: [range.at(123)] }, config: { documents } };
+    const it = await lab({ range, workers: 1, nodes: { w1 }, spec: { acknowledge: ['no-time-server'] } });
+    expect((await planOf(it, { acknowledge: [] })).problems).toMatchObject([
+      { node: 'w1', next: expect.stringContaining('no-time-server') },
+    ]);
     expect(await it.boot()).toMatchObject({ healthy: true });
 
     const spec = { ...it.spec, timeouts: { converge: '8s' } };
@@ -83,8 +87,8 @@ test.concurrent(
       'its service kubelet is Waiting (it waits for time sync)',
     );
 
-    await it.pin('w1', it.config('w1', { documents, patch: { machine: { time: { servers: ['192.0.2.123'] } } } }));
-    expect(await it.boot()).toMatchObject({ healthy: true });
+    await it.pin('w1', it.config('w1', { documents, patch: { machine: { time: { servers: [range.at(123)] } } } }));
+    expect(await apply(it)).toMatchObject({ healthy: true });
   },
 );
 
