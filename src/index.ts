@@ -32,6 +32,7 @@ export type {
   RemovalInput,
   RemoveInput,
   ReplaceInput,
+  RotateInput,
   ShutdownInput,
 } from './domain/request.js';
 export type { DestroyResult, RemoveResult, ReplaceResult } from './domain/removal/types.js';
@@ -43,6 +44,7 @@ export type {
   PowerResult,
 } from './domain/results.js';
 export type { RollResult } from './domain/roll/types.js';
+export type { RotationResult } from './domain/rotation/record.js';
 export type { Role } from './domain/spec/fields.js';
 export { checkSpec, parseSpec, type SpecCheck } from './domain/spec/parse.js';
 export { type Spec, type SpecInput, type SpecIssue, type SpecNode, specSchema } from './domain/spec/schema.js';

@@ -1,5 +1,5 @@
 // The once-only bootstrap of etcd, and the permission for another.
-import { caFingerprint } from '../adapters/credentials/certificates.js';
+import { fingerprintOf } from '../adapters/credentials/certificates.js';
 import {
   decideBootstrap,
   type Decision,
@@ -44,7 +44,7 @@ const CONTENDED = 'another run that is writing the ledger';
 export async function isKubeconfigStored(cluster: Cluster, identity: ClusterIdentity): Promise<boolean> {
   try {
     const stored = await findKubeconfig(cluster, cluster.spec);
-    return stored !== undefined && caFingerprint(stored.kubeconfig.ca) === identity.kubernetesCaFingerprint;
+    return stored?.kubeconfig.authorities.map(fingerprintOf).includes(identity.kubernetesCaFingerprint) ?? false;
   } catch (error) {
     if (error instanceof ProblemError && ['KubeconfigInvalid', 'SecretMissing'].includes(error.type)) return true;
     throw error;

@@ -123,7 +123,7 @@ function changeOf(comparing: Comparing, { first, pinned }: NodeSoftware): Pick<C
   const configs = parseBoth(node, state, pinnedText);
   const mask = documentNameMask(configs.live, configs.pinned, sides);
   const judged = judgeNode(
-    spec,
+    { spec },
     stagesOnly ? { ...node, mode: 'auto' } : node,
     state,
     configs,
@@ -147,7 +147,7 @@ function changeOf(comparing: Comparing, { first, pinned }: NodeSoftware): Pick<C
 
 /** How a node gets from one config to another, in the plan and again before the call. */
 export function judgeNode(
-  spec: Spec,
+  { spec, rotates }: { spec: Spec; rotates?: boolean | undefined },
   node: SpecNode,
   { talosVersion, platform, partitions, record }: NodeState,
   configs: { live: unknown[]; pinned: unknown[] },
@@ -162,6 +162,7 @@ export function judgeNode(
     acknowledged: spec.acknowledge,
     onMesh: spec.mesh?.clusterTraffic ?? false,
     versionsBefore,
+    rotates,
   });
 }
 

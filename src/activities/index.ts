@@ -1,12 +1,14 @@
 // Every activity, with what it is held to: a step of the stored plan, or a prepared spec. authority.ts has the reasons.
+import { atPresentStage } from '../adapters/store/rotation.js';
 import type { BackupQuery } from '../domain/backup/query.js';
 import type { Boot } from '../domain/identity.js';
 import { ingressAccessOf } from '../domain/ingress/plan.js';
 import type { IngressResult } from '../domain/ingress/result.js';
 import { openingFor } from '../domain/roll/window.js';
 import { requireIngress } from '../domain/spec/parse.js';
-import { coreOf, type Member } from '../domain/spec/views.js';
+import { type Core, coreOf, type Member } from '../domain/spec/views.js';
 import type { Watch } from '../domain/status.js';
+import type { Renewal } from '../domain/verify/lifetimes.js';
 import { applyCni } from './apply-cni.js';
 import { awaitPermission, forStep, type StepRef, withSpec } from './authority.js';
 import { awaitCni } from './await-cni.js';
@@ -46,6 +48,9 @@ import { type ChangeJob, changeJob, type TalosJob } from './roll/context.js';
 import { forgetTurnOf, passGates } from './roll/gates.js';
 import { applyChange, rebootNode } from './roll/send.js';
 import { awaitNode, drainNode, uncordonNode } from './roll/turn.js';
+import { endRotation } from './rotation/end.js';
+import { publishCas, purge, tokensRenewedAt } from './rotation/kubernetes.js';
+import { awaitRestart, beginStage, sendStage } from './rotation/stage.js';
 import { asActivity } from './runtime/as-activity.js';
 import type { ActivityContext, Ports } from './runtime/context.js';
 import { despiteOutages } from './runtime/poll.js';
@@ -70,6 +75,14 @@ const upgrading = <Output>(work: (job: TalosJob) => Promise<Output>) =>
 
 const leaving = <Output>(work: (job: LeaveJob, cluster: PlannedCluster) => Promise<Output>) =>
   forStep(['leave', 'reset'], (cluster, step) => work(leaveJob(cluster, step), cluster));
+
+const renewing = (work: (context: ActivityContext, core: Core) => Promise<Renewal>) =>
+  withSpec(async (cluster) => {
+    const spec = await despiteOutages(cluster, cluster.spec.timeouts.reach, () =>
+      atPresentStage(cluster.store, cluster.spec),
+    );
+    return work(cluster, coreOf(spec));
+  });
 
 /** The activities of one node's turn. */
 const nodeActivities = {
@@ -98,7 +111,7 @@ const clusterActivities = {
     passGates(cluster, step, input),
   ),
   findWindow: forStep(
-    ['snapshot', 'update', 'kubernetes', 'leave', 'hold'],
+    ['snapshot', 'update', 'kubernetes', 'leave', 'hold', 'keys'],
     (cluster, _, { workMs }: { workMs: number }) =>
       Promise.resolve(openingFor(cluster.spec.roll.window ?? [], cluster.now(), workMs)),
   ),
@@ -109,6 +122,13 @@ const clusterActivities = {
   awaitMachines: forStep(['awaitMachines'], awaitMachines),
   releaseHeld: forStep(['release'], release),
   resume: forStep(['resume'], resume),
+  beginStage: forStep(['keys'], beginStage),
+  sendStage: forStep(['keys'], (cluster, step, { batch }: { batch: number }) => sendStage(cluster, step, batch)),
+  publishCas: forStep(['publishCas'], publishCas),
+  awaitRestart: forStep(['awaitRestart'], awaitRestart),
+  purge: forStep(['purge'], purge),
+  tokensRenewedAt: forStep(['awaitTokens'], tokensRenewedAt),
+  endRotation: forStep(['rotated'], endRotation),
   bootstrapOnce: forStep(['bootstrap'], bootstrapOnce),
   adoptRebuilt: forStep(['adoptRebuilt'], adoptRebuilt),
   awaitEtcd: forStep(['gates'], (cluster, { voters }) => awaitEtcd(cluster, voters)),
@@ -177,8 +197,8 @@ const activities = {
   inspectCluster: withSpec((cluster, { budget }: { budget: string }) =>
     inspectCluster(cluster, { spec: cluster.spec, budget }),
   ),
-  renewTalosconfig: withSpec((cluster) => renewTalosconfig(cluster, coreOf(cluster.spec))),
-  renewKubeconfig: withSpec((cluster) => renewKubeconfig(cluster, coreOf(cluster.spec))),
+  renewTalosconfig: renewing(renewTalosconfig),
+  renewKubeconfig: renewing(renewKubeconfig),
   loadRoutes: withSpec((cluster) => publishRoutes(cluster)),
   takeBackup: withSpec((cluster) => takeBackup(cluster, { spec: cluster.spec })),
   pruneBackups: withSpec((cluster, { taken }: { taken: string }) =>

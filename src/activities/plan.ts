@@ -12,6 +12,7 @@ import { stepsOf } from '../domain/plan/steps.js';
 import type { Survey } from '../domain/plan/survey.js';
 import { ProblemError, throwIfAny } from '../domain/problems.js';
 import { specProblems } from '../domain/spec/parse.js';
+import type { Spec } from '../domain/spec/schema.js';
 import { coreOf } from '../domain/spec/views.js';
 import { awaitPermission, checkPrepared, isPermitted, permittedPlan } from './authority.js';
 import { askSources } from './backup/sources.js';
@@ -19,6 +20,7 @@ import { type Cluster, openCluster, withNewBudget } from './cluster.js';
 import { confirmLock, laggingProblem } from './lock.js';
 import { readClusterFacts } from './pins.js';
 import { chooseBackup } from './restore/backups.js';
+import { withStagePins } from './rotation/state.js';
 import type { ActivityContext } from './runtime/context.js';
 import { despiteOutages } from './runtime/poll.js';
 import { Surveyor } from './survey.js';
@@ -46,18 +48,23 @@ async function draftPlan(cluster: Cluster, request: CommandRequest, surveyor: Su
 }
 
 /** Looks again at machines that do not answer, for up to `timeouts.reach`. */
-function planRequest(
-  cluster: Cluster,
-  request: CommandRequest,
-): Promise<{ plan: AnyPlan; reachedBy: string | undefined }> {
-  const { spec } = cluster;
-  const surveyor = new Surveyor(cluster, request);
-  const deadline = cluster.startedAt + toMs(spec.timeouts.reach);
-  return despiteOutages(cluster, spec.timeouts.reach, async () => {
+function planRequest(given: Cluster, asked: CommandRequest): Promise<Pick<RunRecord, 'spec' | 'plan' | 'reachedBy'>> {
+  const { reach } = given.spec.timeouts;
+  const deadline = given.startedAt + toMs(reach);
+  let looking: { spec: Spec; surveyor: Surveyor } | undefined;
+  return despiteOutages(given, reach, async () => {
     for (;;) {
+      const spec = await withStagePins(given);
+      const [cluster, request] = [
+        { ...given, spec },
+        { ...asked, spec },
+      ];
+      const { surveyor } = (looking =
+        looking?.spec === spec ? looking : { spec, surveyor: new Surveyor(cluster, request) });
       const [{ waiting, ...draft }, { applied }] = await draftPlan(cluster, request, surveyor);
       if (!waiting || cluster.now() >= deadline)
         return {
+          spec,
           plan: { ...withinPayload(draft), digest: digestOfValue(boundBy(spec, draft)) },
           reachedBy: applied?.reached?.runId,
         };
@@ -84,7 +91,8 @@ export async function makePlan(context: ActivityContext, request: CommandRequest
   const cluster = openCluster(context, spec);
   await despiteOutages(cluster, spec.timeouts.reach, () => checkPrepared(cluster, spec, { planOnly: true }));
   throwIfAny(specProblems(rollIssues(spec.roll)));
-  const { plan, reachedBy } = await planRequest(cluster, request);
+  const planned = await planRequest(cluster, request);
+  const { plan } = planned;
   const needsApproval = context.requirePrepared === true && needsStoredApproval(request.command);
   if (!cluster.lock || plan.problems.length > 0) return { plan, needsApproval };
   const permitted = await despiteOutages(withNewBudget(cluster), spec.timeouts.reach, () =>
@@ -94,7 +102,7 @@ export async function makePlan(context: ActivityContext, request: CommandRequest
   return {
     plan,
     needsApproval,
-    version: await storePlan(cluster, { spec, request: rest, plan, reachedBy, permittedRun }),
+    version: await storePlan(cluster, { ...planned, request: rest, permittedRun }),
   };
 }
 
@@ -127,10 +135,14 @@ export async function planAgain(
     request.nodes = stepsOf(shown.plan.steps, 'update').flatMap(({ node: { name } }) =>
       changed.includes(name) ? [] : name,
     );
-  const { plan, reachedBy } = await planRequest(cluster, request);
+  const { plan, reachedBy, spec: staged } = await planRequest(cluster, request);
   const overtaken = reachedBy === shown.reachedBy ? [] : [stalePlanProblem('approved')];
   const problems = plan.problems.length > 0 ? plan.problems : [...overtaken, ...beyond(shown.plan, plan, spec)];
   if (problems.length > 0) return { plan: { ...plan, steps: [], problems }, needsApproval: false };
   const rest = { ...plan, steps: remainingSteps(shown.plan, plan.steps, stale) };
-  return { plan: rest, needsApproval: false, version: await storePlan(cluster, { ...shown, plan: rest }) };
+  return {
+    plan: rest,
+    needsApproval: false,
+    version: await storePlan(cluster, { ...shown, spec: staged, plan: rest }),
+  };
 }

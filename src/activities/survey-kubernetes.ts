@@ -138,12 +138,13 @@ export function whatToAsk(
   const software = comparisons.flatMap((it) => it.software ?? []);
   const upgrades = isUpgradeDue(spec, software);
   return {
-    settles: ['apply', 'update', 'reboot', 'hold', 'remove', 'replace'].includes(command),
+    settles: ['apply', 'update', 'reboot', 'hold', 'remove', 'replace', 'rotate'].includes(command),
     needed: upgrades || command === 'reboot' || isPowering(command) || comparisons.some(({ change }) => change),
     workloads:
       upgrades ||
       command === 'reboot' ||
       command === 'hold' ||
+      command === 'rotate' ||
       isErasing(command) ||
       comparisons.some(({ change }) => change?.reboot || change?.renames),
     labels: [...spec.nodes, ...(appliedSpec(applied)?.nodes ?? [])].some(hasLabels),

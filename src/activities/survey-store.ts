@@ -1,6 +1,7 @@
 // The store's part of a survey: the pins, the credentials and the records.
 import { judgeTalosconfig } from '../adapters/credentials/talosconfig.js';
 import { appliedRecord, manifestsRecord } from '../adapters/store/catalog.js';
+import { readRotation } from '../adapters/store/rotation.js';
 import type { LedgerView } from '../domain/bootstrap/record.js';
 import { ofThisLife } from '../domain/plan/members.js';
 import { type CommandRequest, isPowering } from '../domain/plan/plan.js';
@@ -39,8 +40,10 @@ export async function readInputs(cluster: Cluster, request: CommandRequest): Pro
   if (identity && sendsConfigs(request)) await collecting(problems, () => findOwnKubeconfig(cluster, spec, identity));
   const check = async (): Promise<CheckedConfigs> => {
     const found: Problem[] = [];
+    // A rotation changes only secrets, and each node validates its own config.
     const checked = (pinsHold &&
       sendsConfigs(request) &&
+      request.command !== 'rotate' &&
       (await collecting(found, () => checkConfigs(cluster, spec)))) || { nodes: [], problems: found };
     return checked.problems.length > 0 ? checked : { ...checked, problems: late.map(({ node: _, ...it }) => it) };
   };
@@ -57,7 +60,10 @@ export async function readInputs(cluster: Cluster, request: CommandRequest): Pro
   };
 }
 
-export type Records = Pick<Survey, 'ledger' | 'ledgerProblems' | 'kubeconfigStored' | 'applied' | 'manifestsDue'>;
+export type Records = Pick<
+  Survey,
+  'ledger' | 'ledgerProblems' | 'kubeconfigStored' | 'applied' | 'manifestsDue' | 'rotation'
+>;
 
 export async function readRecords(
   cluster: Cluster,
@@ -70,11 +76,12 @@ export async function readRecords(
   // The kubeconfig is stored after the ledger's record, so it is read before it.
   const kubeconfigStored = (await collecting(problems, () => isKubeconfigStored(cluster, identity))) ?? false;
   const path = recordPath(cluster, identity.idHash);
-  const [ledger = unread, applied, manifests, may] = await Promise.all([
+  const [ledger = unread, applied, manifests, may, rotation] = await Promise.all([
     collecting(problems, () => readLedger(cluster, ledgerKey({ spec, identity }))),
     collecting(problems, () => appliedRecord(store, spec).read()),
     collecting(problems, () => manifestsRecord(store, spec).read()),
     collecting(problems, () => store.permissions(path)),
+    collecting(problems, () => readRotation(store, spec)),
   ]);
   // A ledger that can be read but not written would stop the run only after the disks are erased.
   const message = `The worker may not write the ledger at ${path.mount}/${path.key}.`;
@@ -84,6 +91,7 @@ export async function readRecords(
     ledgerProblems: may?.write === false ? [{ type: 'StoreDenied', message, next }] : [],
     kubeconfigStored,
     applied: ofThisLife(applied?.value, identity.idHash, ledger),
+    rotation,
     manifestsDue: manifests?.value?.due ?? false,
   };
 }

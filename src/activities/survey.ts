@@ -71,7 +71,7 @@ export class Surveyor {
     const machines = this.#machines;
     this.#forget((machine) => !machine || 'reason' in machine);
     const schedules = this.#schedules();
-    const [held, standstill] = [heldFor(request, records.applied), standstillProblems(request, records.applied)];
+    const [held, standstill] = [heldFor(request, records.applied), standstillProblems(request, records)];
     problems.push(...standstill);
     await Promise.all(held.map(({ address }) => this.#once(address, () => Promise.resolve(HELD))));
     if (pinsHold && standstill.length === 0) await this.#askDeclared(inputs, records);

@@ -1,7 +1,11 @@
 // `approve` and `reject`.
 import type { ClusterRun } from '../client/run.js';
-import { type AnyPlan, isErasing } from '../domain/plan/plan.js';
+import { at } from '../domain/config/tree.js';
+import { type AnyPlan, isConfirmedByName } from '../domain/plan/plan.js';
+import { stepsOf } from '../domain/plan/steps.js';
 import type { ApplyResult } from '../domain/results.js';
+import { parseSpec } from '../domain/spec/parse.js';
+import { commitRotation } from '../prepare/rotation/commit.js';
 import { awaitPlan } from './runs/approval.js';
 import { follow, resultOf } from './runs/follow.js';
 import { isInterrupted, observing } from './runs/open-run.js';
@@ -10,6 +14,7 @@ import { type Call, UsageError } from './session/call.js';
 import { agreesTo, checkConfirmation } from './session/confirm.js';
 import { RunFailure } from './session/failure.js';
 import type { Outcome } from './session/outcome.js';
+import { useStore } from './session/store.js';
 import { loadCluster } from './session/target.js';
 import { approvalLines } from './terminal/plan-view.js';
 import { applyOutcome } from './terminal/result-view.js';
@@ -50,7 +55,7 @@ export async function approve(
       const message = `The waiting plan has the digest ${digest}, not the one that was given. It was not approved.`;
       throw new RunFailure([{ type: 'PlanStale', message, next: stillWaits }]);
     }
-    const erasing = isErasing(plan.command);
+    const erasing = isConfirmedByName(plan.command);
     if (erasing) checkConfirmation(call, { cluster, confirm: options.confirm, unchanged: 'The run still waits.' });
     else if (!options.yes && !out.interactive)
       throw new UsageError(
@@ -60,6 +65,8 @@ export async function approve(
     if (!(erasing ? options.confirm !== undefined : options.yes) && !(await agreesTo(call, plan)))
       throw new RunFailure([{ type: 'Cancelled', message: 'The plan was not approved.', next: stillWaits }]);
     await temporal.needWorker(run.workflowId, { mayErase: true });
+    const [keys] = stepsOf(plan.steps, 'keys');
+    if (keys) await commitRotation(useStore(call), parseSpec(at(await run.input(), 'spec')), keys.rotation);
     await run.approve({ digest });
     const json = { cluster, runId: run.runId, approval: 'approved', digest, plan };
     if (!paused && !options.follow)

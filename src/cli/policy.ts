@@ -9,6 +9,7 @@ const FILES = new Map([
   ['worker', 'policy.hcl'],
   ['operator', 'operator-policy.hcl'],
   ['reader', 'reader-policy.hcl'],
+  ['rotation', 'rotation-policy.hcl'],
 ]);
 
 /** Prints one of the policies in deploy/, held to one cluster's mount and prefix. */
@@ -16,7 +17,10 @@ export async function policy(call: Call): Promise<Outcome> {
   const [role = '', file] = call.args;
   const name = FILES.get(role);
   if (!name)
-    throw new UsageError('The role must be worker, operator or reader.', 'For example: firstboot store policy worker');
+    throw new UsageError(
+      'The role must be worker, operator, reader or rotation.',
+      'For example: firstboot store policy worker',
+    );
   const { cluster, store } = accessOfSource(await readSource(file));
   const ledger = ledgerPath(call.env);
   const fleet = await readFile(new URL(`../../deploy/${name}`, import.meta.url), 'utf8');

@@ -6,6 +6,7 @@ import { issueCredentials } from '../adapters/credentials/issue.js';
 import { parseKubeconfig, renderKubeconfig } from '../adapters/credentials/kubeconfig.js';
 import { renderTalosconfig } from '../adapters/credentials/talosconfig.js';
 import { auditRecord } from '../adapters/store/catalog.js';
+import { atPresentStage } from '../adapters/store/rotation.js';
 import type { SecretStore } from '../adapters/store/secret-store.js';
 import type { TalosCredentials } from '../adapters/talos/port.js';
 import { auditKey, type AuditRecord } from '../domain/audit.js';
@@ -49,7 +50,11 @@ async function issue(
 ): Promise<TalosCredentials> {
   if (!(ttlMs >= 1000 && ttlMs <= toMs('3650d')))
     throw refuse(kind, 'The lifetime must be a duration from 1s to 3650d.');
-  const authority = await readAuthority({ store }, coreOf(spec), kind === 'kubeconfig' ? 'Kubernetes' : 'Talos');
+  const authority = await readAuthority(
+    { store },
+    coreOf(await atPresentStage(store, spec)),
+    kind === 'kubeconfig' ? 'Kubernetes' : 'Talos',
+  );
   const now = Date.now();
   const credentials = await issueCredentials(authority, { user, roles, ttlMs, now });
   const at = new Date(now).toISOString();

@@ -15,11 +15,13 @@ import type {
   RemovalInput,
   RemoveInput,
   ReplaceInput,
+  RotateInput,
   ShutdownInput,
 } from './request.js';
 import type { RestoreInput, RestoreResult } from './restore/types.js';
 import type { ApplyResult, FirstBootResult, PowerResult } from './results.js';
 import type { RollResult } from './roll/types.js';
+import type { RotationResult } from './rotation/record.js';
 import type { SpecInput } from './spec/schema.js';
 import type { RenewResult } from './verify/lifetimes.js';
 import type { VerifyReport } from './verify/report.js';
@@ -34,6 +36,7 @@ export interface Workflows {
   releaseNode: (input: ReleaseInput, options?: ApplyOptions) => Promise<PowerResult>;
   shutdownCluster: (input: ShutdownInput, options?: ApplyOptions) => Promise<PowerResult>;
   startCluster: (spec: SpecInput, options?: ApplyOptions) => Promise<PowerResult>;
+  rotateSecrets: (input: RotateInput, options?: ApplyOptions) => Promise<RotationResult>;
   retireBootstrap: (input: RetireInput, options?: ApplyOptions) => Promise<RetireResult>;
   restoreCluster: (input: RestoreInput, options?: ApplyOptions) => Promise<RestoreResult>;
   planRestore: (input: RestoreInput) => Promise<RestorePlan>;
@@ -64,6 +67,7 @@ export const TAKES_LOCK = {
   releaseNode: true,
   shutdownCluster: true,
   startCluster: true,
+  rotateSecrets: true,
   retireBootstrap: true,
   restoreCluster: true,
   planRestore: false,
@@ -99,5 +103,5 @@ export function erases({ type }: { type: string }): boolean {
 
 /** Whether the store has to hold the approval of such a run's plan. */
 export function isApprovedInStore({ type }: { type: string }): boolean {
-  return erases({ type }) || ['rebootCluster', 'holdNode', 'shutdownCluster'].includes(type);
+  return erases({ type }) || ['rebootCluster', 'holdNode', 'shutdownCluster', 'rotateSecrets'].includes(type);
 }

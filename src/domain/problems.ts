@@ -32,6 +32,7 @@ export const PROBLEM_TYPES = [
   'UnsafeUpgrade',
   'UpgradeFailed',
   'ResetFailed',
+  'RotationFailed',
   'LedgerConflict',
   'LedgerMissing',
   'ClusterLost',

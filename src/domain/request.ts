@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { canonicalAddress } from './address.js';
 import { listOf, ProblemError } from './problems.js';
+import { PARTS } from './rotation/stages.js';
 import { invalidSpec, issuesOf, parseSpec } from './spec/parse.js';
 import { MAX_NODES, type Spec, type SpecInput } from './spec/schema.js';
 import type { NodeRef } from './spec/views.js';
@@ -25,6 +26,7 @@ const SCHEMAS = {
   hold: z.strictObject({ spec: z.unknown(), node: word, shutdown: z.boolean().default(false) }),
   release: z.strictObject({ spec: z.unknown(), node: word }),
   shutdown: z.strictObject({ spec: z.unknown(), confirm: word }),
+  rotate: z.strictObject({ spec: z.unknown(), confirm: word, only: z.enum(PARTS).optional() }),
   remove: z.strictObject({ ...shared, node: word, gone: z.boolean().default(false) }),
   replace: z.strictObject({ ...shared, node: word }),
   destroy: z.strictObject({ ...shared, confirm: word, gone: z.array(word).max(2000).default([]) }),
@@ -39,6 +41,7 @@ export type RebootInput = InputOf<'reboot'>;
 export type HoldInput = InputOf<'hold'>;
 export type ReleaseInput = InputOf<'release'>;
 export type ShutdownInput = InputOf<'shutdown'>;
+export type RotateInput = InputOf<'rotate'>;
 export type RemoveInput = InputOf<'remove'>;
 export type ReplaceInput = InputOf<'replace'>;
 export type DestroyInput = InputOf<'destroy'>;

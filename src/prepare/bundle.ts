@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { caFingerprint } from '../adapters/credentials/certificates.js';
 import { parseTalosconfig } from '../adapters/credentials/talosconfig.js';
-import type { Generated } from '../adapters/talos/generate.js';
+import { ConfigGenerator, type Generated } from '../adapters/talos/generate.js';
 import { parseSecretYaml } from '../adapters/yaml.js';
 import { SECRETS_KEY } from '../cluster-file/spec-rules.js';
 import { factsOf } from '../domain/config/facts.js';
@@ -124,13 +124,13 @@ function storedBundle(context: Context, text: string | undefined, supplied: Inpu
   const differing = [...values].filter(([path, value]) => bundle.values.get(path) !== value).map(([path]) => path);
   if (differing.length === 0) return bundle;
   const message =
-    `differs from ${keyName(context, SECRETS_KEY)} in ${listOf(differing, 3)}, and stored secrets are never replaced. ` +
-    "If the machines have the stored ones, remove the line. If they have the file's, set another store.prefix";
+    `differs from ${keyName(context, SECRETS_KEY)} in ${listOf(differing, 3)}, and only firstboot rotate replaces stored secrets. ` +
+    "If the machines have the stored ones, as after a rotation, remove the line. If they have the file's, set another store.prefix";
   throw new ProblemError(file.problemAt({ path: supplied.field, message }, 'InvalidConfig'));
 }
 
-async function newBundle({ file, generator }: Context): Promise<Bundle> {
-  const made = await generator.newSecrets(contractOf(file.content));
+export async function newBundle(generator: ConfigGenerator, contract: string): Promise<Bundle> {
+  const made = await generator.newSecrets(contract);
   const bundle = made.made ? parseBundle(made.text) : made.reason;
   if (typeof bundle !== 'string') return bundle;
   const message = `talosctl generated no secrets bundle: ${bundle}. Nothing was changed.`;
@@ -184,11 +184,13 @@ export async function planBundle(
       next: onlyTheLock ? `${HOW_TO_SUPPLY}${IF_UNUSED}` : HOW_TO_SUPPLY,
     });
   }
-  return toStore(await newBundle(context), 'generated');
+  return toStore(await newBundle(generator, contractOf(file.content)), 'generated');
 }
 
 /** For a check that stores nothing. A config that is already rendered fits only the secrets that it was made with. */
 export async function throwawayBundle(context: Context, nodes: readonly NodeInputs[]): Promise<Bundle> {
   const source = nodes.find(({ given }) => given && factsOf(given.documents).type === 'controlplane')?.given;
-  return source ? bundleAt(context, source, await context.generator.secretsFrom(source.text)) : newBundle(context);
+  return source
+    ? bundleAt(context, source, await context.generator.secretsFrom(source.text))
+    : newBundle(context.generator, contractOf(context.file.content));
 }

@@ -11,6 +11,7 @@ import type { Spec } from '../domain/spec/schema.js';
 import type { Draft } from './draft.js';
 import { type Keys, type PendingWrite, readKey, STORE_CALLS_AT_ONCE, type StoreChange, textIn } from './keys.js';
 import { prune } from './prune.js';
+import { extendRotation } from './rotation/draft.js';
 
 export function isPinned({ what }: PendingWrite): boolean {
   return what === 'config' || what === 'cni';
@@ -69,6 +70,7 @@ export async function commit(draft: Draft, stored: StoreChange[] = [], { planOnl
     return storeKey(context, write, stored);
   });
   if (won.includes(false)) return false;
+  await extendRotation(context.store, spec);
   await recordPrepared(context.store, spec, { planOnly, validated: draft.validated });
   if (!draft.lockCurrent) await writeSpecFile(context.lockPath, spec);
   const warnings = [...(await keepMeshKeys(context.store, spec)), ...(await prune(context.store, spec, draft))];

@@ -11,6 +11,7 @@ import { commit } from './commit.js';
 import { draftOf, type PrepareRequest } from './draft.js';
 import { STORE_CALLS_AT_ONCE, type StoreChange } from './keys.js';
 import { prune } from './prune.js';
+import { extendRotation } from './rotation/draft.js';
 
 export interface Prepared {
   spec: Spec;
@@ -67,6 +68,7 @@ export async function requirePins(store: SecretStore, spec: Spec): Promise<void>
 
 /** Makes a spec whose pins are stored the last prepared one. Returns warnings. */
 export async function commitSpec(store: SecretStore, spec: Spec): Promise<string[]> {
+  await extendRotation(store, spec);
   await recordPrepared(store, spec);
   return prune(store, spec);
 }

@@ -15,11 +15,12 @@ import { findPinned, pinsOf, readCopy } from '../adapters/store/pinned.js';
 import { preparedDigest, readAppliedSpec, readPrepared } from '../adapters/store/prepared.js';
 import { readReferences } from '../adapters/store/references.js';
 import { isDenied } from '../adapters/store/problems.js';
+import { hashOf, readRotation, ROTATION_KEY } from '../adapters/store/rotation.js';
 import { isVersioned, type SecretStore, type VersionedStore } from '../adapters/store/secret-store.js';
 import { parseSecretYaml } from '../adapters/yaml.js';
+import { secretsOf } from '../domain/config/secrets.js';
 import { toMs } from '../domain/duration.js';
 import { ProblemError } from '../domain/problems.js';
-import { secretsOf } from '../domain/roll/refusals.js';
 import { WEBHOOK_KEY } from '../domain/spec/alerts.js';
 import type { Spec } from '../domain/spec/schema.js';
 import { secretPath } from '../domain/spec/views.js';
@@ -47,7 +48,7 @@ interface Verdict {
   /** Whether firstboot recorded it. A config that someone stored for later is theirs. */
   wasPrepared(digest: string): boolean;
   isPinned(key: string, version?: number): boolean;
-  /** Whether it has a secret that the spec's configs lack. The store may hold no bundle, or one of other secrets. */
+  /** Whether it has a secret that the spec's configs lack, and that is from no rotation. The store may hold no bundle, or one of other secrets. */
   hasOtherSecrets(text: string): boolean;
 }
 
@@ -87,9 +88,12 @@ async function judge({ store, spec }: Pruning, records: readonly Prepared[], loc
   const pinned = new Set([...drafted, ...pins.flatMap(({ key, version }) => [key, `${key}@${version}`])]);
   const controlPlanes = pinsOf({ nodes: spec.nodes.filter(({ role }) => role === 'controlplane'), cni: {} });
   const configs = await Promise.all(controlPlanes.map((pin) => findPinned(store, spec, pin)));
-  const secrets = new Set(configs.flatMap(secretsIn));
+  const secrets = new Set([
+    ...configs.flatMap(secretsIn).map(hashOf),
+    ...((await readRotation(store, spec))?.spent ?? []),
+  ]);
   return {
-    hasOtherSecrets: (text) => secretsIn(text).some((secret) => !secrets.has(secret)),
+    hasOtherSecrets: (text) => secretsIn(text).some((secret) => !secrets.has(hashOf(secret))),
     isUnused: (digest) => !used.has(digest) && (references.backupsKnown || recorded.has(digest)),
     wasPrepared: (digest) => recorded.has(digest),
     isPinned: (key, version) => pinned.has(version === undefined ? key : `${key}@${version}`),
@@ -163,7 +167,7 @@ async function pruneAll(pruning: Pruning, lock: Spec | undefined): Promise<void>
   });
 
   const credentials = [spec.talosconfigKey, spec.kubeconfig.key, spec.alerts?.webhookKey ?? WEBHOOK_KEY];
-  const others = [LAST_PREPARED_KEY, ...credentials, ...(await keysUnder(store, spec, 'tls'))];
+  const others = [LAST_PREPARED_KEY, ROTATION_KEY, ...credentials, ...(await keysUnder(store, spec, 'tls'))];
   await each(others, (key) => pruneVersions(pruning, key));
   // Whoever may destroy an old version may destroy the latest, so the operator's policy leaves this key out.
   await pruneVersions(pruning, MESH_KEY).catch((error: unknown) => {

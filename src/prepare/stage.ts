@@ -8,6 +8,7 @@ import type { Spec } from '../domain/spec/schema.js';
 import { isPinned } from './commit.js';
 import type { Draft } from './draft.js';
 import { STORE_CALLS_AT_ONCE } from './keys.js';
+import { extendRotation } from './rotation/draft.js';
 
 /**
  * Returns the spec to give the worker. That is the draft's own, unless the talosconfig has to be replaced: no run may
@@ -30,6 +31,7 @@ export async function stage(draft: Draft): Promise<Spec> {
     spec = { ...spec, talosconfigKey: `${DRAFT_FOLDER}/talosconfig` };
     await put(spec.talosconfigKey, fields);
   });
+  await extendRotation(store, spec);
   // The plan of an unchanged file writes nothing, so a login that only reads can make it.
   if (!draft.lockCurrent || draft.writes.length > 0 || (await whyUnprepared(store, spec, { planOnly: true })))
     await recordPrepared(store, spec, { planOnly: true, validated: draft.validated });

@@ -1,6 +1,8 @@
 import { parseTalosconfig, renderTalosconfig, talosconfigFaults } from '../adapters/credentials/talosconfig.js';
+import { readRotation } from '../adapters/store/rotation.js';
 import { toMs } from '../domain/duration.js';
 import { ProblemError } from '../domain/problems.js';
+import { isOpen } from '../domain/rotation/record.js';
 import type { Spec } from '../domain/spec/schema.js';
 import type { Bundle } from './bundle.js';
 import type { Context } from './context.js';
@@ -62,6 +64,8 @@ export async function planTalosconfig(
 ): Promise<PendingWrite | undefined> {
   const { file, warnings } = context;
   const key = file.access.talosconfigKey;
+  // The bundle has the new CA before the nodes do.
+  if (isOpen(await readRotation(context.store, file.access))) return undefined;
   const offered = supplied && usable(context, supplied, bundle) ? supplied.text : undefined;
   const over = await readKey(context, key);
   if (over.state !== 'absent') {

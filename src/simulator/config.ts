@@ -36,6 +36,10 @@ export interface Config {
   clusterName: string;
   endpoint: string;
   kubernetesCa: Pair;
+  /** Every Kubernetes CA that it trusts, the issuing one included. */
+  kubernetesCAs: string[];
+  /** With its id, what ties it to one cluster whatever its CAs are. */
+  clusterSecret: string;
   kubernetesSANs: string[];
   kubernetesVersion: string;
   kubeconfigLifetimeMs: number;
@@ -122,6 +126,7 @@ export function parseConfig(source: string): Config {
   const flannel = cni === 'flannel' || !!one('KubeFlannelCNIConfig');
   const kubeletImage = text(one('KubeletConfig'), 'image') || text(main, 'machine.kubelet.image');
   const issuingCa = at(one('KubeAPIServerCAConfig'), 'issuingCA');
+  const kubernetesCa = issuingCa ? pair(issuingCa, 'cert') : pair(fields(main, 'cluster.ca'), 'crt');
   const validSubnets = [
     ...texts(main, 'machine.kubelet.nodeIP.validSubnets'),
     ...texts(one('KubeNodeConfig'), 'nodeIP.validSubnets'),
@@ -144,7 +149,13 @@ export function parseConfig(source: string): Config {
     clusterId: text(one('DiscoveryIdentityConfig'), 'clusterID') || text(main, 'cluster.id'),
     clusterName: text(one('KubeClusterConfig'), 'clusterName') || text(main, 'cluster.clusterName'),
     endpoint: text(one('KubeClusterConfig'), 'endpoint') || text(main, 'cluster.controlPlane.endpoint'),
-    kubernetesCa: issuingCa ? pair(issuingCa, 'cert') : pair(fields(main, 'cluster.ca'), 'crt'),
+    kubernetesCa,
+    kubernetesCAs: [
+      kubernetesCa.crt,
+      ...list(main, 'cluster.acceptedCAs').map((ca) => pair(ca, 'crt').crt),
+      ...texts(one('KubeAPIServerCAConfig'), 'acceptedCAs'),
+    ].filter(Boolean),
+    clusterSecret: text(one('DiscoveryIdentityConfig'), 'clusterSecret') || text(main, 'cluster.secret'),
     kubernetesSANs: [
       ...texts(main, 'cluster.apiServer.certSANs'),
       ...texts(one('KubeAPIServerConfig'), 'certExtraSANs'),

@@ -1,7 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { imageVersion, type Config } from './config.js';
 import { canonical, fields, text, type Fields } from './data.js';
+import { Kubernetes } from './kubernetes/state.js';
 import type { Machine } from './machine.js';
+import type { Pair } from './pki.js';
 
 const COMPONENTS = {
   'kube-apiserver': ['cluster.apiServer', 'KubeAPIServerConfig'],
@@ -19,6 +21,8 @@ interface Wanted {
   own: string;
   /** A change in this restarts it. Talos stamps the API server's pod with the version of the scheduler's config too. */
   settings: string;
+  /** The config that it reads its keys from. */
+  config: Config;
 }
 
 export interface StaticPod extends Wanted {
@@ -27,6 +31,14 @@ export interface StaticPod extends Wanted {
   state: 'Running' | 'ContainerCreating' | 'ImagePullBackOff' | 'CrashLoopBackOff';
   /** Talos counts from 1 again at each boot. */
   configVersion: number;
+}
+
+const KEY_DOCUMENTS = /^Kube(AggregatorCA|ServiceAccount|EtcdEncryption)Config$/;
+
+/** Talos restarts the kubelet for other CAs or another token, and each static pod for any key of Kubernetes. */
+function secretsOf({ kubernetesCAs, main, documents }: Config, name: keyof typeof COMPONENTS): string {
+  const keys = name === 'kubelet' ? [] : documents.filter((it) => KEY_DOCUMENTS.test(text(it, 'kind')));
+  return canonical([kubernetesCAs, text(main, 'cluster.token'), keys]);
 }
 
 function wantedOf(config: Config, name: keyof typeof COMPONENTS): Wanted {
@@ -38,7 +50,9 @@ function wantedOf(config: Config, name: keyof typeof COMPONENTS): Wanted {
     image: text(section, 'image') || `${repository}/${name}:${config.kubernetesVersion}`,
     flags: Object.keys(fields(section, 'extraArgs')),
     own,
-    settings: name === 'kube-apiserver' ? own + wantedOf(config, 'kube-scheduler').own : own,
+    settings:
+      (name === 'kube-apiserver' ? own + wantedOf(config, 'kube-scheduler').own : own) + secretsOf(config, name),
+    config,
   };
 }
 
@@ -50,6 +64,9 @@ export class Kubelet {
   version = '';
   changedAt = 0;
   image = '';
+  /** The config that it was started with, and the CA of its client certificate, which is on its disk. */
+  config: Config | undefined;
+  issuer: Pair | undefined;
   private readonly wanted = new Map<string, string>();
 
   constructor(private readonly machine: Machine) {}
@@ -61,6 +78,16 @@ export class Kubelet {
 
   serves(component: Component): boolean {
     return this.pods.get(component)?.state === 'Running';
+  }
+
+  /** Without a certificate it asks for one with its bootstrap token. Both ends have to trust each other's CA. */
+  authenticate(server: Machine, kubernetes: Kubernetes): boolean {
+    const [own, served] = [this.config, server.kubelet.pods.get('kube-apiserver')?.config];
+    if (!own || !served) return true;
+    if (!own.kubernetesCAs.includes(served.kubernetesCa.crt)) return false;
+    const [id] = text(own.main, 'cluster.token').split('.');
+    if (kubernetes.objects.get('Secret', 'kube-system', `bootstrap-token-${id}`)) this.issuer ??= served.kubernetesCa;
+    return this.issuer !== undefined && served.kubernetesCAs.includes(this.issuer.crt);
   }
 
   /** What a component that keeps exiting says last. */
@@ -128,6 +155,8 @@ export class Kubelet {
     const outcome = this.outcomeOf(wanted);
     this.state = outcome === 'Running' ? 'running' : outcome === 'ImagePullBackOff' ? 'no-image' : 'crashing';
     this.image = wanted.image;
+    this.config = wanted.config;
+    if (!wanted.config.kubernetesCAs.includes(this.issuer?.crt ?? '')) this.issuer = undefined;
     this.changedAt = Date.now();
     if (this.state === 'running') this.version = imageVersion(wanted.image);
   }
@@ -144,6 +173,7 @@ export class Kubelet {
   private replace(component: Component, wanted: Wanted): void {
     const { machine } = this;
     if (!this.reports) return void this.wanted.set(component, '');
+    const trusted = this.pods.get(component)?.config.kubernetesCAs.join();
     const pod = this.create(component, wanted);
     machine.record('static-pod-stopped', component);
     machine.realm?.settle();
@@ -151,6 +181,7 @@ export class Kubelet {
       if (this.pods.get(component) !== pod) return;
       pod.state = this.outcomeOf(pod);
       machine.record(pod.state === 'Running' ? 'static-pod-ready' : 'static-pod-failed', `${component} ${pod.image}`);
+      if (component === 'kube-apiserver' && trusted !== pod.config.kubernetesCAs.join()) machine.realm?.registerAgain();
       machine.realm?.settle();
     });
   }

@@ -27,6 +27,8 @@ export type Phase = 'off' | 'halted' | 'maintenance' | 'installing' | 'rebooting
 const MOUNT_FAILURE =
   '[talos] controller failed {"component": "controller-runtime", "controller": "block.MountController", "error": "failed to mount \\"EPHEMERAL\\": failed to mount: structure needs cleaning"}';
 
+const signerOf = ({ ca, acceptedCAs }: Config): Machine['signer'] => ({ ...ca, accepted: [ca.crt, ...acceptedCAs] });
+
 /** One machine's life: maintenance mode, install, reboots and services. */
 export class Machine {
   readonly hardware: { uuid: string; mac: string; serial: string };
@@ -55,8 +57,8 @@ export class Machine {
   /** The last config saved during this boot. */
   persistent: Config | undefined;
   realm: Realm | undefined;
-  /** The authority behind the API certificate. A worker has none until it has reached trustd. */
-  signer: Pair | undefined;
+  /** The authority behind the API certificate, and those that the API accepts. A worker has both from trustd. */
+  signer: (Pair & { accepted: string[] }) | undefined;
   servicesUp = false;
   unattended: { phase: string; error?: string } | undefined;
   node: KubeNode | undefined;
@@ -273,16 +275,18 @@ export class Machine {
 
   /** Makes a config the live one. */
   activate(config: Config): void {
+    const trust = (it?: Config): string => [it?.token, it?.ca.crt, it?.acceptedCAs].join();
+    const asksAgain = !config.controlPlane && trust(config) !== trust(this.config);
     this.config = config;
     this.wireguard = structuredClone(config.wireguard);
-    if (config.controlPlane) this.signer = config.ca;
+    if (config.controlPlane) this.signer = signerOf(config);
     this.apid.update();
     if (this.phase === 'installing' && this.version === '1.12') return;
     this.storage.provisionUserVolumes();
     if (!this.realm) {
       this.realm = this.world.realmOf(config);
       this.realm.enter(this);
-    }
+    } else if (asksAgain) this.realm.certify(this);
     this.realm.announce(this);
     // A kubelet registers only when it starts, so a Node that was deleted stays away.
     if (this.node?.cluster.nodes.has(this.node.name)) this.realm.register(this);
@@ -291,8 +295,8 @@ export class Machine {
     if (config.controlPlane) this.realm.settle();
   }
 
-  certify(signer: Pair): void {
-    this.signer = signer;
+  certify(trustd: Config): void {
+    this.signer = signerOf(trustd);
     this.apid.update();
   }
 

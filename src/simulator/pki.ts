@@ -65,6 +65,13 @@ function children(element: Buffer): Buffer[] {
 
 /** The subject's own bytes, since Go compares an issuer with it byte for byte. */
 const subjectOf = remembering((crt) => children(children(new X509Certificate(crt).raw)[0] ?? hex('3000'))[5]);
+const KEY_ID = hex('0603551d0e04160414');
+/** OpenSSL tells two authorities with one subject apart only by this. */
+const keyIdOf = remembering((crt) => {
+  const { raw } = new X509Certificate(crt);
+  const at = raw.indexOf(KEY_ID) + KEY_ID.length;
+  return at < KEY_ID.length ? undefined : raw.subarray(at, at + 20);
+});
 const signingKey = remembering((key) => createPrivateKey(standardKey(key)));
 
 const SIGNATURES: Record<string, Buffer> = {
@@ -98,12 +105,13 @@ function newKey(type: string | undefined): { privateKey: KeyObject; spki: Buffer
   return { privateKey, spki: publicKey.export({ type: 'spki', format: 'der' }), key };
 }
 
-function extensions({ usage, names = [], authorityKeyId }: CertificateRequest): Buffer[] {
+function extensions({ usage, names = [], authorityKeyId }: CertificateRequest, spki: Buffer): Buffer[] {
   if (usage === 'authority') {
     return [
       extension('551d0f', hex('03020284')),
       extension('551d25', sequence(SERVER_AUTH, CLIENT_AUTH)),
       extension('551d13', sequence(hex('0101ff'))),
+      extension('551d0e', der(4, createHash('sha1').update(spki).digest())),
     ];
   }
   const alternatives = names.map((name) =>
@@ -129,6 +137,7 @@ export function issue(authority: Pair | 'ed25519' | 'ec', request: CertificateRe
   );
   const issuer = typeof authority === 'string' ? subject : subjectOf(authority.crt);
   if (!algorithm || !issuer) throw new Error('unsupported certificate authority');
+  const authorityKeyId = typeof authority === 'string' ? undefined : keyIdOf(authority.crt);
   const start = request.notBefore ?? Date.now();
   const body = sequence(
     der(0xa0, hex('020102')),
@@ -138,7 +147,7 @@ export function issue(authority: Pair | 'ed25519' | 'ec', request: CertificateRe
     sequence(time(start), time(start + (request.lifetimeMs ?? YEAR_MS))),
     subject,
     spki,
-    der(0xa3, sequence(...extensions(request))),
+    der(0xa3, sequence(...extensions({ authorityKeyId, ...request }, spki))),
   );
   const signature = sign(signer.asymmetricKeyType === 'ed25519' ? null : 'sha256', body, signer);
   const crt = pem('CERTIFICATE', sequence(body, algorithm, der(3, hex('00'), signature)));

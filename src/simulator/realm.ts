@@ -74,6 +74,10 @@ export class Realm {
     const server = own ?? this.apiServer() ?? [...this.controlPlanes].find((other) => other.etcd.apiServerUp);
     const cluster = server?.etcd.healthy ? server.etcd.data?.cluster : undefined;
     if (!cluster || machine.faults.unpullable === 'kubelet') return void this.awaitingApi.add(machine);
+    if (server && !machine.kubelet.authenticate(server, cluster.kubernetes)) {
+      machine.node = undefined;
+      return void this.awaitingApi.add(machine);
+    }
     this.awaitingApi.delete(machine);
     cluster.kubernetes.register(machine);
   }
@@ -86,7 +90,8 @@ export class Realm {
     }
   }
 
-  private certify(worker: Machine): void {
+  /** A worker keeps the certificate that it has until a control plane that it trusts takes its token. */
+  certify(worker: Machine): void {
     const wanted = worker.config;
     if (!wanted) return;
     const { host } = endpointOf(wanted);
@@ -95,6 +100,7 @@ export class Realm {
         machine.servicesUp &&
         machine.clock.synced &&
         machine.config?.token === wanted.token &&
+        [wanted.ca.crt, ...wanted.acceptedCAs].includes(machine.config.ca.crt) &&
         ((wanted.discovery && machine.config.discovery) ||
           machine.addresses.includes(host) ||
           this.vipHolder(host) === machine ||
@@ -102,6 +108,6 @@ export class Realm {
     );
     if (!trustd?.config) return void this.awaitingTrustd.add(worker);
     this.awaitingTrustd.delete(worker);
-    worker.certify(trustd.config.ca);
+    worker.certify(trustd.config);
   }
 }

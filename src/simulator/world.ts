@@ -35,7 +35,7 @@ export class World {
   }
 
   realmOf(config: Config): Realm {
-    const key = `${config.clusterId}\n${config.ca.crt}`;
+    const key = `${config.clusterId}\n${config.clusterSecret}`;
     const realm = this.realms.get(key) ?? new Realm(this);
     this.realms.set(key, realm);
     return realm;

@@ -17,6 +17,7 @@ import {
   restoreResult,
   retireResult,
   rollResult,
+  rotationResult,
 } from './results.js';
 import { withRun } from './run/run.js';
 
@@ -51,6 +52,9 @@ export const shutdownCluster = changing(withOptions('shutdown'), powerResult);
 
 /** Awaits the machines, and undoes what `shutdownCluster` did. */
 export const startCluster = changing(ofSpec('start'), powerResult);
+
+/** Replaces the cluster's keys while it runs, with those that an operator has drafted. */
+export const rotateSecrets = changing(withOptions('rotate'), rotationResult);
 
 /** Takes out a node that the spec no longer declares. */
 export const removeNode = changing(withOptions('remove'), removeResult);

@@ -13,6 +13,7 @@ export const holdNode = lazily(async () => (await import('./commands.js')).holdN
 export const releaseNode = lazily(async () => (await import('./commands.js')).releaseNode);
 export const shutdownCluster = lazily(async () => (await import('./commands.js')).shutdownCluster);
 export const startCluster = lazily(async () => (await import('./commands.js')).startCluster);
+export const rotateSecrets = lazily(async () => (await import('./commands.js')).rotateSecrets);
 export const removeNode = lazily(async () => (await import('./commands.js')).removeNode);
 export const replaceNode = lazily(async () => (await import('./commands.js')).replaceNode);
 export const destroyCluster = lazily(async () => (await import('./commands.js')).destroyCluster);

@@ -9,6 +9,7 @@ import type { Departure, DestroyResult, RemoveResult, ReplaceResult } from '../d
 import type { RestoreResult } from '../domain/restore/types.js';
 import type { ApplyResult, FirstBootResult, PowerResult } from '../domain/results.js';
 import type { RollResult } from '../domain/roll/types.js';
+import type { RotationResult } from '../domain/rotation/record.js';
 import { Walk } from './walk.js';
 
 function warned(warnings: readonly string[]): { warnings?: string[] } {
@@ -72,6 +73,16 @@ export function powerResult({ first, powered, done, warnings }: Walk): PowerResu
     return action ? { name, address, action } : [];
   });
   return { cluster: first.cluster, nodes, snapshot: done.snapshot, ...warned([...first.warnings, ...warnings]) };
+}
+
+export function rotationResult({ first, changed, done, warnings }: Walk): RotationResult {
+  return {
+    cluster: first.cluster,
+    replaced: sure(stepsOf(first.steps, 'rotated')[0]).replaces,
+    snapshot: done.snapshot,
+    rebooted: [...changed].flatMap(([name, action]) => (action === 'rebooted' ? name : [])),
+    ...warned([...(first.notUpgraded ?? []), ...warnings]),
+  };
 }
 
 export function bootResult({ first, installed, done, warnings }: Walk): FirstBootResult {

@@ -12,6 +12,7 @@ import { PULLS_AT_ONCE } from '../domain/upgrade/steps.js';
 import { awaitWindow, settle } from './between.js';
 import { awaitGates } from './children.js';
 import { leave, resetAll } from './leaving.js';
+import { awaitTokens, sendKeys } from './rotation.js';
 import { TRANSFER_BUDGET } from './run/activity.js';
 import { failureOf, problemsOf, together } from './run/failures.js';
 import type { ShownActivity } from './run/run.js';
@@ -149,6 +150,19 @@ const STEPS: { [Kind in PlanStep['kind']]: Take<Kind> } = {
     await walk.act('resume', shown(walk, 'resuming', 'every kubelet', `${toMs(etcd) + toMs(converge) + toMs(cni)}ms`));
     walk.note(nodes, 'started');
   },
+  keys: sendKeys,
+  awaitTokens,
+  publishCas: (walk, _, { converge }) =>
+    walk.act('publishCas', shown(walk, undefined, 'every namespace to have both CAs', converge)),
+  awaitRestart: (walk, { node }, { converge }) =>
+    walk.act('awaitRestart', shown(walk, undefined, `you to restart the container ${node.name}`, converge)),
+  async purge(walk) {
+    walk.warnings.push(
+      ...(await walk.act('purge', shown(walk, undefined, 'Kubernetes to forget the old keys', TRANSFER_BUDGET))),
+    );
+  },
+  rotated: (walk, _, { converge }) =>
+    walk.act('endRotation', shown(walk, 'proving', 'the old CAs to be refused', converge)),
   async planAgain(walk) {
     await walk.planAgain();
     return 0;

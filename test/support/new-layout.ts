@@ -29,6 +29,12 @@ export function inNewLayout(text: string): string {
           ],
         },
       },
+      KubeAggregatorCAConfig: {
+        issuingCA: { cert: fromBase64(cluster.aggregatorCA.crt), key: fromBase64(cluster.aggregatorCA.key) },
+      },
+      KubeServiceAccountConfig: {
+        issuer: { privateKey: fromBase64(cluster.serviceAccount.key), issuerURL: cluster.controlPlane.endpoint },
+      },
       KubeAPIServerConfig: { image: cluster.apiServer.image },
       KubeAuthenticationConfig: { configuration: { jwt: [] } },
       KubeControllerManagerConfig: { image: cluster.controllerManager.image },

@@ -4,11 +4,16 @@ import { identitiesOf } from '../../adapters/backup/key.js';
 import type { BackupTarget } from '../../adapters/backup/port.js';
 import { missingSecrets, sealOf } from '../../adapters/backup/seal.js';
 import { backupKey } from '../../adapters/store/catalog.js';
+import { findPinned, pinsOf } from '../../adapters/store/pinned.js';
+import { specIn } from '../../adapters/store/prepared.js';
+import { hashOf, readRotation } from '../../adapters/store/rotation.js';
 import { SnapshotCheck } from '../../adapters/talos/snapshot-check.js';
 import { type BackupEntry, countsAsOurs, isGood, type Manifest, snapshotName } from '../../domain/backup/manifest.js';
 import { backupFailed, doubtAbout, noGoodBackup, snapshotInvalid } from '../../domain/backup/problems.js';
+import { encryptionKeysOf, keysInUse, keysLacking, keyTitle } from '../../domain/config/encryption.js';
+import { secretsOf } from '../../domain/config/secrets.js';
 import { listOf, ProblemError } from '../../domain/problems.js';
-import type { Core } from '../../domain/spec/views.js';
+import { controlPlanesOf, type Core } from '../../domain/spec/views.js';
 import { documentsOf } from '../machine.js';
 import type { ActivityContext } from '../runtime/context.js';
 import { readPinnedConfig } from '../secrets.js';
@@ -77,6 +82,21 @@ export async function keysTo(step: ActivityContext, core: Pick<Core, 'store'>, m
   );
 }
 
+/** The control plane's config that a backup was taken with, where only rotations have changed its secrets since. */
+async function beforeRotation(
+  { store }: ActivityContext,
+  core: Core,
+  manifest: Manifest,
+  present: readonly unknown[],
+): Promise<unknown[] | undefined> {
+  const [rotation, spec] = [await readRotation(store, core), specIn(manifest.spec)];
+  const [pin] = spec && rotation ? pinsOf({ nodes: controlPlanesOf(spec), cni: {} }) : [];
+  const then = pin && documentsOf((await findPinned(store, core, pin)) ?? '');
+  if (!then?.length || sealOf(manifest, then) !== manifest.seal) return undefined;
+  const own = new Set([...(rotation?.spent ?? []), ...[...secretsOf(present).values()].flat().map(hashOf)]);
+  return [...secretsOf(then).values()].flat().every((it) => own.has(hashOf(it))) ? then : undefined;
+}
+
 /** Checks all that needs no download: whose it is, the secrets that it was made under, its seal and its key. */
 export async function openBackup(
   step: ActivityContext,
@@ -96,14 +116,18 @@ export async function openBackup(
   if (!manifest) throw snapshotInvalid(where, flawOf(entry) ?? '');
   for (const node of core.controlPlanes) {
     const documents = documentsOf(await readPinnedConfig(step, core, node)) ?? [];
-    const missing = missingSecrets(manifest, documents);
+    const then = await beforeRotation(step, core, manifest, documents);
+    const missing = then
+      ? keysLacking(encryptionKeysOf(documents), keysInUse(then)).map(keyTitle)
+      : missingSecrets(manifest, documents);
     if (missing.length > 0)
       throw snapshotInvalid(
         where,
         `was made under other secrets than the config of ${node.name} has (${listOf(missing)})`,
         'Bring back the secrets of that time with: firstboot store import. Or choose another from: firstboot backups',
       );
-    if (sealOf(manifest, documents) !== manifest.seal) throw snapshotInvalid(where, 'has a manifest that was altered');
+    if (sealOf(manifest, then ?? documents) !== manifest.seal)
+      throw snapshotInvalid(where, 'has a manifest that was altered');
   }
   return { target, manifest, identities: await keysTo(step, core, manifest) };
 }

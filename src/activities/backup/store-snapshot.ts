@@ -5,6 +5,8 @@ import { fingerprintsOf, sealOf } from '../../adapters/backup/seal.js';
 import { sha256 } from '../../adapters/digest.js';
 import { readClusterUid, readRevision } from '../../adapters/kubernetes/reads.js';
 import { appliedRecord } from '../../adapters/store/catalog.js';
+import { readCopy } from '../../adapters/store/pinned.js';
+import { readRotation } from '../../adapters/store/rotation.js';
 import {
   backupId,
   type BackupSummary,
@@ -21,9 +23,11 @@ import { backupSettingsOf } from '../../domain/backup/settings.js';
 import { recordOf } from '../../domain/bootstrap/record.js';
 import { factsOf } from '../../domain/config/facts.js';
 import { label } from '../../domain/problems.js';
+import { afterStages, isOpen } from '../../domain/rotation/record.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { withKubernetes } from '../cluster.js';
 import { readLedger } from '../ledger.js';
+import { documentsOf } from '../machine.js';
 import type { ActivityContext } from '../runtime/context.js';
 import { collecting } from '../runtime/poll.js';
 import { notePins } from './note-pins.js';
@@ -45,6 +49,7 @@ async function describeCluster({
   spec,
   idHash,
 }: Taking): Promise<Pick<Manifest, 'kubeSystemUid' | 'generation' | 'revision' | 'spec'>> {
+  const rotation = await readRotation(step.store, spec);
   const brief = { ...spec, timeouts: { ...spec.timeouts, call: KUBERNETES_WITHIN } };
   const [[uid, revision] = [], ledger, applied] = await Promise.all([
     collecting([], () => withKubernetes(step, brief, (api) => Promise.all([readClusterUid(api), readRevision(api)]))),
@@ -55,7 +60,10 @@ async function describeCluster({
     kubeSystemUid: uid?.ok ? uid.value : recordOf(ledger)?.kubeSystemUid,
     generation: recordOf(ledger)?.generation,
     revision: revision?.ok ? revision.value : undefined,
-    spec: applied?.value?.reached?.spec ?? { ...spec, nodes: spec.nodes.map(({ approved: _, ...node }) => node) },
+    spec: (isOpen(rotation) ? afterStages(spec, rotation, 0) : applied?.value?.reached?.spec) ?? {
+      ...spec,
+      nodes: spec.nodes.map(({ approved: _, ...node }) => node),
+    },
   };
 }
 
@@ -72,6 +80,13 @@ async function clearLeftovers(target: BackupTarget, own: string): Promise<void> 
 function unusedId(taking: Taking, sizes: ReadonlyMap<string, number>, at: number): string {
   const id = backupId(at, taking.idHash, sha256(taking.step.runId));
   return sizes.has(manifestName(id)) ? unusedId(taking, sizes, at + 1000) : id;
+}
+
+/** A backup from the middle of a rotation counts as one from before it, whichever stage its node is in. */
+async function sealingConfig({ step: { store }, spec }: Taking): Promise<unknown[] | undefined> {
+  const rotation = await readRotation(store, spec);
+  const text = isOpen(rotation) ? await readCopy(store, spec, rotation.chains[0]?.[0] ?? '') : undefined;
+  return text === undefined ? undefined : documentsOf(text);
 }
 
 /** Stores the first whole snapshot that one of these gives. `tried` is told why each earlier one gave none. */
@@ -130,7 +145,7 @@ export async function storeSnapshot(
       recipients,
       ...cluster,
     } as const;
-    const manifest = { ...content, seal: sealOf(content, source.documents) };
+    const manifest = { ...content, seal: sealOf(content, (await sealingConfig(taking)) ?? source.documents) };
     const backup = summaryOf(manifest);
     await target.write(manifestName(id), [Buffer.from(`${JSON.stringify(manifest, undefined, 2)}\n`)]);
     return backup;

@@ -44,6 +44,7 @@ const WAITS: ProblemType[] = [
   'CniTimeout',
   'ClusterUnhealthy',
   'RestoreFailed',
+  'RotationFailed',
 ];
 
 /** Throws the error on. For a wait that has run out, it first adds what the nodes report. */

@@ -56,6 +56,8 @@ export interface ChangeJob extends Pick<
   gates: Gates;
   kubernetesName?: string | undefined;
   mayBeRenamed: boolean;
+  /** The config is a stage of a rotation. */
+  rotates?: boolean;
 }
 
 export type TalosJob = ChangeJob & { call: Extract<NodeCall, { kind: 'talos' }> };

@@ -158,11 +158,11 @@ function rebootAsPlanned(context: NodeContext): Promise<Look<RollAction>> {
 }
 
 async function sendConfig(context: NodeContext): Promise<Look<RollAction>> {
-  const { spec, node, state } = context;
+  const { node, state } = context;
   checkApproval(context, false);
   const configs = parseBoth(node, state, await wantedConfig(context));
   const judged = judgeNode(
-    spec,
+    context,
     node,
     state,
     configs,

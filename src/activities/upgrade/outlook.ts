@@ -40,7 +40,7 @@ export async function withOutlook(cluster: Cluster, upgrading: Upgrading, compar
   const configs = parseBoth(node, state, text);
   const differs = first ? first.changes : state.active !== node.configDigest;
   const rebootsOn = (talosVersion: string): boolean =>
-    differs && judgeNode(cluster.spec, node, { ...state, talosVersion }, configs).effect === 'reboot';
+    differs && judgeNode(cluster, node, { ...state, talosVersion }, configs).effect === 'reboot';
   const toInstall = owesRebootFor === undefined;
   const configFirst = differs && toInstall && needsConfigFirst(configs, running, to);
   // An older installer may not read the config that the node has.

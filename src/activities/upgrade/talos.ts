@@ -61,7 +61,7 @@ async function stageForReboot(context: NodeContext): Promise<Wait | undefined> {
   const otherSaved = state.saved !== undefined && state.saved !== state.active;
   if (state.active === context.to && !otherSaved) return undefined;
   const configs = parseBoth(node, state, await wantedConfig(context));
-  const { effect } = judgeNode(context.spec, node, state, configs);
+  const { effect } = judgeNode(context, node, state, configs);
   return effect === 'reboot' || otherSaved ? stage(context, { ifReadable: true }) : undefined;
 }
 

@@ -77,7 +77,9 @@ export function expiryFindings(expiries: readonly Expiry[], now: number): Findin
       if (!credential.endsWith('-ca')) return failed(`The stored ${credential} ${when}.`, RENEW);
       return failed(
         `The certificate authority ${credential} ${when}.`,
-        'firstboot does not renew a CA. See: talosctl rotate-ca --help',
+        credential === 'etcd-ca'
+          ? 'Talos cannot replace it. Move to a new cluster before then.'
+          : 'Replace it with: firstboot rotate',
       );
     });
 }

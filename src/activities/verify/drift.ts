@@ -2,8 +2,10 @@ import { digestOf } from '../../adapters/digest.js';
 import { runRecord } from '../../adapters/store/run.js';
 import { parseSecretYaml } from '../../adapters/yaml.js';
 import { diffConfigs } from '../../domain/config/diff.js';
+import { changedSecrets } from '../../domain/config/secrets.js';
 import { documentNameMask, type Sides } from '../../domain/diff/decrypted.js';
 import { configMoves } from '../../domain/plan/held.js';
+import { ADOPT_ADVICE } from '../../domain/rotation/record.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { type Finding, nodeFinding } from '../../domain/verify/report.js';
 import { readSides } from '../diff/decrypted.js';
@@ -28,6 +30,8 @@ function describe(liveText: string, pinnedText: string, sides: Sides): Differenc
   const paths = diff.paths.map(documentNameMask(live.documents, pinned.documents, sides));
   if (kind === 'cosmetic')
     return { how: ' only in comments, order or layout', next: 'To restore the pinned text, run: firstboot up' };
+  if (changedSecrets(live.documents, pinned.documents).length > 0)
+    return { how: ` in its secrets, at ${paths.join(', ')}`, next: `${ADOPT_ADVICE}. Otherwise see: firstboot plan` };
   if (kind === 'changed') return { how: ` at ${paths.join(', ')}`, next: RESTORE };
   return {
     how: ` only in Kubernetes image versions, as after talosctl upgrade-k8s, at ${paths.join(', ')}`,

@@ -1,4 +1,5 @@
 import { appliedRecord } from '../../adapters/store/catalog.js';
+import { readRotation } from '../../adapters/store/rotation.js';
 import type { AppliedRecord, HeldNode } from '../../domain/applied.js';
 import { same } from '../../domain/config/diff.js';
 import { toMs } from '../../domain/duration.js';
@@ -6,8 +7,10 @@ import { heldNodes } from '../../domain/hold.js';
 import { labelsOf } from '../../domain/labels.js';
 import { appliedSpec } from '../../domain/plan/finish.js';
 import { label, listOf } from '../../domain/problems.js';
+import { halfDoneProblem, isOpen } from '../../domain/rotation/record.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { coreOf } from '../../domain/spec/views.js';
+import { lockId } from '../../domain/status.js';
 import { identityFindings } from '../../domain/verify/cluster.js';
 import {
   blockedBy,
@@ -196,6 +199,15 @@ export async function inspectCluster(
   if (before !== undefined) return changingReport(spec, step.startedAt, before);
 
   if (applied?.shutdown) return shutdownReport(spec, step.startedAt, applied);
+  const rotation = await until(step, Math.min(deadline, step.now() + STORE_LIMIT_MS), (limited) =>
+    attempt(limited, 'the store', () => readRotation(step.store, spec)),
+  );
+  if (rotation.ok && isOpen(rotation.value)) {
+    if ((await step.runs.runningType(lockId(spec.cluster))) === 'rotateSecrets')
+      return changingReport(spec, step.startedAt, 'rotateSecrets');
+    const { message, next } = halfDoneProblem(spec.cluster, rotation.value);
+    return reportOf(spec.cluster, step.startedAt, [resultOf('credentials', [failed(message, next)])]);
+  }
   const call = toMs(spec.timeouts.call) > toMs(LONGEST_CALL) ? LONGEST_CALL : spec.timeouts.call;
   const report = await until(step, deadline, (limited) =>
     runChecks(limited, { ...spec, timeouts: { ...spec.timeouts, call } }, heldNodes(spec, applied), deadline),

@@ -6,6 +6,7 @@ import { textAt } from '../../domain/config/tree.js';
 import { holdOf, kubernetesNamesOf } from '../../domain/hold.js';
 import { kubeSpanDifferences, linkDifferences } from '../../domain/mesh/verify.js';
 import { label } from '../../domain/problems.js';
+import { ADOPT_ADVICE } from '../../domain/rotation/record.js';
 import { shellWord } from '../../domain/shell-word.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { blockedBy, type Finding, nodeFinding, talosctlOn } from '../../domain/verify/report.js';
@@ -67,7 +68,14 @@ function notOurs(node: SpecNode, observed: Exclude<Observation<never>, { state: 
     );
   }
   if (observed.state === 'foreign')
-    return unread(node, 'other', fail('belongs to another cluster', 'Check which machine has this address now.'));
+    return unread(
+      node,
+      'other',
+      fail(
+        'belongs to another cluster, or has another CA',
+        `${ADOPT_ADVICE}. Otherwise check which machine has this address now.`,
+      ),
+    );
   const { kind, reason } = observed;
   const see = talosctlOn('version', node);
   if (DOWN.includes(kind)) {

@@ -2,7 +2,7 @@ import { caFingerprint, fingerprintOf } from '../../adapters/credentials/certifi
 import { expiryOf } from '../../adapters/credentials/expiry.js';
 import { BACKDATING_MS, issueCredentials } from '../../adapters/credentials/issue.js';
 import { type Kubeconfig, parseKubeconfig } from '../../adapters/credentials/kubeconfig.js';
-import { kubeconfigWith, talosconfigWith } from '../../adapters/credentials/replace.js';
+import { type Client, kubeconfigWith, talosconfigWith, withTextReplaced } from '../../adapters/credentials/replace.js';
 import { parseTalosconfig, type Talosconfig } from '../../adapters/credentials/talosconfig.js';
 import { readClusterUid } from '../../adapters/kubernetes/reads.js';
 import { secretAt } from '../../adapters/store/catalog.js';
@@ -26,11 +26,6 @@ import {
   talosconfigProblem,
 } from '../secrets.js';
 import { readAuthority } from './authority.js';
-
-interface Client {
-  crt: string;
-  key: string;
-}
 
 /** What differs between the two credentials. Text in place of a result is a reason that is safe to show. */
 interface Kind<Parsed extends Talosconfig | Kubeconfig> {
@@ -82,7 +77,7 @@ function renew<Parsed extends Talosconfig | Kubeconfig>(
     // One that is minted is kept through failed tries, until it is due itself.
     if (typeof minted !== 'object') minted = await kind.mint(current);
     if (typeof minted === 'string') return waiting(`a control plane to issue a new one: ${minted}`);
-    const text = kind.replace(stored.text, current.context, minted);
+    const text = kind.replace(stored.text, current.context, { crt: minted.crt, key: minted.key });
     const candidate = text === undefined ? undefined : kind.parse(text);
     if (typeof candidate !== 'object') throw kind.invalid('is laid out so that its certificate cannot be replaced');
     const fault = await kind.whyNotWorking(candidate);
@@ -95,10 +90,11 @@ function renew<Parsed extends Talosconfig | Kubeconfig>(
       fingerprint: fingerprintOf(candidate.client),
       expired: Date.parse(expiry.notAfter) <= step.now(),
     });
-    // Whoever reads a copy in another field must not be left with the old one.
-    const fields = Object.entries(stored.fields).map(([field, value]) => [field, value === stored.text ? text : value]);
     await secretAt(step.store, core, key).write(
-      { ...Object.fromEntries(fields), ...(name === 'kubeconfig' && { kubeconfig: text }) },
+      {
+        ...withTextReplaced(stored.fields, stored.text, text ?? ''),
+        ...(name === 'kubeconfig' && { kubeconfig: text }),
+      },
       stored.version,
     );
     return look(true);

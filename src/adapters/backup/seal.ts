@@ -2,7 +2,7 @@
 import { createHmac } from 'node:crypto';
 import type { Manifest } from '../../domain/backup/manifest.js';
 import { encryptionKeysOf } from '../../domain/config/encryption.js';
-import { ENCRYPTION_KEYS, secretsOf } from '../../domain/roll/refusals.js';
+import { ENCRYPTION_KEYS, secretsOf } from '../../domain/config/secrets.js';
 import { digestOfValue, sha256 } from '../digest.js';
 
 type Documents = readonly unknown[];

@@ -52,13 +52,16 @@ export async function issueCredentials(
   const keyAlgorithm = user === undefined ? { name: 'Ed25519' } : { name: 'ECDSA', namedCurve: 'P-256' };
   const named = (type: string, value: string): x509.JsonNameParams[number] => ({ [type]: [{ utf8String: value }] });
   const pair = (await subtle.generateKey(keyAlgorithm, true, ['sign', 'verify'])) as webcrypto.CryptoKeyPair;
+  const issuer = new x509.X509Certificate(authority.crt);
+  // During a rotation two CAs have one subject.
+  const keyId = issuer.getExtension(x509.SubjectKeyIdentifierExtension)?.keyId;
   const certificate = await x509.X509CertificateGenerator.create({
     serialNumber: `01${randomBytes(15).toString('hex')}`,
     subject: new x509.Name([
       ...request.roles.map((role) => named('O', role)),
       ...(user === undefined ? [] : [named('CN', user)]),
     ]),
-    issuer: new x509.X509Certificate(authority.crt).subjectName,
+    issuer: issuer.subjectName,
     notBefore: new Date(request.now - BACKDATING_MS),
     notAfter: new Date(request.now + request.ttlMs),
     publicKey: pair.publicKey,
@@ -67,6 +70,7 @@ export async function issueCredentials(
     extensions: [
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
       new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.clientAuth]),
+      ...(keyId ? [new x509.AuthorityKeyIdentifierExtension(keyId)] : []),
     ],
   });
   const key = x509.PemConverter.encode(

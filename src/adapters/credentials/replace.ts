@@ -4,9 +4,11 @@ import { at, isMap, listAt, textAt } from '../../domain/config/tree.js';
 import { parseSecretYaml } from '../yaml.js';
 import { toBase64 } from './certificates.js';
 
-interface Client {
+export interface Client {
   crt: string;
   key: string;
+  /** Replaces the CAs that it trusts. */
+  ca?: string;
 }
 
 /** Undefined where the entry cannot be edited by itself, as when it is an alias. */
@@ -26,8 +28,8 @@ function withFields(
   }
 }
 
-export function talosconfigWith(text: string, context: string, { crt, key }: Client): string | undefined {
-  return withFields(text, ['contexts', context], { crt, key });
+export function talosconfigWith(text: string, context: string, { crt, key, ca }: Client): string | undefined {
+  return withFields(text, ['contexts', context], { crt, key, ...(ca && { ca }) });
 }
 
 /** Changes the endpoints of the current context. Undefined where it has none, or they stay as they are. */
@@ -40,13 +42,20 @@ export function talosconfigWithEndpoints(text: string, change: (endpoints: strin
   return endpoints.join() === before.join() ? undefined : withFields(text, ['contexts', context], { endpoints });
 }
 
-export function kubeconfigWith(text: string, context: string, { crt, key }: Client): string | undefined {
+export function kubeconfigWith(text: string, context: string, { crt, key, ca }: Client): string | undefined {
   const yaml = parseSecretYaml(text);
   const [document] = yaml.parsed ? yaml.documents : [];
-  const user = textAt(
-    listAt(document, 'contexts').find((entry) => textAt(entry, 'name') === context),
-    'context.user',
-  );
-  const index = listAt(document, 'users').findIndex((entry) => textAt(entry, 'name') === user);
-  return withFields(text, ['users', index, 'user'], { 'client-certificate-data': crt, 'client-key-data': key });
+  const current = listAt(document, 'contexts').find((entry) => textAt(entry, 'name') === context);
+  const entryOf = (kind: string): (string | number)[] => [
+    `${kind}s`,
+    listAt(document, `${kind}s`).findIndex((entry) => textAt(entry, 'name') === textAt(current, `context.${kind}`)),
+    kind,
+  ];
+  const edited = withFields(text, entryOf('user'), { 'client-certificate-data': crt, 'client-key-data': key });
+  return edited && ca ? withFields(edited, entryOf('cluster'), { 'certificate-authority-data': ca }) : edited;
+}
+
+/** Whoever reads a copy in another field must not be left with the old one. */
+export function withTextReplaced(fields: Record<string, unknown>, old: string, text: string): Record<string, unknown> {
+  return Object.fromEntries(Object.entries(fields).map(([field, value]) => [field, value === old ? text : value]));
 }

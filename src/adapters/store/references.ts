@@ -1,8 +1,10 @@
 // What a cluster still needs of its store.
 import { z } from 'zod';
-import { appliedRecord, BACKUP_KEY, backupPins, lastPrepared, type Place, secretAt } from './catalog.js';
+import { isOpen } from '../../domain/rotation/record.js';
+import { appliedRecord, BACKUP_KEY, backupPins, lastPrepared, PINNED_FOLDER, type Place, secretAt } from './catalog.js';
 import { type Pin, pinsOf } from './pinned.js';
 import { misconfigured } from './problems.js';
+import { readRotation } from './rotation.js';
 import type { SecretStore } from './secret-store.js';
 
 /** No more of a spec than its pins, so that a spec of any release can be read. */
@@ -18,8 +20,10 @@ export function pinsIn(spec: unknown): Pin[] | undefined {
 }
 
 export interface References {
-  /** Of the last prepared spec, the latest run, the applied spec and the backups. */
+  /** Of the last prepared spec, the latest run, the applied spec, an open rotation and the backups. */
   pins: Pin[];
+  /** Those of the backups alone. */
+  backups: Pin[];
   /** False where there may be backups whose pins nobody has noted, as 0.2.0 leaves them. */
   backupsKnown: boolean;
 }
@@ -40,5 +44,8 @@ export async function readReferences(store: SecretStore, place: Place): Promise<
   const noted = (await backupPins(store, place).read()).value;
   // The key is stored before the first backup is.
   const backupsKnown = noted !== undefined || (await secretAt(store, place, BACKUP_KEY).inspect()).state === 'absent';
-  return { pins: [...pins, ...Object.values(noted?.locations ?? {}).flat()], backupsKnown };
+  const backups = Object.values(noted?.locations ?? {}).flat();
+  const rotation = await readRotation(store, place);
+  const staged = isOpen(rotation) ? rotation.chains.flat().map((digest) => ({ key: PINNED_FOLDER, digest })) : [];
+  return { pins: [...pins, ...staged, ...backups], backups, backupsKnown };
 }

@@ -1,7 +1,15 @@
 // Reads a node's state over gRPC. Each request is the one that talosctl would send.
 import protobuf from 'protobufjs';
+import { certificatesIn } from '../credentials/certificates.js';
 import { fault } from './faults.js';
-import { decodeBootId, decodeDirectory, decodeMembers, decodeService, decodeStatus } from './grpc-replies.js';
+import {
+  decodeBootId,
+  decodeDirectory,
+  decodeFile,
+  decodeMembers,
+  decodeService,
+  decodeStatus,
+} from './grpc-replies.js';
 import { resourceReader } from './grpc-resources.js';
 import { Grpc } from './grpc.js';
 import { type Answer, BOOT_ID_FILE, ETCD_DIRECTORY, type NodeReader, type Target } from './port.js';
@@ -25,6 +33,7 @@ export function grpcReader(grpc = new Grpc()): NodeReader {
   return {
     read: resourceReader(grpc),
     bootId: asking('Read', { path: BOOT_ID_FILE }, decodeBootId),
+    certificates: (target, path) => asking('Read', { path }, (body) => certificatesIn(decodeFile(body)))(target),
     async etcdService(target) {
       const answer = await service(target);
       if (!answer.ok) return answer;

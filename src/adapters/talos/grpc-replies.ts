@@ -55,9 +55,13 @@ const servicesIn = onlyAnswer(root.lookupType('ServicesReply'), services);
 const membersIn = onlyAnswer(root.lookupType('MembersReply'), members);
 const statusIn = onlyAnswer(root.lookupType('StatusReply'), statuses);
 
-export function decodeBootId(body: Buffer): string | undefined {
+export function decodeFile(body: Buffer): string | undefined {
   const chunks = decodeMessages(body, root.lookupType('Data'), data);
-  return chunks && bootIdOf(Buffer.concat(chunks.map(({ bytes }) => bytes)).toString());
+  return chunks && Buffer.concat(chunks.map(({ bytes }) => bytes)).toString();
+}
+
+export function decodeBootId(body: Buffer): string | undefined {
+  return bootIdOf(decodeFile(body) ?? '');
 }
 
 export function decodeDirectory(body: Buffer): 'empty' | 'data' | undefined {

@@ -1,4 +1,5 @@
 // What the rest of firstboot knows of Talos. No text in these types comes from talosctl or a node as it was printed.
+import type { X509Certificate } from 'node:crypto';
 import type { ClientHttp2Session } from 'node:http2';
 import type { TLSSocket } from 'node:tls';
 import type { EtcdMember } from '../../domain/etcd.js';
@@ -188,6 +189,8 @@ export type HealthResult =
 export interface NodeReader {
   read: ResourceReader;
   bootId(target: AuthenticatedTarget): Promise<Answer<string>>;
+  /** Those in a file. A key that is in it too goes no further. */
+  certificates(target: AuthenticatedTarget, path: string): Promise<Answer<X509Certificate[]>>;
   etcdService(target: AuthenticatedTarget): Promise<Answer<EtcdService>>;
   etcdDirectory(target: AuthenticatedTarget): Promise<Answer<'empty' | 'data'>>;
   /** These two hang until the time limit while the node's etcd is not running. */

@@ -1,4 +1,4 @@
-import { type CommandDefinition, FILE_ARGUMENT } from './definition.js';
+import { type CommandDefinition, CONFIRM_OPTION, FILE_ARGUMENT, IGNORE_WINDOW_OPTION } from './definition.js';
 
 export const OPERATE_COMMANDS: readonly CommandDefinition[] = [
   {
@@ -50,5 +50,25 @@ export const OPERATE_COMMANDS: readonly CommandDefinition[] = [
     arguments: [FILE_ARGUMENT],
     examples: ['firstboot renew'],
     load: async () => (await import('../renew.js')).renew,
+  },
+  {
+    name: 'rotate',
+    summary: "Replace a running cluster's keys",
+    description:
+      'It replaces the CAs and join tokens in stages, and reboots each node behind the gates. After any stop, run it again.',
+    arguments: [FILE_ARGUMENT],
+    options: [
+      ['--only <part>', 'talos or kubernetes'],
+      ['--adopt <talosconfig>', 'take over the CAs that talosctl rotate-ca has made'],
+      ['--output <file>', 'write the new secrets bundle there, for another tool that renders the configs'],
+      CONFIRM_OPTION,
+      IGNORE_WINDOW_OPTION,
+    ],
+    examples: [
+      'firstboot rotate',
+      'firstboot rotate --only talos --confirm lab',
+      'firstboot rotate --adopt talosconfig',
+    ],
+    load: async () => (await import('../rotate.js')).rotate,
   },
 ];

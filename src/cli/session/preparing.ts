@@ -13,6 +13,7 @@ import { commit, isPinned, storeKey } from '../../prepare/commit.js';
 import { type Draft, draftOf, type PrepareRequest } from '../../prepare/draft.js';
 import type { StoreChange } from '../../prepare/keys.js';
 import { commitSpec, prepare, type Prepared, requirePins } from '../../prepare/prepare.js';
+import { extendRotation } from '../../prepare/rotation/draft.js';
 import { stage } from '../../prepare/stage.js';
 import { count } from '../terminal/text.js';
 import type { Session } from './call.js';
@@ -99,6 +100,7 @@ async function draftSpec(session: Session, spec: Spec, { planOnly }: { planOnly:
     if ((await whyUnprepared(store, spec, { planOnly })) === undefined) return false;
     if (!(await store.permissions(lastPrepared(store, spec).path)).write) return false;
     await requirePins(store, spec);
+    await extendRotation(store, spec);
     await recordPrepared(store, spec, { planOnly: true });
     return true;
   } catch (error) {

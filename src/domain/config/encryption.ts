@@ -46,3 +46,12 @@ export function keysLacking(held: readonly EncryptionKey[], needed: readonly Enc
 export function keyTitle({ provider, name }: EncryptionKey): string {
   return [provider, name].map((part) => (/^[a-z]{1,12}\d{0,3}$/.test(part) ? part : '…')).join('/');
 }
+
+/** Begins the name of a key that `rotate` has made, and has written every Secret with. */
+export const ROTATED = 'rotated';
+
+/** The keys that Secrets may be under, in a snapshot of a cluster with this config. */
+export function keysInUse(documents: readonly unknown[]): EncryptionKey[] {
+  const keys = encryptionKeysOf(documents);
+  return keys[0]?.name.startsWith(ROTATED) ? keys.slice(0, 1) : keys;
+}

@@ -8,6 +8,7 @@ import { judgeConfigs } from '../preflight/configs.js';
 import { mediumWarnings } from '../preflight/medium.js';
 import type { Problem, ProblemType } from '../problems.js';
 import { matchNodes } from '../readiness.js';
+import { isOpen } from '../rotation/record.js';
 import type { Spec } from '../spec/schema.js';
 import { controlPlanesOf, membersOf } from '../spec/views.js';
 import { planNode, twinProblems } from './nodes.js';
@@ -92,7 +93,7 @@ export function assess(survey: Survey, { vacated, moves = true, erasesTalosData 
     if (machine?.state !== 'running') return plan;
     return { ...plan, kubernetesName: plan.answersAt ? machine.kubernetesName : matches[index]?.node?.name };
   });
-  const rules = judgeConfigs(spec, configs, found, survey.matchDisk);
+  const rules = judgeConfigs(spec, configs, found, survey.matchDisk, isOpen(survey.rotation));
   const nodeProblems = [
     ...rules.problems,
     ...configs.problems,

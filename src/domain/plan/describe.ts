@@ -3,6 +3,7 @@ import { describeContents, mayHoldData } from '../preflight/disk-contents.js';
 import type { PlannedDisk } from '../preflight/install-disk.js';
 import { label, listOf } from '../problems.js';
 import type { Effect } from '../roll/types.js';
+import { PURGE, stageWords } from '../rotation/describe.js';
 import { versionsOf } from '../upgrade/components.js';
 import { PLAIN_SCHEMATIC } from '../upgrade/installer.js';
 import type { TalosMove } from '../upgrade/talos-guards.js';
@@ -194,6 +195,18 @@ function viewOf(step: PlanStep, before: PlanStep | undefined): StepView {
       return line('changes', 'Once it is Ready, uncordon and release', listOf(step.nodes.map(label)));
     case 'resume':
       return line('changes', 'Once every kubelet is back, lift the cordons and wake the databases');
+    case 'keys':
+      return { ...stageWords(step), risk: 'changes', on: listOf(step.batches.flat()) };
+    case 'publishCas':
+      return line('changes', 'Write both Kubernetes CAs to kube-root-ca.crt in every namespace');
+    case 'awaitRestart':
+      return line('none', 'Wait for you to restart the container', label(step.node));
+    case 'purge':
+      return line('changes', 'Clear Kubernetes of replaced keys', undefined, PURGE);
+    case 'awaitTokens':
+      return line('none', "Wait until every pod's token has been renewed: an hour, or a day for long-lived ones");
+    case 'rotated':
+      return line('changes', 'Show that the old CAs are refused, and record the new pins as applied');
     case 'adoptRebuilt':
       return line('changes', 'Record the running cluster in the ledger, in place of an earlier one with these secrets');
     case 'deleteNode':

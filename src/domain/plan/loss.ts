@@ -177,6 +177,11 @@ export function explainStop(
     return adding(
       `The run stopped before ${step.before}. To go on without a snapshot, set backup: false in the file and run firstboot prepare.`,
     );
+  if (plan.command === 'rotate' && !plan.steps.slice(0, index).some(({ kind }) => kind === 'rotated'))
+    return adding('The rotation is half done, and the stored credentials work.').map((it) => ({
+      ...it,
+      next: it.next.replaceAll('firstboot up', 'firstboot rotate'),
+    }));
   if (!('wipes' in plan)) return [...problems];
   const at = (kind: PlanStep['kind']): number => plan.steps.findIndex((it) => it.kind === kind);
   const [{ id }, names] = [plan.snapshot, listOf(plan.wipes.map(({ name }) => name))];

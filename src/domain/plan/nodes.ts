@@ -8,6 +8,7 @@ import type { PlannedDisk } from '../preflight/install-disk.js';
 import { type BlankMachine, judgeMachine, versionProblems } from '../preflight/machine.js';
 import { adviceOnSilence } from '../preflight/medium.js';
 import { label, nodeProblem, type Problem } from '../problems.js';
+import { ADOPT_ADVICE } from '../rotation/record.js';
 import { shellWord } from '../shell-word.js';
 import type { SpecNode } from '../spec/schema.js';
 import type { NodeRef } from '../spec/views.js';
@@ -20,7 +21,7 @@ export function foreignProblem(node: NodeRef): Problem {
     'ForeignNode',
     node,
     "is configured with another cluster's certificates, and was left as it is",
-    "Correct its address. If it is this cluster's, the store lacks its keys: bring them back with firstboot store import. Reset it only if it is yours to erase. Then start again.",
+    `If it is this cluster's, the store lacks its keys: bring them back with firstboot store import. ${ADOPT_ADVICE}. Otherwise correct its address. Then start again.`,
   );
 }
 

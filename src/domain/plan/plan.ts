@@ -134,7 +134,7 @@ export function needsStoredApproval(command: CommandRequest['command']): boolean
 
 /** For these, a person types the cluster's name. */
 export function isConfirmedByName(command: CommandRequest['command']): boolean {
-  return isErasing(command) || command === 'shutdown';
+  return isErasing(command) || command === 'shutdown' || command === 'rotate';
 }
 
 /** These take nodes out of service or put them back, and look at no config. */

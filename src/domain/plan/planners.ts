@@ -5,6 +5,7 @@ import type { CommandRequest, Draft } from './plan.js';
 import { planHold, planRelease, planShutdown, planStart } from './power.js';
 import { planReboot } from './reboot.js';
 import { planRemoval, planRetirement } from './removal.js';
+import { planRotation } from './rotate.js';
 import type { Survey } from './survey.js';
 
 export function planFor(survey: Survey, request: Exclude<CommandRequest, { command: 'restore' }>): Draft {
@@ -23,6 +24,8 @@ export function planFor(survey: Survey, request: Exclude<CommandRequest, { comma
       return planShutdown(assess(survey));
     case 'start':
       return planStart(assess(survey));
+    case 'rotate':
+      return planRotation(assess(survey), request);
     case 'retire':
       return planRetirement(survey, request);
     default:

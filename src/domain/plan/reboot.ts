@@ -27,14 +27,20 @@ function whyNot(node: NodePlan): Problem | undefined {
     : undefined;
 }
 
+/** The node with a reboot as its only change. */
+export function withReboot(node: NodePlan): NodePlan {
+  const { resumed = false, ailing } = node.change ?? {};
+  const change = { mode: 'reboot', kind: 'cosmetic', effect: 'reboot', reboot: true, rebootOnly: true } as const;
+  return { ...node, action: 'update', change: { ...change, paths: [], resumed, ...(ailing && { ailing }) } };
+}
+
 export function planReboot(found: Findings, names: readonly string[] | undefined): Draft<ClusterPlan> {
   const chosen = found.plan.nodes.filter(({ name, state }) => names?.includes(name) ?? state !== 'held');
-  const nodes = found.plan.nodes.map((node): NodePlan => {
-    if (!chosen.includes(node) || node.state !== 'configured') return { ...node, action: 'none', change: undefined };
-    const { resumed = false, ailing } = node.change ?? {};
-    const change = { mode: 'reboot', kind: 'cosmetic', effect: 'reboot', reboot: true, rebootOnly: true } as const;
-    return { ...node, action: 'update', change: { ...change, paths: [], resumed, ...(ailing && { ailing }) } };
-  });
+  const nodes = found.plan.nodes.map((node): NodePlan =>
+    chosen.includes(node) && node.state === 'configured'
+      ? withReboot(node)
+      : { ...node, action: 'none', change: undefined },
+  );
   const staged = new Set(chosen.flatMap(({ name, change }) => (change?.effect === 'staged' ? name : [])));
   const behind = chosen.filter(({ name, change }) => change && change.effect !== 'finish' && !staged.has(name));
   const notUpgraded =

@@ -201,6 +201,8 @@ export function planRestore(survey: Survey, request: RestoreRequest, backup: Cho
     { kind: 'recover', node: spec.bootstrapNode, id: snapshot.id, mode },
     { kind: 'gates', gates: ['etcd', 'kubeconfig'] },
     { kind: 'readBack', gone: order.gone },
+    // A snapshot from before a rotation has the old bootstrap token, and Secrets under the old key.
+    survey.rotation !== undefined && { kind: 'purge' },
     { kind: 'restartKubelets', nodes: workers.map(({ name }) => name) },
     // The control planes have new member ids.
     recordStep(findings, false),

@@ -5,6 +5,7 @@ import type { DiskIdentity, PlannedDisk } from '../preflight/install-disk.js';
 import type { RemovalAction } from '../removal/types.js';
 import type { Wipe } from '../restore/types.js';
 import type { Effect } from '../roll/types.js';
+import type { SecretName, Stage } from '../rotation/stages.js';
 import type { Role } from '../spec/fields.js';
 import type { NodeRef } from '../spec/views.js';
 import type { Component, Images } from '../upgrade/components.js';
@@ -116,6 +117,16 @@ export interface HoldStep {
   drain: boolean;
 }
 
+/** Gives nodes their config of one stage of the rotation with this id. The nodes of a batch get it at once. */
+export interface KeysStep {
+  kind: 'keys';
+  rotation: string;
+  stage: Stage;
+  /** The secrets that it acts on. */
+  secrets: SecretName[];
+  batches: string[][];
+}
+
 export type Gate = 'etcd' | 'kubeconfig' | 'kubernetes' | 'workers' | 'cni' | 'health';
 
 export interface RecordStep {
@@ -140,6 +151,17 @@ export type PlanStep =
   | LeaveStep
   | RecordStep
   | HoldStep
+  | KeysStep
+  /** Gives the pods of every namespace both Kubernetes CAs. */
+  | { kind: 'publishCas' }
+  /** Talos cannot reboot a container, so its owner restarts it into the config `to`. */
+  | { kind: 'awaitRestart'; node: StepNode; to: string }
+  /** Takes out of Kubernetes what replaced keys have left there. */
+  | { kind: 'purge' }
+  /** Waits until every pod's token has been renewed since the service account key changed. */
+  | { kind: 'awaitTokens' }
+  /** Shows that the old CAs are refused, and makes the new pins the applied ones. */
+  | { kind: 'rotated'; replaces: SecretName[] }
   /** Records the shutdown, and where Kubernetes answers, stops what would keep a volume in use. */
   | { kind: 'quiesce'; inKubernetes: boolean }
   | { kind: 'powerOff'; nodes: KnownNode[] }
@@ -196,6 +218,8 @@ export interface ScheduleEdit {
 const CHECKS: PlanStep['kind'][] = [
   'await',
   'awaitMachines',
+  'awaitRestart',
+  'awaitTokens',
   'settle',
   'pull',
   'snapshot',

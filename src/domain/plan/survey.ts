@@ -15,6 +15,7 @@ import { listOf, type Problem } from '../problems.js';
 import type { KubernetesNode } from '../readiness.js';
 import type { LocalVolume } from '../removal/types.js';
 import { isNamed } from '../request.js';
+import { halfDoneProblem, isOpen, type Rotation } from '../rotation/record.js';
 import type { Spec, SpecNode } from '../spec/schema.js';
 import { MOST_NAMED, type Waiting } from '../status.js';
 import type { DeprecatedApi } from '../upgrade/kubernetes-guards.js';
@@ -61,6 +62,8 @@ export interface Survey {
   kubeconfigStored: boolean;
   /** Only a record of this cluster's present life. */
   applied: AppliedRecord | undefined;
+  /** The latest rotation. While it is open, `spec` has the pins of the stages that the nodes are in. */
+  rotation?: Rotation | undefined;
   /** The nodes that are held, and that this command leaves alone. None of them is asked. */
   held: readonly HeldNode[];
   /** By address. */
@@ -150,7 +153,17 @@ export function heldFor(request: CommandRequest, applied: AppliedRecord | undefi
 }
 
 /** Why a command may not even look at the machines. A dead one is held or replaced, so that `start` can go on without it. */
-export function standstillProblems({ command }: CommandRequest, applied: AppliedRecord | undefined): Problem[] {
+export function standstillProblems(
+  request: CommandRequest,
+  { applied, rotation }: Pick<Survey, 'applied' | 'rotation'>,
+): Problem[] {
+  const { command, spec } = request;
+  if (isOpen(rotation) && !goesOnMidRotation(request)) return [halfDoneProblem(spec.cluster, rotation)];
   const passes = isErasing(command) || (isPowering(command) && command !== 'release');
   return applied?.shutdown && !passes ? [shutDownProblem(applied)] : [];
+}
+
+/** A rotation cannot end beside a dead machine, or without etcd. */
+export function goesOnMidRotation(request: CommandRequest): boolean {
+  return request.command === 'remove' ? request.gone : ['rotate', 'replace', 'restore'].includes(request.command);
 }

@@ -3,6 +3,7 @@ import type { ConfigSettings } from '../config/config-settings.js';
 import type { ConfigFacts } from '../config/facts.js';
 import type { ManifestFacts } from '../config/manifest.js';
 import type { Storage } from '../config/provision.js';
+import { SAME_SECRETS } from '../config/rules/identity.js';
 import { findFaults, judge, warningsOf } from '../config/rules/index.js';
 import type { RuleNode } from '../config/rules/rule.js';
 import type { DeclaredVolume, Machine, RunningMachine } from '../machine.js';
@@ -73,6 +74,7 @@ export function judgeConfigs(
   configs: PinnedConfigs,
   found: ReadonlyMap<string, Machine | undefined>,
   matcher: ExpressionMatcher,
+  rotating = false,
 ): { problems: Problem[]; warnings: string[] } {
   const nodes = configs.nodes.map((configured): RuleNode => {
     const { node, facts, settings } = configured;
@@ -91,10 +93,13 @@ export function judgeConfigs(
     cniManifest: configs.cniManifest,
     cniDaemonSet: spec.cni.daemonSet,
   });
-  const { refusals, warnings } = judge(findings, {
-    acknowledged: spec.acknowledge,
-    isUnchanged: ({ name }) => !changing.has(name),
-  });
+  const { refusals, warnings } = judge(
+    findings.filter(({ rule }) => !rotating || !SAME_SECRETS.includes(rule)),
+    {
+      acknowledged: spec.acknowledge,
+      isUnchanged: ({ name }) => !changing.has(name),
+    },
+  );
   const problems = refusals.flatMap(({ nodes: faulty, what, remedy }) =>
     faulty.map((node): Problem => ({
       type: 'InvalidConfig',

@@ -19,6 +19,8 @@ export interface ChangeInput {
   onMesh: boolean;
   /** Of a node that an earlier roll stopped at: the versions of Kubernetes that it may go back to. */
   versionsBefore?: Record<string, string> | undefined;
+  /** The config is a stage of a rotation, which alone may change a secret. */
+  rotates?: boolean | undefined;
   /** The spec's `acknowledge`. */
   acknowledged?: readonly string[] | undefined;
   /** Those on the node's disks. Without them, each volume is taken to be as the live config has it. */
@@ -60,7 +62,7 @@ export function judgeChange(input: ChangeInput): Judgement {
   const { node, live, pinned, talosVersion, platform, onMesh, versionsBefore } = input;
   const differences = differencesOf(live, pinned);
   const peers = peerChanges(live, pinned);
-  const problems = refusalsOf(node, live, pinned, versionsBefore);
+  const problems = input.rotates ? [] : refusalsOf(node, live, pinned, versionsBefore);
   if (!input.acknowledged?.includes(TWO_CNIS)) problems.push(...cniRefusals(node, live, pinned));
   const late = differences.filter((it) => needsReboot(it, talosVersion)).map(({ path }) => path);
   if (loginsNeedReboot(live, pinned, talosVersion)) late.push('a registry login');

@@ -1,6 +1,6 @@
 // What a changed node has to run before the next one is touched.
 import { same } from '../config/diff.js';
-import { documentsOfKind, isMap } from '../config/tree.js';
+import { at, documentsOfKind, isMap, mainDocument } from '../config/tree.js';
 import type { Expected } from '../roll/record.js';
 import { imagesOf, sectionsOf, STATIC_PODS } from './components.js';
 import { releaseOfImage } from './installer.js';
@@ -28,6 +28,20 @@ const API_SERVER_KINDS = [
   'KubeAuthorizerConfig',
 ];
 
+/** Talos stamps each of the three pods with the version of these. */
+function kubernetesSecrets(documents: Documents): unknown[] {
+  const kinds = [
+    'KubeAPIServerCAConfig',
+    'KubeAggregatorCAConfig',
+    'KubeServiceAccountConfig',
+    'KubeEtcdEncryptionConfig',
+  ];
+  return [
+    ...['cluster.ca', 'cluster.acceptedCAs'].map((path) => at(mainDocument(documents), path)),
+    ...kinds.flatMap((kind) => documentsOfKind(documents, kind)),
+  ];
+}
+
 /**
  * A change in these makes the kubelet start another container. New names in a certificate need not. Talos writes the
  * scheduler's config file with the API server's, under one version, so a change of the scheduler restarts both.
@@ -35,6 +49,7 @@ const API_SERVER_KINDS = [
 function podSettings(documents: Documents, component: StaticPod['component']): unknown[] {
   const own = sectionsOf(documents, component).filter(isMap);
   return [
+    kubernetesSecrets(documents),
     ...own.map(({ certSANs: _old, certExtraSANs: _new, ...settings }) => settings),
     ...(component === 'kube-apiserver'
       ? [

@@ -49,9 +49,9 @@ export class Endpoint {
 
   update(): void {
     const { world } = this.realm;
-    const config = world.kubernetesApi === 'off' ? undefined : this.machine?.config;
+    const config = world.kubernetesApi === 'off' ? undefined : this.config;
     const place = config && this.placeOf(config);
-    const url = place && hostPort(place.host, place.port);
+    const url = place && `${hostPort(place.host, place.port)} ${config.kubernetesCAs.join()}`;
     if (url === this.open?.url) return;
     this.close();
     if (!place || !url || !isLoopback(place.host)) return;
@@ -79,6 +79,13 @@ export class Endpoint {
     return this.own.etcd.apiServerUp ? this.own : undefined;
   }
 
+  /** An API server has the CAs that its pod started with. */
+  private get config(): Config | undefined {
+    const { config, kubelet } = this.machine ?? {};
+    const { kubernetesCa, kubernetesCAs } = kubelet?.pods.get('kube-apiserver')?.config ?? {};
+    return config && kubernetesCa && kubernetesCAs ? { ...config, kubernetesCa, kubernetesCAs } : config;
+  }
+
   /** Undefined for a control plane that is the endpoint itself, and is served as that. */
   private placeOf(config: Config): { host: string; port: number } | undefined {
     const endpoint = endpointOf(config);
@@ -96,7 +103,7 @@ export class Endpoint {
   private createServer(config: Config, host: string): Server {
     const names = [host, 'kubernetes', 'localhost', ...config.kubernetesSANs];
     const { crt, key } = issue(config.kubernetesCa, { usage: 'server', commonName: 'kube-apiserver', names });
-    const options = { cert: crt, key, ca: config.kubernetesCa.crt, requestCert: true, rejectUnauthorized: false };
+    const options = { cert: crt, key, ca: config.kubernetesCAs, requestCert: true, rejectUnauthorized: false };
     const server = createServer(options, (request, response) => {
       this.handle(request, response).catch(() => request.socket.destroy());
     });

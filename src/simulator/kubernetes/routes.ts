@@ -3,6 +3,7 @@ import { at, fields, isFields, list, text, type Fields } from '../data.js';
 import { discovery, nodeTable, resourceList } from './discovery.js';
 import { kindsOf, type Kind } from './kinds.js';
 import { render, renderNode } from './render.js';
+import { publishRootCa } from './root-ca.js';
 import type { KubeNode, Kubernetes } from './state.js';
 import { hasLabels, systemPods } from './system-pods.js';
 
@@ -177,6 +178,7 @@ export function route(state: Kubernetes, request: Request): Reply {
   if (method !== 'GET' && !(name && (method === 'PATCH' || method === 'DELETE'))) {
     return failure(405, 'the server does not allow this method on the requested resource');
   }
+  if (kind.kind === 'ConfigMap') publishRootCa(state);
   if (kind.kind === 'Node') return nodes(state, kind, name, request);
   const merges = method === 'PATCH' && request.contentType.includes('merge-patch+json');
   if (name && method === 'PATCH' && !merges) return serverSideApply(state, kind, namespace, name, request);

@@ -10,7 +10,7 @@ import type { Machine } from '../machine.js';
 import { bare, isLoopback } from '../network.js';
 import { issue, standardKey } from '../pki.js';
 import { dispatch } from './dispatch.js';
-import { alertOnExpiry } from './expiry-alert.js';
+import { alertOnRefusal } from './refusal-alert.js';
 import { TALOS_PORT } from './routing.js';
 
 const MAINTENANCE_NAME = 'maintenance-service.talos.dev';
@@ -35,7 +35,7 @@ export class Apid {
 
   update(): void {
     const { machine } = this;
-    const { phase, config, signer, world } = machine;
+    const { phase, signer, world } = machine;
     const early = phase === 'installing' && machine.version !== '1.12';
     const mode = phase === 'maintenance' ? phase : signer && (phase === 'booted' || early) ? 'secure' : 'closed';
     const held =
@@ -44,12 +44,7 @@ export class Apid {
         : machine.cards.flatMap((card) => (card.carrier ? card.prefixes.map(bare) : []));
     for (const address of held) world.addressOwners.set(address, machine);
     const wanted = mode === 'closed' ? [] : held.filter(isLoopback);
-    const identity = [
-      mode,
-      machine.bootId,
-      ...this.names(),
-      ...(config ? [config.ca.crt, ...config.acceptedCAs] : []),
-    ].join();
+    const identity = [mode, machine.bootId, ...this.names(), ...(signer?.accepted ?? [])].join();
     if (identity !== this.identity) this.tls = undefined;
     if (mode !== this.mode) for (const session of this.sessions) session.close();
     this.identity = identity;
@@ -125,11 +120,11 @@ export class Apid {
       key: standardKey(key),
       minVersion: 'TLSv1.3',
       // An empty list spares OpenSSL the system's roots.
-      ca: secure ? [config.ca.crt, ...config.acceptedCAs] : [],
+      ca: secure ? signer.accepted : [],
       requestCert: !!secure,
       rejectUnauthorized: !!secure,
     });
-    if (secure) alertOnExpiry(server, (port) => this.socketFrom(port));
+    if (secure) alertOnRefusal(server, signer.accepted, (port) => this.socketFrom(port));
     server.on('session', (session) => {
       this.sessions.add(session);
       session.once('close', () => this.sessions.delete(session));

@@ -22,7 +22,10 @@ export const kubeconfig: Method = {
   reply: 'Data',
   roles: ADMIN,
   handle({ machine, send }) {
-    const { kubernetesCa, clusterName, endpoint, kubeconfigLifetimeMs } = controlPlaneConfig(machine, 'kubeconfig');
+    const { kubernetesCa, kubernetesCAs, clusterName, endpoint, kubeconfigLifetimeMs } = controlPlaneConfig(
+      machine,
+      'kubeconfig',
+    );
     const { crt, key } = issue(kubernetesCa, {
       usage: 'client',
       commonName: 'admin',
@@ -35,7 +38,10 @@ export const kubeconfig: Method = {
       apiVersion: 'v1',
       kind: 'Config',
       clusters: [
-        { name: clusterName, cluster: { server: endpoint, 'certificate-authority-data': toBase64(kubernetesCa.crt) } },
+        {
+          name: clusterName,
+          cluster: { server: endpoint, 'certificate-authority-data': toBase64(kubernetesCAs.join('')) },
+        },
       ],
       users: [{ name, user: { 'client-certificate-data': toBase64(crt), 'client-key-data': toBase64(key) } }],
       contexts: [{ context: { cluster: clusterName, namespace: 'default', user: name }, name }],

@@ -1,5 +1,6 @@
 import { text } from '../data.js';
 import type { Machine } from '../machine.js';
+import { issue } from '../pki.js';
 import { applyConfiguration } from './apply.js';
 import { bootstrap } from './bootstrap.js';
 import { getResource, listResources } from './cosi.js';
@@ -92,6 +93,18 @@ const listFiles: Method = {
   },
 };
 
+const FILES = new Map<string, (machine: Machine) => string | undefined>([
+  ['/proc/sys/kernel/random/boot_id', ({ kernelBootId }) => `${kernelBootId}\n`],
+  ['/etc/kubernetes/pki/ca.crt', ({ kubelet }) => kubelet.config?.kubernetesCAs.join('')],
+  [
+    '/var/lib/kubelet/pki/kubelet-client-current.pem',
+    ({ kubelet, hostname }) => {
+      const pair = kubelet.issuer && issue(kubelet.issuer, { usage: 'client', commonName: `system:node:${hostname}` });
+      return pair && pair.crt + pair.key;
+    },
+  ],
+]);
+
 const read: Method = {
   name: 'Read',
   shape: 'stream',
@@ -101,8 +114,9 @@ const read: Method = {
   describe: (request) => ({ subject: text(request, 'path') }),
   handle({ machine, request, send }) {
     const path = text(request, 'path');
-    if (path !== '/proc/sys/kernel/random/boot_id') throw missing('stat', path);
-    send({ bytes: Buffer.from(`${machine.kernelBootId}\n`) });
+    const content = FILES.get(path)?.(machine);
+    if (content === undefined) throw missing('stat', path);
+    send({ bytes: Buffer.from(content) });
   },
 };
 

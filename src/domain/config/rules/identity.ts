@@ -142,6 +142,9 @@ const addressIsVip: Rule = {
   },
 };
 
+/** Nodes in two stages of a rotation break these. */
+export const SAME_SECRETS = [otherSecrets, encryptionKeys];
+
 export const IDENTITY_RULES = [
   machineType,
   secondEtcd,

@@ -1,0 +1,164 @@
+// A rotation that stops, and what happens to its cluster meanwhile.
+import { expect, test } from '@jest/globals';
+import { stagesFor } from '../../src/domain/rotation/stages.js';
+import { parseSpec } from '../../src/domain/spec/parse.js';
+import { commitSpec } from '../../src/prepare/prepare.js';
+import { cluster, declareNew, destroy, lab, replace, verify } from '../removal/support.js';
+import { failureOf } from '../support/harness.js';
+import type { Lab } from '../support/lab.js';
+import { inNewLayout } from '../support/new-layout.js';
+import { until } from '../support/until.js';
+import { apply } from '../workflows/apply/support.js';
+import { keepCalling, liveConfig, rotate, rotationOf, startRotation, storeNewKeys, tokenSecrets } from './support.js';
+
+/** Ends the run once this many nodes have had the stage. */
+async function stopIn(it: Lab, stage: string, nodes = 1): Promise<void> {
+  const { replaces } = (await rotationOf(it))!;
+  let [sent, stopped] = [0, false];
+  it.sim.intercept({
+    method: 'ApplyConfiguration',
+    async before() {
+      if (stopped || stagesFor(replaces)[(await rotationOf(it))!.begun - 1] !== stage || sent++ < nodes)
+        return undefined;
+      await it.service.client.workflow.getHandle(it.id).terminate();
+      stopped = true;
+      return 'drop';
+    },
+  });
+  const run = await startRotation(it);
+  await expect(run.result()).rejects.toThrow();
+  expect([stage, stopped]).toEqual([stage, true]);
+}
+
+const finish = async (it: Lab) => (await startRotation(it)).result();
+const restore = (it: Lab, snapshot: string) =>
+  it.service.run('restoreCluster', { spec: it.spec, snapshot, replaceRunning: true }, it.id);
+
+test.concurrent('it goes on from the middle of every stage, and other commands name it meanwhile', async () => {
+  const it = await cluster({ controlPlanes: 3, workers: 1, version: '1.13' });
+  await storeNewKeys(it);
+  const stop = keepCalling(it);
+  for (const stage of stagesFor((await rotationOf(it))!.replaces)) {
+    await stopIn(it, stage);
+    for (const other of [apply, destroy])
+      expect(await failureOf(other(it))).toMatchObject({
+        type: 'ClusterBusy',
+        message: expect.stringContaining('firstboot rotate'),
+      });
+  }
+  expect(await failureOf(verify(it))).toMatchObject({
+    type: 'ClusterDegraded',
+    message: expect.stringContaining('half done'),
+  });
+  await finish(it);
+  expect([(await stop()).refused, (await verify(it)).state]).toEqual([[], 'healthy']);
+  expect(it.sim.journal.changing.filter(({ method }) => method === 'Reboot').length).toBe(4);
+});
+
+test.concurrent.each([
+  ['issue-talos', 'cp3'],
+  ['restart', 'w1'],
+  ['issue-kubernetes', 'w1'],
+])('in the stage %s, the dead %s is replaced at another address, and the rotation then ends', async (stage, name) => {
+  const it = await cluster({ controlPlanes: 3, workers: 1, version: '1.13', spec: { timeouts: { reach: '5s' } } });
+  await storeNewKeys(it);
+  await stopIn(it, stage);
+  it.machine(name).powerOff();
+  expect((await failureOf(finish(it))).problems[0]).toMatchObject({
+    node: name,
+    next: expect.stringContaining(`firstboot replace ${name}`),
+  });
+  await declareNew(it, name, { config: { patch: { machine: { sysctls: { 'vm.swappiness': '7' } } } } });
+  await commitSpec(it.service.store, parseSpec(it.spec));
+  await replace(it, name);
+  await finish(it);
+  expect((await verify(it)).state).toBe('healthy');
+  expect(liveConfig(it, name)[0].machine).toMatchObject({
+    token: liveConfig(it, 'cp1')[0].machine.token,
+    sysctls: { 'vm.swappiness': '7' },
+  });
+});
+
+test.concurrent(
+  'a worker that reboots by itself once the control planes have the new token is not locked out',
+  async () => {
+    const it = await cluster({ workers: 2, version: '1.13', spec: { roll: { allowDowntime: true } } });
+    let reboots = 0;
+    it.sim.intercept({ method: 'Reboot', before: () => void (++reboots === 2 && it.machine('w2').reboot()) });
+    await rotate(it, 'talos');
+    expect([reboots >= 2, (await verify(it)).state]).toEqual([true, 'healthy']);
+  },
+);
+
+test.concurrent(
+  'a backup from before restores, with the new CAs and without the old token; so does one halfway',
+  async () => {
+    const it = await cluster({ workers: 1, version: '1.13', spec: { roll: { allowDowntime: true } } });
+    await storeNewKeys(it);
+    await stopIn(it, 'issue-kubernetes');
+    const { backup } = await it.service.run('backupCluster', { cluster: it.name });
+    await restore(it, backup.id);
+    await finish(it);
+    const [tokens, [{ cluster: after }]] = [tokenSecrets(it), liveConfig(it, 'cp1')];
+    const { backups } = await it.service.run('listBackups', { cluster: it.name });
+    await restore(it, backups.find(({ note }) => note === 'before the rotation').id);
+    expect([tokenSecrets(it), liveConfig(it, 'cp1')[0].cluster.ca, (await verify(it)).state]).toEqual([
+      tokens,
+      after.ca,
+      'healthy',
+    ]);
+    expect(tokens.length).toBe(1);
+  },
+);
+
+test.concurrent(
+  'on Talos 1.14 it replaces three more keys, outwaits the tokens, and keeps an old key only for a backup',
+  async () => {
+    const config = { edit: inNewLayout };
+    const it = await lab({
+      running: true,
+      version: '1.14',
+      workers: 1,
+      nodes: { cp1: { config }, w1: { config } },
+      spec: { roll: { allowDowntime: true } },
+    });
+    // An older talosctl cannot validate these configs, so `start` stores the kubeconfig in place of `up`.
+    await it.service.run('startCluster', it.spec, it.id);
+    const state = it.sim.kubernetes();
+    const volumes = [{ name: 'token', projected: { sources: [{ serviceAccountToken: { expirationSeconds: 8 } }] } }];
+    state.put({ apiVersion: 'v1', kind: 'Pod', metadata: { name: 'app' }, spec: { volumes } }, 'default');
+    state.put(
+      { apiVersion: 'v1', kind: 'Secret', type: 'kubernetes.io/service-account-token', metadata: { name: 'ci' } },
+      'default',
+    );
+    const of = (kind: string) => liveConfig(it, 'cp1').find((document) => document.kind === `Kube${kind}Config`);
+    const keyNames = () =>
+      of('EtcdEncryption').config.resources[0].providers.map(({ secretbox }) => secretbox.keys[0].name);
+    const before = [of('AggregatorCA'), of('ServiceAccount')];
+    const atRewrite: string[][] = [];
+    it.sim.intercept({
+      method: 'PATCH',
+      when: ({ subject }) => subject.endsWith('/secrets/ci'),
+      before: () => void atRewrite.push(keyNames()),
+    });
+
+    await storeNewKeys(it);
+    const run = await startRotation(it);
+    await it.statusWhen(({ phase }) => phase === 'tokens');
+    expect(of('ServiceAccount').accepted.publicKeys.length).toBe(1);
+    const { since } = (await rotationOf(it))!;
+    await until(() => of('ServiceAccount').accepted === undefined);
+    expect(Date.now() - since).toBeGreaterThanOrEqual(8000);
+    expect(await run.result()).toMatchObject({
+      replaced: expect.arrayContaining(['aggregatorCa', 'serviceAccountKey', 'encryptionKey']),
+      warnings: expect.arrayContaining([expect.stringContaining('default/ci')]),
+    });
+    expect([of('AggregatorCA'), of('ServiceAccount')].map(Object.keys)).toEqual(before.map(Object.keys));
+    expect(of('AggregatorCA').issuingCA.key).not.toBe(before[0].issuingCA.key);
+    expect(of('ServiceAccount').issuer.privateKey).not.toBe(before[1].issuer.privateKey);
+    expect([atRewrite[0], keyNames()]).toEqual([
+      ['rotated1', 'key2'],
+      ['rotated1', 'key2'],
+    ]);
+  },
+);
