@@ -54,6 +54,7 @@ import { awaitRestart, beginStage, sendStage } from './rotation/stage.js';
 import { asActivity } from './runtime/as-activity.js';
 import type { ActivityContext, Ports } from './runtime/context.js';
 import { despiteOutages } from './runtime/poll.js';
+import { installEarly, putAllBack, putBack } from './upgrade/early.js';
 import { noteManifestsDue, pullImages, syncManifests } from './upgrade/images.js';
 import { awaitTalos, installTalos, rebootIntoTalos } from './upgrade/talos.js';
 import { announceReport } from './verify/announce.js';
@@ -91,6 +92,7 @@ const nodeActivities = {
   installNode: installing(installNode),
   drainNode: changing(drainNode),
   installTalos: upgrading(installTalos),
+  installEarly: upgrading(installEarly),
   rebootIntoTalos: upgrading(rebootIntoTalos),
   awaitTalos: upgrading(awaitTalos),
   applyChange: changing((job) => (job.call.kind === 'config' && job.call.rebootOnly ? rebootNode : applyChange)(job)),
@@ -149,6 +151,8 @@ const clusterActivities = {
     if (cluster.plan.steps[input.step + 1]?.kind === 'pull') return;
     await despiteOutages(withNewBudget(cluster), cluster.spec.timeouts.reach, () => noteManifestsDue(cluster));
   }),
+  putBack: forStep(['putBack'], putBack),
+  putAllBack: forStep(['update'], (cluster, _, input: StepRef) => putAllBack(cluster, input)),
   syncManifests: forStep(['manifests'], (cluster, _, { budget }: { budget: string }) => syncManifests(cluster, budget)),
   takeSnapshot: forStep(['snapshot'], (cluster, { before, lastResort }): Promise<Partial<Taken>> => {
     const note = `before ${before}`.slice(0, 300);

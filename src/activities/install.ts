@@ -2,6 +2,7 @@
 import { digestOf } from '../adapters/digest.js';
 import { matchDiskExpression } from '../adapters/talos/disk-expression.js';
 import type { Target } from '../adapters/talos/port.js';
+import { configOf } from '../adapters/talos/running.js';
 import { factsOf } from '../domain/config/facts.js';
 import { textAt } from '../domain/config/tree.js';
 import { toMs } from '../domain/duration.js';
@@ -24,7 +25,7 @@ import { type KernelWatch, watchingKernel } from './health/kernel-watch.js';
 import { confirmLock } from './lock.js';
 import { documentsOf } from './machine.js';
 import { observeInsecurely, observeNode } from './observe.js';
-import { configOf, CONVERGENCE, convergenceOf, stageOf } from './resources.js';
+import { CONVERGENCE, convergenceOf, stageOf } from './resources.js';
 import { type Look, poll } from './runtime/poll.js';
 import { readPinnedConfig } from './secrets.js';
 

@@ -2,7 +2,7 @@
 import { digestOf } from '../adapters/digest.js';
 import { rollRecord } from '../adapters/store/catalog.js';
 import type { AuthenticatedTarget, FaultKind, Reading } from '../adapters/talos/port.js';
-import { RUNNING_IMAGE, runningImageOf } from '../adapters/talos/running.js';
+import { configOf, RUNNING_IMAGE, runningImageOf } from '../adapters/talos/running.js';
 import { SharedConnection } from '../adapters/talos/shared-connection.js';
 import { parseSecretYaml } from '../adapters/yaml.js';
 import type { AppliedMember } from '../domain/applied.js';
@@ -24,7 +24,6 @@ import { examineEtcd } from './evidence.js';
 import { type Observation, observeInsecurely, observeNode } from './observe.js';
 import {
   bootedImageOf,
-  configOf,
   CONVERGENCE,
   convergenceOf,
   disksOf,

@@ -1,7 +1,7 @@
 // What a machine's resources say, as typed values.
 import { digestOf } from '../adapters/digest.js';
 import type { Reading, Resource } from '../adapters/talos/port.js';
-import { RUNNING_IMAGE, runningImageOf } from '../adapters/talos/running.js';
+import { configOf, RUNNING_IMAGE, runningImageOf } from '../adapters/talos/running.js';
 import { parseSecretYaml } from '../adapters/yaml.js';
 import { addressWithin } from '../domain/address.js';
 import { at, listAt, textAt } from '../domain/config/tree.js';
@@ -34,12 +34,6 @@ export function versionOf(version: Resource[]): string | undefined {
 
 export function platformNameOf(platform: Resource[]): string | undefined {
   return /^[\w-]{1,30}$/.exec(textAt(platform[0]?.spec, 'platform') ?? '')?.[0];
-}
-
-/** The text of a machine config resource, which is a secret. */
-export function configOf(config: Resource[]): string | undefined {
-  const text = config[0]?.spec;
-  return typeof text === 'string' ? text : undefined;
 }
 
 export function configDigestOf(config: Resource[]): string | undefined {

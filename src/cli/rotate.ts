@@ -1,11 +1,10 @@
 // `rotate`, and `rotate --adopt`.
 import { basename } from 'node:path';
-import { moveCredential } from '../activities/rotation/credentials.js';
-import { readAuthority } from '../activities/verify/authority.js';
 import { parseTalosconfig } from '../adapters/credentials/talosconfig.js';
 import { ensureTalosctl } from '../adapters/programs/talosctl.js';
 import { lockPathOf, writeSpecFile } from '../cluster-file/lock.js';
 import { isRendered } from '../cluster-file/schema.js';
+import { reissueStored } from '../credentials/issue.js';
 import { readOwnFile, writeOwnFile } from '../credentials/own-file.js';
 import { at } from '../domain/config/tree.js';
 import type { AnyPlan } from '../domain/plan/plan.js';
@@ -13,7 +12,6 @@ import { isChange, type PlanStep } from '../domain/plan/steps.js';
 import { parseRequest } from '../domain/request.js';
 import { titlesOf } from '../domain/rotation/describe.js';
 import type { Spec } from '../domain/spec/schema.js';
-import { coreOf } from '../domain/spec/views.js';
 import { planAdoption, storeAdoption } from '../prepare/rotation/adopt.js';
 import { commitRotation } from '../prepare/rotation/commit.js';
 import { draftRotation, readBundleText } from '../prepare/rotation/draft.js';
@@ -81,10 +79,7 @@ async function adopt(call: Call<Options>, source: Source, spec: Spec, path: stri
   const asked = { cluster: spec.cluster, command: 'rotate' } as const;
   if (options.confirm === undefined && !(await agreesTo(call, asked))) throw wrongName(asked);
   const next = await storeAdoption(store, spec, adoption);
-  for (const of of ['Talos', 'Kubernetes'] as const) {
-    const authority = await readAuthority({ store }, coreOf(next), of);
-    await moveCredential({ store, now: Date.now }, next, of, authority, [authority]);
-  }
+  await reissueStored(store, next);
   await handOver(call, source, next);
   // With nothing to change, this only checks the cluster and records the pins as applied.
   const { code, lines, json } = await withTemporal(call, { worker: 'none' }, (temporal) =>

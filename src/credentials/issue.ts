@@ -1,5 +1,6 @@
 // Short-lived credentials for a person. None is stored and no node is asked, but each is in the history before it is handed out.
 import { randomUUID } from 'node:crypto';
+import { moveCredential } from '../activities/rotation/credentials.js';
 import { kubeconfigInvalid, readKubeconfig } from '../activities/secrets.js';
 import { readAuthority } from '../activities/verify/authority.js';
 import { issueCredentials } from '../adapters/credentials/issue.js';
@@ -102,4 +103,12 @@ export async function issueKubeconfig(
   const kubeconfig = parseKubeconfig(text);
   if (typeof kubeconfig === 'string') throw kubeconfigInvalid(request.spec, kubeconfig);
   return { text, kubeconfig };
+}
+
+/** Moves the stored talosconfig and kubeconfig to the CAs of these pins. */
+export async function reissueStored(store: SecretStore, spec: Spec): Promise<void> {
+  for (const of of ['Talos', 'Kubernetes'] as const) {
+    const authority = await readAuthority({ store }, coreOf(spec), of);
+    await moveCredential({ store, now: Date.now }, spec, of, authority, [authority]);
+  }
 }

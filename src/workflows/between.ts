@@ -1,5 +1,5 @@
 // What a run waits for between two turns: the gates, and its window.
-import { sleep } from '@temporalio/workflow';
+import { CancellationScope, sleep } from '@temporalio/workflow';
 import { WINDOW_PHASE } from '../domain/approval.js';
 import { gateBudget } from '../domain/gates/judge.js';
 import { invalidSpec } from '../domain/spec/parse.js';
@@ -20,6 +20,22 @@ export async function settle(walk: Walk, step = walk.unsettled): Promise<void> {
   walk.unsettled = undefined;
 }
 
+/** Leaves no node that would boot into a Talos whose turn has not come. Returns a sentence for each where that fails. */
+export async function putAllBack(walk: Walk): Promise<string[]> {
+  const step = walk.plan.steps.findIndex((it) => it.kind === 'update' && it.talos?.back);
+  if (step < 0 || walk.step?.kind !== 'update') return [];
+  const shown = {
+    summary: 'Put the running Talos back where another was installed',
+    waitingFor: 'the running Talos to be put back',
+    budget: walk.spec.timeouts.converge,
+  };
+  return CancellationScope.nonCancellable(() =>
+    walk
+      .act('putAllBack', shown, {}, step)
+      .catch(() => ['A node may have the new Talos on its disk. See: firstboot plan']),
+  );
+}
+
 /** Returns false at once where a turn may begin. Otherwise it waits without the lock, plans again, and returns true. */
 export async function awaitWindow(walk: Walk, step = walk.index): Promise<boolean> {
   const { run, spec, window } = walk;
@@ -29,6 +45,7 @@ export async function awaitWindow(walk: Walk, step = walk.index): Promise<boolea
   if (!opening) throw invalidSpec([{ path: ['roll', 'window'], message: 'never opens again' }]);
   window.closesAt = opening.closesAt;
   if (opening.opensAt <= Date.now()) return false;
+  walk.warnings.push(...(await putAllBack(walk)));
   await settle(walk);
   const until = new Date(opening.opensAt).toISOString();
   const sleeping = (): Promise<void> => {

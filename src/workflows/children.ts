@@ -145,6 +145,20 @@ export async function awaitGates(run: Run, { step, node, timeouts }: Turn, budge
   }
 }
 
+/** An install that fails here is tried again in its node's own turn, which reports it. */
+function installAhead(run: Run, { ahead = [], timeouts }: ChangeTurn): Promise<unknown>[] {
+  return ahead.map(async ({ step, node }) => {
+    const shown = {
+      summary: `Install Talos on ${label(node)}, ahead of its turn`,
+      waitingFor: 'its install',
+      node: node.name,
+      budget: timeouts.converge,
+    };
+    await run.step('installEarly', { step, node: node.name, reach: timeouts.reach }, shown).catch(problemsOf);
+    run.node(node.name, 'pending');
+  });
+}
+
 /**
  * Changes batch after batch. It stops after the first in which a node fails, after which the roll is to pause, or which
  * the gates or the window hold. Nodes without an outcome are untouched.
@@ -156,7 +170,11 @@ export async function changeBatches(run: Run, batches: ChangeTurn[][], pace: Pac
     if (gated?.gates) changed.held = await awaitGates(run, gated, gated.gates).then(() => [], problemsOf);
     if (changed.held.length > 0 || !fits({ ...pace, longestMs: changed.longestMs })) break;
     const began = Date.now();
-    changed.outcomes.push(...(await allEnded(batch.map((turn) => changeChild(run, turn)))));
+    const goesOn =
+      !pause?.requested && !batch.some((turn) => turn.pause) && fits({ ...pace, longestMs: 2 * changed.longestMs });
+    const turns = allEnded(batch.map((turn) => changeChild(run, turn)));
+    await allEnded([turns, ...(goesOn ? batch : []).flatMap((turn) => installAhead(run, turn))]);
+    changed.outcomes.push(...(await turns));
     changed.longestMs = Math.max(changed.longestMs, Date.now() - began);
     if (changed.outcomes.some((it) => 'problems' in it) || pause?.requested || batch.some((turn) => turn.pause)) break;
   }

@@ -36,6 +36,8 @@ export interface ChangeTurn extends Turn, Pick<UpdateStep, 'from' | 'to' | 'drai
   /** Where the gates hold this turn: the longest that they may take. */
   gates?: string | undefined;
   components?: StageStep['components'];
+  /** On the first of a batch: the nodes of the next one, which install meanwhile. */
+  ahead?: Pick<Turn, 'step' | 'node'>[] | undefined;
 }
 
 export interface LeaveTurn extends Turn, Pick<LeaveStep, 'action'> {
@@ -103,7 +105,7 @@ export function provisionNode(turn: InstallTurn): Promise<'applied' | 'unchanged
   });
 }
 
-/** Changes one configured node: drain it, upgrade its Talos, send its config, await its return, uncordon it. */
+/** Changes one configured node: install another Talos, drain it, reboot it or send its config, await its return, uncordon it. */
 export function changeNode(turn: ChangeTurn): Promise<RollAction> {
   return takeTurn(turn, async (act, settle) => {
     const { node, talos, components, timeouts } = turn;
@@ -119,10 +121,9 @@ export function changeNode(turn: ChangeTurn): Promise<RollAction> {
           ? guarded('Reboot', name)
           : guarded('Send', `${name} ${components ? `its new ${components.join(' and ')}` : 'its pinned config'}`),
       );
+    const installing = guarded('Install', `Talos ${talos?.to} on ${name}`);
     const upgrade = async (to: string, lastTry: boolean): Promise<void> => {
-      const installed = await act('installTalos', 'upgrading', guarded('Install', `Talos ${to} on ${name}`), {
-        lastTry,
-      });
+      const installed = await act('installTalos', 'upgrading', installing, { lastTry });
       if (installed === 'owes-reboot') await act('rebootIntoTalos', 'rebooting', guarded('Reboot', name), { lastTry });
       const back = await act('awaitTalos', 'returning', plain(`Wait for ${name} to be back with Talos ${to}`), {
         lastTry,
@@ -130,6 +131,7 @@ export function changeNode(turn: ChangeTurn): Promise<RollAction> {
       if (back === 'not-installed') await upgrade(to, true);
     };
 
+    if (talos?.back) await act('installEarly', 'upgrading', installing);
     if (turn.drain) await act('drainNode', 'draining', { summary: `Cordon and drain ${name}`, budget: timeouts.drain });
     // An older installer may not read the config that the node has.
     if (talos && (talos.configFirst || compareReleases(talos.to, talos.from) < 0)) await sendConfig();

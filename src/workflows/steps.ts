@@ -191,6 +191,8 @@ const STEPS: { [Kind in PlanStep['kind']]: Take<Kind> } = {
     const budget = `${Math.ceil(nodes.length / PULLS_AT_ONCE) * toMs(converge)}ms`;
     await walk.act('pullImages', shown(walk, 'pulling', 'the nodes to pull the images', budget));
   },
+  putBack: (walk, { node }, { converge }) =>
+    walk.act('putBack', { ...shown(walk, undefined, 'its install', converge), node: node.name }),
   async manifests(walk, _, { cni }) {
     const budget = `${toMs(cni) + walk.spec.nodes.length * ROLLOUT_MS_A_NODE}ms`;
     const warnings = await walk.act(

@@ -17,7 +17,7 @@ import {
 } from '../domain/plan/steps.js';
 import { listOf, type Problem, throwIfAny } from '../domain/problems.js';
 import { chunks } from '../domain/roll/order.js';
-import { awaitWindow, settle } from './between.js';
+import { awaitWindow, putAllBack, settle } from './between.js';
 import {
   BEHIND_CONTROL_PLANES,
   changeBatches,
@@ -31,7 +31,7 @@ import {
   type provisionGroup,
 } from './children.js';
 import type { ChangeTurn, InstallTurn, Turn } from './node.js';
-import { allEnded, problemsOf } from './run/failures.js';
+import { allEnded, failureOf, problemsOf } from './run/failures.js';
 import { Walk } from './walk.js';
 
 const MOST_DIRECT_CHILDREN = 200;
@@ -206,6 +206,7 @@ async function changeAll(walk: Walk, batches: ChangeTurn[][], next: number): Pro
     const [batch] = rest;
     // A mesh whose keys are half changed has links down, so that is never held.
     if (pause.requested && !batch.some(({ sendOnly }) => sendOnly) && !isErasing(walk.plan.command)) {
+      walk.warnings.push(...(await putAllBack(walk)));
       await settle(walk);
       await pause.hold(walk, listOf(batch.map(({ node }) => node.name)));
       await walk.planAgain();
@@ -242,7 +243,14 @@ export function updateNodes(walk: Walk, first: UpdateStep): Promise<number> {
       };
     }),
   );
-  return changeAll(walk, batches, walk.index + steps.length);
+  const withAhead = batches.map((batch, index) => {
+    const ahead = batches[index + 1]?.flatMap(({ talos, step, node }) => (talos?.ahead ? { step, node } : []));
+    return batch.map((turn, at) => (at === 0 && ahead?.length ? { ...turn, ahead } : turn));
+  });
+  return changeAll(walk, withAhead, walk.index + steps.length).catch(async (error: unknown) => {
+    const left = (await putAllBack(walk)).join(' ');
+    throw left ? failureOf(problemsOf(error).map((it) => ({ ...it, message: `${it.message} ${left}` }))) : error;
+  });
 }
 
 export function upgradeKubernetes(walk: Walk, { components, batches }: StageStep): Promise<number> {

@@ -1,6 +1,6 @@
 // The nodes under test, seen only through their APIs, with the adapter that the product uses.
 import { parseAllDocuments, stringify } from 'yaml';
-import { configOf, CONVERGENCE, convergenceOf, stageOf } from '../../src/activities/resources.js';
+import { CONVERGENCE, convergenceOf, stageOf } from '../../src/activities/resources.js';
 import { type Kubeconfig, parseKubeconfig } from '../../src/adapters/credentials/kubeconfig.js';
 import { parseTalosconfig } from '../../src/adapters/credentials/talosconfig.js';
 import { digestOf } from '../../src/adapters/digest.js';

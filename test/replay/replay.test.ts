@@ -5,6 +5,7 @@ import type { WorkflowHandle } from '@temporalio/client';
 import { historyToJSON } from '@temporalio/common/proto-utils';
 import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
 import { digestOf } from '../../src/adapters/digest.js';
+import { storeNewKeys } from '../rotation/support.js';
 import { startCaddy, type TestCaddy } from '../support/caddy.js';
 import { harness } from '../support/harness.js';
 import { startApply } from '../workflows/apply/support.js';
@@ -86,6 +87,11 @@ test('one cluster is built, changed, upgraded, restored, shrunk, retired and des
   await run('diffCluster');
   await run('rollConfig', spec, it.id);
   await run('rebootCluster', { spec, nodes: ['w1'] }, it.id);
+  await run('holdNode', { spec, node: 'w1' }, it.id);
+  await run('releaseNode', { spec, node: 'w1' }, it.id);
+  await run('shutdownCluster', { spec, confirm: it.name }, it.id);
+  for (const machine of sim.machines) machine.powerOn();
+  await run('startCluster', spec, it.id);
 
   for (const { name } of spec.nodes) {
     const installer = plainInstaller(name === 'w2' ? 'v1.13.9' : 'v1.12.6');
@@ -98,6 +104,10 @@ test('one cluster is built, changed, upgraded, restored, shrunk, retired and des
   await it.statusWhen(({ phase }) => phase === 'paused');
   await upgrading.signal('continue');
   await keep(upgrading, 'COMPLETED');
+
+  spec.roll = { ...spec.roll, allowDowntime: true };
+  await storeNewKeys(it, 'talos');
+  await run('rotateSecrets', { spec, confirm: it.name, only: 'talos' }, it.id);
 
   await run('backupCluster');
   await run('listBackups');

@@ -26,7 +26,7 @@ async function stopIn(it: Lab, stage: string, nodes = 1): Promise<void> {
     },
   });
   const run = await startRotation(it);
-  await expect(run.result()).rejects.toThrow();
+  await expect(run.result()).rejects.toThrow('Workflow execution');
   expect([stage, stopped]).toEqual([stage, true]);
 }
 
@@ -35,7 +35,7 @@ const restore = (it: Lab, snapshot: string) =>
   it.service.run('restoreCluster', { spec: it.spec, snapshot, replaceRunning: true }, it.id);
 
 test.concurrent('it goes on from the middle of every stage, and other commands name it meanwhile', async () => {
-  const it = await cluster({ controlPlanes: 3, workers: 1, version: '1.13' });
+  const it = await cluster({ controlPlanes: 3, workers: 1 });
   await storeNewKeys(it);
   const stop = keepCalling(it);
   for (const stage of stagesFor((await rotationOf(it))!.replaces)) {
@@ -60,7 +60,7 @@ test.concurrent.each([
   ['restart', 'w1'],
   ['issue-kubernetes', 'w1'],
 ])('in the stage %s, the dead %s is replaced at another address, and the rotation then ends', async (stage, name) => {
-  const it = await cluster({ controlPlanes: 3, workers: 1, version: '1.13', spec: { timeouts: { reach: '5s' } } });
+  const it = await cluster({ controlPlanes: 3, workers: 1, spec: { timeouts: { reach: '5s' } } });
   await storeNewKeys(it);
   await stopIn(it, stage);
   it.machine(name).powerOff();
@@ -82,9 +82,9 @@ test.concurrent.each([
 test.concurrent(
   'a worker that reboots by itself once the control planes have the new token is not locked out',
   async () => {
-    const it = await cluster({ workers: 2, version: '1.13', spec: { roll: { allowDowntime: true } } });
+    const it = await cluster({ workers: 2, spec: { roll: { allowDowntime: true } } });
     let reboots = 0;
-    it.sim.intercept({ method: 'Reboot', before: () => void (++reboots === 2 && it.machine('w2').reboot()) });
+    it.sim.intercept({ method: 'Reboot', before: () => (++reboots === 2 ? it.machine('w2').reboot() : undefined) });
     await rotate(it, 'talos');
     expect([reboots >= 2, (await verify(it)).state]).toEqual([true, 'healthy']);
   },
@@ -93,7 +93,7 @@ test.concurrent(
 test.concurrent(
   'a backup from before restores, with the new CAs and without the old token; so does one halfway',
   async () => {
-    const it = await cluster({ workers: 1, version: '1.13', spec: { roll: { allowDowntime: true } } });
+    const it = await cluster({ workers: 1, spec: { roll: { allowDowntime: true } } });
     await storeNewKeys(it);
     await stopIn(it, 'issue-kubernetes');
     const { backup } = await it.service.run('backupCluster', { cluster: it.name });

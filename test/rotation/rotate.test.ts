@@ -13,7 +13,7 @@ const site = sites();
 test.concurrent(
   'a rotation replaces the CAs and tokens, while the stored credentials and the pods keep their access',
   async () => {
-    const it = await cluster({ controlPlanes: 3, workers: 2, version: '1.13' });
+    const it = await cluster({ controlPlanes: 3, workers: 2 });
     const [state, addresses] = [it.sim.kubernetes(), it.spec.nodes.map(({ address }) => address)];
     const [old, [before], ledger] = [await storedLogins(it), liveConfig(it, 'cp1'), await it.ledger()];
     const trustedByPods = (): string =>

@@ -1,12 +1,13 @@
 import { sha256 } from '../../adapters/digest.js';
 import type { EtcdProgress } from '../../adapters/talos/etcd-progress.js';
 import type { AuthenticatedTarget, TalosCredentials } from '../../adapters/talos/port.js';
+import { configOf } from '../../adapters/talos/running.js';
 import { factsOf } from '../../domain/config/facts.js';
 import { label } from '../../domain/problems.js';
 import type { Core, NodeRef } from '../../domain/spec/views.js';
 import { controlTarget } from '../cluster.js';
 import { documentsOf } from '../machine.js';
-import { configOf, versionOf } from '../resources.js';
+import { versionOf } from '../resources.js';
 import type { ActivityContext } from '../runtime/context.js';
 
 /** A control plane that can give a snapshot. `documents` is the config that it runs, which is a secret. */

@@ -1,5 +1,6 @@
 import { digestOf } from '../../adapters/digest.js';
 import { mapBounded } from '../../adapters/each.js';
+import { configOf } from '../../adapters/talos/running.js';
 import { parseSecretYaml } from '../../adapters/yaml.js';
 import type { Sides } from '../../domain/diff/decrypted.js';
 import { type ClusterDiff, groupChanges, type ValueChange, valueChanges } from '../../domain/diff/values.js';
@@ -7,7 +8,6 @@ import type { Spec } from '../../domain/spec/schema.js';
 import { checkPrepared } from '../authority.js';
 import { target } from '../cluster.js';
 import { observeNode } from '../observe.js';
-import { configOf } from '../resources.js';
 import type { ActivityContext } from '../runtime/context.js';
 import { despiteOutages } from '../runtime/poll.js';
 import { readPinnedConfig, readTalosconfig } from '../secrets.js';

@@ -2,6 +2,7 @@
 import { podTrouble } from '../../adapters/kubernetes/pods.js';
 import { describeError } from '../../adapters/talos/last-words.js';
 import type { AuthenticatedTarget, Resource } from '../../adapters/talos/port.js';
+import { configOf } from '../../adapters/talos/running.js';
 import type { ServiceStatus } from '../../adapters/talos/services.js';
 import type { Talos } from '../../adapters/talos/talos.js';
 import { addressWithin } from '../../domain/address.js';
@@ -9,7 +10,7 @@ import { at, listAt, textAt } from '../../domain/config/tree.js';
 import { HALTS } from '../../domain/preflight/medium.js';
 import { listOf } from '../../domain/problems.js';
 import { STATIC_PODS } from '../../domain/upgrade/components.js';
-import { configOf, stageOf } from '../resources.js';
+import { stageOf } from '../resources.js';
 
 const MOST_CAUSES = 4;
 

@@ -40,7 +40,7 @@ export type NodeCall =
   | { kind: 'config'; rebootOnly?: boolean | undefined }
   | { kind: 'kubernetes' }
   /** With `lastTry`, a node that returns as it was has failed, also where no reply showed that it got the call. */
-  | { kind: 'talos'; from: string; to: string; lastTry?: boolean | undefined };
+  | { kind: 'talos'; from: string; to: string; lastTry?: boolean | undefined; back?: string; early?: true };
 
 /** One change of one configured node. */
 export interface ChangeJob extends Pick<

@@ -1,6 +1,7 @@
 // What a rotation does through the Kubernetes API.
 import { clearReplacedKeys, publishRootCa, readTokenTurnover, rewriteSecrets } from '../../adapters/kubernetes/keys.js';
 import { readRotation } from '../../adapters/store/rotation.js';
+import { configOf } from '../../adapters/talos/running.js';
 import { encryptionKeysOf } from '../../domain/config/encryption.js';
 import { mainDocument, textAt } from '../../domain/config/tree.js';
 import { listOf } from '../../domain/problems.js';
@@ -9,7 +10,6 @@ import { bootstrapNodeOf } from '../../domain/spec/views.js';
 import { askKubernetes, dial, type PlannedCluster } from '../cluster.js';
 import { confirmLock } from '../lock.js';
 import { documentsOf } from '../machine.js';
-import { configOf } from '../resources.js';
 import { type Look, poll } from '../runtime/poll.js';
 import { authoritiesOf, plannedRotation, waitInRotation } from './state.js';
 

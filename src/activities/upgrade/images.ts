@@ -6,7 +6,7 @@ import { type ManifestObject, parseManifest, toJson } from '../../adapters/kuber
 import { readDaemonSet, readDeployment } from '../../adapters/kubernetes/reads.js';
 import { manifestsRecord } from '../../adapters/store/catalog.js';
 import { type KernelReport, nameOfImage } from '../../adapters/talos/logs.js';
-import { manifestsOf } from '../../adapters/talos/running.js';
+import { configOf, manifestsOf } from '../../adapters/talos/running.js';
 import { type PullOptions, upgradeFlowOf } from '../../adapters/talos/upgrades.js';
 import { settingsOf } from '../../domain/config/config-settings.js';
 import { toMs } from '../../domain/duration.js';
@@ -20,7 +20,6 @@ import { askKubernetes, type Cluster, dial, type PlannedCluster, withNewBudget }
 import { type KernelWatch, watchingKernel } from '../health/kernel-watch.js';
 import { confirmLock } from '../lock.js';
 import { documentsOf, namedBy } from '../machine.js';
-import { configOf } from '../resources.js';
 import { collecting, despiteOutages, type Look, poll, type Wait } from '../runtime/poll.js';
 import { readPinnedConfig } from '../secrets.js';
 

@@ -8,6 +8,7 @@ import { isBehind, wantedInstaller } from '../../domain/upgrade/talos-guards.js'
 import { type Cluster, dial } from '../cluster.js';
 import { judgeNode, parseBoth } from '../compare.js';
 import type { NodeState } from '../machine.js';
+import { flowFor } from './talos.js';
 
 interface Upgrading {
   node: SpecNode;
@@ -51,6 +52,7 @@ export async function withOutlook(cluster: Cluster, upgrading: Upgrading, compar
     lacksDisk: toInstall && lacksDisk(configs.live, running, to) && lacksDisk(configs.pinned, running, to),
     configFirst,
     takesPin,
+    installsLive: !sentFirst && flowFor(configs.live, running) === 'lifecycle',
     secondReboot: sentFirst ? reboots : takesPin !== true && rebootsOn(to),
   };
   return { ...comparison, software: { ...software, outlook } };

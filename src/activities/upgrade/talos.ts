@@ -1,7 +1,7 @@
 // The calls that take a node to another Talos. Each is recorded first, since a second install loses the fallback.
 import { rollRecord } from '../../adapters/store/catalog.js';
 import type { AuthenticatedTarget } from '../../adapters/talos/port.js';
-import { RUNNING_IMAGE, runningImageOf } from '../../adapters/talos/running.js';
+import { configOf, RUNNING_IMAGE, runningImageOf } from '../../adapters/talos/running.js';
 import { type InstallResult, upgradeFlowOf } from '../../adapters/talos/upgrades.js';
 import { toMs } from '../../domain/duration.js';
 import { nodeProblem, ProblemError } from '../../domain/problems.js';
@@ -34,12 +34,11 @@ import {
 } from '../roll/context.js';
 import { reboot, stage } from '../roll/send.js';
 import { awaitReturn } from '../roll/turn.js';
-import { configOf } from '../resources.js';
 import { despiteOutages, type Look, type Wait } from '../runtime/poll.js';
 import { expecting } from './expected.js';
 
-/** `owes-reboot`: the image is installed beside the running Talos, or may be. */
-export type InstallOutcome = 'owes-reboot' | 'reboots';
+/** `owes-reboot`: the image is installed beside the running Talos, or may be. `later`: not before the drain. */
+export type InstallOutcome = 'owes-reboot' | 'reboots' | 'later';
 
 /** In this many times `timeouts.call`, a node that has the installer starts it once, checks etcd and replies. */
 const LEGACY_CALLS = 8;
@@ -166,6 +165,11 @@ function awaitSentReboot(context: NodeContext): Wait | undefined {
   return callIsDue(context) ? waitFor(context, 'converge', 'rebooting', 'it to reboot') : undefined;
 }
 
+/** Only the legacy call hands the config's kernel arguments to the installer. */
+export function flowFor(live: readonly unknown[], running: RunningImage): UpgradeRecord['flow'] {
+  return kernelArgsOf(live, running).length > 0 ? 'legacy' : upgradeFlowOf(running.version);
+}
+
 /** Gets the pinned installer onto the node's disk, in the flow that its Talos has, unless it is there. */
 export function installTalos(job: TalosJob): Promise<InstallOutcome> {
   return pollNode(job, async (context): Promise<Look<InstallOutcome>> => {
@@ -194,9 +198,8 @@ export function installTalos(job: TalosJob): Promise<InstallOutcome> {
       const evidence = `${owed ? `has ${owed} installed` : `runs Talos ${running.version}`}, which the plan did not show. It was left as it is`;
       throw new ProblemError(nodeProblem('PlanStale', node, evidence, 'See the new plan with: firstboot up'));
     }
-    // Only the legacy call hands the config's kernel arguments to the installer.
-    const hasKernelArgs = kernelArgsOf(documentsOf(state.activeText) ?? [], running).length > 0;
-    const flow = hasKernelArgs ? 'legacy' : upgradeFlowOf(running.version);
+    const flow = flowFor(documentsOf(state.activeText) ?? [], running);
+    if (job.call.early && flow === 'legacy') return { done: 'later' };
     const sent = { image: wanted.image, flow, bootId: bootId.value, at: cluster.now(), state: 'sent' } as const;
     const noted = await recordUpgrade(context, sent);
     return 'reason' in noted ? noted : (flow === 'legacy' ? sendLegacy : sendInstall)(noted, wanted, sent);

@@ -40,7 +40,7 @@ import { checkIngress } from './ingress.js';
 import { viewKubernetes } from './kubernetes.js';
 import { unvisited, type Visit, visitNodes } from './nodes.js';
 import { findReturned } from './returned.js';
-import { checkVersions } from './versions.js';
+import { checkVersions, owedReboots } from './versions.js';
 
 /** Leaves room for the calls that follow one that gets no answer. */
 const LONGEST_CALL = '20s';
@@ -153,7 +153,12 @@ async function runChecks(
     mesh: visits.flatMap((visit) => visit.mesh),
     ingress: await ingress,
     backup: ofBackups,
-    versions: ofVersions.filter(unexplained),
+    versions: [
+      ...ofVersions.filter(unexplained),
+      ...(config.length + ofVersions.length > 0
+        ? await checking(step, 'the store', () => owedReboots(step, spec))
+        : []),
+    ],
   };
   const report = reportOf(
     spec.cluster,

@@ -1,6 +1,7 @@
 import { digestOf } from '../../adapters/digest.js';
 import { Limiter } from '../../adapters/limiter.js';
 import type { FaultKind, Reading, ResourceName, TalosCredentials } from '../../adapters/talos/port.js';
+import { configOf } from '../../adapters/talos/running.js';
 import type { HeldNode } from '../../domain/applied.js';
 import { textAt } from '../../domain/config/tree.js';
 import { holdOf, kubernetesNamesOf } from '../../domain/hold.js';
@@ -12,7 +13,7 @@ import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { blockedBy, type Finding, nodeFinding, talosctlOn } from '../../domain/verify/report.js';
 import { target } from '../cluster.js';
 import { type Observation, observeNode } from '../observe.js';
-import { configOf, stageOf } from '../resources.js';
+import { stageOf } from '../resources.js';
 import type { ActivityContext } from '../runtime/context.js';
 import { attempt } from './attempt.js';
 import { DriftCheck } from './drift.js';

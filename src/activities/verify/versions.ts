@@ -1,6 +1,10 @@
-import { manifestsRecord } from '../../adapters/store/catalog.js';
+import { mapBounded } from '../../adapters/each.js';
+import { manifestsRecord, rollRecord } from '../../adapters/store/catalog.js';
+import { runRecord } from '../../adapters/store/run.js';
 import type { Reading } from '../../adapters/talos/port.js';
 import { RUNNING_IMAGE, runningImageOf, staticPodsOf } from '../../adapters/talos/running.js';
+import { stepsOf } from '../../domain/plan/steps.js';
+import { openPart } from '../../domain/roll/record.js';
 import type { Spec, SpecNode } from '../../domain/spec/schema.js';
 import { membersOf } from '../../domain/spec/views.js';
 import { kubeletFindings, proxyFindings, versionFindings } from '../../domain/upgrade/verify.js';
@@ -54,4 +58,18 @@ export async function checkVersions(
     ...whyUnread.map(blockedBy),
     ...manifests,
   ];
+}
+
+/** A run that was ended by force could not take back what it had installed ahead of a reboot. */
+export async function owedReboots({ store }: ActivityContext, spec: Spec): Promise<Finding[]> {
+  const { value: run } = await runRecord(store, spec).read();
+  const early = stepsOf(run?.plan.steps ?? [], 'update').filter(({ talos }) => talos?.back);
+  const found = await mapBounded(early, 16, async ({ node }) => {
+    const { upgrade, sent } = openPart((await rollRecord(store, spec, node).read()).value) ?? {};
+    const next = 'To finish the upgrade, or with talosVersion set back to undo that, run: firstboot up';
+    return upgrade && upgrade.state !== 'done' && !sent
+      ? nodeFinding('fail', node, `has ${upgrade.image} on its disk, and starts it at its next reboot`, next)
+      : [];
+  });
+  return found.flat();
 }

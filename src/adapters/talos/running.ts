@@ -92,3 +92,9 @@ export function manifestsOf(
     .data?.map(({ id, spec }) => ({ id, objects: spec ?? [] }))
     .sort((a, b) => (a.id < b.id ? -1 : 1));
 }
+
+/** The text of a machine config resource, which is a secret. */
+export function configOf(config: Resource[]): string | undefined {
+  const text = config[0]?.spec;
+  return typeof text === 'string' ? text : undefined;
+}

@@ -87,12 +87,10 @@ function installView({ kind, node, disk, systemDisk, images }: InstallStep): Ste
 
 function updateView(step: UpdateStep, before: PlanStep | undefined): StepView {
   const { node, effect, drain, batch, sendOnly, talos, held, pause, movesFrom, goesBack, rebootOnly } = step;
-  const call = talos
-    ? `install ${talos.to} in place of ${talos.from}, reboot`
-    : rebootOnly
-      ? 'reboot'
-      : EFFECTS[effect];
-  const how = [drain && 'drain', call, drain && 'uncordon'].filter(Boolean).join(', ');
+  const install = talos && `install ${talos.to} in place of ${talos.from}`;
+  const call = install ? `${install}, reboot` : rebootOnly ? 'reboot' : EFFECTS[effect];
+  const parts = talos?.back ? [install, drain && 'drain', 'reboot'] : [drain && 'drain', call];
+  const how = [...parts, drain && 'uncordon'].filter(Boolean).join(', ');
   const together = before?.kind === 'update' && before.batch === batch ? ', together with the step before' : '';
   const action = sendOnly
     ? 'Send the new mesh keys to'
@@ -103,6 +101,7 @@ function updateView(step: UpdateStep, before: PlanStep | undefined): StepView {
         : 'Change the config of';
   return line('changes', action, `${label(node)}: ${how}${together}`, [
     ...(held && !talos ? ['Kubernetes keeps its version until the stages below'] : []),
+    ...(talos?.ahead ? [`it installs during the turn before, and gets ${talos.from} back if the run stops`] : []),
     ...(talos?.configFirst ? ['it gets its config first, which the installer reads'] : []),
     ...(talos?.secondReboot ? ["its config takes a second reboot, since it cannot share the upgrade's"] : []),
     ...(movesFrom ? [`it moves here from ${movesFrom}`] : []),
@@ -131,6 +130,10 @@ function viewOf(step: PlanStep, before: PlanStep | undefined): StepView {
       return pullView(step);
     case 'kubernetes':
       return stageView(step);
+    case 'putBack':
+      return line('changes', 'Put the running Talos back on the disk of', label(step.node), [
+        `${step.image} in place of ${step.over}`,
+      ]);
     case 'manifests':
       return line('changes', "Update Talos's own manifests: kube-proxy, CoreDNS and Flannel, where it runs them");
     case 'bootstrap':

@@ -69,6 +69,18 @@ function absenceProblems({ spec, etcd, endpoints: [endpoint] }: Findings, node: 
   return isEndpoint && !allowDowntime ? [nodeProblem('QuorumAtRisk', node, evidence, next)] : [];
 }
 
+/** A hold of an address at which the node has never been would leave its machine running, and could never be released. */
+function movedProblem({ members, machines }: Findings, node: NodePlan): Problem | undefined {
+  const at = members.find(({ name }) => name === node.name)?.address ?? node.address;
+  if (at === node.address || machines.get(at)?.state !== 'running') return undefined;
+  return nodeProblem(
+    'ConfigDrift',
+    node,
+    `still runs at ${at}`,
+    'Put that address back in the file, or move it with: firstboot up',
+  );
+}
+
 export function planHold(findings: Findings, { node: name, shutdown }: Request<'hold'>): Draft<ClusterPlan> {
   const { spec, plan, applied } = findings;
   const chosen = plan.nodes.filter((it) => it.name === name);
@@ -89,6 +101,7 @@ export function planHold(findings: Findings, { node: name, shutdown }: Request<'
   );
   return planned(findings, 'hold', steps, [
     ...(shutdown ? powerProblems(findings, up) : wrongMachineProblems(findings, up)),
+    ...chosen.flatMap((node) => movedProblem(findings, node) ?? []),
     ...serving.flatMap((node) => absenceProblems(findings, node)),
   ]);
 }

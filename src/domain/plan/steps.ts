@@ -42,6 +42,14 @@ export interface AwaitStep extends ProvisionStep {
   kind: 'await';
 }
 
+/** An install that does not wait for the drain. */
+export interface Early {
+  /** The installer of the Talos that the node runs, which is put back if the run stops before the reboot. */
+  back?: string;
+  /** It is installed during the turn of the batch before. */
+  ahead?: true;
+}
+
 /** Brings a configured node from one config to another. What differs is in the plan's entry for that node. */
 export interface UpdateStep extends NodeStep {
   kind: 'update';
@@ -54,7 +62,7 @@ export interface UpdateStep extends NodeStep {
   /** The node only gets its new mesh keys here. A later step waits for it, since a link needs both its ends changed. */
   sendOnly?: true;
   /** It gets another Talos in the same turn: with `configFirst` after its config, which may take a `secondReboot`. */
-  talos?: { from: string; to: string; configFirst?: true; secondReboot?: true };
+  talos?: { from: string; to: string; configFirst?: true; secondReboot?: true } & Early;
   /** These keep their images until their stage, so `to` is not the pin yet. */
   held?: Component[];
   /** The address that it has until its reboot. */
@@ -168,6 +176,8 @@ export type PlanStep =
   | { kind: 'awaitMachines'; nodes: KnownNode[] }
   /** `release` ends the hold of these nodes, and `resume` undoes `quiesce` once they are back. */
   | { kind: 'release' | 'resume'; nodes: KnownNode[] }
+  /** Installs the Talos that a node runs, over another that an earlier run has left on its disk. */
+  | { kind: 'putBack'; node: StepNode; hardware: Hardware | undefined; image: string; over: string }
   /** Applies kube-proxy, CoreDNS and Flannel as Talos now renders them. */
   | { kind: 'manifests' }
   /** Waits for what these nodes and the cluster had before an earlier run's last turn. */

@@ -19,6 +19,7 @@ export interface Upgrades {
   software: NodeSoftware[];
   /** By node. */
   moves: ReadonlyMap<string, TalosMove>;
+  putBack: ReadonlyMap<string, { image: string; over: string }>;
   manifestsDue: boolean;
 }
 
@@ -107,6 +108,12 @@ export function decideUpgrades(
   }));
   const moves = new Map(verdicts.flatMap((it) => (it.verdict === 'upgrade' ? [[it.node.name, it.move] as const] : [])));
 
+  const putBack = new Map(
+    verdicts.flatMap((it) =>
+      it.verdict === 'putBack' ? [[it.node.name, { image: it.image, over: it.over }] as const] : [],
+    ),
+  );
+
   const skew = unborn ? undefined : skewProblem(software);
   const problems = [
     skew,
@@ -136,7 +143,7 @@ export function decideUpgrades(
       warnings: [...plan.warnings, ...notUpgraded, ...notesOn(left.filter(({ behind }) => !behind))],
       ...(notUpgraded.length > 0 && { notUpgraded }),
     },
-    upgrades: { software, moves, manifestsDue: found.manifestsDue && plan.etcdRunning },
+    upgrades: { software, moves, putBack, manifestsDue: found.manifestsDue && plan.etcdRunning },
     problems,
   };
 }

@@ -7,6 +7,8 @@ import type { RunningImage } from './installer.js';
 
 /** How a node's upgrade goes, as far as its two configs and its Talos tell. */
 export interface Outlook {
+  /** The install leaves the node running, and needs no other config first. */
+  installsLive?: boolean;
   /** The installer would refuse its pin as well as its live config, for naming no disk. */
   lacksDisk: boolean;
   /** Its pin has what the installer needs, so it gets that before the install. */

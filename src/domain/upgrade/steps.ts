@@ -8,6 +8,7 @@ import {
   type PullStep,
   type StageNode,
   type StageStep,
+  stepNode,
   type UpdateStep,
 } from '../plan/steps.js';
 import type { Findings } from '../plan/survey.js';
@@ -16,6 +17,7 @@ import { STAGES, versionsOf } from './components.js';
 import type { Upgrades } from './decide.js';
 import { compareReleases } from './installer.js';
 import type { Held, NodeSoftware } from './software.js';
+import { asItRuns } from './talos-guards.js';
 
 export const PULLS_AT_ONCE = 20;
 
@@ -30,12 +32,19 @@ function pullSteps({ software, moves }: Upgrades): PullStep[] {
 
 function nodeSteps(findings: Findings, { software, moves }: Upgrades): UpdateStep[] {
   const { plan } = findings;
-  const outlooks = new Map(software.map(({ name, outlook }) => [name, outlook]));
+  const known = new Map(software.map((node) => [node.name, node]));
   const firsts = new Map(software.map(({ name, first }) => [name, first]));
   const nodes = plan.nodes.filter(({ name }) => firsts.get(name)?.changes !== false || moves.has(name));
-  return updateSteps(findings, nodes).map((step) => {
+  const steps = updateSteps(findings, nodes);
+  const upgrading = steps.filter(({ node }) => node.role === 'worker' && moves.has(node.name));
+  // The first worker has passed its checks and its soak once the second batch begins.
+  const ahead = new Set([...new Set(upgrading.map(({ batch }) => batch))].slice(2));
+  return steps.map((step) => {
     const [first, move] = [firsts.get(step.node.name), moves.get(step.node.name)];
-    const { configFirst, secondReboot } = outlooks.get(step.node.name) ?? {};
+    const own = known.get(step.node.name);
+    const { configFirst, secondReboot, installsLive } = own?.outlook ?? {};
+    const back =
+      own && installsLive && own.live.installer !== move?.image ? asItRuns(own, own.live.installer) : undefined;
     return {
       ...step,
       ...(first && { to: first.digest, held: first.held }),
@@ -46,6 +55,7 @@ function nodeSteps(findings: Findings, { software, moves }: Upgrades): UpdateSte
           to: move.to,
           ...(configFirst && { configFirst }),
           ...(secondReboot && { secondReboot }),
+          ...(back && { back, ...(ahead.has(step.batch) && { ahead: true as const }) }),
         },
         drain: hasRun(plan) && !skipsDrain(findings, kubernetesNameOf(findings, step.node)),
       }),
@@ -100,7 +110,12 @@ function movesManifests({ software, moves, manifestsDue }: Upgrades): boolean {
 export function rollSteps(findings: Findings, upgrades: Upgrades | undefined): PlanStep[] {
   if (!upgrades) return updateSteps(findings, findings.plan.nodes);
   const updates = nodeSteps(findings, upgrades);
+  const putBack = findings.plan.nodes.flatMap((node): PlanStep[] => {
+    const found = upgrades.putBack.get(node.name);
+    return found ? [{ kind: 'putBack', node: stepNode(node), hardware: node.hardware, ...found }] : [];
+  });
   return inOrder(
+    putBack,
     pullSteps(upgrades),
     updates,
     stageSteps(findings, upgrades.software, updates),

@@ -37,6 +37,8 @@ export type TalosVerdict =
   | { verdict: 'none' }
   | { verdict: 'upgrade'; move: TalosMove }
   | { verdict: 'refuse'; problem: Problem }
+  /** Its pin is the Talos that it runs, and another is on its disk. */
+  | { verdict: 'putBack'; image: string; over: string }
   /** The node is left at its Talos. `note` follows its name, and `behind` says that the file asks for a newer one. */
   | { verdict: 'leave'; note: string; behind: boolean };
 
@@ -171,6 +173,12 @@ function etcdObstacle(node: NodeSoftware, { from, to }: TalosMove, context: Talo
   };
 }
 
+/** The installer, where it gives the node the Talos that it runs now. */
+export function asItRuns(node: NodeSoftware, image: string | undefined): string | undefined {
+  const installer = parseInstaller(image);
+  return installer && runsInstaller(node.running, installer) && !firmwareObstacle(node, installer) ? image : undefined;
+}
+
 export function judgeTalos(node: NodeSoftware, context: TalosContext): TalosVerdict {
   const { running, live, pinned, owesRebootFor } = node;
   const refuse = ({ evidence, next }: Obstacle): TalosVerdict => ({
@@ -178,6 +186,8 @@ export function judgeTalos(node: NodeSoftware, context: TalosContext): TalosVerd
     problem: nodeProblem('UnsafeUpgrade', node, evidence, next),
   });
   if (owesRebootFor !== undefined && owesRebootFor !== pinned.installer) {
+    const image = asItRuns(node, pinned.installer);
+    if (image) return { verdict: 'putBack', image, over: owesRebootFor };
     return refuse({
       evidence: `has ${owesRebootFor} installed and owes its reboot, and another install would overwrite the Talos that it runs`,
       next: 'Name that installer again and finish with: firstboot up. Then make the new change.',

@@ -1,13 +1,13 @@
 // Brings the store up to date with a cluster whose CAs were rotated with talosctl.
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { configOf } from '../../activities/resources.js';
 import { digestOf } from '../../adapters/digest.js';
 import { mapBounded } from '../../adapters/each.js';
 import { today } from '../../adapters/store/prepared.js';
 import { readRotation, rotationRecord } from '../../adapters/store/rotation.js';
 import type { SecretStore } from '../../adapters/store/secret-store.js';
 import type { TalosCredentials } from '../../adapters/talos/port.js';
+import { configOf } from '../../adapters/talos/running.js';
 import { createTalos } from '../../adapters/talos/talos.js';
 import { bare, changedSecrets } from '../../domain/config/secrets.js';
 import { valuesAt } from '../../domain/config/setting.js';

@@ -77,6 +77,7 @@ function setAccepted(config: Config, name: keyof typeof ACCEPTED, trusted: strin
     const own = trusted.slice(config.get(kind, 'issuingCA') ? 1 : 0).map(toPem);
     return config.set(kind, 'acceptedCAs', [...own, ...config.list(kind, 'acceptedCAs').filter(isTheirs)]);
   }
+  if (section === '') return;
   const path = `${section}.acceptedCAs`;
   const own = trusted.slice(config.get('', `${section}.ca.crt`) ? 1 : 0).map((crt) => ({ crt }));
   config.set('', path, [...own, ...config.list('', path).filter((it) => isTheirs(at(it, 'crt')))]);
@@ -111,7 +112,7 @@ function setEncryption(config: Config, { old, next }: KeyChange, phase: Phase): 
 function stopPublisher(config: Config): void {
   const kind = config.document('KubeControllerManagerConfig') ? 'KubeControllerManagerConfig' : '';
   const path = `${kind ? '' : 'cluster.controllerManager.'}extraArgs.controllers`;
-  config.set(kind, path, [config.get(kind, path) ?? [], PUBLISHER_OFF].flat().join(','));
+  config.set(kind, path, [config.get(kind, path) ?? [], PUBLISHER_OFF].flat().map(String).join(','));
 }
 
 /** Without a stage, it is the config from before the rotation. */

@@ -1,4 +1,4 @@
-import { Kubernetes } from './state.js';
+import type { Kubernetes } from './state.js';
 
 /** Each controller manager that runs the publisher gives every namespace its own issuing CA, and undoes any edit. */
 export function publishRootCa(state: Kubernetes): void {

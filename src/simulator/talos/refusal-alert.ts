@@ -48,7 +48,7 @@ export function alertOnRefusal(
     const [label, , secret = ''] = line.toString().trim().split(' ');
     if (label !== 'SERVER_TRAFFIC_SECRET_0') return;
     socket.prependOnceListener('secure', () => {
-      const { raw, valid_to: until = '' } = socket.getPeerCertificate() ?? {};
+      const { raw, valid_to: until } = socket.getPeerCertificate() ?? {};
       const alert =
         Date.parse(until) <= Date.now() ? ALERTS.expired : raw && !isFrom(accepted, raw) && ALERTS.unknownCa;
       if (alert)

@@ -207,7 +207,11 @@ test.each<[string, Edit, string]>([
     'has the mode no-reboot',
   ],
   ['a staged Kubernetes', kubernetes('v1.35.2', { node: (it) => (it.mode = 'staged') }), 'has the mode staged'],
-  ['a revert while a reboot is owed', { node: (it) => (it.owesRebootFor = plain('v1.12.9')) }, 'owes its reboot'],
+  [
+    'a third Talos while a reboot is owed',
+    talos(plain('v1.12.8'), { node: (it) => (it.owesRebootFor = plain('v1.12.9')) }),
+    'owes its reboot',
+  ],
   [
     'a new Talos while a node is not Ready',
     talos(plain('v1.12.9'), { condition: NOT_READY }),
