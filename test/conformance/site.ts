@@ -5,6 +5,7 @@ import { type Kubeconfig, parseKubeconfig } from '../../src/adapters/credentials
 import { parseTalosconfig } from '../../src/adapters/credentials/talosconfig.js';
 import { digestOf } from '../../src/adapters/digest.js';
 import { connectKubernetes, type KubernetesApi } from '../../src/adapters/kubernetes/api.js';
+import { configOf } from '../../src/adapters/talos/running.js';
 import { ConfigGenerator } from '../../src/adapters/talos/generate.js';
 import type { Answer, AuthenticatedTarget, Resource, ResourceName, Target } from '../../src/adapters/talos/port.js';
 import { createTalos } from '../../src/adapters/talos/talos.js';
