@@ -93,6 +93,21 @@ describe('one person', () => {
     expect(await reader.follow('maintenance.md#Reboot')).toContain('Rebooted cp1, cp2, cp3, w1, w2.');
   });
 
+  test('powers one machine off and on, and then the whole cluster', async () => {
+    const machines = [11, 12, 13, 21, 22].map((n) => sim.machine(at(n)));
+    const wereOff: number[] = [];
+    const powerOn = (): void => {
+      const off = machines.filter(({ stage }) => stage === 'off');
+      wereOff.push(off.length);
+      for (const machine of off) machine.powerOn();
+    };
+    reader.before.set('firstboot release', powerOn).set('firstboot start', powerOn);
+    await reader.follow('maintenance.md#Work on one machine');
+    await reader.follow('maintenance.md#Power the cluster off');
+    expect(wereOff).toEqual([1, 5]);
+    expect(await reader.run('firstboot verify')).toContain('lab is healthy');
+  });
+
   test('finds nothing to change with the commands for a newer firstboot', async () => {
     sim.journal.clear();
     await reader.follow('../../CHANGELOG.md#Upgrade from 0.2.0');

@@ -37,6 +37,8 @@ export class Reader {
   readonly cli: Cli;
   /** What stands in the page for the reader's own addresses and keys, and what it is here. */
   readonly own: Map<string, string | (() => string)>;
+  /** What a person does to the machines before they type a line that starts like this. */
+  readonly before = new Map<string, () => void>();
   readonly #cluster: string;
   readonly #background: CliProcess[] = [];
 
@@ -78,6 +80,7 @@ export class Reader {
   }
 
   async run(line: string, typed = ''): Promise<string> {
+    for (const [start, act] of this.before) if (line.startsWith(start)) act();
     if (line.startsWith('export ')) {
       for (const [, name, value] of line.matchAll(/(\w+)=(\S+)/g)) this.cli.env[name!] = value;
       return '';
