@@ -66,6 +66,12 @@ test('every page that the code names exists', () => {
   expect(named.filter((path) => !existsSync(path))).toEqual([]);
 });
 
+test('the systemd unit keeps a command running that exists', () => {
+  const unit = read('deploy/firstboot.service');
+  const started = /^ExecStart=.* firstboot (.*)\nRestart=always$/m.exec(unit)?.[1];
+  expect(GROUPS.flatMap(([, group]) => group).map(({ name }) => name)).toContain(started);
+});
+
 test('every command and option that a page shows exists', () => {
   const commands = GROUPS.flatMap(([, group]) => group);
   const shown = PAGES.flatMap((page) => [...read(page).matchAll(/(?:`|^ *)firstboot ([a-z][^`\n#|;]*)(`?)/gm)])

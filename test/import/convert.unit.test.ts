@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import { at } from '../../src/domain/config/tree.js';
-import { Blanks, readAsGo } from '../../src/import/convert/blanks.js';
+import { Blanks, parseAll, readAsGo } from '../../src/import/convert/blanks.js';
 import { differingFields, patchesBetween } from '../../src/import/convert/compare.js';
 import { expandTemplate } from '../../src/import/convert/go-template.js';
 import { layOut } from '../../src/import/convert/layout.js';
@@ -50,6 +50,16 @@ describe('the comparison', () => {
       ...servers('b'),
     ]);
   });
+});
+
+test.each([
+  ['a: |\n  b', 'b'],
+  ['a: |\n  b\n', 'b\n'],
+  ['a: |\n  b\n  ', 'b\n'],
+  ['a: |\n  b\n# c', 'b\n'],
+  ['a: |\n  b\nc: d', 'b\n'],
+])('the block in %j ends as it does for Go', (text, a) => {
+  expect(parseAll(text)?.map(readAsGo)).toMatchObject([{ a }]);
 });
 
 describe('a Go template', () => {

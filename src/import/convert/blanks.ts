@@ -33,6 +33,15 @@ export function readAsGo(document: Document): unknown {
 export function parseAll(text: string): Document[] | undefined {
   const documents = parseAllDocuments(text, { merge: true, logLevel: 'silent', compat: 'yaml-1.1' });
   if (documents.some(({ errors }) => errors.length > 0)) return undefined;
+  // Where the text ends within a block, with no line end, the library adds one and Go does not.
+  const last = text.endsWith('\n') ? undefined : documents.at(-1);
+  visit(last ?? null, {
+    Scalar(_, node) {
+      const endsText = node.type?.startsWith('BLOCK') && node.range?.[1] === text.length;
+      if (endsText && /\S *$/.test(text.slice(text.lastIndexOf('\n'))))
+        node.value = String(node.value).replace(/\n$/, '');
+    },
+  });
   try {
     return documents.filter((document) => document.toJS() !== null);
   } catch {

@@ -141,8 +141,8 @@ class Writer {
         }),
       ),
     };
-    // Without `vars`, firstboot fills in no text that is for another program.
-    return pruned(content, 'vars') ?? {};
+    // In a file with none of these, firstboot fills in no text that is for another program.
+    return pruned(content, pruned({ varsFiles, groups }) ? undefined : 'vars') ?? {};
   }
 }
 

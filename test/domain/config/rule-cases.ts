@@ -186,6 +186,7 @@ export const CASES: Row[] = [
   ['a patch with a second hostname', rendered({ kind: 'HostnameConfig', hostname: 'cp1' }), '!patch-sets-hostname'],
   ['a patch with another hostname', rendered(set('machine.network.hostname', 'a')), 'hostname-differs'],
   ['a patch with another endpoint', rendered(set('cluster.controlPlane.endpoint', OLD)), '!patch-overrides-cluster'],
+  ['a patch with another endpoint for a worker', { others: { w1: rendered(set('cluster.controlPlane.endpoint', OLD)) } }, '!patch-overrides-file'],
   ['a patch with the same endpoint', rendered(set('cluster.controlPlane.endpoint', `${ENDPOINT}/`)), ''],
   ['a patch with another name', rendered({ kind: 'KubeClusterConfig', clusterName: 'other' }), '!patch-overrides-cluster'],
   ['a patch with another kubelet', rendered(set('machine.kubelet.image', 'k:v1.33.0')), '!patch-overrides-file'],

@@ -59,8 +59,12 @@ function override(differs: unknown, name: string, field: string | undefined): Fa
 
 const sameUrl = (a: string, b: string): boolean => a.replace(/\/$/, '').toLowerCase() === b.toLowerCase();
 
-const overridesCluster = renderedRule('patch-overrides-cluster', 'refuse', ({ facts, settings }, file) => [
-  ...override(!sameUrl(facts.endpoint ?? file.endpoint, file.endpoint), 'endpoint', settings.endpoint[0]?.field),
+const overridesCluster = renderedRule('patch-overrides-cluster', 'refuse', ({ role, facts, settings }, file) => [
+  ...override(
+    role === 'controlplane' && !sameUrl(facts.endpoint ?? file.endpoint, file.endpoint),
+    'endpoint',
+    settings.endpoint[0]?.field,
+  ),
   ...override((facts.clusterName ?? file.cluster) !== file.cluster, 'cluster', settings.clusterName[0]?.field),
 ]);
 
@@ -93,6 +97,12 @@ const overridesNode = renderedRule('patch-overrides-file', 'confirm', ({ address
       file.nameservers.some((it) => !nameservers.includes(it)),
       'nameservers',
       settings.nameservers[0]?.field ?? 'machine.network.nameservers',
+    ),
+    // A worker at another site may reach the API under another address.
+    ...override(
+      role === 'worker' && !sameUrl(facts.endpoint ?? file.endpoint, file.endpoint),
+      'endpoint',
+      settings.endpoint[0]?.field,
     ),
     ...override(file.vip && !facts.vips.includes(file.vip), 'vip', 'machine.network.interfaces.vip'),
     ...override(
