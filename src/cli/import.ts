@@ -1,3 +1,4 @@
+import { ensureTalosctl } from '../adapters/programs/talosctl.js';
 import { ProblemError } from '../domain/problems.js';
 import { shellWord } from '../domain/shell-word.js';
 import type { ConvertRequest } from '../import/convert/convert.js';
@@ -41,7 +42,9 @@ function outcomeOf(
 
 async function convert(call: Call<Options>, request: ConvertRequest): Promise<Outcome> {
   const { convertCluster } = await import('../import/convert/convert.js');
-  const result = await withPrograms(call, () => convertCluster(request));
+  const result = await withPrograms(call, () =>
+    convertCluster({ ...request, talosctlFor: (version) => ensureTalosctl(version, call.env) }),
+  );
   const rows = result.nodes.map(({ name, role, address, differences }) => [
     name,
     role,

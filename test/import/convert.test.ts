@@ -1,12 +1,15 @@
-import { existsSync, rmSync, statSync } from 'node:fs';
+import { chmodSync, existsSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { stringify } from 'yaml';
+import { findOnPath } from '../../src/adapters/process/find.js';
 import { refusalOf } from '../prepare/support.js';
+import { clis } from '../support/cli.js';
 import { freshSecrets } from '../support/configs.js';
 import { Conversion, document, hostname, install, LONGHORN, PLAIN, rendered } from './convert-support.js';
 import { ageKey, configs, encrypt } from './support.js';
 
+const newCli = clis();
 const PASSWORD = 'p4ss: "w0rd" #1';
 const time = (...servers: string[]) => ({ machine: { time: { servers } } });
 const sysctl = (value: string) => ({ machine: { sysctls: { 'vm.nr_hugepages': value } } });
@@ -204,6 +207,24 @@ describe('talosctl', () => {
     rmSync(join(project.folder, '_out'), { recursive: true });
     const [stored, wanted] = await project.sides(old);
     expect(stored).toEqual(wanted);
+  });
+
+  test('the command takes the talosctl that prepare would, for a Talos that is newer than the one on PATH', async () => {
+    const cli = newCli();
+    const image = `factory.talos.dev/metal-installer/${PLAIN}:v1.13.9`;
+    cli.write(
+      'controlplane.yaml',
+      await rendered('controlplane', { machine: { install: { image, disk: '/dev/sda' } } }),
+    );
+    const newer = '#!/bin/sh\n[ "$1" = version ] && echo "Tag: v1.13.9" && exit 0\n';
+    const program = cli.write(
+      'cache/programs/talosctl-1.13.9/bin/talosctl',
+      `${newer}exec ${findOnPath('talosctl')} "$@"\n`,
+    );
+    chmodSync(program, 0o755);
+    const env = { FIRSTBOOT_CACHE: join(cli.folder, 'cache') };
+    const result = await cli.run(['import', '--convert', '--controlplane', '192.0.2.11'], { env });
+    expect(result).toMatchObject({ code: 0, stdout: expect.stringMatching(/cp1 .* none/) });
   });
 
   test('what firstboot cannot render or would refuse is left to do', async () => {

@@ -126,3 +126,11 @@ test("a patch for all nodes that overrides a node's own stays after it, and the 
   ]);
   expect([layout.shared.all, layout.own.get('a'), layout.own.get('b')]).toEqual([[other], [last], [own, last]]);
 });
+
+test('a word is revealed only if it has a secret in it and is not written in clear', () => {
+  const values = new Values();
+  for (const secret of ['netbird', '192.0.2.1']) values.hide(secret);
+  values.show('endpoint: "https://a.netbird.example:6443"\nvip: 192.0.2.10\n');
+  const words = ['https://a.netbird.example:6443', '192.0.2.1', 'other'];
+  expect(words.filter((word) => values.wouldReveal(word))).toEqual(['192.0.2.1']);
+});

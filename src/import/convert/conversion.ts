@@ -27,6 +27,7 @@ export interface Plan {
   resolved: Resolved;
   bundle: string;
   setup: Setup;
+  talosctl: string;
 }
 
 export class Conversion {
@@ -50,7 +51,7 @@ export class Conversion {
     restart();
     for (let round = 0; ;) {
       const written = await this.#write();
-      const trial = await tryOut(this.plan.path, written);
+      const trial = await tryOut(this.plan.path, written, this.plan.talosctl);
       const refused = [...trial.refused].filter(([patch]) => patch.origin !== LITERAL && !this.#left.has(keyOf(patch)));
       for (const [patch, why] of refused) {
         this.#left.add(keyOf(patch));

@@ -15,7 +15,7 @@ import { differingFields } from './compare.js';
 import { Conversion } from './conversion.js';
 import { clusterFields } from './fields.js';
 import { Folder } from './folder.js';
-import { bundleOf, liveReferences, refuseOtherKeys, renderedReferences } from './references.js';
+import { bundleOf, liveReferences, refuseOtherKeys, renderedReferences, talosVersionOf } from './references.js';
 import type { Setup, Translation } from './setup.js';
 import { convertTalhelper } from './talhelper.js';
 import { convertTalosctl } from './talosctl.js';
@@ -27,6 +27,8 @@ export interface ConvertRequest extends ImportRequest {
   live?: boolean | undefined;
   /** For talosctl: folders of patches, in place of `patches` in and beside the configs' folder. */
   patches?: readonly string[] | undefined;
+  /** The path of a talosctl that knows this Talos. Default: the one on PATH. */
+  talosctlFor?: ((talosVersion: string | undefined) => Promise<string>) | undefined;
 }
 
 export interface Converted extends Omit<Imported, 'nodes'> {
@@ -60,12 +62,12 @@ async function valuesOf({ hidden, nodes }: Inventory, secrets: string | undefine
 }
 
 export async function convertCluster(request: ConvertRequest): Promise<Converted> {
-  const { path } = request;
+  const { path, talosctlFor = () => Promise.resolve('talosctl') } = request;
   await refuseExisting(path);
   const inventory = await readSource(request.source, request);
   const cluster = nameOf(inventory, request.cluster);
   const resolved = await resolveInventory(inventory, request.addresses ?? []);
-  const generator = new ConfigGenerator('talosctl');
+  const generator = new ConfigGenerator(await talosctlFor(await talosVersionOf(resolved, inventory)));
   const bundle = await bundleOf(resolved, inventory, generator);
   const nodes = request.live
     ? await liveReferences(resolved, bundle, createTalos())
@@ -76,8 +78,9 @@ export async function convertCluster(request: ConvertRequest): Promise<Converted
   const translation: Translation = { inventory, nodes, values, notes: new Set(inventory.notes) };
   const fields = clusterFields(translation);
   const setup = await translate(translation, request);
+  const talosctl = await talosctlFor(fields.talosVersion);
   const folder = new Folder(path);
-  const conversion = new Conversion(translation, { path, cluster, fields, resolved, bundle, setup }, folder);
+  const conversion = new Conversion(translation, { path, cluster, fields, resolved, bundle, setup, talosctl }, folder);
   const { written, trial } = await conversion
     .run()
     .then(async (last) => {
@@ -114,7 +117,7 @@ export async function convertCluster(request: ConvertRequest): Promise<Converted
     notes: [
       ...translation.notes,
       ...conversion.remarks(),
-      ...revealed((text) => values.isHidden(text), { cluster, nodes, endpoint: fields.endpoint }),
+      ...revealed((text) => values.wouldReveal(text), { cluster, nodes, endpoint: fields.endpoint }),
       ...(exposed
         ? [`Secrets are in clear in ${exposed}, which git ignores. Encrypt with sops before you share it.`]
         : []),

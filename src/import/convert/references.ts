@@ -8,6 +8,7 @@ import { factsOf } from '../../domain/config/facts.js';
 import { at, mainDocument, textAt } from '../../domain/config/tree.js';
 import { listOf, type Problem, ProblemError, throwIfAny } from '../../domain/problems.js';
 import { isAtLeast } from '../../domain/talos-range.js';
+import { releaseOf, releaseOfImage } from '../../domain/upgrade/installer.js';
 import { oneLine } from '../../init/new-file.js';
 import { documentsAt, isFile, plainText, refusal } from '../files.js';
 import type { Inventory } from '../inventory.js';
@@ -22,6 +23,17 @@ function referenceOf(text: string, what: string): Reference {
   const yaml = parseSecretYaml(text);
   if (yaml.parsed && factsOf(yaml.documents).machineCa) return { text, documents: yaml.documents };
   throw new ProblemError(refusal(`${what} is not a whole machine config.`, `Render it again. ${OR_LIVE}`));
+}
+
+/** talm may name a minor version alone. */
+const withPatchLevel = (version: string | undefined): string | undefined => version?.replace(/^v?(\d+\.\d+)$/, 'v$1.0');
+
+/** The Talos that a control plane's config is for, as far as that is known before talosctl has read it. */
+export async function talosVersionOf({ nodes }: Resolved, inventory: Inventory): Promise<string | undefined> {
+  const config = nodes.find(({ role, config: path }) => role === 'controlplane' && isFile(path))?.config;
+  const documents = config === undefined ? '' : await documentsAt(config);
+  const installer = typeof documents === 'string' ? undefined : factsOf(documents).installer;
+  return releaseOfImage(installer) ?? releaseOf(withPatchLevel(inventory.talosVersion));
 }
 
 /** The text of the cluster's secrets bundle: its file's, or else recovered from a control plane's config. */
@@ -50,7 +62,7 @@ async function ofTalm(
   const facts = factsOf(typeof documents === 'string' ? [] : documents);
   if (facts.machineCa) return patch;
   const kubernetesVersion = inventory.kubernetesVersion ?? facts.kubernetesVersions['kubelet'];
-  const contract = inventory.talosVersion?.replace(/^v?(\d+\.\d+)$/, 'v$1.0');
+  const contract = withPatchLevel(inventory.talosVersion);
   const lacking = [
     !facts.endpoint && 'is not filled in',
     inventory.omitsSecrets && 'leaves out the values that talm keeps encrypted',

@@ -21,7 +21,7 @@ export interface Trial {
   problems: readonly Problem[];
 }
 
-export async function tryOut(path: string, { text, places }: Written): Promise<Trial> {
+export async function tryOut(path: string, { text, places }: Written, talosctl: string): Promise<Trial> {
   const trial: Trial = { configs: new Map(), refused: new Map(), problems: [] };
   const read = await readClusterText(text, path).catch((error: unknown) => {
     if (error instanceof ProblemError) return error;
@@ -35,7 +35,7 @@ export async function tryOut(path: string, { text, places }: Written): Promise<T
       return read.problemAt(issue, type);
     },
   };
-  const context = contextOf({ file, store: NO_STORE });
+  const context = contextOf({ file, store: NO_STORE, talosctl });
   await checkTalosctl(context);
   const reader = new InputReader(file, undefined);
   const nodes = await readNodeInputs(context, await PatchReader.open(context, reader));

@@ -80,6 +80,11 @@ export class Values {
     return [...this.#hidden].some((it) => (it.length < SHORTEST_PART ? text === it : text.includes(it)));
   }
 
+  /** A word that the user writes in clear reveals nothing, though a secret may be a part of it by chance. */
+  wouldReveal(word: string): boolean {
+    return this.isHidden(word) && ![...this.#clearTexts].some((text) => text.split(/[\s"',]+/).includes(word));
+  }
+
   readsSecret(text: string): boolean {
     return [...text.matchAll(/\b(vars|env)(?:\.|\[")(\w+)/g)].some(
       ([, root, name = '']) => root === 'env' || Object.hasOwn(this.sealed, name) || this.encryptedNames.has(name),
