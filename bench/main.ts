@@ -22,6 +22,7 @@ const EVERY_CASE = [
   'boot:1000',
   'fleet:20',
   'roll:20',
+  'rotate:20',
   'gates:500',
   'gates:5000',
   'upgrade:20',

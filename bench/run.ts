@@ -8,6 +8,7 @@ import { patch, rules } from './patch.js';
 import { baseline, topf } from './peers.js';
 import { destroy, replace } from './removal.js';
 import { roll } from './roll.js';
+import { rotate } from './rotate.js';
 import { values } from './values.js';
 import { type Figures, Stack } from './stack.js';
 import { upgrade, upgradeHistory } from './upgrade.js';
@@ -27,6 +28,7 @@ const CASES: Record<string, (stack: Stack, size: number) => Promise<Figures>> = 
   plan,
   help,
   roll,
+  rotate,
   gates,
   upgrade,
   'upgrade-history': upgradeHistory,

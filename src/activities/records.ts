@@ -5,6 +5,7 @@ import { type AppliedMember, type AppliedRecord, emptied } from '../domain/appli
 import { auditKey, type AuditRecord } from '../domain/audit.js';
 import { recordOf } from '../domain/bootstrap/record.js';
 import { textAt } from '../domain/config/tree.js';
+import { afterRestore } from '../domain/hold.js';
 import { appliedSpec } from '../domain/plan/finish.js';
 import { membersIn, ofThisLife } from '../domain/plan/members.js';
 import type { NodePlan } from '../domain/plan/plan.js';
@@ -136,8 +137,7 @@ export async function recordApplied(
     ({ name, state }) => (only?.includes(name) ?? true) && (state === 'configured' || installed.has(name)),
   );
   await recordMembers(cluster, nodes, input.undeclared, (stored) => {
-    // A snapshot is from before the shutdown, and has nothing of it to undo.
-    const record = plan.command === 'restore' ? { ...stored, shutdown: undefined } : stored;
+    const record = plan.command === 'restore' ? afterRestore(stored) : stored;
     const replacing = record.replacing?.filter((name) => name !== replaced);
     // A roll of a few nodes must not mislead the schedules.
     const last = appliedSpec(record)?.nodes.map(({ name }) => name);

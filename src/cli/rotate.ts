@@ -37,7 +37,7 @@ interface Options {
 async function handOver(call: Call<Options>, source: Source, spec: Spec): Promise<void> {
   const path = source.kind === 'lock' ? source.path : lockPathOf(source.path);
   await writeSpecFile(path, spec);
-  call.out.note(`Stored the new keys, and wrote ${basename(path)}.`);
+  call.out.note(`The store has the new keys, and ${basename(path)} their pins.`);
   const { output } = call.options;
   if (output !== undefined)
     await writeOwnFile(await readOwnFile(output), (await readBundleText(useStore(call), spec)) ?? '');

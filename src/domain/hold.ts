@@ -1,5 +1,6 @@
 // Nodes that are out of service, and a cluster that is shut down.
 import type { AppliedRecord, HeldNode } from './applied.js';
+import type { ControlPlaneEvidence } from './etcd.js';
 import { label, type Problem } from './problems.js';
 import { shellWord } from './shell-word.js';
 import type { Spec } from './spec/schema.js';
@@ -13,6 +14,12 @@ export function holdOf<Held extends NodeRef>(held: readonly Held[] | undefined, 
 export function withoutHold(record: AppliedRecord, node: NodeRef): AppliedRecord {
   const held = record.held?.filter((it) => !holdOf([it], node));
   return { ...record, held: held?.length ? held : undefined };
+}
+
+/** A snapshot is from before the shutdown, and a restore brings back every control plane. */
+export function afterRestore(record: AppliedRecord): AppliedRecord {
+  const held = record.held?.filter(({ role }) => role === 'worker');
+  return { ...record, shutdown: undefined, held: held?.length ? held : undefined };
 }
 
 /** The declared nodes that are held, as the spec has them now. */
@@ -57,3 +64,9 @@ export function notStartedProblem(evidence: string): Problem {
 
 /** What a held control plane gives in place of its evidence. */
 export const IS_HELD = 'it is held';
+
+/** Where a held control plane's vote is missed, bringing it back takes its release. */
+export function releaseAdvice(evidence: readonly ControlPlaneEvidence[]): string | undefined {
+  const held = evidence.find((it) => it.state === 'unknown' && it.reason === IS_HELD);
+  return held && `Run: firstboot release ${shellWord(held.name)}. Then start again.`;
+}

@@ -44,6 +44,13 @@ test('an upgrade in each flow survives the death of the worker in every phase', 
     expect(stdout).toContain(`worker in ${phase}`);
 }, 600_000);
 
+test('a rotation survives the death of the worker in every stage', async () => {
+  const words = ['--import', 'tsx', MAIN, '--job', 'rotate', '--runs', '2', '--seed', '0'];
+  const { stdout, stderr } = await promisify(execFile)(process.execPath, words).catch((error) => error);
+  expect(stdout + stderr).toMatch(/^2 runs, \d+ kills, 0 runs with a fault\.$/m);
+  for (const phase of ['issue-talos', 'restart', 'issue-k8s']) expect(stdout).toContain(`worker in ${phase}`);
+}, 600_000);
+
 test('a hundred seeds aim every victim at every phase', () => {
   const aims = Array.from({ length: 100 }, (_, seed) => planOf(seed).kills)
     .flat()

@@ -1,3 +1,4 @@
+import { stagesFor } from '../../src/domain/rotation/stages.js';
 import type { Journal } from '../../src/simulator/journal.js';
 import type { TalosVersion } from '../../src/simulator/options.js';
 import { seeded } from '../model/clock.js';
@@ -87,6 +88,16 @@ const UPGRADE: Phases = {
   manifests: (journal) => journal.changing.some(({ subject }) => subject?.includes('/daemonsets/')),
 };
 
+/** Each stage sends the first control plane one config. */
+const ROTATE: Phases = Object.fromEntries([
+  ['preflight', () => true],
+  ...stagesFor(['talosCa', 'talosToken', 'kubernetesCa']).map((stage, index) => [
+    stage.replace('kubernetes', 'k8s'),
+    ({ acceptedApplies }: Journal) =>
+      acceptedApplies.filter(({ machine }) => machine === acceptedApplies[0]?.machine).length > index,
+  ]),
+]);
+
 export const PHASES = {
   boot: BOOT,
   up: BOOT,
@@ -97,6 +108,7 @@ export const PHASES = {
   replace: REPLACE,
   destroy: DESTROY,
   upgrade: UPGRADE,
+  rotate: ROTATE,
 };
 export type Job = keyof typeof PHASES;
 
@@ -130,8 +142,8 @@ export function planOf(seed: number, job: Job = 'boot'): ChaosPlan {
   const victims = victimsOf(job);
   const random = seeded(seed);
   const below = (limit: number): number => Math.floor(random() * limit);
-  // The first two upgrades, one for each of Talos's flows, have the worker killed in every phase.
-  const everywhere = job === 'upgrade' && seed < 2;
+  // The first two upgrades, one for each of Talos's flows, and the first rotation have the worker killed in every phase.
+  const everywhere = job === 'upgrade' ? seed < 2 : job === 'rotate' && seed === 0;
   const phases = everywhere
     ? names.map((_, index) => index)
     : Array.from({ length: 1 + below(3) }, () => below(names.length)).toSorted((a, b) => a - b);

@@ -9,6 +9,7 @@ import { beginBackup, beginRestore, type Story } from './backups.js';
 import { type ChaosPlan, type Job, type Kill, PHASES } from './plan.js';
 import { childrenOf, isRunning } from './processes.js';
 import { beginDestroy, beginRemove, beginReplace } from './removals.js';
+import { beginRotation } from './rotation.js';
 import { beginUpgrade } from './upgrades.js';
 
 export interface ChaosResult {
@@ -58,6 +59,7 @@ const STORIES: Record<Job, (lab: Lab) => Promise<Awaited<ReturnType<Story>> & { 
   replace: beginReplace,
   destroy: beginDestroy,
   upgrade: beginUpgrade,
+  rotate: beginRotation,
 };
 
 async function faultsAtTheEnd(lab: Lab, job: Job, ofTheJob: (string | false)[]): Promise<string[]> {

@@ -95,7 +95,7 @@ export function watching() {
   afterAll(() => vault.stop());
 
   /** `options` may mark secrets of its own. Every config gets marked ones in its free text. */
-  return async (options: (secrets: Secrets) => LabOptions = () => ({})): Promise<Watched> => {
+  const watch = async (options: (secrets: Secrets) => LabOptions = () => ({})): Promise<Watched> => {
     const secrets = new Secrets();
     const manifest = {
       apiVersion: 'v1',
@@ -118,4 +118,5 @@ export function watching() {
     secrets.mark('the store login', login['VAULT_SECRET_ID']);
     return new Watched(made, secrets, folder);
   };
+  return Object.assign(watch, { vault: () => vault });
 }

@@ -26,7 +26,7 @@ async function stopIn(it: Lab, stage: string, nodes = 1): Promise<void> {
     },
   });
   const run = await startRotation(it);
-  await expect(run.result()).rejects.toThrow('Workflow execution');
+  await expect(run.result()).rejects.toThrow('terminated');
   expect([stage, stopped]).toEqual([stage, true]);
 }
 
@@ -162,3 +162,17 @@ test.concurrent(
     ]);
   },
 );
+
+test.concurrent("it asks for each container's restart once the API server of the one before serves", async () => {
+  const machine = { platform: 'container' };
+  const it = await cluster({ controlPlanes: 2, nodes: { cp1: { machine }, cp2: { machine } } });
+  await storeNewKeys(it, 'talos');
+  const run = await startRotation(it, { only: 'talos' });
+  it.machine('cp1').setTimes({ apiServer: 3000 });
+  for (const name of ['cp1', 'cp2']) {
+    await it.statusWhen(({ waitingFor }) => waitingFor?.includes(`restart the container ${name}`));
+    expect(it.machine('cp1').etcd.apiServerUp).toBe(true);
+    it.machine(name).reboot();
+  }
+  expect(await run.result()).toMatchObject({ replaced: ['talosCa', 'talosToken'], rebooted: [] });
+});

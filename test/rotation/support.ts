@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { parseAllDocuments } from 'yaml';
 import { parseKubeconfig } from '../../src/adapters/credentials/kubeconfig.js';
 import { parseTalosconfig } from '../../src/adapters/credentials/talosconfig.js';
@@ -62,13 +63,17 @@ export function keepCalling(it: Lab): () => Promise<{ rounds: number; refused: s
   const stop = new AbortController();
   const calling = (async () => {
     for (; !stop.signal.aborted; seen.rounds += 1) {
-      const logins = await storedLogins(it);
-      const found = await refusals(
-        it.spec.nodes.map(({ address }) => address),
-        logins,
-      );
-      if (JSON.stringify(await storedLogins(it)) === JSON.stringify(logins)) seen.refused.push(...found);
-      await new Promise((resolve) => setTimeout(resolve, 150));
+      // The store may be down, or gone with its test.
+      const read = () => storedLogins(it).catch(() => undefined);
+      const logins = await read();
+      const found = logins
+        ? await refusals(
+            it.spec.nodes.map(({ address }) => address),
+            logins,
+          )
+        : [];
+      if (JSON.stringify(await read()) === JSON.stringify(logins)) seen.refused.push(...found);
+      await sleep(400);
     }
   })();
   return async () => (stop.abort(), await calling, seen);

@@ -19,7 +19,7 @@ export interface KubeApiserver {
 const flags = (values: Record<string, string | number>): string[] =>
   Object.entries(values).map(([name, value]) => `--${name}=${value}`);
 
-async function launch(): Promise<KubeApiserver | string> {
+async function launch(more: Record<string, string>): Promise<KubeApiserver | string> {
   const folder = await mkdtemp(join(tmpdir(), 'firstboot-kube-'));
   const { pem, files } = await privateCa(folder);
   const [client, peer, port] = [
@@ -54,6 +54,7 @@ async function launch(): Promise<KubeApiserver | string> {
     'service-account-issuer': server,
     'service-account-key-file': files.cert,
     'service-account-signing-key-file': files.key,
+    ...more,
   };
   const services = [
     startService(await ensureProgram('etcd'), flags(etcdFlags), { ETCD_UNSUPPORTED_ARCH: process.arch }),
@@ -90,10 +91,10 @@ async function launch(): Promise<KubeApiserver | string> {
 }
 
 /** A real kube-apiserver on its own etcd, on loopback. It has no controllers, so no pod is ever made. */
-export async function startKubeApiserver(): Promise<KubeApiserver> {
-  const first = await launch();
+export async function startKubeApiserver(more: Record<string, string> = {}): Promise<KubeApiserver> {
+  const first = await launch(more);
   // Another process may take a free port before the server binds it.
-  const started = typeof first === 'string' && first.includes('address already in use') ? await launch() : first;
+  const started = typeof first === 'string' && first.includes('address already in use') ? await launch(more) : first;
   if (typeof started === 'string') throw new Error(`kube-apiserver did not start. ${started}`);
   return started;
 }

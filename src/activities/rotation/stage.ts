@@ -7,7 +7,7 @@ import { type KeysStep, type StepOf, stepsOf } from '../../domain/plan/steps.js'
 import { label, type Problem, ProblemError, throwIfAny } from '../../domain/problems.js';
 import { declaredNode } from '../../domain/removal/candidates.js';
 import type { Rotation } from '../../domain/rotation/record.js';
-import { phaseOf, type Stage, stagesFor } from '../../domain/rotation/stages.js';
+import { authorityIn, type Stage, stagesFor, trustedFrom } from '../../domain/rotation/stages.js';
 import type { Waiting } from '../../domain/status.js';
 import { dial, type PlannedCluster, withNewBudget } from '../cluster.js';
 import { confirmLock } from '../lock.js';
@@ -16,14 +16,12 @@ import { type ChangeJob, changeJob } from '../roll/context.js';
 import { applyChange } from '../roll/send.js';
 import { awaitNode } from '../roll/turn.js';
 import { collecting, despiteOutages, poll } from '../runtime/poll.js';
+import { readKubeconfig } from '../secrets.js';
+import { atApiServer } from '../upgrade/expected.js';
 import { kubernetesVerdict, moveCredential, talosVerdict, unlessItDoes } from './credentials.js';
 import { type Authorities, authoritiesOf, plannedRotation, waitInRotation } from './state.js';
 
 const NODES_AT_ONCE = 50;
-
-function authorityIn(stage: Stage): 'Talos' | 'Kubernetes' {
-  return stage.endsWith('-talos') ? 'Talos' : 'Kubernetes';
-}
 
 /** Every node has shown the stage before, so each accepts what is stored here, whichever of the two it is in. */
 export async function beginStage(cluster: PlannedCluster, { stage }: KeysStep): Promise<void> {
@@ -31,8 +29,8 @@ export async function beginStage(cluster: PlannedCluster, { stage }: KeysStep): 
   const rotation = await plannedRotation(cluster);
   const begun = stagesFor(rotation.replaces).indexOf(stage) + 1;
   const of = authorityIn(stage);
-  const phase = stage === 'restart' ? 'old' : phaseOf(of === 'Talos' ? 'talosCa' : 'kubernetesCa', stage);
-  const { old, next } = await authoritiesOf(cluster, rotation, of);
+  const authorities = await authoritiesOf(cluster, rotation, of);
+  const trusted = trustedFrom(stage)?.map((it) => authorities[it]);
   await despiteOutages(cluster, spec.timeouts.reach, async () => {
     await confirmLock(cluster);
     // It is written each time, since only a write proves that no later stage has begun.
@@ -42,8 +40,7 @@ export async function beginStage(cluster: PlannedCluster, { stage }: KeysStep): 
       const since = last?.begun === begun ? last.since : cluster.now();
       return { formatVersion: 1, id: rotation.id, begun, since, done: false };
     });
-    if (phase === 'issuing' || phase === 'new')
-      await moveCredential(cluster, spec, of, next, phase === 'new' ? [next] : [old, next]);
+    if (trusted) await moveCredential(cluster, spec, of, authorities.next, trusted);
   });
 }
 
@@ -119,7 +116,10 @@ export async function sendStage(cluster: PlannedCluster, step: KeysStep, batch: 
   await mapBounded(batches[batch] ?? [], NODES_AT_ONCE, (name) =>
     collecting(problems, async () => {
       const waiting = ({ reason }: Waiting): void =>
-        cluster.waiting({ reason: `${name}: ${reason}`, nodes: [[name, reason]] });
+        cluster.waiting({
+          reason: reason.replace(/^it(s?) /, (_, own) => `${name}${own && "'s"} `),
+          nodes: [[name, reason]],
+        });
       const job = stageJob({ ...withNewBudget(cluster), waiting }, rotation, step, name);
       await applyChange(job);
       if (stage === 'restart') return;
@@ -136,8 +136,12 @@ export async function sendStage(cluster: PlannedCluster, step: KeysStep, batch: 
 export function awaitRestart(cluster: PlannedCluster, { node, to }: StepOf<'awaitRestart'>): Promise<void> {
   return poll(cluster, { budget: cluster.spec.timeouts.converge }, async () => {
     const state = await readNodeState(cluster, await dial(cluster, node.address, node.role), to, undefined);
-    const restarted = state.state === 'running' && state.active === to;
-    if (restarted && (node.role === 'worker' || state.etcdMember)) return { done: undefined };
-    return waitInRotation(restarted ? `the etcd of ${node.name}` : `you to restart the container ${label(node)}`);
+    if (state.state !== 'running' || state.active !== to)
+      return waitInRotation(`you to restart the container ${label(node)}`);
+    if (node.role === 'worker') return { done: undefined };
+    if (!state.etcdMember) return waitInRotation(`${node.name}'s etcd`);
+    const kubeconfig = await readKubeconfig(cluster, cluster.spec);
+    const ready = await atApiServer(cluster, kubeconfig, node.address, (api) => api.request('/readyz'));
+    return ready.ok ? { done: undefined } : waitInRotation(`${node.name}'s API server: ${ready.reason}`);
   });
 }

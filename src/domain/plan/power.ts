@@ -8,6 +8,7 @@ import { label, listOf, nodeProblem, type Problem } from '../problems.js';
 import { declaredNode } from '../removal/candidates.js';
 import { hasRun } from '../roll/order.js';
 import { quorumRisk } from '../roll/quorum.js';
+import { shellWord } from '../shell-word.js';
 import type { Role } from '../spec/fields.js';
 import { memberOf } from '../spec/views.js';
 import { kubeconfigStep } from './apply.js';
@@ -69,16 +70,10 @@ function absenceProblems({ spec, etcd, endpoints: [endpoint] }: Findings, node: 
   return isEndpoint && !allowDowntime ? [nodeProblem('QuorumAtRisk', node, evidence, next)] : [];
 }
 
-/** A hold of an address at which the node has never been would leave its machine running, and could never be released. */
-function movedProblem({ members, machines }: Findings, node: NodePlan): Problem | undefined {
-  const at = members.find(({ name }) => name === node.name)?.address ?? node.address;
-  if (at === node.address || machines.get(at)?.state !== 'running') return undefined;
-  return nodeProblem(
-    'ConfigDrift',
-    node,
-    `still runs at ${at}`,
-    'Put that address back in the file, or move it with: firstboot up',
-  );
+/** The file has given the node another address, to which only `up` moves it. */
+function movedProblem(node: NodePlan, evidence: string, at: string): Problem {
+  const next = `For now, set its address back to ${at} in the file. If it is dead, run: firstboot replace ${shellWord(node.name)}`;
+  return nodeProblem('ConfigDrift', node, `${evidence} at ${at}`, next);
 }
 
 export function planHold(findings: Findings, { node: name, shutdown }: Request<'hold'>): Draft<ClusterPlan> {
@@ -101,7 +96,13 @@ export function planHold(findings: Findings, { node: name, shutdown }: Request<'
   );
   return planned(findings, 'hold', steps, [
     ...(shutdown ? powerProblems(findings, up) : wrongMachineProblems(findings, up)),
-    ...chosen.flatMap((node) => movedProblem(findings, node) ?? []),
+    // A hold of the new address would leave the machine in service.
+    ...chosen.flatMap((node) => {
+      const at = findings.members.find((it) => it.name === name)?.address ?? node.address;
+      return at !== node.address && findings.machines.get(at)?.state === 'running'
+        ? movedProblem(node, 'still runs', at)
+        : [];
+    }),
     ...serving.flatMap((node) => absenceProblems(findings, node)),
   ]);
 }
@@ -117,7 +118,14 @@ export function planRelease(findings: Findings, { node: name }: Request<'release
     kubeconfigStep(findings),
     { kind: 'release', nodes },
   );
-  return planned(findings, 'release', nodes.length > 0 ? steps : [], wrongMachineProblems(findings, chosen));
+  const moved = chosen.flatMap((node) => {
+    const at = holdOf(applied?.held, node)?.address ?? node.address;
+    return at !== node.address && node.state !== 'configured' ? movedProblem(node, 'was held', at) : [];
+  });
+  return planned(findings, 'release', nodes.length > 0 ? steps : [], [
+    ...moved,
+    ...wrongMachineProblems(findings, chosen),
+  ]);
 }
 
 /** It waits for no machine that is silent, since the power may be about to fail. */
@@ -150,8 +158,11 @@ export function planStart(findings: Findings): Draft<ClusterPlan> {
   const { spec, plan, applied, held } = findings;
   const declared = plan.nodes.filter(({ state }) => state !== 'held');
   const ran = applied?.shutdown?.nodes.filter((it) => holdOf(spec.nodes, it) && !holdOf(held, it));
-  const nodes =
-    ran?.map(({ hardware, kubernetesName, ...node }) => ({ ...stepNode(node), hardware, kubernetesName })) ?? [];
+  const nodes = (ran ?? []).map(({ hardware, kubernetesName, ...node }) => ({
+    ...stepNode({ ...node, name: holdOf(spec.nodes, node)?.name ?? node.name }),
+    hardware,
+    kubernetesName,
+  }));
   const isWhole =
     !ran || declared.every(({ name, address }) => ran.some((it) => it.name === name && it.address === address));
   if (!ran) plan.warnings.push(`${spec.cluster} was not shut down by firstboot, so there is nothing to undo.`);

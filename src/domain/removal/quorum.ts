@@ -1,6 +1,7 @@
 // Whether a control plane may leave etcd. Only the votes of those that stay are counted.
 import type { AppliedMember } from '../applied.js';
 import { type ControlPlaneEvidence, describeEvidence, type EtcdMember, judgeEtcd, type Witness } from '../etcd.js';
+import { releaseAdvice } from '../hold.js';
 import { listOf, nodeProblem, type Problem } from '../problems.js';
 import { shellWord } from '../shell-word.js';
 
@@ -61,7 +62,8 @@ export function decideLeave(situation: LeaveSituation): LeaveDecision {
     const count = voters.length > 0 ? `it needs ${quorum} of its ${voters.length} votes, and has ${voting.length}` : '';
     return refuse(
       `etcd has no quorum, so it can remove no member${count && `: ${count}`}${details}`,
-      'Bring a control plane back, then start again. If they are lost for good, run: firstboot restore --snapshot latest',
+      releaseAdvice(evidence) ??
+        'Bring a control plane back, then start again. If they are lost for good, run: firstboot restore --snapshot latest',
     );
   }
 
@@ -78,7 +80,9 @@ export function decideLeave(situation: LeaveSituation): LeaveDecision {
   }
   const lagging = listed.filter((it) => stays(it) && !left.some(({ memberId }) => memberId === it.id));
   const names = lagging.map((it) => survivors.find((node) => node.hardware && isAt(it, node))?.name ?? nameOf(it));
-  const first = `Bring ${listOf(names)} back. Or take what is gone for good out of the file, and run: firstboot remove ${shellWord(names[0] ?? '')} --gone. Then start again.`;
+  const first =
+    releaseAdvice(evidence) ??
+    `Bring ${listOf(names)} back. Or take what is gone for good out of the file, and run: firstboot remove ${shellWord(names[0] ?? '')} --gone. Then start again.`;
   const needed = Math.floor(remaining.length / 2) + 1;
   if (left.length < needed)
     return refuse(

@@ -1,8 +1,7 @@
 import { type ControlPlaneEvidence, describeEvidence, judgeEtcd } from '../etcd.js';
-import { IS_HELD } from '../hold.js';
+import { releaseAdvice } from '../hold.js';
 import type { Plan } from '../plan/plan.js';
 import { label, listOf, nodeProblem, type Problem } from '../problems.js';
-import { shellWord } from '../shell-word.js';
 import type { Spec } from '../spec/schema.js';
 import type { NodeRef } from '../spec/views.js';
 import { inRollOrder } from './order.js';
@@ -66,12 +65,11 @@ export function quorumRisk(
       ? 'no control plane has a working etcd'
       : `etcd needs ${quorum} of its ${voters.length} votes, and the others hold ${others.length}`;
   const details = [...ailing, ...(missing.length > 0 ? [`not seen to vote: ${missing.join(', ')}`] : [])];
-  const held = evidence.find((it) => it.state === 'unknown' && it.reason === IS_HELD);
-  const next = held
-    ? `Run: firstboot release ${shellWord(held.name)}. Then start again.`
-    : voters.length === 0
+  const next =
+    releaseAdvice(evidence) ??
+    (voters.length === 0
       ? 'Bring the other control planes back, then run: firstboot up. If most of them have lost their data, run: firstboot restore --snapshot latest'
-      : 'Bring the other control planes back, or put a new machine in the place of a dead one with firstboot replace. Then run: firstboot up';
+      : 'Bring the other control planes back, or put a new machine in the place of a dead one with firstboot replace. Then run: firstboot up');
   return risk(details.length > 0 ? `${count} (${details.join('; ')})` : count, next);
 }
 

@@ -100,3 +100,13 @@ export function phaseOf(name: SecretName, stage: Stage | undefined): Phase {
 export function firstRoleOf(stage: Stage): Role {
   return stage === 'drop-kubernetes' ? 'worker' : 'controlplane';
 }
+
+export function authorityIn(stage: Stage): 'Talos' | 'Kubernetes' {
+  return stage.endsWith('-talos') ? 'Talos' : 'Kubernetes';
+}
+
+/** The CAs that the stored credential trusts from the start of a stage, where it has its certificate from the new one. */
+export function trustedFrom(stage: Stage): ('old' | 'next')[] | undefined {
+  const phase = phaseOf(authorityIn(stage) === 'Talos' ? 'talosCa' : 'kubernetesCa', stage);
+  return phase === 'new' ? ['next'] : phase === 'issuing' ? ['old', 'next'] : undefined;
+}

@@ -60,6 +60,15 @@ export async function keyChangeOf(
   return { old: await keysAt(0), next: await keysAt(-1), replaces };
 }
 
+/** None where a secret is behind an alias. The library's error could quote the config. */
+function stageConfigs(text: string, change: KeyChange): string[] {
+  try {
+    return [undefined, ...stagesFor(change.replaces)].map((stage) => stageConfig(text, change, stage));
+  } catch {
+    return [];
+  }
+}
+
 /** A pin keeps its own text at the end of the chain whose keys it has. */
 function storeChains(
   store: SecretStore,
@@ -67,11 +76,10 @@ function storeChains(
   nodes: readonly SpecNode[],
   change: KeyChange,
 ): Promise<string[][]> {
-  const stages = [undefined, ...stagesFor(change.replaces)];
   const distinct = groupsOf(nodes, (it) => it.configDigest).map(([node]) => node);
   return mapBounded(distinct, STORE_CALLS_AT_ONCE, async (node) => {
     const pin = earlierOf(await pinnedText(store, spec, node));
-    const texts = stages.map((stage) => stageConfig(pin.text, change, stage));
+    const texts = stageConfigs(pin.text, change);
     const ends = [texts[0], texts.at(-1)].filter((it = '') =>
       isDeepStrictEqual(earlierOf(it).documents, pin.documents),
     );

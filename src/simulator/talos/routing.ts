@@ -27,7 +27,9 @@ export function reach(from: Machine, target: string): Machine | Status {
   }
   const handshake = 'transport: authentication handshake failed';
   if (machine.faults.silent) return connectionError(`${handshake}: context deadline exceeded`);
-  if (machine.config?.ca.crt === from.config?.ca.crt) return machine;
+  const trusts = (one: Machine, other: Machine): boolean =>
+    one.signer?.accepted.includes(other.signer?.crt ?? '') ?? false;
+  if (trusts(from, machine) && trusts(machine, from)) return machine;
   return connectionError(
     `${handshake}: tls: failed to verify certificate: x509: certificate signed by unknown authority`,
   );

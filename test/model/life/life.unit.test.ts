@@ -26,7 +26,7 @@ test(
 test('a restore does not leave out a control plane that has moved, and was then dropped from the file', async () => {
   const events = [
     ['move', 0, 2],
-    ['up', 0, 7],
+    ['up', 0, 9],
     ['replace', 5, 8],
     ['remove', 0, Infinity],
   ].map(([kind, pick, lasts]) => ({ kind, pick, lasts }));

@@ -1,11 +1,12 @@
 // One run of a workflow. Each activity has its effect on the world, and is judged against the promises as it does.
+import { setImmediate } from 'node:timers/promises';
 import { type AppliedRecord, emptied } from '../../../src/domain/applied.js';
 import { atStage, blankRecord, distinctNodes } from '../../../src/domain/bootstrap/record.js';
 import { decideRetirement } from '../../../src/domain/bootstrap/retirement.js';
 import { nodesBehind } from '../../../src/domain/etcd.js';
 import { gateProblems, objections } from '../../../src/domain/gates/judge.js';
 import { gatedWith, nextNode } from '../../../src/domain/gates/steps.js';
-import { adviceOnAbsence, holdOf, notStartedProblem, withoutHold } from '../../../src/domain/hold.js';
+import { adviceOnAbsence, afterRestore, holdOf, notStartedProblem, withoutHold } from '../../../src/domain/hold.js';
 import { etcdEvidence } from '../../../src/domain/machine.js';
 import { beyond, remainingSteps } from '../../../src/domain/plan/held.js';
 import { membersIn, ofThisLife } from '../../../src/domain/plan/members.js';
@@ -90,6 +91,8 @@ export class Run {
         (error) => (error.details ? resolve({ problems: error.details[0].problems, warnings: [] }) : reject(error)),
       );
     });
+    // The other branches of a terminated run end at their next activity, which must not be the next run's.
+    await setImmediate();
     this.#hold(
       8,
       state() === before || !this.shown || this.shown.steps.some(isChange),
@@ -491,8 +494,7 @@ export class Run {
     },
     readBackCluster: ({ gone }) => {
       this.#amend((record) => ({
-        ...record,
-        shutdown: undefined,
+        ...afterRestore(record),
         members: record.members.filter(({ address }) => !gone.includes(address)),
       }));
       return { kubeSystemUid: 'uid', warnings: [] };

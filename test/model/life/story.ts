@@ -193,6 +193,8 @@ export class Play {
         command: 'replace',
         node: (file.nodes.find(({ address }) => address === file.endpoint) ?? file.nodes[0]).name,
       };
+    const earlier = named(/set its address back to (\S+)/);
+    if (earlier) return this.#editNode(name, { address: earlier });
     if (/Let it recover/.test(next)) return void Array.from({ length: 3 }, () => world.passTime());
     if (next.startsWith('Power it on') && failed.command === 'start') return { command: 'hold', node: name };
     const released = /firstboot release/.test(next) && !next.startsWith('Power it on');
@@ -310,7 +312,7 @@ export class Play {
 export async function check(story: Story): Promise<Set<string>> {
   const play = new Play(story);
   await play.play().catch((error: unknown) => {
-    throw new Error(`${String(error)}\n${play.trace.slice(0, 30).join('\n')}`, { cause: error });
+    throw new Error(`${String(error)}\n${play.trace.slice(0, 40).join('\n')}`, { cause: error });
   });
   return play.followed;
 }

@@ -250,7 +250,7 @@ export class World {
       ...this.members.flatMap((it) => it.peerAddresses),
     ];
     const machines = new Map([...new Set(addresses)].map((address) => [address, this.machineAt(address)]));
-    const [held, problems] = [heldFor(request, applied), standstillProblems(request, applied)];
+    const [held, problems] = [heldFor(request, applied), standstillProblems(request, { applied })];
     if (problems.length > 0) machines.clear();
     for (const node of command === 'destroy' || isPowering(command) || problems.length > 0 ? [] : spec.nodes) {
       const earlier = applied?.members.find(
