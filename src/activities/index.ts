@@ -44,7 +44,7 @@ import { readBackCluster, restartKubelets, wakeControlPlanes } from './restore/a
 import { checkBackup, saveSurvivor } from './restore/backups.js';
 import { recoverEtcd } from './restore/recover.js';
 import { emptyControlPlanes, restoring } from './restore/wipe.js';
-import { type ChangeJob, changeJob, type TalosJob } from './roll/context.js';
+import { type ChangeJob, changeJob, type TalosJob } from './roll/job.js';
 import { forgetTurnOf, passGates } from './roll/gates.js';
 import { applyChange, rebootNode } from './roll/send.js';
 import { awaitNode, drainNode, uncordonNode } from './roll/turn.js';

@@ -8,10 +8,7 @@ import { describeHardware, sameHardware } from '../../domain/identity.js';
 import { isUp } from '../../domain/machine.js';
 import { unapprovedChange } from '../../domain/plan/held.js';
 import { foreignProblem } from '../../domain/plan/nodes.js';
-import type { Gates } from '../../domain/plan/plan.js';
-import { type StageStep, stepsOf, type UpdateStep } from '../../domain/plan/steps.js';
 import { nodeProblem, ProblemError } from '../../domain/problems.js';
-import { declaredNode } from '../../domain/removal/candidates.js';
 import {
   expectedFor,
   type Notes,
@@ -21,97 +18,17 @@ import {
   sentFor,
   upgradeToKeep,
 } from '../../domain/roll/record.js';
-import type { Spec, SpecNode } from '../../domain/spec/schema.js';
-import { type Member, memberOf, type NodeRef } from '../../domain/spec/views.js';
+import type { NodeRef } from '../../domain/spec/views.js';
 import { imagesOf } from '../../domain/upgrade/components.js';
 import { holdBack } from '../../domain/upgrade/software.js';
 import { talosctlOn } from '../../domain/verify/report.js';
-import type { StepRef } from '../authority.js';
-import { type Cluster, dial, type PlannedCluster, withShortCalls } from '../cluster.js';
-import { guardedCall, guardQuorum, rebootMayArrive } from '../guard.js';
+import { dial, withShortCalls } from '../cluster.js';
+import { rebootMayArrive } from '../guard.js';
 import { documentsOf, type NodeState, type NotRunning, readNodeState } from '../machine.js';
 import { hardwareOf, IDENTITY } from '../resources.js';
-import { stopwatch } from '../runtime/context.js';
 import { type Look, poll, type Wait } from '../runtime/poll.js';
 import { readPinnedConfig } from '../secrets.js';
-
-/** What is done to a node between its drain and its return. */
-export type NodeCall =
-  | { kind: 'config'; rebootOnly?: boolean | undefined }
-  | { kind: 'kubernetes' }
-  /** With `lastTry`, a node that returns as it was has failed, also where no reply showed that it got the call. */
-  | { kind: 'talos'; from: string; to: string; lastTry?: boolean | undefined; back?: string; early?: true };
-
-/** One change of one configured node. */
-export interface ChangeJob extends Pick<
-  UpdateStep,
-  'hardware' | 'from' | 'to' | 'reboot' | 'drain' | 'held' | 'movesFrom' | 'goesBack'
-> {
-  cluster: Cluster;
-  spec: Spec;
-  node: SpecNode & Member;
-  call: NodeCall;
-  /** The control planes whose votes the guard counts. */
-  controlPlanes: NodeRef[];
-  gates: Gates;
-  kubernetesName?: string | undefined;
-  mayBeRenamed: boolean;
-  /** The config is a stage of a rotation. */
-  rotates?: boolean;
-}
-
-export type TalosJob = ChangeJob & { call: Extract<NodeCall, { kind: 'talos' }> };
-
-export function changeJob(
-  cluster: PlannedCluster,
-  step: UpdateStep | StageStep,
-  input: StepRef & { lastTry?: boolean | undefined },
-): ChangeJob {
-  const { spec, plan } = cluster;
-  const turn =
-    step.kind === 'update'
-      ? { ...step, name: step.node.name }
-      : step.batches.flat().find(({ name }) => name === input.node);
-  const declared = declaredNode({ spec, node: turn?.name ?? '' });
-  const { hardware, kubernetesName, change } = plan.nodes.find(({ name }) => name === declared.name) ?? {};
-  const {
-    talos,
-    reboot = false,
-    drain = false,
-    movesFrom,
-    goesBack,
-  } = step.kind === 'update' ? step : ({} as Partial<UpdateStep>);
-  const earlier = plan.steps.slice(0, input.step);
-  const installed = new Set(stepsOf(earlier, 'install', 'repair').map(({ node }) => node.name));
-  const moved = new Set(stepsOf(earlier, 'update').map(({ node }) => node.name));
-  const controlPlanes = plan.nodes.flatMap(({ name, address, role, state, answersAt }) => {
-    if (role !== 'controlplane' || (state !== 'configured' && !installed.has(name))) return [];
-    return { name, address: state === 'configured' && !moved.has(name) ? (answersAt ?? address) : address };
-  });
-  const mode = step.kind === 'kubernetes' ? 'no-reboot' : movesFrom ? 'reboot' : declared.mode;
-  return {
-    cluster,
-    spec,
-    node: { ...declared, ...memberOf(spec, declared), mode },
-    call: talos
-      ? { kind: 'talos', ...talos, lastTry: input.lastTry }
-      : step.kind === 'update'
-        ? { kind: 'config', rebootOnly: step.rebootOnly }
-        : { kind: 'kubernetes' },
-    from: turn?.from ?? '',
-    to: turn?.to ?? '',
-    ...(turn?.held && { held: turn.held }),
-    ...(movesFrom && { movesFrom }),
-    ...(goesBack && { goesBack }),
-    hardware,
-    reboot,
-    drain,
-    controlPlanes,
-    kubernetesName,
-    gates: goesBack ? { etcd: false, ready: false } : plan.gates,
-    mayBeRenamed: Boolean(change?.resumed || change?.renames),
-  };
-}
+import type { ChangeJob } from './job.js';
 
 /** A job, with its node and its record as they have just been read. */
 export interface NodeContext extends ChangeJob {
@@ -254,48 +171,4 @@ export function callIsDue({ cluster, stored, state }: NodeContext): boolean {
 export function checkApproval({ node, state, from, to, reboot }: NodeContext, reboots: boolean): void {
   const problem = unapprovedChange({ ...node, configDigest: to }, { from, reboot }, state.active, reboots);
   if (problem) throw new ProblemError(problem);
-}
-
-async function guardVote(
-  { cluster, node, state, target, controlPlanes }: NodeContext,
-  down: boolean,
-): Promise<Wait | undefined> {
-  if (node.role !== 'controlplane' || (!down && !state.etcdMember)) return undefined;
-  const own = { name: node.name, address: target.address };
-  return guardQuorum(
-    cluster,
-    own,
-    controlPlanes.map((it) => (it.name === node.name ? own : it)),
-    down,
-  );
-}
-
-export interface RollCall<T> {
-  /** What the call does to the node's vote in etcd: `lost` for a while, only `at-risk`, or `kept`. */
-  vote: 'lost' | 'at-risk' | 'kept';
-  /** Runs once the guard has passed, such as staging a config. A wait holds the call back. */
-  prepare?: () => Promise<Wait | undefined>;
-  /** Undefined for a call that changes nothing that runs, which the context's notes tell of. */
-  record: Omit<Sent, 'at'> | undefined;
-  call: () => Promise<T>;
-}
-
-/** Counts the votes, and then makes a call that the node's record tells of. */
-export async function callNode<T>(
-  context: NodeContext,
-  { vote, prepare, record, call }: RollCall<T>,
-): Promise<{ sent: T } | Wait> {
-  const { cluster } = context;
-  const age = vote === 'kept' ? undefined : stopwatch(cluster);
-  const upgrade = upgradeToKeep(context.state, true);
-  let held = (vote === 'kept' ? undefined : await guardVote(context, vote === 'lost')) ?? (await prepare?.());
-  if (held) return held;
-  const result = await guardedCall(cluster, {
-    age,
-    call,
-    record: async () => !(held = await writeRecord(context, record)),
-  });
-  if ('sent' in result) return result;
-  if (result.unsent === 'too-old') await writeRecord({ ...context, notes: { upgrade } }, undefined);
-  return held ?? waitFor(context, 'reach', 'guarding', 'a look at the control planes that is recent enough to act on');
 }

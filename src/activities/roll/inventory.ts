@@ -19,7 +19,7 @@ import { compareReleases } from '../../domain/upgrade/installer.js';
 import { type Cluster, dial } from '../cluster.js';
 import { disksOf, NETWORK, networkOf } from '../resources.js';
 import type { Look, Wait } from '../runtime/poll.js';
-import type { ChangeJob } from './context.js';
+import type { ChangeJob } from './job.js';
 
 const NODES_AT_ONCE = 8;
 

@@ -11,21 +11,20 @@ import { confirmLock } from '../lock.js';
 import { configDigestOf } from '../resources.js';
 import type { Look, Wait } from '../runtime/poll.js';
 import { expecting } from '../upgrade/expected.js';
+import { callNode, type RollCall } from './call.js';
 import {
   callIsDue,
-  callNode,
-  type ChangeJob,
   checkApproval,
   checkMachine,
   type NodeContext,
   notBack,
   pollNode,
-  type RollCall,
   trialIsOver,
   waitFor,
   wantedConfig,
   writeRecord,
 } from './context.js';
+import type { ChangeJob } from './job.js';
 
 function whenRefused(context: NodeContext, { why, reason }: Extract<ApplyResult, { outcome: 'refused' }>): Wait {
   const { node, state } = context;

@@ -14,16 +14,8 @@ import { readNodesOf } from '../health/nodes.js';
 import { confirmLock } from '../lock.js';
 import type { Look, Wait } from '../runtime/poll.js';
 import { awaitStaticPods } from '../upgrade/expected.js';
-import {
-  callIsDue,
-  type ChangeJob,
-  checkApproval,
-  checkMachine,
-  type NodeContext,
-  pollNode,
-  waitFor,
-  writeRecord,
-} from './context.js';
+import { callIsDue, checkApproval, checkMachine, type NodeContext, pollNode, waitFor, writeRecord } from './context.js';
+import type { ChangeJob } from './job.js';
 import { awaitMovedVolumes } from './inventory.js';
 import { checkOnlyReboots, wrongConfigAfterReboot } from './send.js';
 

@@ -12,7 +12,7 @@ import type { Waiting } from '../../domain/status.js';
 import { dial, type PlannedCluster, withNewBudget } from '../cluster.js';
 import { confirmLock } from '../lock.js';
 import { readNodeState } from '../machine.js';
-import { type ChangeJob, changeJob } from '../roll/context.js';
+import { type ChangeJob, changeJob } from '../roll/job.js';
 import { applyChange } from '../roll/send.js';
 import { awaitNode } from '../roll/turn.js';
 import { collecting, despiteOutages, poll } from '../runtime/poll.js';

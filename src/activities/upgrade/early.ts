@@ -9,16 +9,8 @@ import { owedInstaller, upgradeToKeep } from '../../domain/roll/record.js';
 import type { StepRef } from '../authority.js';
 import { askKubernetes, dial, type PlannedCluster, withNewBudget } from '../cluster.js';
 import { confirmLock } from '../lock.js';
-import {
-  callIsDue,
-  type ChangeJob,
-  changeJob,
-  checkMachine,
-  pollNode,
-  type TalosJob,
-  waitFor,
-  writeRecord,
-} from '../roll/context.js';
+import { callIsDue, checkMachine, pollNode, waitFor, writeRecord } from '../roll/context.js';
+import { type ChangeJob, changeJob, type TalosJob } from '../roll/job.js';
 import { findNode } from '../roll/turn.js';
 import { collecting, despiteOutages, type Look, type Wait } from '../runtime/poll.js';
 import { type InstallOutcome, installTalos } from './talos.js';

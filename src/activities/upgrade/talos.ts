@@ -20,18 +20,18 @@ import { judgeNode, parseBoth } from '../compare.js';
 import { type KernelWatch, watchingKernel } from '../health/kernel-watch.js';
 import { permissionMs } from '../ledger.js';
 import { documentsOf, namedBy } from '../machine.js';
+import { callNode } from '../roll/call.js';
 import {
   callIsDue,
-  callNode,
   checkApproval,
   checkMachine,
   type NodeContext,
   pollNode,
-  type TalosJob,
   waitFor,
   wantedConfig,
   writeRecord,
 } from '../roll/context.js';
+import type { TalosJob } from '../roll/job.js';
 import { reboot, stage } from '../roll/send.js';
 import { awaitReturn } from '../roll/turn.js';
 import { despiteOutages, type Look, type Wait } from '../runtime/poll.js';

@@ -148,7 +148,7 @@ function erasingLines(plan: AnyPlan): Line[] {
 /** A plan as it is put to a person. */
 export function approvalLines(plan: AnyPlan): Line[] {
   if (isErasing(plan.command)) return erasingLines(plan);
-  if (isPowering(plan.command))
+  if (isPowering(plan.command) || plan.command === 'rotate')
     return [
       ...(plan.steps.length > 0 ? [paint('bold', 'Steps:'), ...stepLines(plan), ''] : []),
       ...warningLines(plan.warnings),

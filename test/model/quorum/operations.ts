@@ -1,7 +1,7 @@
 // What a run does under its lock, as its workflow would. To model another kind of operation, add it here, and give any
 // new call to Talos its effect in ports.ts, through `change`. The schedules draw from this table.
 import type { LeaveJob } from '../../../src/activities/removal/leave.js';
-import type { ChangeJob } from '../../../src/activities/roll/context.js';
+import type { ChangeJob } from '../../../src/activities/roll/job.js';
 import type { ActivityContext } from '../../../src/activities/runtime/context.js';
 import { digestOf } from '../../../src/adapters/digest.js';
 import type { SpecNode } from '../../../src/domain/spec/schema.js';

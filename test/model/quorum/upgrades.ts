@@ -1,5 +1,5 @@
 // The upgrade of Talos in both its flows: what the workflow does, and what a machine makes of its calls.
-import type { ChangeJob, TalosJob } from '../../../src/activities/roll/context.js';
+import type { ChangeJob, TalosJob } from '../../../src/activities/roll/job.js';
 import { digestOf } from '../../../src/adapters/digest.js';
 import type { ChangeResult } from '../../../src/adapters/talos/change.js';
 import type { InstallResult } from '../../../src/adapters/talos/upgrades.js';
