@@ -146,3 +146,14 @@ test('the Markdown of a thousand nodes fits a comment, with its data first and i
     /^### .*\n\n> \[!CAUTION\]\n> \*\*Data on 1000 disks[^]*more lines[^]*\*\*Plan: 1000 disks erased, 0 reboots, 0 drains\.\*\*\n$/,
   );
 });
+
+test('the plan of a reboot speaks of no update', () => {
+  const change = { kind: 'cosmetic', mode: 'reboot', effect: 'reboot', reboot: true, resumed: false } as const;
+  const nodes: NodePlan[] = [
+    { ...node('w1'), state: 'configured', action: 'update', change: { ...change, paths: [], rebootOnly: true } },
+  ];
+  const lines = approvalLines(planOf([reboot(node('w1'))], { command: 'reboot', nodes })).map(plain);
+  expect(lines).toEqual(
+    expect.arrayContaining([expect.stringMatching(/^w1 .*configured +reboot *$/), 'This will reboot 1 node.']),
+  );
+});

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { cpSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, jest, test } from '@jest/globals';
-import { parse } from 'yaml';
+import { parse, parseAllDocuments } from 'yaml';
 import { type Simulator, startSimulator } from '../../src/simulator/simulator.js';
 import { freshRange } from '../support/addresses.js';
 import { clis } from '../support/cli.js';
@@ -201,7 +201,7 @@ describe('coming from another tool', () => {
   });
 });
 
-test('a team approves one change in a pull request, and one that waits in Temporal', async () => {
+test('a team approves one change in a pull request, and one that waits in Temporal, and rotates its keys', async () => {
   const { at, newReader, simulate } = newPlace();
   const [vault, temporal] = await Promise.all([startVault(), startPrivateTemporal()]);
   endings.push(() => Promise.all([vault.stop(), temporal.stop()]));
@@ -226,4 +226,16 @@ test('a team approves one change in a pull request, and one that waits in Tempor
   const [filter] = /^TalosCluster.*/m.exec(readFileSync('docs/guides/team.md', 'utf8'))!;
   const list = `temporal workflow list --query "${filter.replace('approval', 'done')}"`;
   expect(await until(async () => /.*cluster\/lab.*/.exec(await reader.run(list))?.[0])).toContain('applyCluster');
+
+  reader.edit((file) => void (file.roll = { allowDowntime: true }));
+  expect(await reader.run('firstboot config cp1')).toContain('has another roll block than');
+  await reader.run('firstboot up');
+  await reader.run('firstboot store policy rotation | bao policy write lab-rotation -');
+  reader.cli.write('../home/.vault-token', await vault.createToken(['lab-operator', 'lab-rotation']));
+  const talosCa = (): string => parseAllDocuments(sim.machine(at(11)).config!)[0]!.toJS().machine.ca.crt;
+  const before = talosCa();
+  await reader.follow('rotate.md#Rotate');
+  expect(talosCa()).not.toBe(before);
+  await reader.follow('rotate.md#Afterwards');
+  expect(await reader.run('kubectl --kubeconfig admin.kubeconfig get nodes')).toMatch(/^cp1 +Ready /m);
 });

@@ -145,7 +145,7 @@ export const CLUSTER_COMMANDS: readonly CommandDefinition[] = [
     name: 'store policy',
     summary: 'Print an OpenBao or Vault policy for one cluster',
     description: 'A worker runs what was prepared, an operator prepares, and a reader sees records and no key.',
-    arguments: [['<role>', 'worker, operator or reader'], FILE_ARGUMENT],
+    arguments: [['<role>', 'worker, operator, reader or rotation'], FILE_ARGUMENT],
     examples: ['firstboot store policy operator cluster.yaml | bao policy write lab-operator -'],
     load: async () => (await import('../policy.js')).policy,
   },

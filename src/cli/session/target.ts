@@ -123,8 +123,10 @@ export async function specOfSource(session: Session, source: Source): Promise<Sp
   if (JSON.stringify(declared) !== JSON.stringify(spec.nodes.map(({ name, role, address }) => [name, role, address]))) {
     out.warn(`${source.path} has other nodes than ${lockPath}, which is what this command uses. ${next}`);
   }
-  if (JSON.stringify(content.backup) !== JSON.stringify(spec.backup))
-    out.warn(`${source.path} has another backup block than ${lockPath}, which is what this command uses. ${next}`);
+  for (const block of ['backup', 'roll'] as const) {
+    if (JSON.stringify(content[block]) !== JSON.stringify(spec[block]))
+      out.warn(`${source.path} has another ${block} block than ${lockPath}, which is what this command uses. ${next}`);
+  }
   return spec;
 }
 

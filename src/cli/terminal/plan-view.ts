@@ -16,6 +16,7 @@ const UPGRADES = { talos: 'upgrade Talos', kubernetes: 'upgrade Kubernetes', bot
 export function actionOf({ action, change, disk }: NodePlan): Span {
   if (action === 'apply') return paint('yellow', disk ? 'install' : 'configure');
   if (action === 'update' && change?.upgrade) return paint('yellow', UPGRADES[change.upgrade]);
+  if (action === 'update' && change?.rebootOnly) return paint('yellow', 'reboot');
   if (action === 'update') return paint('yellow', change ? EFFECTS[change.effect] : 'update');
   if (action === 'refuse') return paint('red', 'refused');
   return paint('dim', action === 'wait' ? 'check after bootstrap' : 'none');
@@ -65,10 +66,11 @@ export function hasChanges({ nodes, steps }: ClusterPlan): boolean {
 }
 
 /** Completes "This will ...". */
-export function planSummary({ nodes, steps }: ClusterPlan): string {
+export function planSummary({ command, nodes, steps }: ClusterPlan): string {
   const { disksErased, reboots } = countSteps(steps);
   const configures = stepsOf(steps, 'install', 'repair').filter(({ disk }) => !disk).length;
   const updates = nodes.filter(({ action }) => action === 'update').length;
+  if (command === 'reboot') return `reboot ${count(updates, 'node')}`;
   const verb = nodes.some(({ change }) => change?.upgrade) ? 'upgrade' : 'update';
   const parts = [
     disksErased > 0 && `erase ${count(disksErased, 'disk')} and install Talos there`,
