@@ -1,5 +1,7 @@
 // A rotation that stops, and what happens to its cluster meanwhile.
 import { expect, test } from '@jest/globals';
+import { parseTalosconfig } from '../../src/adapters/credentials/talosconfig.js';
+import { createTalos } from '../../src/adapters/talos/talos.js';
 import { stagesFor } from '../../src/domain/rotation/stages.js';
 import { parseSpec } from '../../src/domain/spec/parse.js';
 import { commitSpec } from '../../src/prepare/prepare.js';
@@ -175,4 +177,23 @@ test.concurrent("it asks for each container's restart once the API server of the
     it.machine(name).reboot();
   }
   expect(await run.result()).toMatchObject({ replaced: ['talosCa', 'talosToken'], rebooted: [] });
+});
+
+test.concurrent('no stage begins while a node has fallen back out of the one before', async () => {
+  const it = await cluster({ workers: 2, spec: { roll: { allowDowntime: true }, timeouts: { reach: '3s' } } });
+  const { credentials } = parseTalosconfig(it.configs.talosconfig);
+  const target = { address: it.node('w1').address, credentials, timeoutMs: 20_000, lane: 'test' };
+  const before = () =>
+    createTalos()
+      .apply(target, it.texts.get('w1'), { mode: 'no-reboot' })
+      .then(() => {});
+  it.sim.intercept({ method: 'ApplyConfiguration', machine: it.node('w2').address, times: 1, before });
+  expect(await failureOf(rotate(it, 'talos'))).toMatchObject({
+    type: 'RotationFailed',
+    message: expect.stringMatching(/w1 .* to show the stage before/),
+  });
+  expect([(await rotationOf(it))!.begun, (await it.get('talosconfig')).talosconfig]).toEqual([
+    1,
+    it.configs.talosconfig,
+  ]);
 });

@@ -4,9 +4,9 @@ import { mapBounded } from '../../adapters/each.js';
 import { progressRecord } from '../../adapters/store/rotation.js';
 import { stalePlanProblem } from '../../domain/plan/held.js';
 import { type KeysStep, type StepOf, stepsOf } from '../../domain/plan/steps.js';
-import { label, type Problem, ProblemError, throwIfAny } from '../../domain/problems.js';
+import { label, listOf, type Problem, ProblemError, throwIfAny } from '../../domain/problems.js';
 import { declaredNode } from '../../domain/removal/candidates.js';
-import type { Rotation } from '../../domain/rotation/record.js';
+import { afterStages, type Rotation } from '../../domain/rotation/record.js';
 import { authorityIn, type Stage, stagesFor, trustedFrom } from '../../domain/rotation/stages.js';
 import type { Waiting } from '../../domain/status.js';
 import { dial, type PlannedCluster, withNewBudget } from '../cluster.js';
@@ -19,15 +19,28 @@ import { collecting, despiteOutages, poll } from '../runtime/poll.js';
 import { readKubeconfig } from '../secrets.js';
 import { atApiServer } from '../upgrade/expected.js';
 import { kubernetesVerdict, moveCredential, talosVerdict, unlessItDoes } from './credentials.js';
-import { type Authorities, authoritiesOf, plannedRotation, waitInRotation } from './state.js';
+import { type Authorities, authoritiesOf, liveDigests, plannedRotation, waitInRotation } from './state.js';
 
 const NODES_AT_ONCE = 50;
 
-/** Every node has shown the stage before, so each accepts what is stored here, whichever of the two it is in. */
+/** A node that is two stages behind another would be locked out, whatever order a workflow asks for. */
+function awaitAllAfter(cluster: PlannedCluster, rotation: Rotation, count: number): Promise<void> {
+  const { nodes } = afterStages(cluster.spec, rotation, count);
+  return poll(cluster, { budget: cluster.spec.timeouts.reach, leastMs: 1000 }, async () => {
+    const live = await liveDigests(cluster);
+    const behind = nodes.filter(({ name, configDigest }) => live.get(name) !== configDigest);
+    return behind.length > 0
+      ? waitInRotation(`${listOf(behind.map(label))} to show the stage before`)
+      : { done: undefined };
+  });
+}
+
+/** Each node accepts what is stored here, whether it is in this stage or in the one before. */
 export async function beginStage(cluster: PlannedCluster, { stage }: KeysStep): Promise<void> {
   const { store, spec } = cluster;
   const rotation = await plannedRotation(cluster);
   const begun = stagesFor(rotation.replaces).indexOf(stage) + 1;
+  if (begun > Math.max(1, rotation.begun)) await awaitAllAfter(cluster, rotation, begun - 1);
   const of = authorityIn(stage);
   const authorities = await authoritiesOf(cluster, rotation, of);
   const trusted = trustedFrom(stage)?.map((it) => authorities[it]);
@@ -110,7 +123,7 @@ function stageJob(cluster: PlannedCluster, rotation: Rotation, { stage }: KeysSt
 
 export async function sendStage(cluster: PlannedCluster, step: KeysStep, batch: number): Promise<void> {
   const { stage, batches } = step;
-  const rotation = await plannedRotation(cluster);
+  const rotation = await plannedRotation(cluster, stage);
   const authorities = await authoritiesOf(cluster, rotation, authorityIn(stage));
   const problems: Problem[] = [];
   await mapBounded(batches[batch] ?? [], NODES_AT_ONCE, (name) =>
