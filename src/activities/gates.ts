@@ -70,7 +70,7 @@ export function awaitKubernetes(cluster: PlannedCluster): Promise<string[]> {
     if (!uid.ok) {
       const reason = `the Kubernetes API at ${identity.endpoint}: ${uid.reason}`;
       const next =
-        'Check that the worker reaches that endpoint and that it leads to the control planes, then start again.';
+        'Check that the service reaches that endpoint and that it leads to the control planes, then start again.';
       return {
         reason,
         timeout: (waited) => ({
@@ -131,7 +131,7 @@ export function checkHealth(cluster: Cluster, undeclared: readonly Member[]): Pr
     turn += 1;
     const reason = `a verdict from talosctl health through ${label(through)}: ${result.reason}`;
     const next =
-      'That says nothing about the cluster. Check that the worker reaches the control planes, then start again.';
+      'That says nothing about the cluster. Check that the service reaches the control planes, then start again.';
     return {
       reason,
       timeout: (waited) => ({ type: 'HealthInconclusive', message: `Waited ${waited} for ${reason}.`, next }),

@@ -150,7 +150,7 @@ export async function drain(
     budget: spec.roll.drainTimeout,
     pauseMs: EVICT_EVERY_MS,
   });
-  if (!found.ok) return waiting(`the Kubernetes API: ${found.reason}`, 'Check that the worker reaches the API');
+  if (!found.ok) return waiting(`the Kubernetes API: ${found.reason}`, 'Check that the service reaches the API');
   if (!found.value) return { done: undefined };
   await confirmLock(cluster, found.value.cordoned ? RECENT_LOCK_MS : 0);
   const cordon = found.value.cordoned ? undefined : await setCordon(api, found.value, true);

@@ -9,7 +9,7 @@ import { withTemporal } from './runs/temporal.js';
 import type { Call } from './session/call.js';
 import { checkConfirmation, requireApprover, words } from './session/confirm.js';
 import type { Outcome } from './session/outcome.js';
-import { loadSpec } from './session/target.js';
+import { loadSpec, readSource, specOfSource } from './session/target.js';
 import { paint, warningLines } from './terminal/text.js';
 
 interface Asking {
@@ -29,8 +29,8 @@ function run<Type extends ChangingType>(
   );
 }
 
-async function specToAskAbout(call: Call<Asking>, file: string | undefined): Promise<Spec> {
-  const spec = await loadSpec(call, file);
+async function specToAskAbout(call: Call<Asking>, file: string | undefined, takesTurns = true): Promise<Spec> {
+  const spec = await specOfSource(call, await readSource(file), { takesTurns });
   requireApprover(call, call.options.yes ?? false);
   return spec;
 }
@@ -59,7 +59,7 @@ export async function hold(call: Call<Asking & { shutdown?: boolean }>): Promise
 }
 
 export async function release(call: Call<Asking>): Promise<Outcome> {
-  const spec = await specToAskAbout(call, call.args[1]);
+  const spec = await specToAskAbout(call, call.args[1], false);
   const input = parseRequest('release', { spec, node: call.args[0] });
   const result = await run(call, 'releaseNode', input, spec);
   if (result.nodes.length === 0) return outcome(result, 'Nothing to do.');

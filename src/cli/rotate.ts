@@ -115,7 +115,7 @@ export async function rotate(call: Call<Options>): Promise<Outcome> {
   const source = await readSource(call.args[0]);
   if (source.kind === 'lock' && source.saved)
     throw new UsageError(`${source.path} is a saved plan.`, 'Name the cluster.yaml or its lock file.');
-  const spec = await specOfSource(call, source);
+  const spec = await specOfSource(call, source, { takesTurns: talosconfig === undefined });
   const input = parseRequest('rotate', { spec, confirm: spec.cluster, only: part });
   checkConfirmation(call, { cluster: spec.cluster, confirm });
   if (talosconfig !== undefined) return adopt(call, source, spec, talosconfig);

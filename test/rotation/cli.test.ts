@@ -12,6 +12,13 @@ test.concurrent(
     expect((await cli.run(['up', '--yes'])).code).toBe(0);
     const oldLock = cli.read('cluster.lock.json');
     expect(await cli.run(['rotate'])).toMatchObject({ code: 1, stderr: expect.stringContaining(`--confirm ${name}`) });
+    const file = cli.read('cluster.yaml');
+    cli.write('cluster.yaml', file.replace('allowDowntime: true', 'allowDowntime: false'));
+    expect(await cli.run(['reboot', '--yes'])).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/InvalidSpec.*another roll block/),
+    });
+    cli.write('cluster.yaml', file);
     const rotated = await cli.run(['rotate', '--confirm', name, '--output', 'new.yaml']);
     expect(rotated).toMatchObject({ code: 0, stdout: expect.stringContaining('Each export of the store is stale') });
     expect(parse(cli.read('new.yaml')).trustdinfo.token).toBe(

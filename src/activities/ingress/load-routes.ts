@@ -23,7 +23,7 @@ export function loadRoutes(step: ActivityContext, access: IngressAccess): Promis
     timeout: (waited) => ({
       type: 'IngressUnavailable',
       message: `Waited ${waited} for ${source}: ${reason}. ${unchanged()}`,
-      next: 'Check that it runs and that the worker reaches it, then run: firstboot ingress',
+      next: 'Check that it runs and that the service reaches it, then run: firstboot ingress',
     }),
   });
   const contended = (): Look<never> => {

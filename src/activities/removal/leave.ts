@@ -255,7 +255,7 @@ export function deleteLeftNode(job: LeaveJob): Promise<string[]> {
       'ClusterUnhealthy',
       'deleting its Node',
       `the Kubernetes API: ${answer.reason}`,
-      'Check that the worker reaches the API',
+      'Check that the service reaches the API',
     );
   });
 }

@@ -57,7 +57,7 @@ export function readBackCluster(cluster: Restoring): Promise<ReadBack> {
     timeout: (waited) =>
       restoreFailed(
         `etcd runs from the snapshot. Waited ${waited} for the Kubernetes API: ${cause}.`,
-        `Check that the worker reaches the cluster's endpoint, then run: ${restoreCommand(id)}`,
+        `Check that the service reaches the cluster's endpoint, then run: ${restoreCommand(id)}`,
       ),
   });
   return poll(cluster, { budget: spec.timeouts.cni }, () =>

@@ -149,7 +149,7 @@ export function passGates(
       // Kubernetes was down before the run, and a control plane's turn may be what brings it back.
       if (plan.gates.apiDown && steps.every(({ node }) => node.role === 'controlplane')) return { done: undefined };
       const reason = `the Kubernetes API cannot be read: ${!uid.ok ? uid.reason : !listed.ok && listed.reason}`;
-      const next = 'Check that the worker reaches the API, then run the command again.';
+      const next = 'Check that the service reaches the API, then run the command again.';
       const timeout = (waited: string): Problem => ({
         type: 'GateTimeout',
         message: `Waited ${waited} for the gates: ${reason}.`,

@@ -109,7 +109,7 @@ export async function awaitMovedVolumes(
     timeout: () => problem,
   });
   if (!nodes.ok || !attachments.ok || !waiting.ok) {
-    const next = 'Check that the worker reaches the API, then run: firstboot up';
+    const next = 'Check that the service reaches the API, then run: firstboot up';
     return wait(
       'Kubernetes to list its volumes',
       nodeProblem('GateTimeout', node, 'was not upgraded: Kubernetes does not list its volumes', next),

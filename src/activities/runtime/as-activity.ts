@@ -47,7 +47,7 @@ function failureOf(error: unknown, context: Context): Error {
     // A worker that is shutting down hands the activity on; only the workflow's own request is a cancellation.
     return context.cancellationDetails?.cancelRequested
       ? new CancelledFailure('Cancelled.')
-      : ApplicationFailure.create({ type: 'Interrupted', message: 'The worker stopped.', nextRetryDelay: 100 });
+      : ApplicationFailure.create({ type: 'Interrupted', message: 'The service stopped.', nextRetryDelay: 100 });
   }
   if (error instanceof ProblemError)
     return ApplicationFailure.nonRetryable(error.message, error.type, { problems: error.problems });

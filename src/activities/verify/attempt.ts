@@ -42,7 +42,7 @@ export async function attempt<T>(
   what: string,
   work: () => Promise<T>,
 ): Promise<Attempt<T>> {
-  const next = 'Check what the worker can reach, and its load. Then run: firstboot verify';
+  const next = 'Check what the service can reach, and its load. Then run: firstboot verify';
   const late: Attempt<T> = { ok: false, finding: unknown(`Time ran out while waiting for ${what}.`, next) };
   if (signal.aborted) return late;
   let giveUp = (): void => {};

@@ -49,8 +49,8 @@ const LONGEST_CALL = '20s';
 const LAST_LOOK_MS = 500;
 
 const CUT_OFF = unknown(
-  'Neither any node nor Kubernetes answers: the whole cluster is down, or the worker is cut off from it.',
-  "Check the worker's route to the nodes, then their power.",
+  'Neither any node nor Kubernetes answers: the whole cluster is down, or the service is cut off from it.',
+  "Check the service's route to the nodes, then their power.",
 );
 const HEALTH_NOT_RUN = unknown(
   'talosctl health was not run, since it would only wait for what is already reported.',

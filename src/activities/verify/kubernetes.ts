@@ -90,7 +90,7 @@ async function look(
         )
       : unknown(
           `The Kubernetes API at ${kubeconfig.server} cannot be read: ${reason}.`,
-          'Check that the worker reaches that endpoint, and that it leads to the control planes.',
+          'Check that the service reaches that endpoint, and that it leads to the control planes.',
         );
   const dnsFindings = (listed: KubernetesNode[]): Promise<Finding[]> | Finding[] => {
     if (!dns.ok) return [blockedBy(dns.finding)];

@@ -42,7 +42,7 @@ const CAUSES: Record<string, [cause: string, next: string]> = {
   AccessDenied: ['access is denied', ALLOW],
   NoSuchBucket: ['the bucket does not exist', 'Create the bucket, or correct backup.to'],
   NoSuchKey: ['it is not there', 'See what is, with: firstboot backups'],
-  RequestTimeTooSkewed: ["the worker's clock is wrong", 'Set its clock'],
+  RequestTimeTooSkewed: ["the service's clock is wrong", 'Set its clock'],
 };
 
 export class S3Target implements BackupTarget {

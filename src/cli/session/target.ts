@@ -107,7 +107,7 @@ async function appliedSpecOf(session: Session, access: ClusterAccess): Promise<S
 }
 
 /** The pinned spec: a lock file, or the one beside a cluster.yaml. A repository that keeps none has the applied one. */
-export async function specOfSource(session: Session, source: Source): Promise<Spec> {
+export async function specOfSource(session: Session, source: Source, { takesTurns = false } = {}): Promise<Spec> {
   if (source.kind === 'lock') return source.spec;
   const { out } = session;
   const applied = existsSync(lockPathOf(source.path)) ? undefined : await appliedSpecOf(session, source.file.access);
@@ -124,8 +124,11 @@ export async function specOfSource(session: Session, source: Source): Promise<Sp
     out.warn(`${source.path} has other nodes than ${lockPath}, which is what this command uses. ${next}`);
   }
   for (const block of ['backup', 'roll'] as const) {
-    if (JSON.stringify(content[block]) !== JSON.stringify(spec[block]))
-      out.warn(`${source.path} has another ${block} block than ${lockPath}, which is what this command uses. ${next}`);
+    if (JSON.stringify(content[block]) === JSON.stringify(spec[block])) continue;
+    const message = `${source.path} has another ${block} block than ${lockPath}, which is what this command uses.`;
+    // A node must not go down past a gate or a window that the file has.
+    if (takesTurns && block === 'roll') throw new ProblemError({ type: 'InvalidSpec', message, next });
+    out.warn(`${message} ${next}`);
   }
   return spec;
 }

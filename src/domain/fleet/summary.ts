@@ -84,7 +84,7 @@ function judge(records: ClusterRecords, { now, staleAfterMs }: Clock): [FleetSta
   if (!verify) return ledger || applied || hasKubeconfig ? ['unknown', 'No verify is on record.'] : ['prepared'];
 
   const age = now - Date.parse(verify.checkedAt);
-  if (age < -SKEW_MS) return ['unknown', "Its last verify is dated in the future. Check the worker's clock."];
+  if (age < -SKEW_MS) return ['unknown', "Its last verify is dated in the future. Check the service's clock."];
   if (age > staleAfterMs)
     return ['unknown', `Its last verify was ${formatDuration(age)} ago, and found it ${verify.state}.`];
   const rebuilt = ledger?.retirements.some(({ at }) => at > verify.checkedAt);

@@ -141,7 +141,7 @@ export function judgeMachine(
   if (machine.clockSynced === false)
     warnings.push('its clock is not in sync, and etcd and the kubelet start only once it is');
   else if (machine.clockAheadMs > MOST_CLOCK_SKEW_MS) {
-    const evidence = `has a clock that is at least ${formatDuration(machine.clockAheadMs)} ahead of the worker's, so its certificates would not be accepted`;
+    const evidence = `has a clock that is at least ${formatDuration(machine.clockAheadMs)} ahead of the service's, so its certificates would not be accepted`;
     problems.push(nodeProblem('ClockSkew', node, evidence, 'Correct whichever clock is wrong, then start again.'));
   }
 

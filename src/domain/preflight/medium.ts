@@ -33,7 +33,7 @@ export function mediumWarnings(found: ReadonlyMap<string, Machine | undefined>):
 export function adviceOnSilence(reason: string): string {
   return reason.includes('connection refused')
     ? `Talos's ISO halts like that over an installed disk. ${BOOT_FROM_DISK} To erase that disk instead, ${WIPE_FROM_MEDIUM}. Otherwise check its address.`
-    : 'Check that it is on, has this address, and that the worker reaches its port 50000.';
+    : 'Check that it is on, has this address, and that the service reaches its port 50000.';
 }
 
 /** An ISO halts over a member's disk, so one that is in maintenance mode with its data has lost only its config. */

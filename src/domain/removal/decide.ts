@@ -91,7 +91,7 @@ function judgeEndpoint(
   const lost = isPinned(member) || (isEndpoint && moveFirst) ? [nodeProblem('InvalidSpec', member, evidence, way)] : [];
   const warnings = endpoints.flatMap((it) => {
     if (it.addresses.length === 0)
-      return `The worker cannot resolve the endpoint ${it.url}. Check that it does not lead to ${label(member)} alone.`;
+      return `The service cannot resolve the endpoint ${it.url}. Check that it does not lead to ${label(member)} alone.`;
     return leadsTo(it, member) === 'also'
       ? `The endpoint ${it.url} leads to ${label(member)} too. Take that address out of its DNS record.`
       : [];

@@ -171,7 +171,7 @@ test.concurrent('SIGTERM drains a worker in the middle of a wait, and the next o
   await it.statusWhen(({ nodes }) => nodes[0]?.phase === 'installing');
   expect(await own.worker.signal('SIGTERM')).toBe(0);
   const { raw } = await own.client.workflow.getHandle(it.childId('cp1')).describe();
-  expect(raw.pendingActivities![0]!.lastFailure!.message).toBe('The worker stopped.');
+  expect(raw.pendingActivities![0]!.lastFailure!.message).toBe('The service stopped.');
   it.machine('cp1').setFaults({ installHeld: false });
   await own.addWorker();
   expect(await run.result()).toMatchObject({ healthy: true });

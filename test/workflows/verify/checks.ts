@@ -112,7 +112,7 @@ test.concurrent("one silent node is a failure, but silence all round is not laid
   await it.sim.setKubernetesApi('silent');
   const failure = await failureOf(service.run('verifyCluster', { ...it.spec, timeouts: { call: '1s' } }));
   expect(failure.type).toBe('VerifyInconclusive');
-  expect(failure.problems[0]?.message).toContain('the worker is cut off');
+  expect(failure.problems[0]?.message).toContain('the service is cut off');
 });
 
 test.concurrent('a credential that has expired fails by itself, and no node is blamed for it', async () => {
