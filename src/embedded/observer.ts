@@ -41,14 +41,14 @@ export async function startObserver(
 }
 
 /** Whether this firstboot's workflows are sure not to make this history. A server whose run has stalled does not say why. */
-export async function failsToReplay(history: History): Promise<boolean> {
+export async function failsToReplay(history: History, workflowId: string): Promise<boolean> {
   try {
     Runtime.install({
       logger: new DefaultLogger('ERROR', () => {}),
       shutdownSignals: [],
       telemetryOptions: { logging: { filter: 'ERROR', forward: {} } },
     });
-    await Worker.runReplayHistory({ workflowBundle: { codePath: WORKFLOW_BUNDLE } }, history);
+    await Worker.runReplayHistory({ workflowBundle: { codePath: WORKFLOW_BUNDLE } }, history, workflowId);
     return false;
   } catch (error) {
     return error instanceof Error && error.name === 'DeterminismViolationError';

@@ -39,9 +39,12 @@ export function describeRun({ run, startedAt }: LatestRun): string {
   return `the ${run.type} run ${run.workflowId}, started at ${startedAt.toISOString()}`;
 }
 
-async function isOfAnotherVersion({ handle }: ClusterRun): Promise<boolean> {
+async function isOfAnotherVersion({ handle, workflowId }: ClusterRun): Promise<boolean> {
   const { failsToReplay } = await import('../../embedded/observer.js');
-  return handle.fetchHistory().then(failsToReplay, () => false);
+  return handle.fetchHistory().then(
+    (history) => failsToReplay(history, workflowId),
+    () => false,
+  );
 }
 
 /**
