@@ -8,7 +8,7 @@ import { notFound } from './registry.js';
 function fail(machine: Machine, error: string): void {
   machine.record('install-failed', error);
   if (machine.unattended) return void (machine.unattended = { phase: 'failed', error });
-  machine.log.add(`[talos] task install (1/1): failed: ${error}`);
+  for (const line of `[talos] task install (1/1): failed: ${error}`.split('\n')) machine.log.add(line);
   machine.log.add('[talos] install sequence: failed');
   machine.reboot();
 }
@@ -16,7 +16,8 @@ function fail(machine: Machine, error: string): void {
 function finish(machine: Machine, config: Config): void {
   const disk = installDisk(machine.disks, config.install);
   const { install: fault } = machine.faults;
-  if (machine.world.registry.wasRemoved(installerOf(config))) return fail(machine, notFound(installerOf(config)));
+  if (machine.world.registry.wasRemoved(installerOf(config)))
+    return fail(machine, `1 error(s) occurred:\n\t${notFound(installerOf(config))}`);
   if (!disk) return fail(machine, 'no disk matched the install settings');
   const partition = (): void => {
     machine.storage.install(disk.dev_path, config);

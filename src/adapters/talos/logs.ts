@@ -53,14 +53,21 @@ export function nameOfImage(image = ''): string {
 export function kernelLogReader(config: string): { report: KernelReport; read: (entry: string) => void } {
   const report: KernelReport = { pulls: new Map(), mounts: new Map() };
   const installer: string[] = [];
+  // Each line of an error is an entry, and only the first has the mark.
+  let causeFollows = false;
   const read = (entry: string): void => {
     const [, own, text = ''] = /^user: +\w+: \[[^\]]*\]: (\[talos\] )?(.*)/s.exec(entry.replaceAll('\\"', '"')) ?? [];
     const [, failed] = /^task (?:install|upgrade) \(\S+\): failed: (.*)/s.exec(text) ?? [];
     const [, volume, why = ''] = /failed to mount "([\w-]{1,40})": ([^"]*)/.exec(text) ?? [];
     const [, pulling, percent] = /^pulling image (\S+): .*\((\d{1,3})(?:\.\d+)?%\)/.exec(text) ?? [];
-    if (!own) {
+    if (!own && causeFollows && text) {
+      report.failure = describeError(text.trim(), config);
+      causeFollows = false;
+    } else if (!own) {
       if (text && installer.push(text) > MOST_LINES) installer.shift();
       if (text.includes('running Talos installer')) report.pulls.clear();
+    } else if (failed?.trimEnd().endsWith('occurred:')) {
+      causeFollows = true;
     } else if (failed !== undefined) {
       const words = /exit code/.test(failed) ? lastWordsIn(installer, config) : undefined;
       report.failure = words ?? describeError(failed, config);

@@ -40,6 +40,16 @@ test("a failed install has the installer's error, and a pull that got through is
   expect([report.pulls.size, report.failure]).toEqual([0, 'disk is locked by …']);
 });
 
+test('an install that fails with a list of errors has the first, which is an entry of its own', () => {
+  const { failure } = reportOf(
+    '[talos] task install (1/1): failed: 1 error(s) occurred:',
+    '\tfailed to pull image "r.test/installer:v1.13.9": r.test/installer:v1.13.9: not found',
+    '[talos] phase install (2/8): failed',
+    'another line',
+  );
+  expect(failure).toMatch(/^it cannot pull the image r.test\/installer:v1.13.9/);
+});
+
 test('a slow pull tells how far it is, in steps that keep the reason steady', () => {
   const { pulls } = reportOf(
     '[talos] pulling image r.test/installer:v1.13.9: downloading 2 layers (37 MiB/217 MiB) (17.06%)...',
