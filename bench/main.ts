@@ -23,6 +23,7 @@ const EVERY_CASE = [
   'fleet:20',
   'roll:20',
   'rotate:20',
+  'rotate-ca:20',
   'gates:500',
   'gates:5000',
   'upgrade:20',

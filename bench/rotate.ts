@@ -1,9 +1,22 @@
-import { startRotation, storeNewKeys } from '../test/rotation/support.js';
+import { rotateWithTalosctl, startRotation, storeNewKeys } from '../test/rotation/support.js';
+import type { Lab } from '../test/support/lab.js';
+import { TIMES } from './floor.js';
 import type { Figures, Stack } from './stack.js';
+
+/** A kubelet or an API server takes as long to restart as it takes to start at a boot. */
+function runningLab(stack: Stack, nodes: number): Promise<Lab> {
+  const times = { ...TIMES, kubelet: TIMES.services, staticPodStart: TIMES.apiServer };
+  return stack.lab(nodes, { running: true, times });
+}
+
+export async function rotateCa(stack: Stack, count: number): Promise<Figures> {
+  const { durationMs } = await rotateWithTalosctl(await runningLab(stack, count), stack.folder);
+  return { 'talosctl rotate-ca, s': durationMs / 1000 };
+}
 
 /** A whole rotation. Only the stages of the two CAs are work that `talosctl rotate-ca` does too. */
 export async function rotate(stack: Stack, nodes: number): Promise<Figures> {
-  const lab = await stack.lab(nodes, { running: true });
+  const lab = await runningLab(stack, nodes);
   await lab.boot();
   const began = performance.now();
   await storeNewKeys(lab);

@@ -8,7 +8,7 @@ import { patch, rules } from './patch.js';
 import { baseline, topf } from './peers.js';
 import { destroy, replace } from './removal.js';
 import { roll } from './roll.js';
-import { rotate } from './rotate.js';
+import { rotate, rotateCa } from './rotate.js';
 import { values } from './values.js';
 import { type Figures, Stack } from './stack.js';
 import { upgrade, upgradeHistory } from './upgrade.js';
@@ -29,6 +29,7 @@ const CASES: Record<string, (stack: Stack, size: number) => Promise<Figures>> = 
   help,
   roll,
   rotate,
+  'rotate-ca': rotateCa,
   gates,
   upgrade,
   'upgrade-history': upgradeHistory,

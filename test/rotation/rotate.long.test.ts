@@ -1,14 +1,20 @@
 import { expect, test } from '@jest/globals';
-import { parse, stringify } from 'yaml';
-import { parseTalosconfig, renderTalosconfig } from '../../src/adapters/credentials/talosconfig.js';
-import { createTalos } from '../../src/adapters/talos/talos.js';
+import { parse } from 'yaml';
 import { clis } from '../support/cli.js';
-import { clusterConfigs } from '../support/configs.js';
 import { until } from '../support/until.js';
 import { cluster, received, verify } from '../removal/support.js';
 import { failureOf } from '../support/harness.js';
 import { apply } from '../workflows/apply/support.js';
-import { keepCalling, liveConfig, refusals, rotate, startRotation, storedLogins, tokenSecrets } from './support.js';
+import {
+  keepCalling,
+  liveConfig,
+  refusals,
+  rotate,
+  rotateWithTalosctl,
+  startRotation,
+  storedLogins,
+  tokenSecrets,
+} from './support.js';
 import { parseSpec } from '../../src/domain/spec/parse.js';
 import { draftRotation } from '../../src/prepare/rotation/draft.js';
 
@@ -85,53 +91,32 @@ test.concurrent(
 );
 
 test.concurrent(
-  'verify and plan name rotate --adopt after a rotation by hand, which brings the store up to date',
+  'verify and plan name rotate --adopt after talosctl rotate-ca, which brings the store up to date',
   async () => {
     const it = await cluster({ workers: 1 });
-    const other = clusterConfigs({ endpoint: it.range.at(250) });
-    const [fresh, talos] = [parse(other.secrets).certs, createTalos()];
-    const [old, next] = [it.configs, other].map(({ talosconfig }) => parseTalosconfig(talosconfig).credentials);
-    const [before] = liveConfig(it, 'cp1');
-    const cas = { machine: [before.machine.ca, fresh.os], cluster: [before.cluster.ca, fresh.k8s] };
-    // The three phases, as talosctl sends them: each config is written anew.
-    for (const [phase, [issuing, accepted]] of [[0, 1], [1, 0], [1]].entries())
-      for (const { name, address, role } of it.spec.nodes) {
-        const [main, ...rest] = liveConfig(it, name);
-        for (const [section, pair] of Object.entries(cas)) {
-          main[section].ca = { crt: pair[issuing].crt, key: role === 'worker' ? '' : pair[issuing].key };
-          main[section].acceptedCAs = pair[accepted] && [{ crt: pair[accepted].crt }];
-        }
-        const target = {
-          address,
-          credentials: { ...(phase === 0 ? old : next), ca: old.ca + next.ca },
-          timeoutMs: 20_000,
-          lane: 'test',
-        };
-        const text = [main, ...rest].map((document) => stringify(document, { lineWidth: 0 })).join('---\n');
-        expect(await talos.apply(target, text, { mode: 'no-reboot' })).toMatchObject({ outcome: 'accepted' });
-      }
+    const cli = newCli(it.service.env);
+    await rotateWithTalosctl(it, cli.folder);
     await until(() => it.machine('w1').nodeReady && it.machine('cp1').nodeReady);
 
     for (const { message } of [await failureOf(verify(it)), await failureOf(apply(it))]) {
       expect(message).toContain('firstboot rotate --adopt');
       expect(message).not.toMatch(/reset/i);
     }
-    const cli = newCli(it.service.env);
     cli.write('spec.json', JSON.stringify(it.spec));
-    const adopt = (credentials) => {
-      cli.write('talosconfig', renderTalosconfig('lab', credentials));
-      return cli.run(['rotate', 'spec.json', '--adopt', 'talosconfig', '--confirm', it.name]);
-    };
-    expect(await adopt(old)).toMatchObject({ code: 1, stderr: expect.stringContaining('No control plane takes that') });
+    const adopt = (file) => cli.run(['rotate', 'spec.json', '--adopt', file, '--confirm', it.name]);
+    expect(await adopt('old')).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('No control plane takes that'),
+    });
     it.sim.journal.clear();
-    expect(await adopt(next)).toMatchObject({
+    expect(await adopt('talosconfig')).toMatchObject({
       code: 0,
       stderr: expect.stringContaining('the Talos CA, the Kubernetes CA'),
     });
     expect([(await verify(it)).state, received(it), parse((await it.get('secrets')).secrets).certs.k8s]).toEqual([
       'healthy',
       [],
-      fresh.k8s,
+      liveConfig(it, 'cp1')[0].cluster.ca,
     ]);
   },
 );

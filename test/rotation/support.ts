@@ -1,4 +1,7 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { execa } from 'execa';
 import { parseAllDocuments } from 'yaml';
 import { parseKubeconfig } from '../../src/adapters/credentials/kubeconfig.js';
 import { parseTalosconfig } from '../../src/adapters/credentials/talosconfig.js';
@@ -24,6 +27,20 @@ export const startRotation = (it: Lab, more: object = {}) =>
 export async function rotate(it: Lab, only?: 'talos' | 'kubernetes') {
   await storeNewKeys(it, only);
   return (await startRotation(it, { only })).result();
+}
+
+/** Leaves the talosconfigs from before and after in the folder, as `old` and `talosconfig`. */
+export function rotateWithTalosctl({ spec, configs }: Lab, folder: string) {
+  const [controlPlanes = [], workers = []] = ['controlplane', 'worker'].map((role) =>
+    spec.nodes.flatMap((node) => (node.role === role ? node.address : [])),
+  );
+  writeFileSync(join(folder, 'old'), configs.talosconfig);
+  const target = ['--talosconfig', 'old', '-e', controlPlanes.join(), '-n', controlPlanes[0]!];
+  const nodes = ['--control-plane-nodes', controlPlanes.join(), '--worker-nodes', workers.join()];
+  return execa('talosctl', ['rotate-ca', '--dry-run=false', ...target, ...nodes], {
+    cwd: folder,
+    env: { HOME: folder },
+  });
 }
 
 export const rotationOf = (it: Lab) => readRotation(it.service.store, parseSpec(it.spec));

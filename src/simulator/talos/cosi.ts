@@ -1,7 +1,8 @@
+import { isDeepStrictEqual } from 'node:util';
 import { stringify } from 'yaml';
 import { remembering, text, type Fields } from '../data.js';
 import type { Machine } from '../machine.js';
-import { statusMessage } from './events.js';
+import { POLL_MS, statusMessage } from './events.js';
 import { encode, timestamp } from './messages.js';
 import { READER, type Context, type Method } from './method.js';
 import { RESOURCE_TYPES, type ResourceType } from './resources.js';
@@ -9,6 +10,7 @@ import { Status } from './status.js';
 
 const DEFINITIONS = 'ResourceDefinitions.meta.cosi.dev';
 const MACHINE_CONFIGS = 'MachineConfigs.config.talos.dev';
+const EVENT = { created: 0, updated: 1, destroyed: 2 };
 
 function resource(machine: Machine, namespace: string, type: string, id: string, spec: Fields): Fields {
   const created = timestamp(machine.bootedAt + (machine.faults.clockOffsetMs ?? 0));
@@ -51,6 +53,10 @@ const goYaml = remembering((json) => {
 
 /** talosctl prints a resource's YAML, and other Go clients read its protobuf. These are the types that have one here. */
 const PROTOBUF: Record<string, (spec: Fields) => Uint8Array> = {
+  [MACHINE_CONFIGS]: (yaml) => encode('ConfigSpec', { yaml }),
+  'Services.v1alpha1.talos.dev': (spec) => encode('ServiceSpec', spec),
+  'OSRootSecrets.secrets.talos.dev': (spec) => encode('OSRootSpec', spec),
+  'KubernetesRootSecrets.secrets.talos.dev': (spec) => encode('KubernetesRootSpec', spec),
   'MachineStatuses.runtime.talos.dev': (spec) => encode('MachineStatusEvent', statusMessage(spec)),
   'Versions.runtime.talos.dev': (spec) => encode('VersionSpec', spec),
 };
@@ -106,5 +112,35 @@ export const listResources: Method = {
   name: 'cosi.List',
   handle(context) {
     for (const build of find(context).values()) context.send(build());
+  },
+};
+
+/** Of one resource. The first reply is empty, and says that the watch has begun. */
+export const watchResource: Method = {
+  ...common,
+  name: 'cosi.Watch',
+  shape: 'stream',
+  reply: 'WatchReply',
+  async handle(context) {
+    const { machine, request, send, sleep } = context;
+    const [namespace = '', type = '', id] = ['namespace', 'type', 'id'].map((key) => text(request, key));
+    if (!id) throw new Status('Unimplemented', 'a watch of every resource of a type is not simulated');
+    const read = (): Fields | undefined => find(context).get(id)?.();
+    const tell = (event: Fields): void => send({ events: [event] });
+    let last = read();
+    send({});
+    tell(
+      last
+        ? { ...last, type: EVENT.created }
+        : { ...resource(machine, namespace, type, id, {}), type: EVENT.destroyed },
+    );
+    for (;;) {
+      await sleep(POLL_MS);
+      const now = read();
+      if (!now && last) tell({ ...last, type: EVENT.destroyed });
+      else if (now && !last) tell({ ...now, type: EVENT.created });
+      else if (!isDeepStrictEqual(now, last)) tell({ ...now, type: EVENT.updated, old: last?.['resource'] });
+      last = now;
+    }
   },
 };

@@ -5,7 +5,7 @@ import { encode } from './messages.js';
 import { READER, type Method } from './method.js';
 import { machineStatus } from './resources.js';
 
-const POLL_MS = 25;
+export const POLL_MS = 25;
 const STAGES = [
   'unknown',
   'booting',

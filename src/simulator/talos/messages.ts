@@ -68,6 +68,11 @@ message SequenceEvent { string sequence = 1; Code error = 3; }
 message Readiness { bool ready = 1; }
 message MachineStatusEvent { int32 stage = 1; Readiness status = 2; }
 message VersionSpec { string version = 1; }
+message ConfigSpec { string yaml = 1; }
+message ServiceSpec { bool running = 1; bool healthy = 2; bool unknown = 3; }
+message Pair { bytes crt = 1; bytes key = 2; }
+message OSRootSpec { Pair issuingCA = 1; }
+message KubernetesRootSpec { Pair issuingCA = 7; }
 message Disk { uint64 size = 1; string model = 2; string path = 3; }
 message DisksReply { Metadata metadata = 1; repeated Disk disks = 2; }
 message FileReply {
@@ -84,6 +89,8 @@ message ResourceMetadata {
 message ResourceSpec { bytes proto = 1; string yaml = 2; }
 message Resource { ResourceMetadata metadata = 1; ResourceSpec spec = 2; }
 message ResourceReply { Resource resource = 1; }
+message ResourceEvent { Resource resource = 1; int32 type = 2; Resource old = 3; }
+message WatchReply { repeated ResourceEvent events = 1; }
 message Column { string name = 1; string jsonPath = 2; }
 message Definition {
   string type = 1; string displayType = 2; string namespace = 3; repeated string aliases = 4;

@@ -3,7 +3,7 @@ import type { Machine } from '../machine.js';
 import { issue } from '../pki.js';
 import { applyConfiguration } from './apply.js';
 import { bootstrap } from './bootstrap.js';
-import { getResource, listResources } from './cosi.js';
+import { getResource, listResources, watchResource } from './cosi.js';
 import { clientConfiguration, kubeconfig } from './credentials.js';
 import { etcdAlarmList, etcdMemberList, etcdStatus } from './etcd-methods.js';
 import { events } from './events.js';
@@ -211,4 +211,5 @@ export const METHODS: Record<string, Method> = {
   '/cluster.ClusterService/HealthCheck': healthCheck,
   '/cosi.resource.State/Get': getResource,
   '/cosi.resource.State/List': listResources,
+  '/cosi.resource.State/Watch': watchResource,
 };

@@ -1,6 +1,7 @@
 import type { Fields } from '../data.js';
 import type { Machine } from '../machine.js';
 import type { TalosVersion } from '../options.js';
+import { toBase64, type Pair } from '../pki.js';
 import { addresses, addressSpecs, discovered, kubespanPeers, links, resolvers } from './network-resources.js';
 import { servicesOf } from './services.js';
 import { SOFTWARE_RESOURCES } from './software-resources.js';
@@ -57,6 +58,8 @@ const DIAGNOSTICS = {
   'address-overlap': 'host and Kubernetes pod/service CIDR addresses overlap',
 };
 
+const rootSecrets = ({ crt, key }: Pair): Fields => ({ issuingCA: { crt: toBase64(crt), key: toBase64(key) } });
+
 const diskId = (path: string): string => path.replace('/dev/', '');
 
 export const RESOURCE_TYPES: ResourceType[] = [
@@ -66,6 +69,18 @@ export const RESOURCE_TYPES: ResourceType[] = [
     namespace: 'config',
     sensitive: true,
     read: ({ config, persistent }) => ({ persistent: persistent?.text, v1alpha1: config?.text }),
+  },
+  {
+    type: 'OSRootSecrets.secrets.talos.dev',
+    namespace: 'secrets',
+    sensitive: true,
+    read: ({ config }) => ({ os: config && rootSecrets(config.ca) }),
+  },
+  {
+    type: 'KubernetesRootSecrets.secrets.talos.dev',
+    namespace: 'secrets',
+    sensitive: true,
+    read: ({ config }) => ({ k8s: config?.controlPlane ? rootSecrets(config.kubernetesCa) : undefined }),
   },
   {
     type: 'MachineTypes.config.talos.dev',
