@@ -1,5 +1,4 @@
 // The static pods of the control plane, in either layout.
-import type { Component } from './config-settings.js';
 import { type Setting, treesAt } from './setting.js';
 import { textAt } from './tree.js';
 
@@ -10,7 +9,7 @@ const PLACES = [
 ] as const;
 
 export interface PodSettings {
-  component: Component & (typeof PLACES)[number][0];
+  component: (typeof PLACES)[number][0];
   /** `field` is that of `mountPath`. */
   volumes: { field: string; hostPath: string; mountPath: string }[];
   resources: Setting<unknown> | undefined;

@@ -1,6 +1,5 @@
 // The variables of the converted file, and the secrets that must stay out of it.
 import { isMap } from '../../domain/config/tree.js';
-import type { Fields } from './setup.js';
 
 /** The fields of a machine config that hold a login, a key, or text that often has one. */
 const SENSITIVE =
@@ -45,12 +44,12 @@ export function mapText(
 
 export class Values {
   /** For `vars` and `varsFiles`. */
-  readonly vars: Fields = {};
+  readonly vars: Record<string, unknown> = {};
   readonly files = new Set<string>();
   /** The variables that are encrypted in those files. */
   readonly encryptedNames = new Set<string>();
   /** For a file of secret values, which the conversion writes. */
-  readonly sealed: Fields = {};
+  readonly sealed: Record<string, unknown> = {};
   /** A file that sops encrypted, whose keys will open that one too. */
   encryptedSample: string | undefined;
   /** Set once a patch that reads secrets is left untranslated, since any value may then be one. */
