@@ -26,9 +26,10 @@ describe('the config rules in prepare', () => {
         /^The config of cp1 has the endpoint 192.0.2.21 inside the service range.*set by patches.all\[0\]/,
         /^The config of cp1 creates \/opt\/tool\/config .*machine.files.path, set by patches.controlplane\[0\]/,
         /^The config of cp1 exempts kube-system .*exemptions.namespaces, set by patches.controlplane\[1\]/,
-        /^The config of cp1, w1 .*cluster.controlPlane.endpoint, set by patches.all\[1\], old.yaml/,
+        /^The config of cp1 does not .*cluster.controlPlane.endpoint, set by patches.all\[1\], old.yaml/,
         /^The config of w1 .*inside the service range 192.0.2.16\/28.*serviceSubnets, set by patches.all\[0\]/,
         /^The config of w1 .*node-role.kubernetes.io\/gpu.*node-labels, set by nodes\[1\].patches\[0\]/,
+        /^The config of w1 does not .*cluster.controlPlane.endpoint, set by patches.all\[1\], old.yaml/,
       ].map((pattern) => expect.stringMatching(pattern)),
     );
     expect(error.message).not.toContain('hunter');
