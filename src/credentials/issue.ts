@@ -107,8 +107,8 @@ export async function issueKubeconfig(
 
 /** Moves the stored talosconfig and kubeconfig to the CAs of these pins. */
 export async function reissueStored(store: SecretStore, spec: Spec): Promise<void> {
-  for (const of of ['Talos', 'Kubernetes'] as const) {
-    const authority = await readAuthority({ store }, coreOf(spec), of);
-    await moveCredential({ store, now: Date.now }, spec, of, authority, [authority]);
+  for (const api of ['Talos', 'Kubernetes'] as const) {
+    const authority = await readAuthority({ store }, coreOf(spec), api);
+    await moveCredential({ store, now: Date.now }, spec, api, authority, [authority]);
   }
 }
