@@ -17,19 +17,21 @@ import { keepCalling, liveConfig, rotate, rotationOf, startRotation, storeNewKey
 async function stopIn(it: Lab, stage: string, nodes = 1): Promise<void> {
   const { replaces } = (await rotationOf(it))!;
   let [sent, stopped] = [0, false];
+  let ending: Promise<unknown> | undefined;
   it.sim.intercept({
     method: 'ApplyConfiguration',
     async before() {
       if (stopped || stagesFor(replaces)[(await rotationOf(it))!.begun - 1] !== stage || sent++ < nodes)
         return undefined;
-      await it.service.client.workflow.getHandle(it.id).terminate();
-      stopped = true;
+      await (ending ??= it.service.client.workflow.getHandle(it.id).terminate());
       return 'drop';
     },
   });
   const run = await startRotation(it);
   await expect(run.result()).rejects.toThrow('terminated');
-  expect([stage, stopped]).toEqual([stage, true]);
+  expect([stage, ending !== undefined]).toEqual([stage, true]);
+  await ending;
+  stopped = true;
 }
 
 const finish = async (it: Lab) => (await startRotation(it)).result();
@@ -127,8 +129,17 @@ test.concurrent(
     // An older talosctl cannot validate these configs, so `start` stores the kubeconfig in place of `up`.
     await it.service.run('startCluster', it.spec, it.id);
     const state = it.sim.kubernetes();
-    const volumes = [{ name: 'token', projected: { sources: [{ serviceAccountToken: { expirationSeconds: 8 } }] } }];
-    state.put({ apiVersion: 'v1', kind: 'Pod', metadata: { name: 'app' }, spec: { volumes } }, 'default');
+    // However long the stage has taken, the pod's token has 4 s left until the wait has been seen.
+    let [expirationSeconds, seen] = [0, false];
+    it.sim.intercept({
+      method: 'GET',
+      when: ({ subject }) => !seen && subject.includes('/pods'),
+      async before() {
+        expirationSeconds = Math.ceil((Date.now() - ((await rotationOf(it))?.since ?? Date.now())) / 1000) + 4;
+        const volumes = [{ name: 'token', projected: { sources: [{ serviceAccountToken: { expirationSeconds } }] } }];
+        state.put({ apiVersion: 'v1', kind: 'Pod', metadata: { name: 'app' }, spec: { volumes } }, 'default');
+      },
+    });
     state.put(
       { apiVersion: 'v1', kind: 'Secret', type: 'kubernetes.io/service-account-token', metadata: { name: 'ci' } },
       'default',
@@ -146,11 +157,12 @@ test.concurrent(
 
     await storeNewKeys(it);
     const run = await startRotation(it);
-    await it.statusWhen(({ phase }) => phase === 'tokens');
+    await until(async () => (await run.query('status')).phase === 'tokens', 240_000);
+    seen = true;
     expect(of('ServiceAccount').accepted.publicKeys.length).toBe(1);
     const { since } = (await rotationOf(it))!;
     await until(() => of('ServiceAccount').accepted === undefined);
-    expect(Date.now() - since).toBeGreaterThanOrEqual(8000);
+    expect(Date.now() - since).toBeGreaterThanOrEqual(expirationSeconds * 1000);
     expect(await run.result()).toMatchObject({
       replaced: expect.arrayContaining(['aggregatorCa', 'serviceAccountKey', 'encryptionKey']),
       warnings: expect.arrayContaining([expect.stringContaining('default/ci')]),
