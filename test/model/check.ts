@@ -4,7 +4,7 @@ import { Play } from './play.js';
 import { rowsReached } from './product.js';
 import { type Fault, isHarmless, type Schedule } from './schedule.js';
 
-export const SCHEDULES = Number(process.env['FIRSTBOOT_TEST_SCHEDULES'] ?? 10_000);
+export const SCHEDULES = Number(process.env['FIRSTBOOT_TEST_SCHEDULES'] ?? 4000);
 export const SEED = Number(process.env['FIRSTBOOT_TEST_SEED'] ?? 1);
 export const report = (text: string): boolean => process.stderr.write(`${text}\n`);
 

@@ -1,7 +1,18 @@
 import Sequencer from '@jest/test-sequencer';
 import { isChosen } from '../tiers.js';
 
-const SLOWEST_FIRST = ['package', 'workflows', 'cli', 'chaos', 'model', 'leaks'];
+const SLOWEST_FIRST = [
+  'package',
+  'workflows',
+  'cli',
+  'chaos',
+  'docs',
+  'removal',
+  'backup',
+  'rotation',
+  'model',
+  'leaks',
+];
 
 function rank({ path }) {
   const index = SLOWEST_FIRST.findIndex((folder) => path.includes(`/test/${folder}/`));
