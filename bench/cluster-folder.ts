@@ -25,9 +25,11 @@ export class ClusterFolder {
   readonly nodes: { name: string; role: 'controlplane' | 'worker'; address: string }[];
   readonly file;
   readonly #stack: Stack;
+  readonly #env: Stack['service']['env'];
 
-  constructor(stack: Stack, count: number) {
+  constructor(stack: Stack, count: number, env: Stack['service']['env'] = {}) {
     this.#stack = stack;
+    this.#env = { ...stack.service.env, ...env };
     this.path = join(stack.folder, 'cluster');
     const range = freshRange();
     this.nodes = range.take(count).map((address, index) => ({
@@ -65,24 +67,26 @@ export class ClusterFolder {
   /** Runs a command of the measured build. Its CPU time includes its talosctl processes, and not the worker's. */
   async firstboot(...args: string[]): Promise<{ seconds: number; cpuSeconds: number }> {
     const before = usageOf(process.pid);
-    const { env } = this.#stack.service;
     const { durationMs, exitCode, stdout, stderr } = await execa(process.execPath, [BUILD, ...args], {
       cwd: this.path,
-      env,
+      env: this.#env,
       stdin: 'ignore',
       reject: false,
     });
-    // A plan that has something to do does not exit with 0.
-    assert(exitCode === 0 || /^To .*, run: firstboot up/m.test(stdout), stdout + stderr);
+    // A plan or a diff that has something to show does not exit with 0.
+    assert(
+      exitCode === 0 || (args[0] === 'diff' && exitCode === 2) || /^To .*, run: firstboot up/m.test(stdout),
+      stdout + stderr,
+    );
     return { seconds: durationMs / 1000, cpuSeconds: usageOf(process.pid, before).childCpuSeconds };
   }
 
   /** In maintenance mode; or, with `running`, a healthy cluster that has the prepared configs. */
-  async machines({ running = false } = {}): Promise<Lab['sim']> {
+  async machines({ running = false, times = TIMES } = {}): Promise<Lab['sim']> {
     const machines = await Promise.all(
       this.nodes.map(async ({ name, address }) => ({ address, ...(running && { config: await this.#config(name) }) })),
     );
-    const sim = await startSimulator({ times: TIMES, running, machines });
+    const sim = await startSimulator({ times, running, machines });
     this.#stack.own({ close: () => sim.stop() });
     return sim;
   }

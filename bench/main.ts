@@ -27,6 +27,7 @@ const EVERY_CASE = [
   'gates:500',
   'gates:5000',
   'upgrade:20',
+  'upgrade-no-soak:20',
   'upgrade-history:1000',
   'replace:5',
   'destroy:100',
@@ -38,12 +39,16 @@ const EVERY_CASE = [
   'values:100',
   'values:1000',
   'plan:100',
+  'cold:5',
+  'life:5',
+  'life:50',
+  'life:500',
   'help',
   'patch:2000',
   'rules:100',
 ];
 /** These use only commands and workflows that every release has. */
-const COMPARABLE = /^(boot|stored|up|prepare|plan|help)\b/;
+const COMPARABLE = /^(boot|stored|up|prepare|plan|cold|help|roll|replace|destroy)(:|$)/;
 const RUN = fileURLToPath(new URL('run.ts', import.meta.url));
 
 const { values, positionals } = parseArgs({
@@ -75,7 +80,7 @@ async function runOnce(name: string, build?: string): Promise<Figures> {
 console.log(
   `Floor: ${FLOOR_MS / 1000} s. ${availableParallelism()} cores (${cpus()[0]?.model}), Node ${process.version}.`,
 );
-const everyCase = [...EVERY_CASE, ...(values.topf ? ['topf:5', 'topf:100'] : [])];
+const everyCase = [...EVERY_CASE, ...(values.topf ? ['topf:5', 'topf:100', 'topf-upgrade:20'] : [])];
 for (const name of positionals.length > 0 ? positionals : everyCase) {
   const [ours, theirs]: [Figures[], Figures[]] = [[], []];
   // The builds take turns, so that a change in the host's load falls on both.

@@ -4,8 +4,9 @@ import { boot, fleet, stored, takeover, up } from './boot.js';
 import { clusters, clustersInVault } from './clusters.js';
 import { help, plan, prepare } from './commands.js';
 import { gates } from './gates.js';
+import { cold, life } from './life.js';
 import { patch, rules } from './patch.js';
-import { baseline, topf } from './peers.js';
+import { baseline, topf, topfUpgrade } from './peers.js';
 import { destroy, replace } from './removal.js';
 import { roll } from './roll.js';
 import { rotate, rotateCa } from './rotate.js';
@@ -32,6 +33,10 @@ const CASES: Record<string, (stack: Stack, size: number) => Promise<Figures>> = 
   'rotate-ca': rotateCa,
   gates,
   upgrade,
+  'upgrade-no-soak': (stack, size) => upgrade(stack, size, '1ms'),
+  'topf-upgrade': topfUpgrade,
+  life,
+  cold,
   'upgrade-history': upgradeHistory,
   backup,
   replace,

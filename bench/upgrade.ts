@@ -5,11 +5,16 @@ import { TIMES } from './floor.js';
 import { timeAway } from './roll.js';
 import type { Figures, Stack } from './stack.js';
 
-const FROM = { installer: plainInstaller('v1.13.9'), kubernetes: 'v1.35.2' };
-const TALOS = 'v1.13.10';
+export const FROM = { installer: plainInstaller('v1.13.9'), kubernetes: 'v1.35.2' };
+export const TALOS = 'v1.13.10';
 
-function labOf(stack: Stack, nodes: number, options: LabOptions = {}): Promise<Lab> {
+export function labOf(stack: Stack, nodes: number, options: LabOptions = {}): Promise<Lab> {
   return stack.lab(nodes, runningAt(FROM, { controlPlanes: 3, workers: nodes - 3, ...options }));
+}
+
+export function assertUpgraded(lab: Lab): void {
+  const behind = talosOf(lab).filter((version) => version !== TALOS).length;
+  if (behind > 0) throw new Error(`${behind} nodes were not upgraded.`);
 }
 
 async function upgraded(stack: Stack, lab: Lab, kubernetes: string): Promise<Figures> {
@@ -20,14 +25,13 @@ async function upgraded(stack: Stack, lab: Lab, kubernetes: string): Promise<Fig
   const run = await client.workflow.start('applyCluster', { taskQueue, workflowId: lab.id, args });
   const usage = await stack.measure(() => run.result());
   const seconds = (performance.now() - began) / 1000;
-  const behind = talosOf(lab).filter((version) => version !== TALOS).length;
-  if (behind > 0) throw new Error(`${behind} nodes were not upgraded.`);
+  assertUpgraded(lab);
   return { 'total s': seconds, ...usage, ...(await stack.histories(run)) };
 }
 
 /** Another Talos on every node, one at a time, against the time that the machines take to install it and be back. */
-export async function upgrade(stack: Stack, nodes: number): Promise<Figures> {
-  const lab = await labOf(stack, nodes);
+export async function upgrade(stack: Stack, nodes: number, soak?: string): Promise<Figures> {
+  const lab = await labOf(stack, nodes, { spec: { roll: { soak } } });
   const away: Promise<number>[] = [];
   for (const { name, address } of lab.spec.nodes)
     lab.sim.intercept({ method: 'Reboot', machine: address, before: () => void away.push(timeAway(lab, name)) });

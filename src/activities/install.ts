@@ -9,24 +9,27 @@ import { toMs } from '../domain/duration.js';
 import { type Boot, isOtherBoot, type MachineIdentity, sameHardware } from '../domain/identity.js';
 import { foreignProblem, unreachableProblem } from '../domain/plan/nodes.js';
 import { driftProblem, isErasing } from '../domain/plan/plan.js';
-import type { AwaitStep, InstallStep } from '../domain/plan/steps.js';
+import { type AwaitStep, type InstallStep, stepNode } from '../domain/plan/steps.js';
 import { diskIdentityOf } from '../domain/preflight/install-disk.js';
 import { type BlankMachine, judgeMachine } from '../domain/preflight/machine.js';
 import { WIPE_FROM_MEDIUM } from '../domain/preflight/medium.js';
 import { FIX_CONFIG, nodeProblem, type Problem, ProblemError, throwIfAny } from '../domain/problems.js';
 import { declaredNode } from '../domain/removal/candidates.js';
+import { withInstalling } from '../domain/removal/record.js';
+import { hasRun } from '../domain/roll/order.js';
 import type { SpecNode } from '../domain/spec/schema.js';
 import type { NodeRef } from '../domain/spec/views.js';
 import { componentsOf } from '../domain/upgrade/components.js';
 import { holdBack } from '../domain/upgrade/software.js';
 import { UPGRADE_RULES } from '../domain/upgrade/talos-guards.js';
-import { type Cluster, dial, insecureTarget, type PlannedCluster } from './cluster.js';
+import { type Cluster, dial, insecureTarget, type PlannedCluster, withNewBudget } from './cluster.js';
 import { type KernelWatch, watchingKernel } from './health/kernel-watch.js';
 import { confirmLock } from './lock.js';
 import { documentsOf } from './machine.js';
 import { observeInsecurely, observeNode } from './observe.js';
+import { amendApplied } from './records.js';
 import { CONVERGENCE, convergenceOf, stageOf } from './resources.js';
-import { type Look, poll } from './runtime/poll.js';
+import { despiteOutages, type Look, poll } from './runtime/poll.js';
 import { readPinnedConfig } from './secrets.js';
 
 /** The machine that the plan showed, and its disk. No other gets the config. */
@@ -162,9 +165,16 @@ async function lookToApply(job: InstallJob, install: Shown): Promise<Look<Applie
 
 /** Gives a machine in maintenance mode its config. What is sent depends on what answers in this very attempt. */
 export async function applyConfig(job: InstallJob): Promise<Applied> {
-  const { cluster, install } = job;
+  const { cluster, node, install } = job;
   if (!install) return { action: 'unchanged' };
-  return poll(cluster, { budget: cluster.spec.timeouts.reach, leastMs: 500 }, () => lookToApply(job, install));
+  const { reach } = cluster.spec.timeouts;
+  const applied = await poll(cluster, { budget: reach, leastMs: 500 }, () => lookToApply(job, install));
+  // Until the bootstrap the ledger knows no control plane, and the file may drop this one before that.
+  if (node.role === 'controlplane' && !hasRun(cluster.plan))
+    await despiteOutages(withNewBudget(cluster), reach, () =>
+      amendApplied(cluster, (record) => withInstalling(record, { ...stepNode(node) })),
+    );
+  return applied;
 }
 
 const LEAST_TIME_TO_LEAVE_MS = 10_000;

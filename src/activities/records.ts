@@ -45,9 +45,10 @@ export async function amendApplied(
   await appliedRecord(store, spec).update((stored) => {
     const last = ofThisLife(stored, identity.idHash, ledger);
     // A removal must leave a cluster that had no record with the control planes that stay.
-    const members =
+    const staying =
       'departures' in plan ? declaredMembers(spec, { members: [] }).filter(({ role }) => role === 'controlplane') : [];
-    return change({ members, ...last, formatVersion: 1, cluster: spec.cluster, idHash: identity.idHash, generation });
+    const members = last?.members.length ? last.members : staying;
+    return change({ ...last, members, formatVersion: 1, cluster: spec.cluster, idHash: identity.idHash, generation });
   });
 }
 
@@ -198,7 +199,7 @@ export function recordDeparted(cluster: PlannedCluster, job: LeaveJob): Promise<
 export function recordDestroyed(cluster: PlannedCluster): Promise<void> {
   const { spec } = cluster;
   return despiteOutagesOf(cluster, async () => {
-    await amendApplied(cluster, (record) => ({ ...emptied(record), reached: undefined }));
+    await amendApplied(cluster, (record) => ({ ...emptied(record), reached: undefined, installing: undefined }));
     // Workers keep copies of the log, which an emptied one would take back. A later entry overrules them all.
     const end = {
       id: cluster.runId,
@@ -225,7 +226,7 @@ export async function changeSchedules(cluster: PlannedCluster): Promise<string[]
 /** Takes the machines that a restore has given up out of the applied record. Returns the members, if it has a record. */
 export async function dropGone(cluster: PlannedCluster, gone: readonly string[]): Promise<string[] | undefined> {
   const { value } = await appliedRecord(cluster.store, cluster.spec).read();
-  const members = value?.idHash === cluster.identity.idHash ? value.members : undefined;
+  const members = value?.idHash === cluster.identity.idHash && value.members.length > 0 ? value.members : undefined;
   const stays = ({ address }: NodeRef): boolean => !gone.includes(address);
   if (members && !members.every(stays))
     await amendApplied(cluster, (record) => ({ ...record, members: record.members.filter(stays) }));

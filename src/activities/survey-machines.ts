@@ -134,6 +134,7 @@ export class MachineSurvey {
         const earlier = state === 'running' ? undefined : recorded.find((it) => it.name === node.name && elsewhere(it));
         if (earlier) await ask(earlier, node);
       }),
+      ...(applied?.installing ?? []).filter(elsewhere).map((it) => this.#ask(it)),
       ...(recordOf(ledger)?.controlPlanes ?? [])
         .filter((it) => elsewhere(it) && !spec.nodes.some(({ name }) => name === it.name))
         .map((it) => this.#ask({ ...it, role: 'controlplane' })),

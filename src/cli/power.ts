@@ -63,7 +63,7 @@ export async function release(call: Call<Asking>): Promise<Outcome> {
   const input = parseRequest('release', { spec, node: call.args[0] });
   const result = await run(call, 'releaseNode', input, spec);
   if (result.nodes.length === 0) return outcome(result, 'Nothing to do.');
-  return outcome(result, `${input.node} is back in service.`, 'If the file has changed meanwhile, run: firstboot up');
+  return outcome(result, `${input.node} is released.`, 'If the file has changed meanwhile, run: firstboot up');
 }
 
 export async function shutdown(call: Call<Asking & { confirm?: string }>): Promise<Outcome> {

@@ -32,6 +32,8 @@ export const appliedRecordSchema = z.looseObject({
   reached: z.object({ spec: z.unknown(), at: z.string(), runId: z.string() }).optional(),
   /** Each node that has been a member and was not removed, whether or not the spec still declares it. */
   members: z.array(memberSchema),
+  /** The control planes that a first boot has given their config, until it has ended. */
+  installing: z.array(memberSchema).optional(),
   /** Former members. One that was not erased may come back with its data. */
   departed: z.array(memberSchema.extend({ erased: z.boolean() })).optional(),
   /** Nodes whose old machine is out, and whose new one has not yet passed the gates. */

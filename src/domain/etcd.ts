@@ -120,6 +120,9 @@ export interface NodeBehind extends NodeRef {
   final: boolean;
 }
 
+const WITHOUT_QUORUM =
+  'etcd needs most of its members, so power the others on. If most have lost their data, run: firstboot restore --snapshot latest';
+
 function behind(evidence: ControlPlaneEvidence, clusterAddress: string, health: EtcdHealth): NodeBehind | undefined {
   const { name, address } = evidence;
   const on = `-e ${address} -n ${address}`;
@@ -151,7 +154,10 @@ function behind(evidence: ControlPlaneEvidence, clusterAddress: string, health: 
       `See why with: talosctl service etcd ${on}. If an interrupted command has taken it out of etcd, run: firstboot replace ${shellWord(name)}`,
     );
   if (evidence.state !== 'member')
-    return lagging(describeEvidence(evidence), `See why with: talosctl service etcd ${on}`);
+    return lagging(
+      describeEvidence(evidence),
+      `See why with: talosctl service etcd ${on}${health.hasQuorum ? '' : `. ${WITHOUT_QUORUM}`}`,
+    );
   if (!evidence.members || !entry)
     return lagging(
       `${label(evidence)} does not list itself among etcd's members yet`,

@@ -1,7 +1,8 @@
 // Nodes that are out of service, and a cluster that is shut down.
 import type { AppliedRecord, HeldNode } from './applied.js';
 import type { ControlPlaneEvidence } from './etcd.js';
-import { label, type Problem } from './problems.js';
+import type { KnownNode } from './plan/steps.js';
+import { label, nodeProblem, type Problem } from './problems.js';
 import { shellWord } from './shell-word.js';
 import type { Spec } from './spec/schema.js';
 import type { NodeRef } from './spec/views.js';
@@ -14,6 +15,16 @@ export function holdOf<Held extends NodeRef>(held: readonly Held[] | undefined, 
 export function withoutHold(record: AppliedRecord, node: NodeRef): AppliedRecord {
   const held = record.held?.filter((it) => !holdOf([it], node));
   return { ...record, held: held?.length ? held : undefined };
+}
+
+/** In a cluster that is shut down, `start` then waits for the node and uncordons it with the others. */
+export function withReleased(record: AppliedRecord, node: KnownNode): AppliedRecord {
+  const shutdown = record.shutdown && {
+    ...record.shutdown,
+    nodes: [...record.shutdown.nodes.filter((it) => !holdOf([node], it)), { ...node }],
+    cordoned: [...new Set([...record.shutdown.cordoned, ...kubernetesNamesOf([node])])],
+  };
+  return { ...withoutHold(record, node), shutdown };
 }
 
 /** A snapshot is from before the shutdown, and a restore brings back every control plane. */
@@ -60,6 +71,17 @@ export function notStartedProblem(evidence: string): Problem {
     message: `${evidence} The cluster still counts as shut down.`,
     next: 'Power on every control plane, and run: firstboot start. If the endpoint is one that is dead, use firstboot replace. If most have lost their data, run: firstboot restore --snapshot latest',
   };
+}
+
+/** The file has given the node another address, to which only `up` moves it. */
+export function movedProblem(node: NodeRef, evidence: string, at: string): Problem {
+  const next = `For now, set its address back to ${at} in the file. If it is dead, run: firstboot replace ${shellWord(node.name)}`;
+  return nodeProblem('ConfigDrift', node, `${evidence} at ${at}`, next);
+}
+
+export function releaseOrReplace({ name }: NodeRef): string {
+  const word = shellWord(name);
+  return `Run: firstboot release ${word}, or if it is dead: firstboot replace ${word}. Then start again.`;
 }
 
 /** What a held control plane gives in place of its evidence. */

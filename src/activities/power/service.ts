@@ -7,7 +7,14 @@ import { readClusterUid, readNodes } from '../../adapters/kubernetes/reads.js';
 import { appliedRecord } from '../../adapters/store/catalog.js';
 import type { AppliedRecord } from '../../domain/applied.js';
 import { toMs } from '../../domain/duration.js';
-import { adviceOnAbsence, holdOf, kubernetesNamesOf, notStartedProblem, withoutHold } from '../../domain/hold.js';
+import {
+  adviceOnAbsence,
+  holdOf,
+  kubernetesNamesOf,
+  notStartedProblem,
+  withoutHold,
+  withReleased,
+} from '../../domain/hold.js';
 import { type HoldStep, type KnownNode, type StepOf, stepsOf } from '../../domain/plan/steps.js';
 import { listOf, nodeProblem } from '../../domain/problems.js';
 import { shellWord } from '../../domain/shell-word.js';
@@ -17,6 +24,8 @@ import { confirmLock } from '../lock.js';
 import { amendApplied } from '../records.js';
 import { findNode } from '../roll/turn.js';
 import { despiteOutages, type Look, poll, type Wait } from '../runtime/poll.js';
+import { readKubeconfig } from '../secrets.js';
+import { atApiServer } from '../upgrade/expected.js';
 import { pollNodes, votersOf } from './machines.js';
 
 const CALLS_AT_ONCE = 8;
@@ -178,13 +187,40 @@ function undo(
   });
 }
 
-export async function release(cluster: PlannedCluster, { nodes }: StepOf<'release'>): Promise<void> {
-  const names = await awaitKubelets(cluster, nodes, { ready: true });
-  await undo(
-    cluster,
-    (api) => forEach(names, (it) => cordon(api, it, false)),
-    (record) => nodes.reduce(withoutHold, record),
-  );
+async function askOwnServer<T>(
+  cluster: Cluster,
+  { address }: KnownNode,
+  ask: (api: KubernetesApi) => Promise<KubernetesAnswer<T>>,
+): Promise<KubernetesAnswer<T>> {
+  return atApiServer(cluster, await readKubeconfig(cluster, cluster.spec), address, ask);
+}
+
+/** Waits for the endpoint or for a control plane's own API server. True where only its own answers. */
+function isOnlyWayIn(cluster: Cluster, node: KnownNode): Promise<boolean> {
+  return poll(cluster, { budget: cluster.spec.timeouts.converge }, async (): Promise<Look<boolean>> => {
+    const own = await askOwnServer(cluster, node, readClusterUid);
+    if ((await askKubernetes(cluster, readClusterUid)).ok) return { done: false };
+    if (own.ok) return { done: true };
+    const reason = `its Kubernetes API: ${own.reason}`;
+    const next = adviceOnAbsence('release', node);
+    return {
+      reason,
+      timeout: (waited) => nodeProblem('ConvergenceTimeout', node, `was awaited for ${waited}: ${reason}`, next),
+    };
+  });
+}
+
+export async function release(cluster: PlannedCluster, { nodes, untilStart }: StepOf<'release'>): Promise<void> {
+  const amend = (record: AppliedRecord): AppliedRecord => nodes.reduce(withReleased, record);
+  if (untilStart) return despiteOutages(cluster, cluster.spec.timeouts.reach, () => amendApplied(cluster, amend));
+  const server = cluster.plan.gates.apiDown && nodes.find(({ role }) => role === 'controlplane');
+  // The endpoint may be a dead control plane, which cannot be replaced without this one's vote. No Node need be Ready then.
+  if (server && (await isOnlyWayIn(cluster, server))) {
+    const uncordon = (name: string) => askOwnServer(cluster, server, (api) => cordon(api, name, false));
+    return undo(cluster, () => forEach(kubernetesNamesOf(nodes), uncordon), amend);
+  }
+  const names = await awaitKubelets(withNewBudget(cluster), nodes, { ready: true });
+  return undo(cluster, (api) => forEach(names, (it) => cordon(api, it, false)), amend);
 }
 
 /** The cordons go together, so that the first node back does not get every pod. No Node need be Ready, as a CNI may need a pod for that. */

@@ -195,7 +195,11 @@ function viewOf(step: PlanStep, before: PlanStep | undefined): StepView {
     case 'awaitMachines':
       return line('none', 'Wait for Talos on', listOf(step.nodes.map(label)));
     case 'release':
-      return line('changes', 'Once it is Ready, uncordon and release', listOf(step.nodes.map(label)));
+      return line(
+        'changes',
+        step.untilStart ? 'Release, for start to uncordon,' : 'Once it is Ready, uncordon and release',
+        listOf(step.nodes.map(label)),
+      );
     case 'resume':
       return line('changes', 'Once every kubelet is back, lift the cordons and wake the databases');
     case 'keys':

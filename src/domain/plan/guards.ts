@@ -4,7 +4,7 @@ import { parseVersion } from '../config/versions.js';
 import { leadsTo, strandedProblem } from '../endpoint.js';
 import { drainForecast } from '../gates/drain.js';
 import { gateForecast } from '../gates/steps.js';
-import { heldWarning } from '../hold.js';
+import { heldWarning, holdOf, movedProblem, releaseOrReplace } from '../hold.js';
 import { label, listOf, nodeProblem, type Problem } from '../problems.js';
 import { declaredMembers } from '../removal/candidates.js';
 import { deadMemberProblems, unlistedMembers } from '../removal/quorum.js';
@@ -18,7 +18,9 @@ import type { NodeSoftware } from '../upgrade/software.js';
 import { unapprovedChange } from './held.js';
 import {
   diskDataProblem,
+  isFormerControlPlane,
   mismatchProblems,
+  orphansOf,
   otherMembers,
   recordedMachineProblem,
   wrongMachineProblems,
@@ -124,19 +126,44 @@ function joinProblems(findings: Findings, { installs, all }: Steps, undeclared: 
         )
       : [];
   });
-  const absent = forms ? undefined : findings.held.find(({ role }) => role === 'controlplane');
-  const besideHeld = joining.flatMap((node) => {
-    if (!absent) return [];
-    const word = shellWord(absent.name);
-    const next = `Run: firstboot release ${word}, or if it is dead: firstboot replace ${word}. Then start again.`;
-    return nodeProblem('QuorumAtRisk', node, `cannot join etcd while ${label(absent)} is held`, next);
-  });
+  const absent = findings.plan.nodes.find((it) => !forms && it.state === 'held' && isFormerControlPlane(findings, it));
+  const besideHeld = joining.flatMap((node) =>
+    absent
+      ? nodeProblem('QuorumAtRisk', node, `cannot join etcd while ${label(absent)} is held`, releaseOrReplace(absent))
+      : [],
+  );
   return [
     ...besideHeld,
     ...namesakes,
     ...stranded.map((node) => strandedProblem(node, `Set bootstrapNode to ${node.name}, then start again.`)),
     ...(forms ? [] : deadMemberProblems(joining, undeclared, etcd)),
   ];
+}
+
+/** A worker gets its certificates and its version of Kubernetes from a control plane, and a run ends with the API. */
+function controlPlaneProblems({ plan, held, kubernetes }: Findings, { installs, changes, all }: Steps): Problem[] {
+  if (!hasRun(plan) || all.some(({ kind }) => kind === 'recover' || kind === 'awaitMachines')) return [];
+  const absent = held.find(({ role }) => role === 'controlplane');
+  const serves = plan.nodes.some(({ role, state }) => role === 'controlplane' && state === 'configured');
+  const alone = serves ? undefined : installs.find(({ role }) => role === 'worker');
+  const next = absent
+    ? releaseOrReplace(absent)
+    : 'Power a control plane on, or correct its address. Then start again. If they are lost for good, run: firstboot restore --snapshot latest';
+  if (alone) return [nodeProblem('NodeUnreachable', alone, 'cannot join, since no control plane is in service', next)];
+  const mends = [...installs, ...changes].some(({ role }) => role === 'controlplane');
+  const needsApi = stepsOf(all, 'gates').some(({ gates }) => gates.includes('kubernetes'));
+  if (!absent || kubernetes.state === 'read' || mends || !needsApi) return [];
+  const evidence = `is held, and without it the Kubernetes API cannot be read: ${kubernetes.reason}`;
+  return [nodeProblem('ClusterUnhealthy', absent, evidence, next)];
+}
+
+/** The ledger takes the declared control planes for the cluster's own, at their addresses. */
+function enrolProblems(findings: Findings): Problem[] {
+  const moved = findings.held.flatMap((node) => {
+    const { address } = holdOf(findings.applied?.held, node) ?? node;
+    return node.role === 'controlplane' && address !== node.address ? movedProblem(node, 'was held', address) : [];
+  });
+  return [...moved, ...orphansOf(findings).problems, ...findings.bootstrapProblems];
 }
 
 function changeProblems(findings: Findings, { changes, all }: Steps): Problem[] {
@@ -235,7 +262,7 @@ function stepProblems(findings: Findings, all: readonly PlanStep[], own: readonl
     ...wrongMachineProblems(findings, steps.changes),
     ...plan.problems,
     ...findings.nodeProblems.filter(({ node }) => everyNode || node === undefined || reached.has(node)),
-    ...(stepsOf(all, 'bootstrap').length > 0 ? findings.bootstrapProblems : []),
+    ...(stepsOf(all, 'bootstrap').length > 0 ? enrolProblems(findings) : []),
     ...changeProblems(findings, steps),
   ];
   const undeclared = undeclaredVoters(findings, steps);
@@ -243,6 +270,7 @@ function stepProblems(findings: Findings, all: readonly PlanStep[], own: readonl
   const quorum = quorumProblems(findings, steps, dropped);
   return [
     ...first,
+    ...(first.length > 0 ? [] : controlPlaneProblems(findings, steps)),
     ...(dropped ? quorum : []),
     ...own,
     ...joinProblems(findings, steps, undeclared),
@@ -283,7 +311,12 @@ export function guardedPlan(
   return {
     ...findings.plan,
     command,
-    warnings: [...findings.plan.warnings, ...findings.held.map(heldWarning), ...drains.warnings],
+    warnings: [
+      ...findings.plan.warnings,
+      ...findings.held.map(heldWarning),
+      ...orphansOf(findings).warnings,
+      ...drains.warnings,
+    ],
     nodes: findings.plan.nodes.map((node) => (faulty.has(node.name) ? { ...node, action: 'refuse' } : node)),
     gates: gatesOf(findings),
     steps: problems.length > 0 ? [] : steps,

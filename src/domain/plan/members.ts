@@ -9,6 +9,7 @@ import { label, listOf, nodeProblem, type Problem } from '../problems.js';
 import { shellWord } from '../shell-word.js';
 import type { SpecNode } from '../spec/schema.js';
 import { membersOf, type NodeRef } from '../spec/views.js';
+import { talosctlOn } from '../verify/report.js';
 import type { NodePlan } from './plan.js';
 import { type Findings, pinnedConfig, runningMachine } from './survey.js';
 
@@ -146,6 +147,23 @@ export function mismatchProblems(
     const next = `${ownName}, or give the new machine another name. Then start again.`;
     return original && !vacated.has(node.name) ? [nodeProblem('ClusterMismatch', node, evidence, next)] : [];
   });
+}
+
+/** The control planes of a first boot that stopped, which the file has dropped since. Each joins whatever etcd is formed. */
+export function orphansOf({ spec, applied, machines }: Findings): { problems: Problem[]; warnings: string[] } {
+  const orphans = applied?.installing?.filter((it) => !spec.nodes.some(({ address }) => address === it.address)) ?? [];
+  const stateOf = ({ address }: NodeRef): string | undefined => machines.get(address)?.state;
+  const evidence = 'was given its config by a run that stopped, and would join etcd although it is not declared there';
+  const reset = (node: NodeRef): string => talosctlOn('reset --graceful=false --reboot', node);
+  return {
+    problems: orphans.flatMap((it) => {
+      const next = `If it is that machine, declare it at ${it.address} again. Otherwise erase it with: ${reset(it)}. Then start again.`;
+      return stateOf(it) === 'running' ? nodeProblem('ClusterMismatch', it, evidence, next) : [];
+    }),
+    warnings: orphans.flatMap((it) =>
+      stateOf(it) === 'silent' ? `${label(it)} ${evidence}. It does not answer: keep it off, or erase its disk.` : [],
+    ),
+  };
 }
 
 /** Whether a control plane in maintenance mode is one that the cluster has had, as against one that is added. */

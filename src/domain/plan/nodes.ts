@@ -47,10 +47,14 @@ interface PlannedNode {
 }
 
 function silenceProblem({ machines, applied, ledger }: Survey, node: SpecNode, reason: string): Problem {
-  const { address: earlier = '' } = applied?.members.find(({ name }) => name === node.name) ?? {};
+  const recorded = applied?.members.find(({ name }) => name === node.name);
+  const { address: earlier = '' } =
+    recorded ?? recordOf(ledger)?.controlPlanes.find(({ name }) => name === node.name) ?? {};
   if (earlier === node.address || machines.get(earlier)?.state !== 'running')
     return unreachableProblem(node, reason, recordOf(ledger)?.state === 'confirmed');
-  const next = `To move it, write its address with a prefix length and a gateway, so that its config sets it; or change its DHCP lease and reboot it. For a new machine, boot that and run: firstboot replace ${shellWord(node.name)}`;
+  const next = !recorded
+    ? `No run has recorded that machine yet. For now, set its address back to ${earlier} in the file, and run: firstboot up`
+    : `To move it, write its address with a prefix length and a gateway, so that its config sets it; or change its DHCP lease and reboot it. For a new machine, boot that and run: firstboot replace ${shellWord(node.name)}`;
   return nodeProblem(
     'NodeUnreachable',
     node,

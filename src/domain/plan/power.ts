@@ -3,12 +3,11 @@ import { leadsTo } from '../endpoint.js';
 import { judgeEtcd } from '../etcd.js';
 import { skipsDrain } from '../gates/drain.js';
 import { kubernetesNameOf } from '../gates/steps.js';
-import { holdOf } from '../hold.js';
+import { holdOf, movedProblem } from '../hold.js';
 import { label, listOf, nodeProblem, type Problem } from '../problems.js';
 import { declaredNode } from '../removal/candidates.js';
 import { hasRun } from '../roll/order.js';
 import { quorumRisk } from '../roll/quorum.js';
-import { shellWord } from '../shell-word.js';
 import type { Role } from '../spec/fields.js';
 import { memberOf } from '../spec/views.js';
 import { kubeconfigStep } from './apply.js';
@@ -70,12 +69,6 @@ function absenceProblems({ spec, etcd, endpoints: [endpoint] }: Findings, node: 
   return isEndpoint && !allowDowntime ? [nodeProblem('QuorumAtRisk', node, evidence, next)] : [];
 }
 
-/** The file has given the node another address, to which only `up` moves it. */
-function movedProblem(node: NodePlan, evidence: string, at: string): Problem {
-  const next = `For now, set its address back to ${at} in the file. If it is dead, run: firstboot replace ${shellWord(node.name)}`;
-  return nodeProblem('ConfigDrift', node, `${evidence} at ${at}`, next);
-}
-
 export function planHold(findings: Findings, { node: name, shutdown }: Request<'hold'>): Draft<ClusterPlan> {
   const { spec, plan, applied } = findings;
   const chosen = plan.nodes.filter((it) => it.name === name);
@@ -96,11 +89,12 @@ export function planHold(findings: Findings, { node: name, shutdown }: Request<'
   );
   return planned(findings, 'hold', steps, [
     ...(shutdown ? powerProblems(findings, up) : wrongMachineProblems(findings, up)),
-    // A hold of the new address would leave the machine in service.
+    // A hold of the new address would leave the machine in service, or be released where it never answers.
     ...chosen.flatMap((node) => {
       const at = findings.members.find((it) => it.name === name)?.address ?? node.address;
-      return at !== node.address && findings.machines.get(at)?.state === 'running'
-        ? movedProblem(node, 'still runs', at)
+      const runs = findings.machines.get(at)?.state === 'running';
+      return at !== node.address && (runs || !up.includes(node))
+        ? movedProblem(node, runs ? 'still runs' : 'last ran', at)
         : [];
     }),
     ...serving.flatMap((node) => absenceProblems(findings, node)),
@@ -112,14 +106,20 @@ export function planRelease(findings: Findings, { node: name }: Request<'release
   const chosen = plan.nodes.filter((it) => it.name === name && holdOf(applied?.held, it));
   const nodes = chosen.map((it) => known(findings, it));
   if (nodes.length === 0) plan.warnings.push(`${name} is not held.`);
+  if (applied?.shutdown) plan.warnings.push(`${plan.cluster} is still shut down. Run: firstboot start`);
   const steps = inOrder(
     { kind: 'awaitMachines', nodes },
-    nodes.some(({ role }) => role === 'controlplane') && { kind: 'gates', gates: ['etcd'], voters: [name] },
-    kubeconfigStep(findings),
-    { kind: 'release', nodes },
+    // A cluster may be unable to start without this node.
+    applied?.shutdown
+      ? { kind: 'release', nodes, untilStart: true }
+      : inOrder(
+          nodes.some(({ role }) => role === 'controlplane') && { kind: 'gates', gates: ['etcd'], voters: [name] },
+          kubeconfigStep(findings),
+          { kind: 'release', nodes },
+        ),
   );
   const moved = chosen.flatMap((node) => {
-    const at = holdOf(applied?.held, node)?.address ?? node.address;
+    const { address: at } = findings.members.find((it) => it.name === name) ?? holdOf(applied?.held, node) ?? node;
     return at !== node.address && node.state !== 'configured' ? movedProblem(node, 'was held', at) : [];
   });
   return planned(findings, 'release', nodes.length > 0 ? steps : [], [

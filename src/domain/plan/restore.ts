@@ -123,7 +123,10 @@ function nodesGoingBack(findings: Findings, { versions }: BackupSummary): NodePl
 /** A control plane that moved in a run which stopped is on record at its earlier address, and only etcd knows better. */
 function strayMemberProblems({ spec, members, etcd }: Findings, known: readonly string[]): Problem[] {
   const onMesh = members.flatMap(({ address, clusterAddress }) => (known.includes(address) && clusterAddress) || []);
-  return unlistedMembers(etcd, declaredMembers(spec, { members }))
+  // A member id on record is no sign of where that member is now.
+  const holding = etcd.filter(({ state }) => state === 'member' || state === 'data');
+  const inPlace = members.filter((it) => holding.some(({ address }) => address === it.address));
+  return unlistedMembers(etcd, declaredMembers(spec, { members: inPlace }))
     .filter(({ address }) => !known.includes(address) && !onMesh.includes(address))
     .map((it) =>
       nodeProblem(

@@ -174,8 +174,8 @@ export type PlanStep =
   | { kind: 'quiesce'; inKubernetes: boolean }
   | { kind: 'powerOff'; nodes: KnownNode[] }
   | { kind: 'awaitMachines'; nodes: KnownNode[] }
-  /** `release` ends the hold of these nodes, and `resume` undoes `quiesce` once they are back. */
-  | { kind: 'release' | 'resume'; nodes: KnownNode[] }
+  /** `release` ends the hold of these nodes, whose cordon may stay `untilStart`. `resume` undoes `quiesce` once they are back. */
+  | { kind: 'release' | 'resume'; nodes: KnownNode[]; untilStart?: true }
   /** Installs the Talos that a node runs, over another that an earlier run has left on its disk. */
   | { kind: 'putBack'; node: StepNode; hardware: Hardware | undefined; image: string; over: string }
   /** Applies kube-proxy, CoreDNS and Flannel as Talos now renders them. */

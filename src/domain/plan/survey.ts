@@ -159,7 +159,7 @@ export function standstillProblems(
 ): Problem[] {
   const { command, spec } = request;
   if (isOpen(rotation) && !goesOnMidRotation(request)) return [halfDoneProblem(spec.cluster, rotation)];
-  const passes = isErasing(command) || (isPowering(command) && command !== 'release');
+  const passes = isErasing(command) || isPowering(command);
   return applied?.shutdown && !passes ? [shutDownProblem(applied)] : [];
 }
 

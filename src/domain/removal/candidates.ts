@@ -19,7 +19,7 @@ export interface Known extends Pick<Required<AppliedRecord>, 'members'> {
   replacing: string[];
   /** The ledger's control planes. A cluster that has no applied record has nothing else. */
   ledger: AppliedMember[];
-  /** Kubernetes's Nodes that are none of the spec's. */
+  /** Kubernetes's Nodes that are none of the spec's, and the control planes of an unfinished first boot. */
   strays: AppliedMember[];
 }
 
@@ -101,13 +101,19 @@ export function knownMachines({
   applied,
   kubernetes,
 }: Pick<Survey, 'spec' | 'ledger' | 'applied' | 'kubernetes'>): Known {
-  const { members = [], departed = [], replacing = [] } = applied ?? {};
+  const { members = [], departed = [], replacing = [], installing = [] } = applied ?? {};
   const { undeclared } = matchNodes(membersOf(spec), kubernetes.state === 'read' ? kubernetes.nodes : []);
   const strays = undeclared.flatMap(({ name, addresses: [address], controlPlane, leftBy }): AppliedMember[] =>
     address && !leftBy ? [{ name, address, role: controlPlane ? 'controlplane' : 'worker', kubernetesName: name }] : [],
   );
   const controlPlanes = recordOf(ledger)?.controlPlanes ?? [];
-  return { members, departed, replacing, strays, ledger: controlPlanes.map((it) => ({ ...it, role: 'controlplane' })) };
+  return {
+    members,
+    departed,
+    replacing,
+    strays: [...strays, ...installing],
+    ledger: controlPlanes.map((it) => ({ ...it, role: 'controlplane' })),
+  };
 }
 
 /** The machines that a request is about. A member of etcd that is in no file and no record is among them. */
@@ -148,7 +154,7 @@ export function stayingMembers(
   const runs = ({ address }: NodeRef): boolean => machines.get(address)?.state === 'running';
   // A node that has yet to move to its new address votes from its old one.
   const declared = declaredMembers(request.spec, known).map((it) =>
-    runs(it) ? it : (known.members.find((was) => was.name === it.name && runs(was)) ?? it),
+    runs(it) ? it : ([...known.members, ...known.ledger].find((was) => was.name === it.name && runs(was)) ?? it),
   );
   const names = new Set(declared.map(({ name }) => name));
   const taken = new Set([...declared, ...leaving.map(({ member }) => member)].map(({ address }) => address));

@@ -32,6 +32,11 @@ function isOther(member: AppliedMember): (other: AppliedMember) => boolean {
   return ({ name, address }) => name !== member.name || address !== member.address;
 }
 
+export function withInstalling(record: AppliedRecord, { name, address, role }: AppliedMember): AppliedRecord {
+  const others = record.installing?.filter((it) => it.address !== address) ?? [];
+  return { ...record, installing: [...others, { name, address, role }] };
+}
+
 export function withLeaving(record: AppliedRecord, member: AppliedMember, replacing: boolean): AppliedRecord {
   const known = record.departed?.some((it) => !it.erased && !isOther(member)(it));
   const others = record.members.filter(replacing ? ({ name }) => name !== member.name : isOther(member));
@@ -95,7 +100,8 @@ export function withMembers(
     })),
     ...otherMembers(record.members, declared),
   ];
-  return { ...record, members: [...known, ...otherMembers(strays, known)] };
+  const installing = record.installing?.filter((it) => !declared.some(({ address }) => address === it.address));
+  return { ...record, members: [...known, ...otherMembers(strays, known)], installing };
 }
 
 /** The record of a cluster that runs this spec. A held node keeps the pin that it had. */
@@ -107,5 +113,5 @@ export function withReached(record: AppliedRecord, spec: Spec, when: { at: strin
       ? { ...node, configDigest: was.configDigest, configKey: was.configKey, configVersion: was.configVersion }
       : node;
   });
-  return { ...record, reached: { spec: { ...spec, nodes }, ...when }, replacing: undefined };
+  return { ...record, reached: { spec: { ...spec, nodes }, ...when }, replacing: undefined, installing: undefined };
 }

@@ -1,5 +1,6 @@
 // Which upgrades a plan has, or why it may have none.
 import { describeEvidence, judgeEtcd } from '../etcd.js';
+import { releaseAdvice } from '../hold.js';
 import { softwareOf } from '../plan/guards.js';
 import type { NodePlan, Plan } from '../plan/plan.js';
 import type { Findings } from '../plan/survey.js';
@@ -29,7 +30,8 @@ export function isUpgradeDue({ roll }: Spec, software: readonly NodeSoftware[]):
 }
 
 /** Each way in which the cluster is degraded, as a clause. */
-function degradations({ spec, plan, etcd, kubernetes, manifestsDue }: Findings, software: NodeSoftware[]): string[] {
+function degradations(findings: Findings, software: NodeSoftware[]): string[] {
+  const { spec, plan, etcd, kubernetes, manifestsDue } = findings;
   const { nodes } = plan;
   // An upgrade that has begun may be the cause, and can only go on. The guard still holds each control plane.
   if (!hasRun(plan) || !isUpgradeDue(spec, software) || manifestsDue || software.some(({ resumed }) => resumed))
@@ -45,8 +47,10 @@ function degradations({ spec, plan, etcd, kubernetes, manifestsDue }: Findings, 
   const silent = evidence.filter((it) => !voting.some(({ address }) => address === it.address));
   // A repair comes first, but installs the pin, whose Kubernetes would be ahead of the API servers.
   const blank = nodes.filter(({ role, state }) => role === 'controlplane' && state === 'maintenance');
-  const missing = voters.length - evidence.length - (newApiMinor(software) ? 0 : blank.length);
+  const held = findings.held.filter(({ role }) => role === 'controlplane');
+  const missing = voters.length - evidence.length - held.length - (newApiMinor(software) ? 0 : blank.length);
   return [
+    ...held.map((it) => `${label(it)} is held`),
     ...(split ? [`the control planes form separate etcd clusters: ${split}`] : []),
     ...silent.map((it) => (it.state === 'member' ? `${label(it)} has no vote in etcd` : describeEvidence(it))),
     ...(missing > 0 ? [`no running control plane holds ${missing} of etcd's ${voters.length} votes`] : []),
@@ -127,7 +131,7 @@ export function decideUpgrades(
       kubernetes.state === 'read' ? kubernetes.deprecatedApis : [],
       acknowledged,
     ),
-    degradedProblem(moves.size > 0 || software.some(({ first }) => first) ? findings : []),
+    degradedProblem(found, moves.size > 0 || software.some(({ first }) => first) ? findings : []),
   ].filter((problem) => problem !== undefined);
 
   const left = verdicts.filter((it) => it.verdict === 'leave');
@@ -148,11 +152,13 @@ export function decideUpgrades(
   };
 }
 
-function degradedProblem(findings: readonly string[]): Problem | undefined {
+function degradedProblem({ etcd }: Findings, findings: readonly string[]): Problem | undefined {
   if (findings.length === 0) return undefined;
   return {
     type: 'UnsafeUpgrade',
     message: `The cluster is degraded, so no upgrade begins: ${listOf(findings)}.`,
-    next: 'Mend that first, with the earlier versions in the file if it takes a change. See: firstboot verify',
+    next:
+      releaseAdvice(etcd) ??
+      'Mend that first, with the earlier versions in the file if it takes a change. See: firstboot verify',
   };
 }

@@ -58,6 +58,7 @@ const PROTOBUF: Record<string, (spec: Fields) => Uint8Array> = {
   'OSRootSecrets.secrets.talos.dev': (spec) => encode('OSRootSpec', spec),
   'KubernetesRootSecrets.secrets.talos.dev': (spec) => encode('KubernetesRootSpec', spec),
   'MachineStatuses.runtime.talos.dev': (spec) => encode('MachineStatusEvent', statusMessage(spec)),
+  'Nodenames.kubernetes.talos.dev': (spec) => encode('NodenameSpec', spec),
   'Versions.runtime.talos.dev': (spec) => encode('VersionSpec', spec),
 };
 

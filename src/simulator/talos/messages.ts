@@ -68,6 +68,7 @@ message SequenceEvent { string sequence = 1; Code error = 3; }
 message Readiness { bool ready = 1; }
 message MachineStatusEvent { int32 stage = 1; Readiness status = 2; }
 message VersionSpec { string version = 1; }
+message NodenameSpec { string nodename = 1; }
 message ConfigSpec { string yaml = 1; }
 message ServiceSpec { bool running = 1; bool healthy = 2; bool unknown = 3; }
 message Pair { bytes crt = 1; bytes key = 2; }

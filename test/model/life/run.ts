@@ -6,7 +6,14 @@ import { decideRetirement } from '../../../src/domain/bootstrap/retirement.js';
 import { nodesBehind } from '../../../src/domain/etcd.js';
 import { gateProblems, objections } from '../../../src/domain/gates/judge.js';
 import { gatedWith, nextNode } from '../../../src/domain/gates/steps.js';
-import { adviceOnAbsence, afterRestore, holdOf, notStartedProblem, withoutHold } from '../../../src/domain/hold.js';
+import {
+  adviceOnAbsence,
+  afterRestore,
+  holdOf,
+  notStartedProblem,
+  withoutHold,
+  withReleased,
+} from '../../../src/domain/hold.js';
 import { etcdEvidence } from '../../../src/domain/machine.js';
 import { beyond, remainingSteps } from '../../../src/domain/plan/held.js';
 import { membersIn, ofThisLife } from '../../../src/domain/plan/members.js';
@@ -18,11 +25,13 @@ import { nodesOf } from '../../../src/domain/removal/presence.js';
 import { decideLeave } from '../../../src/domain/removal/quorum.js';
 import {
   withDeparted,
+  withInstalling,
   withLeaving,
   withMembers,
   withNodesApplied,
   withReached,
 } from '../../../src/domain/removal/record.js';
+import { hasRun } from '../../../src/domain/roll/order.js';
 import { quorumRisk } from '../../../src/domain/roll/quorum.js';
 import { controlPlanesOf } from '../../../src/domain/spec/views.js';
 import { componentsOf } from '../../../src/domain/upgrade/components.js';
@@ -228,6 +237,7 @@ export class Run {
         images,
         componentsOf(node.role).filter((it) => images?.[it]),
       );
+      if (node.role === 'controlplane' && !hasRun(this.plan)) this.#amend((record) => withInstalling(record, node));
       return { action: 'applied' };
     },
     applyChange: (step, { node: name }) => {
@@ -306,7 +316,12 @@ export class Run {
           nodeProblem('ConvergenceTimeout', absent, 'is not back', adviceOnAbsence(this.plan.command, absent)),
         ]);
     },
-    releaseHeld: ({ nodes }) => this.#amend((record) => nodes.reduce(withoutHold, record)),
+    releaseHeld: ({ nodes, untilStart }) => {
+      const { world, plan } = this;
+      const hasOwnApi = nodes.some(({ address }) => world.hasQuorum && world.voters().includes(world.at(address)!));
+      if (!untilStart && !hasOwnApi && plan.gates.apiDown) stuck('the Kubernetes API');
+      this.#amend((record) => nodes.reduce(withReleased, record));
+    },
     resume: () => {
       const { world } = this;
       if (!world.voters().some(({ config }) => world.leadsToApi(config!.facts.endpoint)))
@@ -465,7 +480,7 @@ export class Run {
       [world.ledger, world.members] = [decision.record, []];
       return decision.record.generation;
     },
-    recordDestroyed: () => this.#amend((record) => ({ ...emptied(record), reached: undefined })),
+    recordDestroyed: () => this.#amend((record) => ({ ...emptied(record), reached: undefined, installing: undefined })),
     saveSurvivor: () => ({ warnings: [] }),
     emptyControlPlanes: () => {
       const { world, request, plan } = this;

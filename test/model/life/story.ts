@@ -195,6 +195,8 @@ export class Play {
       };
     const earlier = named(/set its address back to (\S+)/);
     if (earlier) return this.#editNode(name, { address: earlier });
+    if (/make a replica on another node/.test(next))
+      return void Object.assign(world.boxes.find((it) => it.config && !world.isWhole(it)) ?? {}, { rebuilds: 0 });
     if (/Let it recover/.test(next)) return void Array.from({ length: 3 }, () => world.passTime());
     if (next.startsWith('Power it on') && failed.command === 'start') return { command: 'hold', node: name };
     const released = /firstboot release/.test(next) && !next.startsWith('Power it on');
@@ -210,6 +212,14 @@ export class Play {
     if (step) return this.#edit({ minor: Number(step) });
     if (/with the earlier versions in the file/.test(next))
       return this.#edit({ minor: Math.min(...world.apiMinors()) });
+    const original = /in the place of \S+ \(([\d.]+)\)/.exec(message)?.[1];
+    const own = named(/(?:If it is that machine, declare it at|Declare it at that address.*--gone) (\S+)/) ?? original;
+    if (own && name) {
+      const others = file.nodes.filter((it) => it.name === name || it.address !== own);
+      const moved = others.map((it) => (it.name === name ? { ...it, address: own } : it));
+      this.#edit({ nodes: node ? moved : [...moved, { name, role: 'controlplane', address: own }] });
+      return { command: 'up' };
+    }
     if (/put the addresses back/.test(next)) {
       const recorded = distinctMembers([
         ...(world.ledger?.controlPlanes ?? []).map((it) => ({ ...it, role: 'controlplane' })),
@@ -223,13 +233,6 @@ export class Play {
       });
       const renamed = failed.command === 'replace' && !this.file.nodes.some((it) => it.name === failed.node);
       return renamed ? { command: 'up' } : undefined;
-    }
-    const own = named(/If it is that machine, declare it at (\S+)/);
-    if (own) {
-      this.#edit({
-        nodes: file.nodes.flatMap((it) => (it.name === name ? { ...it, address: own } : it.address === own ? [] : it)),
-      });
-      return { command: 'up' };
     }
     if (/; or reset it/.test(next))
       return void Object.assign(world.at(/\(([\d.]+)\)/.exec(message)![1]!)!, { config: undefined, member: undefined });

@@ -242,6 +242,7 @@ export class World {
       spec.nodes,
       applied?.members,
       applied?.departed,
+      applied?.installing,
       this.ledger?.controlPlanes,
       [...this.nodes.values()],
     ];
