@@ -1,9 +1,10 @@
-// Compiles src into dist and bundles the workflows. dist/.cache lets the next build redo only what has changed.
+// Compiles src into dist, and bundles the executable and the workflows. dist/.cache lets the next build redo only what has changed.
 import { execFileSync } from 'node:child_process';
 import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { bundleWorkflows } from './bundle.js';
+import { bundleCommands } from './bundle-commands.js';
 import { inputsDigest, isBuilt, root, stampPath } from './stamp.js';
 
 // npm runs `prepare` twice for one install from git, and again for each pack.
@@ -23,6 +24,7 @@ for (const name of readdirSync(dist, { recursive: true }).map(String)) {
 }
 const incremental = ['--incremental', '--tsBuildInfoFile', join(dist, '.cache', 'tsc.json')];
 execFileSync(process.execPath, [tsc, '-p', root, ...incremental], { stdio: 'inherit' });
+await bundleCommands();
 chmodSync(join(dist, 'cli', 'main.js'), 0o755);
 await bundleWorkflows();
 writeFileSync(stampPath, inputs);

@@ -19,8 +19,9 @@ export function digestOf(paths) {
 /** @returns {string} */
 export function inputsDigest() {
   const sources = readdirSync(join(root, 'src'), { recursive: true }).map((name) => join('src', String(name)));
-  const settings = ['scripts/build.js', 'scripts/bundle.js', 'tsconfig.json', 'package.json', 'package-lock.json'];
-  return digestOf([...sources.filter((path) => path.endsWith('.ts')).sort(), ...settings]);
+  const settings = ['tsconfig.json', 'package.json', 'package-lock.json'];
+  const scripts = ['build', 'bundle', 'bundle-commands'].map((name) => `scripts/${name}.js`);
+  return digestOf([...sources.filter((path) => path.endsWith('.ts')).sort(), ...scripts, ...settings]);
 }
 
 /** @returns {boolean} */

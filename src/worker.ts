@@ -1,4 +1,3 @@
-import { fileURLToPath } from 'node:url';
 import { makeTelemetryFilterString, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { createActivities } from './activities/index.js';
 import { backupTargets } from './adapters/backup/target.js';
@@ -7,6 +6,7 @@ import { connectKubernetes } from './adapters/kubernetes/api.js';
 import { createLogger, type Logger } from './adapters/log.js';
 import { Metrics } from './adapters/metrics.js';
 import { serveMonitoring } from './adapters/monitoring-server.js';
+import { WORKFLOW_BUNDLE } from './adapters/package-file.js';
 import { openStore } from './adapters/store/open.js';
 import { withNewerValidator } from './adapters/talos/newer-validator.js';
 import { createTalos } from './adapters/talos/talos.js';
@@ -30,8 +30,6 @@ export interface RunningWorker {
   /** Takes no more work, and waits for `ended`. */
   stop(): Promise<void>;
 }
-
-const WORKFLOW_BUNDLE = fileURLToPath(new URL('workflow-bundle.js', import.meta.url));
 
 /** Every node of every running first boot holds a slot while it is waited for, and uses next to nothing in it. */
 const ACTIVITY_SLOTS = 5000;

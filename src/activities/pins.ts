@@ -78,7 +78,7 @@ function validationProblems(node: SpecNode, validation: Validation, tool: string
           'WorkerFault',
           node,
           `has a config that could not be validated: ${validation.reason}`,
-          "Check the worker's talosctl, then start again.",
+          "Check the service's talosctl, then start again.",
         ),
       ];
   }

@@ -7,6 +7,7 @@ import { unreachableProblem } from '../domain/plan/nodes.js';
 import { type CommandRequest, isErasing } from '../domain/plan/plan.js';
 import { HELD, type Survey } from '../domain/plan/survey.js';
 import { type Problem, ProblemError } from '../domain/problems.js';
+import { isGone } from '../domain/removal/action.js';
 import { candidatesFor, knownMachines } from '../domain/removal/candidates.js';
 import { leaseOf } from '../domain/removal/presence.js';
 import type { SpecNode } from '../domain/spec/schema.js';
@@ -60,13 +61,19 @@ export class MachineSurvey {
   }
 
   #ask(
-    { address, role }: Pick<AppliedMember, 'address' | 'role'>,
+    { address, role, name = '' }: Pick<AppliedMember, 'address' | 'role'> & { name?: string },
     more: Partial<Asking> = {},
     compare?: (seen: Sighting) => Promise<Machine>,
   ): Promise<Machine | undefined> {
-    const { command } = this.#request;
+    const request = this.#request;
+    const { command } = request;
+    const gone = (command === 'remove' || command === 'destroy') && isGone(request, { name, address });
     const cluster =
-      command === 'replace' || command === 'start' || command === 'release' || (command === 'remove' && more.node)
+      gone ||
+      command === 'replace' ||
+      command === 'start' ||
+      command === 'release' ||
+      (command === 'remove' && more.node)
         ? this.shortened()
         : this.#cluster;
     return this.#once(address, async () => {
@@ -128,7 +135,9 @@ export class MachineSurvey {
     const elsewhere = (member: NodeRef): boolean => !spec.nodes.some(({ address }) => address === member.address);
     await Promise.all([
       ...spec.nodes.map(async (node) => {
-        const { state } = (await ask(node, node)) ?? {};
+        const machine = await ask(node, node);
+        if (machine === HELD) return;
+        const { state } = machine ?? {};
         const replaced = request.command === 'replace' && request.node === node.name;
         if (replaced || (state !== 'running' && state !== 'foreign')) await this.#askLease(node.maintenanceAddress);
         const earlier = state === 'running' ? undefined : recorded.find((it) => it.name === node.name && elsewhere(it));

@@ -84,7 +84,7 @@ export async function readRecords(
     collecting(problems, () => readRotation(store, spec)),
   ]);
   // A ledger that can be read but not written would stop the run only after the disks are erased.
-  const message = `The worker may not write the ledger at ${path.mount}/${path.key}.`;
+  const message = `The service may not write the ledger at ${path.mount}/${path.key}.`;
   const next = 'Give it the policy in deploy/policy.hcl, then start again.';
   return {
     ledger,

@@ -65,8 +65,8 @@ export async function cancel(call: Call): Promise<Outcome> {
     const end = served && safe ? await awaitState(call, latest.run, () => false) : undefined;
     if (!end) {
       const lines = [
-        `${title} is asked to stop, and does once a worker has taken that in.`,
-        'Check for a worker with: firstboot doctor',
+        `${title} is asked to stop, and does once the service has taken that in.`,
+        'Check for the service with: firstboot doctor',
       ];
       return { code: EXIT.unknown, json: { ...run, state: 'requested' }, lines };
     }

@@ -89,7 +89,7 @@ export async function demo(call: Call): Promise<Outcome> {
   // The advice for an interrupted run does not hold for one that is thrown away.
   const session = { ...call, whenInterrupted: () => {} };
 
-  out.note('Starting Temporal, a worker and five simulated Talos machines, in a temporary folder.');
+  out.note('Starting Temporal, the service and five simulated Talos machines, in a temporary folder.');
   return withTemporal(session, { worker: 'none', scratch }, async (temporal) => {
     const { simulator, addresses } = await startMachines();
     call.defer(() => simulator.stop());

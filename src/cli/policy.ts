@@ -1,4 +1,5 @@
 import { readFile } from 'node:fs/promises';
+import { packageFile } from '../adapters/package-file.js';
 import { posix } from 'node:path';
 import { ledgerPath } from '../settings.js';
 import { type Call, UsageError } from './session/call.js';
@@ -23,7 +24,7 @@ export async function policy(call: Call): Promise<Outcome> {
     );
   const { cluster, store } = accessOfSource(await readSource(file));
   const ledger = ledgerPath(call.env);
-  const fleet = await readFile(new URL(`../../deploy/${name}`, import.meta.url), 'utf8');
+  const fleet = await readFile(packageFile(`deploy/${name}`), 'utf8');
   const folders = { '+': { mount: store.mount, key: store.prefix }, _ledger: ledger };
   const rules = fleet
     .slice(fleet.indexOf('\n\n'))

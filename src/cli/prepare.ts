@@ -54,7 +54,7 @@ async function recordSpec(call: Call, spec: Spec, path: string): Promise<Outcome
   return {
     json: { cluster: spec.cluster, spec: path },
     lines: [
-      `Prepared ${spec.cluster}: its pins are in the store, and a worker may now run ${path}.`,
+      `Prepared ${spec.cluster}: its pins are in the store, and the service may now run ${path}.`,
       `See what would happen with: firstboot plan ${shellWord(path)}`,
     ],
   };

@@ -1,5 +1,5 @@
 // Whether a cluster has the schedules that it needs, and whether anything would run them.
-import { fileURLToPath } from 'node:url';
+import { packageFile } from '../adapters/package-file.js';
 import { type Client, isGrpcServiceError, type ScheduleDescription, ServiceError } from '@temporalio/client';
 import type { Environment } from '../adapters/home.js';
 import { appliedRecord } from '../adapters/store/catalog.js';
@@ -17,7 +17,7 @@ import { workerIdentity } from '../embedded/settings.js';
 import { hasEmbeddedDatabase, type Visit, visitEmbedded } from '../embedded/visit.js';
 import { taskQueue } from '../settings.js';
 
-const UNIT = fileURLToPath(new URL('../../deploy/firstboot.service', import.meta.url));
+const UNIT = packageFile('deploy/firstboot.service');
 const SCHEDULE = "In the cluster's folder, run: firstboot schedule";
 const NEEDED_BY = { backup: 'backup', ingress: 'ingress', verify: 'alerts' } as const;
 
@@ -153,7 +153,7 @@ async function judge(
   if (missing) return missing;
   const paused = schedules.filter(({ state }) => state.paused);
   if (paused.length > 0) return { state: 'warn', found: `Paused: ${idsOf(paused)}.`, next: `${SCHEDULE} --resume` };
-  return { state: 'pass', found: active.length > 0 ? `A worker runs ${idsOf(active)}.` : 'There are none yet.' };
+  return { state: 'pass', found: active.length > 0 ? `The service runs ${idsOf(active)}.` : 'There are none yet.' };
 }
 
 async function look(env: Environment, spec: Spec | undefined): Promise<Finding | undefined> {

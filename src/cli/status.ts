@@ -48,7 +48,7 @@ async function snapshot(call: Call, temporal: Temporal, cluster: string, latest:
   });
   const lines: Line[] = status
     ? statusLines(status, Date.now())
-    : [`${cluster}: a ${latest.run.type} run is open, and no worker answers for it.`];
+    : [`${cluster}: a ${latest.run.type} run is open, and no service answers for it.`];
   if (status?.phase === APPROVAL_PHASE)
     lines.push('', `See its plan and answer it with: firstboot approve ${cluster}, or: firstboot reject ${cluster}`);
   else if (status?.phase === PAUSED_PHASE)

@@ -29,7 +29,7 @@ export async function checkTalosctl(env: Environment, talosVersion: string | und
   const own = needsOwnTalosctl(talosVersion) ? await findTalosctl(talosVersion, env) : undefined;
   if (needsOwnTalosctl(talosVersion) && !own) {
     const found = `No talosctl here can render for Talos ${talosVersion}. The first command that needs it downloads that version.`;
-    return { name, state: 'warn', found, next: INSTALL_TALOSCTL.replace("the worker's ", '') };
+    return { name, state: 'warn', found, next: INSTALL_TALOSCTL.replace("the service's ", '') };
   }
   const found = own ? { path: own } : locate(name, env);
   if (!found) return { name, ...notInstalled(name) };

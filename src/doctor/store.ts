@@ -60,7 +60,7 @@ async function checkKeys(store: SecretStore, onFiles: boolean, spec: Spec | unde
   }
   const unprepared = lacking(({ key, write }) => !write && inputs.includes(key));
   if (!unprepared) return { name, state: 'pass', found: `This login can read and write the keys ${under}.` };
-  const found = `This login serves a worker, and cannot prepare: it cannot write ${unprepared} ${under}.`;
+  const found = `This login is enough for the service, and cannot prepare: it cannot write ${unprepared} ${under}.`;
   return { name, state: 'warn', found, next: howToGrant(store, onFiles, 'operator-policy.hcl') };
 }
 
@@ -69,7 +69,7 @@ async function checkLedger(store: SecretStore, onFiles: boolean, env: Environmen
   const ledger = ledgerPath(env);
   const { read, write } = await store.permissions({ ...ledger, key: `${ledger.key}/${ANY_RECORD}` });
   if (read && write) return { name, state: 'pass', found: `This login can read and write ${shown(ledger)}.` };
-  const found = `This login cannot ${read ? 'write' : 'read'} ${shown(ledger)}, so a worker with it could not bootstrap.`;
+  const found = `This login cannot ${read ? 'write' : 'read'} ${shown(ledger)}, so a service with it could not bootstrap.`;
   return { name, state: 'fail', found, next: howToGrant(store, onFiles, 'policy.hcl') };
 }
 

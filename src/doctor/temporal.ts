@@ -32,7 +32,7 @@ async function checkWorker(client: Client, env: Environment): Promise<Check> {
       name,
       state: 'warn',
       found,
-      next: "Set BAO_ADDR or VAULT_ADDR to the worker's store, unless it shares this FIRSTBOOT_HOME.",
+      next: "Set BAO_ADDR or VAULT_ADDR to the service's store, unless it shares this FIRSTBOOT_HOME.",
     };
   }
   if (workflows.length > 0 && activities.length > 0) {

@@ -37,7 +37,7 @@ export function afterRestore(record: AppliedRecord): AppliedRecord {
 export function heldNodes({ nodes }: Spec, applied: AppliedRecord | undefined): HeldNode[] {
   return nodes.flatMap(({ name, address, role }) => {
     const hold = holdOf(applied?.held, { name, address });
-    return hold ? { ...hold, name, address, role } : [];
+    return hold ? { ...hold, name, address, role, kubernetesName: hold.kubernetesName ?? hold.name } : [];
   });
 }
 

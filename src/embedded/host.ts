@@ -129,7 +129,7 @@ export class Host {
     if (this.#service.identity !== identity) {
       throw new ProblemError({
         type: 'StoreMisconfigured',
-        message: `Another command runs the embedded worker with ${this.#service.identity}. This one has ${identity}.`,
+        message: `Another command runs the embedded service with ${this.#service.identity}. This one has ${identity}.`,
         next: 'Use the same settings, wait for that command to end, or give this one a FIRSTBOOT_HOME of its own.',
       });
     }

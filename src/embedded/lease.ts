@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { mkdir } from 'node:fs/promises';
 import type { Socket } from 'node:net';
-import { fileURLToPath } from 'node:url';
 import { errorCode } from '../adapters/error-code.js';
+import { packageFile } from '../adapters/package-file.js';
 import { startService } from '../adapters/process/run.js';
 import { TemporalError } from '../adapters/temporal/connection.js';
 import { folderFault, lackOfRoom, ROOM_TO_RUN, ROOM_TO_START } from '../adapters/temporal/database-folder.js';
@@ -22,7 +22,7 @@ import {
 } from './protocol.js';
 import type { EmbeddedPaths } from './settings.js';
 
-const HOST_PROGRAM = fileURLToPath(new URL('host-main.js', import.meta.url));
+const HOST_PROGRAM = packageFile('dist/embedded/host-main.js');
 const START_LIMIT_MS = 120_000;
 const STOP_LIMIT_MS = 30_000;
 const DISK_WATCH_MS = 1000;
@@ -37,7 +37,10 @@ function launchHost(folder: string): Promise<unknown> {
 export class Lease {
   /** Rejects if the host ends while it is held, or if its disk fills up. */
   readonly lost: Promise<never>;
+  /** Resolves once a host has been asked for its server. */
+  readonly asked: Promise<void>;
   readonly #paths: EmbeddedPaths;
+  #hasAsked: () => void = () => {};
   #lose: (error: unknown) => void = () => {};
   #diskWatch: NodeJS.Timeout | undefined;
   #released = false;
@@ -49,6 +52,7 @@ export class Lease {
     this.#paths = paths;
     this.lost = new Promise((_, reject) => (this.#lose = reject));
     this.lost.catch(() => {});
+    this.asked = new Promise((resolve) => (this.#hasAsked = resolve));
   }
 
   /** Joins the server that is running, or starts it. */
@@ -89,7 +93,7 @@ export class Lease {
     try {
       await mkdir(folder, { recursive: true, mode: 0o700 });
       const path = socketPath(folder);
-      for (const deadline = Date.now() + START_LIMIT_MS; Date.now() < deadline; await sleep(25, signal)) {
+      for (const deadline = Date.now() + START_LIMIT_MS; Date.now() < deadline; await sleep(10, signal)) {
         if (this.#released) break;
         const socket = await dial(path);
         // A host that is stopping hangs up, and keeps its socket until its server has ended.
@@ -138,6 +142,7 @@ export class Lease {
 
   #ask(request: Request): Promise<Reply> {
     if (this.#socket) send(this.#socket, request);
+    this.#hasAsked();
     return new Promise((resolve) => this.#waiting.push(resolve));
   }
 

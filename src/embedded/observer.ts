@@ -1,13 +1,11 @@
-import { fileURLToPath } from 'node:url';
 import type { Client } from '@temporalio/client';
 import { DefaultLogger, type History, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import type { LocalActivities } from '../activities/index.js';
 import type { Environment } from '../adapters/home.js';
+import { WORKFLOW_BUNDLE } from '../adapters/package-file.js';
 import { registerSearchAttributes } from '../adapters/temporal/search-attributes.js';
 import { fileLogger } from './log.js';
 import { embeddedPaths } from './settings.js';
-
-const WORKFLOW_BUNDLE = fileURLToPath(new URL('../workflow-bundle.js', import.meta.url));
 
 /**
  * A worker that runs workflow code and takes no activity. An interrupted run can so answer a query, or take in its

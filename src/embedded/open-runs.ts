@@ -49,7 +49,7 @@ export function sharesQueue(run: OpenRun): ProblemError {
   const cancel = `firstboot cancel ${run.workflowId.slice(lockId('').length)}`;
   return new ProblemError({
     type: 'ClusterBusy',
-    message: `The ${run.type} run ${run.workflowId} was interrupted on the task queue ${run.taskQueue}, where this command's worker would resume it. No worker was started.`,
+    message: `The ${run.type} run ${run.workflowId} was interrupted on the task queue ${run.taskQueue}, where this command's service would resume it. No service was started.`,
     next: erases(run)
       ? howToResume(run)
       : `Resume that queue's runs with: firstboot serve, or stop this one with: ${cancel}`,

@@ -77,7 +77,7 @@ export async function checkTalosctl({ file, talos }: Context): Promise<string | 
   const [have, want] = [parseVersion(client), parseVersion(talosVersion)];
   if (!have || !want || compareVersions([have[0], have[1], want[2]], want) >= 0) return client;
   const message = `talosctl is ${client}, and cannot render for Talos ${talosVersion}. Nothing was changed.`;
-  throw new ProblemError({ type: 'ToolMissing', message, next: INSTALL_TALOSCTL.replace("the worker's ", '') });
+  throw new ProblemError({ type: 'ToolMissing', message, next: INSTALL_TALOSCTL.replace("the service's ", '') });
 }
 
 /** A lock file that does not parse, as after a merge conflict, is written again. That of another cluster is not. */

@@ -13,6 +13,7 @@ import type { ValidationMode } from '../domain/platform.js';
 import { listOf, type Problem } from '../domain/problems.js';
 import { MAX_CONFIG_BYTES, type SpecIssue } from '../domain/spec/schema.js';
 import type { Bundle } from './bundle.js';
+import { formOf } from './config-form.js';
 import type { Context } from './context.js';
 import { findEarlierConfigs, peerConfigs } from './earlier.js';
 import { encryptionPatches, keySourceOf } from './encryption.js';
@@ -138,10 +139,13 @@ class Renderer {
     const text = !mesh && base === inputs.given?.text ? base : keptIfSame(this.#withMesh(inputs, base), earlier);
     const digest = digestOf(text);
     const mode = this.#modeOf(draft);
+    const form = yaml.parsed && !inputs.given && !mesh ? () => formOf(draft.documents) : () => sha256(text);
 
     this.faults.add(
       name,
-      Buffer.byteLength(text) > MAX_CONFIG_BYTES ? ['is past the limit of 4 MiB'] : await this.#validate(text, mode),
+      Buffer.byteLength(text) > MAX_CONFIG_BYTES
+        ? ['is past the limit of 4 MiB']
+        : await this.#validate(text, mode, form),
     );
     return { ...draft, text, digest, mode };
   }
@@ -172,10 +176,10 @@ class Renderer {
     return mode === 'metal' && inputs.given && factsOf(documents).install.by === 'nothing' ? 'cloud' : mode;
   }
 
-  async #validate(text: string, mode: ValidationMode): Promise<string[]> {
+  async #validate(text: string, mode: ValidationMode, form: () => string): Promise<string[]> {
     if (this.passed?.(text, mode)) return [];
     const { talos, file, signal } = this.context;
-    const key = mode + sha256(text);
+    const key = mode + form();
     const validation = this.#validations.get(key) ?? talos.validate(text, { lane: file.access.cluster, signal, mode });
     this.#validations.set(key, validation);
     return validationFaults(await validation);

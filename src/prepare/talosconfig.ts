@@ -1,3 +1,4 @@
+import { authorityOf, issueCredentials } from '../adapters/credentials/issue.js';
 import { parseTalosconfig, renderTalosconfig, talosconfigFaults } from '../adapters/credentials/talosconfig.js';
 import { readRotation } from '../adapters/store/rotation.js';
 import { toMs } from '../domain/duration.js';
@@ -41,8 +42,6 @@ function usable(context: Context, supplied: Input, bundle: Bundle): boolean {
 }
 
 async function issue({ file }: Context, bundle: Bundle): Promise<string> {
-  // The X.509 library is slow to load, and a repeated prepare issues nothing.
-  const { authorityOf, issueCredentials } = await import('../adapters/credentials/issue.js');
   const authority = authorityOf(bundle.machineCa, bundle.values.get('certs.os.key'));
   if (!authority) {
     throw new ProblemError({

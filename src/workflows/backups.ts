@@ -16,7 +16,7 @@ export function backupCluster(input: SpecInput | ClusterRef): Promise<BackupResu
     const spec = await findSpec(run, target);
     if (target.given?.backup && !spec.backup)
       throw backupFailed(
-        'The applied spec has no backup block, and the worker runs only prepared specs.',
+        'The applied spec has no backup block, and the service runs only prepared specs.',
         'Apply it with: firstboot up',
       );
     run.phase('snapshot');

@@ -22,9 +22,6 @@ import { Walk } from './walk.js';
 /** A DaemonSet replaces its pods one at a time. */
 const ROLLOUT_MS_A_NODE = 30_000;
 
-const STALE_CONTROLLERS =
-  'Pods that watch Kubernetes, such as operators and the CNI, may still hold state from after the snapshot. Restart them, or reboot the workers.';
-
 /** Shows the phase, and gives the step's activity its line in the web UI, which is the plan's own. */
 function shown(
   walk: Walk,
@@ -267,13 +264,13 @@ const STEPS: { [Kind in PlanStep['kind']]: Take<Kind> } = {
     walk.done.kubeSystemUid = kubeSystemUid;
     walk.warnings.push(...warnings);
   },
-  async restartKubelets(walk, { nodes }) {
+  async restartKubelets(walk) {
     const { restarted, warnings } = await walk.act(
       'restartKubelets',
       shown(walk, 'kubelets', 'the kubelets to restart', TRANSFER_BUDGET),
     );
     walk.done.kubeletsRestarted = restarted;
-    walk.warnings.push(...warnings, ...(nodes.length > 0 ? [STALE_CONTROLLERS] : []));
+    walk.warnings.push(...warnings);
   },
   async retire(walk, _, { reach }) {
     walk.done.generation = await walk.act(

@@ -50,7 +50,7 @@ async function inspect(run: Run, target: Target): Promise<{ spec: Known; found: 
     if (problems.some(({ type }) => type === 'SpecNotPrepared' || type === 'SecretMissing')) throw failureOf(problems);
     const why = unknown(
       problems.map(({ message }) => message).join(' '),
-      "Look at the worker's log, then run: firstboot verify",
+      "Look at the service's log, then run: firstboot verify",
     );
     return { spec: known, found: blindReport(known, startedAt, why) };
   }

@@ -29,7 +29,7 @@ test.concurrent(
     const otherStore = await cli.run(['serve'], { env: { FIRSTBOOT_LEDGER_PATH: 'secret/other' } });
     expect(otherStore).toMatchObject({
       code: 1,
-      stderr: expect.stringContaining('Another command runs the embedded worker'),
+      stderr: expect.stringContaining('Another command runs the embedded service'),
     });
     await serve.signal('SIGKILL');
     const follow = cli.start(['status', '--follow', '--json']);

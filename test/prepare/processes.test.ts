@@ -10,12 +10,13 @@ import type { SecretStore } from '../../src/adapters/store/secret-store.js';
 import { ConfigGenerator, type ConfigRequest } from '../../src/adapters/talos/generate.js';
 import { createTalos, type Talos } from '../../src/adapters/talos/talos.js';
 import type { Spec } from '../../src/domain/spec/schema.js';
+import { formOf } from '../../src/prepare/config-form.js';
 import { readWithoutSecrets } from '../../src/prepare/node-inputs.js';
 import { prepare } from '../../src/prepare/prepare.js';
 import { SharedRendering, varyingTexts } from '../../src/prepare/shared-rendering.js';
 import { directStep } from '../activities/direct-step.js';
 import { scratchFolders } from '../support/folders.js';
-import { cluster, node, sharedBundle, Workplace } from './support.js';
+import { cluster, documentsIn, node, sharedBundle, Workplace } from './support.js';
 
 const scratch = scratchFolders();
 const generator = new ConfigGenerator('talosctl');
@@ -113,7 +114,47 @@ test.each<[string, object, object[], number]>([
   expect(runs).toBe(expected);
 });
 
-test('prepare validates each config once, and preflight only what that has not covered', async () => {
+test('configs have one form only where talosctl gives them one verdict', async () => {
+  const request = { ...(await requestFor([])), role: 'controlplane' };
+  const base = { hostname: 'w1', san: 'w1.example.com', address: '10.0.0.1/24', mac: '02:00:00:00:00:0a', label: 'a' };
+  const judged = async (changes: Partial<typeof base>) => {
+    const { hostname, san, address, mac, label } = { ...base, ...changes };
+    const interfaces = [{ deviceSelector: { hardwareAddr: mac }, addresses: [address] }];
+    const machine = {
+      install: { disk: '/dev/sda' },
+      certSANs: [san],
+      nodeLabels: { rack: label },
+      network: { interfaces },
+      kubelet: { nodeIP: { validSubnets: [address] } },
+    };
+    const own = [
+      { apiVersion: 'v1alpha1', kind: 'HostnameConfig', hostname, auto: 'off' },
+      { apiVersion: 'v1alpha1', kind: 'LinkConfig', name: 'eth7', addresses: [{ address }] },
+    ];
+    const { text } = await generator.config({
+      ...request,
+      patches: [{ machine, cluster: { etcd: { advertisedSubnets: [address] } } }, ...own].map((it) =>
+        JSON.stringify(it),
+      ),
+    });
+    const { verdict } = await createTalos().validate(text, { lane: 'test' });
+    return { form: formOf(documentsIn(text)), verdict };
+  };
+  const first = await judged({});
+  const longest = ['a', 'b', 'c', 'd'].map((it) => it.repeat(62)).join('.');
+  const alike = [
+    { hostname: longest, san: longest, address: '255.255.255.255/32', mac: 'ff:ff:ff:ff:ff:ff', label: 'Z'.repeat(63) },
+    { hostname: 'a-', san: '0.0.0.0', address: '1.0.0.0/8', mac: '00:00:00:00:00:00', label: '0._-9' },
+  ];
+  expect([first, ...(await Promise.all(alike.map(judged)))]).toEqual(
+    Array(3).fill({ form: first.form, verdict: 'valid' }),
+  );
+  const refused = [{ hostname: 'a'.repeat(64) }, { address: '0.0.0.0/8' }, { label: 'a-' }, { label: 'a'.repeat(64) }];
+  for (const { form, verdict } of await Promise.all(refused.map(judged)))
+    expect([form === first.form, verdict]).toEqual([false, 'invalid']);
+});
+
+test('prepare validates each form of config once, and preflight only what that has not covered', async () => {
   const place = await Workplace.withBundle(scratch());
   const talosctl = join(scratch(), 'talosctl');
   writeFileSync(talosctl, '#!/bin/sh\necho "$1" >> "$0.calls"\nexec talosctl "$@"\n', { mode: 0o755 });
@@ -124,7 +165,7 @@ test('prepare validates each config once, and preflight only what that has not c
     return Object.fromEntries(['gen', 'validate'].map((it) => [it, calls.filter((call) => call === it).length]));
   };
   const { spec } = await prepare({ file, store: place.store, talosctl });
-  expect(counted()).toEqual({ gen: 3, validate: 5 });
+  expect(counted()).toEqual({ gen: 3, validate: 2 });
   expect(await prepare({ file, store: place.store, talosctl })).toMatchObject({ stored: [], lockChanged: false });
   expect(counted()).toEqual({ gen: 3, validate: 0 });
 

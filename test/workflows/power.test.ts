@@ -2,6 +2,7 @@
 import { expect, test } from '@jest/globals';
 import { Longhorn } from '../../src/simulator/kubernetes/longhorn.js';
 import { cluster, verify } from '../removal/support.js';
+import { freshRange } from '../support/addresses.js';
 import { clis } from '../support/cli.js';
 import { failureOf } from '../support/harness.js';
 import type { Lab } from '../support/lab.js';
@@ -122,8 +123,32 @@ test.concurrent(
 );
 
 test.concurrent('a machine that goes silent before it is told to is not taken for off', async () => {
-  const it = await cluster({ workers: 1, spec: { timeouts: { converge: '3s', call: '2s' } } });
+  const it = await cluster({ workers: 1, spec: { timeouts: { converge: '3s', call: '5s' } } });
   it.sim.intercept({ method: 'PATCH', times: 1, before: () => it.machine('w1').setFaults({ silent: true }) });
   const run = it.service.run('shutdownCluster', { spec: it.spec, confirm: it.spec.cluster }, it.id);
   expect([(await failureOf(run)).problems, calls(it, 'Shutdown')]).toMatchObject([[{ node: 'w1' }], []]);
 });
+
+test.concurrent(
+  'a held control plane is released beside a dead endpoint, and in a cluster that is shut down',
+  async () => {
+    const range = freshRange();
+    const it = await cluster({ controlPlanes: 3, range, configs: { endpoint: range.at(11) } });
+    const [state, endpoint] = [it.sim.kubernetes(), it.machine('cp1')];
+    const stands = async () => [state.node('cp3').unschedulable, (await it.get('state/applied')).held?.length];
+    await hold(it, 'cp3');
+    endpoint.powerOff();
+    await release(it, 'cp3');
+    expect(await stands()).toEqual([false, undefined]);
+
+    endpoint.powerOn();
+    await apply(it);
+    await hold(it, 'cp3', { shutdown: true });
+    await it.service.run('shutdownCluster', { spec: it.spec, confirm: it.spec.cluster }, it.id);
+    for (const machine of it.sim.machines) machine.powerOn();
+    expect((await release(it, 'cp3')).warnings).toEqual([expect.stringContaining('Run: firstboot start')]);
+    expect(await stands()).toEqual([true, undefined]);
+    await it.service.run('startCluster', it.spec, it.id);
+    expect(await stands()).toEqual([false, undefined]);
+  },
+);

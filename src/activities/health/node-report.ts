@@ -11,7 +11,10 @@ import { reportOf } from './causes.js';
 
 const MOST_NODES = 3;
 
-/** Adds to each message what its node reports, or with no node what the `otherwise` nodes do. */
+/** Whichever node waits for that, it is the control planes that can tell why. */
+const isForApi = (text: string): boolean => text.includes('the Kubernetes API: ');
+
+/** Adds to each message what its node reports, or with no node or no API what the `otherwise` nodes do. */
 export async function withNodeReports<Item extends Pick<Problem, 'node' | 'message'>>(
   step: ActivityContext,
   access: ClusterAccess,
@@ -19,8 +22,10 @@ export async function withNodeReports<Item extends Pick<Problem, 'node' | 'messa
   nodes: readonly NodeRef[],
   otherwise: readonly NodeRef[] = [],
 ): Promise<Item[]> {
-  const nodesOf = ({ node }: Item): readonly NodeRef[] =>
-    node === undefined ? otherwise : nodes.filter(({ name }) => name === node);
+  const nodesOf = ({ node, message }: Item): readonly NodeRef[] =>
+    node === undefined || (otherwise.length > 0 && isForApi(message))
+      ? otherwise
+      : nodes.filter(({ name }) => name === node);
   const asked = [...new Set(items.flatMap(nodesOf))].slice(0, MOST_NODES);
   if (asked.length === 0) return [...items];
   const { credentials } = await readTalosconfig(step, access);
@@ -72,6 +77,7 @@ const MOST_PAUSE_MS = 30_000;
 const START_MS = 180_000;
 
 function nodesBehind({ spec }: Cluster, kind: PlanStep['kind'], own: string | undefined, wait: Waiting): NodeRef[] {
+  if (own !== undefined && isForApi(wait.reason)) return controlPlanesOf(spec).slice(0, MOST_NODES);
   if (own === undefined ? !KINDS.includes(kind) : !PHASES.includes(wait.phase ?? '')) return [];
   const names = own === undefined ? (wait.nodes ?? []).map(([name]) => name) : [own];
   const nodes = names.length > 0 ? spec.nodes.filter(({ name }) => names.includes(name)) : controlPlanesOf(spec);

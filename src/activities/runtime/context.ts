@@ -43,7 +43,7 @@ export interface ActivityContext extends Ports {
   waiting(waiting: Waiting): void;
 }
 
-/** Tells how old a look at the machines has grown. Only the time of day shows that the worker's host has been asleep. */
+/** Tells how old a look at the machines has grown. Only the time of day shows that the service's host has been asleep. */
 export function stopwatch(step: Pick<ActivityContext, 'now'>): () => number {
   const [steady, timeOfDay] = [step.now(), Date.now()];
   return () => Math.max(step.now() - steady, Date.now() - timeOfDay);

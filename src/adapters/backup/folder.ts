@@ -13,8 +13,8 @@ const BUFFER_BYTES = 1024 * 1024;
 const CAUSES: Record<string, string> = {
   ENOSPC: 'its disk is full',
   EDQUOT: 'its disk quota is used up',
-  EACCES: 'the worker is not allowed to',
-  EPERM: 'the worker is not allowed to',
+  EACCES: 'the service is not allowed to',
+  EPERM: 'the service is not allowed to',
   EROFS: 'its file system is read-only',
   ENOTDIR: 'a part of that path is a file',
   EEXIST: 'a part of that path is a file',
@@ -93,8 +93,8 @@ export class FolderTarget implements BackupTarget {
     const code = errorCode(error);
     if (!code || !(error instanceof Object && 'syscall' in error)) return error;
     return backupFailed(
-      `The worker could not ${action} ${this.location}: ${CAUSES[code] ?? 'the file system refused'} (${code}).`,
-      "Mend that on the worker's host, or change backup.to. Then run the same command again.",
+      `The service could not ${action} ${this.location}: ${CAUSES[code] ?? 'the file system refused'} (${code}).`,
+      "Mend that on the service's host, or change backup.to. Then run the same command again.",
     );
   }
 }

@@ -32,10 +32,10 @@ const UPLOADS = ['PutObjectCommand', 'UploadPartCommand'];
 const regionOrAny = (): (() => Promise<string>) =>
   loadConfig({ ...NODE_REGION_CONFIG_OPTIONS, default: 'us-east-1' }, NODE_REGION_CONFIG_FILE_OPTIONS);
 
-const LOGIN = 'Give the worker AWS credentials (such as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)';
+const LOGIN = 'Give the service AWS credentials (such as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)';
 const ALLOW = `${LOGIN} that may list, read, write and delete there`;
 const CAUSES: Record<string, [cause: string, next: string]> = {
-  CredentialsProviderError: ['the worker has no AWS credentials', LOGIN],
+  CredentialsProviderError: ['the service has no AWS credentials', LOGIN],
   InvalidAccessKeyId: ['the server does not know the access key', ALLOW],
   SignatureDoesNotMatch: ['the secret access key is wrong', ALLOW],
   ExpiredToken: ['the credentials have expired', ALLOW],
@@ -150,10 +150,10 @@ export class S3Target implements BackupTarget {
     const name = /^\w{1,60}$/.exec(errorCode(error) ?? String(error.name))?.[0] ?? 'Error';
     const [cause, next] = CAUSES[name] ?? [
       'the request failed',
-      "Check backup.endpoint, backup.region and the server, from the worker's host",
+      "Check backup.endpoint, backup.region and the server, from the service's host",
     ];
     return backupFailed(
-      `The worker could not ${action} ${this.location}: ${cause} (${name}).`,
+      `The service could not ${action} ${this.location}: ${cause} (${name}).`,
       `${next}. Then run the same command again.`,
     );
   }

@@ -1,6 +1,6 @@
 // Signs a client certificate in this process: talosctl writes a new one only to a named file.
 import { createPrivateKey, type KeyObject, randomBytes, webcrypto } from 'node:crypto';
-import * as x509 from '@peculiar/x509';
+import type { JsonNameParams } from '@peculiar/x509';
 import type { TalosCredentials } from '../talos/port.js';
 import { certificatesIn, isKeyOf, TALOS_KEY_LABEL, toPem, withStandardLabel } from './certificates.js';
 
@@ -37,6 +37,8 @@ export async function issueCredentials(
   authority: Authority,
   request: { user?: string | undefined; roles: readonly string[]; ttlMs: number; now: number },
 ): Promise<TalosCredentials> {
+  // It is slow to load, and most commands sign nothing.
+  const { default: x509 } = await import('@peculiar/x509');
   const { subtle } = webcrypto;
   const caKey = createPrivateKey(withStandardLabel(authority.key));
   const signingAlgorithm = algorithmOf(caKey);
@@ -50,7 +52,7 @@ export async function issueCredentials(
   const { user } = request;
   // Not every client of Kubernetes takes an Ed25519 key.
   const keyAlgorithm = user === undefined ? { name: 'Ed25519' } : { name: 'ECDSA', namedCurve: 'P-256' };
-  const named = (type: string, value: string): x509.JsonNameParams[number] => ({ [type]: [{ utf8String: value }] });
+  const named = (type: string, value: string): JsonNameParams[number] => ({ [type]: [{ utf8String: value }] });
   const pair = (await subtle.generateKey(keyAlgorithm, true, ['sign', 'verify'])) as webcrypto.CryptoKeyPair;
   const issuer = new x509.X509Certificate(authority.crt);
   // During a rotation two CAs have one subject.

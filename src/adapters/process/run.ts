@@ -96,7 +96,8 @@ export interface Service {
   readonly pid: number | undefined;
   /** Resolves with the end of the program's stderr once it has ended. */
   readonly ended: Promise<string>;
-  stop(): Promise<void>;
+  /** It is killed if it has not ended within the limit. */
+  stop(limitMs?: number): Promise<void>;
 }
 
 /** Starts a server that runs until it is stopped, or until this process dies. */
@@ -115,7 +116,7 @@ export function startService(
     detached: true,
     cleanup: false,
     reject: false,
-    forceKillAfterDelay: 10_000,
+    forceKillAfterDelay: false,
   });
   let tail = '';
   child.stderr.on('data', (chunk: Buffer) => {
@@ -125,9 +126,11 @@ export function startService(
   return {
     pid: child.pid,
     ended,
-    async stop() {
+    async stop(limitMs = 10_000) {
       child.kill();
+      const killing = setTimeout(() => child.kill('SIGKILL'), limitMs);
       await ended;
+      clearTimeout(killing);
     },
   };
 }

@@ -147,7 +147,7 @@ export async function requirePrepared(store: SecretStore, spec: Spec, { planOnly
     type: 'SpecNotPrepared',
     message:
       `This spec of ${spec.cluster} ${why}, ` +
-      'and the worker runs only prepared ones (FIRSTBOOT_REQUIRE_PREPARED). No machine was contacted.',
+      'and the service runs only prepared ones (FIRSTBOOT_REQUIRE_PREPARED). No machine was contacted.',
     next: 'With a login that may write configs, run: firstboot prepare <cluster.yaml or spec>. Then start again with that spec, or the lock file that it wrote.',
   });
 }

@@ -6,13 +6,14 @@ import { scrubReasons } from './scrub.js';
 /** Phrases that hold no value of a config, and are shown also where the scrubber would take a word out. */
 const KNOWN = new RegExp(
   [
-    'no space left on device|input/output error|read-only file system|structure needs cleaning|permission denied',
-    'address already in use|no such file or directory|device or resource busy|cannot allocate memory',
+    'no space left on device|input/output error|read-only file system|structure needs cleaning|cannot allocate memory',
     'either install disk or diskSelector should be defined|no disks matched|entropy check failed',
     String.raw`invalid kernel flag: [a-z_/]{1,60}, expected value: \d{1,9}, actual value: \d{1,9}`,
     String.raw`unknown flag: --[a-z\d-]{1,60}(?!\S)|unrecognized feature gate: [A-Z][A-Za-z\d]{1,60}\b`,
   ].join('|'),
 );
+/** Such phrases too, but they do not say what has failed. */
+const ERRNO = /permission denied|address already in use|no such file or directory|device or resource busy/;
 /** A program that has started again logs lesser errors after the one that ended it. */
 const FATAL_LINE =
   /^(Error|panic|fatal error): |^\s*\* |"(command failed|Failed to start \w+)"|"level":"(fatal|panic)"|^F\d{4} /;
@@ -28,8 +29,9 @@ export function describeError(error: string, config: string): string {
   const text = error.slice(0, MOST_CHARACTERS);
   if (isPullError(text)) return `it cannot pull ${describePullFailure(text)}`;
   const scrubbed = scrubReasons(text, config).join('; ');
-  const known = KNOWN.exec(text)?.[0];
-  return !known || scrubbed.includes(known) ? scrubbed : known;
+  const [known, errno] = [KNOWN, ERRNO].map((it) => it.exec(text)?.[0]);
+  if (known) return scrubbed.includes(known) ? scrubbed : known;
+  return !errno || scrubbed.includes(errno) ? scrubbed : `${scrubbed} (${errno})`;
 }
 
 function fromJson(line: string): string | undefined {

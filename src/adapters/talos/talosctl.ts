@@ -16,7 +16,7 @@ export interface Invocation extends Pick<Target, 'lane' | 'signal' | 'timeoutMs'
 
 export const INSTALL_TALOSCTL =
   'Install a talosctl that is at least as new as your Talos, from https://github.com/siderolabs/talos/releases, on the ' +
-  "worker's PATH, then start again.";
+  "service's PATH, then start again.";
 
 const ENVIRONMENT = {
   // talosctl creates a config under HOME where it has been given none.

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { Client, Connection, type TLSConfig } from '@temporalio/client';
+import type { Client, Connection, TLSConfig } from '@temporalio/client';
 import { loadClientConfigProfile, toClientOptions, type ClientConfigProfile } from '@temporalio/envconfig';
 import { errorCode } from '../error-code.js';
 import type { Environment } from '../home.js';
@@ -122,10 +122,12 @@ function refusal({ address, namespace, connectionOptions }: TemporalSettings, er
 /** Returns once the namespace has answered. The caller ends it with `client.connection.close()`. */
 export async function connectClient(settings: TemporalSettings, limitMs = CONNECT_LIMIT_MS): Promise<Client> {
   const { namespace, connectionOptions } = settings;
+  // It is slow to load, so a server that is being started does not wait for it.
+  const temporal = await import('@temporalio/client');
   let probe: Connection | undefined;
   try {
     // The default interceptor retries a refused connection or credential until the limit.
-    probe = Connection.lazy({ ...connectionOptions, interceptors: [] });
+    probe = temporal.Connection.lazy({ ...connectionOptions, interceptors: [] });
     const { workflowService } = probe;
     await probe.withDeadline(Date.now() + limitMs, () => workflowService.describeNamespace({ namespace }));
   } catch (error) {
@@ -133,5 +135,5 @@ export async function connectClient(settings: TemporalSettings, limitMs = CONNEC
   } finally {
     await probe?.close();
   }
-  return new Client({ connection: Connection.lazy(connectionOptions), namespace });
+  return new temporal.Client({ connection: temporal.Connection.lazy(connectionOptions), namespace });
 }

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { freePort, isListening } from '../free-port.js';
 import { startService } from '../process/run.js';
 import { ensureProgram } from '../programs/ensure.js';
-import { connectClient, TemporalError, temporalSettings } from './connection.js';
+import { TemporalError } from './connection.js';
 
 export interface DevServerOptions {
   /** The temporal program. Without it, ensureProgram finds or installs one. */
@@ -37,7 +37,9 @@ export const FAST_SETTINGS = {
 const ATTEMPTS = 4;
 const START_LIMIT_MS = 90_000;
 const PROBE_LIMIT_MS = 2_000;
-const POLL_MS = 40;
+const POLL_MS = 20;
+/** A server that is asked to stop idles for a second. Its database has each write by then, and is as whole without that. */
+const STOP_LIMIT_MS = 100;
 const NO_ANSWER = `no answer in ${START_LIMIT_MS / 1000}s`;
 
 /** The server puts the name in a URI as it is, where ?, # and % have a meaning. It runs in the database's folder. */
@@ -45,7 +47,7 @@ function databaseName(file: string): string {
   return /[?#%]/.test(resolve(file)) ? basename(file) : resolve(file);
 }
 
-function serverArguments(options: DevServerOptions, port: number, uiPort: number | undefined): string[] {
+function serverArguments(options: DevServerOptions, port: number, httpPort: number, uiPort?: number): string[] {
   const dynamicConfig = { 'frontend.enableServerVersionCheck': false, ...options.dynamicConfig };
   const pragmas = ['--sqlite-pragma=journal_mode=WAL', '--sqlite-pragma=synchronous=NORMAL'];
   return [
@@ -54,30 +56,18 @@ function serverArguments(options: DevServerOptions, port: number, uiPort: number
     '--disable-config-file',
     '--ip=127.0.0.1',
     `--port=${port}`,
+    `--http-port=${httpPort}`,
     uiPort === undefined ? '--headless' : `--ui-port=${uiPort}`,
     ...(options.databaseFile ? [`--db-filename=${databaseName(options.databaseFile)}`, ...pragmas] : []),
     ...Object.entries(dynamicConfig).map(([key, value]) => `--dynamic-config-value=${key}=${JSON.stringify(value)}`),
   ];
 }
 
-/** A namespace is described before it is served, so the probe is a call that needs it. */
-async function servesDefaultNamespace(address: string): Promise<boolean> {
-  const client = await connectClient(temporalSettings({ TEMPORAL_ADDRESS: address }), PROBE_LIMIT_MS).catch(() => {});
-  if (!client) return false;
+/** A namespace is described before it is served, so the probe is a call that needs it. The gRPC client is slow to load. */
+async function servesDefaultNamespace(httpPort: number): Promise<boolean> {
   try {
-    await client.withDeadline(Date.now() + PROBE_LIMIT_MS, () => client.workflow.count());
-    return true;
-  } catch {
-    return false;
-  } finally {
-    await client.connection.close();
-  }
-}
-
-/** The UI listens before it has reached the server, and shows an error page until then. */
-async function uiAnswers(uiUrl: string): Promise<boolean> {
-  try {
-    const response = await fetch(`${uiUrl}/api/v1/namespaces`, { signal: AbortSignal.timeout(PROBE_LIMIT_MS) });
+    const url = `http://127.0.0.1:${httpPort}/api/v1/namespaces/default/workflow-count`;
+    const response = await fetch(url, { signal: AbortSignal.timeout(PROBE_LIMIT_MS) });
     await response.arrayBuffer();
     return response.ok;
   } catch {
@@ -88,6 +78,7 @@ async function uiAnswers(uiUrl: string): Promise<boolean> {
 async function attempt(path: string, options: DevServerOptions): Promise<DevServer | { failure: string }> {
   const port = options.port ?? (await freePort());
   const uiPort = options.ui === false ? undefined : (options.uiPort ?? (await freePort()));
+  const httpPort = await freePort();
   const ports = uiPort === undefined ? [port] : [port, uiPort];
   // Another Temporal server on the port would pass for this one.
   for (const one of ports) if (await isListening(one)) return { failure: `127.0.0.1:${one}: address already in use` };
@@ -95,17 +86,18 @@ async function attempt(path: string, options: DevServerOptions): Promise<DevServ
   // The server inherits no variable and has no home folder, so none of the user's settings reaches it.
   const env = { TEMPORAL_VERSION_CHECK_DISABLED: '1' };
   const folder = options.databaseFile && dirname(options.databaseFile);
-  const service = startService(resolve(path), serverArguments(options, port, uiPort), env, folder);
+  const service = startService(resolve(path), serverArguments(options, port, httpPort, uiPort), env, folder);
   let failure: string | undefined;
   void service.ended.then((output) => (failure = output.trim() || `${path} ended and said nothing`));
   const address = `127.0.0.1:${port}`;
   const uiUrl = uiPort === undefined ? undefined : `http://127.0.0.1:${uiPort}`;
   for (const deadline = Date.now() + START_LIMIT_MS; Date.now() < deadline; await sleep(POLL_MS)) {
-    const serving = (await isListening(port)) && (await servesDefaultNamespace(address));
-    const up = serving && (uiUrl === undefined || (await uiAnswers(uiUrl)));
+    const serving = await servesDefaultNamespace(httpPort);
+    // The UI reaches the server up to a second later, which no command need wait for.
+    const up = serving && (uiPort === undefined || (await isListening(uiPort)));
     if (failure !== undefined) return { failure };
     if (up && service.pid !== undefined) {
-      return { address, uiUrl, pid: service.pid, ended: service.ended, stop: () => service.stop() };
+      return { address, uiUrl, pid: service.pid, ended: service.ended, stop: () => service.stop(STOP_LIMIT_MS) };
     }
   }
   await service.stop();

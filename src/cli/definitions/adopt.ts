@@ -97,7 +97,7 @@ export const ADOPT_COMMANDS: readonly CommandDefinition[] = [
   },
   {
     name: 'doctor',
-    summary: 'Check Temporal, the worker, the schedules, the secret store and talosctl',
+    summary: 'Check Temporal, the service, the schedules, the secret store and talosctl',
     description: 'It says how to mend what it finds, and changes nothing.',
     arguments: [
       [

@@ -34,7 +34,7 @@ export const CLUSTER_COMMANDS: readonly CommandDefinition[] = [
     name: 'prepare',
     summary: 'Render and store the configs, and write the lock file',
     description:
-      'It contacts no machine. A worker then runs only this spec and the applied one. A hand-written spec or a lock file is only checked and recorded.',
+      'It contacts no machine. The service then runs only this spec and the applied one. A hand-written spec or a lock file is only checked and recorded.',
     arguments: [['[file]', 'a cluster.yaml, a lock file or a hand-written spec (default: the file in this folder)']],
     options: [['--check', 'write nothing, and exit with 2 if the lock file is out of date']],
     examples: ['firstboot prepare cluster.yaml', 'firstboot prepare --check', 'firstboot prepare spec.json'],
@@ -144,7 +144,8 @@ export const CLUSTER_COMMANDS: readonly CommandDefinition[] = [
   {
     name: 'store policy',
     summary: 'Print an OpenBao or Vault policy for one cluster',
-    description: 'A worker runs what was prepared, an operator prepares, and a reader sees records and no key.',
+    description:
+      'A worker is the service, and runs what was prepared. An operator prepares, and a reader sees records and no key.',
     arguments: [['<role>', 'worker, operator, reader or rotation'], FILE_ARGUMENT],
     examples: ['firstboot store policy operator cluster.yaml | bao policy write lab-operator -'],
     load: async () => (await import('../policy.js')).policy,

@@ -35,6 +35,9 @@ export async function embedded(
   const lease = new Lease(embeddedPaths(env));
   const program = await useProgram(session, 'temporal');
   session.defer(() => lease.release());
+  const looksOnly = request.worker === 'read-only';
+  // Loading holds this process up, so it begins once the server is on its way.
+  if (looksOnly) lease.asked.then(() => import('../../worker.js')).catch(() => {});
   const { address, uiUrl } = await lease.acquire({ temporal: program, scratch: request.scratch }, signal);
   out.note(paint('dim', `Temporal web UI: ${uiUrl}`));
   // The gRPC library would send even a loopback call to the user's proxy.
@@ -42,7 +45,6 @@ export async function embedded(
   const client = await connect(session, temporalSettings(embeddedEnvironment(env, address)));
   const sharedQueue = taskQueue(env);
   const ownQueue = `${sharedQueue}/${randomUUID()}`;
-  const looksOnly = request.worker === 'read-only';
   const shares = request.worker === 'shared' || (looksOnly && (await lease.worker(sharedQueue)) === identity);
   if (looksOnly && !shares) await startOwnWorker(session, address, ownQueue);
 
@@ -79,7 +81,7 @@ export async function embedded(
       const runs = (await openRuns(client)).filter((run) => !erases(run));
       for (const { workflowId, taskQueue: queue } of runs)
         if (!(await isPolled(queue)) && (queue === sharedQueue || queue.startsWith(`${sharedQueue}/`)))
-          out.note(`The interrupted run ${workflowId} goes on now that a worker is running.`);
+          out.note(`The interrupted run ${workflowId} goes on now that the service is running.`);
       const queues = runs.map((run) => run.taskQueue).filter((queue) => queue.startsWith(`${sharedQueue}/`));
       await poll([sharedQueue, ...queues.sort()]);
     };

@@ -41,7 +41,7 @@ export function hintAtStore(
   )
     return;
   out.warn(
-    'This command keeps its secrets in local files. If the worker has another store, set BAO_ADDR or VAULT_ADDR to it.',
+    'This command keeps its secrets in local files. If the service has another store, set BAO_ADDR or VAULT_ADDR to it.',
   );
 }
 

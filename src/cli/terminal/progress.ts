@@ -7,7 +7,7 @@ import { type Line, paint } from './text.js';
 /** More changes than this at once are counted, not listed. */
 const MOST_CHANGES = 20;
 const SILENCE_MS = 10_000;
-const SILENT = 'No worker has answered for a while. The run waits for one; check with: firstboot doctor';
+const SILENT = 'No service has answered for a while. The run waits for one; check with: firstboot doctor';
 
 function screen(): Screen {
   return { columns: process.stderr.columns || 80, rows: process.stderr.rows || 24 };

@@ -18,7 +18,7 @@ export function futureFindings(location: string, entries: readonly BackupEntry[]
     .map(({ id, takenAt }) =>
       failed(
         `The backup ${id} in ${location} is dated ${takenAt}, which is in the future. It does not count as the latest.`,
-        `Check the clocks of the workers. If they are right now, run: firstboot backup. Then delete ${id}.json and ${id}.snapshot.age there.`,
+        `Check the clock of each host that runs the service. If they are right now, run: firstboot backup. Then delete ${id}.json and ${id}.snapshot.age there.`,
       ),
     );
 }

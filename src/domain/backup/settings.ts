@@ -45,9 +45,12 @@ export const backupSchema = z
       .string()
       .trim()
       .max(512)
-      .refine(isDestination, "must be s3://bucket/path, or a folder's whole path on the worker, such as /srv/backups")
+      .refine(
+        isDestination,
+        "must be s3://bucket/path, or a folder's whole path on the service's host, such as /srv/backups",
+      )
       .optional()
-      .describe('s3://bucket/path, or a folder on the worker. Default: backups/ under FIRSTBOOT_HOME.'),
+      .describe("s3://bucket/path, or a folder on the service's host. Default: backups/ under FIRSTBOOT_HOME."),
     endpoint: z
       .string()
       .trim()
@@ -63,7 +66,7 @@ export const backupSchema = z
       .trim()
       .regex(/^[\w-]{1,40}$/, 'must be a region, such as eu-west-1')
       .optional()
-      .describe("Default: the worker's AWS settings."),
+      .describe("Default: the service's AWS settings."),
     every: durationSchema('30d')
       .refine((text) => !(toMs(text) < 1000), 'must be at least 1s')
       .default('1h')

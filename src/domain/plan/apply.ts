@@ -101,12 +101,15 @@ export function planApply(found: Findings, command: 'apply' | 'install' | 'updat
   const blank = nodes.filter(({ state }) => state === 'maintenance' && command !== 'update');
   const repairs = blank.filter((node) => etcdRunning && isFormerControlPlane(findings, node));
   const roll = command === 'install' ? [] : withSettling(findings, rollSteps(findings, upgrades));
+  const moved = stepsOf(roll, 'update').flatMap(({ node, movesFrom }) => (movesFrom ? node.name : []));
   const changes = inOrder(
     repairs.length > 0 && bootstrapStep(plan),
     joinSteps('repair', repairs, []),
     snapshotSteps(found.spec, plan, roll),
     roll.length > 0 && kubeconfigStep(findings),
     roll,
+    // A later step may fail, and the next run has to find these where they are now.
+    moved.length > 0 && { ...recordStep(findings, false), only: moved },
   );
   const staged = stepsOf(roll, 'update').some(({ effect }) => effect === 'stage' || effect === 'staged');
   const additions = blank.filter((node) => !repairs.includes(node));
@@ -152,7 +155,9 @@ function withGates(findings: Findings, additions: readonly NodePlan[], command: 
       (additions.includes(node) || (node.state !== 'maintenance' && !node.converged && !node.change)),
   );
   const inRole = (wanted: Role): NodePlan[] => unsettled.filter(({ role }) => role === wanted);
-  const voters = plan.nodes.filter((it) => it.role === 'controlplane' && !joining.includes(it)).map(({ name }) => name);
+  const voters = plan.nodes
+    .filter((it) => it.role === 'controlplane' && it.state !== 'held' && !joining.includes(it))
+    .map(({ name }) => name);
   return inOrder(
     provisionSteps([...inRole('controlplane'), ...inRole('worker')]),
     bootstrapStep(plan),

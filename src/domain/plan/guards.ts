@@ -38,8 +38,8 @@ interface Steps {
   all: readonly PlanStep[];
 }
 
-/** A node that joins gets the Kubernetes that the cluster runs: its oldest API server's, or with none left its newest kubelet's. */
-export function imagesToJoinWith(findings: Findings, { name, role }: StepNode): Images | undefined {
+/** A node that joins gets the Kubernetes that the cluster runs: its oldest API server's, or with none left its newest kubelet's. With no node at all, it gets the version `atLeast` if its pin is older. */
+export function imagesToJoinWith(findings: Findings, { name, role }: StepNode, atLeast?: string): Images | undefined {
   const others = softwareOf(findings).filter((it) => it.name !== name);
   const inOrderOf = (component: Component): Images[] =>
     others
@@ -48,7 +48,9 @@ export function imagesToJoinWith(findings: Findings, { name, role }: StepNode): 
   const running = inOrderOf('kube-apiserver')[0] ?? inOrderOf('kubelet').at(-1) ?? {};
   const pinned = pinnedConfig(findings, name)?.named.images ?? {};
   const differing = componentsOf(role).flatMap((component) => {
-    const [own, version] = [releaseOfImage(pinned[component]), releaseOfImage(running[component] ?? running.kubelet)];
+    const own = releaseOfImage(pinned[component]);
+    const least = own && atLeast && minorOf(atLeast) > minorOf(own) ? atLeast : undefined;
+    const version = releaseOfImage(running[component] ?? running.kubelet) ?? least;
     if (!own || !version || own === version) return [];
     return [[component, running[component] ?? pinned[component]?.replace(/@.*/, '').replace(own, version)] as const];
   });

@@ -14,7 +14,7 @@ import type { SpecNode } from '../spec/schema.js';
 import type { NodeRef } from '../spec/views.js';
 import type { NodePlan } from './plan.js';
 import { stepNode } from './steps.js';
-import type { Survey } from './survey.js';
+import { recordedAddress, type Survey } from './survey.js';
 
 export function foreignProblem(node: NodeRef): Problem {
   return nodeProblem(
@@ -47,12 +47,10 @@ interface PlannedNode {
 }
 
 function silenceProblem({ machines, applied, ledger }: Survey, node: SpecNode, reason: string): Problem {
-  const recorded = applied?.members.find(({ name }) => name === node.name);
-  const { address: earlier = '' } =
-    recorded ?? recordOf(ledger)?.controlPlanes.find(({ name }) => name === node.name) ?? {};
+  const earlier = recordedAddress({ applied, ledger }, node.name) ?? '';
   if (earlier === node.address || machines.get(earlier)?.state !== 'running')
     return unreachableProblem(node, reason, recordOf(ledger)?.state === 'confirmed');
-  const next = !recorded
+  const next = !applied?.members.some(({ name }) => name === node.name)
     ? `No run has recorded that machine yet. For now, set its address back to ${earlier} in the file, and run: firstboot up`
     : `To move it, write its address with a prefix length and a gateway, so that its config sets it; or change its DHCP lease and reboot it. For a new machine, boot that and run: firstboot replace ${shellWord(node.name)}`;
   return nodeProblem(

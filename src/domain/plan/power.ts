@@ -16,11 +16,13 @@ import { guardedPlan } from './guards.js';
 import { otherMembers, wrongMachineProblems } from './members.js';
 import type { ClusterPlan, CommandRequest, Draft, NodePlan } from './plan.js';
 import { inOrder, type KnownNode, type PlanStep, stepNode } from './steps.js';
-import type { Findings } from './survey.js';
+import { type Findings, recordedAddress } from './survey.js';
 import type { Request } from '../request.js';
 
 function known(findings: Findings, node: NodePlan): KnownNode {
-  const recorded = holdOf(findings.applied?.held, node) ?? findings.members.find(({ name }) => name === node.name);
+  const { held, shutdown } = findings.applied ?? {};
+  const recorded =
+    holdOf(held, node) ?? holdOf(shutdown?.nodes, node) ?? findings.members.find(({ name }) => name === node.name);
   return {
     ...stepNode(node),
     hardware: node.hardware ?? recorded?.hardware,
@@ -91,7 +93,7 @@ export function planHold(findings: Findings, { node: name, shutdown }: Request<'
     ...(shutdown ? powerProblems(findings, up) : wrongMachineProblems(findings, up)),
     // A hold of the new address would leave the machine in service, or be released where it never answers.
     ...chosen.flatMap((node) => {
-      const at = findings.members.find((it) => it.name === name)?.address ?? node.address;
+      const at = recordedAddress(findings, name) ?? node.address;
       const runs = findings.machines.get(at)?.state === 'running';
       return at !== node.address && (runs || !up.includes(node))
         ? movedProblem(node, runs ? 'still runs' : 'last ran', at)
@@ -119,7 +121,7 @@ export function planRelease(findings: Findings, { node: name }: Request<'release
         ),
   );
   const moved = chosen.flatMap((node) => {
-    const { address: at } = findings.members.find((it) => it.name === name) ?? holdOf(applied?.held, node) ?? node;
+    const at = holdOf(applied?.held, node)?.address ?? node.address;
     return at !== node.address && node.state !== 'configured' ? movedProblem(node, 'was held', at) : [];
   });
   return planned(findings, 'release', nodes.length > 0 ? steps : [], [

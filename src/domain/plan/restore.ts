@@ -176,7 +176,9 @@ export function planRestore(survey: Survey, request: RestoreRequest, backup: Cho
   const kubernetesVersion = survey.facts?.kubernetesVersions['kube-apiserver'];
   const installs = (nodes: readonly NodePlan[]): PlanStep[] =>
     provisionSteps(nodes).map((it) =>
-      kubernetesVersion === snapshot.versions.kubernetes ? it : { ...it, images: imagesToJoinWith(findings, it.node) },
+      kubernetesVersion === snapshot.versions.kubernetes
+        ? it
+        : { ...it, images: imagesToJoinWith(findings, it.node, snapshot.versions.kubernetes) },
     );
   const held = stepsOf(installs([...newControlPlanes, ...blank('worker')]), 'install').some(({ images }) => images);
   const workers = plan.nodes.filter(({ role, state }) => role === 'worker' && state !== 'maintenance');

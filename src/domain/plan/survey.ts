@@ -1,6 +1,6 @@
 // All that a planner goes by, and what it makes of each node before it decides on any step.
 import type { AppliedMember, AppliedRecord, HeldNode } from '../applied.js';
-import type { LedgerView } from '../bootstrap/record.js';
+import { type LedgerView, recordOf } from '../bootstrap/record.js';
 import type { ConfigFacts } from '../config/facts.js';
 import type { ResolvedEndpoint } from '../endpoint.js';
 import type { ControlPlaneEvidence } from '../etcd.js';
@@ -104,7 +104,7 @@ export function machineFor(
   const { maintenanceAddress: lease = node.address } = node;
   const leased = lease === node.address ? undefined : machines.get(lease);
   if (vacated && leased) return leased;
-  if (own && !('reason' in own)) return own;
+  if (own && (own === HELD || !('reason' in own))) return own;
   if (leased?.state === 'maintenance') return leased;
   const recorded = applied?.members.find(({ name }) => name === node.name);
   const earlier = recorded?.address === node.address ? undefined : machines.get(recorded?.address ?? '');
@@ -113,6 +113,15 @@ export function machineFor(
   if (!own || !leased) return own;
   const there = 'reason' in leased ? leased.reason : 'a configured machine answers';
   return { ...own, reason: `${own.reason}; at its lease ${lease}, ${there}` };
+}
+
+/** Where a node last ran. The ledger has a control plane from its bootstrap or its join on, before a run has ended. */
+export function recordedAddress(
+  { applied, ledger }: Pick<Survey, 'applied' | 'ledger'>,
+  name: string,
+): string | undefined {
+  return [...(applied?.members ?? []), ...(recordOf(ledger)?.controlPlanes ?? [])].find((it) => it.name === name)
+    ?.address;
 }
 
 export function runningMachine({ found }: Pick<Findings, 'found'>, name: string): RunningMachine | undefined {

@@ -5,6 +5,7 @@ import type { PlannedDisk } from '../preflight/install-disk.js';
 import { WIPE_FROM_MEDIUM } from '../preflight/medium.js';
 import { label, listOf, nodeProblem, type Problem } from '../problems.js';
 import { shellWord } from '../shell-word.js';
+import type { NodeRef } from '../spec/views.js';
 import { isNamed, type RemovalRequest } from '../request.js';
 import type { DepartedNode, Departure, Presence, RemovalAction } from './types.js';
 
@@ -21,7 +22,7 @@ function withGone(request: RemovalRequest, { address }: AppliedMember): string {
 }
 
 /** Whether the user has said that the machine will never answer. */
-export function isGone(request: RemovalRequest, member: AppliedMember): boolean {
+export function isGone(request: RemovalRequest, member: NodeRef): boolean {
   if (request.command === 'destroy') return request.gone.some((it) => isNamed(member, it));
   return request.command === 'remove' && request.gone;
 }

@@ -56,7 +56,8 @@ export function toRemove({ spec, node }: Pick<RequestOf<'remove'>, 'spec' | 'nod
   const undeclared = ({ name }: AppliedMember): boolean => !spec.nodes.some((it) => it.name === name);
   const named = (it: AppliedMember): boolean => isNamed(it, node);
   const before = departed.findLast(named);
-  const member = members.find(named) ?? (before && !before.erased ? undefined : [...strays, ...ledger].find(named));
+  const isNew = ({ address }: AppliedMember): boolean => !before || before.erased || before.address !== address;
+  const member = members.find(named) ?? [...strays, ...ledger].filter(isNew).find(named);
   if (member && !undeclared(member) && !before) {
     const next = `Run: firstboot replace ${shellWord(member.name)}`;
     throw badInput(`${label(member)} is still declared, at another address.`, next);

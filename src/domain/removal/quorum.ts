@@ -62,8 +62,7 @@ export function decideLeave(situation: LeaveSituation): LeaveDecision {
     const count = voters.length > 0 ? `it needs ${quorum} of its ${voters.length} votes, and has ${voting.length}` : '';
     return refuse(
       `etcd has no quorum, so it can remove no member${count && `: ${count}`}${details}`,
-      releaseAdvice(evidence) ??
-        'Bring a control plane back, then start again. If they are lost for good, run: firstboot restore --snapshot latest',
+      `${releaseAdvice(evidence) ?? 'Bring a control plane back, then start again.'} If they are lost for good, run: firstboot restore --snapshot latest`,
     );
   }
 

@@ -24,7 +24,7 @@ export function problemsOf(error: unknown, node?: string): Problem[] {
       type: 'WorkerFault',
       ...(node && { node }),
       message: `A step${node ? ` for ${node}` : ''} did not finish: ${deepest.message}.`,
-      next: "Look at the worker's log, then start again: that is always safe.",
+      next: "Look at the service's log, then start again: that is always safe.",
     },
   ];
 }

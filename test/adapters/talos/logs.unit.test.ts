@@ -20,6 +20,10 @@ test.each([
   [['Error: bad argument "A=true,swordfish": unrecognized feature gate: Gone2'], 'unrecognized feature gate: Gone2'],
   [['copying', 'write /boot/A/vmlinuz: no space left on device'], 'no space left on device'],
   [['Error: configuration is invalid: 1 error occurred:\n\t* hostname is too long\n\n'], 'hostname is too long'],
+  [
+    ['Error: validate service connection: dial unix /run/c.sock: connect: device or resource busy'],
+    'validate service connection: dial unix … connect: … or resource busy (device or resource busy)',
+  ],
   [['swordfish'], undefined],
   [[], undefined],
 ])('the last words in %j hold no value of the config', (lines, words) => {

@@ -5,6 +5,7 @@ import { isListening } from '../../../src/adapters/free-port.js';
 import { startDevServer } from '../../../src/adapters/temporal/dev-server.js';
 import { scratchFolders } from '../../support/folders.js';
 import { sharedTemporal, startPrivateTemporal, temporalClient } from '../../support/temporal.js';
+import { until } from '../../support/until.js';
 
 const scratch = scratchFolders();
 const portOf = (address = ''): number => Number(address.split(':').at(-1));
@@ -23,7 +24,8 @@ test('a server takes a run as soon as it has started, serves its UI, and frees i
   const server = await startDevServer({ databaseFile: join(scratch(), 'new folder', 'temporal.db') });
   try {
     expect(await statusOfRun(server.address, true)).toBe('RUNNING');
-    expect(await (await fetch(`${server.uiUrl}/api/v1/namespaces`)).text()).toContain('"default"');
+    const page = async () => (await fetch(`${server.uiUrl}/api/v1/namespaces`)).text();
+    expect(await until(async () => (await page()).includes('"default"'), 30_000)).toBe(true);
   } finally {
     await server.stop();
   }

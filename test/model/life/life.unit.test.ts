@@ -23,23 +23,94 @@ test(
   120_000 + STORIES * 100,
 );
 
-test('a restore does not leave out a control plane that has moved, and was then dropped from the file', async () => {
-  const events = [
-    ['move', 0, 2],
-    ['up', 0, 9],
-    ['replace', 5, 8],
-    ['remove', 0, Infinity],
-  ].map(([kind, pick, lasts]) => ({ kind, pick, lasts }));
-  expect([...(await check({ controlPlanes: 3, endpointIsANode: false, events }))]).toContain('IncompleteSpec');
-});
+/** Each event is its kind, its pick, and the activities after which it is terminated. */
+const KNOWN: [title: string, advice: string, controlPlanes: number, endpointIsANode: boolean, events: string][] = [
+  [
+    'a restore does not leave out a control plane that has moved, and was then dropped from the file',
+    'IncompleteSpec',
+    3,
+    false,
+    'move:0, up:0:9, replace:5:8, remove:0',
+  ],
+  [
+    'a restore does not leave out a control plane that has moved, where the file has its earlier address',
+    'IncompleteSpec',
+    3,
+    false,
+    'move:5, dies:9, remove:11, up:8:7, stranger with data:11, older checkout:8, older checkout:2',
+  ],
+  [
+    'a replacement does not take the hostname of a member whose rename stopped halfway',
+    'QuorumAtRisk',
+    3,
+    false,
+    'rename:0, up:0:6, move:0',
+  ],
+  [
+    'after a replace that stopped halfway, up gives the keys to no stranger at that address',
+    'WrongMachine',
+    3,
+    false,
+    'replace:3:9, stranger:3',
+  ],
+  [
+    'a control plane of a first boot that stopped is not left to join under the name of another',
+    'ClusterMismatch',
+    1,
+    false,
+    'destroy:3, up:2:6, move:8',
+  ],
+  [
+    'no upgrade begins while the only control plane is held',
+    'UnsafeUpgrade',
+    1,
+    false,
+    'skip a minor:4, shutdown:6, hold:2:18',
+  ],
+  [
+    'no worker joins while every control plane is off',
+    'UnsafeUpgrade',
+    1,
+    true,
+    'skip a minor:7, stranger:5, shutdown:0, replace:5:8',
+  ],
+  ['up does not wait for an API whose only way in is held and dead', 'ClusterUnhealthy', 3, true, 'dies:0, hold:0'],
+  [
+    'a cluster starts with the vote of a control plane that was held after its shutdown',
+    'QuorumAtRisk',
+    3,
+    true,
+    'dies:8, shutdown:4:14, hold:2',
+  ],
+  [
+    'a held control plane whose peers are lost leads to a restore',
+    'EtcdUnresolved',
+    3,
+    true,
+    'hold:2:9, is wiped:9, dies:0',
+  ],
+  [
+    'a held control plane is not enrolled at an address that it never had',
+    'ConfigDrift',
+    3,
+    true,
+    'is wiped:6, hold:2, move:10',
+  ],
+  [
+    'a node that is held under one name and then renamed still has its copy missed',
+    'GateTimeout',
+    3,
+    true,
+    'move:9, shutdown:4:12, hold:7, rename:11',
+  ],
+];
 
-test('a replacement does not take the hostname of a member whose rename stopped halfway', async () => {
-  const events = [
-    ['rename', 0, 2],
-    ['up', 0, 6],
-    ['move', 0, 2],
-  ].map(([kind, pick, lasts]) => ({ kind, pick, lasts }));
-  expect([...(await check({ controlPlanes: 3, endpointIsANode: false, events }))]).toContain('QuorumAtRisk');
+test.each(KNOWN)('%s', async (_title, advice, controlPlanes, endpointIsANode, told) => {
+  const events = told
+    .split(', ')
+    .map((it) => it.split(':'))
+    .map(([kind, pick, lasts = Infinity]) => ({ kind, pick: Number(pick), lasts: Number(lasts) }));
+  expect([...(await check({ controlPlanes, endpointIsANode, events }))]).toContain(advice);
 });
 
 const MUTANTS: [guard: string, promise: number, Mutant][] = [
@@ -82,12 +153,4 @@ describe('the model finds a broken promise', () => {
     for (const story of fc.sample(stories, { numRuns: 1500, seed: SEED })) if ((found = await broken(story))) break;
     expect(found).toBe(true);
   });
-});
-
-test('after a replace that stopped halfway, up gives the keys to no stranger at that address', async () => {
-  const events = [
-    ['replace', 3, 9],
-    ['stranger', 3, 2],
-  ].map(([kind, pick, lasts]) => ({ kind, pick, lasts }));
-  expect([...(await check({ controlPlanes: 3, endpointIsANode: false, events }))]).toContain('WrongMachine');
 });

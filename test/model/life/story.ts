@@ -199,7 +199,8 @@ export class Play {
       return void Object.assign(world.boxes.find((it) => it.config && !world.isWhole(it)) ?? {}, { rebuilds: 0 });
     if (/Let it recover/.test(next)) return void Array.from({ length: 3 }, () => world.passTime());
     if (next.startsWith('Power it on') && failed.command === 'start') return { command: 'hold', node: name };
-    const released = /firstboot release/.test(next) && !next.startsWith('Power it on');
+    const isLost = /lost for good/.test(next) && !world.hasQuorum;
+    const released = /firstboot release/.test(next) && !next.startsWith('Power it on') && !isLost;
     if (released && !next.startsWith('Set kubernetesVersion'))
       return {
         command: 'release',
@@ -207,7 +208,7 @@ export class Play {
       };
     if (/roll\.allowDowntime/.test(next)) return this.#edit({ allowDowntime: true });
     if (/Set kubernetesVersion to the version that the cluster runs/.test(next))
-      return this.#edit({ minor: Math.max(...world.apiMinors()) });
+      return this.#edit({ minor: Number(/from v1\.(\d+)/.exec(message)?.[1] ?? Math.max(...world.apiMinors())) });
     const step = named(/Go in steps, with the latest patch of each: v1\.(\d+)/);
     if (step) return this.#edit({ minor: Number(step) });
     if (/with the earlier versions in the file/.test(next))
@@ -241,8 +242,9 @@ export class Play {
       return this.#editNode(name, { serial: world.at(node.address)?.serial });
     if (next.startsWith('Set endpoint to')) return this.#edit({ endpoint: VIP });
     if (/Take the other changes out of the file/.test(next) && node) {
-      const { sysctls, env } = JSON.parse(world.at(node.address)!.config!.text).machine;
+      const { sysctls, env, network } = JSON.parse(world.at(node.address)!.config!.text).machine;
       return this.#edit({
+        nodes: file.nodes.map((it) => (it === node ? { ...it, name: network.hostname } : it)),
         live: Number(sysctls.live),
         reboot: Number(env.REBOOT),
         minor: Math.min(...world.apiMinors()),

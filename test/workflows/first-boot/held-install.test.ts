@@ -1,5 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { failureOf, harness } from '../../support/harness.js';
+import { until } from '../../support/until.js';
 
 const { lab } = harness();
 const SCHEMATIC = 'ab'.repeat(32);
@@ -45,3 +46,21 @@ test.concurrent('an install that would lose a part of the booted schematic waits
   await it.boot({ acknowledge: ['extensions-lost'] });
   expect(it.sim.journal.acceptedApplies).toHaveLength(1);
 });
+
+test.concurrent(
+  'a control plane that a stopped run has installed holds up a bootstrap that would leave it out',
+  async () => {
+    const it = await lab({ times: { install: 3000 } });
+    const [first, run] = [it.machine('cp1'), await it.start()];
+    await until(async () => (await it.get('state/applied')).installing);
+    await run.terminate();
+    await it.sim.until(() => first.converged);
+
+    it.spec.nodes = [];
+    await it.addNode('cp1', { spec: { address: it.range.at(100) } });
+    expect((await it.bootFailure()).problems).toMatchObject([
+      { type: 'ClusterMismatch', next: expect.stringContaining(`declare it at ${first.address}`) },
+    ]);
+    expect([it.sim.journal.acceptedApplies.length, it.sim.journal.bootstraps]).toEqual([1, []]);
+  },
+);

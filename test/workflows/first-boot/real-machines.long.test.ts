@@ -123,3 +123,14 @@ test.concurrent("a wait has a volume's error and Talos's own diagnostics", async
     /w1 reports that its volume u-data is not ready \(no disks matched.*; nothing approves its kubelet's/,
   );
 });
+
+test.concurrent("a worker's wait for the Kubernetes API has the last words of the API server", async () => {
+  const it = await lab({ workers: 1, running: true });
+  await apply(it);
+  await it.pin('w1', it.config('w1', { patch: { machine: { sysctls: { 'vm.swappiness': '7' } } } }));
+  it.sim.rejectedFlags.add('no-such');
+  const crash = it.config('cp1', { patch: { cluster: { apiServer: { extraArgs: { 'no-such': 'x' } } } } });
+  it.sim.intercept({ method: 'ApplyConfiguration', times: 1, before: () => it.machine('cp1').editConfig(() => crash) });
+  await it.service.start('rollConfig', it.spec, it.id);
+  await expectShown(it, /the Kubernetes API: .*cp1 reports that .*unknown flag: --no-such/);
+});
