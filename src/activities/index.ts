@@ -21,6 +21,7 @@ import { readDecrypted } from './diff/decrypted.js';
 import { diffNodes } from './diff/diff-nodes.js';
 import { findSpec } from './find-spec.js';
 import { awaitEtcd, awaitKubernetes, checkHealth } from './gates.js';
+import { awaitControlPlanePods } from './health/static-pods.js';
 import { loadRoutes } from './ingress/load-routes.js';
 import { applyConfig, awaitConvergence, type InstallJob, installJob, installNode } from './install.js';
 import { storeKubeconfig } from './kubeconfig.js';
@@ -140,6 +141,7 @@ const clusterActivities = {
   checkHealth: forStep(['gates'], (cluster, _, { undeclared }: { undeclared: Member[] }) =>
     checkHealth(cluster, undeclared),
   ),
+  awaitControlPlanePods: forStep(['gates'], awaitControlPlanePods),
   applyCni: forStep(['cni'], async (cluster) =>
     applyCni(cluster, cluster.spec, (await readDecrypted(cluster.store, cluster.spec)).cniNames),
   ),

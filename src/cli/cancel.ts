@@ -81,7 +81,7 @@ export async function cancel(call: Call): Promise<Outcome> {
     return {
       json: { ...run, state: 'cancelled', cordoned },
       lines: [
-        `${title} is cancelled. Nothing was undone, and firstboot up carries on from what the machines are now.`,
+        `${title} is cancelled. No finished change was undone, and firstboot up carries on from what the machines are now.`,
         cordonText(status),
       ].filter(Boolean),
     };

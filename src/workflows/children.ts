@@ -108,7 +108,10 @@ async function changeChild(run: Run, turn: ChangeTurn): Promise<Outcome<RollActi
         : drain
           ? 'Drain and update'
           : 'Update';
-  run.node(node.name, drain ? 'draining' : 'rolling', drain ? 'its pods to leave' : 'it to take the pinned config');
+  if (drain) run.willDrain(node.name);
+  if (talos?.back) run.node(node.name, 'upgrading', `it to pull and install Talos ${talos.to}`);
+  else
+    run.node(node.name, drain ? 'draining' : 'rolling', drain ? 'its pods to leave' : 'it to take the pinned config');
   const outcome = await nodeChild<typeof changeNode>(
     'changeNode',
     { ...turn, reportTo: run.reportTo() },
@@ -116,7 +119,7 @@ async function changeChild(run: Run, turn: ChangeTurn): Promise<Outcome<RollActi
   );
   if ('action' in outcome) run.uncordoned(node.name);
   run.node(node.name, 'action' in outcome ? outcome.action : 'failed');
-  if ('action' in outcome || !run.cordoned().includes(node.name)) return outcome;
+  if ('action' in outcome || !(drain || run.cordoned().includes(node.name))) return outcome;
   const cordon = ' It may stay cordoned until a run finishes it.';
   return {
     ...outcome,

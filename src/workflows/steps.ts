@@ -90,6 +90,11 @@ async function passClosingGates(walk: Walk, { gates, voters }: StepOf<'gates'>):
       undeclared,
     });
   }
+  if (gates.includes('staticPods'))
+    await walk.act(
+      'awaitControlPlanePods',
+      shown(walk, 'health', "the control planes' pods", timeouts.health, "Wait for the control planes' pods"),
+    );
   if (!gates.includes('cni')) return;
   done.healthy = true;
   warnings.push(...(done.undeclared ?? []).map((node) => undeclaredWarning(node, membersOf(spec))));
@@ -134,13 +139,17 @@ const STEPS: { [Kind in PlanStep['kind']]: Take<Kind> } = {
     );
   },
   async powerOff(walk, { nodes }, { converge }) {
+    for (const { name } of nodes) walk.run.node(name, 'powering off');
     await walk.act('powerOff', shown(walk, 'powering off', 'the machines to be off', converge));
     walk.note(nodes, 'off');
   },
   awaitMachines: (walk, _, { converge }) =>
     walk.act('awaitMachines', shown(walk, 'nodes', 'the machines to be on', converge)),
   async release(walk, { nodes }, { converge, cni }) {
-    await walk.act('releaseHeld', shown(walk, 'releasing', 'its Node to be Ready', `${toMs(converge) + toMs(cni)}ms`));
+    await walk.act(
+      'releaseHeld',
+      shown(walk, 'releasing', `${listOf(nodes.map(label))} to be Ready`, `${toMs(converge) + toMs(cni)}ms`),
+    );
     walk.note(nodes, 'released');
   },
   async resume(walk, { nodes }, { etcd, converge, cni }) {
@@ -186,7 +195,7 @@ const STEPS: { [Kind in PlanStep['kind']]: Take<Kind> } = {
   },
   async pull(walk, { nodes }, { converge }) {
     const budget = `${Math.ceil(nodes.length / PULLS_AT_ONCE) * toMs(converge)}ms`;
-    await walk.act('pullImages', shown(walk, 'pulling', 'the nodes to pull the images', budget));
+    await walk.act('pullImages', shown(walk, 'pulling', `${listOf(nodes, 5)} to pull the images`, budget));
   },
   putBack: (walk, { node }, { converge }) =>
     walk.act('putBack', { ...shown(walk, undefined, 'its install', converge), node: node.name }),

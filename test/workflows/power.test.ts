@@ -6,6 +6,7 @@ import { freshRange } from '../support/addresses.js';
 import { clis } from '../support/cli.js';
 import { failureOf } from '../support/harness.js';
 import type { Lab } from '../support/lab.js';
+import { until } from '../support/until.js';
 import { apply } from './apply/support.js';
 
 const newCli = clis();
@@ -152,3 +153,18 @@ test.concurrent(
     expect(await stands()).toEqual([false, undefined]);
   },
 );
+
+test.concurrent('a scheduler that keeps crashing is not healthy while a node is held', async () => {
+  const patch = { cluster: { scheduler: { extraArgs: { 'no-such': 'x' } } } };
+  const it = await cluster({ workers: 1, nodes: { cp1: { config: { patch } } } });
+  await hold(it, 'w1');
+  it.sim.rejectedFlags.add('no-such');
+  const cp1 = it.machine('cp1');
+  const { bootId } = cp1;
+  cp1.reboot();
+  await it.sim.until(() => cp1.bootId !== bootId && cp1.nodeReady && cp1.etcd.apiServerUp);
+  const crashing = expect.stringContaining('kube-scheduler to be ready: it is in CrashLoopBackOff');
+  await until(async () => (await failureOf(verify(it))).message.includes('CrashLoopBackOff'), 30_000);
+  it.spec.timeouts = { health: '3s' };
+  expect(await failureOf(apply(it))).toMatchObject({ type: 'ClusterUnhealthy', message: crashing });
+});

@@ -28,6 +28,7 @@ import {
 import { versionsOf } from '../../domain/verify/versions.js';
 import { checkBackups } from '../backup/verify.js';
 import { withNodeReports } from '../health/node-report.js';
+import { checkStaticPods } from '../health/static-pods.js';
 import { readLedger } from '../ledger.js';
 import type { ActivityContext } from '../runtime/context.js';
 import { pathText } from '../secrets.js';
@@ -127,6 +128,11 @@ async function runChecks(
           checkTalosHealth(step, spec, talosconfig.value.credentials, deadline, cluster.nodes),
         );
 
+  const pods =
+    talosconfig.ok && !wouldWait && !checks.includes('health')
+      ? await checking(step, 'the static pods', () => checkStaticPods(step, spec, talosconfig.value.credentials, held))
+      : [];
+
   const answering = visits.flatMap(({ node, contact }) => (contact === 'ours' ? [node] : []));
   const explained = async (findings: Finding[]): Promise<Finding[]> => {
     const reported = await attempt(step, 'the nodes', () => withNodeReports(step, spec, findings, answering));
@@ -146,7 +152,7 @@ async function runChecks(
     config: config.filter(unexplained),
     etcd: await explained(etcd),
     identity,
-    kubernetes: [...(await explained(cluster.kubernetes)), ...cluster.storage],
+    kubernetes: [...(await explained([...cluster.kubernetes, ...pods])), ...cluster.storage],
     cni: cluster.cni,
     health: await explained(health),
     credentials,

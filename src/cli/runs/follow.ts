@@ -47,7 +47,7 @@ async function failureOf(run: ClusterRun, { cause }: WorkflowFailedError): Promi
   const how = stopped ? `was ${stopped}` : lost;
   const cordons = takesLock(run.type) ? cordonText(await statusOf(run)) : '';
   const message = `The run ${run.workflowId} ${how}. ${cordons}`.trimEnd();
-  const next = 'Nothing was undone. Starting again is safe, and carries on from what the machines are now.';
+  const next = 'No finished change was undone. Starting again is safe, and carries on from what the machines are now.';
   return new RunFailure([{ type: stopped ? 'Cancelled' : 'WorkerFault', message, next }]);
 }
 

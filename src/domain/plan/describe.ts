@@ -44,6 +44,7 @@ const GATES = {
   workers: 'the workers',
   cni: 'the CNI',
   health: 'talosctl health',
+  staticPods: "the control planes' pods",
 };
 
 const BOOTSTRAP = {

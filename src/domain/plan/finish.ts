@@ -74,7 +74,7 @@ export function gatesStep({ spec, held }: Findings, gates: Gate[], voters?: stri
   const present = (voters ?? controlPlanesOf(spec).map(({ name }) => name)).filter(
     (it) => !held.some(({ name }) => name === it),
   );
-  return { kind: 'gates', gates: gates.filter((it) => it !== 'health'), voters: present };
+  return { kind: 'gates', gates: gates.map((it) => (it === 'health' ? 'staticPods' : it)), voters: present };
 }
 
 export interface Finish {

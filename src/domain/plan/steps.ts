@@ -135,7 +135,7 @@ export interface KeysStep {
   batches: string[][];
 }
 
-export type Gate = 'etcd' | 'kubeconfig' | 'kubernetes' | 'workers' | 'cni' | 'health';
+export type Gate = 'etcd' | 'kubeconfig' | 'kubernetes' | 'workers' | 'cni' | 'health' | 'staticPods';
 
 export interface RecordStep {
   kind: 'record';

@@ -33,6 +33,8 @@ const statusQuery = defineQuery<RunStatus>(STATUS_QUERY);
 const progressSignal = defineSignal<[unknown]>(PROGRESS_SIGNAL);
 const local = proxyLocalActivities<LocalActivities>({ startToCloseTimeout: '10s', retry: { maximumAttempts: 3 } });
 
+const AFTER_DRAIN = ['rebooting', 'booting', 'rejoining', 'uncordoning'];
+
 export type ShownActivity = ActivityPlan & {
   /** What the step waits for until it says something more exact. It completes "waiting for". */
   waitingFor: string;
@@ -46,6 +48,8 @@ export class Run {
   lock: HeldLock | undefined;
   readonly #status: Omit<RunStatus, 'nodes'>;
   readonly #nodes = new Map<string, NodeStatus & { open: boolean }>();
+  /** The nodes whose drain comes after an install, and may be over before it is reported. */
+  readonly #toDrain = new Set<string>();
   readonly #steps = new Map<string, Waiting>();
   #explanation: readonly string[] = [];
   #tags: Tags | undefined;
@@ -90,12 +94,17 @@ export class Run {
         node,
         { phase, waitingFor, open: waitingFor !== undefined },
         phase !== node.phase && { since: new Date().toISOString() },
-        phase === 'draining' && { cordoned: true },
+        (phase === 'draining' || (this.#toDrain.has(name) && AFTER_DRAIN.includes(phase))) && { cordoned: true },
       );
     this.#redraw();
   }
 
+  willDrain(name: string): void {
+    this.#toDrain.add(name);
+  }
+
   uncordoned(name: string): void {
+    this.#toDrain.delete(name);
     delete this.#nodes.get(name)?.cordoned;
   }
 
