@@ -83,12 +83,13 @@ const KNOWN: [title: string, advice: string, controlPlanes: number, endpointIsAN
     'dies:8, shutdown:4:14, hold:2',
   ],
   [
-    'a held control plane whose peers are lost leads to a restore',
+    'a held control plane whose peers are wiped leads to a restore',
     'EtcdUnresolved',
     3,
     true,
-    'hold:2:9, is wiped:9, dies:0',
+    'hold:2:9, is wiped:9, is wiped:0',
   ],
+  ['so does one whose peers are wiped and dead', 'QuorumAtRisk', 3, true, 'hold:2:9, is wiped:9, dies:0'],
   [
     'a held control plane is not enrolled at an address that it never had',
     'ConfigDrift',
