@@ -1,7 +1,7 @@
 import type { KubernetesApi } from '../adapters/kubernetes/api.js';
 import { readDaemonSet } from '../adapters/kubernetes/reads.js';
 import { groupsOf } from '../domain/group.js';
-import { COREDNS_ADVICE, networkTaints, TAINT_ADVICE } from '../domain/health/network.js';
+import { COREDNS_ADVICE, lifterOf, networkTaints } from '../domain/health/network.js';
 import { holdOf } from '../domain/hold.js';
 import { listOf, ProblemError } from '../domain/problems.js';
 import { matchNodes, type NodeMatches, rolloutShortfall } from '../domain/readiness.js';
@@ -16,7 +16,6 @@ import { type Look, poll } from './runtime/poll.js';
 const NEXT = {
   cni: 'Install a CNI (firstboot kubeconfig prints the credentials), or see why its pods do not run.',
   kubelet: 'See why its kubelet does not register, with talosctl logs kubelet.',
-  taint: TAINT_ADVICE,
   dns: `${COREDNS_ADVICE}. Where another tool brings DNS, disable CoreDNS in a patch.`,
 };
 
@@ -64,10 +63,14 @@ function judge(matches: NodeMatches, cni: string | undefined, dns: string | unde
     ...notReady
       .filter(({ node }) => node)
       .map(({ member }): [string, string] => [member.name, 'Kubernetes to report it Ready, which needs a CNI']),
-    ...tainted.map(({ name, taint }): [string, string] => [name, `its CNI to lift the taint ${taint}`]),
+    ...tainted.map(({ name, taint }): [string, string] => [name, `${lifterOf(taint).who} to lift the taint ${taint}`]),
   ];
-  const cause = absent[0] ? 'kubelet' : cni || notReady[0] ? 'cni' : tainted[0] ? 'taint' : 'dns';
-  return waiting(reasons.join(', and for '), byNode, NEXT[cause]);
+  const onReady = tainted[0] ? lifterOf(tainted[0].taint).next : NEXT.dns;
+  return waiting(
+    reasons.join(', and for '),
+    byNode,
+    absent[0] ? NEXT.kubelet : cni || notReady[0] ? NEXT.cni : onReady,
+  );
 }
 
 async function podReasons(api: KubernetesApi, { cni }: Core): Promise<string[]> {

@@ -66,7 +66,17 @@ export async function explainTimeout(cluster: Cluster, node: string | undefined,
 
 /** The waits of a node's turn, and the kinds of step, that are for a machine and not for its pods or its peers. */
 const PHASES = ['installing', 'booting', 'upgrading', 'rebooting', 'rejoining', 'resetting'];
-const KINDS: PlanStep['kind'][] = ['bootstrap', 'gates', 'cni', 'wipe', 'recover', 'readBack'];
+const KINDS: PlanStep['kind'][] = [
+  'bootstrap',
+  'gates',
+  'cni',
+  'wipe',
+  'recover',
+  'readBack',
+  'awaitMachines',
+  'release',
+  'resume',
+];
 
 /** Most waits end sooner. In a large cluster the nodes share a steady rate of these looks. */
 const FIRST_LOOK_MS = 3000;

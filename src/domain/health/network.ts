@@ -4,9 +4,17 @@ import type { KubernetesNode } from '../readiness.js';
 
 export type CoreDns = 'available' | 'unavailable' | 'missing';
 
-export const TAINT_ADVICE =
-  'A CNI lifts its taint once it works on that node, so see the logs of its pods and of its operator.';
 export const COREDNS_ADVICE = 'See: kubectl -n kube-system describe pods -l k8s-app=kube-dns';
+
+/** Who takes that taint off a Ready node, and where to look if it stays. */
+export function lifterOf(taint: string): { who: string; next: string } {
+  return taint === 'node.kubernetes.io/not-ready'
+    ? { who: 'kube-controller-manager', next: 'kube-controller-manager lifts that taint, so see the logs of its pods.' }
+    : {
+        who: 'its CNI',
+        next: 'A CNI lifts its taint once it works on that node, so see the logs of its pods and of its operator.',
+      };
+}
 
 /** A storage driver's start-up taint is named as a CNI's is, and that driver is installed after the first boot. */
 export function networkTaints({ taints = [] }: KubernetesNode): string[] {

@@ -1,6 +1,6 @@
 // What Kubernetes and the ledger say, against the spec.
 import type { LedgerView } from '../bootstrap/record.js';
-import { COREDNS_ADVICE, networkTaints, TAINT_ADVICE } from '../health/network.js';
+import { COREDNS_ADVICE, lifterOf, networkTaints } from '../health/network.js';
 import { listOf } from '../problems.js';
 import { type DaemonSetRollout, type KubernetesNode, matchNodes, rolloutShortfall } from '../readiness.js';
 import { CORDON_ANNOTATION } from '../roll/record.js';
@@ -36,7 +36,7 @@ export function kubernetesFindings(members: readonly Member[], nodes: readonly K
     if (!node) return fail('is not a Kubernetes node', `See: ${talosctlOn('logs kubelet', member)}`);
     if (!node.ready) return fail('is not Ready in Kubernetes', `See: kubectl describe node ${node.name}`);
     const taints = networkTaints(node);
-    if (taints.length > 0) return fail(`keeps the taint ${listOf(taints)}, so no new pod runs on it`, TAINT_ADVICE);
+    if (taints[0]) return fail(`keeps the taint ${listOf(taints)}, so no new pod runs on it`, lifterOf(taints[0]).next);
     if (!node.cordoned) return [];
     return CORDON_ANNOTATION in node.annotations
       ? fail('is cordoned by a roll that did not finish', 'Finish that roll with: firstboot up')

@@ -131,6 +131,8 @@ test("Ready nodes that keep the CNI's taint are not healthy, although talosctl h
   kubernetes.node('cp1').taints = [];
   kubernetes.node('w1').taints = [TAINT, { ...TAINT, effect: 'NoExecute' }];
   expect((await problemOf(cni())).message).toContain(`for w1 to lose the taint ${TAINT.key}. `);
+  kubernetes.node('w1').taints = [{ key: 'node.kubernetes.io/not-ready', effect: 'NoSchedule' }];
+  expect((await problemOf(cni())).message).toContain('kube-controller-manager lifts that taint');
   kubernetes.node('w1').taints = [{ key: 'ebs.csi.aws.com/agent-not-ready', effect: 'NoExecute' }];
   expect(await cni()).toEqual([]);
 });

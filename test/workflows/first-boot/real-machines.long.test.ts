@@ -35,6 +35,26 @@ test.concurrent(
   },
 );
 
+test.concurrent('a release and a start say why a machine is not back, while they wait', async () => {
+  const it = await lab({ workers: 1, running: true });
+  const w1 = it.machine('w1');
+  const comeBack = async (run: { result(): Promise<unknown> }) => {
+    await expectShown(it, /w1 reports that its clock is not in sync/);
+    w1.setFaults({ clockUnsynced: false });
+    await run.result();
+  };
+  await it.boot();
+  await it.service.run('holdNode', { spec: it.spec, node: 'w1', shutdown: true }, it.id);
+  w1.setFaults({ clockUnsynced: true });
+  w1.powerOn();
+  await comeBack(await it.service.start('releaseNode', { spec: it.spec, node: 'w1' }, it.id));
+
+  await it.service.run('shutdownCluster', { spec: it.spec, confirm: it.spec.cluster }, it.id);
+  w1.setFaults({ clockUnsynced: true });
+  for (const name of ['w1', 'cp1']) it.machine(name).powerOn();
+  await comeBack(await it.service.start('startCluster', it.spec, it.id));
+});
+
 test.concurrent(
   "an install that fails after partitioning ends the run at once, with the installer's error",
   async () => {
