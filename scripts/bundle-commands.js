@@ -1,7 +1,6 @@
 // Bundles the executable with its libraries. Loading a thousand small files takes longer than most commands' work.
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { build } from 'esbuild';
 import { root } from './stamp.js';
 
 /** @param {string[]} inputs The files that went into a bundle. @returns {string} */
@@ -18,6 +17,8 @@ function licencesOf(inputs) {
 
 /** Writes over what tsc has made of the two entry points. @returns {Promise<void>} */
 export async function bundleCommands() {
+  // A tree that is built can be packed with no packages installed.
+  const { build } = await import('esbuild');
   rmSync(join(root, 'dist/chunks'), { recursive: true, force: true });
   const { metafile } = await build({
     absWorkingDir: root,
