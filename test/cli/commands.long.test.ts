@@ -48,7 +48,11 @@ test('help loads no library but commander', () => {
     env: { NODE_DEBUG: 'esm' },
     encoding: 'utf8',
   });
-  expect(new Set(stderr.match(/(?<=node_modules\/)[\w@-]+(?=\/)/g))).toEqual(new Set(['commander']));
+  // A bundle names each library that is in it.
+  const loaded = [...new Set(stderr.match(/file:\/\/\S*\.js\b/g))].map((url) => readFileSync(new URL(url), 'utf8'));
+  expect(new Set([stderr, ...loaded].join().match(/(?<=node_modules\/)[\w@-]+(?=\/)/g))).toEqual(
+    new Set(['commander']),
+  );
   for (const { name } of COMMANDS) expect(stdout).toMatch(new RegExp(`^  ${name.split(' ')[0]}\\b`, 'm'));
 });
 
