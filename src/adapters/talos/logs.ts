@@ -59,7 +59,7 @@ export function kernelLogReader(config: string): { report: KernelReport; read: (
     const [, own, text = ''] = /^user: +\w+: \[[^\]]*\]: (\[talos\] )?(.*)/s.exec(entry.replaceAll('\\"', '"')) ?? [];
     const [, failed] = /^task (?:install|upgrade) \(\S+\): failed: (.*)/s.exec(text) ?? [];
     const [, volume, why = ''] = /failed to mount "([\w-]{1,40})": ([^"]*)/.exec(text) ?? [];
-    const [, pulling, percent] = /^pulling image (\S+): .*\((\d{1,3})(?:\.\d+)?%\)/.exec(text) ?? [];
+    const [, pulling, percent] = /^pulling image (\S+): (?:extracting|.*\((\d{1,3})(?:\.\d+)?%\))/.exec(text) ?? [];
     if (!own && causeFollows && text) {
       report.failure = describeError(text.trim(), config);
       causeFollows = false;
@@ -72,10 +72,14 @@ export function kernelLogReader(config: string): { report: KernelReport; read: (
       const words = /exit code/.test(failed) ? lastWordsIn(installer, config) : undefined;
       report.failure = words ?? describeError(failed, config);
     } else if (text.startsWith('retrying error') && isPullError(text)) {
-      const reason = `it cannot pull ${describePullFailure(text)}`;
-      report.pulls.set(nameOfImage(/image "([^"]*)"/.exec(text)?.[1]), { reason, denied: isPullDenied(text) });
+      const name = nameOfImage(/image "([^"]*)"/.exec(text)?.[1]);
+      // Talos cancels a pull of its own accord, as a bootstrap does that of etcd.
+      if (text.includes('context canceled')) report.pulls.delete(name);
+      else
+        report.pulls.set(name, { reason: `it cannot pull ${describePullFailure(text)}`, denied: isPullDenied(text) });
     } else if (pulling) {
-      const reason = `it has pulled ${Math.floor(Number(percent) / 10) * 10}% of ${describePullFailure('', pulling)}`;
+      const progress = percent ? `has pulled ${Math.floor(Number(percent) / 10) * 10}% of` : 'is unpacking';
+      const reason = `it ${progress} ${describePullFailure('', pulling)}`;
       report.pulls.set(nameOfImage(pulling), { reason, denied: false });
     } else if (volume) report.mounts.set(volume, describeError(why, config));
     else if (text.startsWith('volume mount ')) report.mounts.delete(/"volume": "([^"]*)"/.exec(text)?.[1] ?? '');

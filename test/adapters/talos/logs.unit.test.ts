@@ -61,6 +61,13 @@ test('a slow pull tells how far it is, in steps that keep the reason steady', ()
   expect(pulls.get('installer')?.reason).toBe('it has pulled 10% of the image r.test/installer:v1.13.9');
 });
 
+test('a pull that Talos cancelled has not failed, and one that is downloaded is being unpacked', () => {
+  const cancelled = '[talos] retrying error: failed to pull image "r.test/etcd:v3.6.12": context canceled';
+  expect(reportOf(cancelled).pulls.size).toBe(0);
+  const { pulls } = reportOf(cancelled, '[talos] pulling image r.test/etcd:v3.6.12: extracting...');
+  expect(pulls.get('etcd')?.reason).toBe('it is unpacking the image r.test/etcd:v3.6.12');
+});
+
 test('a tag that looks like a status is no refusal', () => {
   const { pulls } = reportOf('[talos] retrying error: failed to pull image "r.test/kubelet:403": i/o timeout');
   expect(pulls.get('kubelet')?.denied).toBe(false);
