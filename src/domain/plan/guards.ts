@@ -188,7 +188,7 @@ function changeProblems(findings: Findings, { changes, all }: Steps): Problem[] 
 }
 
 /** The control planes that are on record or in etcd, and that the file does not declare under their name. */
-function undeclaredVoters({ spec, members, etcd }: Findings, { all }: Steps): AppliedMember[] {
+function undeclaredVoters({ spec, members, etcd }: Findings, all: readonly PlanStep[]): AppliedMember[] {
   const names = new Set([...spec.nodes.map(({ name }) => name), ...stepsOf(all, 'leave').map(({ node }) => node.name)]);
   const recorded = members.filter(({ role }) => role === 'controlplane');
   const known = [...recorded, ...declaredMembers(spec, { members })];
@@ -201,19 +201,21 @@ function undeclaredVoters({ spec, members, etcd }: Findings, { all }: Steps): Ap
   ].filter(({ name }) => !names.has(name));
 }
 
+/** The way on where a vote is missed because the file has dropped that control plane. */
+export function droppedVoterAdvice(findings: Findings, all: readonly PlanStep[] = []): string | undefined {
+  const [dropped] = otherMembers(undeclaredVoters(findings, all), findings.plan.nodes);
+  return (
+    dropped &&
+    `${dropped.name} is no longer declared, so its vote is not counted on. Declare it again, or first run: firstboot remove ${shellWord(dropped.name)}`
+  );
+}
+
 /** What the guard before each call will say. A control plane that goes back to a snapshot has no vote to lose. */
-function quorumProblems(
-  { spec, plan, etcd }: Findings,
-  { changes, all }: Steps,
-  undeclared: AppliedMember | undefined,
-): Problem[] {
+function quorumProblems({ spec, plan, etcd }: Findings, { changes, all }: Steps, first: string | undefined): Problem[] {
   if (stepsOf(all, 'recover').length > 0) return [];
   const changed = new Set(changes);
   const nodes = plan.nodes.map((node) => (changed.has(node) ? node : { ...node, change: undefined }));
   const mended = [...stepsOf(all, 'repair'), ...stepsOf(all, 'leave')].map(({ node }) => node);
-  const first =
-    undeclared &&
-    `${undeclared.name} is no longer declared, so its vote is not counted on. Declare it again, or first run: firstboot remove ${shellWord(undeclared.name)}`;
   return forecastQuorum(spec, { ...plan, nodes }, etcd, mended).map((it) => ({ ...it, next: first ?? it.next }));
 }
 
@@ -267,15 +269,14 @@ function stepProblems(findings: Findings, all: readonly PlanStep[], own: readonl
     ...(stepsOf(all, 'bootstrap').length > 0 ? enrolProblems(findings) : []),
     ...changeProblems(findings, steps),
   ];
-  const undeclared = undeclaredVoters(findings, steps);
-  const [dropped] = otherMembers(undeclared, plan.nodes);
+  const dropped = droppedVoterAdvice(findings, all);
   const quorum = quorumProblems(findings, steps, dropped);
   return [
     ...first,
     ...(first.length > 0 ? [] : controlPlaneProblems(findings, steps)),
     ...(dropped ? quorum : []),
     ...own,
-    ...joinProblems(findings, steps, undeclared),
+    ...joinProblems(findings, steps, undeclaredVoters(findings, all)),
     ...(first.length + own.length > 0 ? [] : talosProblems(findings, steps)),
     ...quorum,
     ...heldBehindProblems(findings, steps),

@@ -1,7 +1,7 @@
 // Which upgrades a plan has, or why it may have none.
 import { describeEvidence, judgeEtcd } from '../etcd.js';
 import { releaseAdvice } from '../hold.js';
-import { softwareOf } from '../plan/guards.js';
+import { droppedVoterAdvice, softwareOf } from '../plan/guards.js';
 import type { NodePlan, Plan } from '../plan/plan.js';
 import type { Findings } from '../plan/survey.js';
 import { label, listOf, type Problem } from '../problems.js';
@@ -152,13 +152,14 @@ export function decideUpgrades(
   };
 }
 
-function degradedProblem({ etcd }: Findings, findings: readonly string[]): Problem | undefined {
+function degradedProblem(found: Findings, findings: readonly string[]): Problem | undefined {
   if (findings.length === 0) return undefined;
   return {
     type: 'UnsafeUpgrade',
     message: `The cluster is degraded, so no upgrade begins: ${listOf(findings)}.`,
     next:
-      releaseAdvice(etcd) ??
+      releaseAdvice(found.etcd) ??
+      droppedVoterAdvice(found) ??
       'Mend that first, with the earlier versions in the file if it takes a change. See: firstboot verify',
   };
 }

@@ -74,6 +74,13 @@ const KNOWN: [title: string, advice: string, controlPlanes: number, endpointIsAN
     true,
     'skip a minor:7, stranger:5, shutdown:0, replace:5:8',
   ],
+  [
+    'an upgrade names the control plane that an older checkout has dropped',
+    'UnsafeUpgrade',
+    3,
+    false,
+    'remove:11:2, replace:0:16, next minor:0:19, add a control plane:1, toggle backup:3, up:0, older checkout:7:10',
+  ],
   ['up does not wait for an API whose only way in is held and dead', 'ClusterUnhealthy', 3, true, 'dies:0, hold:0'],
   [
     'a cluster starts with the vote of a control plane that was held after its shutdown',
