@@ -9,14 +9,13 @@ import { toMs } from '../domain/duration.js';
 import { type Boot, isOtherBoot, type MachineIdentity, sameHardware } from '../domain/identity.js';
 import { foreignProblem, unreachableProblem } from '../domain/plan/nodes.js';
 import { driftProblem, isErasing } from '../domain/plan/plan.js';
-import { type AwaitStep, type InstallStep, stepNode } from '../domain/plan/steps.js';
+import type { AwaitStep, InstallStep } from '../domain/plan/steps.js';
 import { diskIdentityOf } from '../domain/preflight/install-disk.js';
 import { type BlankMachine, judgeMachine } from '../domain/preflight/machine.js';
 import { WIPE_FROM_MEDIUM } from '../domain/preflight/medium.js';
 import { FIX_CONFIG, nodeProblem, type Problem, ProblemError, throwIfAny } from '../domain/problems.js';
 import { declaredNode } from '../domain/removal/candidates.js';
 import { withInstalling } from '../domain/removal/record.js';
-import { hasRun } from '../domain/roll/order.js';
 import type { SpecNode } from '../domain/spec/schema.js';
 import type { NodeRef } from '../domain/spec/views.js';
 import { componentsOf } from '../domain/upgrade/components.js';
@@ -169,10 +168,9 @@ export async function applyConfig(job: InstallJob): Promise<Applied> {
   if (!install) return { action: 'unchanged' };
   const { reach } = cluster.spec.timeouts;
   const applied = await poll(cluster, { budget: reach, leastMs: 500 }, () => lookToApply(job, install));
-  // Until the bootstrap the ledger knows no control plane, and the file may drop this one before that.
-  if (node.role === 'controlplane' && !hasRun(cluster.plan))
+  if (node.role === 'controlplane')
     await despiteOutages(withNewBudget(cluster), reach, () =>
-      amendApplied(cluster, (record) => withInstalling(record, { ...stepNode(node) })),
+      amendApplied(cluster, (record) => withInstalling(record, cluster.plan, node)),
     );
   return applied;
 }

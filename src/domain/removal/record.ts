@@ -1,7 +1,10 @@
 // What a departure does to the applied record.
 import type { AppliedMember, AppliedRecord } from '../applied.js';
 import { holdOf, withoutHold } from '../hold.js';
-import { otherMembers } from '../plan/members.js';
+import { membersIn, otherMembers } from '../plan/members.js';
+import type { Plan } from '../plan/plan.js';
+import type { StepNode } from '../plan/steps.js';
+import { hasRun } from '../roll/order.js';
 import { checkSpec } from '../spec/parse.js';
 import type { Spec, SpecNode } from '../spec/schema.js';
 import { memberOf } from '../spec/views.js';
@@ -32,7 +35,12 @@ function isOther(member: AppliedMember): (other: AppliedMember) => boolean {
   return ({ name, address }) => name !== member.name || address !== member.address;
 }
 
-export function withInstalling(record: AppliedRecord, { name, address, role }: AppliedMember): AppliedRecord {
+/** A control plane that has its config joins etcd, also if its run is terminated and the file then drops it. */
+export function withInstalling(record: AppliedRecord, plan: Plan, { name, address, role }: StepNode): AppliedRecord {
+  if (hasRun(plan))
+    return record.members.some((it) => it.name === name)
+      ? record
+      : withMembers(record, membersIn(plan.nodes.filter((it) => it.name === name)), []);
   const others = record.installing?.filter((it) => it.address !== address) ?? [];
   return { ...record, installing: [...others, { name, address, role }] };
 }

@@ -81,6 +81,13 @@ const KNOWN: [title: string, advice: string, controlPlanes: number, endpointIsAN
     false,
     'remove:11:2, replace:0:16, next minor:0:19, add a control plane:1, toggle backup:3, up:0, older checkout:7:10',
   ],
+  [
+    'a restore does not leave out a control plane that joined in a terminated run, and was then dropped from the file',
+    'OldClusterPresent',
+    1,
+    false,
+    'add a control plane:11, up:1:9, drop:11, up:11:16, shutdown:5:23, dies:8:22, stranger:1, stranger:10:14',
+  ],
   ['up does not wait for an API whose only way in is held and dead', 'ClusterUnhealthy', 3, true, 'dies:0, hold:0'],
   [
     'a cluster starts with the vote of a control plane that was held after its shutdown',

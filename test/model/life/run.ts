@@ -31,7 +31,6 @@ import {
   withNodesApplied,
   withReached,
 } from '../../../src/domain/removal/record.js';
-import { hasRun } from '../../../src/domain/roll/order.js';
 import { quorumRisk } from '../../../src/domain/roll/quorum.js';
 import { controlPlanesOf } from '../../../src/domain/spec/views.js';
 import { componentsOf } from '../../../src/domain/upgrade/components.js';
@@ -237,7 +236,7 @@ export class Run {
         images,
         componentsOf(node.role).filter((it) => images?.[it]),
       );
-      if (node.role === 'controlplane' && !hasRun(this.plan)) this.#amend((record) => withInstalling(record, node));
+      if (node.role === 'controlplane') this.#amend((record) => withInstalling(record, this.plan, node));
       return { action: 'applied' };
     },
     applyChange: (step, { node: name }) => {
