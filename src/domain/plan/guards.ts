@@ -40,7 +40,7 @@ interface Steps {
 
 /** A node that joins gets the Kubernetes that the cluster runs: its oldest API server's, or with none left its newest kubelet's. With no node at all, it gets the version `atLeast` if its pin is older. */
 export function imagesToJoinWith(findings: Findings, { name, role }: StepNode, atLeast?: string): Images | undefined {
-  const others = softwareOf(findings).filter((it) => it.name !== name);
+  const others = softwareOf(findings.machines).filter((it) => it.name !== name);
   const inOrderOf = (component: Component): Images[] =>
     others
       .flatMap(({ live: { images } }) => (releaseOfImage(images[component]) ? images : []))
@@ -57,13 +57,14 @@ export function imagesToJoinWith(findings: Findings, { name, role }: StepNode, a
   return differing.length > 0 ? Object.fromEntries(differing) : undefined;
 }
 
-export function softwareOf({ found }: Findings): NodeSoftware[] {
-  return [...found.values()].flatMap((it) => (it?.state === 'running' ? (it.comparison?.software ?? []) : []));
+/** A join goes by every machine, since a node that has yet to move to its address is not found there. */
+export function softwareOf(machines: Findings['found']): NodeSoftware[] {
+  return [...machines.values()].flatMap((it) => (it?.state === 'running' ? (it.comparison?.software ?? []) : []));
 }
 
 /** Talos is installed as the pin names it, and a control plane's brings its etcd. */
 function talosProblems(findings: Findings, { installs, all }: Steps): Problem[] {
-  const running = softwareOf(findings).filter(({ role }) => role === 'controlplane');
+  const running = softwareOf(findings.machines).filter(({ role }) => role === 'controlplane');
   const upgrades = stepsOf(all, 'update').flatMap(({ talos }) => talos?.to ?? []);
   const named = running.flatMap(({ running: { version }, live }) => [version, releaseOfImage(live.installer)]);
   const minors = new Set([...named, ...upgrades].map(minorOf));

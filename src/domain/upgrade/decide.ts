@@ -88,7 +88,7 @@ export function decideUpgrades(
   shown: boolean,
 ): { plan: Plan; upgrades?: Upgrades; problems: Problem[] } {
   const { spec, plan, kubernetes } = found;
-  const software = softwareOf(found);
+  const software = softwareOf(found.found);
   // A node with a problem would also show as a degraded cluster, which explains less.
   const unsound = [...found.found.values()].some((it) => it?.state === 'running' && it.comparison?.problems.length);
   if (unsound || plan.problems.length + found.nodeProblems.length + found.bootstrapProblems.length > 0)

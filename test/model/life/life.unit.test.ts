@@ -88,6 +88,13 @@ const KNOWN: [title: string, advice: string, controlPlanes: number, endpointIsAN
     false,
     'add a control plane:11, up:1:9, drop:11, up:11:16, shutdown:5:23, dies:8:22, stranger:1, stranger:10:14',
   ],
+  [
+    "a successor joins at the cluster's version while the other control planes have yet to move",
+    'WrongMachine',
+    3,
+    false,
+    'add a control plane:9, stranger with data:10, stranger:3, move:1, skip a minor:7, move:2, replace:10:17',
+  ],
   ['up does not wait for an API whose only way in is held and dead', 'ClusterUnhealthy', 3, true, 'dies:0, hold:0'],
   [
     'a cluster starts with the vote of a control plane that was held after its shutdown',
