@@ -30,6 +30,7 @@ export async function installEarly(job: TalosJob): Promise<InstallOutcome> {
   const target = await despiteOutages(cluster, job.spec.timeouts.reach, () =>
     dial(cluster, movesFrom ?? node.address, node.role),
   );
+  cluster.waiting({ phase: 'upgrading', reason: 'it to pull the Talos that it runs, which is its way back' });
   const pulled = await cluster.talos.pullImage(slowly(job, target), call.back, PULL);
   return pulled.outcome === 'accepted' ? installTalos({ ...job, call: { ...call, early: true } }) : 'later';
 }

@@ -44,6 +44,8 @@ const data = z.object({ bytes: z.instanceof(Uint8Array).catch(new Uint8Array()) 
 /** A program that exits on a flag prints its whole usage, before or after the error. */
 const MOST_LINES = 300;
 const CRI_DRIVER = 1;
+/** Talos tells of a pull every 15 s, and never of its end. */
+const PULL_ENDED_MS = 30_000;
 
 export function nameOfImage(image = ''): string {
   return image.replace(/^.*\//, '').replace(/[:@].*/, '');
@@ -55,8 +57,13 @@ export function kernelLogReader(config: string): { report: KernelReport; read: (
   const installer: string[] = [];
   // Each line of an error is an entry, and only the first has the mark.
   let causeFollows = false;
+  const progressAt = new Map<string, number>();
   const read = (entry: string): void => {
-    const [, own, text = ''] = /^user: +\w+: \[[^\]]*\]: (\[talos\] )?(.*)/s.exec(entry.replaceAll('\\"', '"')) ?? [];
+    const [, time = '', own, text = ''] =
+      /^user: +\w+: \[([^\]]*)\]: (\[talos\] )?(.*)/s.exec(entry.replaceAll('\\"', '"')) ?? [];
+    const now = Date.parse(time);
+    for (const [name, at] of progressAt)
+      if (now - at > PULL_ENDED_MS && progressAt.delete(name)) report.pulls.delete(name);
     const [, failed] = /^task (?:install|upgrade) \(\S+\): failed: (.*)/s.exec(text) ?? [];
     const [, volume, why = ''] = /failed to mount "([\w-]{1,40})": ([^"]*)/.exec(text) ?? [];
     const [, pulling, percent] = /^pulling image (\S+): (?:extracting|.*\((\d{1,3})(?:\.\d+)?%\))/.exec(text) ?? [];
@@ -73,6 +80,7 @@ export function kernelLogReader(config: string): { report: KernelReport; read: (
       report.failure = words ?? describeError(failed, config);
     } else if (text.startsWith('retrying error') && isPullError(text)) {
       const name = nameOfImage(/image "([^"]*)"/.exec(text)?.[1]);
+      progressAt.delete(name);
       // Talos cancels a pull of its own accord, as a bootstrap does that of etcd.
       if (text.includes('context canceled')) report.pulls.delete(name);
       else
@@ -81,6 +89,7 @@ export function kernelLogReader(config: string): { report: KernelReport; read: (
       const progress = percent ? `has pulled ${Math.floor(Number(percent) / 10) * 10}% of` : 'is unpacking';
       const reason = `it ${progress} ${describePullFailure('', pulling)}`;
       report.pulls.set(nameOfImage(pulling), { reason, denied: false });
+      progressAt.set(nameOfImage(pulling), now);
     } else if (volume) report.mounts.set(volume, describeError(why, config));
     else if (text.startsWith('volume mount ')) report.mounts.delete(/"volume": "([^"]*)"/.exec(text)?.[1] ?? '');
     else if (text.startsWith('etcd is waiting to join')) report.pulls.delete('etcd');

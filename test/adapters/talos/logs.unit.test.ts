@@ -68,6 +68,19 @@ test('a pull that Talos cancelled has not failed, and one that is downloaded is 
   expect(pulls.get('etcd')?.reason).toBe('it is unpacking the image r.test/etcd:v3.6.12');
 });
 
+test('a pull of which the log has gone on without a word has ended, and one that failed has not', () => {
+  const { read, report } = kernelLogReader(CONFIG);
+  const log = (time: string, text: string) =>
+    read(`user: warning: [2026-01-02T03:${time}.123456789Z]: [talos] ${text}\n`);
+  log('00:00', 'pulling image r.test/etcd:v3.6.12: extracting...');
+  log('00:01', 'retrying error: failed to pull image "r.test/etcd:v3.6.12": i/o timeout');
+  log('00:02', 'pulling image r.test/kubelet:v1.34.3: extracting...');
+  log('00:20', 'another line');
+  expect([...report.pulls.keys()]).toEqual(['etcd', 'kubelet']);
+  log('00:40', 'another line');
+  expect([...report.pulls.keys()]).toEqual(['etcd']);
+});
+
 test('a tag that looks like a status is no refusal', () => {
   const { pulls } = reportOf('[talos] retrying error: failed to pull image "r.test/kubelet:403": i/o timeout');
   expect(pulls.get('kubelet')?.denied).toBe(false);
