@@ -56,6 +56,8 @@ export class Stack {
       configs: { patch: podRangeFor(nodes) },
       ...options,
     });
+    // A test's lab has no soak. A benchmark has the default, and an earlier build may not know the field.
+    lab.spec.roll = options.spec?.roll;
     return this.own(lab).open();
   }
 
