@@ -71,9 +71,10 @@ export class World {
     return this.voters().length > this.members.length / 2;
   }
 
+  /** An API server has only its own node's etcd, which stops once it is no member. */
   apiMinors(): number[] {
     return this.boxes
-      .filter((it) => isControlPlane(it) && it.member !== 'left')
+      .filter((it) => isControlPlane(it) && (!it.member || this.voters().includes(it)))
       .map(({ config }) => minorIn(config!.named.images['kube-apiserver']));
   }
 
