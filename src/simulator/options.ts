@@ -125,7 +125,7 @@ export interface Faults {
   /** An accepted bootstrap call does not get as far as etcd's first write. */
   etcdHeld?: boolean;
   /** Its registry does not have this image. */
-  unpullable?: 'etcd' | 'kubelet' | 'kube-apiserver' | undefined;
+  unpullable?: 'etcd' | 'kubelet' | 'kube-apiserver' | 'kube-controller-manager' | undefined;
   staysLearner?: boolean;
   /** Cannot reach the etcd of its peers to join it. */
   cannotJoin?: boolean;

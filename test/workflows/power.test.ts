@@ -168,3 +168,11 @@ test.concurrent('a scheduler that keeps crashing is not healthy while a node is 
   it.spec.timeouts = { health: '3s' };
   expect(await failureOf(apply(it))).toMatchObject({ type: 'ClusterUnhealthy', message: crashing });
 });
+
+test.concurrent('a reboot touches no other control plane until the pods of the last are back', async () => {
+  const it = await cluster({ controlPlanes: 3, spec: { timeouts: { converge: '15s' } } });
+  for (const machine of it.sim.machines) machine.setFaults({ unpullable: 'kube-controller-manager' });
+  const { message } = await failureOf(reboot(it));
+  expect(message).toContain('its kube-controller-manager to be ready: it is in ImagePullBackOff');
+  expect(calls(it, 'Reboot')).toHaveLength(1);
+});

@@ -8,6 +8,7 @@ import type { RollAction } from '../../domain/roll/types.js';
 import { imagesOf, versionsOf } from '../../domain/upgrade/components.js';
 import { judgeNode, parseBoth } from '../compare.js';
 import { confirmLock } from '../lock.js';
+import { documentsOf } from '../machine.js';
 import { configDigestOf } from '../resources.js';
 import type { Look, Wait } from '../runtime/poll.js';
 import { expecting } from '../upgrade/expected.js';
@@ -206,6 +207,8 @@ export function rebootNode(job: ChangeJob): Promise<RollAction> {
     const sent = stored.value?.runId === cluster.runId ? stored.value.sent : undefined;
     if (sent?.what === 'reboot' && sent.bootId !== state.bootId) return { done: 'rebooted' };
     checkOnlyReboots(context);
-    return (await checkMachine(context)) ?? reboot(context, () => Promise.resolve(undefined));
+    const live = documentsOf(state.activeText) ?? [];
+    const noted = (await checkMachine(context)) ?? (await expecting(context, live, live));
+    return 'reason' in noted ? noted : reboot(noted, () => Promise.resolve(undefined));
   });
 }
