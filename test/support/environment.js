@@ -1,5 +1,9 @@
 import { runInContext } from 'node:vm';
 import { TestEnvironment } from 'jest-environment-node';
+import Runtime from 'jest-runtime';
+
+// Once a test has ended, jest refuses an import() until the next begins, although concurrent ones are still running.
+Runtime.prototype.leaveTestCode = () => {};
 
 const BUILT_INS =
   'Array Buffer Error JSON Map Math Number Object Promise Reflect RegExp Set String Symbol Uint8Array WeakMap';
