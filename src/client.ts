@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
 import type { Environment } from './adapters/home.js';
-import { ClusterRun, type RunSettings } from './client/run.js';
+import { ClusterRun, type RunSettings, unlessAnswered } from './client/run.js';
 import { type ClusterRef, clusterRefSchema } from './domain/applied.js';
 import type { Answer, ApplyOptions, PlanStatus } from './domain/approval.js';
 import type { BackupList, BackupResult } from './domain/backup/manifest.js';
@@ -292,7 +292,7 @@ export class FirstbootClient {
       status = await run.plan().catch(() => undefined)
     )
       if ((status && status.approval !== 'planning') || (await Promise.race([ended, sleep(100, false)]))) return run;
-    await run.approve().catch(async (error: unknown) => {
+    await unlessAnswered(run, run.approve()).catch(async (error: unknown) => {
       await run.cancel().catch(() => {});
       throw error;
     });

@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { pathToFileURL } from 'node:url';
-import { WorkflowFailedError } from '@temporalio/client';
+import { Client, WorkflowFailedError } from '@temporalio/client';
 import { expect, test } from '@jest/globals';
 import { approvedSpec, FirstbootClient, parseSpec, RunFailedError } from '../src/index.js';
 import { checkTemporal } from '../src/doctor/temporal.js';
@@ -9,8 +9,8 @@ import { until } from './support/until.js';
 import { CLI } from './support/worker.js';
 
 const { lab, service } = harness();
-const client = () =>
-  new FirstbootClient(service.client, { env: service.env, taskQueue: service.taskQueue, queryTimeoutMs: 60_000 });
+const client = (temporal = service.client) =>
+  new FirstbootClient(temporal, { env: service.env, taskQueue: service.taskQueue, queryTimeoutMs: 60_000 });
 const rejectionOf = (attempt: Promise<unknown>) =>
   attempt.then(
     () => undefined,
@@ -81,4 +81,21 @@ test('importing the package does not load the worker', () => {
   const loaded = execFileSync(process.execPath, ['--input-type=module', '--eval', script, index], { encoding: 'utf8' });
   expect(loaded).toContain('@temporalio/client');
   expect(loaded).not.toMatch(/@temporalio\/(worker|core-bridge)/);
+});
+
+test.concurrent('a run that somebody else approves first is not cancelled', async () => {
+  const it = await lab({ running: true });
+  await it.boot();
+  const { connection, options } = it.service.stranger;
+  const startUpdate = async (input, next) => {
+    await service.stranger.workflow.getHandle(it.id).executeUpdate('approve');
+    return next(input);
+  };
+  const overtaken = new Client({
+    connection,
+    namespace: options.namespace,
+    interceptors: { workflow: [{ startUpdate }] },
+  });
+  const retiring = client(overtaken).retire({ spec: it.spec, expectedGeneration: 1, reason: 'A test' });
+  expect(await rejectionOf(retiring)).toMatchObject({ type: 'OldClusterPresent' });
 });

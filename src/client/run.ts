@@ -4,6 +4,7 @@ import {
   defaultPayloadConverter,
   WorkflowFailedError,
   type WorkflowHandle,
+  WorkflowNotFoundError,
 } from '@temporalio/client';
 import type { Environment } from '../adapters/home.js';
 import { openStore } from '../adapters/store/open.js';
@@ -174,5 +175,14 @@ export class ClusterRun<Result = unknown> implements Run<Result> {
 
   #query<Value>(handle: WorkflowHandle, name: string): Promise<Value> {
     return this.#client.withDeadline(Date.now() + this.#settings.queryTimeoutMs, () => handle.query<Value>(name));
+  }
+}
+
+/** For an answer that may come too late, in which case the run's own end says what became of it. */
+export async function unlessAnswered(run: ClusterRun, answer: Promise<unknown>): Promise<void> {
+  try {
+    await answer;
+  } catch (error) {
+    if (!(error instanceof WorkflowNotFoundError) && (await run.plan()).approval === 'waiting') throw error;
   }
 }

@@ -1,5 +1,4 @@
 // A person's side of a run's approval.
-import { WorkflowNotFoundError } from '@temporalio/client';
 import { sleep } from '../../adapters/time.js';
 import type { ClusterRun } from '../../client/run.js';
 import type { PlanStatus } from '../../domain/approval.js';
@@ -46,13 +45,4 @@ export async function askApproval(
   const typed = agreesTo(session, plan, asking.signal).then((agreed) => (agreed ? 'yes' : 'no'));
   const answered = awaitChange(session, run, 'waiting', asking.signal).then(() => 'elsewhere' as const);
   return Promise.race([typed, answered]).finally(() => asking.abort());
-}
-
-/** For an answer that may come too late, in which case the run's own end says what became of it. */
-export async function unlessAnswered(run: ClusterRun, answer: Promise<unknown>): Promise<void> {
-  try {
-    await answer;
-  } catch (error) {
-    if (!(error instanceof WorkflowNotFoundError) && (await run.plan()).approval === 'waiting') throw error;
-  }
 }

@@ -2,7 +2,7 @@
 import { digestOfValue } from '../../adapters/digest.js';
 import { sleep } from '../../adapters/time.js';
 import { clusterBusy, type LatestRun } from '../../client.js';
-import { ClusterRun } from '../../client/run.js';
+import { ClusterRun, unlessAnswered } from '../../client/run.js';
 import { type PlanStatus, WINDOW_PHASE } from '../../domain/approval.js';
 import {
   erases,
@@ -22,7 +22,7 @@ import { notApproved, RunFailure } from '../session/failure.js';
 import { hintAtStore } from '../session/store.js';
 import { approvalLines, planLines } from '../terminal/plan-view.js';
 import { problemLines } from '../terminal/text.js';
-import { askApproval, awaitPlan, unlessAnswered } from './approval.js';
+import { askApproval, awaitPlan } from './approval.js';
 import { detachAdvice, follow, resultOf } from './follow.js';
 import { describeRun, hasSpec, isInterrupted, observing, openRun, startOrAttach } from './open-run.js';
 import type { Temporal } from './temporal.js';
