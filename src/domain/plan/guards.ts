@@ -12,9 +12,7 @@ import { hasRun } from '../roll/order.js';
 import { forecastQuorum } from '../roll/quorum.js';
 import { shellWord } from '../shell-word.js';
 import { controlPlanesOf, memberOf } from '../spec/views.js';
-import { type Component, componentsOf, type Images } from '../upgrade/components.js';
-import { compareReleases, minorOf, releaseOfImage } from '../upgrade/installer.js';
-import type { NodeSoftware } from '../upgrade/software.js';
+import { minorOf, releaseOfImage } from '../upgrade/installer.js';
 import { unapprovedChange } from './held.js';
 import {
   diskDataProblem,
@@ -26,7 +24,8 @@ import {
   wrongMachineProblems,
 } from './members.js';
 import type { ClusterPlan, CommandRequest, Draft, Gates, NodePlan } from './plan.js';
-import { type PlanStep, type StepNode, stepsOf } from './steps.js';
+import { softwareOf } from './software.js';
+import { type PlanStep, stepsOf } from './steps.js';
 import { type Findings, pinnedConfig, runningMachine, workloadsOn } from './survey.js';
 
 /** The steps of one plan, by what they do to a machine. */
@@ -36,30 +35,6 @@ interface Steps {
   /** The names of the nodes whose earlier machine is out, or leaves before their install. */
   vacated: ReadonlySet<string>;
   all: readonly PlanStep[];
-}
-
-/** A node that joins gets the Kubernetes that the cluster runs: its oldest API server's, or with none left its newest kubelet's. With no node at all, it gets the version `atLeast` if its pin is older. */
-export function imagesToJoinWith(findings: Findings, { name, role }: StepNode, atLeast?: string): Images | undefined {
-  const others = softwareOf(findings.machines).filter((it) => it.name !== name);
-  const inOrderOf = (component: Component): Images[] =>
-    others
-      .flatMap(({ live: { images } }) => (releaseOfImage(images[component]) ? images : []))
-      .toSorted((a, b) => compareReleases(releaseOfImage(a[component]) ?? '', releaseOfImage(b[component]) ?? ''));
-  const running = inOrderOf('kube-apiserver')[0] ?? inOrderOf('kubelet').at(-1) ?? {};
-  const pinned = pinnedConfig(findings, name)?.named.images ?? {};
-  const differing = componentsOf(role).flatMap((component) => {
-    const own = releaseOfImage(pinned[component]);
-    const least = own && atLeast && minorOf(atLeast) > minorOf(own) ? atLeast : undefined;
-    const version = releaseOfImage(running[component] ?? running.kubelet) ?? least;
-    if (!own || !version || own === version) return [];
-    return [[component, running[component] ?? pinned[component]?.replace(/@.*/, '').replace(own, version)] as const];
-  });
-  return differing.length > 0 ? Object.fromEntries(differing) : undefined;
-}
-
-/** A join goes by every machine, since a node that has yet to move to its address is not found there. */
-export function softwareOf(machines: Findings['found']): NodeSoftware[] {
-  return [...machines.values()].flatMap((it) => (it?.state === 'running' ? (it.comparison?.software ?? []) : []));
 }
 
 /** Talos is installed as the pin names it, and a control plane's brings its etcd. */
@@ -203,8 +178,11 @@ function undeclaredVoters({ spec, members, etcd }: Findings, all: readonly PlanS
 }
 
 /** The way on where a vote is missed because the file has dropped that control plane. */
-export function droppedVoterAdvice(findings: Findings, all: readonly PlanStep[] = []): string | undefined {
-  const [dropped] = otherMembers(undeclaredVoters(findings, all), findings.plan.nodes);
+export function droppedVoterAdvice(
+  findings: Findings,
+  undeclared = undeclaredVoters(findings, []),
+): string | undefined {
+  const [dropped] = otherMembers(undeclared, findings.plan.nodes);
   return (
     dropped &&
     `${dropped.name} is no longer declared, so its vote is not counted on. Declare it again, or first run: firstboot remove ${shellWord(dropped.name)}`
@@ -270,14 +248,15 @@ function stepProblems(findings: Findings, all: readonly PlanStep[], own: readonl
     ...(stepsOf(all, 'bootstrap').length > 0 ? enrolProblems(findings) : []),
     ...changeProblems(findings, steps),
   ];
-  const dropped = droppedVoterAdvice(findings, all);
+  const undeclared = undeclaredVoters(findings, all);
+  const dropped = droppedVoterAdvice(findings, undeclared);
   const quorum = quorumProblems(findings, steps, dropped);
   return [
     ...first,
     ...(first.length > 0 ? [] : controlPlaneProblems(findings, steps)),
     ...(dropped ? quorum : []),
     ...own,
-    ...joinProblems(findings, steps, undeclaredVoters(findings, all)),
+    ...joinProblems(findings, steps, undeclared),
     ...(first.length + own.length > 0 ? [] : talosProblems(findings, steps)),
     ...quorum,
     ...heldBehindProblems(findings, steps),

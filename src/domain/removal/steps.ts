@@ -3,7 +3,7 @@ import { recordOf } from '../bootstrap/record.js';
 import { hasLabels } from '../labels.js';
 import { bootstrapStep, installStep, kubeconfigStep } from '../plan/apply.js';
 import { cniStep, finish, labelsStep, recordStep } from '../plan/finish.js';
-import { imagesToJoinWith } from '../plan/guards.js';
+import { imagesToJoinWith } from '../plan/software.js';
 import { hardwareIn } from '../plan/members.js';
 import type { NodePlan, RemovalPlan } from '../plan/plan.js';
 import { type AwaitStep, inOrder, type InstallStep, type LeaveStep, type PlanStep, stepNode } from '../plan/steps.js';

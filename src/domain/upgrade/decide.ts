@@ -1,7 +1,8 @@
 // Which upgrades a plan has, or why it may have none.
 import { describeEvidence, judgeEtcd } from '../etcd.js';
 import { releaseAdvice } from '../hold.js';
-import { droppedVoterAdvice, softwareOf } from '../plan/guards.js';
+import { droppedVoterAdvice } from '../plan/guards.js';
+import { softwareOf } from '../plan/software.js';
 import type { NodePlan, Plan } from '../plan/plan.js';
 import type { Findings } from '../plan/survey.js';
 import { label, listOf, type Problem } from '../problems.js';
