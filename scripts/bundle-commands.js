@@ -29,8 +29,8 @@ export async function bundleCommands() {
     splitting: true,
     format: 'esm',
     platform: 'node',
-    // Temporal's packages load native code and threads by their paths. Only a backup to a bucket loads Amazon's.
-    external: ['@temporalio/*', '@aws-sdk/*', '@smithy/*'],
+    // Temporal's packages load native code and threads by their paths, and bring gRPC. Only a backup to a bucket loads Amazon's.
+    external: ['@temporalio/*', '@grpc/*', '@aws-sdk/*', '@smithy/*'],
     banner: {
       js: "import { createRequire as $require } from 'node:module'; const require = $require(import.meta.url);",
     },

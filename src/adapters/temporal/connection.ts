@@ -123,7 +123,7 @@ function refusal({ address, namespace, connectionOptions }: TemporalSettings, er
 export async function connectClient(settings: TemporalSettings, limitMs = CONNECT_LIMIT_MS): Promise<Client> {
   const { namespace, connectionOptions } = settings;
   // It is slow to load, so a server that is being started does not wait for it.
-  const temporal = await import('@temporalio/client');
+  const temporal = await import('./client.js');
   let probe: Connection | undefined;
   try {
     // The default interceptor retries a refused connection or credential until the limit.
@@ -135,5 +135,5 @@ export async function connectClient(settings: TemporalSettings, limitMs = CONNEC
   } finally {
     await probe?.close();
   }
-  return new temporal.Client({ connection: temporal.Connection.lazy(connectionOptions), namespace });
+  return new temporal.Client({ connection: temporal.retryingConnection(connectionOptions), namespace });
 }

@@ -1,6 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { connect, createSecureServer, type IncomingHttpHeaders } from 'node:http2';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, expect, test } from '@jest/globals';
 import { NativeConnection } from '@temporalio/worker';
 import { freePort } from '../../../src/adapters/free-port.js';
@@ -8,7 +9,7 @@ import type { Environment } from '../../../src/adapters/home.js';
 import { connectClient, temporalSettings } from '../../../src/adapters/temporal/connection.js';
 import { scratchFolders } from '../../support/folders.js';
 import { localServers } from '../../support/local-server.js';
-import { sharedTemporal } from '../../support/temporal.js';
+import { sharedTemporal, startPrivateTemporal, temporalClient } from '../../support/temporal.js';
 import { privateCa, type PrivateCa } from '../private-ca.js';
 import { failureOf } from '../store/support.js';
 
@@ -122,4 +123,13 @@ test.each<[() => Environment, RegExp]>([
   const failure = await failureOf(() => temporalSettings(env()));
   expect(failure).toMatch(message);
   expect(failure).not.toContain('hunter2');
+});
+
+test('a call that waits to be tried again when the connection is closed fails, and does not crash the process', async () => {
+  const server = await startPrivateTemporal();
+  const client = await temporalClient(server.address).finally(() => server.stop());
+  const call = client.workflowService.getSystemInfo({});
+  await sleep(300);
+  await client.connection.close();
+  await expect(call).rejects.toThrow('The connection to Temporal was closed');
 });
