@@ -38,6 +38,9 @@ const DIAGNOSTICS: Record<string, string> = {
   'address-overlap': "one of its addresses lies in Kubernetes's ranges for pods or services",
 };
 
+/** The stages in which Talos stops its services on purpose. */
+const STOPPING = new Set(['rebooting', 'upgrading', 'shutting down', 'resetting']);
+
 const idOf = ({ id }: Resource): string => /^[\w./-]{1,80}$/.exec(id)?.[0] ?? '…';
 
 function clockCauses({ timeStatus, timeServers }: Told, config: string): string[] {
@@ -144,7 +147,9 @@ export async function reportOf(talos: Talos, name: string, node: AuthenticatedTa
     ...(answer.ok ? await kernelCauses(asked, told, services) : []),
   ];
   // apid has just answered, and containerd is too busy for its health check while it unpacks the installer.
-  const others = services.filter(({ id }) => id !== 'apid' && (id !== 'containerd' || !isInstalling(told)));
+  const others = services
+    .filter(({ id }) => id !== 'apid' && (id !== 'containerd' || !isInstalling(told)))
+    .filter(({ cause }) => cause !== 'stopped' || !STOPPING.has(stageOf(told.machineStatus)));
   const rest = await Promise.all([serviceCauses(asked, others, deep.length > 0), podCauses(asked, told)]);
   const causes = [...deep, ...rest.flat()].slice(0, MOST_CAUSES);
   return causes.length > 0 ? `${name} reports that ${causes.join('; ')}` : undefined;

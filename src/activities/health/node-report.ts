@@ -105,8 +105,11 @@ export async function explaining<C extends Cluster, T>(
   let latest: Waiting | undefined;
   let timer: NodeJS.Timeout | undefined;
   const behind = (): NodeRef[] => (latest ? nodesBehind(cluster, kind, node, latest) : []);
-  const told = (reason: string, names: readonly string[]): string =>
-    [reason, ...names.flatMap((name) => reports.get(name) ?? [])].join('. ');
+  const told = (reason: string, names: readonly string[]): string => {
+    const said = names.flatMap((name) => reports.get(name) ?? []);
+    // What a node said before it went down is of another moment.
+    return [reason, ...said.filter((it) => it.includes(HALTS) || !reason.startsWith('its Talos API'))].join('. ');
+  };
   const show = (): void => {
     if (!latest) return;
     const names = behind().map(({ name }) => name);

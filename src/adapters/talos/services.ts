@@ -77,12 +77,17 @@ const servicesIn = onlyAnswer(root.lookupType('Reply'), succeeded.extend({ servi
 
 /** An exit, the next start, and a failed check or two. */
 const LOOP_EVENTS = 4;
+/** A kubelet that fails late in its start passes its health check for some seconds of each try. */
+const SETTLED_MS = 30_000;
 
 function statusOf({ id, state, log, health }: z.output<typeof service>, config: string | undefined): ServiceStatus {
   const { text: last = '', time } = log?.events.at(-1) ?? {};
+  const changedAt = Number(time?.seconds ?? 0) * 1000 + Math.floor((time?.nanos ?? 0) / 1e6);
   // A service in a loop is starting most of the time, and only the events before that tell.
-  const looping = state === 'Running' && !health?.healthy && log?.events.slice(-LOOP_EVENTS);
-  const text = (looping || []).findLast((it) => it.text.includes('going to restart'))?.text ?? last;
+  const exitsIn = (count: number): string[] =>
+    (log?.events ?? []).slice(-count).flatMap((it) => (it.text.includes('going to restart') ? it.text : []));
+  const unsettled = !health?.healthy || (exitsIn(2 * LOOP_EVENTS).length > 1 && Date.now() - changedAt < SETTLED_MS);
+  const text = (state === 'Running' && unsettled ? exitsIn(LOOP_EVENTS).at(-1) : undefined) ?? last;
   const [, cause = 'other', known] = CAUSES.find(([pattern]) => pattern.test(text)) ?? [];
   const quoted = known || config === undefined ? '' : scrubReasons(text, config).join('; ');
   const pull = cause === 'image-pull' ? `it cannot pull ${describePullFailure(text)}` : undefined;
@@ -93,7 +98,7 @@ function statusOf({ id, state, log, health }: z.output<typeof service>, config: 
     cause,
     reason: pull ?? known ?? (quoted || 'its last event is one that firstboot does not know'),
     lastWords: cause === 'restarting' && config !== undefined ? lastWordsInEvent(text, config) : undefined,
-    changedAt: Number(time?.seconds ?? 0) * 1000 + Math.floor((time?.nanos ?? 0) / 1e6),
+    changedAt,
   };
 }
 

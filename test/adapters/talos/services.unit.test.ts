@@ -44,6 +44,18 @@ test('a service in a loop is seen as that also while it is starting again', asyn
   expect([await causeOf({ unknown: true }), await causeOf({ healthy: true })]).toEqual(['restarting', 'starting']);
 });
 
+test('a kubelet that passes its health check in each try is in a loop, until it has stayed up', async () => {
+  const exit = 'Error running Containerd(kubelet), going to restart forever: task "kubelet" failed: exit code 1';
+  const causeAfter = async (exits: number, upSeconds: number) => {
+    const ts = { seconds: Math.floor(Date.now() / 1000) - upSeconds };
+    const round = [{ msg: exit }, { msg: 'Started task kubelet (PID 7)' }, { msg: 'Health check successful', ts }];
+    const events = Array.from({ length: exits }, () => round).flat();
+    return (await statusOf({ id: 'kubelet', state: 'Running', events: { events }, health: { healthy: true } })).cause;
+  };
+  expect(await causeAfter(2, 3)).toBe('restarting');
+  expect([await causeAfter(1, 3), await causeAfter(2, 60)]).toEqual(['healthy', 'healthy']);
+});
+
 test("a service's last words are those in the event of its exit", async () => {
   const error = 'invalid kernel flag: kernel/panic_on_oops, expected value: 1, actual value: 0';
   const log = [{ msg: 'Failed to start ContainerManager', err: error }, { err: 'node not found' }];

@@ -46,7 +46,6 @@ function parseAnswer(status: number, text: string): Answer {
 /** Sends calls to the server, and throws for every answer that is about the server and not about the call. */
 export class KvHttp {
   readonly #settings: KvSettings;
-  #undici: Promise<{ default: typeof import('undici') }> | undefined;
   #agent: Agent | undefined;
   readonly #queue = new PQueue({ concurrency: CALLS_AT_ONCE });
   /** How a message starts. */
@@ -77,7 +76,7 @@ export class KvHttp {
   async #follow({ path, body, method }: Call, token: string | undefined, signal: AbortSignal): Promise<Answer> {
     const { address, namespace, family, tls, allowHttp } = this.#settings;
     // undici takes a tenth of a second to load, which a command on the file store is spared.
-    const { default: undici } = await (this.#undici ??= import('undici'));
+    const { default: undici } = await import('undici');
     this.#agent ??= new undici.Agent({ connect: tls, connections: CALLS_AT_ONCE });
     let url = new URL(`${address}/v1/${path}`);
     for (let hop = 0; hop <= MOST_REDIRECTS; hop++) {
