@@ -4,7 +4,7 @@ import { rollRecord } from '../adapters/store/catalog.js';
 import type { AuthenticatedTarget, FaultKind, Reading } from '../adapters/talos/port.js';
 import { configOf, RUNNING_IMAGE, runningImageOf } from '../adapters/talos/running.js';
 import { SharedConnection } from '../adapters/talos/shared-connection.js';
-import { parseSecretYaml } from '../adapters/yaml.js';
+import { parseTalosYaml } from '../adapters/talos/yaml.js';
 import type { AppliedMember } from '../domain/applied.js';
 import { cnisOf } from '../domain/config/cnis.js';
 import { settingsOf } from '../domain/config/config-settings.js';
@@ -226,6 +226,6 @@ export function namedBy(config: string, role: Role): ConfigSummary {
 
 /** Undefined where the text is not YAML that firstboot can read. */
 export function documentsOf(text: string): unknown[] | undefined {
-  const yaml = parseSecretYaml(text);
+  const yaml = parseTalosYaml(text);
   return yaml.parsed ? yaml.documents : undefined;
 }

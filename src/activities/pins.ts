@@ -6,7 +6,7 @@ import { parseManifest } from '../adapters/kubernetes/manifest.js';
 import { type Passed, readPassed } from '../adapters/store/prepared.js';
 import type { Validation } from '../adapters/talos/port.js';
 import { INSTALL_TALOSCTL } from '../adapters/talos/talosctl.js';
-import { parseSecretYaml } from '../adapters/yaml.js';
+import { parseTalosYaml } from '../adapters/talos/yaml.js';
 import { settingsOf } from '../domain/config/config-settings.js';
 import { type ConfigFacts, factsOf } from '../domain/config/facts.js';
 import { manifestFactsOf } from '../domain/config/manifest.js';
@@ -100,7 +100,7 @@ export async function checkConfigs(context: ActivityContext, spec: Spec): Promis
     READS_AT_ONCE,
     async (sharers) => {
       const text = await readPinnedConfig(context, spec, sharers[0]);
-      const yaml = parseSecretYaml(text);
+      const yaml = parseTalosYaml(text);
       if (!yaml.parsed)
         return sharers.map((node) =>
           nodeProblem('InvalidConfig', node, `has a config that is not YAML (${yaml.where})`, FIX_CONFIG),
@@ -167,7 +167,7 @@ export async function readClusterFacts(
   core: Core,
 ): Promise<{ facts: ConfigFacts; identity: ClusterIdentity }> {
   const node = core.controlPlanes.find(({ name }) => name === core.bootstrapNode);
-  const yaml = node && parseSecretYaml(await readPinnedConfig(context, core, node));
+  const yaml = node && parseTalosYaml(await readPinnedConfig(context, core, node));
   const facts = factsOf(yaml?.parsed ? yaml.documents : []);
   const identity = identityOf(facts);
   if (identity) return { facts, identity };

@@ -2,6 +2,21 @@ import { type Document, isScalar, parseAllDocuments, visit } from 'yaml';
 
 export type ParsedYaml = { parsed: true; documents: unknown[] } | { parsed: false; where: string };
 
+const BAD_ALIAS: ParsedYaml = { parsed: false, where: 'an alias that is unresolved or expands too far' };
+
+/** More than a config of the largest size has without aliases. */
+const MOST_VALUES = 2 ** 21;
+
+/** An alias shares its value, and may hold itself. Whoever walks the documents would pay for that. */
+export function withinBounds(documents: unknown[]): ParsedYaml {
+  const values = [...documents];
+  for (const value of values) {
+    if (values.length > MOST_VALUES) return BAD_ALIAS;
+    if (typeof value === 'object' && value !== null) for (const inner of Object.values(value)) values.push(inner);
+  }
+  return { parsed: true, documents: documents.filter((it) => it !== null) };
+}
+
 /** Go writes text such as the serial 1234e567 without quotes, since it fits no number type of Go's. */
 function withOverflowsAsText(document: Document): Document {
   visit(document, {
@@ -30,7 +45,7 @@ function repeatedKeyAt(document: Document): number | undefined {
   return offset;
 }
 
-/** Parses text that may hold secrets. The parser's own messages quote the source, so only a position is passed on. */
+/** Parses a file that people write, and that may hold secrets. The parser's own messages quote the source, so only a position is passed on. */
 export function parseSecretYaml(text: string): ParsedYaml {
   const documents = parseAllDocuments(text, { merge: true, uniqueKeys: false, logLevel: 'silent' });
   const [error] = documents.flatMap((document) => document.errors);
@@ -42,11 +57,8 @@ export function parseSecretYaml(text: string): ParsedYaml {
     const repeated = documents.map(repeatedKeyAt).find((offset) => offset !== undefined);
     if (repeated !== undefined)
       return { parsed: false, where: `line ${text.slice(0, repeated).split('\n').length}: duplicate key` };
-    return {
-      parsed: true,
-      documents: documents.map((document): unknown => withOverflowsAsText(document).toJS()).filter((it) => it !== null),
-    };
+    return withinBounds(documents.map((document): unknown => withOverflowsAsText(document).toJS()));
   } catch {
-    return { parsed: false, where: 'an alias that is unresolved or expands too far' };
+    return BAD_ALIAS;
   }
 }

@@ -5,6 +5,7 @@ import { mapBounded } from '../adapters/each.js';
 import type { Passed } from '../adapters/store/prepared.js';
 import type { Generated } from '../adapters/talos/generate.js';
 import type { Validation } from '../adapters/talos/port.js';
+import { parseTalosYaml } from '../adapters/talos/yaml.js';
 import { parseSecretYaml } from '../adapters/yaml.js';
 import { platformOf } from '../cluster-file/platform.js';
 import { factsOf } from '../domain/config/facts.js';
@@ -133,8 +134,8 @@ class Renderer {
       earlier && factsOf(earlier.documents).type !== 'worker' ? earlier.documents : keySource,
     );
     if (base === undefined) return undefined;
-    const yaml =
-      base === inputs.given?.text ? { parsed: true, documents: inputs.given.documents } : parseSecretYaml(base);
+    const known = [inputs.given, earlier].find((it) => it?.text === base);
+    const yaml = known ? { parsed: true, documents: known.documents } : parseTalosYaml(base);
     const draft = { inputs, meshAddress, documents: yaml.parsed ? yaml.documents : [] };
     const text = !mesh && base === inputs.given?.text ? base : keptIfSame(this.#withMesh(inputs, base), earlier);
     const digest = digestOf(text);

@@ -1,8 +1,8 @@
 // Which rendering each node gets. A corrected one is for new nodes, and for those whose file asks for it.
 import { isDeepStrictEqual } from 'node:util';
-import { parseSecretYaml } from '../adapters/yaml.js';
+import { parseTalosYaml } from '../adapters/talos/yaml.js';
 import { type ClusterContent, isRendered } from '../cluster-file/schema.js';
-import { settingsOf } from '../domain/config/config-settings.js';
+import { flannelOf } from '../domain/config/config-settings.js';
 import { at, mainDocument, textAt } from '../domain/config/tree.js';
 import { isAtLeast } from '../domain/talos-range.js';
 import { UPLINK } from '../domain/uplink.js';
@@ -34,7 +34,7 @@ export interface Earlier {
 }
 
 export function earlierOf(text: string): Earlier {
-  const yaml = parseSecretYaml(text);
+  const yaml = parseTalosYaml(text);
   return { text, documents: yaml.parsed ? yaml.documents : [] };
 }
 
@@ -94,8 +94,7 @@ export function chooseRenderings(
   const newLayout =
     isAtLeast(content.talosVersion, 14) && (content.configLayout ? content.configLayout === 'v1.14' : usualLayout);
   const [controlPlane] = nodes.flatMap((inputs) => (inputs.node.role === 'controlplane' && earlier.get(inputs)) || []);
-  const lacksFlannel = (before: Earlier | undefined): boolean =>
-    !!before && !settingsOf(before.documents).flannel.value;
+  const lacksFlannel = (before: Earlier | undefined): boolean => !!before && !flannelOf(before.documents).value;
   return (inputs) => ({
     edition: editionOf(inputs),
     newLayout: inputs.given ? hasNewLayout(inputs.given.documents) : newLayout,

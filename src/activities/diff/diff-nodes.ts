@@ -1,7 +1,7 @@
 import { digestOf } from '../../adapters/digest.js';
 import { mapBounded } from '../../adapters/each.js';
 import { configOf } from '../../adapters/talos/running.js';
-import { parseSecretYaml } from '../../adapters/yaml.js';
+import { parseTalosYaml } from '../../adapters/talos/yaml.js';
 import type { Sides } from '../../domain/diff/decrypted.js';
 import { type ClusterDiff, groupChanges, type ValueChange, valueChanges } from '../../domain/diff/values.js';
 import type { Spec } from '../../domain/spec/schema.js';
@@ -16,7 +16,7 @@ import { readSides } from './decrypted.js';
 const NODES_AT_ONCE = 32;
 
 function changesBetween(liveText: string, pinnedText: string, sides: Sides): ValueChange[] | undefined {
-  const [live, pinned] = [parseSecretYaml(liveText), parseSecretYaml(pinnedText)];
+  const [live, pinned] = [parseTalosYaml(liveText), parseTalosYaml(pinnedText)];
   return live.parsed && pinned.parsed ? valueChanges(live.documents, pinned.documents, sides) : undefined;
 }
 

@@ -1,6 +1,6 @@
 import type { KubernetesAnswer, KubernetesApi } from '../../adapters/kubernetes/api.js';
 import { readCoreDns, readPods } from '../../adapters/kubernetes/pods.js';
-import { parseSecretYaml } from '../../adapters/yaml.js';
+import { parseTalosYaml } from '../../adapters/talos/yaml.js';
 import { coreDnsShortfall, disablesCoreDns } from '../../domain/health/network.js';
 import { podTroubles } from '../../domain/health/pods.js';
 import type { Core } from '../../domain/spec/views.js';
@@ -10,7 +10,7 @@ import { readPinnedConfig } from '../secrets.js';
 /** Talos makes CoreDNS if the config of any control plane has it. */
 async function isDisabled(step: ActivityContext, core: Core): Promise<boolean> {
   for (const node of core.controlPlanes) {
-    const yaml = parseSecretYaml(await readPinnedConfig(step, core, node));
+    const yaml = parseTalosYaml(await readPinnedConfig(step, core, node));
     if (!yaml.parsed || !disablesCoreDns(yaml.documents)) return false;
   }
   return true;

@@ -1,6 +1,6 @@
 import { caFingerprint } from '../../adapters/credentials/certificates.js';
 import { type Authority, authorityOf } from '../../adapters/credentials/issue.js';
-import { parseSecretYaml } from '../../adapters/yaml.js';
+import { parseTalosYaml } from '../../adapters/talos/yaml.js';
 import { at, documentsOfKind, mainDocument, textAt } from '../../domain/config/tree.js';
 import { type Problem, ProblemError } from '../../domain/problems.js';
 import type { Core } from '../../domain/spec/views.js';
@@ -11,7 +11,7 @@ import { findText, pathText, readPinnedConfig } from '../secrets.js';
 const BUNDLE_KEY = 'secrets';
 
 function documentsOf(text: string | undefined): unknown[] {
-  const yaml = parseSecretYaml(text ?? '');
+  const yaml = parseTalosYaml(text ?? '');
   return yaml.parsed ? yaml.documents : [];
 }
 

@@ -1,6 +1,6 @@
 import { digestOf } from '../../adapters/digest.js';
 import { runRecord } from '../../adapters/store/run.js';
-import { parseSecretYaml } from '../../adapters/yaml.js';
+import { parseTalosYaml } from '../../adapters/talos/yaml.js';
 import { diffConfigs } from '../../domain/config/diff.js';
 import { changedSecrets } from '../../domain/config/secrets.js';
 import { documentNameMask, type Sides } from '../../domain/diff/decrypted.js';
@@ -24,7 +24,7 @@ interface Difference {
 }
 
 function describe(liveText: string, pinnedText: string, sides: Sides): Difference {
-  const [live, pinned] = [parseSecretYaml(liveText), parseSecretYaml(pinnedText)];
+  const [live, pinned] = [parseTalosYaml(liveText), parseTalosYaml(pinnedText)];
   if (!live.parsed || !pinned.parsed) return { how: ', and one of the two is not YAML', next: RESTORE };
   const { kind, ...diff } = diffConfigs(live.documents, pinned.documents);
   const paths = diff.paths.map(documentNameMask(live.documents, pinned.documents, sides));

@@ -2,12 +2,13 @@
 import { LRUCache } from 'lru-cache';
 import protobuf from 'protobufjs';
 import { z } from 'zod';
-import { type ParsedYaml, parseSecretYaml } from '../yaml.js';
+import type { ParsedYaml } from '../yaml.js';
 import { certificateOf } from './connect.js';
 import { fault, faultOfStatus } from './faults.js';
 import { decodeMessages, type Grpc, type GrpcCall } from './grpc.js';
 import { type Answer, type Resource, type ResourceName, type ResourceReader, RESOURCES } from './port.js';
 import { readingOf } from './reading.js';
+import { parseTalosYaml } from './yaml.js';
 
 const { root } = protobuf.parse(`
   syntax = "proto3";
@@ -28,13 +29,13 @@ const reply = z.object({
 const specs = new LRUCache<string, ParsedYaml>({
   maxSize: 8 * 2 ** 20,
   sizeCalculation: (_, text) => text.length,
-  memoMethod: (text) => parseSecretYaml(text),
+  memoMethod: (text) => parseTalosYaml(text),
 });
 
 /** Undefined for a body that is cut short or unexpected. */
 export function decodeResources(body: Buffer, isSecret = false): Resource[] | undefined {
   const resources = decodeMessages(body, Reply, reply)?.map(({ resource: { metadata, spec } }) => {
-    const yaml = isSecret ? parseSecretYaml(spec.yaml) : specs.memo(spec.yaml);
+    const yaml = isSecret ? parseTalosYaml(spec.yaml) : specs.memo(spec.yaml);
     return yaml.parsed ? { id: metadata.id, spec: yaml.documents[0] } : undefined;
   });
   return resources?.every((resource) => resource !== undefined) ? resources : undefined;

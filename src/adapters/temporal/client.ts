@@ -1,5 +1,10 @@
 import { InterceptingCall, type Interceptor, Metadata, status } from '@grpc/grpc-js';
-import { Connection, type ConnectionOptions, defaultGrpcRetryOptions, makeGrpcRetryInterceptor } from '@temporalio/client';
+import {
+  Connection,
+  type ConnectionOptions,
+  defaultGrpcRetryOptions,
+  makeGrpcRetryInterceptor,
+} from '@temporalio/client';
 
 export { Client, Connection } from '@temporalio/client';
 
@@ -12,7 +17,8 @@ const failOnceClosed: Interceptor = (options, nextCall) => {
   } catch {
     const details = 'The connection to Temporal was closed';
     return new InterceptingCall({
-      start: (_, listener) => listener?.onReceiveStatus?.({ code: status.CANCELLED, details, metadata: new Metadata() }),
+      start: (_, listener) =>
+        listener?.onReceiveStatus?.({ code: status.CANCELLED, details, metadata: new Metadata() }),
       sendMessageWithContext: nothing,
       sendMessage: nothing,
       startRead: nothing,

@@ -154,6 +154,13 @@ export interface ConfigSettings
   decrypted: string[];
 }
 
+export function flannelOf(documents: readonly unknown[]): Setting<boolean> {
+  const has = (kind: string): boolean => valuesAt(documents, kind).length > 0;
+  if (has('KubeNetworkConfig')) return { field: 'KubeFlannelCNIConfig', value: has('KubeFlannelCNIConfig') };
+  const field = 'cluster.network.cni.name';
+  return { field, value: (valuesAt(documents, field)[0] ?? 'flannel') === 'flannel' };
+}
+
 export function settingsOf(documents: readonly unknown[], decrypted: Decrypted = []): ConfigSettings {
   const values = (...fields: string[]): unknown[] => fields.flatMap((field) => valuesAt(documents, field));
   const has = (field: string): boolean => values(field).length > 0;
@@ -235,12 +242,7 @@ export function settingsOf(documents: readonly unknown[], decrypted: Decrypted =
     kubeProxy: has('KubeProxyConfig')
       ? { field: 'KubeProxyConfig.enabled', value: values('KubeProxyConfig.enabled')[0] !== false }
       : { field: 'cluster.proxy.disabled', value: values('cluster.proxy.disabled')[0] !== true },
-    flannel: newLayout
-      ? { field: 'KubeFlannelCNIConfig', value: has('KubeFlannelCNIConfig') }
-      : {
-          field: 'cluster.network.cni.name',
-          value: (values('cluster.network.cni.name')[0] ?? 'flannel') === 'flannel',
-        },
+    flannel: flannelOf(documents),
     inlineManifests: settingsAt(documents, ...INLINE_MANIFESTS.map((parts) => parts.join('.'))).map(({ value }) =>
       manifestFactsOf(value),
     ),

@@ -1,5 +1,5 @@
 // A value of a config together with the field that holds it, so that a message can name the field and its patch.
-import { at, documentsOfKind, isMap } from './tree.js';
+import { at, documentsOfKind, isMap, valueOf } from './tree.js';
 
 /** `field` is `machine.files.path` in the v1alpha1 document, or `LinkConfig.name` in another. It leaves out indexes. */
 export interface Setting<Value = string> {
@@ -8,14 +8,19 @@ export interface Setting<Value = string> {
 }
 
 function start(documents: readonly unknown[], field: string): { roots: unknown[]; keys: string[] } {
-  const [first = '', ...rest] = field.split('.');
-  return /^[A-Z]/.test(first)
-    ? { roots: documentsOfKind(documents, first), keys: rest }
-    : { roots: documents.filter((document) => at(document, 'kind') === undefined), keys: [first, ...rest] };
+  const keys = field.split('.');
+  return { roots: documentsOfKind(documents, /^[A-Z]/.test(field) ? keys.shift() : undefined), keys };
 }
 
+/** The rules come here some hundred times for each node, and `flatMap` takes several times as long as this loop. */
 function below(values: unknown[], key: string): unknown[] {
-  return values.flatMap((value) => (isMap(value) && Object.hasOwn(value, key) ? (value[key] ?? []) : []));
+  const found: unknown[] = [];
+  for (const value of values) {
+    const inner = valueOf(value, key) ?? [];
+    if (Array.isArray(inner)) for (const item of inner) found.push(item);
+    else found.push(inner);
+  }
+  return found;
 }
 
 /** Every value of a field, through the lists on the way to it. */

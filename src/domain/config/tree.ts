@@ -4,10 +4,12 @@ export function isMap(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
+export function valueOf(map: unknown, key: string): unknown {
+  return isMap(map) && Object.hasOwn(map, key) ? map[key] : undefined;
+}
+
 export function at(value: unknown, path: string): unknown {
-  return path
-    .split('.')
-    .reduce((inner, key) => (isMap(inner) && Object.hasOwn(inner, key) ? inner[key] : undefined), value);
+  return path.includes('.') ? path.split('.').reduce(valueOf, value) : valueOf(value, path);
 }
 
 export function textAt(value: unknown, path: string): string | undefined {
@@ -25,6 +27,6 @@ export function mainDocument(documents: readonly unknown[]): unknown {
   return documents.find((document) => at(document, 'kind') === undefined && isMap(at(document, 'machine')));
 }
 
-export function documentsOfKind(documents: readonly unknown[], kind: string): unknown[] {
-  return documents.filter((document) => at(document, 'kind') === kind);
+export function documentsOfKind(documents: readonly unknown[], kind: string | undefined): unknown[] {
+  return documents.filter((document) => valueOf(document, 'kind') === kind);
 }
