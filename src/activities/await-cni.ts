@@ -14,12 +14,13 @@ import { readNodesOf } from './health/nodes.js';
 import { type Look, poll } from './runtime/poll.js';
 
 const NEXT = {
+  api: 'See why its API server does not answer, with talosctl containers --kubernetes on a control plane.',
   cni: 'Install a CNI (firstboot kubeconfig prints the credentials), or see why its pods do not run.',
   kubelet: 'See why its kubelet does not register, with talosctl logs kubelet.',
   dns: `${COREDNS_ADVICE}. Where another tool brings DNS, disable CoreDNS in a patch.`,
 };
 
-function waiting(reason: string, nodes: [string, string][] = [], next = NEXT.cni): Look<never> {
+function waiting(reason: string, nodes: [string, string][], next: string): Look<never> {
   return {
     reason,
     nodes: nodes.slice(0, MOST_NAMED),
@@ -95,7 +96,7 @@ export async function awaitCni(cluster: Cluster): Promise<Member[]> {
       daemonSet === undefined ? undefined : readDaemonSet(api, daemonSet),
       checkDns(api),
     ]);
-    if (!nodes.ok) return waiting(`Kubernetes to list its nodes: ${nodes.reason}`);
+    if (!nodes.ok) return waiting(`Kubernetes to list its nodes: ${nodes.reason}`, [], NEXT.api);
     const shortfall =
       rollout &&
       (rollout.ok ? rolloutShortfall(rollout.value, cluster.held?.length) : `it cannot be read: ${rollout.reason}`);

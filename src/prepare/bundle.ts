@@ -69,7 +69,10 @@ function bundleAt({ file }: Context, input: Input, made: Generated): Bundle {
 export function isOfBundle(documents: readonly unknown[], bundle: Bundle): boolean {
   const facts = factsOf(documents);
   const sameId = facts.clusterId === undefined || facts.clusterId === bundle.clusterId;
-  return sameId && caFingerprint(facts.machineCa) === caFingerprint(bundle.machineCa);
+  // Parsing a certificate costs more than all the rules for a node.
+  const sameCa =
+    facts.machineCa === bundle.machineCa || caFingerprint(facts.machineCa) === caFingerprint(bundle.machineCa);
+  return sameId && sameCa;
 }
 
 /** A bundle that is new to the store must be the one that the stored talosconfig and configs came from. */

@@ -40,6 +40,12 @@ const INSTALLS_IN_A_GROUP = 100;
 const CHANGES_IN_A_GROUP = 30;
 const HEAD_START_MS = 1000;
 
+/** A crowd of workers converges over some seconds, which should come after the bootstrap call. */
+function headStartMs(workers: number, bootstraps: boolean): number {
+  if (workers > CROWD) return bootstraps ? Math.min(4 * HEAD_START_MS, HEAD_START_MS + 30 * workers) : HEAD_START_MS;
+  return workers > 0 && bootstraps ? HEAD_START_MS : 0;
+}
+
 export function turnOf({ run, spec, plan }: Walk, step: number, node: StepNode, hardware?: Hardware): Turn {
   const planned = hardware ? undefined : plan.nodes.find(({ name }) => name === node.name);
   const { reach, converge } = spec.timeouts;
@@ -128,7 +134,8 @@ export async function provision(walk: Walk, first: InstallStep | AwaitStep): Pro
     const count = workers.filter(({ installs }) => installs).length;
     const ended = scope.run(async () => {
       // They have the whole of the bootstrap in hand, and would compete with the control planes at each step before it.
-      if (count > CROWD || (count > 0 && plan.bootstrap.action === 'bootstrap')) await sleep(HEAD_START_MS);
+      const ms = headStartMs(count, plan.bootstrap.action === 'bootstrap');
+      if (ms > 0) await sleep(ms);
       return provisionAll(walk, workers, problems);
     });
     walk.background = {

@@ -156,3 +156,11 @@ test.each([
   expect((await problemOf(cni())).message).toMatch(reason);
   expect(await verify()).toContainEqual(expect.objectContaining({ message: expect.stringMatching(reason) }));
 });
+
+test('a wait for the CNI that ends with no API server does not advise installing a CNI', async () => {
+  const { it, cni } = await cluster({ workers: 0 });
+  it.machine('cp1').powerOff();
+  const [{ message, next }] = (await problemOf(cni())).problems;
+  expect(message).toContain('Kubernetes to list its nodes');
+  expect(next).toContain('why its API server does not answer');
+});
