@@ -84,10 +84,10 @@ test.concurrent.each([V12, V13])("a failed upgrade from %s has the installer's e
 });
 
 test.concurrent('Talos 1.12 is given the time to download its installer again', async () => {
-  const it = await oneNode(V12, {}, {}, { timeouts: { call: '1s' } });
+  const it = await oneNode(V12, {}, {}, { timeouts: { call: '3s' } });
   await pin(it, V13);
-  it.sim.intercept({ method: 'Upgrade', before: () => it.machine('cp1').setTimes({ imagePull: 9000 }) });
-  await apply(it, { timeouts: { call: '1s', converge: '60s' } });
+  it.sim.intercept({ method: 'Upgrade', before: () => it.machine('cp1').setTimes({ imagePull: 25_000 }) });
+  await apply(it, { timeouts: { call: '3s', converge: '2m' } });
   expect([talosOf(it), changingCalls(it).filter((call) => call === 'Upgrade')]).toEqual([['v1.13.9'], ['Upgrade']]);
 });
 
