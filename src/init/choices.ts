@@ -2,7 +2,7 @@
 import { addressSchema, addressWithin } from '../domain/address.js';
 import { compareVersions, parseVersion, type Version } from '../domain/config/versions.js';
 import { mayHoldData } from '../domain/preflight/disk-contents.js';
-import type { Disk } from '../domain/preflight/disks.js';
+import { type Disk, isDrive } from '../domain/preflight/disks.js';
 import { LEAST_DISK_BYTES } from '../domain/preflight/install-disk.js';
 import { isInstalled, type Link, type BlankMachine } from '../domain/preflight/machine.js';
 
@@ -50,9 +50,7 @@ function byPreference(a: Disk, b: Disk): number {
 
 export function offerDisks(machine: BlankMachine): DiskOffer | undefined {
   if (isInstalled(machine)) return undefined;
-  const real = machine.disks.filter(({ dev_path }) =>
-    /^\/dev\/(?!loop|z?ram|dm-|nbd|rbd)[\w./:+@-]{1,200}$/.test(dev_path),
-  );
+  const real = machine.disks.filter((it) => isDrive(it) && /^\/dev\/[\w./:+@-]{1,200}$/.test(it.dev_path));
   const [chosen, ...alternatives] = real.filter(isFit).sort(byPreference);
   return { chosen, alternatives, unfit: real.filter((disk) => !isFit(disk)) };
 }

@@ -84,7 +84,19 @@ export class Storage {
 
   /** The specs of `DiscoveredVolumes.block.talos.dev`, by id. */
   get discovered(): Record<string, Fields> {
-    return Object.fromEntries([...this.contents].flatMap(([disk, it]) => (it.unprobed ? [] : volumesOf(disk, it))));
+    const all = [...this.contents, ...this.opened];
+    return Object.fromEntries(all.flatMap(([disk, it]) => (it.unprobed ? [] : volumesOf(disk, it))));
+  }
+
+  /** A configured machine lists each encrypted partition once more, opened, as a disk of the device mapper. */
+  get opened(): [Disk, DiskContents][] {
+    const partitions = this.machine.config ? [...this.contents.values()].flatMap((it) => it.partitions ?? []) : [];
+    return partitions
+      .filter(({ filesystem }) => filesystem === 'luks')
+      .map(({ label, size = 1024 * MIB }, index) => [
+        { dev_path: `/dev/dm-${index}`, size, readonly: false, cdrom: false, bus_path: '/virtual' },
+        { filesystem: 'xfs', label },
+      ]);
   }
 
   /** The specs of `VolumeStatuses.block.talos.dev`, by id. A volume that does not mount is ready all the same. */

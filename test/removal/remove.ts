@@ -1,5 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { parse, stringify } from 'yaml';
+import { lossOf } from '../../src/domain/plan/loss.js';
 import { freshRange } from '../support/addresses.js';
 import { startCaddy } from '../support/caddy.js';
 import { failureOf } from '../support/harness.js';
@@ -24,6 +25,31 @@ const DISKS = [
   { name: 'sdb', serial: 'CEPH1', holds: { filesystem: 'bluestore' } },
   { name: 'sdc', serial: 'PHOTOS', holds: { filesystem: 'xfs' } },
 ];
+
+test.concurrent(
+  'an opened encrypted volume is no disk that a reset keeps, and a volume on the system disk is',
+  async () => {
+    const encryption = { provider: 'luks2', keys: [{ nodeID: {}, slot: 0 }] };
+    const documents = [
+      { apiVersion: 'v1alpha1', kind: 'VolumeConfig', name: 'STATE', encryption },
+      {
+        apiVersion: 'v1alpha1',
+        kind: 'UserVolumeConfig',
+        name: 'data',
+        provisioning: { diskSelector: { match: 'system_disk' }, minSize: '1GiB' },
+      },
+    ];
+    const it = await cluster({ workers: 2, nodes: { w2: { config: { documents } } } });
+    undeclare(it, 'w2');
+    const plan = await service.run('planRemoval', { command: 'remove', spec: it.spec, node: 'w2' });
+    expect(lossOf(plan).consequences.filter((line) => line.includes('keeps'))).toEqual([
+      expect.stringContaining('keeps u-data on its system disk'),
+    ]);
+    expect((await failureOf(remove(it, 'w2', { wipeDisks: ['/dev/dm-0'] }))).message).toContain(
+      'names none of its disks',
+    );
+  },
+);
 
 test.concurrent(
   'a worker is drained, wiped by label with only the named data disk, and leaves no Node behind',

@@ -40,6 +40,7 @@ const DIAGNOSTICS: Record<string, string> = {
 
 /** The stages in which Talos stops its services on purpose. */
 const STOPPING = new Set(['rebooting', 'upgrading', 'shutting down', 'resetting']);
+const OF_STOPPING = new Set(['stopped', 'unhealthy', 'dependency']);
 
 const idOf = ({ id }: Resource): string => /^[\w./-]{1,80}$/.exec(id)?.[0] ?? '…';
 
@@ -149,7 +150,7 @@ export async function reportOf(talos: Talos, name: string, node: AuthenticatedTa
   // apid has just answered, and containerd is too busy for its health check while it unpacks the installer.
   const others = services
     .filter(({ id }) => id !== 'apid' && (id !== 'containerd' || !isInstalling(told)))
-    .filter(({ cause }) => cause !== 'stopped' || !STOPPING.has(stageOf(told.machineStatus)));
+    .filter(({ cause }) => !STOPPING.has(stageOf(told.machineStatus)) || !OF_STOPPING.has(cause));
   const rest = await Promise.all([serviceCauses(asked, others, deep.length > 0), podCauses(asked, told)]);
   const causes = [...deep, ...rest.flat()].slice(0, MOST_CAUSES);
   return causes.length > 0 ? `${name} reports that ${causes.join('; ')}` : undefined;

@@ -73,6 +73,9 @@ function departureLoss(
   const kept = ('dataDisks' in presence ? presence.dataDisks : []).filter(
     (it) => !wipeDisks.some(({ path }) => path === it.path),
   );
+  const spared = (('systemDisk' in presence && presence.systemDisk?.contents?.volumes) || []).flatMap(
+    ({ label: name }) => (/^[ur]-/.test(name) && !lockedVolumes.includes(name) ? name : []),
+  );
   const hardware = command !== 'destroy' && member.hardware && describeHardware(member.hardware);
   const notes = [
     hardware && `${who} is the machine with ${hardware}.`,
@@ -81,6 +84,9 @@ function departureLoss(
     action === 'forget' &&
       `${who} is given up, and is not erased: ${'reason' in presence ? presence.reason : 'it is in maintenance mode with its data'}.`,
     ...consequences,
+    action === 'reset' &&
+      spared.length > 0 &&
+      `${who} keeps ${listOf(spared)} on its system disk, with all that is in it.`,
     ...kept.map((it) => {
       const locked =
         it.contents?.volumes.flatMap(({ label: name }) => (lockedVolumes.includes(name) ? name : [])) ?? [];

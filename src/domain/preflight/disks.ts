@@ -31,6 +31,11 @@ export const diskSchema = z.object({
 
 export type Disk = z.output<typeof diskSchema> & { contents?: DiskContents };
 
+/** Talos also lists images, memory, a pod's network volume, and each volume that LUKS or LVM has opened on another disk. */
+export function isDrive({ dev_path }: Disk): boolean {
+  return !/^\/dev\/(loop|z?ram|dm-|nbd|rbd)/.test(dev_path);
+}
+
 /** Evaluates a CEL selector. Undefined where it cannot be evaluated. */
 export type ExpressionMatcher = (expression: string, disk: Disk, isSystemDisk?: boolean) => boolean | undefined;
 
@@ -119,7 +124,7 @@ export function chooseInstallDisk(
   allowed: readonly ('usb' | 'readonly' | 'data')[],
   matchExpression: ExpressionMatcher,
 ): DiskChoice {
-  const real = disks.filter((disk) => !disk.dev_path.startsWith('/dev/loop'));
+  const real = disks.filter(isDrive);
   const refuse = (what: string, remedy = 'Set its install disk'): DiskChoice => ({
     found: false,
     evidence: `${what}. It has ${listOf(real.map(describeDisk), 24) || 'no disk'}`,

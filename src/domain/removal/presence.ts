@@ -3,7 +3,7 @@ import type { AppliedMember } from '../applied.js';
 import { describeHardware, type Hardware, identityMismatches, isDistinctive, sameHardware } from '../identity.js';
 import type { Machine } from '../machine.js';
 import { plannedDisk } from '../plan/nodes.js';
-import type { Disk } from '../preflight/disks.js';
+import { type Disk, isDrive } from '../preflight/disks.js';
 import type { BlankMachine } from '../preflight/machine.js';
 import type { KubernetesNode } from '../readiness.js';
 import type { SpecNode } from '../spec/schema.js';
@@ -17,7 +17,7 @@ function disksOf(
   const own = disks.find(({ dev_path }) => dev_path === system);
   return {
     systemDisk: own && plannedDisk(own),
-    dataDisks: holding.filter((it) => it !== own && !it.dev_path.startsWith('/dev/loop')).map(plannedDisk),
+    dataDisks: holding.filter((it) => it !== own && isDrive(it)).map(plannedDisk),
   };
 }
 

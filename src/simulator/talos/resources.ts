@@ -115,7 +115,10 @@ export const RESOURCE_TYPES: ResourceType[] = [
     type: 'Disks.block.talos.dev',
     namespace: 'runtime',
     columns: ['pretty_size', 'readonly', 'transport', 'model'],
-    read: ({ disks }) => Object.fromEntries(disks.map((disk) => [diskId(disk.dev_path), disk])),
+    read: ({ disks, storage }) =>
+      Object.fromEntries(
+        [...disks, ...storage.opened.map(([disk]) => disk)].map((disk) => [diskId(disk.dev_path), disk]),
+      ),
   },
   {
     type: 'DiscoveredVolumes.block.talos.dev',

@@ -12,12 +12,12 @@ const access = parseSpec({ cluster: 'lab', nodes: [node] });
 const { talosconfig } = clusterConfigs({ endpoint: '192.0.2.10' });
 const FAILURE = nodeProblem('InstallFailed', node, 'failed', 'Start again.');
 
-async function messageWith(reading: object): Promise<string> {
+async function messageWith(reading: object, kubelet: object = { state: 'Running' }): Promise<string> {
   const store = { read: async () => ({ state: 'present', version: 1, fields: { talosconfig } }) };
   const talos = {
     read: async () => reading,
     kernelLog: async () => ({ pulls: new Map(), mounts: new Map() }),
-    services: async () => ({ ok: true, value: [{ id: 'kubelet', state: 'Running' }] }),
+    services: async () => ({ ok: true, value: [{ id: 'kubelet', ...kubelet }] }),
   };
   const cluster = openCluster({ store, talos } as unknown as ActivityContext, access);
   return (await problemOf(explainTimeout(cluster, node.name, new ProblemError(FAILURE)))).problems[0].message;
@@ -47,4 +47,18 @@ test.each([
 
 test('a node that does not answer leaves the failure as it is', async () => {
   expect(await messageWith({ ok: false, kind: 'silent', reason: 'no answer' })).toBe(FAILURE.message);
+});
+
+test.each([
+  ['running', ' w1 reports that its service kubelet is Stopping (it was stopped).'],
+  ['rebooting', ''],
+])('a kubelet that is stopped in the stage %s adds %j', async (stage, added) => {
+  const nothing = ['unattendedInstall', 'timeStatus', 'volumeStatuses', 'diagnostics', 'staticPods'];
+  const resources = {
+    ...Object.fromEntries(nothing.map((name) => [name, []])),
+    activeConfig: [{ spec: 'machine: {}' }],
+    machineStatus: [{ spec: { stage } }],
+  };
+  const kubelet = { state: 'Stopping', cause: 'stopped', reason: 'it was stopped' };
+  expect(await messageWith({ ok: true, value: { resources } }, kubelet)).toBe(FAILURE.message + added);
 });

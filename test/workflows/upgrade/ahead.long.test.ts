@@ -1,5 +1,6 @@
 // From Talos 1.13 a node is installed before its drain, and a worker during the turn before its own.
 import { expect, test } from '@jest/globals';
+import { stepViews } from '../../../src/domain/plan/describe.js';
 import { cluster, verify } from '../../removal/support.js';
 import { failureOf } from '../../support/harness.js';
 import type { Lab } from '../../support/lab.js';
@@ -32,6 +33,9 @@ test.concurrent(
   async () => {
     const it = await upgrading(['cp1', ...WORKERS]);
     for (const name of WORKERS) it.machine(name).setTimes({ reboot: 3000 });
+    const { steps } = await it.service.run('planCluster', it.spec);
+    const shown = stepViews(steps).flatMap(({ details }) => details);
+    expect(shown.filter((line) => line.includes(`first pulls ${OLD.installer}`))).toHaveLength(5);
     await apply(it);
     const events = eventsIn(it, ['upgrade-installed', 'cordoned', 'uncordoned']);
     const before = (first: string, second: string): boolean =>

@@ -1,7 +1,7 @@
 // Volumes against the disks of the machine. The boot waits for a system volume for ever. It goes on without any other,
 // and pods then find no storage.
 import { describeSize } from '../../preflight/disk-contents.js';
-import { describeDisk, type Disk } from '../../preflight/disks.js';
+import { describeDisk, type Disk, isDrive } from '../../preflight/disks.js';
 import { listOf } from '../../problems.js';
 import { type Unmade, unmadeVolumes } from '../provision.js';
 import type { VolumeKeys, VolumeSettings } from '../volumes.js';
@@ -15,7 +15,7 @@ const outcomeOf = ({ system }: VolumeSettings): string =>
   system ? 'so its boot never ends' : 'so Talos does not make it';
 
 function describeDisks(disks: readonly Disk[] = []): string {
-  return listOf(disks.filter(({ dev_path: path }) => !/^\/dev\/(loop|dm-)/.test(path)).map(describeDisk), 24);
+  return listOf(disks.filter(isDrive).map(describeDisk), 24);
 }
 
 function unmadeOn({ machine, settings }: RuleNode, ...whys: Unmade['why'][]): Unmade[] {
