@@ -41,7 +41,7 @@ async function inspect(run: Run, target: Target): Promise<{ spec: Known; found: 
     const spec = await findSpec(run, target, FINDING);
     known = spec;
     run.show(spec.cluster, spec.nodes);
-    const summary = `Check ${spec.nodes.length} nodes, etcd, Kubernetes and the credentials`;
+    const summary = 'Check every node, etcd, Kubernetes and the credentials';
     const plan = { summary, waitingFor: 'the store', ...INSPECTION };
     return { spec, found: await run.step('inspectCluster', { spec, budget: INSPECTION.budget }, plan) };
   } catch (error) {

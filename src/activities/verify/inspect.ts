@@ -88,7 +88,7 @@ async function runChecks(
   // Their failures are met where they are awaited, which a failure before that never reaches.
   for (const check of [ingress, backups]) check.catch(() => {});
   const { talosconfig, kubeconfig, ...inputs } = await readInputs(step, coreOf(spec));
-  step.waiting({ reason: `${spec.nodes.length} nodes and Kubernetes to answer` });
+  step.waiting({ reason: 'every node and Kubernetes to answer' });
   const [visited, cluster, returned] = await Promise.all([
     talosconfig.ok ? visitNodes(step, spec, talosconfig.value.credentials, held) : unvisited(spec, talosconfig.finding),
     viewKubernetes(step, spec, kubeconfig, held),
