@@ -94,9 +94,10 @@ export function standardKey(key: string): string {
 function newKey(type: string | undefined): { privateKey: KeyObject; spki: Buffer; key: string } {
   if (type === 'ed25519') {
     // OpenSSL's DER encoders cost several times the key itself, so the fixed prefixes are written out.
-    const { privateKey } = generateKeyPairSync('ed25519');
-    const { d = '', x = '' } = privateKey.export({ format: 'jwk' });
-    const pkcs8 = Buffer.concat([hex('302e020100300506032b657004220420'), Buffer.from(d, 'base64url')]);
+    const pkcs8 = Buffer.concat([hex('302e020100300506032b657004220420'), randomBytes(32)]);
+    // Node 20 can deadlock where a key from generateKeyPairSync is exported as a JWK during a garbage collection.
+    const privateKey = createPrivateKey({ key: pkcs8, format: 'der', type: 'pkcs8' });
+    const { x = '' } = privateKey.export({ format: 'jwk' });
     const spki = Buffer.concat([hex('302a300506032b6570032100'), Buffer.from(x, 'base64url')]);
     return { privateKey, spki, key: pem('ED25519 PRIVATE KEY', pkcs8) };
   }

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { generateKeyPairSync } from 'node:crypto';
+import { newSeed, privateKeyFrom, publicKeyOf } from '../../../src/adapters/wireguard.js';
 import { failureOf } from '../../support/harness.js';
 import type { Lab } from '../../support/lab.js';
 import { until } from '../../support/until.js';
@@ -69,11 +69,8 @@ test.concurrent('a node that was taken out of the spec is reported, and never re
 });
 
 function meshKeys(): { privateKey: string; publicKey: string } {
-  const { d = '', x = '' } = generateKeyPairSync('x25519').privateKey.export({ format: 'jwk' });
-  return {
-    privateKey: Buffer.from(d, 'base64url').toString('base64'),
-    publicKey: Buffer.from(x, 'base64url').toString('base64'),
-  };
+  const privateKey = privateKeyFrom(newSeed(), 'node');
+  return { privateKey, publicKey: publicKeyOf(privateKey) };
 }
 
 async function pinMesh(it: Lab, keys: Map<string, ReturnType<typeof meshKeys>>, clusterTraffic = false): Promise<void> {
