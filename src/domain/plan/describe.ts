@@ -102,7 +102,9 @@ function updateView(step: UpdateStep, before: PlanStep | undefined): StepView {
         : 'Change the config of';
   return line('changes', action, `${label(node)}: ${how}${together}`, [
     ...(held && !talos ? ['Kubernetes keeps its version until the stages below'] : []),
-    ...(talos?.back ? [`it first pulls ${talos.back}, its way back, and installs while it still serves`] : []),
+    ...(talos?.back
+      ? [`it first pulls ${talos.back} so that it can go back, and installs while its pods still run`]
+      : []),
     ...(talos?.ahead ? [`it installs during the turn before, and gets ${talos.from} back if the run stops`] : []),
     ...(talos?.configFirst ? ['it gets its config first, which the installer reads'] : []),
     ...(talos?.secondReboot ? ["its config takes a second reboot, since it cannot share the upgrade's"] : []),
