@@ -134,7 +134,7 @@ class Renderer {
       earlier && factsOf(earlier.documents).type !== 'worker' ? earlier.documents : keySource,
     );
     if (base === undefined) return undefined;
-    const known = [inputs.given, earlier].find((it) => it?.text === base);
+    const known = [inputs.given, earlier].find((it) => it?.text === base && it.documents.length > 0);
     const yaml = known ? { parsed: true, documents: known.documents } : parseTalosYaml(base);
     const draft = { inputs, meshAddress, documents: yaml.parsed ? yaml.documents : [] };
     const text = !mesh && base === inputs.given?.text ? base : keptIfSame(this.#withMesh(inputs, base), earlier);
