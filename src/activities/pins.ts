@@ -6,7 +6,7 @@ import { parseManifest } from '../adapters/kubernetes/manifest.js';
 import { type Passed, readPassed } from '../adapters/store/prepared.js';
 import type { Validation } from '../adapters/talos/port.js';
 import { INSTALL_TALOSCTL } from '../adapters/talos/talosctl.js';
-import { parseTalosYaml } from '../adapters/talos/yaml.js';
+import { documentsIn, parseTalosYaml } from '../adapters/talos/yaml.js';
 import { settingsOf } from '../domain/config/config-settings.js';
 import { type ConfigFacts, factsOf } from '../domain/config/facts.js';
 import { manifestFactsOf } from '../domain/config/manifest.js';
@@ -167,8 +167,7 @@ export async function readClusterFacts(
   core: Core,
 ): Promise<{ facts: ConfigFacts; identity: ClusterIdentity }> {
   const node = core.controlPlanes.find(({ name }) => name === core.bootstrapNode);
-  const yaml = node && parseTalosYaml(await readPinnedConfig(context, core, node));
-  const facts = factsOf(yaml?.parsed ? yaml.documents : []);
+  const facts = factsOf(documentsIn(node && (await readPinnedConfig(context, core, node))));
   const identity = identityOf(facts);
   if (identity) return { facts, identity };
   const message = `The config of ${core.bootstrapNode} lacks the cluster's id, endpoint or Kubernetes CA.`;

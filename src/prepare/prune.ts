@@ -17,7 +17,7 @@ import { readReferences } from '../adapters/store/references.js';
 import { isDenied } from '../adapters/store/problems.js';
 import { hashOf, readRotation, ROTATION_KEY } from '../adapters/store/rotation.js';
 import { isVersioned, type SecretStore, type VersionedStore } from '../adapters/store/secret-store.js';
-import { parseTalosYaml } from '../adapters/talos/yaml.js';
+import { documentsIn } from '../adapters/talos/yaml.js';
 import { secretsOf } from '../domain/config/secrets.js';
 import { toMs } from '../domain/duration.js';
 import { ProblemError } from '../domain/problems.js';
@@ -71,8 +71,7 @@ async function readRecords(pruning: Pruning, keys: readonly string[]): Promise<P
 }
 
 function secretsIn(text = ''): string[] {
-  const yaml = parseTalosYaml(text);
-  return [...secretsOf(yaml.parsed ? yaml.documents : []).values()].flat();
+  return [...secretsOf(documentsIn(text)).values()].flat();
 }
 
 async function judge({ store, spec }: Pruning, records: readonly Prepared[], lock: Spec | undefined): Promise<Verdict> {

@@ -1,6 +1,6 @@
 // Which rendering each node gets. A corrected one is for new nodes, and for those whose file asks for it.
 import { isDeepStrictEqual } from 'node:util';
-import { parseTalosYaml } from '../adapters/talos/yaml.js';
+import { documentsIn } from '../adapters/talos/yaml.js';
 import { type ClusterContent, isRendered } from '../cluster-file/schema.js';
 import { flannelOf } from '../domain/config/config-settings.js';
 import { at, mainDocument, textAt } from '../domain/config/tree.js';
@@ -34,8 +34,7 @@ export interface Earlier {
 }
 
 export function earlierOf(text: string): Earlier {
-  const yaml = parseTalosYaml(text);
-  return { text, documents: yaml.parsed ? yaml.documents : [] };
+  return { text, documents: documentsIn(text) };
 }
 
 export function isMarked(text: string): boolean {

@@ -1,6 +1,6 @@
 import { caFingerprint } from '../../adapters/credentials/certificates.js';
 import { type Authority, authorityOf } from '../../adapters/credentials/issue.js';
-import { parseTalosYaml } from '../../adapters/talos/yaml.js';
+import { documentsIn } from '../../adapters/talos/yaml.js';
 import { at, documentsOfKind, mainDocument, textAt } from '../../domain/config/tree.js';
 import { type Problem, ProblemError } from '../../domain/problems.js';
 import type { Core } from '../../domain/spec/views.js';
@@ -9,11 +9,6 @@ import { collecting } from '../runtime/poll.js';
 import { findText, pathText, readPinnedConfig } from '../secrets.js';
 
 const BUNDLE_KEY = 'secrets';
-
-function documentsOf(text: string | undefined): unknown[] {
-  const yaml = parseTalosYaml(text ?? '');
-  return yaml.parsed ? yaml.documents : [];
-}
 
 /** Where each CA is: in the bundle, in the v1alpha1 document, and in a document of Talos 1.14. */
 const AUTHORITIES = {
@@ -34,10 +29,10 @@ export async function readAuthority(
   const within = (value: unknown, crt = 'crt'): Authority | undefined =>
     authorityOf(textAt(value, crt), textAt(value, 'key'));
   const problems: Problem[] = [];
-  const [bundle] = documentsOf((await collecting(problems, () => findText(step, core, BUNDLE_KEY, ['secrets'])))?.text);
+  const [bundle] = documentsIn((await collecting(problems, () => findText(step, core, BUNDLE_KEY, ['secrets'])))?.text);
   const bundled = within(at(bundle, place.bundle));
   for (const node of core.controlPlanes) {
-    const documents = documentsOf(await collecting(problems, () => readPinnedConfig(step, core, node)));
+    const documents = documentsIn(await collecting(problems, () => readPinnedConfig(step, core, node)));
     const pinned =
       within(at(documentsOfKind(documents, place.kind)[0], 'issuingCA'), 'cert') ??
       within(at(mainDocument(documents), place.config));

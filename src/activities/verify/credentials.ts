@@ -2,7 +2,7 @@ import { certificatesIn, fingerprintOf } from '../../adapters/credentials/certif
 import { expiryOf } from '../../adapters/credentials/expiry.js';
 import type { Kubeconfig } from '../../adapters/credentials/kubeconfig.js';
 import { judgeTalosconfig, type Talosconfig } from '../../adapters/credentials/talosconfig.js';
-import { parseTalosYaml } from '../../adapters/talos/yaml.js';
+import { documentsIn } from '../../adapters/talos/yaml.js';
 import { type ConfigFacts, factsOf } from '../../domain/config/facts.js';
 import { documentsOfKind, mainDocument, textAt } from '../../domain/config/tree.js';
 import { formatDuration } from '../../domain/duration.js';
@@ -39,8 +39,7 @@ export interface Inputs {
 export const RENEW = 'Run: firstboot renew. To keep it renewed, run: firstboot schedule';
 
 export function pinnedOf(config: string): Attempt<Pinned> {
-  const yaml = parseTalosYaml(config);
-  const documents = yaml.parsed ? yaml.documents : [];
+  const documents = documentsIn(config);
   const facts = factsOf(documents);
   const identity = identityOf(facts);
   if (!identity) {

@@ -2,13 +2,12 @@
 import { documentsOfKind, mainDocument, textAt } from '../../domain/config/tree.js';
 import type { Environment } from '../home.js';
 import { ensureTalosctl, knows, needsOwnTalosctl } from '../programs/talosctl.js';
-import { parseTalosYaml } from './yaml.js';
+import { documentsIn } from './yaml.js';
 import { createTalos, type Talos } from './talos.js';
 
 /** A spec has no talosVersion, but each config names its installer. */
 function talosVersionOf(config: string): string | undefined {
-  const yaml = parseTalosYaml(config);
-  const documents = yaml.parsed ? yaml.documents : [];
+  const documents = documentsIn(config);
   const image =
     textAt(documentsOfKind(documents, 'UnattendedInstallConfig')[0], 'installer.image') ??
     textAt(mainDocument(documents), 'machine.install.image');

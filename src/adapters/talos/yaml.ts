@@ -28,3 +28,9 @@ export function parseTalosYaml(text: string): ParsedYaml {
     return { parsed: false, where: `line ${error.mark.line + 1}: ${error.reason.replace(/ ?["!:(].*/s, '')}` };
   }
 }
+
+/** None where the text is not YAML. */
+export function documentsIn(text = ''): unknown[] {
+  const yaml = parseTalosYaml(text);
+  return yaml.parsed ? yaml.documents : [];
+}
