@@ -72,14 +72,17 @@ export async function plan(call: Call<Options>): Promise<Outcome> {
   if (out?.trim() === '') throw new UsageError('--out is empty.', 'Name a file.');
   if (out !== undefined) await checkPlanPath(out);
   const source = await readSource(call.args[0]);
-  const { spec, runnable, warned = [] } = await specToPlan(call, source);
-  if (out !== undefined && !runnable)
+  const drafting = specToPlan(call, source).then((drafted) => {
+    if (out === undefined || drafted.runnable) return drafted;
     throw new UsageError(
       'No plan can be saved until the stored talosconfig is replaced.',
       'Run firstboot prepare first.',
     );
-
-  const { found, diff } = await withTemporal(call, { worker: 'read-only' }, (temporal) => look(call, temporal, spec));
+  });
+  const { found, diff } = await withTemporal(call, { worker: 'read-only', after: drafting }, async (temporal) =>
+    look(call, temporal, (await drafting).spec),
+  );
+  const { spec, warned = [] } = await drafting;
   if (out !== undefined && found.problems.length > 0)
     call.out.warn(`A plan with a problem is not saved, so ${out} was not written.`);
   else if (out !== undefined) {

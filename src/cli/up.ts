@@ -45,10 +45,11 @@ async function requestOf(call: Call<{ yes?: boolean }>, source: Source): Promise
 
 export async function up(call: Call<{ yes?: boolean; ignoreWindow?: boolean }>): Promise<Outcome> {
   const source = await readSource(call.args[0]);
-  const request = { ...(await requestOf(call, source)), ignoreWindow: call.options.ignoreWindow };
-  const { result, ...outcome } = await withTemporal(call, { worker: 'none' }, (temporal) =>
-    applyOutcome(changeCluster(call, temporal, 'applyCluster', request.spec, request)),
-  );
+  const drafting = requestOf(call, source);
+  const { result, ...outcome } = await withTemporal(call, { worker: 'none', after: drafting }, async (temporal) => {
+    const request = { ...(await drafting), ignoreWindow: call.options.ignoreWindow };
+    return applyOutcome(changeCluster(call, temporal, 'applyCluster', request.spec, request));
+  });
   const next = `Get its kubeconfig with: firstboot kubeconfig ${shellWord(source.path)} --output kubeconfig`;
   return result.state === 'healthy' ? { ...outcome, lines: [...outcome.lines, next] } : outcome;
 }

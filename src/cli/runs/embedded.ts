@@ -39,6 +39,7 @@ export async function embedded(
   // Loading holds this process up, so it begins once the server is on its way.
   if (looksOnly) lease.asked.then(() => import('../../worker.js')).catch(() => {});
   const { address, uiUrl } = await lease.acquire({ temporal: program, scratch: request.scratch }, signal);
+  await request.after;
   out.note(paint('dim', `Temporal web UI: ${uiUrl}`));
   // The gRPC library would send even a loopback call to the user's proxy.
   process.env['no_grpc_proxy'] = '127.0.0.1';

@@ -35,4 +35,6 @@ export interface TemporalRequest {
   worker: WorkerNeed;
   /** A folder to remove when the embedded server stops, even if this process is killed. */
   scratch?: string;
+  /** Work that goes on while the server starts or is connected to. It is awaited before that is used, and its failure comes first. */
+  after?: Promise<unknown>;
 }

@@ -55,16 +55,22 @@ function isTransportError(error: unknown): boolean {
   return error instanceof ServiceError || isGrpcServiceError(error);
 }
 
+async function open(session: Session, request: TemporalRequest): Promise<{ temporal: Server; lost: Promise<never> }> {
+  const settings = temporalSettings(session.env);
+  if (!settings.configured) return (await import('./embedded.js')).embedded(session, request);
+  return { temporal: await outside(session, settings), lost: new Promise<never>(() => {}) };
+}
+
 /** Runs `body` on the configured Temporal server, or else on the embedded one, held until the command ends. */
 export async function withTemporal<Result>(
   session: Session,
   request: TemporalRequest,
   body: (temporal: Temporal) => Promise<Result>,
 ): Promise<Result> {
-  const settings = temporalSettings(session.env);
-  const { temporal, lost } = settings.configured
-    ? { temporal: await outside(session, settings), lost: new Promise<never>(() => {}) }
-    : await (await import('./embedded.js')).embedded(session, request);
+  const opening = open(session, request);
+  opening.catch(() => {});
+  await request.after;
+  const { temporal, lost } = await opening;
   // A queue that belongs to one command has no worker once that command is killed.
   const options = {
     taskQueue: temporal.taskQueue,
