@@ -106,12 +106,15 @@ export async function showProgress<Value>(
     }
     return new Promise(() => {});
   };
+  let last: RunStatus | undefined;
   try {
-    return await Promise.race([awaited, watch()]);
+    const value = await Promise.race([awaited, watch()]);
+    last = progress.doneWithoutNodes();
+    return value;
   } finally {
     const silent = ended || brief || session.signal.aborted;
     ended = true;
-    progress.end(silent ? undefined : await statusOf(run));
+    progress.end(silent ? undefined : (last ?? (await statusOf(run))));
   }
 }
 

@@ -36,6 +36,13 @@ export class Progress {
     else if (this.#silent() && this.#isNews('run', SILENT)) this.#out.note(SILENT);
   }
 
+  /** The end of a run that has succeeded with too many nodes to list. To ask it would take a replay of its long history. */
+  doneWithoutNodes(): RunStatus | undefined {
+    const status = this.#status;
+    if (!status || status.nodes.length <= MOST_CHANGES) return undefined;
+    return { ...status, phase: 'done', waitingFor: undefined, nodes: [] };
+  }
+
   end(last: RunStatus | undefined): void {
     clearInterval(this.#ticker);
     this.#out.erase();
