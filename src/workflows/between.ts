@@ -24,6 +24,7 @@ export async function settle(walk: Walk, step = walk.unsettled): Promise<void> {
 export async function putAllBack(walk: Walk): Promise<string[]> {
   const step = walk.plan.steps.findIndex((it) => it.kind === 'update' && it.talos?.back);
   if (step < 0 || walk.step?.kind !== 'update') return [];
+  walk.run.installedAhead.clear();
   const shown = {
     summary: 'Put the running Talos back where another was installed',
     waitingFor: 'the running Talos to be put back',

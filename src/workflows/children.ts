@@ -109,12 +109,13 @@ async function changeChild(run: Run, turn: ChangeTurn): Promise<Outcome<RollActi
           ? 'Drain and update'
           : 'Update';
   if (drain) run.willDrain(node.name);
-  if (talos?.back) run.node(node.name, 'upgrading', `it to pull and install Talos ${talos.to}`);
+  const installed = run.installedAhead.delete(node.name);
+  if (talos?.back && !installed) run.node(node.name, 'upgrading', `it to pull and install Talos ${talos.to}`);
   else
     run.node(node.name, drain ? 'draining' : 'rolling', drain ? 'its pods to leave' : 'it to take the pinned config');
   const outcome = await nodeChild<typeof changeNode>(
     'changeNode',
-    { ...turn, reportTo: run.reportTo() },
+    { ...turn, installed, reportTo: run.reportTo() },
     `${verb} ${label(node)}`,
   );
   if ('action' in outcome) run.uncordoned(node.name);
@@ -157,7 +158,9 @@ function installAhead(run: Run, { ahead = [], timeouts }: ChangeTurn): Promise<u
       node: node.name,
       budget: timeouts.converge,
     };
-    await run.step('installEarly', { step, node: node.name, reach: timeouts.reach }, shown).catch(problemsOf);
+    const input = { step, node: node.name, reach: timeouts.reach };
+    if ((await run.step('installEarly', input, shown).catch(problemsOf)) === 'owes-reboot')
+      run.installedAhead.add(node.name);
     run.node(node.name, 'pending');
   });
 }

@@ -36,6 +36,8 @@ export interface ChangeTurn extends Turn, Pick<UpdateStep, 'from' | 'to' | 'drai
   /** Where the gates hold this turn: the longest that they may take. */
   gates?: string | undefined;
   components?: StageStep['components'];
+  /** It has installed its new Talos ahead of this turn. */
+  installed?: boolean;
   /** On the first of a batch: the nodes of the next one, which install meanwhile. */
   ahead?: Pick<Turn, 'step' | 'node'>[] | undefined;
 }
@@ -131,7 +133,7 @@ export function changeNode(turn: ChangeTurn): Promise<RollAction> {
       if (back === 'not-installed') await upgrade(to, true);
     };
 
-    if (talos?.back) await act('installEarly', 'upgrading', installing);
+    if (talos?.back && !turn.installed) await act('installEarly', 'upgrading', installing);
     if (turn.drain) await act('drainNode', 'draining', { summary: `Cordon and drain ${name}`, budget: timeouts.drain });
     // An older installer may not read the config that the node has.
     if (talos && (talos.configFirst || compareReleases(talos.to, talos.from) < 0)) await sendConfig();

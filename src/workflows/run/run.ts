@@ -46,6 +46,8 @@ export type ShownActivity = ActivityPlan & {
 export class Run {
   /** Set while the run holds the lock in the store. */
   lock: HeldLock | undefined;
+  /** The nodes that have installed their new Talos ahead of their turn. */
+  readonly installedAhead = new Set<string>();
   readonly #status: Omit<RunStatus, 'nodes'>;
   readonly #nodes = new Map<string, NodeStatus & { open: boolean }>();
   /** The nodes whose drain comes after an install, and may be over before it is reported. */

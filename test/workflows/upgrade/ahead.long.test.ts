@@ -4,7 +4,7 @@ import { stepViews } from '../../../src/domain/plan/describe.js';
 import { cluster, verify } from '../../removal/support.js';
 import { failureOf } from '../../support/harness.js';
 import type { Lab } from '../../support/lab.js';
-import { apply, startApply } from '../apply/support.js';
+import { apply, commandsOf, startApply } from '../apply/support.js';
 import { eventsIn, kubernetesName, pinVersions, plainInstaller, runningAt } from './support.js';
 
 const OLD = { installer: plainInstaller('v1.13.9'), kubernetes: 'v1.35.2' };
@@ -53,6 +53,9 @@ test.concurrent(
       ['w2', 'w3'],
       ['w3', 'w4'],
     ]);
+    const firstOf = async (name: string) =>
+      (await commandsOf(it.service.client.workflow.getHandle(it.childId(name)), 'activities'))[0];
+    expect(await Promise.all(WORKERS.map(firstOf))).toEqual(['installEarly', 'installEarly', 'drainNode', 'drainNode']);
     expect(WORKERS.map((name) => it.machine(name).talos)).toMatchObject(
       WORKERS.map(() => ({ running: 'v1.13.10', fallback: 'v1.13.9' })),
     );
