@@ -121,6 +121,12 @@ describe('what a disk holds', () => {
     expect(contentsOf('/dev/sda', []).holds).toBe('unknown');
   });
 
+  test("names a user's volume however many partitions come before it", () => {
+    const labels = ['EFI', 'BIOS', 'BOOT', 'META', 'STATE', 'EPHEMERAL', 'u-a', 'u-b', 'u-c', 'other', 'r-d'];
+    const { volumes, more } = contents('gpt', labels);
+    expect([volumes.map(({ label }) => label), more]).toEqual([labels.filter((it) => it !== 'other'), 1]);
+  });
+
   test('is told in few words, and without control characters', () => {
     const text = describeContents(contents('gpt', ['\u001b[2Jroot\n', ...Array<string>(127).fill('p')]));
     expect(text).toMatch(/^data \(\?\?2Jroot\? xfs 1 GB, (p xfs 1 GB, ){7}120 more\)$/);

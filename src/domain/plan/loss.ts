@@ -1,6 +1,6 @@
 // All that a plan erases, and what a run that stops has to say of where it stopped.
 import { describeHardware } from '../identity.js';
-import { describeContents, describeSize } from '../preflight/disk-contents.js';
+import { describeContents, describeSize, isUserVolume } from '../preflight/disk-contents.js';
 import type { PlannedDisk } from '../preflight/install-disk.js';
 import { label, listOf, type Problem } from '../problems.js';
 import type { Departure, LocalVolume } from '../removal/types.js';
@@ -74,7 +74,7 @@ function departureLoss(
     (it) => !wipeDisks.some(({ path }) => path === it.path),
   );
   const spared = (('systemDisk' in presence && presence.systemDisk?.contents?.volumes) || []).flatMap(
-    ({ label: name }) => (/^[ur]-/.test(name) && !lockedVolumes.includes(name) ? name : []),
+    ({ label: name }) => (isUserVolume(name) && !lockedVolumes.includes(name) ? name : []),
   );
   const hardware = command !== 'destroy' && member.hardware && describeHardware(member.hardware);
   const notes = [

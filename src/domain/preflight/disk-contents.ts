@@ -15,7 +15,7 @@ export interface DiskContents {
    * machine has not probed the disk.
    */
   holds: 'nothing' | 'talos' | 'talos-data' | 'data' | 'unknown';
-  /** The first few and any with a node's own data, in the order of the partition table. */
+  /** The first few, and any with a node's or a user's own data, in the order of the partition table. */
   volumes: DiskVolume[];
   /** How many are left out of `volumes`. */
   more?: number;
@@ -25,6 +25,10 @@ const MOST_VOLUMES = 8;
 const WITHOUT_DATA = ['EFI', 'BIOS', 'BOOT', 'META', 'STATE'];
 /** What a node writes as it runs, and a reset erases. User volumes outlive a reset. */
 const NODE_DATA = ['EPHEMERAL', 'ETCD', 'CRI', 'KUBELET', 'LOG'];
+
+export function isUserVolume(label: string): boolean {
+  return /^[ur]-/.test(label);
+}
 
 /** Whoever last wrote the disk chose its labels, and they reach terminals and history. */
 const word = z.coerce
@@ -59,7 +63,9 @@ export function contentsOf(path: string, discovered: readonly DiscoveredVolume[]
   const filled = whole && whole.name !== '' && whole.name !== 'gpt' ? [whole] : [];
   const all = partitions.length > 0 ? partitions : filled;
   if (all.length === 0) return { holds: whole ? 'nothing' : 'unknown', volumes: [] };
-  const listed = all.filter((it, index) => index < MOST_VOLUMES || NODE_DATA.includes(it.partition_label));
+  const listed = all.filter(
+    ({ partition_label: label }, index) => index < MOST_VOLUMES || NODE_DATA.includes(label) || isUserVolume(label),
+  );
   return {
     holds: holdsOf(partitions),
     volumes: listed.map((it) => ({ label: it.partition_label || it.label, filesystem: it.name, sizeBytes: it.size })),
