@@ -1,7 +1,7 @@
 import { stringify } from 'yaml';
 import { readDecrypted } from '../adapters/store/decrypted.js';
 import { findPinned } from '../adapters/store/pinned.js';
-import { parseSecretYaml } from '../adapters/yaml.js';
+import { documentsIn } from '../adapters/talos/yaml.js';
 import { maskedDocuments } from '../domain/diff/values.js';
 import { ProblemError } from '../domain/problems.js';
 import type { Call } from './session/call.js';
@@ -35,8 +35,7 @@ export async function config(call: Call<{ secrets?: boolean }>): Promise<Outcome
     const { fields } = await readDecrypted(store, spec);
     if (fields === 'unknown')
       call.out.warn('Nothing records which of its values are secrets, so all are masked. Run: firstboot prepare');
-    const yaml = parseSecretYaml(pinned);
-    text = maskedDocuments(yaml.parsed ? yaml.documents : [], fields)
+    text = maskedDocuments(documentsIn(pinned), fields)
       .map((it) => stringify(it, { lineWidth: 0 }))
       .join('---\n');
   }

@@ -3,6 +3,8 @@ import { existsSync } from 'node:fs';
 import { caFingerprint } from '../adapters/credentials/certificates.js';
 import { parseTalosconfig } from '../adapters/credentials/talosconfig.js';
 import { ConfigGenerator, type Generated } from '../adapters/talos/generate.js';
+import { mapBounded } from '../adapters/each.js';
+import { documentsIn } from '../adapters/talos/yaml.js';
 import { parseSecretYaml } from '../adapters/yaml.js';
 import { SECRETS_KEY } from '../cluster-file/spec-rules.js';
 import { factsOf } from '../domain/config/facts.js';
@@ -12,7 +14,7 @@ import { WEBHOOK_KEY } from '../domain/spec/alerts.js';
 import type { Context } from './context.js';
 import type { Input, NodeInputs } from './inputs.js';
 import { contractOf } from './patches.js';
-import { keyName, type PendingWrite, readKey, textIn } from './keys.js';
+import { keyName, type PendingWrite, readKey, STORE_CALLS_AT_ONCE, textIn } from './keys.js';
 
 export interface Bundle {
   text: string;
@@ -91,10 +93,11 @@ async function refuseOtherSecrets(context: Context, bundle: Bundle, source: Inpu
   ) {
     refuse(file.access.talosconfigKey);
   }
-  for (const key of new Set(file.configKeys.values())) {
-    const yaml = parseSecretYaml(textIn(await readKey(context, key), 'config') ?? '');
-    if (yaml.parsed && factsOf(yaml.documents).machineCa && !isOfBundle(yaml.documents, bundle)) refuse(key);
-  }
+  const others = await mapBounded([...new Set(file.configKeys.values())], STORE_CALLS_AT_ONCE, async (key) => {
+    const documents = documentsIn(textIn(await readKey(context, key), 'config'));
+    return factsOf(documents).machineCa && !isOfBundle(documents, bundle) ? [key] : [];
+  });
+  others.flat().forEach(refuse);
 }
 
 async function signsOfAPast({ file, lockPath, store }: Context, nodes: readonly NodeInputs[]): Promise<string[]> {

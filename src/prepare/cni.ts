@@ -6,6 +6,7 @@ import { type ChartRequest, renderChart } from '../adapters/helm.js';
 import { kubernetesDocuments, parseManifest } from '../adapters/kubernetes/manifest.js';
 import { cniRecord, DRAFT_FOLDER } from '../adapters/store/catalog.js';
 import { findPinned } from '../adapters/store/pinned.js';
+import { documentsIn } from '../adapters/talos/yaml.js';
 import { parseSecretYaml } from '../adapters/yaml.js';
 import type { FileCni } from '../cluster-file/schema.js';
 import { MIB, readText } from '../cluster-file/text.js';
@@ -102,8 +103,7 @@ function kubernetesVersionsOf(context: Context, past: Past): Promise<(string | u
   const controlPlanes = specsOf(past).flatMap(({ nodes }) => nodes.find(({ role }) => role === 'controlplane') ?? []);
   return Promise.all(
     controlPlanes.map(async (node) => {
-      const yaml = parseSecretYaml((await configPinnedBy(context, node)) ?? '');
-      return factsOf(yaml.parsed ? yaml.documents : []).kubernetesVersions['kube-apiserver'];
+      return factsOf(documentsIn(await configPinnedBy(context, node))).kubernetesVersions['kube-apiserver'];
     }),
   );
 }

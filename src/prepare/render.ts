@@ -1,5 +1,4 @@
 // Each node's config, which talosctl renders and validates.
-import { availableParallelism } from 'node:os';
 import { digestOf, sha256 } from '../adapters/digest.js';
 import { mapBounded } from '../adapters/each.js';
 import type { Passed } from '../adapters/store/prepared.js';
@@ -45,6 +44,9 @@ export interface RenderSources {
   /** What this talosctl passed for the lock file. */
   passed?: Passed | undefined;
 }
+
+/** talosctl has a queue of its own. With more nodes than that takes, the workers' rendering begins beside the control planes'. */
+const NODES_AT_ONCE = 32;
 
 function validationFaults(validation: Validation): string[] {
   switch (validation.verdict) {
@@ -258,7 +260,7 @@ export async function renderConfigs(
   holdToTalosRange(context, nodes, earlier);
   const renderingOf = chooseRenderings(context.file.content, nodes, earlier);
   const keySource = keySourceOf(await peerConfigs(context, nodes, earlier, past), bundle);
-  const results = await mapBounded(nodes, availableParallelism() + 1, (inputs) =>
+  const results = await mapBounded(nodes, NODES_AT_ONCE, (inputs) =>
     renderer.render(inputs, renderingOf(inputs), earlier.get(inputs), keySource),
   );
   const configs = results.filter((config) => config !== undefined);
