@@ -1,4 +1,3 @@
-import { Agent, EnvHttpProxyAgent, request } from 'undici';
 import { at, listAt, textAt } from '../domain/config/tree.js';
 import { errorCode } from './error-code.js';
 import { parseSecretYaml } from './yaml.js';
@@ -61,6 +60,7 @@ export class ImageFactory {
   };
 
   async #call(path: string, signal: AbortSignal | undefined, limitMs: number, body?: string): Promise<Answer<unknown>> {
+    const { Agent, EnvHttpProxyAgent, request } = (await import('undici')).default;
     const options = { maxResponseSize: MOST_BYTES };
     const dispatcher = this.base.startsWith('https:') ? new EnvHttpProxyAgent(options) : new Agent(options);
     const timer = setTimeout(() => void dispatcher.destroy(), limitMs);

@@ -1,4 +1,6 @@
+import { createSecureContext } from 'node:tls';
 import { Agent, type Dispatcher, request } from 'undici';
+import { withStandardLabel } from '../credentials/certificates.js';
 import type { Kubeconfig } from '../credentials/kubeconfig.js';
 import { errorCode } from '../error-code.js';
 
@@ -43,7 +45,11 @@ export function connectKubernetes(kubeconfig: Kubeconfig, call: KubernetesCall):
   const { ca, crt: cert, key, server } = kubeconfig;
   const dispatcher = new Agent({
     connections: 8,
-    connect: { ca, cert, key, rejectUnauthorized: true, timeout: call.timeoutMs },
+    connect: {
+      secureContext: createSecureContext({ ca, cert, key: withStandardLabel(key) }),
+      rejectUnauthorized: true,
+      timeout: call.timeoutMs,
+    },
   });
   return {
     async request(path, { method = 'GET', body, contentType = 'application/json' } = {}) {

@@ -3,7 +3,6 @@ import { chmod, mkdir, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { unzipSync } from 'fflate';
 import { Parser, type ReadEntry } from 'tar';
-import { EnvHttpProxyAgent, fetch } from 'undici';
 import { z } from 'zod';
 import { errorCode } from '../error-code.js';
 import type { Environment } from '../home.js';
@@ -14,6 +13,7 @@ const DOWNLOAD_LIMIT_MS = 20 * 60_000;
 const githubRelease = z.object({ assets: z.array(z.object({ name: z.string(), digest: z.string().nullish() })) });
 
 async function download(url: string, env: Environment): Promise<Buffer> {
+  const { EnvHttpProxyAgent, fetch } = (await import('undici')).default;
   const dispatcher = new EnvHttpProxyAgent({
     httpProxy: '',
     httpsProxy: env['https_proxy'] ?? env['HTTPS_PROXY'] ?? '',
