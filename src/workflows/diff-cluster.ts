@@ -13,7 +13,7 @@ export function diffCluster(input: SpecInput, only?: string[]): Promise<ClusterD
       'diffNodes',
       { spec, nodes },
       {
-        summary: `Compare the values of ${nodes.length} nodes with their pins`,
+        summary: "Compare each node's values with its pin",
         waitingFor: 'the live config of each node',
         budget: spec.timeouts.reach,
       },

@@ -1,5 +1,5 @@
-import { expect, test } from '@jest/globals';
-import { explainTimeout } from '../../../src/activities/health/node-report.js';
+import { expect, jest, test } from '@jest/globals';
+import { explaining, explainTimeout } from '../../../src/activities/health/node-report.js';
 import type { ActivityContext } from '../../../src/activities/runtime/context.js';
 import { nodeProblem, ProblemError } from '../../../src/domain/problems.js';
 import { parseSpec } from '../../../src/domain/spec/parse.js';
@@ -12,14 +12,18 @@ const access = parseSpec({ cluster: 'lab', nodes: [node] });
 const { talosconfig } = clusterConfigs({ endpoint: '192.0.2.10' });
 const FAILURE = nodeProblem('InstallFailed', node, 'failed', 'Start again.');
 
-async function messageWith(reading: object, kubelet: object = { state: 'Running' }): Promise<string> {
+function clusterWith(reading: object, kubelet: object) {
   const store = { read: async () => ({ state: 'present', version: 1, fields: { talosconfig } }) };
   const talos = {
     read: async () => reading,
     kernelLog: async () => ({ pulls: new Map(), mounts: new Map() }),
     services: async () => ({ ok: true, value: [{ id: 'kubelet', ...kubelet }] }),
   };
-  const cluster = openCluster({ store, talos } as unknown as ActivityContext, access);
+  return openCluster({ store, talos } as unknown as ActivityContext, access);
+}
+
+async function messageWith(reading: object, kubelet: object = { state: 'Running' }): Promise<string> {
+  const cluster = clusterWith(reading, kubelet);
   return (await problemOf(explainTimeout(cluster, node.name, new ProblemError(FAILURE)))).problems[0].message;
 }
 
@@ -61,4 +65,33 @@ test.each([
   };
   const kubelet = { state: 'Stopping', cause: 'stopped', reason: 'it was stopped' };
   expect(await messageWith({ ok: true, value: { resources } }, kubelet)).toBe(FAILURE.message + added);
+});
+
+test('a wait drops what its node has reported once that node no longer answers', async () => {
+  const nothing = ['unattendedInstall', 'machineStatus', 'timeStatus', 'volumeStatuses', 'diagnostics', 'staticPods'];
+  const resources = {
+    ...Object.fromEntries(nothing.map((name) => [name, []])),
+    activeConfig: [{ spec: 'machine: {}' }],
+  };
+  const shown: string[] = [];
+  const cluster = {
+    ...clusterWith(
+      { ok: true, value: { resources } },
+      { state: 'Stopping', cause: 'stopped', reason: 'it was stopped' },
+    ),
+    now: () => 0,
+    startedAt: 0,
+    waiting: ({ reason }) => void shown.push(reason),
+  };
+  jest.useFakeTimers();
+  await explaining(cluster, { kind: 'update', node: 'w1' }, async ({ waiting }) => {
+    waiting({ phase: 'rebooting', reason: 'it to reboot' });
+    await jest.advanceTimersByTimeAsync(3000);
+    waiting({ phase: 'rebooting', reason: 'its Talos API: connection refused' });
+  }).finally(() => jest.useRealTimers());
+  expect(shown).toEqual([
+    'it to reboot',
+    'it to reboot. w1 reports that its service kubelet is Stopping (it was stopped)',
+    'its Talos API: connection refused',
+  ]);
 });

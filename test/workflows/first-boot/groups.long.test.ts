@@ -24,6 +24,12 @@ test('workers in groups are each applied once, through a killed worker, and one 
   expect(journal.acceptedApplies.map(({ machine }) => machine).toSorted()).toEqual(
     it.spec.nodes.map(({ address }) => address).toSorted(),
   );
+  const timeOf = (role: string) =>
+    journal.acceptedApplies.find(({ machine }) => it.spec.nodes.some((n) => n.address === machine && n.role === role))!
+      .time;
+  const timer = (await run.fetchHistory()).events!.find((event) => event.timerStartedEventAttributes);
+  expect(Number(timer?.timerStartedEventAttributes?.startToFireTimeout?.seconds)).toBe(4);
+  expect(timeOf('controlplane')).toBeLessThan(timeOf('worker'));
   const child = it.service.client.workflow.getHandle(it.childId('w1'));
   expect([await child.result(), await commandsOf(child, 'activities')]).toEqual(['applied', ['installNode']]);
 
