@@ -34,7 +34,8 @@ test('five nodes in a file as Windows saves it become a healthy cluster, with no
   expect(stdout).toContain(`${site.name} is healthy: 5 nodes`);
   expect(stdout).toContain('firstboot kubeconfig cluster.yaml');
   expect(stderr).toMatch(/Temporal web UI: http:\/\/127\.0\.0\.1:\d+/);
-  expect(stderr).toMatch(/^\[\w+\] w2: healthy$/m);
+  expect(stdout).toContain('Configured cp1, cp2, cp3, w1, w2.');
+  expect(stderr).toMatch(new RegExp(`^\\[\\w+\\] ${site.name}: done$`, 'm'));
   expect(stderr).not.toMatch(/"level"/);
   expect(stderr).not.toContain('\u001b');
   expect(cli.services()).toEqual([]);

@@ -58,7 +58,7 @@ function contentsOf(folder: string): Record<string, string> {
 async function expectDemoToPass(project: string): Promise<void> {
   const cli = newCli();
   const demo = await cli.spawn(join(project, 'node_modules', '.bin', 'firstboot'), ['demo', '--json']).ended;
-  expect(demo).toMatchObject({ code: 0, stderr: expect.stringContaining('cp3: healthy') });
+  expect(demo).toMatchObject({ code: 0, stderr: expect.stringContaining('demo: done') });
   expect(demo.json()).toMatchObject({
     healthy: true,
     bootstrap: 'performed',

@@ -106,15 +106,16 @@ export async function showProgress<Value>(
     }
     return new Promise(() => {});
   };
-  let last: RunStatus | undefined;
   try {
     const value = await Promise.race([awaited, watch()]);
-    last = progress.doneWithoutNodes();
+    ended = true;
+    progress.succeed();
     return value;
-  } finally {
+  } catch (error) {
     const silent = ended || brief || session.signal.aborted;
     ended = true;
-    progress.end(silent ? undefined : (last ?? (await statusOf(run))));
+    progress.end(silent ? undefined : await statusOf(run));
+    throw error;
   }
 }
 

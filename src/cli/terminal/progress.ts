@@ -36,11 +36,10 @@ export class Progress {
     else if (this.#silent() && this.#isNews('run', SILENT)) this.#out.note(SILENT);
   }
 
-  /** The end of a run that has succeeded with too many nodes to list. To ask it would take a replay of its long history. */
-  doneWithoutNodes(): RunStatus | undefined {
-    const status = this.#status;
-    if (!status || status.nodes.length <= MOST_CHANGES) return undefined;
-    return { ...status, phase: 'done', waitingFor: undefined, nodes: [] };
+  /** The result tells what became of each node. To ask a closed run would take a replay of its history. */
+  succeed(): void {
+    const status = this.#brief ? undefined : this.#status;
+    this.end(status && { ...status, phase: 'done', waitingFor: undefined, nodes: [] });
   }
 
   end(last: RunStatus | undefined): void {
