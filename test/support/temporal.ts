@@ -3,7 +3,12 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Client } from '@temporalio/client';
 import { connectClient, temporalSettings } from '../../src/adapters/temporal/connection.js';
-import { FAST_SETTINGS, startDevServer, type DevServerOptions } from '../../src/adapters/temporal/dev-server.js';
+import {
+  FAST_SETTINGS,
+  startDevServer,
+  type DevServer,
+  type DevServerOptions,
+} from '../../src/adapters/temporal/dev-server.js';
 
 /** The server that all test files share, so each uses task queues and workflow ids of its own. */
 export function sharedTemporal(): { address: string; uiUrl: string } {
@@ -32,8 +37,15 @@ export async function startPrivateTemporal(options: DevServerOptions = {}): Prom
   const folder = await mkdtemp(join(tmpdir(), 'firstboot-temporal-'));
   const removeDatabase = (): Promise<void> => rm(folder, { recursive: true, force: true });
   const settings = { ui: false, dynamicConfig: FAST_SETTINGS, databaseFile: join(folder, 'temporal.db'), ...options };
-  let server = await startDevServer(settings);
   let running = true;
+  const start = async (ports: DevServerOptions = {}): Promise<DevServer> => {
+    const started = await startDevServer({ ...settings, ...ports });
+    void started.ended.then(
+      (output) => running && console.error(`A Temporal server has ended by itself: ${String(output)}`),
+    );
+    return started;
+  };
+  let server = await start();
   const { address, uiUrl } = server;
   const portOf = (text: string): number => Number(text.split(':').at(-1));
 
@@ -50,7 +62,7 @@ export async function startPrivateTemporal(options: DevServerOptions = {}): Prom
     async restart({ loseDatabase = false } = {}) {
       await kill();
       if (loseDatabase) await removeDatabase();
-      server = await startDevServer({ ...settings, port: portOf(address), uiPort: uiUrl ? portOf(uiUrl) : undefined });
+      server = await start({ port: portOf(address), uiPort: uiUrl ? portOf(uiUrl) : undefined });
       running = true;
     },
     async stop() {
