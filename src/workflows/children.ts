@@ -111,8 +111,8 @@ async function changeChild(run: Run, turn: ChangeTurn): Promise<Outcome<RollActi
   if (drain) run.willDrain(node.name);
   const installed = run.installedAhead.delete(node.name);
   if (talos?.back && !installed) run.node(node.name, 'upgrading', `it to pull and install Talos ${talos.to}`);
-  else
-    run.node(node.name, drain ? 'draining' : 'rolling', drain ? 'its pods to leave' : 'it to take the pinned config');
+  else if (drain) run.node(node.name, 'draining', 'its pods to leave');
+  else run.node(node.name, 'rolling', turn.rebootOnly || installed ? 'it to reboot' : 'it to take the pinned config');
   const outcome = await nodeChild<typeof changeNode>(
     'changeNode',
     { ...turn, installed, reportTo: run.reportTo() },
