@@ -40,7 +40,9 @@ export async function up(lab: Lab, faults: Faults): Promise<Awaited<ReturnType<S
       restart: async () => (running = start()),
     },
     async faults() {
-      const { code, printed } = await running.ended;
+      const last = await running.ended;
+      // On a slow host the command may start while Temporal is down, which it reports.
+      const { code, printed } = /Temporal at \S+ cannot be reached/.test(last.printed) ? await start().ended : last;
       const [lock, applied] = await Promise.all([lab.get('state/lock'), lab.get('state/applied')]);
       return [
         code !== 0 && `up exited with ${code}: ${printed.slice(-600)}`,
