@@ -1,3 +1,4 @@
+import { mapBounded } from '../adapters/each.js';
 import type { KubernetesApi } from '../adapters/kubernetes/api.js';
 import { readDaemonSet } from '../adapters/kubernetes/reads.js';
 import { groupsOf } from '../domain/group.js';
@@ -7,11 +8,13 @@ import { listOf, ProblemError } from '../domain/problems.js';
 import { matchNodes, type NodeMatches, rolloutShortfall } from '../domain/readiness.js';
 import { type Core, coreOf, type Member, membersOf } from '../domain/spec/views.js';
 import { MOST_NAMED } from '../domain/status.js';
-import { askKubernetes, type Cluster } from './cluster.js';
+import { askKubernetes, type Cluster, dial } from './cluster.js';
 import { KUBECONFIG_IS_STORED } from './gates.js';
 import { coreDnsCheck, coreDnsTroubles, daemonSetTroubles } from './health/network.js';
 import { readNodesOf } from './health/nodes.js';
 import { type Look, poll } from './runtime/poll.js';
+
+const NODES_AT_ONCE = 32;
 
 const NEXT = {
   api: 'See why its API server does not answer, with talosctl containers --kubernetes on a control plane.',
@@ -74,6 +77,26 @@ function judge(matches: NodeMatches, cni: string | undefined, dns: string | unde
   );
 }
 
+/** A snapshot has each Node as it was then, Ready included, until its kubelet reports again. `current` keeps those that have. */
+async function awaitReports(
+  cluster: Cluster,
+  declared: NodeMatches['declared'],
+  current: Set<string>,
+): Promise<Look<never> | undefined> {
+  const stale = (): NodeMatches['declared'] => declared.filter(({ member, node }) => node && !current.has(member.name));
+  await mapBounded(stale(), NODES_AT_ONCE, async ({ member, node }) => {
+    const boot = await cluster.talos.bootId(await dial(cluster, member.address, member.role));
+    if (boot.ok && boot.value === node?.bootId) current.add(member.name);
+  });
+  const names = stale().map(({ member }) => member.name);
+  if (names.length === 0) return undefined;
+  return waiting(
+    `${listOf(names)} to report to the restored Kubernetes`,
+    names.map((name) => [name, 'its kubelet to report this boot']),
+    NEXT.kubelet,
+  );
+}
+
 async function podReasons(api: KubernetesApi, { cni }: Core): Promise<string[]> {
   const own = cni.daemonSet === undefined ? [] : await daemonSetTroubles(api, cni.daemonSet);
   return own.length > 0 ? own : coreDnsTroubles(api);
@@ -84,10 +107,11 @@ async function podReasons(api: KubernetesApi, { cni }: Core): Promise<string[]> 
  * CNI's taint, and CoreDNS is available. It asks Kubernetes itself, since from Talos 1.13 `talosctl health` passes
  * without any of that. Returns the nodes that Kubernetes has and the spec does not declare.
  */
-export async function awaitCni(cluster: Cluster): Promise<Member[]> {
+export async function awaitCni(cluster: Cluster, { restored = false } = {}): Promise<Member[]> {
   const [core, members] = [coreOf(cluster.spec), membersOf(cluster.spec)];
   const { daemonSet } = core.cni;
   const known = new Map<string, string>();
+  const current = new Set<string>();
   const checkDns = coreDnsCheck(cluster, core);
 
   async function look(api: KubernetesApi): Promise<Look<Member[]>> {
@@ -101,8 +125,11 @@ export async function awaitCni(cluster: Cluster): Promise<Member[]> {
       rollout &&
       (rollout.ok ? rolloutShortfall(rollout.value, cluster.held?.length) : `it cannot be read: ${rollout.reason}`);
     const { declared, undeclared } = matchNodes(members, nodes.value);
+    const serving = declared.filter(({ member }) => !holdOf(cluster.held, member));
+    const unreported = restored ? await awaitReports(cluster, serving, current) : undefined;
+    if (unreported) return unreported;
     return judge(
-      { declared: declared.filter(({ member }) => !holdOf(cluster.held, member)), undeclared },
+      { declared: serving, undeclared },
       shortfall && `the DaemonSet ${daemonSet} to roll out (${shortfall})`,
       dns.ok ? dns.value : `it cannot be read: ${dns.reason}`,
     );

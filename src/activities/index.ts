@@ -137,7 +137,7 @@ const clusterActivities = {
   awaitEtcd: forStep(['gates'], (cluster, { voters }) => awaitEtcd(cluster, voters)),
   storeKubeconfig: forStep(['gates'], storeKubeconfig),
   awaitKubernetes: forStep(['gates'], awaitKubernetes),
-  awaitCni: forStep(['gates'], awaitCni),
+  awaitCni: forStep(['gates'], (cluster) => awaitCni(cluster, { restored: cluster.plan.command === 'restore' })),
   checkHealth: forStep(['gates'], (cluster, _, { undeclared }: { undeclared: Member[] }) =>
     checkHealth(cluster, undeclared),
   ),

@@ -32,7 +32,7 @@ async function cluster(options: LabOptions) {
   const spec = parseSpec({ ...it.spec, timeouts: { cni: '1ms', health: '1ms' } });
   return {
     it,
-    cni: () => awaitCni(openCluster(directStep(store, ports), spec)),
+    cni: (restored = false) => awaitCni(openCluster(directStep(store, ports), spec), { restored }),
     health: () => checkHealth(openCluster(directStep(store, ports), spec), []),
     verify: async () =>
       problemsIn(await inspectCluster(openCluster(directStep(store, ports), spec), { spec, budget: '75s' })),
@@ -163,4 +163,17 @@ test('a wait for the CNI that ends with no API server does not advise installing
   const [{ message, next }] = (await problemOf(cni())).problems;
   expect(message).toContain('Kubernetes to list its nodes');
   expect(next).toContain('why its API server does not answer');
+});
+
+test('after a restore, a Node that is Ready only as the snapshot had it does not count', async () => {
+  const { it, cni } = await cluster({ workers: 1 });
+  const node = it.sim.kubernetes().node('w1');
+  const { bootId } = node;
+  node.bootId = 'the boot of the snapshot';
+  expect(node.ready).toBe(true);
+  expect((await problemOf(cni(true))).problems).toMatchObject([
+    { type: 'CniTimeout', node: 'w1', message: expect.stringContaining('for w1 to report to the restored Kubernetes') },
+  ]);
+  node.bootId = bootId;
+  expect(await cni(true)).toEqual([]);
 });
