@@ -101,7 +101,7 @@ test('on a terminal up asks, takes no for an answer, and installs only the machi
 
   const { code, stdout } = await answer('Yes\n');
   expect(code).toBe(0);
-  expect(stdout).toMatch(/cp1 .*controlplane.*healthy/);
+  expect(stdout).toMatch(/ {2}cp1 .*controlplane[^]+applyCluster .*done[^]+Configured cp1\./);
   expect(sim.clustersFormed).toBe(1);
 });
 
