@@ -64,8 +64,9 @@ test('a database that a newer server wrote is not opened', async () => {
   writeFileSync(paths.database, 'newer');
   writeFileSync(paths.server, JSON.stringify({ port: 1, uiPort: 2, version: '1.99.0' }));
   const path = await ensureProgram('temporal');
+  const version = await serverVersionOf(path);
   await expect(startEmbeddedServer(paths, path)).rejects.toThrow(
-    `was written by Temporal Server 1.99.0, and ${path} holds the older ${await serverVersionOf(path)}`,
+    `was written by Temporal Server 1.99.0, and ${path} holds the older ${version}`,
   );
   expect(readFileSync(paths.database, 'utf8')).toBe('newer');
 });
