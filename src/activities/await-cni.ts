@@ -1,4 +1,4 @@
-import { mapBounded } from '../adapters/each.js';
+import { mapBounded, NODES_AT_ONCE } from '../adapters/each.js';
 import type { KubernetesApi } from '../adapters/kubernetes/api.js';
 import { readDaemonSet } from '../adapters/kubernetes/reads.js';
 import { groupsOf } from '../domain/group.js';
@@ -11,15 +11,14 @@ import { MOST_NAMED } from '../domain/status.js';
 import { askKubernetes, type Cluster, dial } from './cluster.js';
 import { KUBECONFIG_IS_STORED } from './gates.js';
 import { coreDnsCheck, coreDnsTroubles, daemonSetTroubles } from './health/network.js';
-import { readNodesOf } from './health/nodes.js';
+import { awaitedReport, readNodesOf } from './health/nodes.js';
 import { type Look, poll } from './runtime/poll.js';
-
-const NODES_AT_ONCE = 32;
 
 const NEXT = {
   api: 'See why its API server does not answer, with talosctl containers --kubernetes on a control plane.',
   cni: 'Install a CNI (firstboot kubeconfig prints the credentials), or see why its pods do not run.',
   kubelet: 'See why its kubelet does not register, with talosctl logs kubelet.',
+  machine: 'Power it on, and look at its console.',
   dns: `${COREDNS_ADVICE}. Where another tool brings DNS, disable CoreDNS in a patch.`,
 };
 
@@ -77,23 +76,28 @@ function judge(matches: NodeMatches, cni: string | undefined, dns: string | unde
   );
 }
 
-/** A snapshot has each Node as it was then, Ready included, until its kubelet reports again. `current` keeps those that have. */
+/** Holds back the Nodes that are only as a snapshot had them. `current` keeps those that have been reported since. */
 async function awaitReports(
   cluster: Cluster,
   declared: NodeMatches['declared'],
   current: Set<string>,
 ): Promise<Look<never> | undefined> {
-  const stale = (): NodeMatches['declared'] => declared.filter(({ member, node }) => node && !current.has(member.name));
-  await mapBounded(stale(), NODES_AT_ONCE, async ({ member, node }) => {
-    const boot = await cluster.talos.bootId(await dial(cluster, member.address, member.role));
-    if (boot.ok && boot.value === node?.bootId) current.add(member.name);
+  const unproved = declared.filter(({ member, node }) => node && !current.has(member.name));
+  const looks = await mapBounded(unproved, NODES_AT_ONCE, async ({ member: { name, address, role }, node }) => {
+    const boot = await cluster.talos.bootId(await dial(cluster, address, role));
+    const awaited = awaitedReport(boot, node);
+    if (!awaited) current.add(name);
+    return awaited ? { name, awaited, next: boot.ok ? NEXT.kubelet : NEXT.machine } : [];
   });
-  const names = stale().map(({ member }) => member.name);
-  if (names.length === 0) return undefined;
-  return waiting(
-    `${listOf(names)} to report to the restored Kubernetes`,
-    names.map((name) => [name, 'its kubelet to report this boot']),
-    NEXT.kubelet,
+  const stale = looks.flat();
+  const [first] = stale;
+  return (
+    first &&
+    waiting(
+      `${listOf(stale.map(({ name }) => name))} to report to the restored Kubernetes`,
+      stale.map(({ name, awaited }) => [name, awaited]),
+      first.next,
+    )
   );
 }
 

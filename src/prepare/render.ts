@@ -46,7 +46,7 @@ export interface RenderSources {
 }
 
 /** talosctl has a queue of its own. With more nodes than that takes, the workers' rendering begins beside the control planes'. */
-const NODES_AT_ONCE = 32;
+const RENDERS_AT_ONCE = 32;
 
 function validationFaults(validation: Validation): string[] {
   switch (validation.verdict) {
@@ -260,7 +260,7 @@ export async function renderConfigs(
   holdToTalosRange(context, nodes, earlier);
   const renderingOf = chooseRenderings(context.file.content, nodes, earlier);
   const keySource = keySourceOf(await peerConfigs(context, nodes, earlier, past), bundle);
-  const results = await mapBounded(nodes, NODES_AT_ONCE, (inputs) =>
+  const results = await mapBounded(nodes, RENDERS_AT_ONCE, (inputs) =>
     renderer.render(inputs, renderingOf(inputs), earlier.get(inputs), keySource),
   );
   const configs = results.filter((config) => config !== undefined);

@@ -26,7 +26,7 @@ export interface StepTimes {
   giveUpJoining: number;
   /** A control plane that is still booting after this long reboots. */
   bootTimeout: number;
-  /** How long the Node of a machine that went down still looks Ready. */
+  /** How long a Node still looks Ready with no kubelet: after its machine went down, and after a restore. */
   nodeGrace: number;
   crdEstablished: number;
   podTermination: number;

@@ -234,6 +234,21 @@ test.concurrent(
   },
 );
 
+test.concurrent('a worker that is Ready only in the snapshot is awaited, and the advice for it works', async () => {
+  const { it, uid } = await backedUp({ workers: 1, boots: true, times: { nodeGrace: 600_000 } });
+  it.machine('w1').powerOff();
+  await loseEtcd(it);
+  const failure = await failureOf(restore(it, { spec: { timeouts: { ...BRIEF, cni: '5s' } } }));
+  expect(it.sim.kubernetes().node('w1').ready).toBe(true);
+  expect(failure).toMatchObject({
+    type: 'CniTimeout',
+    message: expect.stringMatching(/for w1 to report to the restored Kubernetes.*Power it on.*firstboot up/s),
+  });
+  it.machine('w1').powerOn();
+  await apply(it);
+  expectRestored(it, uid);
+});
+
 test.concurrent('the only control plane is restored although its /var does not mount', async () => {
   const { it, uid } = await backedUp();
   const cp1 = it.machine('cp1');

@@ -1,5 +1,5 @@
 import { digestOf } from '../../adapters/digest.js';
-import { mapBounded } from '../../adapters/each.js';
+import { mapBounded, NODES_AT_ONCE } from '../../adapters/each.js';
 import { configOf } from '../../adapters/talos/running.js';
 import { parseTalosYaml } from '../../adapters/talos/yaml.js';
 import type { Sides } from '../../domain/diff/decrypted.js';
@@ -12,8 +12,6 @@ import type { ActivityContext } from '../runtime/context.js';
 import { despiteOutages } from '../runtime/poll.js';
 import { readPinnedConfig, readTalosconfig } from '../secrets.js';
 import { readSides } from './decrypted.js';
-
-const NODES_AT_ONCE = 32;
 
 function changesBetween(liveText: string, pinnedText: string, sides: Sides): ValueChange[] | undefined {
   const [live, pinned] = [parseTalosYaml(liveText), parseTalosYaml(pinnedText)];

@@ -1,7 +1,7 @@
-import { mapBounded } from '../../adapters/each.js';
+import { mapBounded, NODES_AT_ONCE } from '../../adapters/each.js';
 import type { KubernetesAnswer, KubernetesApi } from '../../adapters/kubernetes/api.js';
 import { readNodes } from '../../adapters/kubernetes/reads.js';
-import type { Resource } from '../../adapters/talos/port.js';
+import type { Answer, Resource } from '../../adapters/talos/port.js';
 import { addressWithin } from '../../domain/address.js';
 import { textAt } from '../../domain/config/tree.js';
 import { type KubernetesNode, matchNodes } from '../../domain/readiness.js';
@@ -10,10 +10,20 @@ import { nodeTarget } from '../cluster.js';
 import type { ActivityContext } from '../runtime/context.js';
 import { readTalosconfig } from '../secrets.js';
 
-const NODES_AT_ONCE = 32;
-
 export function addressesIn(statuses: readonly Resource[]): string[] {
   return statuses.flatMap(({ spec }) => addressWithin(textAt(spec, 'address') ?? '') ?? []);
+}
+
+/**
+ * A Node reads as it did before a reboot, or as a snapshot had it, until its kubelet reports the machine's present boot.
+ * Says what is waited for until then.
+ */
+export function awaitedReport(
+  boot: Answer<string>,
+  node: Pick<KubernetesNode, 'bootId'> | undefined,
+): string | undefined {
+  if (!boot.ok) return `its Talos API: ${boot.reason}`;
+  return node?.bootId === boot.value ? undefined : 'its kubelet to report this boot';
 }
 
 /**

@@ -1,5 +1,5 @@
 // Powers machines off, and waits for them to be back.
-import { mapBounded } from '../../adapters/each.js';
+import { mapBounded, NODES_AT_ONCE } from '../../adapters/each.js';
 import { SharedConnection } from '../../adapters/talos/shared-connection.js';
 import { adviceOnAbsence } from '../../domain/hold.js';
 import { describeHardware, sameHardware } from '../../domain/identity.js';
@@ -15,8 +15,6 @@ import { guardedCall, guardQuorum } from '../guard.js';
 import { readMachine } from '../machine.js';
 import { stopwatch } from '../runtime/context.js';
 import { type Look, poll } from '../runtime/poll.js';
-
-const NODES_AT_ONCE = 32;
 
 /** Looks at each node until it gives no further reason to wait. */
 export function pollNodes(

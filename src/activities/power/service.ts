@@ -20,6 +20,7 @@ import { listOf, nodeProblem } from '../../domain/problems.js';
 import { shellWord } from '../../domain/shell-word.js';
 import { askKubernetes, type Cluster, dial, type PlannedCluster, withNewBudget } from '../cluster.js';
 import { drain, guardQuorum } from '../guard.js';
+import { awaitedReport } from '../health/nodes.js';
 import { confirmLock } from '../lock.js';
 import { amendApplied } from '../records.js';
 import { findNode } from '../roll/turn.js';
@@ -141,7 +142,7 @@ export async function quiesce(cluster: PlannedCluster, { inKubernetes }: StepOf<
   }
 }
 
-/** A Node reads as it did before its machine went down, until its kubelet reports the new boot. Returns the Nodes. */
+/** Returns the names of the Nodes. */
 async function awaitKubelets(
   cluster: PlannedCluster,
   nodes: readonly KnownNode[],
@@ -151,11 +152,12 @@ async function awaitKubelets(
   const look = async (api: KubernetesApi, node: KnownNode): Promise<string | undefined> => {
     const target = await dial(cluster, node.address, node.role);
     const [found, boot] = await Promise.all([readOwnNode(cluster, api, node), cluster.talos.bootId(target)]);
-    if (!boot.ok) return `its Talos API: ${boot.reason}`;
-    if (!found.ok) return `the Kubernetes API: ${found.reason}`;
-    if (found.value?.bootId !== boot.value) return 'its kubelet to report this boot';
-    names.add(found.value.name);
-    return ready && !found.value.ready ? 'its Node to be Ready' : undefined;
+    if (boot.ok && !found.ok) return `the Kubernetes API: ${found.reason}`;
+    const own = found.ok ? found.value : undefined;
+    const awaited = awaitedReport(boot, own);
+    if (awaited || !own) return awaited;
+    names.add(own.name);
+    return ready && !own.ready ? 'its Node to be Ready' : undefined;
   };
   await askKubernetes(cluster, (api) =>
     pollNodes(

@@ -1,5 +1,5 @@
 // What follows once etcd runs from the snapshot.
-import { mapBounded } from '../../adapters/each.js';
+import { mapBounded, NODES_AT_ONCE } from '../../adapters/each.js';
 import { readClusterUid, readNodes } from '../../adapters/kubernetes/reads.js';
 import { deleteNode } from '../../adapters/kubernetes/removal.js';
 import type { AuthenticatedTarget } from '../../adapters/talos/port.js';
@@ -16,7 +16,6 @@ import { despiteOutages, type Look, poll } from '../runtime/poll.js';
 import { endRestore } from './recover.js';
 import type { Restoring } from './wipe.js';
 
-const NODES_AT_ONCE = 32;
 const STALE_CONTROLLERS =
   'Pods that watch Kubernetes, such as operators and the CNI, may still hold state from after the snapshot. Restart them, or reboot the workers.';
 

@@ -21,7 +21,7 @@ import { disksOf, NETWORK, networkOf } from '../resources.js';
 import type { Look, Wait } from '../runtime/poll.js';
 import type { ChangeJob } from './job.js';
 
-const NODES_AT_ONCE = 8;
+const INVENTORIES_AT_ONCE = 8;
 
 /** Disks that come and go by themselves are left out, and so are those that a storage driver makes. */
 const FIXED_DISK = /^(nvme|sata|ata|ide|scsi|sas|virtio|mmc|xenblk|ibmvscsi)$/;
@@ -74,7 +74,7 @@ export async function readInventories(
 ): Promise<GateLook['returned']> {
   if (nodes.length === 0 || isSkipped(cluster.spec.roll, 'regressions')) return [];
   const attachments = await readAttachments(api);
-  return mapBounded([...nodes], NODES_AT_ONCE, async (it) => ({
+  return mapBounded([...nodes], INVENTORIES_AT_ONCE, async (it) => ({
     node: it.node,
     now: attachments.ok
       ? await readInventory(cluster, api, { ...it, attachments: attachments.value })

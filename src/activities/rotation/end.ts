@@ -1,5 +1,5 @@
 // The end of a rotation: the proof that the old CAs are refused, and the records.
-import { mapBounded } from '../../adapters/each.js';
+import { mapBounded, NODES_AT_ONCE } from '../../adapters/each.js';
 import { lastPrepared } from '../../adapters/store/catalog.js';
 import { specIn } from '../../adapters/store/prepared.js';
 import { progressRecord } from '../../adapters/store/rotation.js';
@@ -14,8 +14,6 @@ import { amendApplied } from '../records.js';
 import { despiteOutages, poll } from '../runtime/poll.js';
 import { kubernetesVerdict, talosVerdict, unlessItDoes } from './credentials.js';
 import { authoritiesOf, plannedRotation, waitInRotation } from './state.js';
-
-const NODES_AT_ONCE = 50;
 
 async function awaitRefusals(cluster: PlannedCluster, rotation: Rotation, of: 'Talos' | 'Kubernetes'): Promise<void> {
   const { spec } = cluster;

@@ -21,7 +21,7 @@ import { atApiServer } from '../upgrade/expected.js';
 import { kubernetesVerdict, moveCredential, talosVerdict, unlessItDoes } from './credentials.js';
 import { type Authorities, authoritiesOf, liveDigests, plannedRotation, waitInRotation } from './state.js';
 
-const NODES_AT_ONCE = 50;
+const CHANGES_AT_ONCE = 50;
 
 /** A node that is two stages behind another would be locked out, whatever order a workflow asks for. */
 function awaitAllAfter(cluster: PlannedCluster, rotation: Rotation, count: number): Promise<void> {
@@ -126,7 +126,7 @@ export async function sendStage(cluster: PlannedCluster, step: KeysStep, batch: 
   const rotation = await plannedRotation(cluster, stage);
   const authorities = await authoritiesOf(cluster, rotation, authorityIn(stage));
   const problems: Problem[] = [];
-  await mapBounded(batches[batch] ?? [], NODES_AT_ONCE, (name) =>
+  await mapBounded(batches[batch] ?? [], CHANGES_AT_ONCE, (name) =>
     collecting(problems, async () => {
       const waiting = ({ reason }: Waiting): void =>
         cluster.waiting({

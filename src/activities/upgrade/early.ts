@@ -15,7 +15,7 @@ import { findNode } from '../roll/turn.js';
 import { collecting, despiteOutages, type Look, type Wait } from '../runtime/poll.js';
 import { type InstallOutcome, installTalos } from './talos.js';
 
-const NODES_AT_ONCE = 20;
+const PUT_BACKS_AT_ONCE = 20;
 
 function slowly({ spec }: ChangeJob, target: AuthenticatedTarget): AuthenticatedTarget {
   return { ...target, timeoutMs: toMs(spec.timeouts.converge) };
@@ -95,7 +95,7 @@ export function putBack(
 /** For a run that stops or waits. Returns a sentence for each node that would still boot into the new Talos. */
 export async function putAllBack(cluster: PlannedCluster, input: StepRef): Promise<string[]> {
   const { store, spec, plan } = cluster;
-  const left = await mapBounded(stepsOf(plan.steps, 'update'), NODES_AT_ONCE, async (step) => {
+  const left = await mapBounded(stepsOf(plan.steps, 'update'), PUT_BACKS_AT_ONCE, async (step) => {
     const { node, talos } = step;
     const problems: Problem[] = [];
     const record =

@@ -172,7 +172,12 @@ test('after a restore, a Node that is Ready only as the snapshot had it does not
   node.bootId = 'the boot of the snapshot';
   expect(node.ready).toBe(true);
   expect((await problemOf(cni(true))).problems).toMatchObject([
-    { type: 'CniTimeout', node: 'w1', message: expect.stringContaining('for w1 to report to the restored Kubernetes') },
+    {
+      type: 'CniTimeout',
+      node: 'w1',
+      message: expect.stringContaining('for w1 to report to the restored Kubernetes'),
+      next: expect.stringContaining('talosctl logs kubelet'),
+    },
   ]);
   node.bootId = bootId;
   expect(await cni(true)).toEqual([]);
