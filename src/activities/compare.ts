@@ -1,5 +1,6 @@
 // What a running node's config and software are beside its pin. It sends no apply: even a dry run cancels a pending rollback.
 import { digestOf } from '../adapters/digest.js';
+import { documentsIfYaml, documentsIn } from '../adapters/talos/yaml.js';
 import { diffConfigs, differencesOf, MOST_PATHS, summarize } from '../domain/config/diff.js';
 import { documentNameMask, MASK, problemMask, type Sides, touches } from '../domain/diff/decrypted.js';
 import type { Comparison } from '../domain/machine.js';
@@ -14,7 +15,7 @@ import type { NodeRef } from '../domain/spec/views.js';
 import { type Component, heldAfterStages, movingComponents, versionsOf } from '../domain/upgrade/components.js';
 import type { RunningImage } from '../domain/upgrade/installer.js';
 import { type Held, holdBack, type NodeSoftware } from '../domain/upgrade/software.js';
-import { documentsOf, namedBy, type NodeState } from './machine.js';
+import { namedBy, type NodeState } from './machine.js';
 
 const NAMING_PATHS = /^(HostnameConfig|machine\.network(\.hostname|$)|machine\.kubelet|Kube(let|Node)Config)/;
 
@@ -59,7 +60,7 @@ function stagesOf(
   const settled = !openPart(state.record) && (state.saved ?? state.active) === state.active;
   // An image that is held at Talos's default is an empty text, which differs from none.
   const differs = (): boolean =>
-    differencesOf(documentsOf(state.activeText) ?? [], documentsOf(firstText) ?? []).some(
+    differencesOf(documentsIn(state.activeText), documentsIn(firstText)).some(
       (it) => it.live !== undefined || it.pinned !== '',
     );
   const changes = pending === 'config' ? !settled || differs() : pending !== 'none';
@@ -109,7 +110,7 @@ function changeOf(comparing: Comparing, { first, pinned }: NodeSoftware): Pick<C
   const known = { mode: node.mode, resumed: record?.state === 'open', ...(ailing && { ailing }) };
   if (pending !== 'config') {
     const staged = pending === 'save' && savedText !== undefined && !sentFor(record, node.configDigest);
-    const [live, saved] = [documentsOf(activeText) ?? [], documentsOf(staged ? savedText : activeText) ?? []];
+    const [live, saved] = [documentsIn(activeText), documentsIn(staged ? savedText : activeText)];
     const { kind, paths } = diffConfigs(live, saved);
     const diff = { kind, paths: paths.map(documentNameMask(saved, live, { live: 'unknown', pinned: sides.live })) };
     return {
@@ -173,7 +174,7 @@ export function compareWithPin(comparing: Comparing): Comparison {
 
 /** The config that a node runs and its pinned one, to be compared. */
 export function parseBoth(node: NodeRef, state: NodeState, pinnedText: string): { live: unknown[]; pinned: unknown[] } {
-  const [live, pinned] = [documentsOf(state.activeText), documentsOf(pinnedText)];
+  const [live, pinned] = [documentsIfYaml(state.activeText), documentsIfYaml(pinnedText)];
   if (!pinned) throw new ProblemError(nodeProblem('InvalidConfig', node, 'has a config that is not YAML', FIX_CONFIG));
   if (live) return { live, pinned };
   const evidence = 'runs a config that firstboot cannot parse, so the change cannot be checked';

@@ -3,6 +3,7 @@ import { digestOf } from '../adapters/digest.js';
 import { matchDiskExpression } from '../adapters/talos/disk-expression.js';
 import type { Target } from '../adapters/talos/port.js';
 import { configOf } from '../adapters/talos/running.js';
+import { documentsIn } from '../adapters/talos/yaml.js';
 import { factsOf } from '../domain/config/facts.js';
 import { textAt } from '../domain/config/tree.js';
 import { toMs } from '../domain/duration.js';
@@ -24,7 +25,6 @@ import { UPGRADE_RULES } from '../domain/upgrade/talos-guards.js';
 import { type Cluster, dial, insecureTarget, type PlannedCluster, withNewBudget } from './cluster.js';
 import { type KernelWatch, watchingKernel } from './health/kernel-watch.js';
 import { confirmLock } from './lock.js';
-import { documentsOf } from './machine.js';
 import { observeInsecurely, observeNode } from './observe.js';
 import { amendApplied } from './records.js';
 import { CONVERGENCE, convergenceOf, stageOf } from './resources.js';
@@ -88,8 +88,7 @@ async function send(job: InstallJob, shown: Shown, machine: BlankMachine, at: Ta
   // The image is for the plan to judge, which can ask the Image Factory.
   const options = { acknowledged: [UPGRADE_RULES.extensions], erasesTalosData: isErasing(cluster.plan.command) };
   throwIfAny(
-    judgeMachine({ ...node, approved }, factsOf(documentsOf(config) ?? []), machine, matchDiskExpression, options)
-      .problems,
+    judgeMachine({ ...node, approved }, factsOf(documentsIn(config)), machine, matchDiskExpression, options).problems,
   );
 
   await confirmLock(cluster);

@@ -4,7 +4,7 @@ import { rollRecord } from '../adapters/store/catalog.js';
 import type { AuthenticatedTarget, FaultKind, Reading } from '../adapters/talos/port.js';
 import { configOf, RUNNING_IMAGE, runningImageOf } from '../adapters/talos/running.js';
 import { SharedConnection } from '../adapters/talos/shared-connection.js';
-import { parseTalosYaml } from '../adapters/talos/yaml.js';
+import { documentsIn } from '../adapters/talos/yaml.js';
 import type { AppliedMember } from '../domain/applied.js';
 import { cnisOf } from '../domain/config/cnis.js';
 import { settingsOf } from '../domain/config/config-settings.js';
@@ -210,7 +210,7 @@ export function namedBy(config: string, role: Role): ConfigSummary {
   const key = `${role} ${digestOf(config)}`;
   const known = remembered.get(key);
   if (known) return known;
-  const documents = documentsOf(config) ?? [];
+  const documents = documentsIn(config);
   const { hostname, endpoint } = factsOf(documents);
   const summary = structuredClone({
     ...namedIn(documents, role),
@@ -222,10 +222,4 @@ export function namedBy(config: string, role: Role): ConfigSummary {
   if (remembered.size >= MOST_REMEMBERED) remembered.clear();
   remembered.set(key, summary);
   return summary;
-}
-
-/** Undefined where the text is not YAML that firstboot can read. */
-export function documentsOf(text: string): unknown[] | undefined {
-  const yaml = parseTalosYaml(text);
-  return yaml.parsed ? yaml.documents : undefined;
 }

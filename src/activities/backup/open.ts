@@ -8,13 +8,13 @@ import { findPinned, pinsOf } from '../../adapters/store/pinned.js';
 import { specIn } from '../../adapters/store/prepared.js';
 import { hashOf, readRotation } from '../../adapters/store/rotation.js';
 import { SnapshotCheck } from '../../adapters/talos/snapshot-check.js';
+import { documentsIfYaml, documentsIn } from '../../adapters/talos/yaml.js';
 import { type BackupEntry, countsAsOurs, isGood, type Manifest, snapshotName } from '../../domain/backup/manifest.js';
 import { backupFailed, doubtAbout, noGoodBackup, snapshotInvalid } from '../../domain/backup/problems.js';
 import { encryptionKeysOf, keysInUse, keysLacking, keyTitle } from '../../domain/config/encryption.js';
 import { secretsOf } from '../../domain/config/secrets.js';
 import { listOf, ProblemError } from '../../domain/problems.js';
 import { controlPlanesOf, type Core } from '../../domain/spec/views.js';
-import { documentsOf } from '../machine.js';
 import type { ActivityContext } from '../runtime/context.js';
 import { readPinnedConfig } from '../secrets.js';
 import { idsIn, newestGood, type Owner, readBackup, readEntries, readOwner } from './listing.js';
@@ -91,7 +91,7 @@ async function beforeRotation(
 ): Promise<unknown[] | undefined> {
   const [rotation, spec] = [await readRotation(store, core), specIn(manifest.spec)];
   const [pin] = spec && rotation ? pinsOf({ nodes: controlPlanesOf(spec), cni: {} }) : [];
-  const then = pin && documentsOf((await findPinned(store, core, pin)) ?? '');
+  const then = pin && documentsIfYaml((await findPinned(store, core, pin)) ?? '');
   if (!then?.length || sealOf(manifest, then) !== manifest.seal) return undefined;
   const own = new Set([...(rotation?.spent ?? []), ...[...secretsOf(present).values()].flat().map(hashOf)]);
   return [...secretsOf(then).values()].flat().every((it) => own.has(hashOf(it))) ? then : undefined;
@@ -115,7 +115,7 @@ export async function openBackup(
   );
   if (!manifest) throw snapshotInvalid(where, flawOf(entry) ?? '');
   for (const node of core.controlPlanes) {
-    const documents = documentsOf(await readPinnedConfig(step, core, node)) ?? [];
+    const documents = documentsIn(await readPinnedConfig(step, core, node));
     const then = await beforeRotation(step, core, manifest, documents);
     const missing = then
       ? keysLacking(encryptionKeysOf(documents), keysInUse(then)).map(keyTitle)

@@ -2,11 +2,11 @@ import { sha256 } from '../../adapters/digest.js';
 import type { EtcdProgress } from '../../adapters/talos/etcd-progress.js';
 import type { AuthenticatedTarget, TalosCredentials } from '../../adapters/talos/port.js';
 import { configOf } from '../../adapters/talos/running.js';
+import { documentsIn } from '../../adapters/talos/yaml.js';
 import { factsOf } from '../../domain/config/facts.js';
 import { label } from '../../domain/problems.js';
 import type { Core, NodeRef } from '../../domain/spec/views.js';
 import { controlTarget } from '../cluster.js';
-import { documentsOf } from '../machine.js';
 import { versionOf } from '../resources.js';
 import type { ActivityContext } from '../runtime/context.js';
 
@@ -26,7 +26,7 @@ async function ask(
   ]);
   if (!reading.ok) return `cannot be read: ${reading.reason}`;
   const { activeConfig, version } = reading.value.resources;
-  const documents = documentsOf(configOf(activeConfig) ?? '') ?? [];
+  const documents = documentsIn(configOf(activeConfig));
   if (sha256(factsOf(documents).clusterId ?? '') !== idHash) return 'runs the config of another cluster';
   if (!service.ok || service.value.state !== 'Running') return 'is not running etcd';
   const progress = await step.talos.etcdProgress(target);

@@ -7,6 +7,7 @@ import { readClusterUid, readRevision } from '../../adapters/kubernetes/reads.js
 import { appliedRecord } from '../../adapters/store/catalog.js';
 import { readCopy } from '../../adapters/store/pinned.js';
 import { readRotation } from '../../adapters/store/rotation.js';
+import { documentsIfYaml } from '../../adapters/talos/yaml.js';
 import {
   backupId,
   type BackupSummary,
@@ -27,7 +28,6 @@ import { afterStages, isOpen } from '../../domain/rotation/record.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { withKubernetes } from '../cluster.js';
 import { readLedger } from '../ledger.js';
-import { documentsOf } from '../machine.js';
 import type { ActivityContext } from '../runtime/context.js';
 import { collecting } from '../runtime/poll.js';
 import { notePins } from './note-pins.js';
@@ -86,7 +86,7 @@ function unusedId(taking: Taking, sizes: ReadonlyMap<string, number>, at: number
 async function sealingConfig({ step: { store }, spec }: Taking): Promise<unknown[] | undefined> {
   const rotation = await readRotation(store, spec);
   const text = isOpen(rotation) ? await readCopy(store, spec, rotation.chains[0]?.[0] ?? '') : undefined;
-  return text === undefined ? undefined : documentsOf(text);
+  return text === undefined ? undefined : documentsIfYaml(text);
 }
 
 /** Stores the first whole snapshot that one of these gives. `tried` is told why each earlier one gave none. */

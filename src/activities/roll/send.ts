@@ -1,5 +1,6 @@
 // The calls that bring a node to its pin. Each returns a wait, unless the node has said that it will reboot.
 import type { ApplyOptions, ApplyResult } from '../../adapters/talos/port.js';
+import { documentsIn } from '../../adapters/talos/yaml.js';
 import { toMs } from '../../domain/duration.js';
 import { FIX_CONFIG, nodeProblem, ProblemError, throwIfAny } from '../../domain/problems.js';
 import { containerRefusal, type Judgement, rebootRefusal } from '../../domain/roll/change.js';
@@ -8,7 +9,6 @@ import type { RollAction } from '../../domain/roll/types.js';
 import { imagesOf, versionsOf } from '../../domain/upgrade/components.js';
 import { judgeNode, parseBoth } from '../compare.js';
 import { confirmLock } from '../lock.js';
-import { documentsOf } from '../machine.js';
 import { configDigestOf } from '../resources.js';
 import type { Look, Wait } from '../runtime/poll.js';
 import { expecting } from '../upgrade/expected.js';
@@ -207,7 +207,7 @@ export function rebootNode(job: ChangeJob): Promise<RollAction> {
     const sent = stored.value?.runId === cluster.runId ? stored.value.sent : undefined;
     if (sent?.what === 'reboot' && sent.bootId !== state.bootId) return { done: 'rebooted' };
     checkOnlyReboots(context);
-    const live = documentsOf(state.activeText) ?? [];
+    const live = documentsIn(state.activeText);
     const noted = (await checkMachine(context)) ?? (await expecting(context, live, live));
     return 'reason' in noted ? noted : reboot(noted, () => Promise.resolve(undefined));
   });

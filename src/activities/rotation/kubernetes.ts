@@ -2,6 +2,7 @@
 import { clearReplacedKeys, publishRootCa, readTokenTurnover, rewriteSecrets } from '../../adapters/kubernetes/keys.js';
 import { readRotation } from '../../adapters/store/rotation.js';
 import { configOf } from '../../adapters/talos/running.js';
+import { documentsIfYaml } from '../../adapters/talos/yaml.js';
 import { encryptionKeysOf } from '../../domain/config/encryption.js';
 import { mainDocument, textAt } from '../../domain/config/tree.js';
 import { listOf } from '../../domain/problems.js';
@@ -9,7 +10,6 @@ import { isOpen } from '../../domain/rotation/record.js';
 import { bootstrapNodeOf } from '../../domain/spec/views.js';
 import { askKubernetes, dial, type PlannedCluster } from '../cluster.js';
 import { confirmLock } from '../lock.js';
-import { documentsOf } from '../machine.js';
 import { type Look, poll } from '../runtime/poll.js';
 import { authoritiesOf, plannedRotation, waitInRotation } from './state.js';
 
@@ -36,7 +36,7 @@ export function purge(cluster: PlannedCluster): Promise<string[]> {
   return poll(cluster, { budget: spec.timeouts.converge }, async (): Promise<Look<string[]>> => {
     const rotation = await readRotation(store, spec);
     const answer = await talos.read(await dial(cluster, bootstrapNodeOf(spec).address), ['activeConfig']);
-    const documents = answer.ok ? documentsOf(configOf(answer.value.resources.activeConfig) ?? '') : undefined;
+    const documents = answer.ok ? documentsIfYaml(configOf(answer.value.resources.activeConfig) ?? '') : undefined;
     const token = textAt(mainDocument(documents ?? []), 'cluster.token');
     if (!documents || !token) return waitInRotation(`the config of ${spec.bootstrapNode}`);
     // Halfway through, some node may still join with the old token.

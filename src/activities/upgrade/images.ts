@@ -8,6 +8,7 @@ import { manifestsRecord } from '../../adapters/store/catalog.js';
 import { type KernelReport, nameOfImage } from '../../adapters/talos/logs.js';
 import { configOf, manifestsOf } from '../../adapters/talos/running.js';
 import { type PullOptions, upgradeFlowOf } from '../../adapters/talos/upgrades.js';
+import { documentsIn } from '../../adapters/talos/yaml.js';
 import { settingsOf } from '../../domain/config/config-settings.js';
 import { toMs } from '../../domain/duration.js';
 import { type PullStep, stepsOf } from '../../domain/plan/steps.js';
@@ -19,7 +20,7 @@ import { PULLS_AT_ONCE } from '../../domain/upgrade/steps.js';
 import { askKubernetes, type Cluster, dial, type PlannedCluster, withNewBudget } from '../cluster.js';
 import { type KernelWatch, watchingKernel } from '../health/kernel-watch.js';
 import { confirmLock } from '../lock.js';
-import { documentsOf, namedBy } from '../machine.js';
+import { namedBy } from '../machine.js';
 import { collecting, despiteOutages, type Look, poll, type Wait } from '../runtime/poll.js';
 import { readPinnedConfig } from '../secrets.js';
 
@@ -28,7 +29,7 @@ type Pull = { image: string } & Pick<PullOptions, 'namespace'>;
 function pullsOf(config: string, { role }: SpecNode, what: 'talos' | 'kubernetes'): Pull[] {
   const { installer, images } = namedBy(config, role);
   if (what === 'talos') return installer ? [{ image: installer, namespace: 'system' }] : [];
-  const settings = role === 'controlplane' ? settingsOf(documentsOf(config) ?? []) : undefined;
+  const settings = role === 'controlplane' ? settingsOf(documentsIn(config)) : undefined;
   const off: string[] = settings?.componentsOff.map(({ value }) => value) ?? [];
   return Object.entries(images)
     .filter(([component]) => !off.includes(component) && (component !== 'kube-proxy' || settings?.kubeProxy.value))

@@ -3,6 +3,7 @@ import { rollRecord } from '../../adapters/store/catalog.js';
 import type { AuthenticatedTarget } from '../../adapters/talos/port.js';
 import { configOf, RUNNING_IMAGE, runningImageOf } from '../../adapters/talos/running.js';
 import { type InstallResult, upgradeFlowOf } from '../../adapters/talos/upgrades.js';
+import { documentsIn } from '../../adapters/talos/yaml.js';
 import { toMs } from '../../domain/duration.js';
 import { nodeProblem, ProblemError } from '../../domain/problems.js';
 import { openPart, owedInstaller, type Sent, type UpgradeRecord, upgradeToKeep } from '../../domain/roll/record.js';
@@ -19,7 +20,7 @@ import { type Cluster, dial, withShortCalls } from '../cluster.js';
 import { judgeNode, parseBoth } from '../compare.js';
 import { type KernelWatch, watchingKernel } from '../health/kernel-watch.js';
 import { permissionMs } from '../ledger.js';
-import { documentsOf, namedBy } from '../machine.js';
+import { namedBy } from '../machine.js';
 import { callNode } from '../roll/call.js';
 import {
   callIsDue,
@@ -198,7 +199,7 @@ export function installTalos(job: TalosJob): Promise<InstallOutcome> {
       const evidence = `${owed ? `has ${owed} installed` : `runs Talos ${running.version}`}, which the plan did not show. It was left as it is`;
       throw new ProblemError(nodeProblem('PlanStale', node, evidence, 'See the new plan with: firstboot up'));
     }
-    const flow = flowFor(documentsOf(state.activeText) ?? [], running);
+    const flow = flowFor(documentsIn(state.activeText), running);
     if (job.call.early && flow === 'legacy') return { done: 'later' };
     const sent = { image: wanted.image, flow, bootId: bootId.value, at: cluster.now(), state: 'sent' } as const;
     const noted = await recordUpgrade(context, sent);

@@ -1,12 +1,12 @@
 import type { EtcdProgress } from '../../adapters/talos/etcd-progress.js';
 import type { TalosCredentials } from '../../adapters/talos/port.js';
+import { documentsIfYaml } from '../../adapters/talos/yaml.js';
 import { at } from '../../domain/config/tree.js';
 import type { Spec } from '../../domain/spec/schema.js';
 import { type Member, memberOf, membersOf } from '../../domain/spec/views.js';
 import { etcdFindings, type EtcdView } from '../../domain/verify/etcd.js';
 import { blockedBy, failed, type Finding, nodeFinding, talosctlOn } from '../../domain/verify/report.js';
 import { controlTarget } from '../cluster.js';
-import { documentsOf } from '../machine.js';
 import type { ActivityContext } from '../runtime/context.js';
 import type { Visit } from './nodes.js';
 
@@ -18,7 +18,7 @@ const DEFAULT_QUOTA = 2 * 2 ** 30;
 const FULL_SHARE = 0.8;
 
 function quotaOf(config = ''): number {
-  const given = documentsOf(config)
+  const given = documentsIfYaml(config)
     ?.map((it) => at(it, 'cluster.etcd.extraArgs.quota-backend-bytes'))
     .find(Boolean);
   return Number(given) || DEFAULT_QUOTA;

@@ -29,8 +29,12 @@ export function parseTalosYaml(text: string): ParsedYaml {
   }
 }
 
+export function documentsIfYaml(text: string): unknown[] | undefined {
+  const yaml = parseTalosYaml(text);
+  return yaml.parsed ? yaml.documents : undefined;
+}
+
 /** None where the text is not YAML. */
 export function documentsIn(text = ''): unknown[] {
-  const yaml = parseTalosYaml(text);
-  return yaml.parsed ? yaml.documents : [];
+  return documentsIfYaml(text) ?? [];
 }

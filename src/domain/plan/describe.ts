@@ -100,7 +100,7 @@ function updateView(step: UpdateStep, before: PlanStep | undefined): StepView {
       : rebootOnly
         ? 'Reboot'
         : 'Change the config of';
-  return line('changes', action, `${label(node)}: ${how}${together}`, [
+  return line('changes', action, `${label(node)}${how === 'reboot' ? '' : `: ${how}`}${together}`, [
     ...(held && !talos ? ['Kubernetes keeps its version until the stages below'] : []),
     ...(talos?.back
       ? [`it first pulls ${talos.back} so that it can go back, and installs while its pods still run`]
