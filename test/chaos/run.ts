@@ -84,7 +84,11 @@ export async function chaosRun(plan: ChaosPlan): Promise<ChaosResult> {
   const service = new Service();
   const endings: (() => Promise<unknown>)[] = [];
   try {
-    const temporal = await startPrivateTemporal();
+    const temporal = await startPrivateTemporal({}, (output) => {
+      result.faults.push(`Temporal ended by itself: ${output}`);
+      // Calls to it are retried for as long as it is down.
+      temporal.restart().catch(() => service.close());
+    });
     endings.push(() => temporal.stop());
     const vault = await startVault('file');
     endings.push(

@@ -130,6 +130,20 @@ test('a Temporal that cannot be reached is exit code 3, with its address', async
   expect(result.json().error).toMatchObject({ type: 'TemporalUnavailable', message: expect.stringContaining(address) });
 });
 
+test.each([[['up', '--yes']], [['plan']]])(
+  '%j names a fault in the rendering before any of Temporal, and ends the server that it had begun',
+  async (args) => {
+    const { address } = await newGate();
+    for (const env of [{}, { TEMPORAL_ADDRESS: address }]) {
+      const cli = newCli(env);
+      cli.write('cluster.yaml', `${FILE}patches: [{ machine: { noSuchField: true } }]\n`);
+      const { code, stderr } = await cli.run(args);
+      expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringContaining('noSuchField') });
+      expect([stderr.includes('Temporal'), cli.services()]).toEqual([false, []]);
+    }
+  },
+);
+
 test('control characters in what a user wrote never reach the terminal', async () => {
   const path = 'a\u001b[2J\u009b\u202e.yaml';
   const result = await newCli().run(['prepare', path, '--json']);

@@ -152,8 +152,13 @@ test('the plan of a reboot speaks of no update', () => {
   const nodes: NodePlan[] = [
     { ...node('w1'), state: 'configured', action: 'update', change: { ...change, paths: [], rebootOnly: true } },
   ];
-  const lines = approvalLines(planOf([reboot(node('w1'))], { command: 'reboot', nodes })).map(plain);
+  const step = { ...reboot(node('w1')), rebootOnly: true, drain: false };
+  const lines = approvalLines(planOf([step], { command: 'reboot', nodes })).map(plain);
   expect(lines).toEqual(
-    expect.arrayContaining([expect.stringMatching(/^w1 .*configured +reboot *$/), 'This will reboot 1 node.']),
+    expect.arrayContaining([
+      expect.stringMatching(/^w1 .*configured +reboot *$/),
+      expect.stringMatching(/Reboot w1 \(192.0.2.1\)$/),
+      'This will reboot 1 node.',
+    ]),
   );
 });

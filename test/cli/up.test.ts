@@ -3,14 +3,16 @@ import { existsSync, readFileSync, statSync } from 'node:fs';
 import { hostname, userInfo } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, jest, test } from '@jest/globals';
+import { clis } from '../support/cli.js';
 import { harness } from '../support/harness.js';
 import { startVault, type TestVault } from '../support/vault.js';
 import { type Site, sites } from './site.js';
 
 jest.setTimeout(400_000);
+const newCli = clis();
 const newSite = sites();
 let vault: TestVault;
-const { service } = harness(async () => ({ env: (vault = await startVault()).env() }));
+const { service, lab } = harness(async () => ({ env: (vault = await startVault()).env() }));
 afterAll(() => vault.stop());
 
 function expectOneFirstBoot({ sim, nodes }: Site): void {
@@ -158,4 +160,14 @@ test('a lost cluster is rebuilt only after retire, which needs its name', async 
   expect((await cli.run(['history'])).stdout).toMatch(
     /applyCluster.*\n.*retireBootstrap +succeeded.*reason: disks replaced\n.*applyCluster/,
   );
+});
+
+test('config shows a stored config whose list is indented as only Talos takes it', async () => {
+  const it = await lab();
+  const document = 'apiVersion: v1alpha1\nkind: ExtensionServiceConfig\nname: ups\nenvironment: [\nA=1\n]\n';
+  await it.pin('cp1', `${it.config('cp1')}---\n${document}`);
+  const cli = newCli(service.env);
+  cli.write('spec.json', JSON.stringify(it.spec));
+  const { stdout } = await cli.run(['config', 'cp1', 'spec.json']);
+  expect(stdout).toMatch(/^machine:$[^]+^kind: ExtensionServiceConfig$/m);
 });

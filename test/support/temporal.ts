@@ -33,16 +33,21 @@ export interface PrivateTemporal {
 }
 
 /** A server with a database file, for a test that takes it down. */
-export async function startPrivateTemporal(options: DevServerOptions = {}): Promise<PrivateTemporal> {
+export async function startPrivateTemporal(
+  options: DevServerOptions = {},
+  endedByItself = (output: string): void => console.error(`A Temporal server has ended by itself: ${output}`),
+): Promise<PrivateTemporal> {
   const folder = await mkdtemp(join(tmpdir(), 'firstboot-temporal-'));
   const removeDatabase = (): Promise<void> => rm(folder, { recursive: true, force: true });
   const settings = { ui: false, dynamicConfig: FAST_SETTINGS, databaseFile: join(folder, 'temporal.db'), ...options };
   let running = true;
   const start = async (ports: DevServerOptions = {}): Promise<DevServer> => {
     const started = await startDevServer({ ...settings, ...ports });
-    void started.ended.then(
-      (output) => running && console.error(`A Temporal server has ended by itself: ${String(output)}`),
-    );
+    void started.ended.then((output) => {
+      if (!running) return;
+      running = false;
+      endedByItself(String(output));
+    });
     return started;
   };
   let server = await start();
