@@ -53,6 +53,11 @@ export class MachineSurvey {
     return isErasing(command) && command !== 'retire' ? withShortCalls(this.#cluster) : this.#cluster;
   }
 
+  #isGone(node: NodeRef): boolean {
+    const request = this.#request;
+    return (request.command === 'remove' || request.command === 'destroy') && isGone(request, node);
+  }
+
   #once(address: string, read: () => Promise<Machine | undefined>): Promise<Machine | undefined> {
     const asked =
       this.#asked.get(address) ?? read().then((machine) => (machine && this.machines.set(address, machine), machine));
@@ -65,11 +70,9 @@ export class MachineSurvey {
     more: Partial<Asking> = {},
     compare?: (seen: Sighting) => Promise<Machine>,
   ): Promise<Machine | undefined> {
-    const request = this.#request;
-    const { command } = request;
-    const gone = (command === 'remove' || command === 'destroy') && isGone(request, { name, address });
+    const { command } = this.#request;
     const cluster =
-      gone ||
+      this.#isGone({ name, address }) ||
       command === 'replace' ||
       command === 'start' ||
       command === 'release' ||
@@ -133,8 +136,10 @@ export class MachineSurvey {
     };
     const recorded = applied?.members ?? [];
     const elsewhere = (member: NodeRef): boolean => !spec.nodes.some(({ address }) => address === member.address);
+    // The silence of a machine that is gone is waited out while the others answer.
+    const inOrder = spec.nodes.toSorted((a, b) => Number(this.#isGone(b)) - Number(this.#isGone(a)));
     await Promise.all([
-      ...spec.nodes.map(async (node) => {
+      ...inOrder.map(async (node) => {
         const machine = await ask(node, node);
         if (machine === HELD) return;
         const { state } = machine ?? {};

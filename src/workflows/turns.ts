@@ -1,5 +1,5 @@
 // The steps in which each node has a turn of its own, as a child.
-import { CancellationScope, isCancellation, sleep, workflowInfo } from '@temporalio/workflow';
+import { CancellationScope, condition, isCancellation, workflowInfo } from '@temporalio/workflow';
 import { gateBudget } from '../domain/gates/judge.js';
 import { isGated } from '../domain/gates/steps.js';
 import { groupsOf } from '../domain/group.js';
@@ -129,13 +129,14 @@ export async function provision(walk: Walk, first: InstallStep | AwaitStep): Pro
   run.phase(phase, `${steps.length > 1 ? 'the control planes' : first.node.name} to converge`);
   // These start first, since the control planes are on the critical path.
   const ending = provisionAll(walk, awaited);
+  let converged = false;
   if (workers.length > 0) {
     const [scope, problems] = [new CancellationScope(), [] as Problem[]];
     const count = workers.filter(({ installs }) => installs).length;
     const ended = scope.run(async () => {
       // They have the whole of the bootstrap in hand, and would compete with the control planes at each step before it.
       const ms = headStartMs(count, plan.bootstrap.action === 'bootstrap');
-      if (ms > 0) await sleep(ms);
+      if (ms > 0) await condition(() => converged, ms);
       return provisionAll(walk, workers, problems);
     });
     walk.background = {
@@ -144,6 +145,7 @@ export async function provision(walk: Walk, first: InstallStep | AwaitStep): Pro
     };
   }
   throwIfAny(await ending);
+  converged = true;
   return walk.index + steps.length;
 }
 

@@ -96,8 +96,8 @@ function whileAbsent(job: ChangeJob, machine: NotRunning, sent: Sent | undefined
 
 /** Reads the node until `look` is done. While the node does not answer or is going down, that is the wait. */
 export function pollNode<T>(job: ChangeJob, look: (context: NodeContext) => Promise<Look<T>>): Promise<T> {
-  const { cluster, spec, node, movesFrom } = job;
-  const leastMs = node.role === 'controlplane' ? 200 : Math.max(200, 20 * spec.roll.workerBatch);
+  const { cluster, spec, node, movesFrom, batchSize } = job;
+  const leastMs = node.role === 'controlplane' ? 200 : Math.max(200, 20 * batchSize);
   return poll(cluster, { budget: spec.timeouts.converge, leastMs }, async () => {
     const stored = await rollRecord(cluster.store, spec, node).read();
     const upgrade = job.call.kind === 'talos' ? openPart(stored.value)?.upgrade : undefined;

@@ -28,6 +28,8 @@ export interface ChangeJob extends Pick<
   gates: Gates;
   kubernetesName?: string | undefined;
   mayBeRenamed: boolean;
+  /** The size of its batch in a roll. Each node of a larger one is polled less often. */
+  batchSize: number;
   /** The config is a stage of a rotation. */
   rotates?: boolean;
 }
@@ -40,10 +42,12 @@ export function changeJob(
   input: StepRef & { lastTry?: boolean | undefined },
 ): ChangeJob {
   const { spec, plan } = cluster;
-  const turn =
+  const named = ({ name }: { name: string }): boolean => name === input.node;
+  const turn = step.kind === 'update' ? { ...step, name: step.node.name } : step.batches.flat().find(named);
+  const batch =
     step.kind === 'update'
-      ? { ...step, name: step.node.name }
-      : step.batches.flat().find(({ name }) => name === input.node);
+      ? stepsOf(plan.steps, 'update').filter((it) => it.batch === step.batch)
+      : step.batches.find((it) => it.some(named));
   const declared = declaredNode({ spec, node: turn?.name ?? '' });
   const { hardware, kubernetesName, change } = plan.nodes.find(({ name }) => name === declared.name) ?? {};
   const {
@@ -82,5 +86,6 @@ export function changeJob(
     kubernetesName,
     gates: goesBack ? { etcd: false, ready: false } : plan.gates,
     mayBeRenamed: Boolean(change?.resumed || change?.renames),
+    batchSize: Math.max(1, batch?.length ?? 0),
   };
 }

@@ -52,6 +52,7 @@ export function changeJob(
     reboot: true,
     kubernetesName: machine.name,
     mayBeRenamed: false,
+    batchSize: 1,
     drain: false,
     call: { kind: 'config' },
   });

@@ -27,8 +27,21 @@ test('workers in groups are each applied once, through a killed worker, and one 
   const timeOf = (role: string) =>
     journal.acceptedApplies.find(({ machine }) => it.spec.nodes.some((n) => n.address === machine && n.role === role))!
       .time;
-  const timer = (await run.fetchHistory()).events!.find((event) => event.timerStartedEventAttributes);
+  const events = (await run.fetchHistory()).events!;
+  const timer = events.find((event) => event.timerStartedEventAttributes);
   expect(Number(timer?.timerStartedEventAttributes?.startToFireTimeout?.seconds)).toBe(4);
+  // The workers' wait ends with the control plane's turn, if not before.
+  const bootstrap = events.find(
+    (it) => it.activityTaskScheduledEventAttributes?.activityType?.name === 'bootstrapOnce',
+  )!;
+  const bootstrapped = events.findIndex(
+    (it) => Number(it.activityTaskCompletedEventAttributes?.scheduledEventId) === Number(bootstrap.eventId),
+  );
+  expect(
+    events
+      .slice(0, bootstrapped)
+      .map((it) => it.startChildWorkflowExecutionInitiatedEventAttributes?.workflowType?.name),
+  ).toContain('provisionGroup');
   expect(timeOf('controlplane')).toBeLessThan(timeOf('worker'));
   const child = it.service.client.workflow.getHandle(it.childId('w1'));
   expect([await child.result(), await commandsOf(child, 'activities')]).toEqual(['applied', ['installNode']]);
