@@ -2,7 +2,7 @@
 import { factsOf } from '../../../src/domain/config/facts.js';
 import type { Role } from '../../../src/domain/spec/fields.js';
 import type { SpecInput } from '../../../src/domain/spec/schema.js';
-import { digestOf, documentsOf, namedBy } from './product.js';
+import { digestOf, documentsIn, namedBy } from './product.js';
 
 export interface FileNode {
   name: string;
@@ -38,7 +38,7 @@ export const CONFIGS = new Map<string, Config>();
 
 export function configOf(text: string, role: Role): Config {
   if (!CONFIGS.has(text)) {
-    const config = { text, digest: digestOf(text), facts: factsOf(documentsOf(text)!), named: namedBy(text, role) };
+    const config = { text, digest: digestOf(text), facts: factsOf(documentsIn(text)), named: namedBy(text, role) };
     CONFIGS.set(text, config).set(config.digest, config);
   }
   return CONFIGS.get(text)!;

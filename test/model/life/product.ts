@@ -21,6 +21,7 @@ jest.unstable_mockModule('@temporalio/workflow', () => ({
     cancel = nothing;
   },
   sleep: async () => {},
+  condition: async (isMet: () => boolean) => isMet(),
   log: { info: nothing, warn: nothing, error: nothing },
   setHandler: nothing,
   setCurrentDetails: nothing,
@@ -37,7 +38,8 @@ await import('../product.js');
 const children = await import('../../../src/workflows/node.js');
 export const workflows = await import('../../../src/workflows/commands.js');
 export const { compareWithPin } = await import('../../../src/activities/compare.js');
-export const { documentsOf, namedBy } = await import('../../../src/activities/machine.js');
+export const { namedBy } = await import('../../../src/activities/machine.js');
+export const { documentsIn } = await import('../../../src/adapters/talos/yaml.js');
 export const { planFor } = await import('../../../src/domain/plan/planners.js');
 export const { planRestore } = await import('../../../src/domain/plan/restore.js');
 export const { assess } = await import('../../../src/domain/plan/assess.js');
